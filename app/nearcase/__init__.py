@@ -1,0 +1,1 @@
+"""Calibrated clinical risk scores from a hospital's own small table."""

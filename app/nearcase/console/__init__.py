@@ -1,0 +1,1 @@
+"""Web pages for clinicians and stewards."""

@@ -1,0 +1,1 @@
+"""Specs, cases, units, tiers, trend rules and errors. No I/O."""

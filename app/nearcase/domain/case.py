@@ -1,0 +1,24 @@
+"""A case is one patient's features at one time; a sample is a case with its outcome."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+# A number in the model's unit, 0 or 1 for a flag, or a category's name.
+Value = float | str
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    # Checked against a spec and keyed by its names, in its order. A missing feature has no entry.
+    features: Mapping[str, Value]
+    features_as_sent: Mapping[str, object]
+    patient_id: str | None = None
+    observed_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    case: Case
+    # 1 for the event and 0 without it, a class's name where there are several, or the number.
+    outcome: Value

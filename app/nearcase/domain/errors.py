@@ -1,0 +1,90 @@
+"""Every error that nearcase raises on purpose.
+
+A message names the place, the cause and the mend. It never holds a patient's identifier, a feature's
+value or a key, because messages end up in other systems' logs.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import ClassVar, Self
+
+MAX_LISTED_PROBLEMS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """One fault in an input. `row` counts as a spreadsheet does, or from 1 in a JSON list."""
+
+    message: str
+    field: str | None = None
+    row: int | None = None
+
+    def __str__(self) -> str:
+        if self.row is None:
+            return self.message if self.field is None else f'"{self.field}": {self.message}'
+        column = "" if self.field is None else f', column "{self.field}"'
+        return f"row {self.row}{column}: {self.message}"
+
+
+class NearcaseError(Exception):
+    status: ClassVar[HTTPStatus] = HTTPStatus.INTERNAL_SERVER_ERROR
+
+    def __init__(self, message: str, problems: Sequence[Problem] = ()) -> None:
+        super().__init__(message)
+        self.message = message
+        self.problems = tuple(problems[:MAX_LISTED_PROBLEMS])
+
+    @classmethod
+    def of(cls, *problems: Problem) -> Self:
+        """An error whose message is its first problem, with a count of the others."""
+        others = len(problems) - 1
+        return cls(f"{problems[0]} (and {others:,} more)" if others else str(problems[0]), problems)
+
+
+class InvalidInput(NearcaseError):
+    status = HTTPStatus.UNPROCESSABLE_ENTITY
+
+
+class SuspectUpload(InvalidInput):
+    """Rows that are valid one by one but look wrong together. A steward may confirm them."""
+
+
+class BadBundle(InvalidInput):
+    pass
+
+
+class TooLarge(NearcaseError):
+    status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+
+
+class UnsupportedMedia(NearcaseError):
+    status = HTTPStatus.UNSUPPORTED_MEDIA_TYPE
+
+
+class Unauthenticated(NearcaseError):
+    status = HTTPStatus.UNAUTHORIZED
+
+
+class Forbidden(NearcaseError):
+    status = HTTPStatus.FORBIDDEN
+
+
+class NotFound(NearcaseError):
+    status = HTTPStatus.NOT_FOUND
+
+
+class Conflict(NearcaseError):
+    status = HTTPStatus.CONFLICT
+
+
+class Erased(NearcaseError):
+    status = HTTPStatus.GONE
+
+
+class Busy(NearcaseError):
+    status = HTTPStatus.TOO_MANY_REQUESTS
+
+
+class Unavailable(NearcaseError):
+    status = HTTPStatus.SERVICE_UNAVAILABLE

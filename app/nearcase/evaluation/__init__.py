@@ -1,0 +1,1 @@
+"""Metrics, their intervals, and the result types that reports draw."""

@@ -1,0 +1,1 @@
+"""FHIR R4 reading and writing, and CDS Hooks."""

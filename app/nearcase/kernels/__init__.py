@@ -1,0 +1,1 @@
+"""Prediction arithmetic on plain numpy arrays."""

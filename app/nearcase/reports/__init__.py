@@ -1,0 +1,1 @@
+"""HTML reports and charts. They draw figures and compute none."""

@@ -1,0 +1,1 @@
+"""CSV and xlsx files to typed rows, and back."""

@@ -1,0 +1,1 @@
+"""Recipes, validation, comparison and label review."""
