@@ -7,7 +7,7 @@ SHARED = Path(__file__).parents[2] / "shared"
 
 @pytest.fixture(scope="session")
 def shared_file():
-    """Finds a public example file that is kept beside the checkout, because its licence is not ours to pass on."""
+    """Finds a public example file, kept beside the checkout because we may not pass it on."""
 
     def find(relative):
         if not (SHARED / relative).exists():
