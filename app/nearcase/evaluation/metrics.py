@@ -38,7 +38,11 @@ def brier(scored: Scored) -> Estimate:
 
 
 def squared_errors(scored: Scored) -> Floats:
-    return (scored.predicted - scored.outcomes) ** 2
+    if scored.predicted.ndim == 1:
+        return (scored.predicted - scored.outcomes) ** 2
+    truth = np.eye(scored.predicted.shape[1])[scored.outcomes.astype(np.intp)]
+    errors: Floats = ((scored.predicted - truth) ** 2).sum(axis=1)
+    return errors
 
 
 def squared_error_difference(first: Scored, second: Scored) -> Estimate:
@@ -51,7 +55,7 @@ def auc(scored: Scored) -> Estimate | None:
     rarer = min(scored.events, len(scored) - scored.events)
     if rarer == 0:
         return None
-    area, influences = _area_and_influences(scored)
+    area, influences = area_and_influences(scored)
     return within_unit(area, scored.standard_error(influences), rarer)
 
 
@@ -59,12 +63,13 @@ def auc_difference(first: Scored, second: Scored) -> Estimate | None:
     """The first's AUC minus the second's on the same rows."""
     if first.events in (0, len(first)):
         return None
-    first_area, first_influences = _area_and_influences(first)
-    second_area, second_influences = _area_and_influences(second)
+    first_area, first_influences = area_and_influences(first)
+    second_area, second_influences = area_and_influences(second)
     return symmetric(first_area - second_area, first.standard_error(first_influences - second_influences))
 
 
-def _area_and_influences(scored: Scored) -> tuple[float, Floats]:
+def area_and_influences(scored: Scored) -> tuple[float, Floats]:
+    """The AUC of rows with both outcomes, and how far each row moves it."""
     is_event = scored.outcomes == 1
     _, ranks = np.unique(scored.predicted, return_inverse=True)
     events, others = scored.events, len(scored) - scored.events

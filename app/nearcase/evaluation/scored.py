@@ -13,7 +13,7 @@ Selection = NDArray[np.bool_] | NDArray[np.integer[Any]]
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """Probabilities with 0/1 outcomes, or predicted numbers with the true ones."""
+    """Risks with 0/1 outcomes, a column of risks for each class with its position, or plain numbers."""
 
     predicted: Floats
     outcomes: Floats

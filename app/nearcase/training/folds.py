@@ -1,0 +1,78 @@
+"""Dividing a cohort so that no patient is judged by a model that saw them."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from joblib import Parallel, cpu_count, delayed
+from numpy.typing import NDArray
+from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
+
+from nearcase.domain.cohort import Cohort
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.spec import Spec, Task
+
+Result = TypeVar("Result")
+Element = TypeVar("Element", bound=np.generic)
+# Is told the share of the work that is done, from 0 to 1.
+Progress = Callable[[float], None]
+
+FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Positions in a cohort."""
+
+    train: NDArray[np.int64]
+    test: NDArray[np.int64]
+
+
+def make_folds(spec: Spec, cohort: Cohort, count: int = FOLDS, seed: int = 0) -> list[Fold]:
+    """Folds that test every row once, keep a patient's visits together, and share out each class."""
+    patients = len(np.unique(cohort.groups))
+    if patients < count:
+        raise InvalidInput(
+            f"Validation needs at least {count} patients, and the table has {patients}. "
+            "Check that patient_id tells patients apart."
+        )
+    repeats = patients < len(cohort)
+    if spec.outcome.task is Task.NUMBER:
+        splitter = GroupKFold if repeats else KFold
+    else:
+        splitter = StratifiedGroupKFold if repeats else StratifiedKFold
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        splits = splitter(count, shuffle=True, random_state=seed).split(
+            cohort.rows, cohort.outcomes, cohort.groups if repeats else None
+        )
+        return [Fold(train, test) for train, test in splits if len(test)]
+
+
+def leaving_out(cohort: Cohort, among: NDArray[np.bool_]) -> Fold:
+    """Tests these rows, and trains on none of their patients, even those also seen elsewhere."""
+    return Fold(np.flatnonzero(~np.isin(cohort.groups, cohort.groups[among])), np.flatnonzero(among))
+
+
+def in_row_order(folds: Sequence[Fold], parts: Sequence[NDArray[Element]]) -> NDArray[Element]:
+    """Joins what was predicted for each fold's test rows."""
+    return np.concatenate(parts)[np.argsort(np.concatenate([fold.test for fold in folds]))]
+
+
+def in_parallel(jobs: Sequence[Callable[[], Result]], progress: Progress | None) -> list[Result]:
+    """The jobs' results, in order, from one process for each core."""
+    # Workers leave soon after their last job, so that a server which trained a demo does not keep them.
+    parallel = Parallel(min(len(jobs), cpu_count()), return_as="generator", idle_worker_timeout=10)
+    results = []
+    for result in parallel(delayed(job)() for job in jobs):
+        results.append(result)
+        if progress:
+            progress(len(results) / len(jobs))
+    return results
+
+
+def stage(progress: Progress | None, start: float, end: float) -> Progress | None:
+    """Reports one part of a longer piece of work."""
+    return None if progress is None else lambda done: progress(start + done * (end - start))
