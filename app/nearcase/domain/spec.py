@@ -6,6 +6,13 @@ from functools import cached_property
 
 from nearcase.domain.tiers import TierCutoffs
 
+# In any table these columns mean what they mean in a request, so no feature may take their names.
+PATIENT_ID = "patient_id"
+OBSERVED_AT = "observed_at"
+
+LOINC = "http://loinc.org"
+SNOMED = "http://snomed.info/sct"
+
 
 class Kind(StrEnum):
     NUMBER = "number"
@@ -50,6 +57,8 @@ class Feature:
     unit: str | None = None
     minimum: float | None = None
     maximum: float | None = None
+    # An ordinary value, for the example request.
+    example: float | None = None
     categories: tuple[Category, ...] = ()
     codes: tuple[Code, ...] = ()
     lookback_days: int = 730
@@ -70,6 +79,8 @@ class Outcome:
     classes: tuple[Category, ...] = ()
     healthy_class: str | None = None
     unit: str | None = None
+    minimum: float | None = None
+    maximum: float | None = None
     direction: Direction | None = None
     # "present", or a duration such as "5 years".
     horizon: str | None = None

@@ -1,0 +1,51 @@
+"""Matching the names of features, columns and categories as people type them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+
+_INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff\u00ad]")
+_GAPS = re.compile(r"[\s_]+")
+# Only beside a letter: "1-2" is not "12", and blood group "A-" is not "A".
+_JOINTS = re.compile(r"(?<=[^\W\d])[ .-](?=\w)|(?<=\w)[ .-](?=[^\W\d])")
+_DIGITS = re.compile(r"\d+")
+_LONGEST_SHOWN = 60
+_ALIKE = 0.8
+
+
+def fold(name: str) -> str:
+    """One key for `Chest Pain`, `chest_pain`, `chest-pain` and their full-width forms."""
+    plain = _INVISIBLE.sub("", unicodedata.normalize("NFKC", name)).casefold()
+    return _JOINTS.sub("", _GAPS.sub(" ", plain).strip())
+
+
+def misspelt(name: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that `name` looks like a slip for, if there is one."""
+    key = fold(name[: 2 * _LONGEST_SHOWN])
+    likeness = {candidate: _likeness(key, fold(candidate)) for candidate in candidates}
+    best = max(likeness, key=likeness.__getitem__, default=None)
+    return best if best is not None and likeness[best] >= _ALIKE else None
+
+
+def _likeness(one: str, other: str) -> float:
+    digits, other_digits = _DIGITS.findall(one), _DIGITS.findall(other)
+    if digits and other_digits and digits != other_digits:
+        return 0.0  # `lead_2` is another column than `lead_1`, and no slip for it.
+    matcher = SequenceMatcher(None, one, other)
+    if matcher.real_quick_ratio() < _ALIKE:
+        return 0.0
+    same_letters = sorted(one) == sorted(other)
+    return max(matcher.ratio(), _ALIKE if same_letters else 0.0)
+
+
+def shown(name: str) -> str:
+    """A name that came from outside, cut short and made printable for a message."""
+    printable = "".join(letter if letter.isprintable() else " " for letter in name[:_LONGEST_SHOWN])
+    return printable + "…" if len(name) > _LONGEST_SHOWN else printable
+
+
+def listed(names: Iterable[str], most: int = 20) -> str:
+    quoted = [f'"{shown(name)}"' for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest

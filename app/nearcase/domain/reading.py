@@ -1,0 +1,119 @@
+"""The one gate that a request, a table's row and a FHIR bundle all pass to become a case."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, tzinfo
+from itertools import islice
+
+from nearcase.domain.case import Case, Value
+from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, Problem
+from nearcase.domain.identifiers import read_patient_id
+from nearcase.domain.limits import Limits
+from nearcase.domain.matching import fold, listed, misspelt, shown
+from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Spec
+from nearcase.domain.times import read_time
+from nearcase.domain.values import outcome_reader, value_reader
+
+# Looking for a near name is slow, and a caller with this many wrong has the wrong model.
+_MOST_SUGGESTIONS = 5
+
+
+def names_of(feature: Feature) -> tuple[str, ...]:
+    """A label counts as a name, since people copy what the form and the template show them."""
+    return tuple(name for name in (feature.name, feature.label, *feature.aliases) if name)
+
+
+class CaseReader:
+    """Built once for a model. Raises InvalidInput with a problem for each fault."""
+
+    def __init__(self, spec: Spec, zone: tzinfo = UTC, limits: Limits = Limits()) -> None:
+        self.spec = spec
+        self.zone = zone
+        self.limits = limits
+        self._readers = {feature.name: value_reader(feature) for feature in spec.features}
+        self._by_any_name = {fold(name): f.name for f in spec.features for name in names_of(f)}
+        self._by_any_name |= {fold(name): name for name in self._readers}
+        self._required = [feature.name for feature in spec.features if feature.required]
+        self._used = frozenset(feature.name for feature in spec.features if feature.used)
+        self._read_outcome = outcome_reader(spec.outcome)
+
+    def case(
+        self,
+        features: Mapping[str, object],
+        patient_id: object = None,
+        observed_at: object = None,
+        *,
+        allow_sparse: bool = False,
+    ) -> Case:
+        """`allow_sparse` is for training, which learns from rows too empty to be scored."""
+        problems: list[Problem] = []
+        named = features if features.keys() <= self._readers.keys() else self._renamed(features, problems)
+        values: dict[str, Value] = {}
+        for name, read in self._readers.items():
+            raw = named.get(name)
+            if raw is not None and raw != "":
+                try:
+                    values[name] = read(raw)
+                except InvalidInput as error:
+                    problems.append(Problem(error.message, name))
+        if not allow_sparse and len(values) < len(self._readers):
+            problems += self._gaps(values, problems)
+        patient, time = self._whose_and_when(patient_id, observed_at, problems)
+        if problems:
+            raise InvalidInput.of(*problems)
+        return Case(values, features, patient, time)
+
+    def outcome(self, raw: object) -> Value:
+        try:
+            if raw is None or raw == "":
+                raise InvalidInput("the outcome is missing. Fill it in, or leave this patient out.")
+            return self._read_outcome(raw)
+        except InvalidInput as error:
+            raise InvalidInput.of(Problem(error.message, self.spec.outcome.column)) from None
+
+    def _renamed(self, features: Mapping[str, object], problems: list[Problem]) -> dict[str, object]:
+        named: dict[str, object] = {}
+        for sent, raw in islice(features.items(), len(self._readers) + MAX_LISTED_PROBLEMS):
+            name = self._by_any_name.get(fold(sent))
+            if name is None:
+                mend = self._mend_for(sent) if len(problems) < _MOST_SUGGESTIONS else "Leave it out."
+                problems.append(Problem(f"not a feature of this model. {mend}", shown(sent)))
+            elif name in named:
+                problems.append(Problem("given twice, under two of its names. Send it once.", name))
+            else:
+                named[name] = raw
+        return named
+
+    def _mend_for(self, unknown: str) -> str:
+        if unknown in (PATIENT_ID, OBSERVED_AT):
+            return 'Put it beside "features", not inside.'
+        if near := misspelt(unknown, self._by_any_name):
+            return f'Did you mean "{self._by_any_name[near]}"?'
+        return f"Its features are {listed(self._readers)}."
+
+    def _gaps(self, values: Mapping[str, Value], problems: list[Problem]) -> list[Problem]:
+        refused = {problem.field for problem in problems}
+        gaps = [
+            Problem("required by this model, but missing.", name)
+            for name in self._required
+            if name not in values and name not in refused
+        ]
+        given, fewest = len(self._used.intersection(values)), max(self.spec.fewest_features, 1)
+        if given >= fewest or gaps or problems:
+            return gaps
+        absent = listed(name for name in self._readers if name in self._used and name not in values)
+        complaint = f"too few features to score: {given} given, and this model needs {fewest}."
+        return [Problem(f"{complaint} Add some of {absent}.")]
+
+    def _whose_and_when(
+        self, patient_id: object, observed_at: object, problems: list[Problem]
+    ) -> tuple[str | None, datetime | None]:
+        patient = time = None
+        try:
+            patient = None if patient_id is None else read_patient_id(patient_id, self.limits)
+        except InvalidInput as error:
+            problems += error.problems
+        try:
+            time = None if observed_at is None else read_time(observed_at, self.zone)
+        except InvalidInput as error:
+            problems += error.problems
+        return patient, time

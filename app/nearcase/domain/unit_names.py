@@ -1,0 +1,69 @@
+"""The many spellings of a unit: UCUM's, a laboratory's and a Chinese report's."""
+
+import re
+import unicodedata
+
+_SPELLINGS = {
+    "%": "percent 百分比",
+    "years": "a y yr yrs year 岁 年 周岁",
+    "months": "mo month 月",
+    "days": "d day 天",
+    "hours": "h hr hrs hour 小时",
+    "min": "minutes 分钟",
+    "s": "sec seconds 秒",
+    "ms": "msec 毫秒",
+    "kg": "kgs kilogram kilograms 千克 公斤",
+    "g": "gram grams 克",
+    "mg": "毫克",
+    "lb": "[lb_av] lbs pound pounds 磅",
+    "m": "metre metres meter meters 米",
+    "cm": "centimetre centimetres centimeter centimeters 厘米",
+    "mm": "millimetre millimetres millimeter millimeters 毫米",
+    "in": "[in_i] inch inches 英寸",
+    "mL": "毫升",
+    "fL": "",
+    "kg/m2": "kg/m^2 kg/m*2 kg.m-2 千克/平方米",
+    "mmHg": "mm[Hg] 毫米汞柱",
+    "kPa": "千帕",
+    "/min": "1/min bpm beats/min beats/minute breaths/min 次/分 次/分钟",
+    "°C": "Cel C degC celsius 摄氏度",
+    "°F": "[degF] F degF fahrenheit",
+    "mg/dL": "mg% mg/100mL 毫克/分升",
+    "g/dL": "g% g/100mL",
+    "g/L": "克/升",
+    "mg/L": "",
+    "ng/mL": "",
+    "pg/mL": "",
+    "mmol/L": "毫摩尔/升",
+    "umol/L": "micromol/L mcmol/L 微摩尔/升",
+    "mmol/mol": "",
+    "mEq/L": "",
+    "U/L": "",
+    "IU/L": "[IU]/L",
+    "ukat/L": "",
+    "10^9/L": "10*9/L 10E9/L x10^9/L ×10^9/L 109/L ×109/L",
+    "10^3/uL": "10*3/uL 10E3/uL x10^3/uL ×10^3/uL K/uL 10*3/mm3 103/uL",
+    "/uL": "/mm3 cells/uL",
+    "g/day": "g/d g/24h 克/天 克/日",
+}
+_ANNOTATION = re.compile(r"\{[^{}]*\}|\s")
+# Case is all that tells these from g/L and mm. Each means something else, so they are not folded.
+_CASE_MATTERS = {"G/L": "G/L", "G/l": "G/L", "mM": "mmol/L", "M": "M"}
+
+
+def _key(spelling: str) -> str:
+    plain = unicodedata.normalize("NFKC", spelling.replace("º", "°"))
+    return _ANNOTATION.sub("", plain).casefold().replace("μ", "u")
+
+
+_UNITS = {_key(spelling): unit for unit, others in _SPELLINGS.items() for spelling in (unit, *others.split())}
+
+
+def known_unit(spelling: str) -> str | None:
+    """Our own spelling of a unit, or None for one that we do not know."""
+    return _CASE_MATTERS.get(spelling.strip()) or _UNITS.get(_key(spelling))
+
+
+def unit_name(spelling: str) -> str:
+    """A unit that we do not know still equals itself, so a spec may use any."""
+    return known_unit(spelling) or _key(spelling)

@@ -1,0 +1,123 @@
+"""Which of a table's columns holds which feature, and in what unit."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from nearcase.domain.catalogue import analyte_called
+from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.matching import fold, listed, misspelt, shown
+from nearcase.domain.prediction import Notice
+from nearcase.domain.reading import names_of
+from nearcase.domain.spec import Feature, Kind
+from nearcase.domain.unit_names import known_unit
+from nearcase.domain.units import convert
+from nearcase.tabular.table import Table
+
+ENCODING_MEND = (
+    "If it looks garbled, state the file's encoding, such as windows-1252 or gbk: "
+    "with --encoding, or as the charset of the content type."
+)
+_BRACKETED = re.compile(r"(.+?) ?(?:\((.+)\)|\[(.+)\]|【(.+)】)")
+_AFTER_A_GAP = re.compile(r"(.+?)(?:,? in |, ?| |_)([^ _,]+)")
+
+
+@dataclass(frozen=True)
+class Column:
+    feature: Feature
+    position: int
+    header: str
+    unit: str | None = None
+
+
+@dataclass(frozen=True)
+class Columns:
+    by_name: Mapping[str, Column]
+    warnings: tuple[Notice, ...]
+
+    def check_present(self, names: Sequence[str]) -> None:
+        if absent := [name for name in names if name not in self.by_name]:
+            raise InvalidInput.of(*(Problem("the table has no such column. Add it.", n) for n in absent))
+
+
+def split_unit(header: str) -> tuple[str, str | None]:
+    """`Glucose (mmol/L)` or `glucose, mmol/L` as a name and what may be a unit."""
+    # Folding all of it would turn the 10⁹ of a unit into 109.
+    plain = " ".join(
+        header.translate({ord(c): unicodedata.normalize("NFKC", c) for c in "（）［］，／"}).split()
+    )
+    if bracketed := _BRACKETED.fullmatch(plain):
+        return bracketed[1], next(filter(None, bracketed.groups()[1:])).strip()
+    if (gapped := _AFTER_A_GAP.fullmatch(plain)) and ("/" in gapped[2] or known_unit(gapped[2])):
+        return gapped[1], gapped[2]
+    return header, None
+
+
+def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str] = ()) -> Columns:
+    """Finds the `wanted` columns. Any other is named in a warning, unless it is in `unread`."""
+    by_any_name = {fold(name): feature for feature in wanted for name in names_of(feature)}
+    by_any_name |= {fold(feature.name): feature for feature in wanted}
+    skipped = {table.position(name) for name in unread}
+    found: dict[str, Column] = {}
+    ignored, problems = [], []
+    for position, header in enumerate(table.header):
+        if position in skipped:
+            continue
+        column = _column(position, header, by_any_name, table.header)
+        if column is None:
+            ignored.append(header)
+        elif twin := found.get(column.feature.name):
+            complaint = f'holds "{twin.feature.name}", and so does "{shown(twin.header)}". Remove one.'
+            problems.append(Problem(complaint, shown(header)))
+        else:
+            found[column.feature.name] = column
+            problems += _unit_problems(column)
+    absent = {key: feature for key, feature in by_any_name.items() if feature.name not in found}
+    problems += [problem for header in ignored if (problem := _misspelling(header, absent))]
+    if problems:
+        raise InvalidInput.of(*problems)
+    notice = Notice("ignored_columns", f"Ignored, since the model does not use them: {listed(ignored)}.")
+    return Columns(found, (*table.warnings, notice) if ignored else table.warnings)
+
+
+def _column(
+    position: int, header: str, by_any_name: Mapping[str, Feature], headers: Sequence[str]
+) -> Column | None:
+    if feature := by_any_name.get(fold(header)):
+        return Column(feature, position, header)
+    name, unit = split_unit(header)
+    feature = by_any_name.get(fold(name))
+    if feature is None or unit is None:
+        return None
+    # Beside `glucose`, a column `glucose (2 h)` is another measurement and not a second unit.
+    if known_unit(unit) is None and any(by_any_name.get(fold(other)) is feature for other in headers):
+        return None
+    return Column(feature, position, header, unit)
+
+
+def _unit_problems(column: Column) -> list[Problem]:
+    if column.unit is None:
+        return []
+    try:
+        if column.feature.kind is not Kind.NUMBER:
+            raise InvalidInput(f'has no unit, so head it "{column.feature.name}" alone.')
+        convert(1.0, column.unit, column.feature)
+    except InvalidInput as error:
+        garbled = known_unit(column.unit) is None and not column.unit.isascii()
+        return [
+            Problem(f"{error.message} {ENCODING_MEND}" if garbled else error.message, shown(column.header))
+        ]
+    return []
+
+
+def _misspelling(header: str, absent: Mapping[str, Feature]) -> Problem | None:
+    name, _ = split_unit(header)
+    near = misspelt(header, absent) or misspelt(name, absent)
+    if near is None:
+        return None
+    feature, analyte = absent[near], analyte_called(name)
+    if analyte and analyte != (feature.analyte or analyte_called(feature.name) or analyte):
+        return None  # `diastolic_bp` is spelt much like `systolic_bp`, and is no slip for it.
+    complaint = f'looks like "{feature.name}", which the table lacks. Mend the header, or remove the column.'
+    return Problem(complaint, shown(header))

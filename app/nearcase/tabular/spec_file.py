@@ -1,0 +1,117 @@
+"""Reading a spec from TOML."""
+
+import tomllib
+from collections.abc import Mapping
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from nearcase.domain.analytes import analyte_named, catalogue_names, with_analyte
+from nearcase.domain.catalogue import CATALOGUE
+from nearcase.domain.errors import InvalidInput, Problem, TooLarge
+from nearcase.domain.events import event_last
+from nearcase.domain.matching import fold, misspelt, shown
+from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, Task
+from nearcase.domain.spec_rules import check_spec
+from nearcase.domain.tiers import TierCutoffs
+from nearcase.domain.unit_names import known_unit
+from nearcase.tabular.spec_schema import ALL_KEYS, FeatureKeys, OutcomeKeys, SpecKeys, categories_of, codes_of
+from nearcase.tabular.text import decode
+
+LARGEST_SPEC = 1_000_000
+
+
+def read_spec(source: str | bytes) -> Spec:
+    """Give a file's bytes, so that it may be saved in any of the encodings that tables come in."""
+    if len(source) > LARGEST_SPEC:
+        raise TooLarge(f"The spec is over the limit of {LARGEST_SPEC:,} bytes.")
+    keys = _keys(source if isinstance(source, str) else decode(source))
+    features, problems = [], []
+    for name, own in keys.features.items():
+        try:
+            features.append(_feature(name, own, _names_of_others(name, keys)))
+        except InvalidInput as error:
+            problems.append(Problem(error.message, f"features.{shown(name)}"))
+    if problems:
+        raise InvalidInput.of(*problems)
+    tiers = TierCutoffs(keys.tiers.low_below, keys.tiers.high_above)
+    spec = Spec(tuple(features), _outcome(keys.outcome), keys.title, keys.description, tiers)
+    check_spec(spec)
+    return spec
+
+
+def _keys(text: str) -> SpecKeys:
+    try:
+        return SpecKeys.model_validate(tomllib.loads(text))
+    except ValidationError as error:
+        raise InvalidInput.of(*map(_problem, error.errors())) from None
+    except RecursionError:
+        raise InvalidInput("The spec nests lists or tables too deeply.") from None
+    except ValueError as error:
+        raise InvalidInput(f"The spec is not valid TOML: {error}.") from None
+
+
+def _problem(error: ErrorDetails) -> Problem:
+    path = [shown(str(part)) for part in error["loc"]]
+    complaint = f"{error['msg'].removeprefix('Value error, ')}."
+    if error["type"] == "extra_forbidden":
+        near = misspelt(path[-1], sorted(ALL_KEYS - {path[-1]}))
+        complaint = "no such key here. " + (f'Did you mean "{near}"?' if near else "docs/spec.md lists them.")
+    elif error["type"] in ("model_type", "dict_type"):
+        complaint = "should be a TOML table, such as [features.age] or { aliases = [...] }."
+    return Problem(complaint, ".".join(path))
+
+
+def _names_of_others(name: str, keys: SpecKeys) -> set[str]:
+    if keys.features[name].analyte is None:
+        return set()
+    others: Mapping[str, FeatureKeys] = {other: own for other, own in keys.features.items() if other != name}
+    names = [keys.outcome.column, keys.outcome.label or "", *keys.outcome.aliases]
+    for other, own in others.items():
+        names += [other, own.label or "", *own.aliases]
+        names += catalogue_names(own.analyte) if own.analyte in CATALOGUE else ()
+    return set(map(fold, names))
+
+
+def _feature(name: str, keys: FeatureKeys, taken: set[str]) -> Feature:
+    analyte = None if keys.analyte is None else analyte_named(keys.analyte)
+    implied = Kind.CATEGORY if keys.categories else analyte.kind if analyte else Kind.NUMBER
+    feature = Feature(
+        name,
+        keys.kind or implied,
+        label=keys.label or "",
+        aliases=tuple(keys.aliases),
+        required=keys.required,
+        unit=keys.unit and (known_unit(keys.unit) or keys.unit),
+        minimum=keys.minimum,
+        maximum=keys.maximum,
+        example=keys.example,
+        categories=categories_of(keys.categories),
+        codes=analyte.codes if analyte and keys.codes is None else codes_of(keys.codes or []),
+        lookback_days=keys.lookback_days,
+        direction=keys.direction,
+        keep=keys.keep,
+    )
+    return feature if keys.analyte is None else with_analyte(feature, keys.analyte, taken)
+
+
+def _outcome(keys: OutcomeKeys) -> Outcome:
+    classes = categories_of(keys.classes)
+    task = keys.task or (Task.SEVERAL_CLASSES if len(classes) > 2 else Task.TWO_CLASSES)
+    if task is Task.TWO_CLASSES:
+        classes = event_last(classes or (Category("0"), Category("1")), keys.event, "event in [outcome]")
+    elif keys.event is not None:
+        raise InvalidInput.of(Problem("only an outcome of two classes has an event.", "outcome.event"))
+    return Outcome(
+        keys.column,
+        task,
+        label=keys.label or "",
+        aliases=tuple(keys.aliases),
+        classes=classes,
+        healthy_class=keys.healthy_class,
+        unit=keys.unit and (known_unit(keys.unit) or keys.unit),
+        minimum=keys.minimum,
+        maximum=keys.maximum,
+        direction=keys.direction,
+        horizon=keys.horizon,
+    )

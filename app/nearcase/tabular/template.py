@@ -1,0 +1,78 @@
+"""An empty table for a model, to fill in."""
+
+import codecs
+import io
+from collections.abc import Sequence
+from typing import Literal
+
+from xlsxwriter import Workbook
+
+from nearcase.domain.examples import example_case
+from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
+from nearcase.domain.units import units_of
+from nearcase.domain.values import outcome_as_feature
+from nearcase.tabular.workbook import GUIDE_SHEET
+from nearcase.tabular.writing import write_csv
+
+_AS_TEXT = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
+_GUIDE_HEADER = ("Column", "Meaning", "Needed", "Values", "Example")
+_WHOSE_AND_WHEN = (
+    (PATIENT_ID, "Patient's identifier", "for a trend", "any text", "000123"),
+    (OBSERVED_AT, "When it was measured", "for a trend", "a date, with or without a time", "2024-03-04"),
+)
+
+
+def template(spec: Spec, kind: Literal["csv", "xlsx"], with_outcome: bool = False) -> bytes:
+    """It holds no example row, which someone would forget to delete and upload as a patient."""
+    columns = [*spec.features, *([outcome_as_feature(spec.outcome)] if with_outcome else [])]
+    header = [PATIENT_ID, OBSERVED_AT, *map(_heading, columns)]
+    if kind == "csv":
+        # Excel needs the mark to read UTF-8, and a file in ASCII is better without.
+        text = write_csv(header, [])
+        return text if text.isascii() else codecs.BOM_UTF8 + text
+    examples = example_case(spec)
+    guide = [
+        (_heading(column), column.label, _need(column, spec), _values(column), examples.get(column.name, ""))
+        for column in columns
+    ]
+    return _workbook(header, [*_WHOSE_AND_WHEN, *guide])
+
+
+def _heading(column: Feature) -> str:
+    has_unit = column.unit and not column.name.endswith(")")
+    return f"{column.name} ({column.unit})" if has_unit else column.name
+
+
+def _need(column: Feature, spec: Spec) -> str:
+    return "required" if column.required or column.name == spec.outcome.column else "optional"
+
+
+def _values(column: Feature) -> str:
+    if column.kind is Kind.FLAG:
+        return "1 or 0, yes or no"
+    if column.kind is Kind.CATEGORY:
+        return ", ".join(category.name for category in column.categories)
+    bounds = (("from", column.minimum), ("up to", column.maximum))
+    span = " ".join(["a number", *(f"{word} {bound:g}" for word, bound in bounds if bound is not None)])
+    others = " or ".join(units_of(column)[1:])
+    return f"{span}; for {others}, change the unit in the header" if others else span
+
+
+def _workbook(header: Sequence[str], guide: Sequence[Sequence[object]]) -> bytes:
+    data = io.BytesIO()
+    with Workbook(data, _AS_TEXT) as book:
+        bold = book.add_format({"bold": True})
+        patients = book.add_worksheet("Patients")
+        patients.write_row(0, 0, header, bold)
+        patients.freeze_panes(1, 0)
+        for position, heading in enumerate(header):
+            patients.set_column(position, position, max(len(heading) + 2, 12))
+        # As text, or Excel would turn the identifier 000123 into 123.
+        patients.set_column(0, 0, 16, book.add_format({"num_format": "@"}))
+        patients.set_column(1, 1, 16, book.add_format({"num_format": "yyyy-mm-dd"}))
+        sheet = book.add_worksheet(GUIDE_SHEET)
+        sheet.write_row(0, 0, _GUIDE_HEADER, bold)
+        for row, cells in enumerate(guide, 1):
+            sheet.write_row(row, 0, [str(cell) for cell in cells])
+        sheet.autofit()
+    return data.getvalue()
