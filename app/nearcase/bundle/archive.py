@@ -1,0 +1,158 @@
+"""A bundle's file: one zip with a JSON manifest and numpy arrays. Reading it runs none of its content."""
+
+import hashlib
+import io
+import math
+import tempfile
+import zipfile
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+from pydantic import BaseModel, ValidationError
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.bundle.layout import arrays_of, model_of
+from nearcase.bundle.soundness import check_model, reference_predictions
+from nearcase.domain.errors import BadBundle, NearcaseError, TooLarge
+from nearcase.domain.spec import Spec
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+LIBRARIES = ("nearcase", "numpy", "scipy", "scikit-learn")
+MOST_MANIFEST_BYTES = 4_000_000
+MOST_BYTES = 2_000_000_000
+MOST_ENTRIES = 200
+PICKLE_MARK = b"\x80"
+
+
+class Manifest(BaseModel):
+    format: int
+    name: str
+    spec: Spec
+    card: dict[str, Any]
+    libraries: dict[str, str]
+    # The SHA-256 of each array's file.
+    checksums: dict[str, str]
+    reference_predictions: list[float]
+
+
+def dump_bundle(bundle: Bundle) -> bytes:
+    files = {f"{name}.npy": _npy(array) for name, array in arrays_of(bundle.model).items()}
+    manifest = Manifest(
+        format=FORMAT,
+        name=bundle.name,
+        spec=bundle.spec,
+        card=dict(bundle.card),
+        libraries={library: metadata.version(library) for library in LIBRARIES},
+        checksums={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+        reference_predictions=reference_predictions(bundle.model).tolist(),
+    )
+    description = orjson.dumps(manifest.model_dump(mode="json"))
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in {MANIFEST: description, **files}.items():
+            # A bare ZipInfo carries no clock time, so the same bundle gives the same bytes.
+            archive.writestr(zipfile.ZipInfo(name), content)
+    if len(description) > MOST_MANIFEST_BYTES or buffer.tell() > MOST_BYTES:
+        raise TooLarge("The model is too large for a bundle. Train it on fewer rows or columns.")
+    return buffer.getvalue()
+
+
+def save_bundle(bundle: Bundle, path: Path) -> None:
+    """Writes the file whole or not at all, readable by its owner alone: it holds patients' rows."""
+    content = dump_bundle(bundle)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".nearcase-") as folder:
+        draft = Path(folder) / path.name
+        draft.touch(mode=0o600)
+        draft.write_bytes(content)
+        draft.replace(path)
+
+
+def load_bundle(data: bytes) -> Bundle:
+    if data.startswith(PICKLE_MARK):
+        raise BadBundle(
+            "This is a pickle or joblib file, which nearcase never loads, because loading one runs its code. "
+            "Make a bundle with `nearcase train`, or with nearcase.training.export.export_pipeline."
+        )
+    if len(data) > MOST_BYTES:
+        raise BadBundle(f"A bundle may have at most {MOST_BYTES:,} bytes.")
+    try:
+        return _read(data)
+    except BadBundle:
+        raise
+    except (ValueError, NearcaseError) as error:
+        raise BadBundle(
+            f"This is not a sound bundle: {str(error).rstrip('.')}. Copy it again, or train it again."
+        ) from error
+
+
+def _read(data: bytes) -> Bundle:
+    files = _unzip(data)
+    manifest = _manifest(files.pop(MANIFEST, b""))
+    if {name: hashlib.sha256(content).hexdigest() for name, content in files.items()} != manifest.checksums:
+        raise ValueError("its arrays do not match their checksums")
+    arrays = {name.removesuffix(".npy"): _array(content) for name, content in files.items()}
+    model = model_of(arrays, manifest.spec)
+    check_model(manifest.spec, model, np.array(manifest.reference_predictions))
+    return Bundle(manifest.name, manifest.spec, model, manifest.card)
+
+
+def _unzip(data: bytes) -> dict[str, bytes]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            entries = archive.infolist()
+            # Entries are stored as they are, so no bundle unpacks to more than its own size.
+            packed = any(entry.compress_type != zipfile.ZIP_STORED for entry in entries)
+            if (
+                packed
+                or len(entries) > MOST_ENTRIES
+                or sum(entry.compress_size for entry in entries) > len(data)
+            ):
+                raise ValueError("it was not zipped by nearcase")
+            return {entry.filename: archive.read(entry) for entry in entries}
+    except (zipfile.BadZipFile, EOFError, OverflowError, RuntimeError) as error:
+        raise ValueError("it is damaged, or not a zip file") from error
+
+
+def _manifest(content: bytes) -> Manifest:
+    if not 0 < len(content) <= MOST_MANIFEST_BYTES:
+        raise ValueError("its manifest is missing or too large")
+    try:
+        found = _Format.model_validate_json(content).format
+        if found > FORMAT:
+            raise BadBundle(
+                f"This bundle has a newer format ({found}) than this release of nearcase reads ({FORMAT}). "
+                "Upgrade nearcase, or train the model again with this release."
+            )
+        return Manifest.model_validate_json(content)
+    except ValidationError as error:
+        raise ValueError("its manifest cannot be read") from error
+
+
+class _Format(BaseModel):
+    format: int
+
+
+def _npy(array: NDArray[Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _array(content: bytes) -> NDArray[Any]:
+    stream = io.BytesIO(content)
+    try:
+        np.lib.format.read_magic(stream)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+        # numpy allocates what the header asks for before it reads a byte.
+        if math.prod(shape) * dtype.itemsize != len(content) - stream.tell():
+            raise ValueError("the header does not fit the content")
+        array: NDArray[Any] = np.load(io.BytesIO(content), allow_pickle=False)
+    # numpy parses the header as a Python literal, which can fail in most of the ways that Python can.
+    except Exception as error:
+        raise ValueError("one of its arrays is not plain numbers of the size that it claims") from error
+    return array

@@ -1,0 +1,33 @@
+"""A fitted model with its name, its spec and its card."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from nearcase.bundle.layout import arrays_of
+from nearcase.bundle.model import Model
+from nearcase.domain.spec import Spec
+
+VERSION_LENGTH = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    name: str
+    spec: Spec
+    model: Model
+    card: Mapping[str, Any]
+
+    @cached_property
+    def version(self) -> str:
+        """A hash of all that decides a score: the spec and the arrays, but neither the name nor the card."""
+        # Defaults are left out, so that a later release can add a field to the spec and keep the version.
+        digest = hashlib.sha256(TypeAdapter(Spec).dump_json(self.spec, exclude_defaults=True))
+        for name, array in sorted(arrays_of(self.model).items()):
+            digest.update(f"{name}{array.shape}".encode())
+            digest.update(array.tobytes())
+        return digest.hexdigest()[:VERSION_LENGTH]

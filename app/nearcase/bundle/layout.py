@@ -1,0 +1,96 @@
+"""A model as named arrays, and back again. The names and shapes are those that its dataclasses declare."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from types import NoneType, UnionType
+from typing import Any, get_args, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearcase.bundle.model import Model
+from nearcase.domain.spec import Spec, Task
+from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
+
+DTYPES: dict[object, str] = {Floats: "<f8", Ints: "<i8", Bools: "|b1", float: "<f8", bool: "|b1"}
+MAY_BE_EMPTY = {"patterns", "unseen"}
+
+
+def arrays_of(model: Model) -> dict[str, NDArray[Any]]:
+    return dict(_flatten(model, ""))
+
+
+def model_of(arrays: Mapping[str, NDArray[Any]], spec: Spec) -> Model:
+    """Raises ValueError unless the arrays are all of a model's, and agree with each other and the spec."""
+    task = spec.outcome.task
+    outputs = {Task.TWO_CLASSES: 2, Task.SEVERAL_CLASSES: len(spec.outcome.classes), Task.NUMBER: 1}[task]
+    reader = _Reader(dict(arrays), {"features": len(spec.features), "outputs": outputs})
+    model = Model(task=task, **reader.fields_of(Model, ""))
+    reader.finish()
+    return model
+
+
+def _stored_fields(kind: type) -> Iterator[tuple[str, Any, bool]]:
+    """Each field's name and type, and whether it may be None."""
+    hints = get_type_hints(kind, include_extras=True)
+    for field in fields(kind):
+        hint = hints[field.name]
+        if field.metadata.get("stored", True):
+            optional = isinstance(hint, UnionType) and NoneType in get_args(hint)
+            yield field.name, get_args(hint)[0] if optional else hint, optional
+
+
+def _declared(hint: Any) -> tuple[str, Axes]:
+    kind, axes = get_args(hint) or (hint, Axes(""))
+    return DTYPES[kind], axes
+
+
+def _flatten(part: object, prefix: str) -> Iterator[tuple[str, NDArray[Any]]]:
+    for name, hint, _ in _stored_fields(type(part)):
+        value = getattr(part, name)
+        if is_dataclass(value):
+            yield from _flatten(value, f"{prefix}{name}/")
+        elif value is not None:
+            yield prefix + name, np.asarray(value, dtype=_declared(hint)[0], order="C")
+
+
+class _Reader:
+    def __init__(self, arrays: dict[str, NDArray[Any]], lengths: dict[str, int]) -> None:
+        self.unread = arrays
+        self.lengths = lengths
+        self.positions: list[tuple[str, Ints, str]] = []
+
+    def fields_of(self, kind: type, prefix: str) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for name, hint, optional in _stored_fields(kind):
+            path = prefix + name
+            if optional and not any(f"{unread}/".startswith(f"{path}/") for unread in self.unread):
+                values[name] = None
+            elif isinstance(hint, type) and is_dataclass(hint):
+                values[name] = hint(**self.fields_of(hint, f"{path}/"))
+            else:
+                values[name] = self._array(path, *_declared(hint))
+        return values
+
+    def finish(self) -> None:
+        if self.unread:
+            raise ValueError("it holds arrays that no model has")
+        for path, positions, axis in self.positions:
+            if ((positions < 0) | (positions >= self.lengths[axis])).any():
+                raise ValueError(f"{path} points outside its {axis}")
+
+    def _array(self, path: str, dtype: str, axes: Axes) -> Any:
+        if path not in self.unread:
+            raise ValueError(f"{path} is missing")
+        array, names = self.unread.pop(path), axes.names.split()
+        if array.dtype != dtype or array.ndim != len(names):
+            raise ValueError(f"{path} has the wrong type")
+        for name, length in zip(names, array.shape, strict=True):
+            if self.lengths.setdefault(name, length) != length or (length == 0 and name not in MAY_BE_EMPTY):
+                raise ValueError(f"{path} has the wrong shape")
+        impossible = np.isinf(array) if axes.may_have_gaps else ~np.isfinite(array)
+        if impossible.any() or (axes.positive and (array <= 0).any()):
+            raise ValueError(f"{path} holds impossible numbers")
+        if axes.within is not None:
+            self.positions.append((path, array, axes.within))
+        return array if names else array.item()

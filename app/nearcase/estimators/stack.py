@@ -1,0 +1,61 @@
+"""Calibration: weights for the members' held-out links."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from nearcase.estimators.loss import loss_and_slope, units_of
+from nearcase.kernels.arrays import Floats
+
+# Priors, as standard deviations: that the weights are alike, and that they sum to 1.
+ALIKE = 0.15
+SUM_TO_ONE = 0.3
+# A lone raw link may be squeezed or stretched by any amount. This prior is on the calibrated link's spread.
+CALIBRATED_SPREAD = 3.0
+# Keeps the intercept of a class that has no rows finite.
+INTERCEPT_SPREAD = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    weights: Floats
+    intercept: Floats
+    held_out: Floats
+
+
+def stack(links: Sequence[Floats], targets: Floats) -> Stack:
+    """Weighs members that are each roughly calibrated already."""
+    count = len(links)
+    precision = (np.eye(count) - 1 / count) / ALIKE**2 + 1 / SUM_TO_ONE**2
+    return _fit(links, targets, np.full(count, 1 / count), precision, np.ones(count))
+
+
+def calibrate(link: Floats, targets: Floats) -> Stack:
+    """Platt's scaling of one raw link, with a slope of at least 0."""
+    contrasts = link if link.shape[1] == 1 else 2 * (link - link.mean(axis=1, keepdims=True))
+    spread = float(np.sqrt(contrasts.var(axis=0).mean())) / units_of(targets)[1]
+    unit = np.array([spread if spread > 1e-9 else np.inf])
+    return _fit([link], targets, np.zeros(1), np.eye(1) / CALIBRATED_SPREAD**2, unit)
+
+
+def _fit(links: Sequence[Floats], targets: Floats, prior: Floats, precision: Floats, units: Floats) -> Stack:
+    centre, spread = units_of(targets)
+    members = np.stack(links, axis=-1)
+    means = members.mean(axis=0)
+    centred, standard = (members - means) / (spread * units), (targets - centre) / spread
+    count, outputs = len(links), targets.shape[1]
+
+    def objective(parameters: Floats) -> tuple[float, Floats]:
+        weights, intercept = parameters[:count], parameters[count:]
+        loss, by_link = loss_and_slope(centred @ weights + intercept, standard)
+        pull, hold = precision @ (weights - prior), intercept / INTERCEPT_SPREAD**2
+        gradient = np.concatenate([np.tensordot(by_link, centred) + pull, by_link.sum(axis=0) + hold])
+        return loss + float(pull @ (weights - prior) + hold @ intercept) / 2, gradient
+
+    bounds = [(0, None)] * count + [(None, None)] * outputs
+    best = minimize(objective, np.concatenate([prior, np.zeros(outputs)]), jac=True, bounds=bounds).x
+    weights = best[:count] / units
+    intercept = centre + spread * best[count:] - means @ weights
+    return Stack(weights, intercept, members @ weights + intercept)

@@ -1,0 +1,71 @@
+"""From a case's encoded features to the standardised columns that every member reads."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+
+from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
+
+# Levels that stand for no category: the column is the value itself, or says that the value is missing.
+VALUE = -1
+MISSING = -2
+SOFT_LIMIT = 3.0
+# Far beyond any measurement, and small enough that no power or square of it overflows.
+HARD_LIMIT = 1e30
+
+
+def yeo_johnson(values: Floats, power: Floats) -> Floats:
+    """Yeo and Johnson's (2000) transform. A power is never exactly 0 or 2."""
+    exponent = np.where(values < 0, 2 - power, power)
+    bent: Floats = np.copysign(np.expm1(exponent * np.log1p(np.abs(values))) / exponent, values)
+    return bent
+
+
+@dataclass(frozen=True, eq=False)
+class Bend:
+    """Makes skewed columns symmetric, and draws in their outliers."""
+
+    columns: Annotated[Ints, Axes("bent", within="columns")]
+    centre: Annotated[Floats, Axes("bent")]
+    spread: Annotated[Floats, Axes("bent", positive=True)]
+    power: Annotated[Floats, Axes("bent")]
+    bent_centre: Annotated[Floats, Axes("bent")]
+    bent_spread: Annotated[Floats, Axes("bent", positive=True)]
+
+    def apply(self, values: Floats) -> None:
+        standard = (values.take(self.columns, axis=1) - self.centre) / self.spread
+        bent = (yeo_johnson(standard, self.power) - self.bent_centre) / self.bent_spread
+        values[:, self.columns] = SOFT_LIMIT * np.tanh(bent / SOFT_LIMIT)
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    # The feature that each column comes from.
+    source: Annotated[Ints, Axes("columns", within="features")]
+    # The category that the column stands for, or VALUE, or MISSING.
+    level: Annotated[Ints, Axes("columns")]
+    bend: Bend | None
+    centre: Annotated[Floats, Axes("columns")]
+    spread: Annotated[Floats, Axes("columns", positive=True)]
+    # What the standardised column holds where its feature is missing.
+    fill: Annotated[Floats, Axes("columns")]
+
+    def transform(self, rows: Floats) -> Floats:
+        return self.read(rows)[0]
+
+    def read(self, rows: Floats) -> tuple[Floats, Bools]:
+        """The standardised columns, and which of their cells were filled in."""
+        values = np.minimum(np.maximum(rows.take(self.source, axis=1), -HARD_LIMIT), HARD_LIMIT)
+        gaps = np.isnan(values)
+        z = np.where(self._is_value, values, values == self.level)
+        if self.bend is not None:
+            self.bend.apply(z)
+        z -= self.centre
+        z /= self.spread
+        return np.where(gaps, self.fill, z), gaps
+
+    @cached_property
+    def _is_value(self) -> Bools:
+        return np.equal(self.level, VALUE)

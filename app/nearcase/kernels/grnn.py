@@ -1,0 +1,104 @@
+"""The general regression neural network: a kernel-weighted mean of remembered outcomes (Specht 1991)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Self
+
+import numpy as np
+
+from nearcase.kernels.arrays import Axes, Floats, Ints, blocks
+
+# Weights below exp(-60) change no sum, and exp() is many times slower where it underflows.
+LEAST_EXPONENT = -60.0
+# Finite, so that subtracting a row's largest exponent never gives NaN.
+HIDDEN = -1e300
+PAIRS_IN_A_BLOCK = 1 << 17
+# With fewer queries than this, a block spends its time reading the memory rather than multiplying.
+LEAST_QUERIES_IN_A_BLOCK = 16
+
+
+def log_kernel(points: Floats, others: Floats) -> Floats:
+    """Minus half the squared distance from each point to each of the others."""
+    exponents = points @ others.T
+    exponents -= 0.5 * np.vecdot(points, points)[:, None]
+    exponents -= 0.5 * np.vecdot(others, others)
+    return np.minimum(exponents, 0, out=exponents)
+
+
+def weigh(exponents: Floats) -> Floats:
+    """Turns exponents into weights in place, and returns each row's largest exponent."""
+    largest: Floats = exponents.max(axis=1, keepdims=True)
+    # Shifting by the nearest row keeps one weight at 1, so a distant patient cannot underflow to zero risk.
+    exponents -= largest
+    np.maximum(exponents, LEAST_EXPONENT, out=exponents)
+    np.exp(exponents, out=exponents)
+    return largest[:, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class Owners:
+    """Which patients have a share in which of a memory's points, sorted by patient."""
+
+    groups: Ints
+    slots: Ints
+
+    @classmethod
+    def of(cls, groups: Ints, slots: Ints | None = None) -> Self:
+        """Without `slots`, each row is a point of its own."""
+        pairs = np.stack([groups, np.arange(len(groups)) if slots is None else slots])
+        return cls(*np.unique(pairs, axis=1))
+
+    def pairs(self, leave_out: Ints) -> tuple[Ints, Ints]:
+        """Every (query, slot) in which the query's patient has a share."""
+        starts = self.groups.searchsorted(leave_out)
+        counts = self.groups.searchsorted(leave_out, side="right") - starts
+        queries = np.repeat(np.arange(len(leave_out)), counts)
+        skipped = starts + counts - counts.cumsum()
+        return queries, self.slots[np.arange(len(queries)) + skipped[queries]]
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    # Inverse bandwidths: a point is a row of standardised columns times these.
+    scales: Annotated[Floats, Axes("columns", positive=True)]
+    points: Annotated[Floats, Axes("points columns")]
+    targets: Annotated[Floats, Axes("points outputs")]
+    weights: Annotated[Floats, Axes("points", positive=True)]
+
+    @classmethod
+    def of(cls, z: Floats, targets: Floats, scales: Floats, weights: Floats | None = None) -> Self:
+        return cls(scales, z * scales, targets, np.ones(len(z)) if weights is None else weights)
+
+    def joined(self, other: Self) -> Self:
+        return type(self)(
+            self.scales,
+            np.concatenate([self.points, other.points]),
+            np.concatenate([self.targets, other.targets]),
+            np.concatenate([self.weights, other.weights]),
+        )
+
+    def recall(self, z: Floats, leave_out: tuple[Owners, Ints] | None = None) -> tuple[Floats, Floats]:
+        """Each row's mean target, and its squared distance to the nearest point.
+
+        `leave_out` gives a patient for each row, whose points that row does not see.
+        """
+        queries = np.ones((len(z), len(self.scales) + 1))
+        points = np.multiply(z, self.scales, out=queries[:, :-1])
+        sums, largest = np.empty((len(z), self._totals.shape[0])), np.empty(len(z))
+        for block in blocks(len(z), max(PAIRS_IN_A_BLOCK // len(self.points), LEAST_QUERIES_IN_A_BLOCK)):
+            exponents = queries[block] @ self._lifted
+            if leave_out is not None:
+                owners, groups = leave_out
+                exponents[owners.pairs(groups[block])] = HIDDEN
+            largest[block] = weigh(exponents)
+            sums[block] = exponents @ self._totals.T
+        return sums[:, :-1] / sums[:, -1:], np.vecdot(points, points) - 2 * largest
+
+    @cached_property
+    def _lifted(self) -> Floats:
+        # One product then gives every exponent, short of the query's own length, which cancels in the mean.
+        return np.ascontiguousarray(np.vstack([self.points.T, -0.5 * np.vecdot(self.points, self.points)]))
+
+    @cached_property
+    def _totals(self) -> Floats:
+        return np.ascontiguousarray(np.vstack([self.targets.T * self.weights, self.weights]))

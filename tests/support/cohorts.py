@@ -1,0 +1,68 @@
+"""Made-up patients whose true risk is known."""
+
+from functools import cache
+
+import numpy as np
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.domain.cohort import Cohort
+from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, Task
+from nearcase.training.fitting import fit
+from nearcase.training.recipes import Recipe, TrainingOptions
+
+FEATURES = (
+    Feature("age", Kind.NUMBER, minimum=0, maximum=120),
+    Feature("glucose", Kind.NUMBER, minimum=0, maximum=2000),
+    Feature("weight", Kind.NUMBER, minimum=0, maximum=400),
+    Feature("waist", Kind.NUMBER, minimum=0, maximum=300),
+    Feature("smoker", Kind.FLAG),
+    Feature("pain", Kind.CATEGORY, categories=(Category("none"), Category("mild"), Category("severe"))),
+)
+OUTCOMES = {
+    Task.TWO_CLASSES: Outcome("outcome", Task.TWO_CLASSES, classes=(Category("0"), Category("1"))),
+    Task.SEVERAL_CLASSES: Outcome(
+        "outcome",
+        Task.SEVERAL_CLASSES,
+        classes=(Category("well"), Category("ill"), Category("critical")),
+        healthy_class="well",
+    ),
+    Task.NUMBER: Outcome("outcome", Task.NUMBER),
+}
+
+
+def true_logit(rows):
+    age, glucose, _, _, smoker, pain = rows.T
+    return (age - 55) / 10 + 4 * np.log(glucose / 100) + 0.8 * smoker + (pain == 2) - 1
+
+
+def made_up(n_rows, task=Task.TWO_CLASSES, seed=0):
+    """Age, glucose, smoking and severe pain raise the risk. Weight and waist go together and do nothing."""
+    random = np.random.default_rng(seed)
+    weight = random.normal(80, 12, n_rows)
+    rows = np.column_stack(
+        [
+            random.normal(55, 10, n_rows).round(),
+            (100 * random.lognormal(0, 0.25, n_rows)).round(),
+            weight.round(1),
+            (weight + random.normal(15, 7, n_rows)).round(1),
+            random.random(n_rows) < 0.3,
+            random.integers(3, size=n_rows),
+        ]
+    )
+    severity = true_logit(rows) + random.logistic(size=n_rows)
+    outcomes = {
+        Task.TWO_CLASSES: severity > 0,
+        Task.SEVERAL_CLASSES: np.digitize(severity, [-1, 1]),
+        Task.NUMBER: 150 + 10 * severity,
+    }[task]
+    return Spec(FEATURES, OUTCOMES[task]), Cohort(rows, outcomes.astype(float), (None,) * n_rows)
+
+
+def made_up_bundle(recipe="grnn", task=Task.TWO_CLASSES):
+    return _trained(Recipe(recipe), task)
+
+
+@cache
+def _trained(recipe, task):
+    fitted = fit(*made_up(300, task), TrainingOptions(recipe))
+    return Bundle("made-up", fitted.spec, fitted.model, {})
