@@ -1,0 +1,46 @@
+"""Re-standardisation: a site's measurements, moved onto the scale that the model was trained on."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nearcase.domain.spec import Kind, Spec
+from nearcase.kernels.arrays import Floats
+
+# The training mean and spread count as this many of the site's rows, so a few rows cannot move them far.
+PRIOR_ROWS = 10
+# A column with no more values than this is a count or a grade, which no instrument reads.
+FEW_VALUES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class SiteScaling:
+    factors: Floats
+    shifts: Floats
+
+    @classmethod
+    def fit(cls, spec: Spec, training: Floats, rows: Floats, weights: Floats) -> Self:
+        """`weights` make the site's rows stand for its patients."""
+        factors, shifts = np.ones(len(spec.features)), np.zeros(len(spec.features))
+        for column, feature in enumerate(spec.features):
+            trained = training[~np.isnan(training[:, column]), column]
+            recorded = ~np.isnan(rows[:, column])
+            if feature.kind is Kind.NUMBER and recorded.any() and len(np.unique(trained)) > FEW_VALUES:
+                mean, sd = _shrunk_moments(trained, rows[recorded, column], weights[recorded])
+                factors[column] = trained.std() / sd
+                shifts[column] = trained.mean() - mean * factors[column]
+        return cls(factors, shifts)
+
+    def apply(self, rows: Floats) -> Floats:
+        return rows * self.factors + self.shifts
+
+
+def _shrunk_moments(trained: Floats, values: Floats, weights: Floats) -> tuple[float, float]:
+    count = weights.sum() ** 2 / (weights @ weights)
+    mean = np.average(values, weights=weights)
+    squares = count * np.average((values - mean) ** 2, weights=weights)
+    return (
+        float((count * mean + PRIOR_ROWS * trained.mean()) / (count + PRIOR_ROWS)),
+        float(np.sqrt((squares + PRIOR_ROWS * trained.var()) / (count - 1 + PRIOR_ROWS))),
+    )

@@ -1,0 +1,106 @@
+"""A Gaussian-process correction to a model's logit, learnt from one site's rows.
+
+Its covariance is `s0² + s1² (f - mean f)(f' - mean f) + s2² z·z'/d + s3² k(x, x')`: an offset, a slope, a
+linear term and the GRNN's own kernel. Each setting of the four is solved, as is no correction at all, and
+the answers are averaged by their evidence. So a site that differs is moved, and one that was fine is not.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Self
+
+import numpy as np
+
+from nearcase.estimators.laplace import Observations, Posterior, Prior
+from nearcase.kernels.arrays import Floats, Ints
+from nearcase.kernels.site_layer import Terms
+
+NOBODY = -1
+
+NO_CORRECTION = 0.3
+# Each spread, with its weight in the prior.
+OFFSETS = {0.1: 1.0, 0.5: 1.0, 1.5: 1.0}
+SLOPES = {0.05: 1.0, 0.25: 1.0}
+LINEAR = {0.1: 1.0, 0.7: 1.0, 2.0: 0.1}
+KERNEL = {0.0: 1.0, 0.5: 1.0}
+
+# These bound the time to fit and to score. Up to them, the weights give the Gaussian process exactly.
+MOST_CENTRES = 48
+MOST_DIRECTIONS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class SiteLayer:
+    terms: Terms
+    # Turns terms into columns whose weights are independent under the prior.
+    whitening: Floats
+    posterior: Posterior
+    # The patient that each row of the fit belongs to.
+    patients: Ints
+
+    @classmethod
+    def fit(
+        cls, logits: Floats, z: Floats, outcomes: Floats, patients: Ints, scales: Floats, oversampling: float
+    ) -> Self:
+        """Learn from logits that have not seen their own patient's outcomes.
+
+        `oversampling` is what the choice of rows adds to their logits. It is no part of the correction.
+        """
+        terms = Terms(scales, z[at_most(MOST_CENTRES, len(z))] * scales)
+        whitening, sizes = _whitening(terms, logits, z)
+        observations = Observations(terms.of(logits, z) @ whitening, logits + oversampling, outcomes)
+        return cls(terms, whitening, Posterior.fit(observations, _priors(sizes)), patients)
+
+    def correction(self, logits: Floats, z: Floats, leave_out: Ints | None = None) -> Floats:
+        """What to add to each logit, as if the patient in `leave_out` had given no rows."""
+        terms = self.terms.of(logits, z)
+        correction = terms @ self._weights
+        if leave_out is not None:
+            for patient in np.intersect1d(leave_out, self.patients):
+                weights = self.posterior.weights_without(np.flatnonzero(self.patients == patient))
+                own = leave_out == patient
+                correction[own] = terms[own] @ (self.whitening @ weights)
+        return correction
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return self.whitening @ self.posterior.weights
+
+
+def at_most(most: int, count: int) -> Ints:
+    """Positions of all the rows or, if they are too many, of a sample that is the same in every run."""
+    return np.sort(np.random.RandomState(0).permutation(count)[:most])
+
+
+def _whitening(terms: Terms, logits: Floats, z: Floats) -> tuple[Floats, list[int]]:
+    """The matrix, and how many of its columns belong to the offset, slope, linear term and kernel."""
+    _, directions = _leading(z.T @ z)
+    # Nyström's features: their products equal the kernel wherever one of the two cases is a centre.
+    strengths, shapes = _leading(terms.closeness(terms.centres))
+    width, sizes = z.shape[1], [1, 1, directions.shape[1], shapes.shape[1]]
+    whitening = np.zeros((2 + width + len(shapes), sum(sizes)))
+    whitening[:2, :2] = [[1, -logits.mean()], [0, 1]]
+    whitening[2 : 2 + width, 2 : 2 + sizes[2]] = directions / np.sqrt(width)
+    whitening[2 + width :, 2 + sizes[2] :] = shapes / np.sqrt(strengths)
+    return whitening, sizes
+
+
+def _leading(products: Floats) -> tuple[Floats, Floats]:
+    """The largest eigenvalues that are more than rounding error, and their eigenvectors."""
+    values, vectors = np.linalg.eigh(products)
+    kept = np.flatnonzero(values > 1e-8 * values.max(initial=0))[-MOST_DIRECTIONS:]
+    return values[kept], vectors[:, kept]
+
+
+def _priors(sizes: Sequence[int]) -> list[Prior]:
+    total = np.prod([sum(spreads.values()) for spreads in (OFFSETS, SLOPES, LINEAR, KERNEL)])
+    corrections = [
+        Prior(
+            (1 - NO_CORRECTION) * OFFSETS[offset] * SLOPES[slope] * LINEAR[linear] * KERNEL[kernel] / total,
+            np.repeat([offset, slope, linear, kernel], sizes),
+        )
+        for linear, kernel, offset, slope in product(LINEAR, KERNEL, OFFSETS, SLOPES)
+    ]
+    return [Prior(NO_CORRECTION, np.zeros(sum(sizes))), *corrections]

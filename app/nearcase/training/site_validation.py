@@ -1,0 +1,80 @@
+"""Scores for a site's samples from models that never saw them, or any other sample of the same patient."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearcase.bundle.site_model import SiteModel
+from nearcase.domain.cohort import Cohort
+from nearcase.estimators.site_layer import at_most
+from nearcase.evaluation.scored import Scored
+from nearcase.kernels.arrays import Floats, Ints
+
+FOLDS = 5
+# Each fold's model is levelled on this many rows.
+LEVELLING_ROWS = 200
+# Above this share of repeated training rows, different patients often have equal rows.
+MOST_REPEATED = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    probabilities: Floats
+    # A fold that holds many of the events is scored by a model that learnt from few, and so scores low.
+    # Across folds that would read as bad ranking, so for the AUC each model's mean logit is taken off.
+    levelled_logits: Floats
+
+    def scored(self, judged: Cohort, prevalence: float | None) -> Scored:
+        return Scored(self.probabilities, judged.outcomes, judged.groups).at_prevalence(prevalence)
+
+    def ranked(self, judged: Cohort) -> Scored:
+        return Scored(self.levelled_logits, judged.outcomes, judged.groups)
+
+
+def held_out(site: SiteModel, judged: Cohort) -> HeldOut:
+    """Everything that the site learnt is learnt again for each fold: memory, scaling, layer and evidence.
+
+    The folds ignore the outcomes. Balancing them would tell each model the event rate of its test rows.
+    """
+    judged_patients = _patients(judged)
+    patients = list(dict.fromkeys(judged_patients))
+    order = np.random.RandomState(0).permutation(len(patients))
+    fold_of = dict(zip(patients, (order % FOLDS).tolist(), strict=True))
+    judged_folds = np.array([fold_of[patient] for patient in judged_patients])
+    sample_folds = np.array([fold_of.get(patient, -1) for patient in _patients(site.samples)])
+
+    levelling = at_most(LEVELLING_ROWS, len(judged))
+    probabilities, levelled = np.empty(len(judged)), np.empty(len(judged))
+    for fold in np.unique(judged_folds):
+        model, others = site, np.flatnonzero(sample_folds != fold)
+        if len(others) < len(site.samples):
+            model = SiteModel.fit(site.bundle, site.samples.take(others), site.options)
+        own = np.flatnonzero(judged_folds == fold)
+        estimates = model.estimate(judged.rows[np.concatenate([own, levelling])])
+        probabilities[own] = estimates.values[: len(own)]
+        levelled[own] = estimates.link[: len(own)] - estimates.link[len(own) :].mean()
+    return HeldOut(probabilities, levelled)
+
+
+def joined(first: Cohort, second: Cohort) -> Cohort:
+    rows, outcomes = np.vstack([first.rows, second.rows]), np.concatenate([first.outcomes, second.outcomes])
+    return Cohort(rows, outcomes, first.patient_ids + second.patient_ids)
+
+
+def unseen_in_training(training: Cohort, cohort: Cohort) -> Ints:
+    """The positions of the rows that are not copies of training rows, as far as that can be told."""
+    trained = set(_fingerprints(training))
+    if len(trained) < (1 - MOST_REPEATED) * len(training):
+        return np.arange(len(cohort))
+    return np.flatnonzero([fingerprint not in trained for fingerprint in _fingerprints(cohort)])
+
+
+def _patients(cohort: Cohort) -> list[str | bytes]:
+    """Equal rows without an identifier may be one patient's, so they share a fold."""
+    return [
+        patient_id or row.tobytes() for patient_id, row in zip(cohort.patient_ids, cohort.rows, strict=True)
+    ]
+
+
+def _fingerprints(cohort: Cohort) -> list[bytes]:
+    return [row.tobytes() for row in np.column_stack([cohort.rows, cohort.outcomes])]
