@@ -6,7 +6,7 @@ from nearcase.domain.case import Value
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold
 from nearcase.domain.reading import CaseReader, names_of
-from nearcase.domain.spec import Feature, Kind, Spec, Task
+from nearcase.domain.spec import Feature, Spec, Task
 from nearcase.domain.values import outcome_as_feature
 
 
@@ -16,6 +16,7 @@ class Carrier:
     def __init__(self, source: Spec, target: Spec) -> None:
         self._source, self._target = source, target
         self._reader = CaseReader(target)
+        self._outcome_names = set(map(fold, names_of(outcome_as_feature(target.outcome))))
         # An alias in the target follows a feature that was renamed.
         successors = {fold(name): feature for feature in target.features for name in names_of(feature)}
         successors |= {fold(feature.name): feature for feature in target.features}
@@ -33,6 +34,9 @@ class Carrier:
         old, new = self._source.outcome, self._target.outcome
         if old.task is not new.task or (old.horizon and new.horizon and old.horizon != new.horizon):
             raise InvalidInput.of(Problem("the two versions predict different things.", new.column))
+        if fold(old.column) not in self._outcome_names:
+            complaint = f'was "{old.column}" in the earlier version. If it is the same, make that an alias.'
+            raise InvalidInput.of(Problem(complaint, new.column))
         if old.task is not Task.TWO_CLASSES:
             return self._reader.outcome(_as_sent(stored, outcome_as_feature(old), outcome_as_feature(new)))
         # By name, since the versions may disagree on which class is the event.
@@ -43,6 +47,4 @@ def _as_sent(value: Value, old: Feature, new: Feature) -> object:
     if old.analyte and new.analyte and old.analyte != new.analyte:
         complaint = f"was {old.analyte} in the earlier version, and is {new.analyte} in this one."
         raise InvalidInput.of(Problem(complaint, new.name))
-    if old.kind is Kind.NUMBER and old.unit is not None and new.unit is not None:
-        return {"value": value, "unit": old.unit}
-    return value
+    return value if old.unit is None else {"value": value, "unit": old.unit}

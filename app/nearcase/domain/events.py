@@ -7,7 +7,7 @@ from nearcase.domain.values import FLAG_WORDS, choice_key
 
 
 def event_last(classes: tuple[Category, ...], event: str | None, option: str) -> tuple[Category, ...]:
-    """The classes with the event second. Only a yes and a no need no `event`; `option` says how to give it."""
+    """The classes with the event second. Any pair but a yes and a no needs `event`, given by `option`."""
     names = listed(category.name for category in classes)
     flags = {FLAG_WORDS.get(choice_key(category.name)): category for category in classes}
     is_yes_or_no = flags.keys() == {0.0, 1.0}

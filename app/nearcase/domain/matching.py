@@ -23,20 +23,23 @@ def fold(name: str) -> str:
 def misspelt(name: str, candidates: Iterable[str]) -> str | None:
     """The candidate that `name` looks like a slip for, if there is one."""
     key = fold(name[: 2 * _LONGEST_SHOWN])
-    likeness = {candidate: _likeness(key, fold(candidate)) for candidate in candidates}
+    # One matcher for all the candidates, since it indexes its second text.
+    matcher = SequenceMatcher(b=key, autojunk=False)
+    likeness = {candidate: _likeness(fold(candidate), key, matcher) for candidate in candidates}
     best = max(likeness, key=likeness.__getitem__, default=None)
     return best if best is not None and likeness[best] >= _ALIKE else None
 
 
-def _likeness(one: str, other: str) -> float:
-    digits, other_digits = _DIGITS.findall(one), _DIGITS.findall(other)
+def _likeness(candidate: str, key: str, matcher: SequenceMatcher[str]) -> float:
+    digits, other_digits = _DIGITS.findall(candidate), _DIGITS.findall(key)
     if digits and other_digits and digits != other_digits:
         return 0.0  # `lead_2` is another column than `lead_1`, and no slip for it.
-    matcher = SequenceMatcher(None, one, other)
-    if matcher.real_quick_ratio() < _ALIKE:
+    matcher.set_seq1(candidate)
+    shared_letters = matcher.real_quick_ratio() >= _ALIKE and matcher.quick_ratio()
+    if shared_letters < _ALIKE:
         return 0.0
-    same_letters = sorted(one) == sorted(other)
-    return max(matcher.ratio(), _ALIKE if same_letters else 0.0)
+    # The ratio alone is too harsh on two letters swapped in a short name, as in `aeg`.
+    return max(matcher.ratio(), _ALIKE if shared_letters == 1 else 0.0)
 
 
 def shown(name: str) -> str:

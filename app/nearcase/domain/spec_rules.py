@@ -72,4 +72,4 @@ def _clashes(things: Iterable[tuple[str, ...]], key: Callable[[str], str]) -> It
         for name in names:
             first, owner = owners.setdefault(key(name), (position, names[0]))
             if first != position:
-                yield f"{listed([name])} would name both {listed([owner])} and {listed(names[:1])}. Change one."
+                yield f"{listed([name])} is a name of both {listed([owner, names[0]])}. Change one."

@@ -11,7 +11,7 @@ _EARLIEST = datetime(1900, 1, 2, tzinfo=UTC)
 # A day covers any sender whose clock or zone is set wrongly.
 _LEEWAY = timedelta(days=1)
 _LONGEST = 64
-_ISO = re.compile(r"(\d{4}-\d\d-\d\d|\d{8})([T ]\d\d.*)?")
+_ISO = re.compile(r"(\d{4}-\d\d-\d\d|\d{8})([T ]\d\d:?\d\d(:?\d\d([.,]\d+)?)?(Z|[+-][\d:]+)?)?")
 _YEAR_FIRST = re.compile(
     r"(?P<year>\d{4}) ?[-/.年] ?(?P<month>\d\d?) ?[-/.月] ?(?P<day>\d\d?)(?: ?日)?"
     r"(?:(?:T|,? |(?<=日))(?P<hour>\d\d?)[:时](?P<minute>\d\d?)分?(?::?(?P<second>\d\d(?:\.\d+)?)秒?)?"
@@ -39,9 +39,10 @@ def parse_time(text: str) -> datetime | None:
         return None
     text = unicodedata.normalize("NFKC", text).strip().upper()
     try:
-        if parts := _YEAR_FIRST.fullmatch(text):
-            return datetime.fromisoformat(_as_iso(parts))
-        return datetime.fromisoformat(text) if _ISO.fullmatch(text) else None
+        if _ISO.fullmatch(text):
+            return datetime.fromisoformat(text)
+        parts = _YEAR_FIRST.fullmatch(text)
+        return datetime.fromisoformat(_as_iso(parts)) if parts else None
     except ValueError:
         return None
 

@@ -46,9 +46,9 @@ _SPELLINGS = {
     "/uL": "/mm3 cells/uL",
     "g/day": "g/d g/24h 克/天 克/日",
 }
-_ANNOTATION = re.compile(r"\{[^{}]*\}|\s")
+_ANNOTATION = re.compile(r"\{[ -z]*\}|\s")
 # Case is all that tells these from g/L and mm. Each means something else, so they are not folded.
-_CASE_MATTERS = {"G/L": "G/L", "G/l": "G/L", "mM": "mmol/L", "M": "M"}
+_CASE_MATTERS = {"G/L": "G/L", "G/l": "G/L", "mM": "mmol/L"}
 
 
 def _key(spelling: str) -> str:

@@ -11,9 +11,10 @@ from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
 from nearcase.domain.values import outcome_as_feature
 from nearcase.tabular.cells import Cells
-from nearcase.tabular.columns import ENCODING_MEND, Column, Columns, match_columns
+from nearcase.tabular.columns import Column, Columns, match_columns
 from nearcase.tabular.faults import Faults, placed
 from nearcase.tabular.table import Table
+from nearcase.tabular.text import ENCODING_MEND
 
 _WHOSE_AND_WHEN = (Feature(PATIENT_ID, Kind.CATEGORY), Feature(OBSERVED_AT, Kind.CATEGORY))
 
@@ -40,7 +41,7 @@ class TableSamples:
 def read_cases(table: Table, reader: CaseReader) -> TableCases:
     """Raises only for a fault of the whole table, such as a misspelt header."""
     columns = match_columns(table, [*reader.spec.features, *_WHOSE_AND_WHEN])
-    _check_some_feature(columns, reader.spec)
+    _check_some_feature(columns, reader.spec, table)
     cells = Cells(table, columns.by_name)
     patient_ids = None
     if PATIENT_ID in columns.by_name:
@@ -56,7 +57,7 @@ def read_samples(
     spec, outcome = reader.spec, reader.spec.outcome.column
     wanted = [*spec.features, outcome_as_feature(spec.outcome), *_WHOSE_AND_WHEN]
     columns = match_columns(table, wanted, unread=[site] if site else [])
-    _check_some_feature(columns, spec)
+    _check_some_feature(columns, spec, table)
     columns.check_present([outcome, *(spec.by_name if training else ())])
     cells = Cells(table, columns.by_name)
     cases = _cases(table, cells, columns.by_name, reader, allow_sparse=training)
@@ -79,12 +80,13 @@ def read_samples(
     return TableSamples(samples, row_numbers, warnings, sites and [sites[index] for index in kept])
 
 
-def _check_some_feature(columns: Columns, spec: Spec) -> None:
+def _check_some_feature(columns: Columns, spec: Spec, table: Table) -> None:
     # The table's own headers are not shown: in a file without any, they are a patient's values.
     if not columns.by_name.keys() & spec.by_name.keys():
+        mends = ["Check the header row.", *(notice.message for notice in table.warnings), ENCODING_MEND]
         raise InvalidInput(
             f"No column of the table is a feature of this model, which takes {listed(spec.by_name)}. "
-            f"Check the header row. {ENCODING_MEND}"
+            + " ".join(mends)
         )
 
 

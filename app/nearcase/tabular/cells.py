@@ -12,6 +12,7 @@ from nearcase.tabular.numbers import TableNumbers, is_missing
 from nearcase.tabular.table import Table
 
 _ROUNDED_BY_EXCEL = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]{3,12}[!?]")
 # How exports keep Excel from dropping the zeros of 000123.
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
 
@@ -67,5 +68,7 @@ def _identifier(cell: str) -> str | InvalidInput | None:
             "a spreadsheet has rounded this long number, so patients may have been merged. "
             "Format the column as text, and export it again from its source."
         )
+    if _SPREADSHEET_ERROR.fullmatch(cell):
+        return InvalidInput("a formula that failed or was never calculated. Put the identifier in as text.")
     formula = _TEXT_FORMULA.fullmatch(cell)
     return formula[1] if formula else cell

@@ -1,7 +1,6 @@
 """Which of a table's columns holds which feature, and in what unit."""
 
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,13 +13,13 @@ from nearcase.domain.spec import Feature, Kind
 from nearcase.domain.unit_names import known_unit
 from nearcase.domain.units import convert
 from nearcase.tabular.table import Table
+from nearcase.tabular.text import ENCODING_MEND
 
-ENCODING_MEND = (
-    "If it looks garbled, state the file's encoding, such as windows-1252 or gbk: "
-    "with --encoding, or as the charset of the content type."
-)
-_BRACKETED = re.compile(r"(.+?) ?(?:\((.+)\)|\[(.+)\]|【(.+)】)")
+_BRACKETED = re.compile(r"(.+?) ?(?:\(([^()]+)\)|\[(.+)\]|【(.+)】)")
 _AFTER_A_GAP = re.compile(r"(.+?)(?:,? in |, ?| |_)([^ _,]+)")
+# Not NFKC, which would turn the 10⁹ of a unit into 109.
+_HALF_WIDTH = str.maketrans("（）［］，／", "()[],/")
+_LONGEST_WITH_UNIT = 200
 
 
 @dataclass(frozen=True)
@@ -43,10 +42,7 @@ class Columns:
 
 def split_unit(header: str) -> tuple[str, str | None]:
     """`Glucose (mmol/L)` or `glucose, mmol/L` as a name and what may be a unit."""
-    # Folding all of it would turn the 10⁹ of a unit into 109.
-    plain = " ".join(
-        header.translate({ord(c): unicodedata.normalize("NFKC", c) for c in "（）［］，／"}).split()
-    )
+    plain = header.translate(_HALF_WIDTH) if len(header) <= _LONGEST_WITH_UNIT else ""
     if bracketed := _BRACKETED.fullmatch(plain):
         return bracketed[1], next(filter(None, bracketed.groups()[1:])).strip()
     if (gapped := _AFTER_A_GAP.fullmatch(plain)) and ("/" in gapped[2] or known_unit(gapped[2])):
@@ -72,7 +68,8 @@ def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str]
             problems.append(Problem(complaint, shown(header)))
         else:
             found[column.feature.name] = column
-            problems += _unit_problems(column)
+            if fault := _unit_fault(column):
+                problems.append(Problem(fault, shown(header)))
     absent = {key: feature for key, feature in by_any_name.items() if feature.name not in found}
     problems += [problem for header in ignored if (problem := _misspelling(header, absent))]
     if problems:
@@ -90,25 +87,24 @@ def _column(
     feature = by_any_name.get(fold(name))
     if feature is None or unit is None:
         return None
+    column = Column(feature, position, header, unit)
     # Beside `glucose`, a column `glucose (2 h)` is another measurement and not a second unit.
-    if known_unit(unit) is None and any(by_any_name.get(fold(other)) is feature for other in headers):
+    if _unit_fault(column) and any(by_any_name.get(fold(other)) is feature for other in headers):
         return None
-    return Column(feature, position, header, unit)
+    return column
 
 
-def _unit_problems(column: Column) -> list[Problem]:
+def _unit_fault(column: Column) -> str | None:
     if column.unit is None:
-        return []
+        return None
+    if column.feature.kind is not Kind.NUMBER:
+        return f'has no unit, so head it "{column.feature.name}" alone.'
     try:
-        if column.feature.kind is not Kind.NUMBER:
-            raise InvalidInput(f'has no unit, so head it "{column.feature.name}" alone.')
         convert(1.0, column.unit, column.feature)
     except InvalidInput as error:
         garbled = known_unit(column.unit) is None and not column.unit.isascii()
-        return [
-            Problem(f"{error.message} {ENCODING_MEND}" if garbled else error.message, shown(column.header))
-        ]
-    return []
+        return f"{error.message} {ENCODING_MEND}" if garbled else error.message
+    return None
 
 
 def _misspelling(header: str, absent: Mapping[str, Feature]) -> Problem | None:

@@ -8,21 +8,10 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.times import parse_time
 from nearcase.tabular.numbers import is_missing
 
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
-_MONTH_NUMBERS = {name[:length]: n for n, name in enumerate(_MONTHS, 1) for length in (3, 4, len(name))}
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    name[:length]: n for n, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, len(name))
+}
 _CLOCK = r"(?P<clock>(?:[T:]|,? +)\d\d?:.{2,30})?"
 _IN_DIGITS = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d?)" + _CLOCK)
 _DAY_THEN_NAME = re.compile(
@@ -56,7 +45,7 @@ def _meaning(cell: str, readings: dict[str, datetime], orders: set[str]) -> date
     times = {readings[order] for order in orders or readings}
     if len(times) > 1:
         return InvalidInput(
-            "the day and the month could be either way round, and no row settles which. "
+            "ambiguous: its day, month and year could be in another order, and no row settles which. "
             "Write dates as 2024-03-04."
         )
     return times.pop()

@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.unit_names import known_unit
 from nearcase.domain.values import PLAIN_NUMBER
 from nearcase.tabular.table import Table
 
@@ -16,7 +18,13 @@ _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9][0-9]{{0,2}}([{other} '’])[0-9]{{3}}(?:\1[0-9]{{3}})*(?:[{mark}][0-9]+)?")
     for mark, other in (".,", ",.")
 }
+_WITH_UNIT = re.compile(r"-?[0-9][0-9.,]* ?([^0-9.,].*)")
+_BOUNDS = tuple("<>≤≥＜＞")
 _LONGEST = 64
+_UNSETTLED = (
+    "its comma or point could mark decimals or thousands, and no other cell settles which. "
+    "Save the table without thousands separators, or as xlsx with number cells."
+)
 
 
 def is_missing(cell: str) -> bool:
@@ -47,6 +55,20 @@ def _plain(character: str) -> str:
     return "-" if character == "−" else unicodedata.normalize("NFKC", character)
 
 
+def is_numeric(counts: Counter[str]) -> bool:
+    """A few bad cells leave a column numeric, so that they are refused and not taken for categories."""
+    filled = [cell for cell in counts if not is_missing_number(cell)]
+    numbers = {cell for cell in filled if readings(cell) or _has_unit(cell)}
+    bounds = {cell for cell in filled if cell.startswith(_BOUNDS)}
+    numeric_rows = sum(counts[cell] for cell in numbers | bounds)
+    return bool(numbers) and 2 * numeric_rows >= sum(counts[cell] for cell in filled)
+
+
+def _has_unit(cell: str) -> bool:
+    parts = _WITH_UNIT.fullmatch(cell[:_LONGEST])
+    return parts is not None and known_unit(parts[1]) is not None
+
+
 class TableNumbers:
     """Reads a table's numeric columns. A cell such as `1,234` is settled by its column, then by the rest."""
 
@@ -57,22 +79,32 @@ class TableNumbers:
     def of_column(self, position: int, unit: str | None = None) -> dict[str, float | InvalidInput | None]:
         """What each different cell of the column means: a number, a gap or a fault."""
         # Excel writes a cell formatted as a percentage with its sign.
-        suffix = "%" if unit == "%" else ""
-        cells = set(self._table.cells(position))
-        found = {cell: readings(cell.removesuffix(suffix).rstrip()) for cell in cells}
-        mark = None
-        if any(len(set(values.values())) > 1 for values in found.values()):
-            mark = self._decimal_mark(_marks_shown(found.values()))
-        return {cell: _meaning(cell, values, mark) for cell, values in found.items()}
+        sign = "%" if unit and known_unit(unit) == "%" else ""
+        found = {
+            cell: readings(cell.removesuffix(sign).rstrip()) for cell in set(self._table.cells(position))
+        }
+        in_column = _marks_shown(found.values())
+        return {cell: self._meaning(cell, values, in_column) for cell, values in found.items()}
 
-    def _decimal_mark(self, in_column: set[str]) -> str | None:
+    def _meaning(
+        self, cell: str, values: dict[str, float], in_column: set[str]
+    ) -> float | InvalidInput | None:
+        if not values:
+            return None if is_missing_number(cell) else InvalidInput(_why_not_a_number(cell))
+        if len(set(values.values())) == 1:
+            return next(iter(values.values()))
+        mark = self._decimal_mark("." in cell, in_column)
+        return InvalidInput(_UNSETTLED) if mark is None else values[mark]
+
+    def _decimal_mark(self, has_point: bool, in_column: set[str]) -> str | None:
         if self._table.separator is None:
-            # A workbook's true numbers reach us with points, whatever was typed into its text cells.
-            return "workbook"
+            # A workbook's number cells reach us with points, so those say nothing about its text cells.
+            return "." if has_point else "," if "," in in_column else None
         marks = in_column or self._in_table
         if len(marks) == 1:
             return next(iter(marks))
-        return "workbook" if self._table.separator == "," and not in_column else None
+        # Where commas part the cells, numbers are written with points.
+        return "." if has_point and self._table.separator == "," and not in_column else None
 
     @cached_property
     def _in_table(self) -> set[str]:
@@ -84,20 +116,9 @@ def _marks_shown(cells: Iterable[dict[str, float]]) -> set[str]:
     return {next(iter(values)) for values in cells if len(values) == 1}
 
 
-def _meaning(cell: str, values: dict[str, float], mark: str | None) -> float | InvalidInput | None:
-    if len(set(values.values())) == 1:
-        return next(iter(values.values()))
-    if mark == "workbook":
-        mark = "." if "." in cell else None
-    if mark in values:
-        return values[mark]
-    if values:
-        return InvalidInput(
-            "its comma or point could mark decimals or thousands, and no other cell settles which. "
-            "Save the table without thousands separators, or as xlsx with number cells."
-        )
-    if is_missing_number(cell):
-        return None
-    if cell.startswith(tuple("<>≤≥＜＞")):
-        return InvalidInput("a bound, not a number. Put in the value that you use for it, or leave it empty.")
-    return InvalidInput("not a number. Mend the cell, or leave it empty if the value is unknown.")
+def _why_not_a_number(cell: str) -> str:
+    if cell.startswith(_BOUNDS):
+        return "a bound, not a number. Put in the value that you use for it, or leave it empty."
+    if _has_unit(cell):
+        return 'not a number alone. Put the unit in the header, as in "glucose (mmol/L)" or "hba1c (%)".'
+    return "not a number. Mend the cell, or leave it empty if the value is unknown."

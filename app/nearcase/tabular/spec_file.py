@@ -1,13 +1,12 @@
 """Reading a spec from TOML."""
 
 import tomllib
-from collections.abc import Mapping
+from collections import Counter
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from nearcase.domain.analytes import analyte_named, catalogue_names, with_analyte
-from nearcase.domain.catalogue import CATALOGUE
+from nearcase.domain.analytes import analyte_named, with_analyte
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.events import event_last
 from nearcase.domain.matching import fold, misspelt, shown
@@ -19,17 +18,22 @@ from nearcase.tabular.spec_schema import ALL_KEYS, FeatureKeys, OutcomeKeys, Spe
 from nearcase.tabular.text import decode
 
 LARGEST_SPEC = 1_000_000
+_MOST_DOTS = 200
 
 
 def read_spec(source: str | bytes) -> Spec:
     """Give a file's bytes, so that it may be saved in any of the encodings that tables come in."""
-    if len(source) > LARGEST_SPEC:
-        raise TooLarge(f"The spec is over the limit of {LARGEST_SPEC:,} bytes.")
-    keys = _keys(source if isinstance(source, str) else decode(source))
+    return spec_of(read_keys(source))
+
+
+def spec_of(keys: SpecKeys) -> Spec:
+    claims = Counter(key for name, own in keys.features.items() for key in set(map(fold, own.names(name))))
+    claims.update(map(fold, keys.outcome.names()))
+    contested = {name for name, count in claims.items() if count > 1}
     features, problems = [], []
     for name, own in keys.features.items():
         try:
-            features.append(_feature(name, own, _names_of_others(name, keys)))
+            features.append(_feature(name, own, contested))
         except InvalidInput as error:
             problems.append(Problem(error.message, f"features.{shown(name)}"))
     if problems:
@@ -40,7 +44,13 @@ def read_spec(source: str | bytes) -> Spec:
     return spec
 
 
-def _keys(text: str) -> SpecKeys:
+def read_keys(source: str | bytes) -> SpecKeys:
+    if len(source) > LARGEST_SPEC:
+        raise TooLarge(f"The spec is over the limit of {LARGEST_SPEC:,} bytes.")
+    text = source if isinstance(source, str) else decode(source)
+    # tomllib takes quadratic time and memory over the parts of a dotted key.
+    if any(line.count(".") > _MOST_DOTS for line in text.split("\n")):
+        raise TooLarge(f"A line of the spec is over the limit of {_MOST_DOTS} dots.")
     try:
         return SpecKeys.model_validate(tomllib.loads(text))
     except ValidationError as error:
@@ -62,18 +72,7 @@ def _problem(error: ErrorDetails) -> Problem:
     return Problem(complaint, ".".join(path))
 
 
-def _names_of_others(name: str, keys: SpecKeys) -> set[str]:
-    if keys.features[name].analyte is None:
-        return set()
-    others: Mapping[str, FeatureKeys] = {other: own for other, own in keys.features.items() if other != name}
-    names = [keys.outcome.column, keys.outcome.label or "", *keys.outcome.aliases]
-    for other, own in others.items():
-        names += [other, own.label or "", *own.aliases]
-        names += catalogue_names(own.analyte) if own.analyte in CATALOGUE else ()
-    return set(map(fold, names))
-
-
-def _feature(name: str, keys: FeatureKeys, taken: set[str]) -> Feature:
+def _feature(name: str, keys: FeatureKeys, contested: set[str]) -> Feature:
     analyte = None if keys.analyte is None else analyte_named(keys.analyte)
     implied = Kind.CATEGORY if keys.categories else analyte.kind if analyte else Kind.NUMBER
     feature = Feature(
@@ -92,7 +91,7 @@ def _feature(name: str, keys: FeatureKeys, taken: set[str]) -> Feature:
         direction=keys.direction,
         keep=keys.keep,
     )
-    return feature if keys.analyte is None else with_analyte(feature, keys.analyte, taken)
+    return feature if keys.analyte is None else with_analyte(feature, keys.analyte, contested)
 
 
 def _outcome(keys: OutcomeKeys) -> Outcome:

@@ -1,13 +1,17 @@
 """The keys that a spec file may hold. docs/spec.md describes each."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from nearcase.domain.analytes import catalogue_names
+from nearcase.domain.catalogue import CATALOGUE
 from nearcase.domain.matching import fold
 from nearcase.domain.spec import LOINC, SNOMED, Category, Code, Direction, Feature, Kind, Task
 from nearcase.domain.tiers import TierCutoffs
 from nearcase.domain.values import LARGEST_NUMBER
+from nearcase.tabular.header import LONGEST_HEADING
 
 CODE_SYSTEMS = {"loinc": LOINC, "snomed": SNOMED}
 
@@ -37,7 +41,9 @@ def _as_table(categories: object) -> object:
     return categories
 
 
-Name = Annotated[str, BeforeValidator(_as_text), Field(max_length=200), AfterValidator(_printable)]
+Name = Annotated[
+    str, BeforeValidator(_as_text), Field(max_length=LONGEST_HEADING), AfterValidator(_printable)
+]
 Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)]
 CodeToken = Annotated[str, AfterValidator(_coded)]
 
@@ -62,6 +68,10 @@ class _ColumnKeys(_Section):
     maximum: Number | None = None
     direction: Direction | None = Field(None, strict=False)
 
+    def with_defaults(self, defaults: Mapping[str, object]) -> Self:
+        """What the file states stands."""
+        return self.model_copy(update={key: defaults[key] for key in defaults.keys() - self.model_fields_set})
+
 
 class FeatureKeys(_ColumnKeys):
     kind: Kind | None = Field(None, strict=False)
@@ -73,6 +83,11 @@ class FeatureKeys(_ColumnKeys):
     codes: list[CodeToken] | None = None
     lookback_days: int = Field(Feature.lookback_days, ge=1, le=50_000)
 
+    def names(self, own: str) -> list[str]:
+        """Every name that the feature's column might have, the surest first."""
+        known = catalogue_names(self.analyte) if self.analyte and self.analyte in CATALOGUE else ()
+        return [own, self.label or own, *self.aliases, *known]
+
 
 class OutcomeKeys(_ColumnKeys):
     column: Name = "outcome"
@@ -81,6 +96,9 @@ class OutcomeKeys(_ColumnKeys):
     event: Name | None = None
     healthy_class: Name | None = None
     horizon: str | None = None
+
+    def names(self) -> list[str]:
+        return [self.column, self.label or self.column, *self.aliases]
 
 
 class TierKeys(_Section):
