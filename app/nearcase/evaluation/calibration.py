@@ -8,7 +8,8 @@ from scipy.special import expit, logit
 from nearcase.domain.prediction import DECIMALS
 from nearcase.evaluation.disclosure import quantile_bins
 from nearcase.evaluation.intervals import Estimate, share_of, share_with_error, symmetric
-from nearcase.evaluation.scored import Floats, Scored
+from nearcase.evaluation.scored import Scored
+from nearcase.kernels.arrays import Floats
 
 SMALLEST_PROBABILITY = 10.0**-DECIMALS
 NEWTON_STEPS = 100

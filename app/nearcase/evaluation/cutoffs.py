@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Context
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearcase.domain.tiers import Tier, TierCutoffs
 from nearcase.evaluation.disclosure import hidden_groups, is_small
 from nearcase.evaluation.intervals import Estimate, share_of, within_unit
 from nearcase.evaluation.scored import Scored
+from nearcase.kernels.arrays import Bools
 
 PROPOSED_RECALL = 0.9
 PROPOSED_HIGH_SHARE = 0.1
@@ -58,9 +58,7 @@ class NetBenefit:
     treat_all: float
 
 
-def operating_point(
-    name: str, threshold: float, scored: Scored, flagged: NDArray[np.bool_]
-) -> OperatingPoint:
+def operating_point(name: str, threshold: float, scored: Scored, flagged: Bools) -> OperatingPoint:
     """For rows with both outcomes."""
     if _singles_out(scored, flagged):
         return OperatingPoint(name, threshold, None)
@@ -76,14 +74,14 @@ def operating_point(
     return OperatingPoint(name, threshold, decisions)
 
 
-def _f1(scored: Scored, flagged: NDArray[np.bool_]) -> Estimate:
+def _f1(scored: Scored, flagged: Bools) -> Estimate:
     found, either = 2 * scored.outcomes * flagged, scored.outcomes + flagged
     f1 = scored.mean(found) / scored.mean(either)
     error = scored.standard_error(scored.shares * (found - f1 * either) / scored.mean(either))
     return within_unit(f1, error, scored.events)
 
 
-def _singles_out(scored: Scored, flagged: NDArray[np.bool_]) -> bool:
+def _singles_out(scored: Scored, flagged: Bools) -> bool:
     return is_small(scored.take(flagged).patients) or is_small(scored.take(~flagged).patients)
 
 
@@ -98,7 +96,7 @@ def tier_table(scored: Scored, cutoffs: TierCutoffs) -> TierTable:
     return TierTable(cutoffs, tiers)
 
 
-def _tier_figures(scored: Scored, among: NDArray[np.bool_]) -> TierFigures:
+def _tier_figures(scored: Scored, among: Bools) -> TierFigures:
     events = scored.take(among).events
     return TierFigures(
         count=int(among.sum()),
@@ -129,7 +127,7 @@ def _rounded_down(risk: float) -> float:
 def decision_curve(scored: Scored, baseline: Scored, thresholds: Sequence[float]) -> tuple[NetBenefit, ...]:
     """Net benefit (Vickers and Elkin 2006), at the thresholds that leave ten patients on each side."""
 
-    def net_benefit(flagged: NDArray[np.bool_], threshold: float) -> float:
+    def net_benefit(flagged: Bools, threshold: float) -> float:
         return scored.mean(flagged * (scored.outcomes - (1 - scored.outcomes) * threshold / (1 - threshold)))
 
     def shown(risks: Scored, threshold: float) -> float | None:

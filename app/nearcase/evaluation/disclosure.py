@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearcase.evaluation.scored import Scored
+from nearcase.kernels.arrays import Bools
 
 SMALLEST_GROUP = 10
 
@@ -27,14 +27,14 @@ def hidden_groups(sizes: Sequence[int]) -> set[int]:
     return hidden
 
 
-def quantile_bins(scored: Scored, most_bins: int) -> list[NDArray[np.bool_]]:
+def quantile_bins(scored: Scored, most_bins: int) -> list[Bools]:
     """Masks of about equal size, by rising prediction, each of ten patients or more. Ties stay together."""
     count = min(most_bins, scored.patients // SMALLEST_GROUP)
     if count == 0:
         return []
     edges = np.quantile(scored.predicted, np.arange(1, count) / count)
     positions = np.searchsorted(edges, scored.predicted)
-    bins: list[NDArray[np.bool_]] = []
+    bins: list[Bools] = []
     waiting = np.zeros(len(scored), dtype=np.bool_)
     for position in range(count):
         waiting = waiting | (positions == position)

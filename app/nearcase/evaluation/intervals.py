@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from math import exp, sqrt
 
-import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from nearcase.evaluation.scored import Floats, Scored
+from nearcase.evaluation.scored import Scored
+from nearcase.kernels.arrays import Bools, Floats
 
 Z = 1.959963984540054
 # Closer to 0 than this, a share or a standard error is rounding error.
@@ -60,12 +59,12 @@ def share_with_error(share: float, error: float, patients: int) -> Estimate:
     return wilson(share, share * (1 - share) / error**2)
 
 
-def mean_and_error(scored: Scored, values: Floats | NDArray[np.bool_]) -> tuple[float, float]:
+def mean_and_error(scored: Scored, values: Floats | Bools) -> tuple[float, float]:
     mean = scored.mean(values)
     return mean, scored.standard_error(scored.shares * (values - mean))
 
 
-def share_of(scored: Scored, hits: NDArray[np.bool_], among: NDArray[np.bool_] | None = None) -> Estimate:
+def share_of(scored: Scored, hits: Bools, among: Bools | None = None) -> Estimate:
     """The share of the rows `among`, or of all rows, that are hits."""
     if among is None:
         return share_with_error(*mean_and_error(scored, hits), scored.patients)

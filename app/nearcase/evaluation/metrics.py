@@ -6,7 +6,8 @@ import numpy as np
 
 from nearcase.evaluation.calibration import calibration_intercept, calibration_slope, observed_to_expected
 from nearcase.evaluation.intervals import Estimate, mean_and_error, symmetric, within_unit
-from nearcase.evaluation.scored import Floats, Scored
+from nearcase.evaluation.scored import Scored
+from nearcase.kernels.arrays import Floats
 
 
 @dataclass(frozen=True)

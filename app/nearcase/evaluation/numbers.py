@@ -9,7 +9,8 @@ from nearcase.evaluation.calibration import CalibrationBin
 from nearcase.evaluation.disclosure import quantile_bins
 from nearcase.evaluation.intervals import Estimate, mean_and_error, positive, share_of, symmetric
 from nearcase.evaluation.metrics import squared_errors
-from nearcase.evaluation.scored import Floats, Scored
+from nearcase.evaluation.scored import Scored
+from nearcase.kernels.arrays import Floats
 
 
 @dataclass(frozen=True)

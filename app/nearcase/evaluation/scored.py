@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Selection = NDArray[np.bool_] | NDArray[np.integer[Any]]
+from nearcase.kernels.arrays import Bools, Floats, Ints
+
+Selection = Bools | Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +18,7 @@ class Scored:
     predicted: Floats
     outcomes: Floats
     # One number, from 0 up, for each patient. Without it, every row is a patient of its own.
-    groups: NDArray[np.int64] | None = None
+    groups: Ints | None = None
     # Set by `at_prevalence` alone.
     case_control_weights: Floats | None = None
 
@@ -57,7 +57,7 @@ class Scored:
     def patients(self) -> int:
         return len(self) if self.groups is None else int(np.count_nonzero(np.bincount(self.groups)))
 
-    def mean(self, values: Floats | NDArray[np.bool_]) -> float:
+    def mean(self, values: Floats | Bools) -> float:
         return float(self.shares @ values)
 
     def standard_error(self, influences: Floats) -> float:

@@ -7,11 +7,11 @@ from itertools import pairwise
 from typing import Generic, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.evaluation.disclosure import hidden_groups
-from nearcase.evaluation.scored import Floats, Scored
+from nearcase.evaluation.scored import Scored
+from nearcase.kernels.arrays import Bools, Floats
 
 Figures = TypeVar("Figures")
 
@@ -42,7 +42,7 @@ def subgroups(
 
 
 def judge_levels(
-    feature: str, levels: Mapping[str, NDArray[np.bool_]], scored: Scored, judge: Callable[[Scored], Figures]
+    feature: str, levels: Mapping[str, Bools], scored: Scored, judge: Callable[[Scored], Figures]
 ) -> tuple[Subgroup[Figures], ...]:
     """Figures for each level that has rows. A division that leaves everyone together says nothing."""
     parts = {level: scored.take(among) for level, among in levels.items() if among.any()}
@@ -68,7 +68,7 @@ def _dividing_columns(spec: Spec) -> list[int]:
     return sorted(columns, key=lambda column: not is_demographic(spec.features[column]))[:MOST_FEATURES]
 
 
-def _levels(feature: Feature, values: Floats) -> dict[str, NDArray[np.bool_]]:
+def _levels(feature: Feature, values: Floats) -> dict[str, Bools]:
     if feature.kind is Kind.NUMBER:
         levels = _thirds(values)
     else:
@@ -77,7 +77,7 @@ def _levels(feature: Feature, values: Floats) -> dict[str, NDArray[np.bool_]]:
     return {**levels, "not recorded": np.isnan(values)}
 
 
-def _thirds(values: Floats) -> dict[str, NDArray[np.bool_]]:
+def _thirds(values: Floats) -> dict[str, Bools]:
     known = values[~np.isnan(values)]
     if not known.size:
         return {}

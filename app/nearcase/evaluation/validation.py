@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearcase.domain.spec import Spec
 from nearcase.domain.tiers import TierCutoffs
@@ -25,6 +24,7 @@ from nearcase.evaluation.metrics import Performance, performance
 from nearcase.evaluation.numbers import Coverage
 from nearcase.evaluation.scored import Scored
 from nearcase.evaluation.subgroups import Subgroup
+from nearcase.kernels.arrays import Bools
 
 DECISION_THRESHOLDS = 40
 
@@ -87,7 +87,7 @@ class Validation:
 class Youden:
     threshold: float
     # By the threshold that each row's own fold chose, so that no row is judged by one that it helped to set.
-    flagged: NDArray[np.bool_]
+    flagged: Bools
 
 
 def risk_evidence(

@@ -6,7 +6,7 @@ from io import StringIO
 from threading import Lock
 from xml.etree import ElementTree
 
-from matplotlib import rc_context
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -46,7 +46,7 @@ _DRAWING = Lock()
 def chart(description: str, draw: Callable[[Axes], None], size: tuple[float, float] = (4.8, 3.6)) -> str:
     """An `<svg class="chart">` element as wide as its container. `size` is in inches."""
     text = StringIO()
-    with _DRAWING, rc_context(_STYLE), warnings.catch_warnings():
+    with _DRAWING, style.context(_STYLE, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure = Figure(figsize=size, layout="constrained")
         draw(figure.add_subplot())

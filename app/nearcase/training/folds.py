@@ -13,6 +13,7 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, Str
 from nearcase.domain.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Spec, Task
+from nearcase.kernels.arrays import Bools, Ints
 
 Result = TypeVar("Result")
 Element = TypeVar("Element", bound=np.generic)
@@ -26,8 +27,8 @@ FOLDS = 5
 class Fold:
     """Positions in a cohort."""
 
-    train: NDArray[np.int64]
-    test: NDArray[np.int64]
+    train: Ints
+    test: Ints
 
 
 def make_folds(spec: Spec, cohort: Cohort, count: int = FOLDS, seed: int = 0) -> list[Fold]:
@@ -51,7 +52,7 @@ def make_folds(spec: Spec, cohort: Cohort, count: int = FOLDS, seed: int = 0) ->
         return [Fold(train, test) for train, test in splits if len(test)]
 
 
-def leaving_out(cohort: Cohort, among: NDArray[np.bool_]) -> Fold:
+def leaving_out(cohort: Cohort, among: Bools) -> Fold:
     """Tests these rows, and trains on none of their patients, even those also seen elsewhere."""
     return Fold(np.flatnonzero(~np.isin(cohort.groups, cohort.groups[among])), np.flatnonzero(among))
 

@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from nearcase.domain.cohort import Cohort
 from nearcase.domain.spec import Kind, Spec, Task
-from nearcase.evaluation.scored import Floats
+from nearcase.kernels.arrays import Floats
 from nearcase.training.folds import FOLDS, make_folds
 
 # Fits on a cohort and predicts encoded rows: the event's probability, each class's, or the number.

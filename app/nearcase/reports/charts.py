@@ -1,0 +1,83 @@
+"""Charts of result types, as inline SVG."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from math import nan
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+
+from nearcase.evaluation.calibration import CalibrationBin
+from nearcase.evaluation.card import SigmaSearch
+from nearcase.evaluation.cutoffs import NetBenefit
+from nearcase.reports.svg import MUTED, PALETTE, chart
+
+Curves = Mapping[str, Sequence[CalibrationBin]]
+
+
+def calibration_chart(curves: Curves) -> str:
+    """Observed event rates against predicted risk, one line for each label. The first has its intervals."""
+
+    def draw(axes: Axes) -> None:
+        _against_diagonal(axes, curves)
+        reach = min(axes.get_ylim()[1], 1.0)
+        axes.set(xlabel="Predicted risk", ylabel="Observed rate")
+        axes.set(xlim=(-0.02 * reach, 1.02 * reach), ylim=(-0.02 * reach, 1.02 * reach))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+    return chart("Calibration: observed rate against predicted risk", draw)
+
+
+def agreement_chart(curves: Curves, quantity: str) -> str:
+    def draw(axes: Axes) -> None:
+        _against_diagonal(axes, curves)
+        axes.set(xlabel=f"Predicted {quantity}", ylabel="Observed mean")
+
+    return chart(f"Observed against predicted {quantity}", draw)
+
+
+def _against_diagonal(axes: Axes, curves: Curves) -> None:
+    lines = []
+    for position, (bins, colour) in enumerate(zip(curves.values(), cycle(PALETTE))):
+        predicted, observed = [each.predicted for each in bins], [each.observed for each in bins]
+        rates = [each.value for each in observed]
+        lines += axes.plot(predicted, rates, "o-", color=colour, zorder=3 + (position == 0))
+        if position == 0:
+            lows, highs = [each.low for each in observed], [each.high for each in observed]
+            axes.vlines(predicted, lows, highs, color=colour, alpha=0.45, linewidth=1.2)
+    ends = (min(axes.get_xlim()[0], axes.get_ylim()[0]), max(axes.get_xlim()[1], axes.get_ylim()[1]))
+    axes.plot(ends, ends, color=MUTED, linewidth=0.8, linestyle=(0, (4, 4)))
+    axes.set(xlim=ends, ylim=ends)
+    axes.legend(lines, list(curves), loc="upper left")
+
+
+def decision_chart(curve: Sequence[NetBenefit], model: str, baseline: str) -> str:
+    def draw(axes: Axes) -> None:
+        thresholds = [each.threshold for each in curve]
+        others = [nan if each.baseline is None else each.baseline for each in curve]
+        axes.plot(thresholds, [each.model for each in curve], color=PALETTE[0], label=model, zorder=3)
+        axes.plot(thresholds, others, color=PALETTE[1], label=baseline)
+        everyone = [each.treat_all for each in curve]
+        axes.plot(
+            thresholds, everyone, color=MUTED, linewidth=1, linestyle=(0, (4, 4)), label="Act on everyone"
+        )
+        axes.axhline(0, color=MUTED, linewidth=1, label="Act on nobody")
+        top = max(0.01, *everyone, *(each.model for each in curve))
+        axes.set(xlabel="Risk at which you would act", ylabel="Net benefit", ylim=(-0.12 * top, 1.35 * top))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.legend(loc="upper right", ncols=2, columnspacing=1)
+
+    return chart("Decision curve: net benefit at each threshold", draw)
+
+
+def sigma_chart(search: SigmaSearch) -> str:
+    def draw(axes: Axes) -> None:
+        axes.plot(search.sigmas, search.scores, "o-", color=PALETTE[0])
+        axes.axvline(search.chosen, color=PALETTE[1], linewidth=1.2, label=f"Chosen: {search.chosen:.3g}")
+        axes.set(xscale="log", xlabel="Sigma", ylabel=f"Leave-one-out {search.metric}")
+        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axes.minorticks_off()
+        axes.legend(loc="best")
+
+    return chart("The search for the kernel's width", draw)

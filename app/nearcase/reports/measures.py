@@ -1,0 +1,95 @@
+"""What each figure is called and how it is written, for pages and for the terminal."""
+
+from dataclasses import dataclass
+from math import floor, log10
+
+from nearcase.evaluation.figures import Figures
+from nearcase.evaluation.intervals import Estimate
+
+ABSENT = "–"
+
+
+@dataclass(frozen=True)
+class Measure:
+    attribute: str
+    label: str
+    short_label: str
+    meaning: str
+    # None for a figure in the outcome's unit, which has no natural scale.
+    decimals: int | None
+    # Also shown where there is room for a few figures only.
+    brief: bool = True
+
+    def value(self, figures: Figures) -> str:
+        estimate: Estimate | None = getattr(figures, self.attribute)
+        return ABSENT if estimate is None else self._written(estimate.value, estimate)
+
+    def interval(self, figures: Figures) -> str:
+        estimate: Estimate | None = getattr(figures, self.attribute)
+        if estimate is None:
+            return ""
+        return f"{self._written(estimate.low, estimate)} to {self._written(estimate.high, estimate)}"
+
+    def _written(self, number: float, estimate: Estimate) -> str:
+        return f"{number:z,.{decimals_for(estimate) if self.decimals is None else self.decimals}f}"
+
+
+_MEASURES = (
+    Measure("auc", "AUC", "AUC", "How well it ranks patients. 0.5 is chance and 1 is perfect.", 3),
+    Measure("brier", "Brier score", "Brier", "Mean squared error of the probabilities. Lower is better.", 4),
+    Measure("accuracy", "Accuracy", "Accuracy", "How often the likeliest class is the true one.", 3),
+    Measure(
+        "observed_to_expected",
+        "Observed / expected",
+        "O/E",
+        "Above 1, there were more events than predicted.",
+        2,
+    ),
+    Measure(
+        "calibration_slope",
+        "Calibration slope",
+        "Slope",
+        "1 is ideal. Below 1, the risks are too extreme.",
+        2,
+    ),
+    Measure(
+        "calibration_intercept",
+        "Calibration intercept",
+        "Intercept",
+        "0 is ideal. Above 0, the risks are too low.",
+        2,
+        False,
+    ),
+    Measure(
+        "root_mean_squared_error",
+        "Root mean squared error",
+        "RMSE",
+        "In the outcome's unit. Lower is better.",
+        None,
+    ),
+    Measure("mean_absolute_error", "Mean absolute error", "MAE", "The usual size of a miss.", None),
+    Measure("r_squared", "R²", "R²", "The share of the outcome's variance that it explains.", 3),
+    Measure("bias", "Bias", "Bias", "Predicted minus observed, on average. 0 is ideal.", None),
+)
+
+
+def measures_of(figures: Figures, brief: bool = False) -> list[Measure]:
+    return [each for each in _MEASURES if hasattr(figures, each.attribute) and (each.brief or not brief)]
+
+
+def decimals_for(estimate: Estimate) -> int:
+    """Enough to show two digits of the interval's width."""
+    width = estimate.high - estimate.low
+    return min(max(1 - floor(log10(width)), 0), 8) if width > 0 else 3
+
+
+def difference(estimate: Estimate) -> str:
+    value, low, high = (
+        f"{each:+z,.{decimals_for(estimate)}f}" for each in (estimate.value, estimate.low, estimate.high)
+    )
+    return f"{value} ({low} to {high})"
+
+
+def percent(share: float) -> str:
+    """A small share keeps its digits, since 0.4% is not 0%."""
+    return f"{share * 100:.2g}%" if 0 < share < 0.1 else f"{share:.1%}".replace(".0%", "%")

@@ -1,0 +1,48 @@
+"""The two demonstration models, trained on first use and kept."""
+
+from collections.abc import Callable
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
+
+from nearcase.bundle.archive import load_bundle, save_bundle
+from nearcase.bundle.bundle import Bundle
+from nearcase.bundled import MODELS
+from nearcase.domain.errors import BadBundle
+
+DEMO_MODELS = ("heart", "checkup")
+
+
+def demo_bundle(name: str, cache_folder: Path, progress: Callable[[float], None] | None = None) -> Path:
+    """`progress` is called only if the model has to be trained."""
+    spec, data = ((MODELS / name / file).read_bytes() for file in ("spec.toml", "data.csv"))
+    key = sha256(b"\0".join([spec, data, version("nearcase").encode()])).hexdigest()[:12]
+    path = cache_folder / f"{name}-{key}.nearcase"
+    if not _is_sound(path):
+        cache_folder.mkdir(parents=True, exist_ok=True)
+        save_bundle(_train(name, spec.decode(), data, progress), path)
+    return path
+
+
+def _is_sound(path: Path) -> bool:
+    try:
+        load_bundle(path.read_bytes())
+    except (FileNotFoundError, BadBundle):
+        return False
+    return True
+
+
+def _train(name: str, spec_text: str, data: bytes, progress: Callable[[float], None] | None) -> Bundle:
+    # Imported here, so that a start from the cache does not load scikit-learn.
+    from nearcase.domain.cohort import Cohort
+    from nearcase.domain.reading import CaseReader
+    from nearcase.tabular.cases import read_samples
+    from nearcase.tabular.spec_file import read_spec
+    from nearcase.tabular.table import read_table
+    from nearcase.training.recipes import TrainingOptions
+    from nearcase.training.train import train_model
+    from nearcase.training.validation import ValidationPlan
+
+    spec = read_spec(spec_text)
+    cohort = Cohort.of(spec, read_samples(read_table(data), CaseReader(spec), training=True).samples)
+    return train_model(name, spec, cohort, TrainingOptions(), ValidationPlan(), progress).bundle

@@ -1,0 +1,138 @@
+"""What the figures mean, in plain words, for a reader who will not work it out from the tables."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nearcase.domain.cohort import Cohort
+from nearcase.domain.prediction import Notice
+from nearcase.domain.spec import Spec, Task
+from nearcase.evaluation.disclosure import is_small
+from nearcase.evaluation.figures import Contrast, Figures
+from nearcase.evaluation.metrics import Performance
+from nearcase.evaluation.numbers import NumberPerformance
+from nearcase.evaluation.validation import RiskEvidence, Validation
+from nearcase.training.held_out import is_complete
+from nearcase.training.recipes import Recipe, TrainingOptions
+
+# Fewer leave the figures too loose to act on (Collins, Ogundimu and Altman 2016).
+ENOUGH_EVENTS = 100
+
+NOT_VALIDATED = Notice(
+    "not_validated", "This model was not validated, so its accuracy is unknown. Train without --no-validate."
+)
+
+
+def sample_size_findings(spec: Spec, cohort: Cohort) -> Iterator[Notice]:
+    scarce, count = _scarcest(spec, cohort)
+    if count < ENOUGH_EVENTS:
+        yield Notice(
+            "too_few_events",
+            f"There are too few {scarce} to judge this model closely: "
+            f"{'under ten' if is_small(count) else count}, where about {ENOUGH_EVENTS} are needed. "
+            "Its figures may be far from what new patients will show.",
+        )
+
+
+def _scarcest(spec: Spec, cohort: Cohort) -> tuple[str, int]:
+    """What limits the precision, and its number of patients."""
+    if spec.outcome.task is Task.NUMBER:
+        return "patients", len(np.unique(cohort.groups))
+    count, rarest = min(
+        (len(np.unique(cohort.groups[cohort.outcomes == each])), each) for each in np.unique(cohort.outcomes)
+    )
+    if spec.outcome.task is Task.SEVERAL_CLASSES:
+        return "patients in the rarest class", count
+    return "events" if rarest else "patients without the event", count
+
+
+def validation_findings(validation: Validation, cohort: Cohort, options: TrainingOptions) -> Iterator[Notice]:
+    figures = validation.overall.model
+    if not _beats_chance(figures):
+        yield Notice(
+            "no_better_than_chance",
+            "The model does no better than chance on held-out rows. Do not use it to tell patients apart.",
+        )
+    yield _against_baseline(validation.overall, validation.baseline)
+    if _beats_chance(figures):
+        yield from _calibration(figures)
+        yield from _tiers(validation.risk)
+    yield from _sites(validation)
+    if validation.number and (held := validation.number.coverage).measured.high < held.promised:
+        yield Notice(
+            "intervals_too_narrow",
+            f"The {held.promised:.0%} intervals held only {held.measured.value:.0%} of held-out values.",
+        )
+    if options.recipe is Recipe.TEXTBOOK and not (
+        validation.dropping_incomplete_rows or is_complete(cohort).all()
+    ):
+        yield Notice(
+            "too_few_complete_rows",
+            "Dropping the incomplete rows would leave too few to train on, so that is not compared.",
+        )
+
+
+def _beats_chance(figures: Figures) -> bool:
+    if isinstance(figures, NumberPerformance):
+        return figures.r_squared is not None and figures.r_squared.low > 0
+    return figures.auc is not None and figures.auc.low > 0.5
+
+
+def _against_baseline(overall: Contrast, baseline: str) -> Notice:
+    (measure, ours), (_, theirs) = _error(overall.model), _error(overall.other)
+    figures = f"{measure} is {ours} for this model and {theirs} for {baseline} (lower is better)"
+    if overall.error_difference.high < 0:
+        return Notice("better_than_baseline", f"This model beats {baseline} on this table: {figures}.")
+    if overall.error_difference.low > 0:
+        return Notice("baseline_is_better", f"{baseline.capitalize()} is better on this table: {figures}.")
+    return Notice(
+        "baseline_is_as_good",
+        f"{baseline.capitalize()} is as good on this table: {figures}, a difference that could be chance.",
+    )
+
+
+def _error(figures: Figures) -> tuple[str, str]:
+    if isinstance(figures, NumberPerformance):
+        return "the root mean squared error", f"{figures.root_mean_squared_error.value:,.5g}"
+    return "the Brier score", f"{figures.brier.value:.4f}"
+
+
+def _calibration(figures: Figures) -> Iterator[Notice]:
+    slope = figures.calibration_slope if isinstance(figures, Performance) else None
+    if slope and slope.excludes(1) and not 0.8 <= slope.value <= 1.25:
+        fault = "too extreme" if slope.value < 1 else "too close to the average"
+        yield Notice(
+            "miscalibrated",
+            f"Held-out risks are {fault}: the calibration slope is {slope.value:.2f}, where 1 is ideal.",
+        )
+
+
+def _tiers(risk: RiskEvidence | None) -> Iterator[Notice]:
+    if risk is None or risk.proposed_tiers is None:
+        return
+    proposed = risk.proposed_tiers.cutoffs
+    yield Notice(
+        "most_events_in_low_tier",
+        f"The {risk.tiers.cutoffs.low_below:g} cut-off leaves most events in the low tier, "
+        "so low does not mean safe. Proposed cut-offs, from 90% recall and the riskiest tenth of patients: "
+        f"low_below = {proposed.low_below:g} and high_above = {proposed.high_above:g}. "
+        "Set them under [tiers] in the spec if they suit your decisions.",
+    )
+
+
+def _sites(validation: Validation) -> Iterator[Notice]:
+    off = [
+        each.site
+        for each in validation.sites
+        if each.contrast
+        and isinstance(figures := each.contrast.model, Performance)
+        and figures.calibration_intercept
+        and figures.calibration_intercept.excludes(0)
+        and abs(figures.calibration_intercept.value) > 0.25
+    ]
+    if off:
+        yield Notice(
+            "sites_differ",
+            f"Left out of training, these sites got risks that were too high or too low on average: "
+            f"{', '.join(off)}. A new site should upload some of its own rows before relying on the scores.",
+        )

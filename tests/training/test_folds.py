@@ -1,0 +1,52 @@
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+from sklearn.model_selection import StratifiedKFold
+
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.spec import Task
+from nearcase.training.folds import in_parallel, in_row_order, leaving_out, make_folds
+from tests.support.cohorts import made_up
+
+
+def with_visits(cohort, patients):
+    return replace(cohort, patient_ids=tuple(str(row % patients) for row in range(len(cohort))))
+
+
+def test_without_repeated_visits_the_folds_are_scikit_learns():
+    spec, cohort = made_up(100)
+    expected = StratifiedKFold(5, shuffle=True, random_state=0).split(cohort.rows, cohort.outcomes)
+
+    assert [list(fold.test) for fold in make_folds(spec, cohort)] == [list(test) for _, test in expected]
+
+
+@pytest.mark.parametrize("task", Task)
+def test_every_row_is_tested_once_and_no_patient_is_on_both_sides(task):
+    spec, cohort = made_up(120, task)
+
+    folds = make_folds(spec, with_visits(cohort, 30))
+
+    assert list(in_row_order(folds, [fold.test for fold in folds])) == list(range(120))
+    assert all(set(fold.train % 30).isdisjoint(fold.test % 30) for fold in folds)
+
+
+def test_leaving_a_site_out_leaves_out_its_patients_visits_elsewhere():
+    fold = leaving_out(with_visits(made_up(8)[1], 4), np.arange(8) < 2)
+
+    assert (list(fold.test), list(fold.train)) == ([0, 1], [2, 3, 6, 7])
+
+
+def test_fewer_patients_than_folds_are_refused():
+    spec, cohort = made_up(100)
+
+    with pytest.raises(InvalidInput, match="at least 5 patients"):
+        make_folds(spec, with_visits(cohort, 3))
+
+
+def test_parallel_jobs_come_back_in_order_with_progress():
+    done = []
+
+    assert in_parallel([partial(pow, 2, power) for power in range(4)], done.append) == [1, 2, 4, 8]
+    assert done == [0.25, 0.5, 0.75, 1]
