@@ -8,8 +8,8 @@ from typing import Any, get_args, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
-from nearcase.bundle.model import Model
-from nearcase.domain.spec import Spec, Task
+from nearcase.bundle.model import Model, outputs_of
+from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
 
 DTYPES: dict[object, str] = {Floats: "<f8", Ints: "<i8", Bools: "|b1", float: "<f8", bool: "|b1"}
@@ -22,10 +22,8 @@ def arrays_of(model: Model) -> dict[str, NDArray[Any]]:
 
 def model_of(arrays: Mapping[str, NDArray[Any]], spec: Spec) -> Model:
     """Raises ValueError unless the arrays are all of a model's, and agree with each other and the spec."""
-    task = spec.outcome.task
-    outputs = {Task.TWO_CLASSES: 2, Task.SEVERAL_CLASSES: len(spec.outcome.classes), Task.NUMBER: 1}[task]
-    reader = _Reader(dict(arrays), {"features": len(spec.features), "outputs": outputs})
-    model = Model(task=task, **reader.fields_of(Model, ""))
+    reader = _Reader(dict(arrays), {"features": len(spec.features), "outputs": outputs_of(spec)})
+    model = Model(task=spec.outcome.task, **reader.fields_of(Model, ""))
     reader.finish()
     return model
 

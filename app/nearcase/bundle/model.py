@@ -8,7 +8,7 @@ import numpy as np
 
 from nearcase.bundle.estimates import Estimates
 from nearcase.domain.cohort import Cohort
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import Spec, Task
 from nearcase.kernels.arrays import Axes, Floats, Ints
 from nearcase.kernels.centres import merge
 from nearcase.kernels.columns import Columns
@@ -22,6 +22,11 @@ MOST_APPENDED_POINTS = 1000
 # The logistic curve is close to a normal one of this variance.
 LOGISTIC_VARIANCE = 8 / np.pi
 NOT_STORED = {"stored": False}
+
+
+def outputs_of(spec: Spec) -> int:
+    task = spec.outcome.task
+    return {Task.TWO_CLASSES: 2, Task.SEVERAL_CLASSES: len(spec.outcome.classes), Task.NUMBER: 1}[task]
 
 
 def targets_of(outcomes: Floats, outputs: int, logged: bool) -> Floats:

@@ -1,16 +1,16 @@
-"""Fitted members with their held-out links, and the stack that makes one model of them."""
+"""A kernel memory, calibrated on rows that it had not seen."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from nearcase.estimators.bandwidths import learn_bandwidths
 from nearcase.estimators.examples import Examples
-from nearcase.estimators.stack import stack
+from nearcase.estimators.stack import calibrate, stack
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.ensemble import Ensemble
-from nearcase.kernels.grnn import Memory
+from nearcase.kernels.grnn import Memory, Owners
 from nearcase.kernels.links import link_of
 
 
@@ -19,24 +19,44 @@ class Calibrated:
     ensemble: Ensemble
     # Each row's link, from members that never saw its patient.
     held_out: Floats
-    stack_weights: Mapping[str, float] = field(default_factory=dict)
+    owners: Owners
+
+
+def calibrated_memory(
+    examples: Examples, remember: Callable[[Examples], tuple[Memory, Owners]]
+) -> Calibrated:
+    """For a kernel of fixed width. Calibration also undoes any weighting of the classes."""
+    link = np.empty_like(examples.targets)
+    for kept, held in examples.folds():
+        link[held] = link_of(remember(examples.take(kept))[0].recall(examples.z[held])[0])
+    stacked = calibrate(link, examples.targets)
+    memory, owners = remember(examples)
+    return Calibrated(
+        Ensemble(stacked.intercept, memory, float(stacked.weights[0])), stacked.held_out, owners
+    )
 
 
 def calibrated_grnn(examples: Examples) -> Calibrated:
-    bandwidths = learn_bandwidths(examples)
-    stacked = stack([held_out_grnn(examples)], examples.targets)
-    weight = float(stacked.weights[0])
-    memory = Memory.of(examples.z, examples.targets, bandwidths.scales)
-    ensemble = Ensemble(stacked.intercept + weight * bandwidths.offset, memory, weight * bandwidths.gain)
-    return Calibrated(ensemble, stacked.held_out)
+    learnt = learnt_grnn(examples)
+    stacked = stack([learnt.held_out], examples.targets)
+    weight, ensemble = float(stacked.weights[0]), learnt.ensemble
+    scaled = Ensemble(
+        stacked.intercept + weight * ensemble.intercept, ensemble.memory, weight * ensemble.memory_weight
+    )
+    return Calibrated(scaled, stacked.held_out, learnt.owners)
 
 
-def held_out_grnn(examples: Examples) -> Floats:
+def learnt_grnn(examples: Examples) -> Calibrated:
     """Bandwidths flatter the rows that they were tuned on, even left out, so each fold learns its own."""
     link = np.empty_like(examples.targets)
     for kept, held in examples.folds():
-        fold = examples.take(kept)
-        bandwidths = learn_bandwidths(fold)
-        means = Memory.of(fold.z, fold.targets, bandwidths.scales).recall(examples.z[held])[0]
-        link[held] = bandwidths.gain * link_of(means) + bandwidths.offset
-    return link
+        ensemble, z = _with_learnt_bandwidths(examples.take(kept)), examples.z[held]
+        link[held] = ensemble.link(z, ensemble.memory.recall(z)[0])
+    return Calibrated(_with_learnt_bandwidths(examples), link, Owners.of(examples.groups))
+
+
+def _with_learnt_bandwidths(examples: Examples) -> Ensemble:
+    bandwidths = learn_bandwidths(examples)
+    return Ensemble(
+        bandwidths.offset, Memory.of(examples.z, examples.targets, bandwidths.scales), bandwidths.gain
+    )

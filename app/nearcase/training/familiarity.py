@@ -4,11 +4,10 @@ import numpy as np
 
 from nearcase.domain.spec import Kind, Spec
 from nearcase.estimators.examples import Examples
+from nearcase.estimators.members import Calibrated
 from nearcase.kernels.arrays import Bools, Floats, spread_out
 from nearcase.kernels.columns import HARD_LIMIT, VALUE, Columns
 from nearcase.kernels.familiarity import Familiarity
-from nearcase.kernels.gaps import Gaps
-from nearcase.kernels.grnn import Memory, Owners
 from nearcase.training.columns import present_values
 from nearcase.training.gaps import gaps_of
 
@@ -23,12 +22,13 @@ ROUNDING = 1e-6
 
 
 def fit_familiarity(
-    spec: Spec, rows: Floats, columns: Columns, gaps: Gaps, examples: Examples, memory: Memory, owners: Owners
+    spec: Spec, rows: Floats, columns: Columns, examples: Examples, calibrated: Calibrated
 ) -> Familiarity:
     judged = spread_out(len(examples), MOST_ROWS)
-    nearest = memory.recall(examples.z[judged], (owners, examples.groups[judged]))[1]
+    memory = calibrated.ensemble.memory
+    nearest = memory.recall(examples.z[judged], (calibrated.owners, examples.groups[judged]))[1]
     is_number = columns.level == VALUE
-    surprise = _held_out_surprise(examples, gaps, is_number)[judged]
+    surprise = _held_out_surprise(examples, is_number)[judged]
     farthest, most_surprise = _limits(nearest, surprise)
     lowest, highest = np.array([_range(column) for column in rows.T]).T
     unseen_feature, unseen_level = np.array(_unseen(spec, rows), dtype=np.int64).reshape(-1, 2).T
@@ -42,10 +42,10 @@ def fit_familiarity(
     )
 
 
-def _held_out_surprise(examples: Examples, gaps: Gaps, is_number: Bools) -> Floats:
+def _held_out_surprise(examples: Examples, is_number: Bools) -> Floats:
     surprise = np.empty(len(examples))
     for kept, held in examples.folds():
-        by_column = gaps_of(examples.z[kept], gaps.usual).surprise(examples.z[held])
+        by_column = gaps_of(examples.z[kept]).surprise(examples.z[held])
         surprise[held] = by_column.max(axis=1, where=is_number, initial=0)
     return surprise
 

@@ -1,25 +1,31 @@
 """Fitting a recipe. All that is learnt is learnt in here, so validation repeats it by calling `fit`."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
+from sklearn.metrics import roc_curve
+from threadpoolctl import threadpool_limits
 
-from nearcase.bundle.model import Model, NumberScale, targets_of
 from nearcase.domain.cohort import Cohort
 from nearcase.domain.spec import Spec, Task
-from nearcase.estimators.examples import Examples
-from nearcase.estimators.members import calibrated_grnn
-from nearcase.kernels.grnn import Owners
-from nearcase.training.columns import column_names, shaped_columns
-from nearcase.training.familiarity import fit_familiarity
-from nearcase.training.fit import Fit
-from nearcase.training.gaps import fit_gaps, with_slopes
-from nearcase.training.recipes import DEFAULT_OPTIONS, TrainingOptions
+from nearcase.estimators.blend import blend
+from nearcase.estimators.members import Calibrated, calibrated_grnn
+from nearcase.kernels.arrays import Floats
+from nearcase.kernels.links import mean_of
+from nearcase.training.assembly import Prepared, assemble, at_prevalence, check_options
+from nearcase.training.cacc_forest import cacc_forest
+from nearcase.training.cautions import cautions
+from nearcase.training.columns import column_names, plain_columns, shaped_columns
+from nearcase.training.enough import check_enough
+from nearcase.training.fit import Findings, Fit
+from nearcase.training.recipes import DEFAULT_OPTIONS, Recipe, TrainingOptions
+from nearcase.training.selection import select_features
+from nearcase.training.textbook import textbook
 
+__all__ = ["check_enough", "fit"]
 
-def check_enough(spec: Spec, cohort: Cohort) -> None:
-    pass
+# A pattern of gaps that fewer patients share is too rare for its missing flags to be believed.
+USUAL_FROM_PATIENTS = 10
 
 
 def fit(
@@ -29,41 +35,59 @@ def fit(
     progress: Callable[[float], None] | None = None,
     fold: bool = False,
 ) -> Fit:
-    task = spec.outcome.task
-    spec = replace(
-        spec,
-        features=tuple(
-            replace(f, used=f.used and not np.isnan(c).all())
-            for f, c in zip(spec.features, cohort.rows.T, strict=True)
-        ),
-    )
-    columns = shaped_columns(spec, cohort.rows)
-    gaps = fit_gaps(columns, cohort.rows, cohort.groups, 10)
-    z, missing = columns.read(cohort.rows)
-    gaps.estimate(z, missing)
-    outputs = {Task.TWO_CLASSES: 2, Task.SEVERAL_CLASSES: len(spec.outcome.classes), Task.NUMBER: 1}[task]
-    examples = Examples(z, targets_of(cohort.outcomes, outputs, False), cohort.groups, options.seed)
-    fitted = calibrated_grnn(examples)
-    memory = fitted.ensemble.memory
-    familiarity = fit_familiarity(
-        spec, cohort.rows, columns, gaps, examples, memory, Owners.of(cohort.groups)
-    )
-    errors = np.abs(fitted.held_out - examples.targets)
-    model = Model(
-        task,
-        columns,
-        with_slopes(gaps, z, fitted.held_out),
-        fitted.ensemble,
-        familiarity,
-        cohort.rows,
-        cohort.outcomes,
-        float(cohort.outcomes.mean()) if task is Task.TWO_CLASSES else None,
-        NumberScale(False, float(np.quantile(errors, 0.9)), float(np.mean(errors**2)))
-        if task is Task.NUMBER
-        else None,
-    )
-    return Fit(
-        spec,
-        model,
-        bandwidths=dict(zip(column_names(spec, columns), (1 / memory.scales).tolist(), strict=True)),
-    )
+    """`progress` is told the share that is done. A validation `fold` is not refused for being small."""
+    report = progress or (lambda done: None)
+    if not fold:
+        check_enough(spec, cohort)
+    check_options(spec, cohort, options)
+    # Sums come out differently on another number of threads, and the model's version would with them.
+    with threadpool_limits(1):
+        spec, notes = select_features(spec, cohort, drop_correlated=options.recipe == Recipe.TEXTBOOK)
+        prepared = _prepare(spec, cohort, options)
+        report(0.1)
+        calibrated, findings = RECIPES[options.recipe](prepared)
+        report(0.9)
+        notes += [*findings.notes, *cautions(spec, cohort, prepared.examples, calibrated.held_out)]
+        calibrated = at_prevalence(calibrated, prepared)
+        model = assemble(prepared, calibrated)
+    report(1.0)
+    threshold = _youden(cohort.outcomes, calibrated.held_out) if model.task is Task.TWO_CLASSES else None
+    return Fit(spec, model, threshold, **{**vars(findings), "notes": tuple(notes)})
+
+
+def _prepare(spec: Spec, cohort: Cohort, options: TrainingOptions) -> Prepared:
+    if options.recipe in (Recipe.BLEND, Recipe.GRNN):
+        return Prepared.of(spec, cohort, options, shaped_columns(spec, cohort.rows), USUAL_FROM_PATIENTS)
+    return Prepared.of(spec, cohort, options, plain_columns(spec, cohort.rows), usual_from=1)
+
+
+def _blend(prepared: Prepared) -> tuple[Calibrated, Findings]:
+    calibrated, weights = blend(prepared.examples)
+    return calibrated, Findings(bandwidths=_bandwidths(prepared, calibrated), stack_weights=weights)
+
+
+def _grnn(prepared: Prepared) -> tuple[Calibrated, Findings]:
+    calibrated = calibrated_grnn(prepared.examples)
+    return calibrated, Findings(bandwidths=_bandwidths(prepared, calibrated))
+
+
+RECIPES = {
+    Recipe.BLEND: _blend,
+    Recipe.GRNN: _grnn,
+    Recipe.TEXTBOOK: textbook,
+    Recipe.CACC_FOREST: cacc_forest,
+}
+
+
+def _bandwidths(prepared: Prepared, calibrated: Calibrated) -> dict[str, float]:
+    names = column_names(prepared.spec, prepared.columns)
+    return dict(zip(names, (1 / calibrated.ensemble.memory.scales).tolist(), strict=True))
+
+
+def _youden(outcomes: Floats, held_out: Floats) -> float | None:
+    """The held-out risk at and above which sensitivity plus specificity is greatest."""
+    if outcomes.std() == 0:
+        return None
+    false_alarms, sensitivity, thresholds = roc_curve(outcomes, mean_of(held_out)[:, 1])
+    # The first threshold is infinite: it calls nobody an event.
+    return float(thresholds[1 + np.argmax((sensitivity - false_alarms)[1:])])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearcase.kernels.arrays import Bools, Floats, Ints
+from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.columns import Columns
 from nearcase.kernels.gaps import Gaps
 
@@ -20,16 +20,19 @@ def fit_gaps(columns: Columns, rows: Floats, groups: Ints, least_patients: int) 
     first_columns = np.unique(columns.source, return_index=True)[1]
     # Whoever sends so little has usually left things out, and is not like the few who were never tested.
     is_sparse = patterns[:, first_columns].mean(axis=1) > 0.5
-    return gaps_of(z, patterns[(patients >= least_patients) & ~is_sparse])
+    return replace(gaps_of(z), usual=patterns[(patients >= least_patients) & ~is_sparse])
 
 
-def gaps_of(z: Floats, usual: Bools) -> Gaps:
+def gaps_of(z: Floats) -> Gaps:
+    """The columns' normal distribution alone, with no usual pattern and no slope."""
     mean = z.mean(axis=0)
     scatter = (z - mean).T @ (z - mean)
     prior_rows = max(PRIOR_ROWS, z.shape[1])
     variances = np.where(z.var(axis=0) > 1e-12, z.var(axis=0), 1.0)
     covariance = (scatter + prior_rows * np.diag(variances)) / (len(z) + prior_rows)
-    return Gaps(usual, mean, np.linalg.inv(covariance), np.zeros((z.shape[1], 1)))
+    return Gaps(
+        np.zeros((0, len(mean)), dtype=bool), mean, np.linalg.inv(covariance), np.zeros((z.shape[1], 1))
+    )
 
 
 def with_slopes(gaps: Gaps, z: Floats, link: Floats) -> Gaps:

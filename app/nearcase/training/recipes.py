@@ -57,5 +57,9 @@ class TrainingOptions:
                 f"{given[0]} belongs to the textbook recipe. Add --recipe textbook, or leave it out."
             )
 
+    @property
+    def needs_classes(self) -> bool:
+        return self.sigma_metric != SigmaMetric.AUC or self.imbalance != Imbalance.NONE
+
 
 DEFAULT_OPTIONS = TrainingOptions()

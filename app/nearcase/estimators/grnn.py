@@ -1,0 +1,48 @@
+"""The general regression neural network (Specht 1991) as scikit-learn estimators."""
+
+from typing import Literal
+
+import numpy as np
+
+from nearcase.estimators.bandwidths import learn_bandwidths
+from nearcase.estimators.base import Classifier, Learner, Regressor
+from nearcase.estimators.examples import Examples
+from nearcase.estimators.sigma import at_sigma, choose_sigma
+from nearcase.kernels.arrays import Floats
+from nearcase.kernels.grnn import Memory, Owners
+
+
+class GRNN(Learner):
+    """Predicts the mean of the remembered outcomes, weighted by exp(-|x - x_i|^2 / (2 sigma^2)).
+
+    `sigma` is a number; or "grid", for the textbook's search by leave-one-out score; or "learned", for one
+    bandwidth a column, fitted on leave-one-out loss. Both searches expect standardised columns.
+    After `fit`, `sigma_` holds each column's bandwidth.
+    """
+
+    def __init__(self, sigma: float | Literal["grid", "learned"] = "learned") -> None:
+        self.sigma = sigma
+
+    def _learn(self, examples: Examples) -> None:
+        self.examples_ = examples
+        plain = Memory.of(examples.z, examples.targets, np.ones(examples.z.shape[1]))
+        if self.sigma == "learned":
+            self.memory_ = Memory.of(examples.z, examples.targets, learn_bandwidths(examples).scales)
+        elif self.sigma == "grid":
+            self.memory_ = at_sigma(plain, choose_sigma(examples, plain, Owners.of(examples.groups)).chosen)
+        elif not isinstance(self.sigma, str) and 0 < self.sigma < np.inf:
+            self.memory_ = at_sigma(plain, self.sigma)
+        else:
+            raise ValueError(f'sigma must be a number above 0, "grid" or "learned", not {self.sigma!r}.')
+        self.sigma_ = 1 / self.memory_.scales
+
+    def _means(self, z: Floats) -> Floats:
+        return self.memory_.recall(z)[0]
+
+
+class GRNNClassifier(GRNN, Classifier):
+    """A GRNN on one-hot classes. Its probabilities are the kernel's own, before any calibration."""
+
+
+class GRNNRegressor(GRNN, Regressor):
+    """A GRNN on a number."""

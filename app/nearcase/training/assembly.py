@@ -1,0 +1,93 @@
+"""The steps before and after every recipe: from a cohort to examples, and from members to a model."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import logit
+
+from nearcase.bundle.model import Model, NumberScale, outputs_of, targets_of
+from nearcase.domain.cohort import Cohort
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.spec import Spec, Task
+from nearcase.estimators.examples import Examples
+from nearcase.estimators.members import Calibrated
+from nearcase.kernels.arrays import Floats
+from nearcase.kernels.columns import Columns
+from nearcase.kernels.gaps import Gaps
+from nearcase.training.familiarity import fit_familiarity
+from nearcase.training.gaps import fit_gaps, with_slopes
+from nearcase.training.recipes import TrainingOptions
+
+COVERAGE = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    spec: Spec
+    cohort: Cohort
+    options: TrainingOptions
+    columns: Columns
+    gaps: Gaps
+    examples: Examples
+
+    @classmethod
+    def of(
+        cls, spec: Spec, cohort: Cohort, options: TrainingOptions, columns: Columns, usual_from: int
+    ) -> Self:
+        """A pattern of gaps is taken at face value once `usual_from` patients have it."""
+        gaps = fit_gaps(columns, cohort.rows, cohort.groups, usual_from)
+        z, missing = columns.read(cohort.rows)
+        gaps.estimate(z, missing)
+        targets = targets_of(cohort.outcomes, outputs_of(spec), options.log_outcome)
+        return cls(spec, cohort, options, columns, gaps, Examples(z, targets, cohort.groups, options.seed))
+
+
+def check_options(spec: Spec, cohort: Cohort, options: TrainingOptions) -> None:
+    is_number = spec.outcome.task is Task.NUMBER
+    if options.prevalence is not None and spec.outcome.task is not Task.TWO_CLASSES:
+        raise InvalidInput("A prevalence applies only to an outcome of two classes. Leave it out.")
+    if is_number and options.needs_classes:
+        raise InvalidInput(
+            "--imbalance and --sigma-metric apply only to classes, and the outcome is a number."
+        )
+    if options.log_outcome and not (is_number and (cohort.outcomes > 0).all()):
+        raise InvalidInput("--log-outcome needs an outcome that is a number above 0 in every row.")
+
+
+def at_prevalence(calibrated: Calibrated, prepared: Prepared) -> Calibrated:
+    """Sampling by outcome multiplies everyone's odds by one factor, so one shift of the logit undoes it."""
+    if prepared.options.prevalence is None:
+        return calibrated
+    shift = np.array([0, logit(prepared.options.prevalence) - logit(_observed_rate(prepared.cohort))])
+    ensemble = replace(calibrated.ensemble, intercept=calibrated.ensemble.intercept + shift)
+    return replace(calibrated, ensemble=ensemble, held_out=calibrated.held_out + shift)
+
+
+def assemble(prepared: Prepared, calibrated: Calibrated) -> Model:
+    spec, cohort, options, examples = prepared.spec, prepared.cohort, prepared.options, prepared.examples
+    task, errors = spec.outcome.task, calibrated.held_out - examples.targets
+    return Model(
+        task=task,
+        columns=prepared.columns,
+        gaps=with_slopes(prepared.gaps, examples.z, calibrated.held_out),
+        ensemble=calibrated.ensemble,
+        familiarity=fit_familiarity(spec, cohort.rows, prepared.columns, examples, calibrated),
+        rows=cohort.rows,
+        outcomes=cohort.outcomes,
+        event_rate=options.prevalence or _observed_rate(cohort) if task is Task.TWO_CLASSES else None,
+        number=_conformal(errors[:, 0], options.log_outcome) if task is Task.NUMBER else None,
+    )
+
+
+def _observed_rate(cohort: Cohort) -> float:
+    # A validation fold can lack a class altogether.
+    return float(np.clip(cohort.outcomes.mean(), 0.5 / len(cohort), 1 - 0.5 / len(cohort)))
+
+
+def _conformal(errors: Floats, logged: bool) -> NumberScale:
+    """A new patient's error is as likely to take any place among the held-out errors as any other."""
+    rank = min(math.ceil(COVERAGE * (len(errors) + 1)), len(errors))
+    variance = max(float(np.mean(errors**2)), 1e-100)
+    return NumberScale(logged, float(np.sort(np.abs(errors))[rank - 1]), variance)
