@@ -127,11 +127,13 @@ def test_textbook_options_reach_the_card(table):
 def test_a_tables_text_is_neither_markup_nor_control_codes(tmp_path):
     columns = clinic(120)
     columns["[/b]年龄<script>"] = columns.pop("age")
-    columns["sex"] = [f"<i>{sex}\x1b[2J" for sex in columns["sex"]]
+    columns["sex"] = [f"<i>{sex}" for sex in columns["sex"]]
+    columns["pulse\x1b[2J"] = columns.pop("pulse")
     table = write_table(tmp_path / "clinic.csv", columns, encoding="gbk")
 
     run = train(table, "--encoding", "gbk", validate=True)
 
+    assert run.status == 0, run.err
     report = files_beside(table)["risk.report.html"].decode()
     assert "[/b]年龄<script>" in run.out
     assert "\x1b" not in run.out + run.err
@@ -141,6 +143,6 @@ def test_a_tables_text_is_neither_markup_nor_control_codes(tmp_path):
 
 
 def test_the_limit_on_rows_is_a_setting(table, monkeypatch):
-    monkeypatch.setenv("NEARCASE_TABLE_ROWS", "100")
+    monkeypatch.setenv("NEARCASE_MAX_TABLE_ROWS", "100")
 
     assert "limit of 100 rows" in train(table).err

@@ -33,3 +33,9 @@ def test_age_is_divided_in_thirds_and_other_numbers_are_not():
         "59 and over": 21,
     }
     assert sizes_by_level(Feature("dosage", Kind.NUMBER), ages) == {}
+
+
+def test_a_few_gaps_join_the_largest_group_rather_than_hide_one():
+    values = [0] * 10 + [1] * 30 + [np.nan] * 2
+
+    assert sizes_by_level(WARD, values) == {"a": 10, "b, or not recorded": 32}

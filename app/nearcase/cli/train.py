@@ -9,6 +9,7 @@ from nearcase.cli.progress import progress_bar
 from nearcase.cli.tables import Encoding, Event, OutcomeColumn, SpecFile, TableFile, read_labelled
 from nearcase.cli.terminal import say, say_columns, tell
 from nearcase.cli.train_outputs import Outputs
+from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import listed
 from nearcase.domain.names import check_name
 from nearcase.domain.spec import Feature, Kind, Spec, Task
@@ -62,7 +63,7 @@ def train(
     """Train and validate a model. Writes its bundle, a report, and the spec if it was inferred."""
     options = TrainingOptions(recipe, prevalence, sigma_metric, imbalance, log_outcome, prune_to)
     outputs = Outputs.plan(out, table, spec)
-    name = check_name("model", out.stem if name is None else name)
+    name = _name_from(out) if name is None else check_name("model", name)
 
     from nearcase.reports.training_report import training_report
     from nearcase.tabular.spec_writing import write_spec
@@ -78,6 +79,13 @@ def train(
     outputs.write(trained.bundle, training_report(trained.bundle, trained.card), write_spec(labelled.spec))
     _summarise(trained.card)
     _list(outputs)
+
+
+def _name_from(bundle: Path) -> str:
+    try:
+        return check_name("model", bundle.stem)
+    except InvalidInput as error:
+        raise InvalidInput(f"{error.message} The bundle's file name does not fit: add --name.") from error
 
 
 def _describe(spec: Spec) -> None:

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from nearcase.domain.spec import Feature, Kind, Spec
-from nearcase.evaluation.disclosure import hidden_groups
+from nearcase.evaluation.disclosure import hidden_groups, is_small
 from nearcase.evaluation.scored import Scored
 from nearcase.kernels.arrays import Bools, Floats
 
@@ -74,7 +74,13 @@ def _levels(feature: Feature, values: Floats) -> dict[str, Bools]:
     else:
         names = ["no", "yes"] if feature.kind is Kind.FLAG else [each.name for each in feature.categories]
         levels = {name: values == position for position, name in enumerate(names)}
-    return {**levels, "not recorded": np.isnan(values)}
+    gaps = np.isnan(values)
+    if levels and is_small(int(gaps.sum())):
+        # On their own, a few gaps would be hidden and take a real group with them.
+        largest = max(levels, key=lambda level: levels[level].sum())
+        levels[f"{largest}, or not recorded"] = levels.pop(largest) | gaps
+        return levels
+    return {**levels, "not recorded": gaps}
 
 
 def _thirds(values: Floats) -> dict[str, Bools]:

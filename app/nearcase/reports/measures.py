@@ -91,5 +91,5 @@ def difference(estimate: Estimate) -> str:
 
 
 def percent(share: float) -> str:
-    """A small share keeps its digits, since 0.4% is not 0%."""
-    return f"{share * 100:.2g}%" if 0 < share < 0.1 else f"{share:.1%}".replace(".0%", "%")
+    """A small share keeps two digits, since 0.04% is not 0%."""
+    return f"{share * 100:.2g}%" if 0 < share < 0.01 else f"{share:.1%}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nearcase.domain.cohort import Cohort
+from nearcase.domain.matching import listed
 from nearcase.domain.prediction import Notice
 from nearcase.domain.spec import Spec, Task
 from nearcase.evaluation.disclosure import is_small
@@ -17,6 +18,9 @@ from nearcase.training.recipes import Recipe, TrainingOptions
 
 # Fewer leave the figures too loose to act on (Collins, Ogundimu and Altman 2016).
 ENOUGH_EVENTS = 100
+# On a large table, a fault can be certain and still too small to matter.
+NOTABLE_INTERCEPT = 0.25
+NOTABLE_SLOPE = 1.25
 
 NOT_VALIDATED = Notice(
     "not_validated", "This model was not validated, so its accuracy is unknown. Train without --no-validate."
@@ -99,7 +103,7 @@ def _error(figures: Figures) -> tuple[str, str]:
 
 def _calibration(figures: Figures) -> Iterator[Notice]:
     slope = figures.calibration_slope if isinstance(figures, Performance) else None
-    if slope and slope.excludes(1) and not 0.8 <= slope.value <= 1.25:
+    if slope and slope.excludes(1) and not 1 / NOTABLE_SLOPE <= slope.value <= NOTABLE_SLOPE:
         fault = "too extreme" if slope.value < 1 else "too close to the average"
         yield Notice(
             "miscalibrated",
@@ -121,18 +125,20 @@ def _tiers(risk: RiskEvidence | None) -> Iterator[Notice]:
 
 
 def _sites(validation: Validation) -> Iterator[Notice]:
-    off = [
-        each.site
-        for each in validation.sites
-        if each.contrast
-        and isinstance(figures := each.contrast.model, Performance)
-        and figures.calibration_intercept
-        and figures.calibration_intercept.excludes(0)
-        and abs(figures.calibration_intercept.value) > 0.25
-    ]
-    if off:
+    judged = {each.site: each.contrast for each in validation.sites if each.contrast}
+    if off := [site for site, contrast in judged.items() if _is_off_on_average(contrast.model)]:
         yield Notice(
             "sites_differ",
-            f"Left out of training, these sites got risks that were too high or too low on average: "
-            f"{', '.join(off)}. A new site should upload some of its own rows before relying on the scores.",
+            f"Left out of training, these sites got risks that were too high or too low: {listed(off)}. "
+            "A new site should upload some of its own rows before relying on the scores.",
         )
+    if worse := [site for site, contrast in judged.items() if contrast.error_difference.low > 0]:
+        yield Notice(
+            "baseline_travels_better",
+            f"{validation.baseline.capitalize()} did better at these left-out sites: {listed(worse)}.",
+        )
+
+
+def _is_off_on_average(figures: Figures) -> bool:
+    intercept = figures.calibration_intercept if isinstance(figures, Performance) else None
+    return intercept is not None and intercept.excludes(0) and abs(intercept.value) > NOTABLE_INTERCEPT

@@ -2,28 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from nearcase.bundle.model import Model
 from nearcase.domain.cohort import Cohort
 from nearcase.domain.prediction import Notice
-from nearcase.domain.spec import Kind, Spec, Task
+from nearcase.domain.spec import Spec
 from nearcase.evaluation.figures import JUDGES
-from nearcase.evaluation.metrics import squared_errors
 from nearcase.evaluation.numbers import NumberPerformance
 from nearcase.evaluation.scored import Scored
-from nearcase.kernels.arrays import Floats
-from nearcase.training.copies import join_copies
-from nearcase.training.fitting import check_enough, fit
-from nearcase.training.folds import Fold, Progress, in_parallel, in_row_order, make_folds
+from nearcase.training.contradictions import contradictions
+from nearcase.training.copies import join_copies, later_copies
+from nearcase.training.fitting import check_enough
+from nearcase.training.folds import Progress
 from nearcase.training.leakage import leakage_warnings
-from nearcase.training.outliers import Suspect, outliers, robust_spread
-from nearcase.training.recipes import Recipe, TrainingOptions
+from nearcase.training.leave_one_out import LeaveOneOut
+from nearcase.training.outliers import Suspect, outliers
 
-SUSPECT_PROBABILITY = 0.2
-SUSPECT_DEVIATIONS = 2.5
 SENTINEL_AUC = 0.7
 # The share of variance that a normal score explains when it has that AUC.
 SENTINEL_R_SQUARED = 0.12
@@ -37,88 +32,13 @@ class Review:
 
 
 def review_labels(spec: Spec, cohort: Cohort, progress: Progress | None = None) -> Review:
-    cohort, copies = join_copies(cohort)
+    cohort, _ = join_copies(cohort)
     check_enough(spec, cohort)
-    folds = make_folds(spec, cohort)
-    parts = in_parallel([partial(_leave_one_out, spec, cohort, fold) for fold in folds], progress)
-    predicted, culprits = (in_row_order(folds, arrays) for arrays in zip(*parts, strict=True))
-    scored = Scored(predicted, cohort.outcomes, cohort.groups)
-    contradicted = (
-        _far_off(spec, scored, culprits)
-        if spec.outcome.task is Task.NUMBER
-        else _unlikely(spec, scored, culprits)
-    )
-    warnings = (*_sentinel(spec, scored), *leakage_warnings(spec, cohort), *copies)
-    return Review(_ranked([*outliers(spec, cohort), *contradicted]), warnings)
-
-
-def _leave_one_out(spec: Spec, cohort: Cohort, fold: Fold) -> tuple[Floats, Floats]:
-    """Each test row's prediction from every other patient, and the feature that most pulls it from its label.
-
-    The bandwidths come from the training rows alone: tuned on a row, they would bend to suit its label.
-    """
-    test = cohort.take(fold.test)
-    model = fit(spec, cohort.take(fold.train), TrainingOptions(Recipe.GRNN), fold=True).model.remembering(
-        test
-    )
-    predicted = model.predict(test.rows, leave_out=test.groups).values
-    misses = np.column_stack(
-        [_miss_if_typical(spec, model, test, column) for column in range(len(spec.features))]
-    )
-    return predicted, np.where(np.isnan(test.rows), np.inf, misses).argmin(axis=1).astype(np.float64)
-
-
-def _miss_if_typical(spec: Spec, model: Model, test: Cohort, column: int) -> Floats:
-    """How far each prediction would be from its label, had the row a value typical of that label."""
-    rows = test.rows.copy()
-    is_number = spec.outcome.task is Task.NUMBER
-    labels = np.zeros(len(test)) if is_number else test.outcomes
-    for label in np.unique(labels):
-        known = rows[(labels == label) & ~np.isnan(rows[:, column]), column]
-        if known.size:
-            is_measured = spec.features[column].kind is Kind.NUMBER
-            rows[labels == label, column] = (
-                np.median(known) if is_measured else np.bincount(known.astype(np.intp)).argmax()
-            )
-    return squared_errors(Scored(model.predict(rows, leave_out=test.groups).values, test.outcomes))
-
-
-def _unlikely(spec: Spec, scored: Scored, culprits: Floats) -> list[Suspect]:
-    labels = scored.outcomes.astype(np.intp)
-    by_class = (
-        scored.predicted
-        if scored.predicted.ndim == 2
-        else np.column_stack([1 - scored.predicted, scored.predicted])
-    )
-    chance, prior = by_class[np.arange(len(labels)), labels], np.bincount(labels)[labels] / len(labels)
-    # A rare event is unlikely for nearly everyone, so a row must also look unlike the others with its label.
-    evenly = chance * (1 - prior) / (chance * (1 - prior) + (1 - chance) * prior)
-    severity = np.log(np.maximum(chance, evenly)) / np.log(SUSPECT_PROBABILITY)
-    return [
-        Suspect(
-            int(row),
-            float(severity[row]),
-            f'Label contradicted: similar rows give "{spec.outcome.classes[labels[row]].name}" '
-            f"a probability of {chance[row]:.2g}, "
-            f'and "{spec.features[int(culprits[row])].name}" fits it least.',
-        )
-        for row in np.flatnonzero(severity > 1)
-    ]
-
-
-def _far_off(spec: Spec, scored: Scored, culprits: Floats) -> list[Suspect]:
-    errors = scored.outcomes - scored.predicted
-    deviations = errors / (robust_spread(errors) or 1.0)
-    return [
-        Suspect(
-            int(row),
-            abs(float(deviations[row])) / SUSPECT_DEVIATIONS,
-            f"Outcome contradicted: it is {abs(deviations[row]):.1f} standard deviations "
-            f"{'above' if errors[row] > 0 else 'below'} what similar rows suggest, "
-            f'and "{spec.features[int(culprits[row])].name}" fits it least.',
-        )
-        for row in np.flatnonzero(np.abs(deviations) > SUSPECT_DEVIATIONS)
-    ]
+    others = LeaveOneOut.fit(spec, cohort, progress)
+    scored = Scored(others.predict(np.arange(len(cohort)), cohort.rows), cohort.outcomes, cohort.groups)
+    copied = [Suspect(row, 1.0, "An exact copy of an earlier row.") for row in later_copies(cohort)]
+    suspects = _ranked([*outliers(spec, cohort), *contradictions(spec, others, scored), *copied])
+    return Review(suspects, (*_sentinel(spec, scored), *leakage_warnings(spec, cohort)))
 
 
 def _ranked(suspects: Sequence[Suspect]) -> tuple[Suspect, ...]:

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from nearcase.domain import matching
 from nearcase.domain.cohort import Cohort
 from nearcase.domain.spec import Spec, Task
 from nearcase.evaluation.classes import any_class_but
@@ -70,8 +71,10 @@ def validate(
 
 
 def _site_folds(spec: Spec, cohort: Cohort, sites: Sequence[str]) -> dict[str, Fold | None]:
-    of_row = np.array(sites)
-    folds = {site: leaving_out(cohort, of_row == site) for site in sorted(set(sites) - {""})}
+    # "North" and "north" are one hospital, which must not be trained on while it is left out.
+    spellings: dict[str, str] = {}
+    of_row = np.array([spellings.setdefault(matching.fold(site), site) for site in sites])
+    folds = {site: leaving_out(cohort, of_row == site) for site in sorted(filter(None, spellings.values()))}
     hidden = hidden_groups([len(np.unique(cohort.groups[fold.test])) for fold in folds.values()])
     return {
         site: fold if position not in hidden and is_enough(spec, cohort.take(fold.train)) else None
