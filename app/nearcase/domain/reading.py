@@ -13,7 +13,6 @@ from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Spec
 from nearcase.domain.times import read_time
 from nearcase.domain.values import outcome_reader, value_reader
 
-DEFAULT_LIMITS = Limits()
 # Looking for a near name is slow, and a caller with this many wrong has the wrong model.
 _MOST_SUGGESTIONS = 5
 
@@ -26,7 +25,7 @@ def names_of(feature: Feature) -> tuple[str, ...]:
 class CaseReader:
     """Built once for a model. Raises InvalidInput with a problem for each fault."""
 
-    def __init__(self, spec: Spec, zone: tzinfo = UTC, limits: Limits = DEFAULT_LIMITS) -> None:
+    def __init__(self, spec: Spec, zone: tzinfo = UTC, limits: Limits = Limits()) -> None:
         self.spec = spec
         self.zone = zone
         self.limits = limits

@@ -10,9 +10,11 @@ from nearcase.tabular.columns import Column
 from nearcase.tabular.dates import read_dates
 from nearcase.tabular.numbers import TableNumbers, is_missing
 from nearcase.tabular.table import Table
+from nearcase.tabular.text import ENCODING_MEND
 
 _ROUNDED_BY_EXCEL = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]{3,12}[!?]")
+_MAYBE_GARBLED = re.compile(r"[^\\x00-\\x7f]{2}|[\\u2e80-\\uffff]")
 # How exports keep Excel from dropping the zeros of 000123.
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
 
@@ -37,7 +39,7 @@ class Cells:
         return [meanings[cell] for cell in cells]
 
     def identifiers(self, name: str) -> list[str | InvalidInput | None]:
-        return [_identifier(cell) for cell in self._text(name)]
+        return [_identifier(cell, self._table.encoding_is_doubtful) for cell in self._text(name)]
 
     def times(self, name: str) -> list[object]:
         cells = self._text(name)
@@ -59,7 +61,7 @@ def _is_gap(cell: str, feature: Feature) -> bool:
     return is_missing(cell) and choice_key(cell) not in map(choice_key, names)
 
 
-def _identifier(cell: str) -> str | InvalidInput | None:
+def _identifier(cell: str, encoding_is_doubtful: bool) -> str | InvalidInput | None:
     # Taken as an identifier, NA would join every patient without one into a single trend.
     if is_missing(cell):
         return None
@@ -68,6 +70,9 @@ def _identifier(cell: str) -> str | InvalidInput | None:
             "a spreadsheet has rounded this long number, so patients may have been merged. "
             "Format the column as text, and export it again from its source."
         )
+    # A garbled header or category fails to match the spec, but a garbled identifier would be a new patient.
+    if encoding_is_doubtful and _MAYBE_GARBLED.search(cell):
+        return InvalidInput(f"reads differently in two encodings that the file fits. {ENCODING_MEND}")
     if _SPREADSHEET_ERROR.fullmatch(cell):
         return InvalidInput("a formula that failed or was never calculated. Put the identifier in as text.")
     formula = _TEXT_FORMULA.fullmatch(cell)

@@ -15,7 +15,7 @@ from nearcase.domain.units import convert
 from nearcase.tabular.table import Table
 from nearcase.tabular.text import ENCODING_MEND
 
-_BRACKETED = re.compile(r"(.+?) ?(?:\(([^()]+)\)|\[(.+)\]|【(.+)】)")
+_BRACKETED = re.compile(r"(.+?) ?(?:\(((?:[^()]|\([^()]*\))+)\)|\[(.+)\]|【(.+)】)")
 _AFTER_A_GAP = re.compile(r"(.+?)(?:,? in |, ?| |_)([^ _,]+)")
 # Not NFKC, which would turn the 10⁹ of a unit into 109.
 _HALF_WIDTH = str.maketrans("（）［］，／", "()[],/")

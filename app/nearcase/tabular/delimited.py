@@ -14,8 +14,8 @@ from nearcase.tabular.text import ENCODING_MEND
 # On a tie the comma loses, since it may be a decimal mark.
 _SEPARATORS = "\t;,|"
 _STATED_SEPARATOR = re.compile(rf'"?sep=([{_SEPARATORS}])"?[\r\n]+', re.IGNORECASE)
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _LONGEST_ROW = 1_000_000
+_LINE = re.compile(rf"[^\r\n]{{1,{_LONGEST_ROW + 1}}}(?:\r\n?|\n)?|\r\n?|\n")
 
 
 def read_delimited(text: str) -> tuple[Iterator[list[str]], str]:

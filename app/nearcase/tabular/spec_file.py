@@ -47,7 +47,7 @@ def spec_of(keys: SpecKeys) -> Spec:
 def read_keys(source: str | bytes) -> SpecKeys:
     if len(source) > LARGEST_SPEC:
         raise TooLarge(f"The spec is over the limit of {LARGEST_SPEC:,} bytes.")
-    text = source if isinstance(source, str) else decode(source)
+    text = source if isinstance(source, str) else decode(source).text
     # tomllib takes quadratic time and memory over the parts of a dotted key.
     if any(line.count(".") > _MOST_DOTS for line in text.split("\n")):
         raise TooLarge(f"A line of the spec is over the limit of {_MOST_DOTS} dots.")

@@ -8,7 +8,6 @@ from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.limits import Limits
 from nearcase.domain.matching import fold, listed, misspelt, shown
 from nearcase.domain.prediction import Notice
-from nearcase.domain.reading import DEFAULT_LIMITS
 from nearcase.tabular.delimited import read_delimited
 from nearcase.tabular.header import HEADER_WINDOW, check_is_not_units, column_names, find_header
 from nearcase.tabular.text import decode
@@ -29,6 +28,7 @@ class Table:
     # None for a workbook.
     separator: str | None = ","
     warnings: tuple[Notice, ...] = ()
+    encoding_is_doubtful: bool = False
 
     def position(self, name: str) -> int:
         keys = [fold(header) for header in self.header]
@@ -45,15 +45,19 @@ class Table:
         return [row[position] for row in self.rows]
 
 
-def read_table(data: bytes, encoding: str | None = None, limits: Limits = DEFAULT_LIMITS) -> Table:
+def read_table(data: bytes, encoding: str | None = None, limits: Limits = Limits()) -> Table:
     if len(data) > limits.table_bytes:
         raise TooLarge(f"The table is over the limit of {limits.table_bytes:,} bytes. Split it.")
-    separator: str | None = None
-    warnings: tuple[Notice, ...] = ()
     if is_workbook(data):
         records, warnings = read_workbook(data, limits)
-    else:
-        records, separator = read_delimited(decode(data, encoding))
+        table = _table(records, limits)
+        return replace(table, separator=None, warnings=(*warnings, *table.warnings))
+    decoded = decode(data, encoding)
+    records, separator = read_delimited(decoded.text)
+    return replace(_table(records, limits), separator=separator, encoding_is_doubtful=decoded.is_doubtful)
+
+
+def _table(records: Iterable[list[str]], limits: Limits) -> Table:
     lines = _filled_lines(records, limits)
     top = list(islice(lines, HEADER_WINDOW))
     (header_row, header_cells), *below = top[find_header([cells for _, cells in top]) :]
@@ -62,7 +66,7 @@ def read_table(data: bytes, encoding: str | None = None, limits: Limits = DEFAUL
         check_is_not_units(cells, number)
     even = _even_lines(chain(below, lines), len(header), len(header_cells))
     rows, row_numbers = _body(even, limits)
-    return _without_blank_names(Table(header, rows, row_numbers, separator, warnings))
+    return _without_blank_names(Table(header, rows, row_numbers))
 
 
 def _filled_lines(records: Iterable[list[str]], limits: Limits) -> Iterator[Line]:
@@ -126,5 +130,5 @@ def _without_blank_names(table: Table) -> Table:
         table,
         header=tuple(filter(None, table.header)),
         rows=[tuple(compress(row, table.header)) for row in table.rows],
-        warnings=(*table.warnings, notice) if filled else table.warnings,
+        warnings=(notice,) if filled else (),
     )

@@ -33,21 +33,22 @@ def is_workbook(data: bytes) -> bool:
 
 
 def read_workbook(data: bytes, limits: Limits) -> tuple[Iterator[list[str]], tuple[Notice, ...]]:
-    """Every row of the first visible sheet that holds anything, from row 1."""
+    """Every row of the first visible sheet that holds a table, from row 1."""
     if data.startswith(_OLD_OFFICE):
         raise InvalidInput("This is an old .xls file, or one with a password. Save it as plain xlsx or CSV.")
     try:
         with CalamineWorkbook.from_filelike(io.BytesIO(repack(data, limits))) as book:
-            sheets = list(islice(_filled_sheets(book), 2))
+            # A sheet with a single column is a cover page, unless there is nothing else.
+            sheets = _first_two_sheets(book, narrowest=2) or _first_two_sheets(book, narrowest=1)
     except CalamineError:
         raise InvalidInput(DAMAGED) from None
     if not sheets:
-        return iter(()), ()
+        raise InvalidInput("The workbook is empty: no visible sheet holds anything.")
     message = f"Only the sheet {listed([sheets[0].name])} was read. Send any other as a file of its own."
     return _rows(sheets[0]), (Notice("other_sheets", message),) if len(sheets) > 1 else ()
 
 
-def _filled_sheets(book: CalamineWorkbook) -> Iterator[CalamineSheet]:
+def _first_two_sheets(book: CalamineWorkbook, narrowest: int) -> list[CalamineSheet]:
     names = [
         sheet.name
         for sheet in book.sheets_metadata
@@ -56,7 +57,7 @@ def _filled_sheets(book: CalamineWorkbook) -> Iterator[CalamineSheet]:
         and sheet.name != GUIDE_SHEET
     ]
     sheets = (book.get_sheet_by_name(name, load_merged_cells=True) for name in names[:_MOST_SHEETS_TRIED])
-    return (sheet for sheet in sheets if sheet.start is not None)
+    return list(islice((sheet for sheet in sheets if sheet.width >= narrowest), 2))
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[list[str]]:

@@ -1,0 +1,81 @@
+import pytest
+
+from nearcase.domain.catalogue import CATALOGUE, analyte_called
+from nearcase.domain.spec import LOINC, Feature, Kind
+from nearcase.domain.unit_names import known_unit
+from nearcase.domain.units import convert, units_of
+from tests.support.tables import refusal
+
+
+def measured(analyte, unit):
+    return Feature("x", Kind.NUMBER, analyte=analyte, unit=unit)
+
+
+@pytest.mark.parametrize(
+    ("analyte", "value", "unit", "expected", "model_unit"),
+    [
+        ("fasting_glucose", 7.0, "mmol/l", 126.1, "mg/dL"),
+        ("glucose", 126.1, "mg/dl", 7.0, "mmol/L"),
+        ("hba1c", 48, "mmol/mol", 6.543, "%"),
+        ("hba1c", 7.0, "%", 53.0, "mmol/mol"),
+        ("total_cholesterol", 6.3, "毫摩尔/升", 243.6, "mg/dL"),
+        ("hdl", 1.3, "MMOL/L", 50.3, "mg/dL"),
+        ("ldl", 4.6, "mmol / L", 177.9, "mg/dL"),
+        ("triglyceride", 1.3, "mmol/L", 115.1, "mg/dL"),
+        ("creatinine", 88.4, "µmol/L", 1.0, "mg/dL"),
+        ("creatinine", 2.0, "mg/dL", 176.8, "μmol/L"),
+        ("systolic_bp", 16, "kPa", 120.0, "mm[Hg]"),
+        ("weight", 185, "[lb_av]", 83.91, "kg"),
+        ("height", 66.9, "[in_i]", 169.93, "cm"),
+        ("height", 1.7, "m", 170, "cm"),
+        ("bmi", 25, "kg/m²", 25, "kg/m2"),
+        ("age", 61, "a", 61, "years"),
+        ("temperature", 98.6, "[degF]", 37.0, "Cel"),
+        ("heart_rate", 72, "{beats}/min", 72, "bpm"),
+        ("bilirubin", 17.1, "umol/L", 1.0, "mg/dL"),
+        ("platelets", 265_000, "/µL", 265, "×10⁹/L"),
+    ],
+)
+def test_a_value_converts_as_published(analyte, value, unit, expected, model_unit):
+    assert convert(value, unit, measured(analyte, model_unit)) == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_unit_of_the_model_is_listed_first():
+    assert units_of(measured("hba1c", "mmol/mol")) == ("mmol/mol", "%")
+
+
+def test_without_an_analyte_a_unit_is_accepted_and_nothing_is_converted():
+    feature = measured(None, "pmol/mg")
+    assert convert(3.0, "PMOL/mg", feature) == 3.0
+    assert "nmol/mg" in refusal(convert, 3.0, "nmol/mg", feature).message
+
+
+def test_a_unit_is_refused_where_the_model_has_none():
+    assert "states no unit" in refusal(convert, 5.2, "mmol/L", measured(None, None)).message
+
+
+def test_units_that_differ_only_in_case_stay_apart():
+    assert known_unit("mM") != known_unit("mm")
+    assert known_unit("G/L") != known_unit("g/L")
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_an_analyte_shares_no_name_and_spells_its_units_our_way(name):
+    analyte = CATALOGUE[name]
+    assert {analyte_called(alias) for alias in (name, analyte.label, *analyte.aliases)} == {name}
+    if measurement := analyte.measurement:
+        assert [known_unit(unit) for unit in measurement.units] == list(measurement.units)
+        assert measurement.minimum < measurement.typical < measurement.maximum
+
+
+def test_every_loinc_code_has_a_right_check_digit_and_one_analyte():
+    codes = [code.code for analyte in CATALOGUE.values() for code in analyte.codes if code.system == LOINC]
+    assert len(codes) == len(set(codes))
+    for code in codes:
+        digits = [int(digit) for digit in reversed(code.replace("-", ""))]
+        assert sum(digits[::2]) % 10 == -sum(sum(divmod(2 * d, 10)) for d in digits[1::2]) % 10, code
+
+
+def test_a_glucose_at_any_time_is_not_a_fasting_one():
+    assert "2339-0" in {code.code for code in CATALOGUE["glucose"].codes}
+    assert {code.code for code in CATALOGUE["fasting_glucose"].codes} == {"1558-6", "14771-0"}

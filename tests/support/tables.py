@@ -1,0 +1,69 @@
+"""Small tables and specs, written by other libraries than those that read them."""
+
+import csv
+import io
+import zipfile
+from functools import cache
+
+import openpyxl
+import pytest
+
+from nearcase.bundled import MODELS
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.reading import CaseReader
+from nearcase.tabular.cases import read_cases
+from nearcase.tabular.spec_file import read_spec
+from nearcase.tabular.table import read_table
+
+HEART_CASE = {"age": 61, "sex": "male", "chest_pain": "typical"}
+CHECKUP_CASE = {"age": 61, "sex": "male", "hba1c": 6.1}
+
+
+@cache
+def demo_reader(name):
+    return CaseReader(read_spec((MODELS / name / "spec.toml").read_bytes()))
+
+
+def table_of(text):
+    return read_table(text.encode())
+
+
+def cases_of(content, reader):
+    return read_cases(read_table(content.encode() if isinstance(content, str) else content), reader)
+
+
+def refusal(function, *arguments, **options):
+    with pytest.raises(InvalidInput) as caught:
+        function(*arguments, **options)
+    return caught.value
+
+
+def as_csv(rows, separator=",", line_end="\n", encoding="utf-8", quoting=csv.QUOTE_MINIMAL):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator=line_end, quoting=quoting).writerows(rows)
+    return text.getvalue().encode(encoding)
+
+
+def as_xlsx(rows, change=lambda sheet: None):
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    change(book.active)
+    book.save(data)
+    return data.getvalue()
+
+
+def with_sheet_xml(rows_xml, shared_strings=None, prologue=b""):
+    """A workbook whose sheet holds this XML, as no spreadsheet library would write it."""
+    namespace = b'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+    with zipfile.ZipFile(io.BytesIO(as_xlsx([["a"]]))) as plain:
+        parts = {name: plain.read(name) for name in plain.namelist()}
+    sheet = b"%s<worksheet %s><sheetData>%s</sheetData></worksheet>" % (prologue, namespace, rows_xml)
+    parts["xl/worksheets/sheet1.xml"] = sheet
+    if shared_strings:
+        parts["xl/sharedStrings.xml"] = shared_strings
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return data.getvalue()

@@ -1,0 +1,47 @@
+import csv
+import io
+
+import pytest
+
+from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.prediction import Interval, Prediction
+from nearcase.domain.tiers import Tier
+from nearcase.tabular.results import ResultRow, write_results
+from nearcase.tabular.spec_file import read_spec
+from nearcase.tabular.writing import write_csv
+
+
+def lines(outcome, rows, **columns):
+    return (
+        write_results(read_spec(f"[outcome]\n{outcome}\n[features.x]"), rows, **columns).decode().splitlines()
+    )
+
+
+def test_a_refused_row_keeps_its_place_with_an_empty_result():
+    rows = [
+        ResultRow(Prediction(0.000001, imputed=("a", "b")), Tier.LOW, "000123", "s1"),
+        ResultRow(InvalidInput.of(Problem("wrong.", row=3)), patient_id="7"),
+    ]
+    assert lines("", rows, with_patient_ids=True, with_score_ids=True) == [
+        "patient_id,probability,tier,imputed,warnings,error,score_id",
+        "000123,0.000001,low,a; b,,,s1",
+        "7,,,,,row 3: wrong.,",
+    ]
+
+
+def test_several_classes_get_a_column_each():
+    row = ResultRow(Prediction(probabilities={"a": 0.2, "b": 0.7, "c": 0.1}, predicted_class="b"))
+    assert lines('classes = ["a", "b", "c"]', [row], with_patient_ids=False) == [
+        "predicted_class,probability_a,probability_b,probability_c,imputed,warnings,error",
+        "b,0.200000,0.700000,0.100000,,,",
+    ]
+
+
+def test_a_negative_number_stays_a_number():
+    row = ResultRow(Prediction(value=-1.5, interval=Interval(-3, 0)))
+    assert lines('task = "number"', [row], with_patient_ids=False)[1] == "-1.500000,-3.000000,0.000000,,,"
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1+1", "＝1+1", " =1+1"])
+def test_text_that_a_spreadsheet_would_run_stays_text(text):
+    assert list(csv.reader(io.StringIO(write_csv([text], [[text]]).decode()))) == [[f"'{text}"]] * 2
