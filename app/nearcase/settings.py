@@ -22,6 +22,7 @@ class Settings(BaseSettings):
 
     database: str = Field(default_factory=lambda: f"sqlite:///{data_folder() / 'nearcase.db'}", repr=False)
     time_zone: ZoneInfo = ZoneInfo("UTC")
+    behind_tls_proxy: bool = False
     public_url: str | None = None
     cors_origins: Annotated[tuple[str, ...], NoDecode] = ()
     session_minutes: PositiveInt = 480

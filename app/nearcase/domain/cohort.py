@@ -53,6 +53,13 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.outcomes)
 
+    def __add__(self, other: Self) -> Self:
+        rows, outcomes = (
+            np.concatenate([self.rows, other.rows]),
+            np.concatenate([self.outcomes, other.outcomes]),
+        )
+        return type(self)(rows, outcomes, self.patient_ids + other.patient_ids)
+
     def take(self, positions: NDArray[np.integer[Any]]) -> Self:
         patient_ids = tuple(self.patient_ids[position] for position in positions)
         return type(self)(self.rows[positions], self.outcomes[positions], patient_ids)
