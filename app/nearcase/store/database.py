@@ -1,0 +1,117 @@
+"""Connections and transactions, on SQLite or PostgreSQL."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+
+from nearcase.domain.errors import InvalidInput, NotFound, Unavailable
+
+__all__ = ["Connection", "Database"]
+
+PATIENCE_SECONDS = 5
+_SQLITE_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "cache_size=-32000")
+_POSTGRESQL_SETTINGS = (f"lock_timeout='{PATIENCE_SECONDS}s'", "synchronous_commit=on", "timezone='UTC'")
+
+log = logging.getLogger(__name__)
+
+
+class Database:
+    def __init__(self, url: str, *, create: bool = True) -> None:
+        self.url = _parse(url)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.engine = _sqlite_engine(self.url, create) if self.is_sqlite else _postgresql_engine(self.url)
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        """A transaction that sees the database as it was at one moment."""
+        return self._transaction(
+            "BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        )
+
+    def writing(self) -> AbstractContextManager[Connection]:
+        """A transaction that is on disk when the block ends."""
+        # SQLite's default takes the write lock late, and then fails where it could have waited.
+        return self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else None)
+
+    @contextmanager
+    def _transaction(self, opening: str | None) -> Iterator[Connection]:
+        with outages_explained(), self.engine.begin() as connection:
+            if opening:
+                connection.exec_driver_sql(opening)
+            yield connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def __enter__(self) -> "Database":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+@contextmanager
+def outages_explained() -> Iterator[None]:
+    try:
+        yield
+    except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
+        # A driver's own text can quote a row or name a host, so only its code for the fault is passed on.
+        cause = getattr(error, "orig", error)
+        code = getattr(cause, "sqlite_errorname", type(cause).__name__)
+        log.warning("The database is unavailable: %s", code)
+        raise Unavailable(
+            f"The database is full, locked or out of reach ({code}). Try again shortly."
+        ) from error
+
+
+def _parse(url: str) -> URL:
+    try:
+        parsed = make_url(url)
+    except (exc.ArgumentError, ValueError):
+        parsed = URL.create("unknown")
+    if parsed.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        return parsed.set(drivername="postgresql+psycopg")
+    if parsed.drivername in ("sqlite", "sqlite+pysqlite") and parsed.database not in (None, "", ":memory:"):
+        return parsed
+    raise InvalidInput("The database URL must be sqlite:///path/to/file.db or postgresql://user@host/name.")
+
+
+def _sqlite_engine(url: URL, create: bool) -> Engine:
+    file = Path(str(url.database))
+    if not file.exists():
+        if not create:
+            raise NotFound(f"There is no database at {file}.")
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # SQLite gives its journal files the same permissions as this one.
+        file.touch(mode=0o600)
+    # Without an isolation level the driver begins no transactions of its own, and leaves that to us.
+    arguments = {"timeout": PATIENCE_SECONDS, "isolation_level": None}
+    return _engine(url, arguments, [f"PRAGMA {pragma}" for pragma in _SQLITE_PRAGMAS])
+
+
+def _postgresql_engine(url: URL) -> Engine:
+    arguments = {"connect_timeout": PATIENCE_SECONDS, "tcp_user_timeout": 2000 * PATIENCE_SECONDS}
+    return _engine(url, arguments, [f"SET {setting}" for setting in _POSTGRESQL_SETTINGS])
+
+
+def _engine(url: URL, arguments: dict[str, Any], set_up: list[str]) -> Engine:
+    engine = create_engine(
+        url,
+        connect_args=arguments,
+        hide_parameters=True,
+        pool_size=8,
+        max_overflow=4,
+        pool_timeout=PATIENCE_SECONDS,
+        pool_use_lifo=True,
+    )
+
+    @event.listens_for(engine, "connect")
+    def prepare(connection: Any, _record: object) -> None:
+        for statement in set_up:
+            connection.execute(statement)
+        connection.commit()
+
+    return engine

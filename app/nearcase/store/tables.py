@@ -1,0 +1,252 @@
+"""The schema. migrations/ builds it, and a test holds the two together.
+
+Sites and model versions are never deleted, so the tables that every score writes to name them without
+foreign keys, which PostgreSQL would check row by row.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+from nearcase.store.columns import JsonText, Serial, UtcTime
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "%(table_name)s_pk",
+        "fk": "%(table_name)s_%(column_0_N_name)s_fk",
+        "uq": "%(table_name)s_%(column_0_N_name)s_unique",
+    }
+)
+
+
+def _required(name: str, kind: Any = Text, *constraints: ForeignKey, unique: bool = False) -> Column[Any]:
+    return Column(name, kind, *constraints, nullable=False, unique=unique)
+
+
+def _key(name: str, kind: Any = Text, *constraints: ForeignKey) -> Column[Any]:
+    return Column(name, kind, *constraints, primary_key=True)
+
+
+# One row. Every change to what servers cache raises `value`.
+generation = Table("generation", metadata, _required("value", BigInteger), Column("checked_at", UtcTime))
+
+sites = Table(
+    "sites",
+    metadata,
+    _key("name"),
+    Column("patient_id_system", Text),
+    # Counted so that work begun before an erasure starts again, and cannot write the patient back.
+    _required("erasures", Integer),
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    _key("id"),
+    _required("digest", unique=True),
+    _required("role"),
+    Column("site", Text, ForeignKey("sites.name")),
+    _required("label"),
+    _required("created_at", UtcTime),
+    Column("expires_at", UtcTime),
+    Column("revoked_at", UtcTime),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    _key("digest"),
+    _required("key_digest", Text, ForeignKey("keys.digest")),
+    _required("expires_at", UtcTime),
+)
+
+issuers = Table(
+    "issuers",
+    metadata,
+    _key("issuer"),
+    _required("site", Text, ForeignKey("sites.name")),
+    _required("jwks", JsonText),
+)
+
+used_tokens = Table("used_tokens", metadata, _key("digest"), _required("expires_at", UtcTime))
+
+model_versions = Table(
+    "model_versions",
+    metadata,
+    _key("model"),
+    _key("version"),
+    _required("bundle", LargeBinary),
+    _required("added_at", UtcTime),
+)
+
+models = Table(
+    "models",
+    metadata,
+    _key("name"),
+    _required("active_version"),
+    ForeignKeyConstraint(["name", "active_version"], ["model_versions.model", "model_versions.version"]),
+)
+
+site_models = Table(
+    "site_models",
+    metadata,
+    _key("site", Text, ForeignKey("sites.name")),
+    _key("model", Text, ForeignKey("models.name")),
+    _required("memory_version", Integer),
+    # Raised when the version moves, and when an erasure or a merge reaches into it.
+    _required("memory_revision", Integer),
+    _required("summary_round", BigInteger),
+)
+
+memory_versions = Table(
+    "memory_versions",
+    metadata,
+    _key("site", Text, ForeignKey("sites.name")),
+    _key("model", Text, ForeignKey("models.name")),
+    _key("version", Integer),
+    _required("parent", Integer),
+    _required("restandardise", Boolean),
+    Column("prevalence", Double),
+    Column("verdict", Text),
+    _required("created_at", UtcTime),
+    _required("created_by"),
+)
+
+samples = Table(
+    "samples",
+    metadata,
+    _key("id", Serial),
+    _required("site"),
+    _required("model"),
+    _required("added_in", Integer),
+    # The version whose spec gives the features their names and units.
+    _required("model_version"),
+    Column("patient_id", Text),
+    Column("observed_at", UtcTime),
+    _required("features", JsonText),
+    _required("outcome", JsonText),
+    Index("samples_by_patient", "site", "patient_id"),
+    Index("samples_by_upload", "site", "model", "added_in"),
+)
+
+memory_members = Table(
+    "memory_members",
+    metadata,
+    _key("sample_id", BigInteger, ForeignKey("samples.id", ondelete="CASCADE")),
+    _key("version", Integer),
+)
+
+tier_versions = Table(
+    "tier_versions",
+    metadata,
+    _key("site", Text, ForeignKey("sites.name")),
+    _key("model", Text, ForeignKey("models.name")),
+    _key("version", Integer),
+    _required("low_below", Double),
+    _required("high_above", Double),
+    _required("created_at", UtcTime),
+    _required("created_by"),
+)
+
+scores = Table(
+    "scores",
+    metadata,
+    _key("seq", Serial),
+    _required("id", unique=True),
+    _required("site"),
+    _required("model"),
+    # Whom the score is filed under. A merge changes it; the receipt keeps the identifier as it was sent.
+    Column("patient_id", Text),
+    _required("observed_at", UtcTime),
+    _required("receipt", JsonText),
+    Column("retracted_at", UtcTime),
+    Index("scores_by_patient", "site", "patient_id", "model", "observed_at", "seq"),
+    Index("scores_by_arrival", "site", "model", "seq"),
+)
+
+outcomes = Table(
+    "outcomes",
+    metadata,
+    _key("score_id", Text, ForeignKey("scores.id", ondelete="CASCADE")),
+    _required("outcome", JsonText),
+    _required("model_version"),
+    Column("outcome_at", UtcTime),
+    _required("recorded_at", UtcTime),
+)
+
+summaries = Table(
+    "summaries",
+    metadata,
+    _key("site"),
+    _key("model"),
+    _key("patient_id"),
+    # Ranks are negated, so that both databases walk one ascending index and put the unranked last.
+    _required("risk_rank", Double),
+    _required("rise_rank", Double),
+    _required("summary", JsonText),
+    Index("summaries_by_risk", "site", "model", "risk_rank", "patient_id"),
+    Index("summaries_by_rise", "site", "model", "rise_rank", "patient_id"),
+)
+
+# Patients whose summary is out of date. Appending here is all that a score pays for the worklist.
+pending_summaries = Table(
+    "pending_summaries",
+    metadata,
+    _key("site"),
+    _key("model"),
+    _key("patient_id"),
+    # Differs each time the patient is queued, so a refresh can tell that more has arrived since it read.
+    _required("token"),
+)
+
+merged_patients = Table("merged_patients", metadata, _key("site"), _key("patient_id"), _required("into"))
+
+replies = Table(
+    "replies",
+    metadata,
+    _key("site"),
+    _key("key_digest"),
+    _required("status", Integer),
+    _required("media_type"),
+    # Both are emptied when a patient in the reply is erased.
+    _required("request_digest"),
+    _required("body", LargeBinary),
+    _required("created_at", UtcTime),
+)
+
+reply_patients = Table(
+    "reply_patients",
+    metadata,
+    _key("site"),
+    _key("key_digest"),
+    _key("patient_id"),
+    Index("replies_by_patient", "site", "patient_id"),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    _key("seq", Serial),
+    _required("site"),
+    _required("at", UtcTime),
+    _required("key_id"),
+    _required("action"),
+    Column("model", Text),
+    Column("patient_id", Text),
+    Column("detail", Text),
+    Index("audit_by_arrival", "site", "seq"),
+    Index("audit_by_patient", "site", "patient_id", "seq"),
+)
