@@ -1,0 +1,33 @@
+"""What `serve --demo` sets up."""
+
+import json
+
+from nearcase.cli.progress import progress_bar
+from nearcase.domain.access import Role
+from nearcase.services import administration, registry
+from nearcase.settings import Settings, data_folder
+from nearcase.store.database import Database
+from nearcase.training.demo import DEMO_MODELS, demo_bundle
+
+SITE = "demo"
+_CASE = {"age": 61, "sex": "male", "chest_pain": "asymptomatic", "max_heart_rate": 120, "exercise_angina": 1}
+
+
+def demo_database() -> str:
+    return f"sqlite:///{data_folder() / 'demo' / 'demo.db'}"
+
+
+def prepare_demo(database: Database, settings: Settings, url: str) -> str:
+    """Returns what to tell the user. Only a key's digest is stored, so each start makes a new key."""
+    for name in DEMO_MODELS:
+        with progress_bar(f"Training {name}") as progress:
+            bundle = demo_bundle(name, data_folder() / "demo", progress)
+        registry.register(database, bundle, activate_if_new=True)
+    key = administration.add_key(database, Role.STEWARD, SITE, label="demo")
+    body = json.dumps({"patient_id": "000123", "features": _CASE})
+    return (
+        "The demo models are not for patient care.\n\n"
+        f"Key:      {key}\nConsole:  {url}/console/\nAPI docs: {url}/docs\n\n"
+        f"curl {url}/v1/models/heart/scores -H 'Authorization: Bearer {key}' "
+        f"-H 'Content-Type: application/json' -d '{body}'\n"
+    )

@@ -1,0 +1,90 @@
+"""The server's socket and its worker processes."""
+
+import ipaddress
+import os
+import socket
+import ssl
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import uvicorn
+from uvicorn.supervisors import Multiprocess
+
+from nearcase.domain.errors import InvalidInput, Unavailable
+from nearcase.server import create_worker
+from nearcase.settings import Settings
+from nearcase.web.metrics import SHARED_FOLDER
+
+_DRAIN_SECONDS = 25
+
+
+class Listener:
+    """Claims the address first, so that a wrong one is reported before any slow work."""
+
+    def __init__(self, host: str, port: int, cert: Path | None, key: Path | None, behind_proxy: bool) -> None:
+        self._cert, self._key = cert, key
+        _check_certificate(cert, key)
+        try:
+            family, _, _, _, address = socket.getaddrinfo(
+                host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
+            )[0]
+            if not (ipaddress.ip_address(address[0]).is_loopback or cert or behind_proxy):
+                raise InvalidInput(
+                    f"Beyond loopback, keys and patients' data need TLS. To serve on {host}, give --tls-cert "
+                    "and --tls-key, or --behind-tls-proxy if a proxy provides it."
+                )
+            self._socket = socket.create_server(address[:2], family=family, backlog=2048)
+        except OSError as error:
+            raise Unavailable(
+                f"Cannot listen on {host}, port {port}: {error.strerror}. See --host and --port."
+            ) from None
+        shown_host = f"[{host}]" if ":" in host else host
+        self.url = f"{'https' if cert else 'http'}://{shown_host}:{self._socket.getsockname()[1]}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._socket.close()
+
+    def serve(self, settings: Settings, workers: int) -> None:
+        """Returns after SIGTERM or SIGINT, once the requests under way have been answered."""
+        config = uvicorn.Config(
+            partial(create_worker, settings),
+            factory=True,
+            workers=workers,
+            lifespan="on",
+            ws="none",
+            # uvicorn's access log prints paths, and paths hold patients' identifiers.
+            access_log=False,
+            log_config=None,
+            proxy_headers=False,
+            server_header=False,
+            ssl_certfile=self._cert,
+            ssl_keyfile=self._key,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+            timeout_worker_healthcheck=60,
+        )
+        if workers == 1:
+            server = uvicorn.Server(config)
+            server.run([self._socket])
+            if not server.started:
+                raise Unavailable("The server did not start. The log above says why.")
+        else:
+            with tempfile.TemporaryDirectory(prefix="nearcase-metrics-") as folder:
+                # prometheus_client reads this as it is imported, which each worker does afresh.
+                os.environ[SHARED_FOLDER] = folder
+                Multiprocess(config, [self._socket]).run()
+
+
+def _check_certificate(cert: Path | None, key: Path | None) -> None:
+    if cert is None and key is None:
+        return
+    try:
+        ssl.create_default_context(ssl.Purpose.CLIENT_AUTH).load_cert_chain(cert or "", key)
+    except OSError:
+        raise InvalidInput(
+            "--tls-cert and --tls-key must name a PEM certificate and its private key."
+        ) from None

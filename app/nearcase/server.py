@@ -1,0 +1,84 @@
+"""The one place that wires settings, store, services and routes together."""
+
+import asyncio
+import gc
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from threadpoolctl import threadpool_limits
+
+from nearcase.api import documentation, models, onboarding, operations, patients, problems, scores
+from nearcase.services.models import active_bundles
+from nearcase.services.runtime import Runtime
+from nearcase.services.summarising import keep_summarising
+from nearcase.settings import Settings
+from nearcase.web.logs import log_as_json
+from nearcase.web.metrics import Metrics
+from nearcase.web.observing import Observing
+
+# Routes are tried in order, so the busiest come first.
+_ROUTERS = (scores.router, patients.router, models.router, onboarding.router, operations.router)
+
+
+def create_app(settings: Settings) -> FastAPI:
+    """The application, for a database whose schema is up to date."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Runtime]]:
+        runtime = app.state.runtime = Runtime(settings)
+        summarising = asyncio.create_task(keep_summarising(runtime))
+        try:
+            await active_bundles(runtime)
+            yield {"runtime": runtime}
+        finally:
+            summarising.cancel()
+            runtime.close()
+
+    app: FastAPI = FastAPIOffline(
+        title="nearcase",
+        version=version("nearcase"),
+        summary="Calibrated clinical risk scores. Not a certified medical device: validate it locally.",
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        # Swagger UI would send the document to a public validator, and telemetry would export paths.
+        swagger_ui_parameters={"validatorUrl": None},
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    for router in _ROUTERS:
+        app.include_router(router)
+    for error in problems.HANDLED:
+        app.add_exception_handler(error, problems.handle)
+    app.state.metrics = Metrics()
+    app.add_middleware(Observing, metrics=app.state.metrics, on_failure=problems.failure())
+    _document_active_models(app)
+    return app
+
+
+def _document_active_models(app: FastAPI) -> None:
+    generate = app.openapi
+
+    def openapi() -> documentation.Json:
+        runtime: Runtime = app.state.runtime
+        bundles = [runtime.library.bundle(*active) for active in runtime.snapshot.active_versions.items()]
+        return documentation.completed(generate(), bundles)
+
+    app.openapi = openapi  # type: ignore[method-assign]
+
+
+def create_worker(settings: Settings) -> FastAPI:
+    """The application, in a process that does nothing else."""
+    log_as_json()
+    app = create_app(settings)
+    # The matrices are small, and more threads only fight the event loop for its core.
+    threadpool_limits(1)
+    # At the default of 5 ms, a thread that reads a table would hold up scores that long, again and again.
+    sys.setswitchinterval(0.0005)
+    # What start-up made never dies, and walking it would make each full collection a pause.
+    gc.freeze()
+    return app

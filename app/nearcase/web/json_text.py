@@ -1,0 +1,55 @@
+"""JSON from a caller, read without guessing."""
+
+import json
+from collections import Counter
+from typing import Any
+
+from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.limits import Limits
+from nearcase.domain.matching import shown
+
+
+def parse_json(body: bytes, limits: Limits) -> Any:
+    """NaN and Infinity are let through, to be refused by whatever can name their field."""
+    try:
+        value = _DECODER.decode(body.decode("utf-8-sig"))
+    except json.JSONDecodeError as error:
+        raise InvalidInput(
+            f"The body is not JSON: {error.msg}, at line {error.lineno}, column {error.colno}."
+        ) from None
+    except ValueError:
+        raise InvalidInput(
+            "The body is not JSON in UTF-8, or holds a number of thousands of digits."
+        ) from None
+    except RecursionError:
+        raise _too_deep(limits) from None
+    if body.count(b"{") + body.count(b"[") > limits.json_depth and _is_deeper(value, limits.json_depth):
+        raise _too_deep(limits)
+    return value
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise InvalidInput.of(Problem("given twice in one object. Send it once.", shown(name)))
+    return members
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
+def _is_deeper(value: object, depth: int) -> bool:
+    level: list[Any] = [value] if isinstance(value, dict | list) else []
+    for _ in range(depth):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) in (dict, list)
+        ]
+    return bool(level)
+
+
+def _too_deep(limits: Limits) -> InvalidInput:
+    return InvalidInput(f"The JSON is nested deeper than the limit of {limits.json_depth} levels.")

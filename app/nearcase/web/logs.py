@@ -1,0 +1,40 @@
+"""Logs as JSON lines on standard error. They hold no patient identifier, feature value or key."""
+
+import logging
+import sys
+import traceback
+from contextlib import suppress
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+import orjson
+
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+
+
+def write_line(level: str, fields: dict[str, object]) -> None:
+    line = {"time": datetime.now(UTC), "level": level, "request_id": request_id.get(), **fields}
+    # A full disk under the log must not turn a stored score into an error.
+    with suppress(OSError):
+        sys.stderr.write(orjson.dumps(line, option=orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE).decode())
+
+
+class _JsonHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # An exception's text can quote its input, and so can the lines that asyncio adds to a message.
+        fields: dict[str, object] = {"logger": record.name, "message": record.getMessage().partition("\n")[0]}
+        if record.exc_info and record.exc_info[0]:
+            kind, _, trace = record.exc_info
+            fields["error"] = kind.__qualname__
+            fields["trace"] = [
+                f"{frame.filename}:{frame.lineno} {frame.name}" for frame in traceback.extract_tb(trace)
+            ]
+        write_line(record.levelname.lower(), fields)
+
+
+def log_as_json() -> None:
+    logging.basicConfig(level=logging.WARNING, handlers=[_JsonHandler()], force=True)
+    logging.getLogger("uvicorn.error").setLevel(logging.INFO)
+    # This parser's warnings quote the bytes that it stumbled on.
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
+    logging.captureWarnings(True)
