@@ -56,10 +56,16 @@ def test_a_small_tier_cannot_be_found_from_the_others():
 
 
 def test_net_benefit_is_true_positives_less_weighted_false_ones():
-    [point] = decision_curve(SCORED, SCORED, [0.2])
+    [point] = decision_curve(SCORED, [0.2])
 
     assert point.model == pytest.approx(0.31 - 0.19 * 0.25)
     assert point.treat_all == pytest.approx(0.36 - 0.64 * 0.25)
+
+
+def test_the_decision_curve_never_steps_over_a_few_patients():
+    scored = blocks((0.05, 20, 1), (0.15, 2, 1), (0.25, 20, 5), (0.35, 20, 7), (0.9, 3, 3))
+
+    assert [point.threshold for point in decision_curve(scored, [0.1, 0.2, 0.3, 0.4])] == [0.1, 0.3]
 
 
 def test_proposed_cut_offs_keep_nine_events_in_ten_out_of_low():

@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from nearcase.evaluation.calibration import calibration_curve
+from nearcase.evaluation.calibration import calibration_curve, observed_to_expected
 from nearcase.evaluation.intervals import share_of
 from nearcase.evaluation.metrics import auc, auc_difference, performance, squared_error_difference
 from nearcase.evaluation.scored import Scored
@@ -77,6 +77,23 @@ def test_a_case_control_sample_gives_the_populations_figures_at_its_prevalence()
     for name in FIGURES:
         expected = getattr(performance(population), name).value
         assert getattr(weighted, name).value == pytest.approx(expected, abs=0.03), name
+
+
+def test_intervals_hold_the_truth_in_a_case_control_sample_and_in_a_part_of_it():
+    population, random = calibrated(100_000), np.random.default_rng(1)
+    by_outcome = [np.flatnonzero(population.outcomes == outcome) for outcome in (0, 1)]
+    held = []
+    for _ in range(400):
+        sample = population.take(np.concatenate([random.choice(rows, 200) for rows in by_outcome]))
+        whole = sample.at_prevalence(population.outcomes.mean())
+        held.append(
+            [
+                not observed_to_expected(each).excludes(1)
+                for each in (whole, whole.take(whole.predicted < 0.3))
+            ]
+        )
+
+    assert np.mean(held, axis=0) == pytest.approx(0.95, abs=0.03)
 
 
 @pytest.mark.parametrize("hits", [0, 3, 20])

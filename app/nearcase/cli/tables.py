@@ -8,7 +8,9 @@ import typer
 
 from nearcase.cli.options import table_limits
 from nearcase.cli.terminal import tell
+from nearcase.domain.errors import InvalidInput
 from nearcase.domain.limits import Limits
+from nearcase.domain.matching import fold
 from nearcase.domain.spec import Spec
 
 if TYPE_CHECKING:
@@ -59,6 +61,8 @@ def read_labelled(
     from nearcase.tabular.cases import read_samples
     from nearcase.tabular.training_spec import spec_for
 
+    if site is not None and fold(site) == fold(outcome):
+        raise InvalidInput("--site and --outcome name the same column. Give --site the column of hospitals.")
     limits = table_limits()
     table = open_table(path, encoding, limits)
     spec, notes = spec_for(table, outcome, spec_file.read_bytes() if spec_file else None, event, site)

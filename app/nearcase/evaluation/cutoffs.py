@@ -1,6 +1,6 @@
 """What happens when a risk is turned into a decision."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Context
 
@@ -54,7 +54,6 @@ class TierTable:
 class NetBenefit:
     threshold: float
     model: float
-    baseline: float | None
     treat_all: float
 
 
@@ -124,19 +123,22 @@ def _rounded_down(risk: float) -> float:
     return float(Context(prec=2, rounding=ROUND_FLOOR).create_decimal(repr(risk)))
 
 
-def decision_curve(scored: Scored, baseline: Scored, thresholds: Sequence[float]) -> tuple[NetBenefit, ...]:
-    """Net benefit (Vickers and Elkin 2006), at the thresholds that leave ten patients on each side."""
+def decision_curve(scored: Scored, thresholds: Sequence[float]) -> tuple[NetBenefit, ...]:
+    """Net benefit (Vickers and Elkin 2006) at rising thresholds."""
 
-    def net_benefit(flagged: Bools, threshold: float) -> float:
-        return scored.mean(flagged * (scored.outcomes - (1 - scored.outcomes) * threshold / (1 - threshold)))
+    def at(threshold: float) -> NetBenefit:
+        gains = scored.outcomes - (1 - scored.outcomes) * threshold / (1 - threshold)
+        return NetBenefit(threshold, scored.mean(gains * (scored.predicted >= threshold)), scored.mean(gains))
 
-    def shown(risks: Scored, threshold: float) -> float | None:
-        flagged = risks.predicted >= threshold
-        return None if _singles_out(risks, flagged) else net_benefit(flagged, threshold)
+    return tuple(map(at, _apart(scored, thresholds)))
 
-    everyone = np.ones(len(scored), dtype=np.bool_)
-    return tuple(
-        NetBenefit(threshold, benefit, shown(baseline, threshold), net_benefit(everyone, threshold))
-        for threshold in thresholds
-        if (benefit := shown(scored, threshold)) is not None
-    )
+
+def _apart(scored: Scored, thresholds: Sequence[float]) -> Iterator[float]:
+    """Those that leave no small group between neighbours, whose outcomes a step in the curve would show."""
+    last = 0.0
+    for threshold in thresholds:
+        above = scored.predicted >= threshold
+        between = ~above & (scored.predicted >= last)
+        if not (is_small(scored.take(between).patients) or is_small(scored.take(above).patients)):
+            last = threshold
+            yield threshold

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import sqrt
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,14 @@ Selection = Bools | Ints
 
 
 @dataclass(frozen=True, eq=False)
+class CaseControl:
+    """How a sample was drawn. Each array has the controls' entry, then the cases'."""
+
+    weights: Floats
+    sizes: Ints
+
+
+@dataclass(frozen=True, eq=False)
 class Scored:
     """Risks with 0/1 outcomes, a column of risks for each class with its position, or plain numbers."""
 
@@ -19,33 +28,29 @@ class Scored:
     outcomes: Floats
     # One number, from 0 up, for each patient. Without it, every row is a patient of its own.
     groups: Ints | None = None
-    # Set by `at_prevalence` alone.
-    case_control_weights: Floats | None = None
+    # Of the whole sample, also in a part taken from it.
+    case_control: CaseControl | None = None
 
     def __len__(self) -> int:
         return len(self.outcomes)
 
     def take(self, selection: Selection) -> Self:
-        groups, weights = self.groups, self.case_control_weights
-        return type(self)(
-            self.predicted[selection],
-            self.outcomes[selection],
-            None if groups is None else groups[selection],
-            None if weights is None else weights[selection],
-        )
+        groups = None if self.groups is None else self.groups[selection]
+        return type(self)(self.predicted[selection], self.outcomes[selection], groups, self.case_control)
 
     def at_prevalence(self, prevalence: float | None) -> Self:
         """A case-control sample, weighted to stand for a population with this event rate."""
-        rate = float(self.outcomes.mean())
-        if prevalence is None or rate in (0, 1):
+        if prevalence is None or self.events in (0, len(self)):
             return self
-        weights = np.where(self.outcomes == 1, prevalence / rate, (1 - prevalence) / (1 - rate))
-        return replace(self, case_control_weights=weights)
+        sizes = np.array([len(self) - self.events, self.events])
+        return replace(self, case_control=CaseControl(np.array([1 - prevalence, prevalence]) / sizes, sizes))
 
     @cached_property
     def shares(self) -> Floats:
         """Each row's share of the population. They sum to 1."""
-        weights = np.ones(len(self)) if self.case_control_weights is None else self.case_control_weights
+        weights = np.ones(len(self))
+        if self.case_control:
+            weights = self.case_control.weights[self.outcomes.astype(np.intp)]
         shares: Floats = weights / weights.sum()
         return shares
 
@@ -62,14 +67,13 @@ class Scored:
 
     def standard_error(self, influences: Floats) -> float:
         """The sandwich standard error of a figure, from how far each row moves it."""
-        if self.case_control_weights is not None:
-            # The numbers of cases and of controls were chosen, so they do not vary from sample to sample.
-            events = self.outcomes.astype(np.intp)
-            means = np.bincount(events, influences) / np.maximum(np.bincount(events), 1)
-            influences = influences - means[events]
         variance = float(influences @ influences)
         if self.groups is not None:
             # A patient's visits err together. With few patients their sums can cancel by chance.
             by_patient = np.bincount(self.groups, influences)
             variance = max(variance, float(by_patient @ by_patient))
-        return float(np.sqrt(variance))
+        if self.case_control:
+            # The numbers of cases and of controls were chosen, so they do not vary from sample to sample.
+            by_outcome = np.bincount(self.outcomes.astype(np.intp), influences, minlength=2)
+            variance -= float(by_outcome**2 @ (1 / self.case_control.sizes))
+        return sqrt(max(variance, 0.0))

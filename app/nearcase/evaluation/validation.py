@@ -40,6 +40,7 @@ class RiskEvidence:
     # Only where the spec's cut-offs leave most events in `low`.
     proposed_tiers: TierTable | None
     decision_curve: tuple[NetBenefit, ...]
+    baseline_decision_curve: tuple[NetBenefit, ...]
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def risk_evidence(
     if youden:
         points.append(operating_point("Youden's threshold", youden.threshold, risks, youden.flagged))
     highest = float(np.clip(np.round(np.quantile(risks.predicted, 0.98), 1), 0.1, 0.8))
-    thresholds = np.linspace(0, highest, DECISION_THRESHOLDS + 1)[1:]
+    thresholds = np.linspace(0, highest, DECISION_THRESHOLDS + 1)[1:].round(4).tolist()
     needs_others = most_events_are_low(risks, cutoffs)
     return RiskEvidence(
         calibration=calibration_curve(risks),
@@ -108,7 +109,8 @@ def risk_evidence(
         operating_points=tuple(points),
         tiers=tier_table(risks, cutoffs),
         proposed_tiers=tier_table(risks, propose_cutoffs(risks)) if needs_others else None,
-        decision_curve=decision_curve(risks, baseline, thresholds.tolist()),
+        decision_curve=decision_curve(risks, thresholds),
+        baseline_decision_curve=decision_curve(baseline, thresholds),
     )
 
 

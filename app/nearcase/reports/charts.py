@@ -1,11 +1,10 @@
 """Charts of result types, as inline SVG."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle
-from math import nan
+from itertools import chain, cycle
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import StrMethodFormatter
 
 from nearcase.evaluation.calibration import CalibrationBin
 from nearcase.evaluation.card import SigmaSearch
@@ -13,6 +12,8 @@ from nearcase.evaluation.cutoffs import NetBenefit
 from nearcase.reports.svg import MUTED, PALETTE, chart
 
 Curves = Mapping[str, Sequence[CalibrationBin]]
+
+_DASHED = (0, (4, 4))
 
 
 def calibration_chart(curves: Curves) -> str:
@@ -23,8 +24,8 @@ def calibration_chart(curves: Curves) -> str:
         reach = min(axes.get_ylim()[1], 1.0)
         axes.set(xlabel="Predicted risk", ylabel="Observed rate")
         axes.set(xlim=(-0.02 * reach, 1.02 * reach), ylim=(-0.02 * reach, 1.02 * reach))
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(_percent)
+        axes.yaxis.set_major_formatter(_percent)
 
     return chart("Calibration: observed rate against predicted risk", draw)
 
@@ -47,28 +48,33 @@ def _against_diagonal(axes: Axes, curves: Curves) -> None:
             lows, highs = [each.low for each in observed], [each.high for each in observed]
             axes.vlines(predicted, lows, highs, color=colour, alpha=0.45, linewidth=1.2)
     ends = (min(axes.get_xlim()[0], axes.get_ylim()[0]), max(axes.get_xlim()[1], axes.get_ylim()[1]))
-    axes.plot(ends, ends, color=MUTED, linewidth=0.8, linestyle=(0, (4, 4)))
+    axes.plot(ends, ends, color=MUTED, linewidth=0.8, linestyle=_DASHED)
     axes.set(xlim=ends, ylim=ends)
     axes.legend(lines, list(curves), loc="upper left")
 
 
-def decision_chart(curve: Sequence[NetBenefit], model: str, baseline: str) -> str:
+def decision_chart(curves: Mapping[str, Sequence[NetBenefit]]) -> str:
+    """One line for each label, beside acting on everyone and on nobody."""
+
     def draw(axes: Axes) -> None:
-        thresholds = [each.threshold for each in curve]
-        others = [nan if each.baseline is None else each.baseline for each in curve]
-        axes.plot(thresholds, [each.model for each in curve], color=PALETTE[0], label=model, zorder=3)
-        axes.plot(thresholds, others, color=PALETTE[1], label=baseline)
-        everyone = [each.treat_all for each in curve]
-        axes.plot(
-            thresholds, everyone, color=MUTED, linewidth=1, linestyle=(0, (4, 4)), label="Act on everyone"
-        )
+        for (label, curve), colour in zip(curves.items(), cycle(PALETTE)):
+            axes.plot(
+                [each.threshold for each in curve], [each.model for each in curve], color=colour, label=label
+            )
+        points = sorted(chain(*curves.values()), key=lambda each: each.threshold)
+        thresholds, everyone = [each.threshold for each in points], [each.treat_all for each in points]
+        axes.plot(thresholds, everyone, color=MUTED, linewidth=1, linestyle=_DASHED, label="Act on everyone")
         axes.axhline(0, color=MUTED, linewidth=1, label="Act on nobody")
-        top = max(0.01, *everyone, *(each.model for each in curve))
+        top = max(0.001, *everyone, *(each.model for each in points))
         axes.set(xlabel="Risk at which you would act", ylabel="Net benefit", ylim=(-0.12 * top, 1.35 * top))
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(_percent)
         axes.legend(loc="upper right", ncols=2, columnspacing=1)
 
     return chart("Decision curve: net benefit at each threshold", draw)
+
+
+def _percent(share: float, position: float) -> str:
+    return f"{round(share * 100, 6):zg}%"
 
 
 def sigma_chart(search: SigmaSearch) -> str:

@@ -1,10 +1,11 @@
 """What each figure is called and how it is written, for pages and for the terminal."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from math import floor, log10
 
 from nearcase.evaluation.figures import Figures
 from nearcase.evaluation.intervals import Estimate
+from nearcase.evaluation.numbers import NumberPerformance
 
 ABSENT = "–"
 
@@ -22,16 +23,19 @@ class Measure:
 
     def value(self, figures: Figures) -> str:
         estimate: Estimate | None = getattr(figures, self.attribute)
-        return ABSENT if estimate is None else self._written(estimate.value, estimate)
+        return ABSENT if estimate is None else self._written(estimate.value, figures)
 
     def interval(self, figures: Figures) -> str:
         estimate: Estimate | None = getattr(figures, self.attribute)
         if estimate is None:
             return ""
-        return f"{self._written(estimate.low, estimate)} to {self._written(estimate.high, estimate)}"
+        return f"{self._written(estimate.low, figures)} to {self._written(estimate.high, figures)}"
 
-    def _written(self, number: float, estimate: Estimate) -> str:
-        return f"{number:z,.{decimals_for(estimate) if self.decimals is None else self.decimals}f}"
+    def _written(self, number: float, figures: Figures) -> str:
+        decimals = self.decimals
+        if decimals is None and isinstance(figures, NumberPerformance):
+            decimals = _decimals(figures.root_mean_squared_error.value, digits=3)
+        return f"{number:z,.{decimals}f}"
 
 
 _MEASURES = (
@@ -77,16 +81,13 @@ def measures_of(figures: Figures, brief: bool = False) -> list[Measure]:
     return [each for each in _MEASURES if hasattr(figures, each.attribute) and (each.brief or not brief)]
 
 
-def decimals_for(estimate: Estimate) -> int:
-    """Enough to show two digits of the interval's width."""
-    width = estimate.high - estimate.low
-    return min(max(1 - floor(log10(width)), 0), 8) if width > 0 else 3
+def _decimals(size: float, digits: int) -> int:
+    return min(max(digits - 1 - floor(log10(size)), 0), 12) if size > 0 else digits
 
 
 def difference(estimate: Estimate) -> str:
-    value, low, high = (
-        f"{each:+z,.{decimals_for(estimate)}f}" for each in (estimate.value, estimate.low, estimate.high)
-    )
+    decimals = _decimals(estimate.high - estimate.low, digits=2)
+    value, low, high = (f"{each:+z,.{decimals}f}" for each in astuple(estimate))
     return f"{value} ({low} to {high})"
 
 

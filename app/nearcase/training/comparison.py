@@ -40,13 +40,12 @@ def has_xgboost() -> bool:
 
 
 def contenders(task: Task) -> dict[str, Peer]:
-    """CACC cuts columns by class, so it has nothing to offer for a number."""
     return {
         "blend": recipe_peer(Recipe.BLEND),
         "grnn": recipe_peer(Recipe.GRNN),
         "textbook": recipe_peer(Recipe.TEXTBOOK),
         "textbook, raw": raw_textbook,
-        **({} if task is Task.NUMBER else {"cacc-forest": recipe_peer(Recipe.CACC_FOREST)}),
+        "cacc-forest": recipe_peer(Recipe.CACC_FOREST),
         baseline_name(task): peers.logistic_regression,
         "random forest": peers.random_forest,
         **({"XGBoost": peers.xgboost} if has_xgboost() else {}),

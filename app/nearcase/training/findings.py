@@ -57,11 +57,16 @@ def validation_findings(validation: Validation, cohort: Cohort, options: Trainin
             "no_better_than_chance",
             "The model does no better than chance on held-out rows. Do not use it to tell patients apart.",
         )
-    yield _against_baseline(validation.overall, validation.baseline)
+    # Where neither model finds anything, being the less wrong of the two is no merit.
+    if _beats_chance(figures) or validation.overall.error_difference.high >= 0:
+        yield _against_baseline(validation.overall, validation.baseline)
     if _beats_chance(figures):
         yield from _calibration(figures)
         yield from _tiers(validation.risk)
     yield from _sites(validation)
+    if pruning := validation.without_pruning:
+        (measure, pruned), (_, whole) = _error(pruning.model), _error(pruning.other)
+        yield Notice("pruned", f"Pruning the memory takes {measure} from {whole} to {pruned}.")
     if validation.number and (held := validation.number.coverage).measured.high < held.promised:
         yield Notice(
             "intervals_too_narrow",
@@ -97,7 +102,7 @@ def _against_baseline(overall: Contrast, baseline: str) -> Notice:
 
 def _error(figures: Figures) -> tuple[str, str]:
     if isinstance(figures, NumberPerformance):
-        return "the root mean squared error", f"{figures.root_mean_squared_error.value:,.5g}"
+        return "the root mean squared error", f"{figures.root_mean_squared_error.value:,.4g}"
     return "the Brier score", f"{figures.brier.value:.4f}"
 
 
@@ -126,6 +131,11 @@ def _tiers(risk: RiskEvidence | None) -> Iterator[Notice]:
 
 def _sites(validation: Validation) -> Iterator[Notice]:
     judged = {each.site: each.contrast for each in validation.sites if each.contrast}
+    if skipped := [each.site for each in validation.sites if not each.contrast]:
+        yield Notice(
+            "sites_not_judged",
+            f"These sites were not left out, for too few patients there or elsewhere: {listed(skipped)}.",
+        )
     if off := [site for site, contrast in judged.items() if _is_off_on_average(contrast.model)]:
         yield Notice(
             "sites_differ",

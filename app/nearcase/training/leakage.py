@@ -15,8 +15,9 @@ SUSPECT_SHARE_EXPLAINED = 0.78
 
 
 def leakage_warnings(spec: Spec, cohort: Cohort) -> tuple[Notice, ...]:
+    """For a cohort that is enough to train on."""
     if spec.outcome.task is Task.NUMBER:
-        targets, weights = cohort.outcomes[:, None], np.ones(len(cohort))
+        targets, weights = cohort.outcomes[:, None] / cohort.outcomes.std(), np.ones(len(cohort))
     else:
         # Classes count alike, so that a rare event is no easier or harder to give away.
         targets = (cohort.outcomes[:, None] == np.unique(cohort.outcomes)).astype(np.float64)
@@ -44,5 +45,4 @@ def _share_explained(column: Floats, targets: Floats, weights: Floats, folds: li
     ]
     errors = (in_row_order(folds, parts).reshape(targets.shape) - targets) ** 2
     spread = (targets - np.average(targets, axis=0, weights=weights)) ** 2
-    total = float(weights @ spread.sum(axis=1))
-    return 1 - float(weights @ errors.sum(axis=1)) / total if total else 0.0
+    return 1 - float(weights @ errors.sum(axis=1)) / float(weights @ spread.sum(axis=1))

@@ -44,12 +44,8 @@ def train_model(
             spec, cohort, options, plan, fitted.youden_threshold, stage(progress, FITTING_SHARE, 1)
         )
         findings = tuple(validation_findings(validation, cohort, options))
-    notes = (
-        *leakage_warnings(spec, cohort),
-        *findings,
-        *sample_size_findings(spec, cohort),
-        *copies,
-        *fitted.notes,
-    )
-    card = write_card(fitted, cohort, options, validation, notes)
+    notes = [*leakage_warnings(spec, cohort), *findings, *sample_size_findings(spec, cohort), *copies]
+    # Where validation measured what fitting could only estimate, its word stands alone.
+    notes += [note for note in fitted.notes if note.code not in {each.code for each in findings}]
+    card = write_card(fitted, cohort, options, validation, tuple(notes))
     return Trained(Bundle(name, fitted.spec, fitted.model, card_as_json(card)), card)

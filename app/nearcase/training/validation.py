@@ -25,11 +25,10 @@ from nearcase.evaluation.validation import (
     risk_evidence,
 )
 from nearcase.kernels.arrays import Floats
+from nearcase.training.assembly import COVERAGE
 from nearcase.training.folds import FOLDS, Fold, Progress, in_parallel, leaving_out, make_folds
 from nearcase.training.held_out import HeldOut, hold_out, is_complete, is_enough, pool
 from nearcase.training.recipes import TrainingOptions
-
-PROMISED_COVERAGE = 0.9
 
 
 @dataclass(frozen=True)
@@ -124,7 +123,7 @@ class _Judge:
             return None
         model = self.scored(held_out.values)
         return NumberEvidence(
-            coverage(model, held_out.bounds, PROMISED_COVERAGE),
+            coverage(model, held_out.bounds, COVERAGE),
             agreement_curve(model),
             agreement_curve(self.scored(held_out.baseline)),
         )
