@@ -1,7 +1,7 @@
 """Bayesian logistic regression by Laplace's approximation (Rasmussen and Williams 2006, section 3.4)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -11,8 +11,8 @@ from scipy.special import expit, softmax
 from nearcase.kernels.arrays import Floats, Ints
 
 _MOST_STEPS = 50
-# Newton's method stops once a step would gain less than this much log probability.
-_TOLERANCE = 1e-4
+# A Newton step that gains less than this much log probability is the last: the next would gain far less.
+_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,17 +30,24 @@ class Observations:
     design: Floats
     offsets: Floats
     outcomes: Floats
+    # How much of an independent observation each row is.
+    worth: Floats
 
     def take(self, rows: Ints) -> Self:
-        return type(self)(self.design[rows], self.offsets[rows], self.outcomes[rows])
+        return type(self)(self.design[rows], self.offsets[rows], self.outcomes[rows], self.worth[rows])
 
     def logits(self, weights: Floats) -> Floats:
         """For one vector of weights, or a row of logits for each of several."""
         return weights @ self.design.T + self.offsets
 
     def log_likelihood(self, logits: Floats) -> Floats:
-        total: Floats = logits @ self.outcomes - np.logaddexp(0, logits).sum(axis=-1)
+        total: Floats = (logits * self.outcomes - np.logaddexp(0, logits)) @ self.worth
         return total
+
+    def derivatives(self, logits: Floats) -> tuple[Floats, Floats]:
+        """The slope of each row's log likelihood in its logit, and how sharply it bends."""
+        fitted = expit(logits)
+        return self.worth * (self.outcomes - fitted), self.worth * fitted * (1 - fitted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +66,7 @@ class Posterior:
         for position, prior in enumerate(priors):
             free = prior.spreads > 0
             spreads = prior.spreads[free]
-            scaled = Observations(
-                observations.design[:, free] * spreads, observations.offsets, observations.outcomes
-            )
+            scaled = replace(observations, design=observations.design[:, free] * spreads)
             mode, log_evidence[position] = _climb(scaled, start=modes[position - 1, free] / spreads)
             modes[position, free] = mode * spreads
         return cls(observations, priors, modes, log_evidence + np.log([each.probability for each in priors]))
@@ -75,11 +80,10 @@ class Posterior:
         """Nearly the weights of a fit that never saw these rows: one Newton step back from each mode."""
         own = self.observations.take(rows)
         logits = own.logits(self.modes)
-        fitted = expit(logits)
-        residuals = (own.outcomes - fitted)[:, :, None]
+        residuals, bends = (each[:, :, None] for each in own.derivatives(logits))
         pulls = self._covariances @ own.design.T
         variances = own.design @ pulls
-        remaining = np.eye(len(rows)) - (fitted * (1 - fitted))[:, :, None] * variances
+        remaining = np.eye(len(rows)) - bends * variances
         shares = np.linalg.solve(remaining, residuals)
         gain = (residuals * (variances @ shares)).sum(axis=(1, 2)) / 2
         widening = -np.linalg.slogdet(remaining).logabsdet / 2
@@ -90,8 +94,8 @@ class Posterior:
     def _covariances(self) -> Floats:
         covariances = []
         for prior, mode in zip(self.priors, self.modes, strict=True):
-            fitted = expit(self.observations.logits(mode))
-            curvature = _curvature(self.observations.design * prior.spreads, fitted)
+            _, bends = self.observations.derivatives(self.observations.logits(mode))
+            curvature = _curvature(self.observations.design * prior.spreads, bends)
             covariances.append(np.linalg.inv(curvature) * np.outer(prior.spreads, prior.spreads))
         return np.array(covariances)
 
@@ -101,9 +105,9 @@ def _average(modes: Floats, log_evidence: Floats) -> Floats:
     return average
 
 
-def _curvature(design: Floats, fitted: Floats) -> Floats:
+def _curvature(design: Floats, bends: Floats) -> Floats:
     """Of the negative log posterior, under a standard normal prior."""
-    weighted = design * np.sqrt(fitted * (1 - fitted))[:, None]
+    weighted = design * np.sqrt(bends)[:, None]
     curvature: Floats = weighted.T @ weighted
     curvature.flat[:: len(curvature) + 1] += 1
     return curvature
@@ -117,9 +121,9 @@ def _climb(observations: Observations, start: Floats) -> tuple[Floats, float]:
 
     weights, height = start, log_posterior(start)
     for _ in range(_MOST_STEPS):
-        fitted = expit(observations.logits(weights))
-        gradient = (observations.outcomes - fitted) @ observations.design - weights
-        curvature = _curvature(observations.design, fitted)
+        residuals, bends = observations.derivatives(observations.logits(weights))
+        gradient = residuals @ observations.design - weights
+        curvature = _curvature(observations.design, bends)
         step = np.linalg.solve(curvature, gradient)
         if gradient @ step < 2 * _TOLERANCE:
             weights = weights + step

@@ -26,6 +26,9 @@ SLOPES = {0.05: 1.0, 0.25: 1.0}
 LINEAR = {0.1: 1.0, 0.7: 1.0, 2.0: 0.1}
 KERNEL = {0.0: 1.0, 0.5: 1.0}
 
+# The correlation taken between a patient's visits. One who comes often must not pass for a whole hospital.
+VISITS_ALIKE = 0.5
+
 # These bound the time to fit and to score. Up to them, the weights give the Gaussian process exactly.
 MOST_CENTRES = 48
 MOST_DIRECTIONS = 100
@@ -50,7 +53,8 @@ class SiteLayer:
         """
         terms = Terms(scales, z[at_most(MOST_CENTRES, len(z))] * scales)
         whitening, sizes = _whitening(terms, logits, z)
-        observations = Observations(terms.of(logits, z) @ whitening, logits + oversampling, outcomes)
+        worth = 1 / (1 + VISITS_ALIKE * (np.bincount(patients)[patients] - 1))
+        observations = Observations(terms.of(logits, z) @ whitening, logits + oversampling, outcomes, worth)
         return cls(terms, whitening, Posterior.fit(observations, _priors(sizes)), patients)
 
     def correction(self, logits: Floats, z: Floats, leave_out: Ints | None = None) -> Floats:

@@ -12,7 +12,7 @@ from nearcase.evaluation.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.intervals import wilson
 from nearcase.evaluation.score_log import ScoreLog
 from nearcase.evaluation.unit_shift import unit_shifts
-from nearcase.kernels.arrays import Floats, Ints
+from nearcase.kernels.arrays import Bools, Floats, Ints
 
 RECENT_PATIENTS = 100
 # A site's own samples replace the training rows as the reference once there are this many.
@@ -56,20 +56,20 @@ class Drift:
 
 
 def judge_drift(spec: Spec, log: ScoreLog, reference: Reference) -> Drift:
-    recent = _recent_scores(log)
+    recent, earlier = _last_scores(log)
     cohort = Cohort(log.rows[recent], log.outcomes[recent], (None,) * len(recent))
     columns = compare_columns(spec, reference.cohort, cohort)
     shifted = {column.feature for column in columns if column.values_differ}
     units = [problem for problem in unit_shifts(spec, cohort, reference.cohort) if problem.field in shifted]
     # An upload makes patients familiar, so flags from before it say nothing now.
-    unfamiliar = log.unfamiliar[recent[log.current[recent]]]
+    unfamiliar, unfamiliar_earlier = (log.unfamiliar[part][log.current[part]] for part in (recent, earlier))
     share = float(unfamiliar.mean()) if len(unfamiliar) >= SMALLEST_GROUP else None
 
     reasons = [str(problem) for problem in units]
     shifted -= {problem.field for problem in units}
     reasons += [f'"{each.feature}": its values have shifted.' for each in columns if each.feature in shifted]
     reasons += [_missingness_reason(column) for column in columns if column.missingness_differs]
-    if share is not None and wilson(share, len(unfamiliar)).low > MOST_UNFAMILIAR:
+    if share is not None and _is_too_unfamiliar(unfamiliar, unfamiliar_earlier, reference):
         reasons.append(f"{share:.0%} of recent patients are unlike any that the model remembers.")
     return Drift(bool(reasons), bool(units), tuple(reasons), reference.source, len(recent), share, columns)
 
@@ -79,16 +79,22 @@ def _missingness_reason(column: ColumnComparison) -> str:
     return f'"{column.feature}": missing for {now:.0%} of recent patients, against {before:.0%} before.'
 
 
-def _recent_scores(log: ScoreLog) -> Ints:
-    """The last score of each recent patient, so that one who is seen daily cannot raise the alarm."""
-    if not len(log.times):
-        return np.empty(0, dtype=np.int64)
+def _is_too_unfamiliar(recent: Bools, earlier: Bools, reference: Reference) -> bool:
+    """A site that has uploaded is held to its own earlier share, which a further upload would not lower."""
+    usual = 0.0
+    if reference.source == "site_samples":
+        usual = wilson(float(earlier.mean()), len(earlier)).high if len(earlier) else 1.0
+    return wilson(float(recent.mean()), len(recent)).low > usual + MOST_UNFAMILIAR
+
+
+def _last_scores(log: ScoreLog) -> tuple[Ints, Ints]:
+    """Of recent patients, and of earlier ones. One each, so that a patient seen daily raises no alarm."""
     newest_first = np.argsort(log.times, kind="stable")[::-1]
     _, firsts = np.unique(log.patients[newest_first], return_index=True)
     latest: Ints = newest_first[np.sort(firsts)]
     # Scores of one moment are taken together, since a file may be sorted by anything.
-    earliest = log.times[latest[:RECENT_PATIENTS][-1]]
-    return np.compress(log.times[latest] >= earliest, latest)
+    is_recent = log.times[latest] >= log.times[latest[:RECENT_PATIENTS]].min(initial=np.inf)
+    return latest[is_recent], latest[~is_recent]
 
 
 def _at_prevalence(outcomes: Floats, prevalence: float) -> Ints:

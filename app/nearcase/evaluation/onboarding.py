@@ -16,6 +16,8 @@ from nearcase.evaluation.scored import Scored
 FEWEST_EVENTS = 10
 # A calibration curve through a few dozen rows is noise unless its bins are wide.
 CURVE_BINS = 5
+# As a share of the Brier score. Where the model was right already, held-out rows show a slight loss.
+HARMLESS_LOSS = 0.05
 
 
 class Verdict(StrEnum):
@@ -75,6 +77,10 @@ def brier_change(before: Scored, after: Scored) -> Estimate:
 
 def has_enough_events(scored: Scored) -> bool:
     return min(scored.events, len(scored) - scored.events) >= FEWEST_EVENTS
+
+
+def is_clearly_worse(before: Scored, change: Estimate) -> bool:
+    return change.low > HARMLESS_LOSS * brier(before).value
 
 
 def verdict(scored: Scored, change: Estimate) -> Verdict:

@@ -15,9 +15,10 @@ from nearcase.evaluation.onboarding import (
     Verdict,
     brier_change,
     figures,
+    is_clearly_worse,
     verdict,
 )
-from nearcase.training.site_validation import held_out, joined, unseen_in_training
+from nearcase.training.site_validation import held_out, unseen_in_training
 
 _SUMMARIES = {
     Verdict.IMPROVED: "The scores fit these patients clearly better with the upload than without it.",
@@ -44,7 +45,7 @@ def assess_upload(
 ) -> tuple[SiteModel, UploadReport]:
     """The site's model with `kept` and then `new`. With no new rows, the change is judged on those kept."""
     bundle = current.bundle
-    site = SiteModel.fit(bundle, joined(kept, new), options)
+    site = SiteModel.fit(bundle, kept + new, options)
     uploaded = new or kept
     columns = compare_columns(bundle.spec, bundle.model.training, uploaded)
     report = UploadReport(_APPENDED_ONLY.message, columns, _column_warnings(columns))
@@ -71,7 +72,7 @@ def _with_figures(report: UploadReport, current: SiteModel, site: SiteModel, jud
         after=figures(after, new.ranked(judged)),
         brier_change=change,
         events=before.events,
-        warnings=(_WORSE, *report.warnings) if change.low > 0 else report.warnings,
+        warnings=(_WORSE, *report.warnings) if is_clearly_worse(before, change) else report.warnings,
     )
 
 

@@ -56,11 +56,6 @@ def held_out(site: SiteModel, judged: Cohort) -> HeldOut:
     return HeldOut(probabilities, levelled)
 
 
-def joined(first: Cohort, second: Cohort) -> Cohort:
-    rows, outcomes = np.vstack([first.rows, second.rows]), np.concatenate([first.outcomes, second.outcomes])
-    return Cohort(rows, outcomes, first.patient_ids + second.patient_ids)
-
-
 def unseen_in_training(training: Cohort, cohort: Cohort) -> Ints:
     """The positions of the rows that are not copies of training rows, as far as that can be told."""
     trained = set(_fingerprints(training))

@@ -13,11 +13,12 @@ from nearcase.domain.spec import Task
 from nearcase.estimators.site_layer import at_most
 from nearcase.evaluation.unit_shift import unit_shifts
 from nearcase.kernels.arrays import Floats
-from nearcase.training.site_validation import joined
 
 SMALLEST_CHANCE = 0.001
 # How many times better the outcomes must be explained when turned round.
-REVERSAL_ODDS = 30
+REVERSAL_ODDS = 10
+# Among fewer patients, one surprising outcome would pass for a reversal.
+FEWEST_PATIENTS = 10
 # More patients add nothing to a verdict that is plain by then.
 MOST_PATIENTS = 500
 
@@ -34,7 +35,7 @@ def suspicions(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions) 
         return []
     spec = bundle.spec
     problems = unit_shifts(spec, new, kept, bundle.model.training)
-    if spec.outcome.task is not Task.NUMBER and _is_one_sided(bundle, joined(kept, new)):
+    if spec.outcome.task is not Task.NUMBER and _is_one_sided(bundle, kept + new):
         problems.append(
             Problem(
                 "every row of this site would have the same outcome, which the model gives a chance under "
@@ -43,7 +44,7 @@ def suspicions(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions) 
                 field=spec.outcome.column,
             )
         )
-    if spec.outcome.task is Task.TWO_CLASSES and _looks_reversed(SiteModel.fit(bundle, kept, options), new):
+    if spec.outcome.task is Task.TWO_CLASSES and _looks_reversed(bundle, kept, new, options):
         event = spec.outcome.classes[1].name
         problems.append(
             Problem(
@@ -64,13 +65,16 @@ def _is_one_sided(bundle: Bundle, samples: Cohort) -> bool:
     return bool(np.log(chances).sum() < log(SMALLEST_CHANCE))
 
 
-def _looks_reversed(site: SiteModel, new: Cohort) -> bool:
+def _looks_reversed(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions) -> bool:
     """By the Bayes factor of the outcomes turned round against those given, with one row for each patient."""
     patients = np.unique(new.groups)
+    if len(patients) < FEWEST_PATIENTS:
+        return False
     chosen = patients[at_most(MOST_PATIENTS, len(patients))]
-    logits, outcomes = site.estimate(new.rows[chosen]).link, new.outcomes[chosen]
+    logits = SiteModel.fit(bundle, kept, options).estimate(new.rows[chosen]).link
+    outcomes = new.outcomes[chosen]
     given, turned = (
-        _log_evidence(logits + site.options.oversampling(each), each) for each in (outcomes, 1 - outcomes)
+        _log_evidence(logits + options.oversampling(each), each) for each in (outcomes, 1 - outcomes)
     )
     return turned - given > log(REVERSAL_ODDS)
 
