@@ -133,3 +133,9 @@ def test_drivers_come_from_the_model_as_the_site_serves_it():
     [explanation] = site_of(samples).explain(cases_of(made_up_bundle().spec, heavy))
     assert explanation.drivers[0].feature == "weight"
     assert explanation.drivers[0].effect > 0.2
+
+
+def test_one_wild_value_does_not_flatten_a_restandardised_column():
+    samples = hospital(30, seed=1)
+    samples.rows[0, GLUCOSE] = 1900
+    assert site_of(samples, restandardise=True).scaling.factors[GLUCOSE] == pytest.approx(1, abs=0.3)

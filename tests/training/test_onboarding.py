@@ -5,11 +5,19 @@ import numpy as np
 import pytest
 from sklearn.metrics import brier_score_loss
 
+from nearcase.bundle.archive import load_bundle
 from nearcase.bundle.site_model import SiteModel, SiteOptions
+from nearcase.domain.cohort import Cohort
+from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Task
 from nearcase.evaluation.onboarding import Figures, Verdict
+from nearcase.tabular.cases import read_samples
+from nearcase.tabular.table import read_table
 from nearcase.training.onboarding import assess_upload
+from nearcase.training.recipes import Recipe
 from nearcase.training.site_validation import held_out
+from nearcase.training.suspicions import suspicions
+from tests.support.bundles import as_csv, swiss_rows
 from tests.support.cohorts import made_up, made_up_bundle
 from tests.support.sites import hospital
 
@@ -134,3 +142,31 @@ def test_other_tasks_say_that_they_only_append(task):
     site, report = assess_upload(current, current.samples, made_up(30, task, seed=1)[1], SiteOptions())
     assert (len(site.samples), report.verdict, report.before) == (30, None, None)
     assert codes(report) == {"appended_only"}
+
+
+def test_a_list_of_confirmed_cases_on_top_of_good_rows_is_warned_of():
+    confirmed = replace(hospital(30, seed=2), outcomes=np.ones(30))
+    assert "one_outcome" in codes(assess(confirmed, kept=hospital(60, seed=1))[1])
+
+
+@pytest.mark.parametrize("recipe", Recipe)
+def test_every_recipe_is_fitted_to_a_shifted_site(recipe):
+    current = SiteModel.fit(made_up_bundle(recipe))
+    _, report = assess_upload(current, current.samples, hospital(80, seed=1, shift=2.5), SiteOptions())
+    assert report.verdict is Verdict.IMPROVED
+
+
+def test_sixty_swiss_rows_pass_and_mend_the_scores_of_the_other_swiss_patients(heart_bundle):
+    heart = load_bundle(heart_bundle.read_bytes())
+    swiss = read_table(as_csv(swiss_rows()))
+    patients = Cohort.of(heart.spec, read_samples(swiss, CaseReader(heart.spec)).samples)
+    new, others = patients.take(np.arange(60)), patients.take(np.arange(60, len(patients)))
+    current = SiteModel.fit(heart)
+    assert suspicions(heart, current.samples, new, SiteOptions()) == []
+
+    site, report = assess_upload(current, current.samples, new, SiteOptions())
+    before, after = (
+        brier_score_loss(others.outcomes, m.estimate(others.rows).values) for m in (current, site)
+    )
+    assert report.verdict is Verdict.IMPROVED
+    assert after < 0.6 * before

@@ -27,13 +27,22 @@ class SiteScaling:
             trained = training[~np.isnan(training[:, column]), column]
             recorded = ~np.isnan(rows[:, column])
             if feature.kind is Kind.NUMBER and recorded.any() and len(np.unique(trained)) > FEW_VALUES:
-                mean, sd = _shrunk_moments(trained, rows[recorded, column], weights[recorded])
+                trained, values = _within_fences(trained), _within_fences(rows[recorded, column])
+                mean, sd = _shrunk_moments(trained, values, weights[recorded])
                 factors[column] = trained.std() / sd
                 shifts[column] = trained.mean() - mean * factors[column]
         return cls(factors, shifts)
 
     def apply(self, rows: Floats) -> Floats:
         return rows * self.factors + self.shifts
+
+
+def _within_fences(values: Floats) -> Floats:
+    """Tukey's outer fences. One wild value would swell the spread, and so flatten the column for everyone."""
+    low, high = np.quantile(values, [0.25, 0.75])
+    reach = 3 * (high - low) if high > low else np.inf
+    fenced: Floats = np.clip(values, low - reach, high + reach)
+    return fenced
 
 
 def _shrunk_moments(trained: Floats, values: Floats, weights: Floats) -> tuple[float, float]:

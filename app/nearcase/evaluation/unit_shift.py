@@ -4,7 +4,8 @@ A change of unit multiplies every value, so it moves the whole column on a logar
 older patients move it too, but by less than it spreads.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from math import exp, log, sqrt
 
 import numpy as np
@@ -41,12 +42,17 @@ def unit_shifts(spec: Spec, site: Cohort, *references: Cohort) -> list[Problem]:
     for position, feature in enumerate(spec.features):
         if not (feature.used and feature.kind is Kind.NUMBER):
             continue
-        sizes = (_size(Column.of(reference, position), SMALLEST_GROUP) for reference in references)
-        usual = next((size for size in sizes if size is not None), None)
+        usual = _usual_size([Column.of(reference, position) for reference in references])
         found = _size(Column.of(site, position), FEWEST_PATIENTS)
         if usual and found and _is_shifted(usual, found):
             problems.append(Problem(_message(feature, usual, found), field=feature.name))
     return problems
+
+
+def _usual_size(references: Sequence[Column]) -> _Size | None:
+    sizes = [size for column in references if (size := _size(column, SMALLEST_GROUP))]
+    # A few rows can lie close together by chance, so the widest spread counts.
+    return replace(sizes[0], log_spread=max(size.log_spread for size in sizes)) if sizes else None
 
 
 def _size(column: Column, fewest_patients: int) -> _Size | None:

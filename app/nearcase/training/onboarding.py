@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.cohort import Cohort
 from nearcase.domain.prediction import Notice
@@ -19,6 +21,7 @@ from nearcase.evaluation.onboarding import (
     verdict,
 )
 from nearcase.training.site_validation import held_out, unseen_in_training
+from nearcase.training.suspicions import is_one_sided
 
 _SUMMARIES = {
     Verdict.IMPROVED: "The scores fit these patients clearly better with the upload than without it.",
@@ -33,6 +36,11 @@ _APPENDED_ONLY = Notice(
     "The rows are appended to the kernel memory, and nothing more. The site layer, the figures before and "
     "after, and the verdict are for models with two classes.",
 )
+_ONE_OUTCOME = Notice(
+    "one_outcome",
+    "All these rows have the same outcome, which is very unlikely of consecutive patients. Unless the others "
+    "follow, every score is pulled towards it.",
+)
 _WORSE = Notice(
     "worse_after_upload",
     "The scores fit these patients clearly worse with the upload than without it. Check the rows, and roll "
@@ -44,36 +52,44 @@ def assess_upload(
     current: SiteModel, kept: Cohort, new: Cohort, options: SiteOptions
 ) -> tuple[SiteModel, UploadReport]:
     """The site's model with `kept` and then `new`. With no new rows, the change is judged on those kept."""
-    bundle = current.bundle
+    bundle, uploaded = current.bundle, new or kept
     site = SiteModel.fit(bundle, kept + new, options)
-    uploaded = new or kept
     columns = compare_columns(bundle.spec, bundle.model.training, uploaded)
-    report = UploadReport(_APPENDED_ONLY.message, columns, _column_warnings(columns))
+    warnings = _column_warnings(columns)
+    if options.prevalence is None and is_one_sided(current, new):
+        warnings.append(_ONE_OUTCOME)
     if bundle.spec.outcome.task is not Task.TWO_CLASSES:
-        return site, replace(report, warnings=(_APPENDED_ONLY, *report.warnings))
+        return site, UploadReport(_APPENDED_ONLY.message, columns, (_APPENDED_ONLY, *warnings))
 
     judged = uploaded.take(unseen_in_training(bundle.model.training, uploaded))
     if copies := len(uploaded) - len(judged):
-        report = replace(report, warnings=(_copies_warning(copies), *report.warnings))
-    report = _with_figures(replace(report, rows=len(judged)), current, site, judged)
-    return site, replace(report, summary=_SUMMARIES[report.verdict or Verdict.TOO_FEW_EVENTS])
+        warnings.append(_copies_warning(copies))
+    untold = Verdict.TOO_FEW_EVENTS
+    report = UploadReport(
+        _SUMMARIES[untold], columns, tuple(warnings), untold, Figures(), Figures(), rows=len(judged)
+    )
+    if len(np.unique(judged.groups)) < SMALLEST_GROUP:
+        return site, report
+    return site, _with_figures(report, current, site, judged)
 
 
 def _with_figures(report: UploadReport, current: SiteModel, site: SiteModel, judged: Cohort) -> UploadReport:
-    if len(set(judged.groups.tolist())) < SMALLEST_GROUP:
-        return replace(report, verdict=Verdict.TOO_FEW_EVENTS, before=Figures(), after=Figures())
     old, new = held_out(current, judged), held_out(site, judged)
     before, after = (each.scored(judged, site.options.prevalence) for each in (old, new))
     change = brier_change(before, after)
-    return replace(
+    found = verdict(before, change)
+    report = replace(
         report,
-        verdict=verdict(before, change),
+        verdict=found,
+        summary=_SUMMARIES[found],
         before=figures(before, old.ranked(judged)),
         after=figures(after, new.ranked(judged)),
         brier_change=change,
         events=before.events,
-        warnings=(_WORSE, *report.warnings) if is_clearly_worse(before, change) else report.warnings,
     )
+    if is_clearly_worse(before, change):
+        return replace(report, summary=_WORSE.message, warnings=(_WORSE, *report.warnings))
+    return report
 
 
 def _copies_warning(copies: int) -> Notice:
@@ -84,9 +100,9 @@ def _copies_warning(copies: int) -> Notice:
     )
 
 
-def _column_warnings(columns: tuple[ColumnComparison, ...]) -> tuple[Notice, ...]:
+def _column_warnings(columns: tuple[ColumnComparison, ...]) -> list[Notice]:
     differing = [f'"{each.feature}"' for each in columns if each.values_differ or each.missingness_differs]
     if not differing:
-        return ()
+        return []
     message = f"These columns differ from the training data: {', '.join(differing)}. `columns` shows how."
-    return (Notice("columns_differ", message),)
+    return [Notice("columns_differ", message)]

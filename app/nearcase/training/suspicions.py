@@ -35,7 +35,7 @@ def suspicions(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions) 
         return []
     spec = bundle.spec
     problems = unit_shifts(spec, new, kept, bundle.model.training)
-    if spec.outcome.task is not Task.NUMBER and _is_one_sided(bundle, kept + new):
+    if is_one_sided(SiteModel.fit(bundle), kept + new):
         problems.append(
             Problem(
                 "every row of this site would have the same outcome, which the model gives a chance under "
@@ -44,7 +44,7 @@ def suspicions(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions) 
                 field=spec.outcome.column,
             )
         )
-    if spec.outcome.task is Task.TWO_CLASSES and _looks_reversed(bundle, kept, new, options):
+    elif spec.outcome.task is Task.TWO_CLASSES and _looks_reversed(bundle, kept, new, options):
         event = spec.outcome.classes[1].name
         problems.append(
             Problem(
@@ -56,11 +56,12 @@ def suspicions(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions) 
     return problems
 
 
-def _is_one_sided(bundle: Bundle, samples: Cohort) -> bool:
-    if np.ptp(samples.outcomes) > 0:
+def is_one_sided(site: SiteModel, samples: Cohort) -> bool:
+    """Whether all the samples are of one class, against the odds that this site's model gives."""
+    if site.model.task is Task.NUMBER or len(np.unique(samples.outcomes)) != 1:
         return False
     outcome = int(samples.outcomes[0])
-    risks = bundle.model.predict(samples.rows).values
+    risks = site.estimate(samples.rows).values
     chances = risks[:, outcome] if risks.ndim > 1 else risks if outcome else 1 - risks
     return bool(np.log(chances).sum() < log(SMALLEST_CHANCE))
 
