@@ -113,9 +113,8 @@ class Service:
             upgrade(self.database)
             for bundle in self._bundles:
                 self.register(bundle)
-            self.http = stack.enter_context(
-                _serving(create_app(Settings(database=self.url, **self._settings)))
-            )
+            self.app = create_app(Settings(database=self.url, **self._settings))
+            self.http = stack.enter_context(_serving(self.app))
             self._stack = stack.pop_all()
         return self
 

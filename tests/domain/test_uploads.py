@@ -1,0 +1,33 @@
+from datetime import UTC, datetime
+
+from nearcase.domain.case import Case, Sample
+from nearcase.domain.uploads import difference
+
+DAY = datetime(2025, 1, 1, tzinfo=UTC)
+
+
+def sample(age, patient_id=None, observed_at=None, outcome=1):
+    return Sample(Case({"age": age, "sex": "male"}, {}, patient_id, observed_at), outcome)
+
+
+def changes(remembered, *sent):
+    found = difference(dict(enumerate(remembered)), sent, range(len(sent)))
+    return list(found.new), set(found.replaced), found.duplicates
+
+
+def test_a_remembered_row_is_known_through_rounding_and_without_its_identifier():
+    assert changes([sample(61, "p", DAY), sample(0.3)], sample(61.0), sample(0.1 + 0.2)) == ([], set(), 2)
+
+
+def test_another_patient_or_outcome_makes_an_equal_row_new():
+    sent = [sample(61, "q"), sample(61, "p", outcome=0), sample(61, "q", DAY)]
+    assert changes([sample(61, "p")], *sent) == (sent, set(), 0)
+
+
+def test_a_visit_that_is_twice_in_a_file_is_kept_once():
+    assert changes([], sample(61, "p", DAY), sample(61, "p", DAY)) == ([sample(61, "p", DAY)], set(), 1)
+
+
+def test_a_visit_replaces_both_of_its_selves_after_a_merge():
+    visit = sample(61, "p", DAY)
+    assert changes([visit, sample(62, "p", DAY)], visit) == ([visit], {0, 1}, 0)

@@ -1,0 +1,67 @@
+import asyncio
+import threading
+from datetime import UTC, datetime
+
+import pytest
+from sqlalchemy import event, exc
+
+from nearcase.store import audit
+from nearcase.store.database import Database
+from nearcase.store.generation import Outdated
+from nearcase.store.migration import upgrade
+from nearcase.store.records import Records
+from nearcase.store.writer import Commit, Writer
+
+
+@pytest.fixture
+def database(database_url):
+    with Database(database_url) as opened:
+        upgrade(opened)
+        yield opened
+
+
+def entry(key_id, generation=0):
+    return Commit(generation, Records([("north", datetime.now(UTC), key_id, "score", None, None, None)]))
+
+
+def commit_together(database, commits):
+    """Holds the writer until all are waiting. Returns each one's error, and who is in the audit trail."""
+
+    async def run():
+        writer, busy, go = Writer(database), threading.Event(), threading.Event()
+        holding = writer.commit(Commit(0, Records([]), lambda _: (busy.set(), go.wait())))
+        busy.wait()
+        waiting = [writer.commit(commit) for commit in commits]
+        go.set()
+        results = await asyncio.gather(holding, *waiting, return_exceptions=True)
+        writer.close()
+        return results[1:]
+
+    errors = asyncio.run(run())
+    with database.reading() as connection:
+        return errors, [one.key_id for one in audit.page(connection, "north", None, None, 100)][::-1]
+
+
+def test_what_is_waiting_shares_one_commit_in_order(database):
+    commits = []
+    event.listen(database.engine, "commit", commits.append)
+    names = [f"key {number}" for number in range(20)]
+    assert commit_together(database, [entry(name) for name in names]) == ([None] * 20, names)
+    assert len(commits) == 3  # the one that held the writer, the shared one, and this test's read
+
+
+def test_a_bad_or_outdated_request_fails_alone(database):
+    errors, stored = commit_together(
+        database, [entry("a"), entry(None), entry("old", generation=-1), entry("b")]
+    )
+    assert [type(error) for error in errors] == [type(None), exc.IntegrityError, Outdated, type(None)]
+    assert stored == ["a", "b"]
+
+
+def test_work_that_fails_leaves_none_of_its_records(database):
+    [error], stored = commit_together(
+        database, [Commit(0, entry("a").records, lambda _: 1 / 0, advances=True)]
+    )
+    assert isinstance(error, ZeroDivisionError)
+    assert stored == []
+    assert commit_together(database, [entry("b")]) == ([None], ["b"])
