@@ -1,0 +1,59 @@
+"""Load from wrk, on loopback."""
+
+import json
+import subprocess
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+# Requests are built once and sent in turn, so that wrk takes little of the machine.
+_SCRIPT = """
+local requests, sent = {}, 0
+function init(arguments)
+  for body in io.lines(arguments[2]) do
+    requests[#requests + 1] = wrk.format(arguments[1], nil, nil, body ~= "" and body or nil)
+  end
+end
+function request()
+  sent = sent + 1
+  return requests[sent % #requests + 1]
+end
+function done(summary, latency)
+  local failed = 0
+  for _, count in pairs(summary.errors) do failed = failed + count end
+  print(string.format('{"rate": %f, "median_ms": %f, "p99_ms": %f, "failed": %d}',
+    summary.requests / summary.duration * 1e6,
+    latency:percentile(50) / 1e3, latency:percentile(99) / 1e3, failed))
+end
+"""
+
+
+@dataclass(frozen=True)
+class Target:
+    url: str
+    # None for GET requests.
+    bodies: list[object] | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Measured:
+    rate: float
+    median_ms: float
+    p99_ms: float
+
+
+def run_load(target: Target, connections: int, seconds: int) -> Measured:
+    with tempfile.TemporaryDirectory() as folder:
+        script, bodies = Path(folder, "load.lua"), Path(folder, "bodies")
+        script.write_text(_SCRIPT)
+        bodies.write_text("".join(f"{json.dumps(body)}\n" for body in target.bodies or ()) or "\n")
+        headers = {"Content-Type": "application/json", **target.headers}
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "20s", "-s", str(script)]
+        command += [f"--header={name}: {value}" for name, value in headers.items()]
+        command += [target.url, "--", "POST" if target.bodies else "GET", str(bodies)]
+        output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    figures = json.loads(output.splitlines()[-1])
+    if figures.pop("failed"):
+        raise RuntimeError(f"Some requests to {target.url} failed:\n{output}")
+    return Measured(**figures)

@@ -1,0 +1,55 @@
+"""Single scores a second and a lone request's latency, for nearcase and its peers, interleaved in one run.
+
+python -m benchmarks.serving.throughput [--postgresql URL] [--only-empty]
+"""
+
+import argparse
+from collections import defaultdict
+from contextlib import ExitStack
+from statistics import median
+
+from benchmarks.serving.load import run_load
+from benchmarks.serving.ours import serving
+from benchmarks.serving.rivals import EMPTY, rivals
+from tests.support.live import eventually
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--postgresql", metavar="URL", help="a database that may be filled with scores")
+    parser.add_argument("--only-empty", action="store_true", help="leave out the peers")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=5)
+    options = parser.parse_args()
+
+    with ExitStack() as stack:
+        ours = {"nearcase, SQLite": stack.enter_context(serving())}
+        if options.postgresql:
+            ours["nearcase, PostgreSQL"] = stack.enter_context(serving(options.postgresql))
+        targets = stack.enter_context(rivals(options.only_empty))
+        targets |= {label: one.single_scores() for label, one in ours.items()}
+        crowded, lone = defaultdict(list), defaultdict(list)
+        for _ in range(options.rounds):
+            for label, target in targets.items():
+                lone[label].append(run_load(target, 1, 2))
+                crowded[label].append(run_load(target, 32, options.seconds))
+                # Our worklist catches up once the load stops, and must not do so in a peer's turn.
+                if label in ours:
+                    eventually(lambda label=label: not ours[label].steward.worklist()["stale"])
+
+    print(
+        "| server | requests a second | share of the empty route | 99th percentile, ms | lone request, ms |"
+    )
+    print("| --- | --- | --- | --- | --- |")
+    for label, runs in crowded.items():
+        shares = [run.rate / empty.rate for run, empty in zip(runs, crowded[EMPTY], strict=True)]
+        print(
+            f"| {label} | {median(run.rate for run in runs):,.0f} "
+            f"| {median(shares):.2f} ({min(shares):.2f} to {max(shares):.2f}) "
+            f"| {median(run.p99_ms for run in runs):.1f} "
+            f"| {median(run.median_ms for run in lone[label]):.2f} |"
+        )
+
+
+if __name__ == "__main__":
+    main()
