@@ -1,7 +1,9 @@
 """What `serve --demo` sets up."""
 
+import asyncio
 import json
 
+from nearcase.cli.demo_patients import add_demo_patients
 from nearcase.cli.progress import progress_bar
 from nearcase.domain.access import Role
 from nearcase.services import administration, registry
@@ -23,7 +25,10 @@ def prepare_demo(database: Database, settings: Settings, url: str) -> str:
         with progress_bar(f"Training {name}") as progress:
             bundle = demo_bundle(name, data_folder() / "demo", progress)
         registry.register(database, bundle, activate_if_new=True)
+    is_new = administration.add_site(database, SITE)
     key = administration.add_key(database, Role.STEWARD, SITE, label="demo")
+    if is_new:
+        asyncio.run(add_demo_patients(settings, key))
     body = json.dumps({"patient_id": "000123", "features": _CASE})
     return (
         "The demo models are not for patient care.\n\n"

@@ -1,9 +1,10 @@
 """The model card: what a reader needs in order to judge a model, after TRIPOD+AI (Collins et al. 2024)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from nearcase.domain.prediction import Notice
 from nearcase.domain.spec import Task
@@ -66,3 +67,11 @@ _JSON = TypeAdapter(ModelCard)
 
 def card_as_json(card: ModelCard) -> dict[str, Any]:
     return dict(_JSON.dump_python(card, mode="json"))
+
+
+def card_from_json(card: Mapping[str, Any]) -> ModelCard | None:
+    """None for a bundle that `train` did not write, whose card may hold anything."""
+    try:
+        return _JSON.validate_python(card)
+    except ValidationError:
+        return None

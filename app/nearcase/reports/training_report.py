@@ -1,21 +1,21 @@
 """The report that `train` writes: one HTML file, with no script and nothing loaded from elsewhere."""
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from nearcase.bundle.bundle import Bundle
 from nearcase.evaluation.card import ModelCard
-from nearcase.reports import charts, measures
+from nearcase.reports import charts
+from nearcase.reports.templating import templates_of
 
-_TEMPLATES = Environment(
-    loader=PackageLoader("nearcase.reports"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.globals.update(charts=charts, measures_of=measures.measures_of, absent=measures.ABSENT)
-_TEMPLATES.filters.update(percent=measures.percent, difference=measures.difference, thousands="{:,}".format)
+_TEMPLATES = templates_of()
 
 
 def training_report(bundle: Bundle, card: ModelCard) -> str:
-    return _TEMPLATES.get_template("report.html").render(bundle=bundle, spec=bundle.spec, card=card)
+    return _rendered("report.html", bundle, card)
+
+
+def card_markup(bundle: Bundle, card: ModelCard) -> str:
+    """The report's content, for a page that links report.css."""
+    return _rendered("card.html", bundle, card)
+
+
+def _rendered(template: str, bundle: Bundle, card: ModelCard) -> str:
+    return _TEMPLATES.get_template(template).render(bundle=bundle, spec=bundle.spec, card=card, charts=charts)

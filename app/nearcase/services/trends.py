@@ -1,10 +1,12 @@
 """One patient over time."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from nearcase.domain.access import Role
-from nearcase.domain.prediction import Explanation
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.prediction import Explanation, Prediction
 from nearcase.domain.score import Score
 from nearcase.domain.trend import Trend
 from nearcase.services.call import Call, use_case
@@ -25,6 +27,8 @@ class PatientTrend:
     scores: Sequence[Score]
     # Of the latest visit that today's model can score, if it was asked for.
     explanation: Explanation | None
+    # That visit's receipt, and what today's model says of it.
+    explained: tuple[Score, Prediction] | None = None
 
 
 @use_case(Role.SCORER)
@@ -37,17 +41,17 @@ async def trend_of(call: Call, model: str, patient_id: str, *, explain: bool = F
             visits = scores.visits(connection, served.scope, [patient], MOST_POINTS)
         trend = trends_of(served, call.runtime.library, visits)[patient]
         followed = PatientTrend(patient, trend, visits[patient], None)
-        return replace(followed, explanation=_explained(call, served, followed)) if explain else followed
+        return _explained(call, served, followed) if explain else followed
 
     followed = await call.runtime.briefly(follow)
     await call.audit(Action.READ_TREND, model, [(patient, None)])
     return followed
 
 
-def _explained(call: Call, served: Served, followed: PatientTrend) -> Explanation | None:
-    usable = [
-        score for score, point in zip(followed.scores, followed.trend.points, strict=True) if not point.reason
-    ]
-    return (
-        served.model.explain([call.runtime.library.case_of(usable[-1], served.bundle)])[0] if usable else None
-    )
+def _explained(call: Call, served: Served, followed: PatientTrend) -> PatientTrend:
+    for score in reversed(followed.scores):
+        with suppress(InvalidInput):
+            case = replace(call.runtime.library.case_of(score, served.bundle), patient_id=followed.patient_id)
+            [today], [why] = served.model.predict([case], leave_own_out=True), served.model.explain([case])
+            return replace(followed, explanation=why, explained=(score, today))
+    return followed

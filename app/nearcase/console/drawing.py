@@ -1,0 +1,42 @@
+"""The charts that pages ask for. The first imports matplotlib, so that a server starts without it."""
+
+from collections.abc import Mapping, Sequence
+from datetime import tzinfo
+from functools import lru_cache
+
+from markupsafe import Markup
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.console import wording
+from nearcase.domain.spec import Spec
+from nearcase.domain.tiers import TierCutoffs
+from nearcase.domain.trend import Point
+from nearcase.evaluation.calibration import CalibrationBin
+from nearcase.evaluation.card import card_from_json
+
+
+def trend(points: Sequence[Point], spec: Spec, cutoffs: TierCutoffs, zone: tzinfo) -> Markup:
+    """Of one or more points that today's model can score."""
+    from nearcase.reports.trend_chart import risk_trend_chart, value_trend_chart
+
+    if risks := [
+        wording.risk(point.probability, cutoffs) for point in points if point.probability is not None
+    ]:
+        return Markup(risk_trend_chart(points, risks, cutoffs, zone))
+    values = [wording.estimate(point.value) for point in points if point.value is not None]
+    quantity = wording.outcome(spec) + (f" ({spec.outcome.unit})" if spec.outcome.unit else "")
+    return Markup(value_trend_chart(points, values, quantity, zone))
+
+
+def calibration(curves: Mapping[str, Sequence[CalibrationBin]]) -> Markup:
+    from nearcase.reports.charts import calibration_chart
+
+    return Markup(calibration_chart(curves))
+
+
+@lru_cache(maxsize=8)
+def model_card(bundle: Bundle) -> Markup | None:
+    from nearcase.reports.training_report import card_markup
+
+    card = card_from_json(bundle.card)
+    return card and Markup(card_markup(bundle, card))

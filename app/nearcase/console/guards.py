@@ -1,0 +1,60 @@
+"""What keeps other sites out: the session's cookie, the checks on a post, and the headers of a page."""
+
+import hmac
+
+from fastapi import Request, Response
+
+from nearcase.console.links import HOME
+from nearcase.domain.errors import Forbidden
+from nearcase.web.admission import runtime_of
+
+COOKIE = "nearcase_session"
+SAFE_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    # Addresses hold identifiers. With no referrer at all, browsers would also blank the Origin of our posts.
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+}
+
+
+def secret_of(request: Request) -> str:
+    return request.cookies.get(COOKIE, "")
+
+
+def set_cookie(request: Request, response: Response, secret: str) -> None:
+    """An empty secret removes the cookie."""
+    settings = runtime_of(request).settings
+    response.set_cookie(
+        COOKIE,
+        secret,
+        max_age=60 * settings.session_minutes if secret else 0,
+        path=HOME,
+        secure=settings.behind_tls_proxy or request.scope["scheme"] == "https",
+        httponly=True,
+        # Strict would sign a clinician out on every link from the health record. No GET changes anything.
+        samesite="lax",
+    )
+
+
+def check_origin(request: Request) -> None:
+    """Browsers say where a post comes from. This also guards sign-in, which has no token yet."""
+    relation, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+    if relation is not None:
+        is_ours = relation in ("same-origin", "none")
+    else:
+        is_ours = origin is None or origin.partition("://")[2] == request.headers.get("host")
+    if not is_ours:
+        raise Forbidden("This form was sent from another site, so nothing was done.")
+
+
+def form_token(request: Request) -> str:
+    """Only a page of this session knows it."""
+    return hmac.new(secret_of(request).encode(), b"form", "sha256").hexdigest()
+
+
+def check_token(request: Request, token: str) -> None:
+    if not hmac.compare_digest(token.encode(), form_token(request).encode()):
+        raise Forbidden("This form is not from your present session, so nothing was done. Open it again.")

@@ -1,0 +1,73 @@
+"""Who is looking at a page, and at which model: signed in, allowed, and given a place in the site's lane."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from nearcase.console.guards import secret_of
+from nearcase.domain.access import Role
+from nearcase.domain.errors import Unauthenticated
+from nearcase.services import models, sessions
+from nearcase.services.call import Call
+from nearcase.services.models import ModelView
+from nearcase.services.served import active_version
+from nearcase.web.admission import enter, place_for, runtime_of
+
+_VIEWER = "nearcase.viewer"
+# A spec's description says this of a model that is only for trying nearcase out.
+_DEMONSTRATION = "not for patient care"
+
+
+@dataclass(frozen=True)
+class Viewer:
+    call: Call
+    models: Sequence[ModelView]
+    # The name of the model in the address or, where it names none, of the first. Empty if there is none.
+    model: str
+
+    @property
+    def view(self) -> ModelView:
+        return next(view for view in self.models if view.bundle.name == self.model)
+
+    @property
+    def is_steward(self) -> bool:
+        return self.call.caller.role.covers(Role.STEWARD)
+
+    @property
+    def sees_demonstration(self) -> bool:
+        return bool(self.model) and _DEMONSTRATION in self.view.bundle.spec.description.lower()
+
+
+async def identify(request: Request) -> Viewer:
+    if not secret_of(request):
+        raise Unauthenticated("")
+    call = enter(request, await sessions.resume(runtime_of(request), secret_of(request)))
+    views = await models.list_models(call)
+    names = [view.bundle.name for view in views]
+    asked = request.path_params.get("model")
+    viewer = request.scope[_VIEWER] = Viewer(call, views, asked if asked in names else next(iter(names), ""))
+    if asked is not None:
+        active_version(call.snapshot, asked)
+    return viewer
+
+
+def viewer_of(request: Request) -> Viewer | None:
+    """Whoever has been identified so far."""
+    viewer: Viewer | None = request.scope.get(_VIEWER)
+    return viewer
+
+
+def _admitted(role: Role) -> Callable[[Request], AsyncIterator[Viewer]]:
+    async def admit(request: Request) -> AsyncIterator[Viewer]:
+        viewer = await identify(request)
+        viewer.call.require(role)
+        with place_for(viewer.call, request):
+            yield viewer
+
+    return admit
+
+
+Scorer = Annotated[Viewer, Depends(_admitted(Role.SCORER))]
+Steward = Annotated[Viewer, Depends(_admitted(Role.STEWARD))]

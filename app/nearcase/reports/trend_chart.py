@@ -1,0 +1,107 @@
+"""One patient's visits over time, as inline SVG."""
+
+from collections.abc import Sequence
+from datetime import tzinfo
+
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+
+from nearcase.domain.tiers import TierCutoffs
+from nearcase.domain.trend import Point
+from nearcase.reports.svg import INK, PALETTE, chart
+
+_SIZE = (7.0, 3.1)
+# Each tier's band, and the darker shade of its name.
+_TIERS = {"Low": ("#e9f4ee", "#256548"), "Medium": ("#fdf4e0", "#80520a"), "High": ("#fbeae7", "#a0332a")}
+# For ticks that are years, months, days, hours, minutes and seconds apart, and for those that start a day.
+_TICKS = ["%Y", "%b %Y", "%d %b %Y", "%H:%M", "%H:%M", "%H:%M"]
+_FIRST_TICKS = [*_TICKS[:3], "%d %b", *_TICKS[4:]]
+# More labels than this would run into each other.
+_MOST_LABELLED = 8
+# Of the chart's width or height: what a label needs.
+_LABEL_ROOM = 0.06
+
+
+def risk_trend_chart(
+    points: Sequence[Point], labels: Sequence[str], cutoffs: TierCutoffs, zone: tzinfo
+) -> str:
+    """Points that have a probability, over the three tier bands."""
+    risks = [point.probability or 0.0 for point in points]
+    # Under cut-offs of a few percent, an axis up to 100% would flatten every rise.
+    top = min(1.0, 1.5 * max(cutoffs.high_above, *risks))
+
+    def draw(axes: Axes) -> None:
+        edges = (0, cutoffs.low_below, cutoffs.high_above, top)
+        for (name, (fill, ink)), low, high in zip(_TIERS.items(), edges, edges[1:], strict=False):
+            axes.axhspan(low, high, color=fill, linewidth=0, zorder=0)
+            if high - low >= _LABEL_ROOM * top:
+                axes.text(
+                    1.015,
+                    (low + high) / 2,
+                    name,
+                    color=ink,
+                    va="center",
+                    transform=axes.get_yaxis_transform(),
+                )
+        axes.set(ylim=(0, top), yticks=_apart([*edges[1:3], 0, *([top] if top == 1 else [])], top))
+        axes.yaxis.set_major_formatter(lambda share, _: f"{share * 100:.6g}%")
+        axes.grid(False)
+        _course(axes, points, risks, labels, zone)
+
+    return chart("The patient's risk at each visit, over the low, medium and high tiers", draw, _SIZE)
+
+
+def value_trend_chart(points: Sequence[Point], labels: Sequence[str], quantity: str, zone: tzinfo) -> str:
+    """Points that have a value, each with its interval."""
+
+    def draw(axes: Axes) -> None:
+        bounded = [(date2num(point.observed_at), point.interval) for point in points if point.interval]
+        days, lows, highs = zip(*((day, ends.low, ends.high) for day, ends in bounded), strict=True)
+        axes.vlines(days, lows, highs, color=PALETTE[0], alpha=0.2, linewidth=7)
+        axes.set(ylabel=quantity)
+        axes.grid(False, axis="x")
+        _course(axes, points, [point.value or 0.0 for point in points], labels, zone)
+
+    return chart(f"The patient's predicted {quantity} at each visit", draw, _SIZE)
+
+
+def _course(
+    axes: Axes, points: Sequence[Point], levels: Sequence[float], labels: Sequence[str], zone: tzinfo
+) -> None:
+    days = date2num([point.observed_at for point in points])
+    margin = max((days[-1] - days[0]) * 0.08, 1 / 24) if len(days) > 1 else 30
+    axes.set(xlim=(days[0] - margin, days[-1] + margin))
+    is_sparse = len(days) <= _MOST_LABELLED
+    axes.plot(
+        days, levels, "o-", color=PALETTE[0], linewidth=2, markersize=7 if is_sparse else 3, clip_on=False
+    )
+    ticks = AutoDateLocator(zone, minticks=3, maxticks=7)
+    axes.xaxis.set_major_locator(ticks)
+    axes.xaxis.set_major_formatter(
+        ConciseDateFormatter(ticks, zone, _TICKS, zero_formats=_FIRST_TICKS, show_offset=False)
+    )
+
+    bottom, top = axes.get_ylim()
+    # From the latest backwards, so that it is the one to keep its label in a crowd.
+    labelled = _apart(days[::-1], days[-1] - days[0] + 2 * margin) if is_sparse else days[-1:]
+    for day, level, label in zip(days, levels, labels, strict=True):
+        if day in labelled:
+            lift = -17 if (top - level) < 2 * _LABEL_ROOM * (top - bottom) else 9
+            axes.annotate(
+                label,
+                (day, level),
+                (0, lift),
+                textcoords="offset points",
+                ha="center",
+                color=INK,
+                weight="bold",
+            )
+
+
+def _apart(positions: Sequence[float], span: float) -> list[float]:
+    """Those that leave room for a label beside each earlier one."""
+    kept: list[float] = []
+    for position in positions:
+        if all(abs(position - other) >= _LABEL_ROOM * span for other in kept):
+            kept.append(position)
+    return kept
