@@ -13,7 +13,7 @@ from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
 
 DTYPES: dict[object, str] = {Floats: "<f8", Ints: "<i8", Bools: "|b1", float: "<f8", bool: "|b1"}
-MAY_BE_EMPTY = {"patterns", "unseen"}
+MAY_BE_EMPTY = {"patterns", "unseen", "curves"}
 
 
 def arrays_of(model: Model) -> dict[str, NDArray[Any]]:

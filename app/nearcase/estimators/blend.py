@@ -1,6 +1,67 @@
+"""The default model: a GRNN, a ridge regression and a random forest, stacked on held-out links."""
+
+import math
+
+import numpy as np
+
+from nearcase.estimators.base import Classifier, Learner, Regressor
 from nearcase.estimators.examples import Examples
-from nearcase.estimators.members import Calibrated, calibrated_grnn
+from nearcase.estimators.members import Calibrated, learnt_grnn
+from nearcase.estimators.regression import fit_regression
+from nearcase.estimators.stack import calibrate, stack
+from nearcase.estimators.trees import MOST_ROWS_FOR_A_TREE, TREES, Growth, grow_forest
+from nearcase.kernels.arrays import Floats
+from nearcase.kernels.ensemble import Ensemble
+from nearcase.kernels.links import link_of, mean_of
+
+# Where the stack's weights start. On small clinical tables the regression is the hardest member to beat.
+EXPECTED_WEIGHTS = {"GRNN": 0.2, "regression": 0.55, "forest": 0.25}
+LEAST_IN_A_LEAF = 3
+# Up to 1,000 rows. Deeper trees are no more accurate there, and every level is paid for in every score.
+DEPTH = 8
 
 
-def blend(examples: Examples) -> tuple[Calibrated, dict[str, float]]:
-    return calibrated_grnn(examples), {"GRNN": 1.0}
+def blend(examples: Examples, trees: int = TREES) -> tuple[Calibrated, dict[str, float]]:
+    """The blend, and each member's weight in it."""
+    grnn = learnt_grnn(examples)
+    regression, regression_link = fit_regression(examples)
+    doublings = max(math.ceil(math.log2(min(len(examples), MOST_ROWS_FOR_A_TREE) / 1000)), 0)
+    grown = grow_forest(examples, Growth(trees, LEAST_IN_A_LEAF, DEPTH + doublings))
+    forest = calibrate(link_of(grown.out_of_bag), examples.targets)
+    links = [grnn.held_out, regression_link, forest.held_out]
+    stacked = stack(links, examples.targets, np.array([*EXPECTED_WEIGHTS.values()]))
+    weights = dict(zip(EXPECTED_WEIGHTS, stacked.weights.tolist(), strict=True))
+    ensemble = Ensemble(
+        intercept=stacked.intercept
+        + weights["GRNN"] * grnn.ensemble.intercept
+        + weights["forest"] * forest.intercept,
+        memory=grnn.ensemble.memory,
+        memory_weight=weights["GRNN"] * grnn.ensemble.memory_weight,
+        forest=grown.forest,
+        forest_weight=weights["forest"] * float(forest.weights[0]),
+        regression=regression,
+        regression_weight=weights["regression"],
+    )
+    return Calibrated(ensemble, stacked.held_out, grnn.owners), weights
+
+
+class Blend(Learner):
+    """The `blend` recipe on standardised columns. After `fit`, `weights_` holds each member's weight."""
+
+    def __init__(self, trees: int = TREES) -> None:
+        self.trees = trees
+
+    def _learn(self, examples: Examples) -> None:
+        calibrated, self.weights_ = blend(examples, self.trees)
+        self.ensemble_ = calibrated.ensemble
+
+    def _means(self, z: Floats) -> Floats:
+        return mean_of(self.ensemble_.link(z, self.ensemble_.memory.recall(z)[0]))
+
+
+class BlendClassifier(Blend, Classifier):
+    """A blend whose probabilities are calibrated on held-out rows."""
+
+
+class BlendRegressor(Blend, Regressor):
+    """A blend on a number."""

@@ -41,13 +41,13 @@ class Examples:
         """The groups, numbered from 0 without holes."""
         return np.unique(self.groups, return_inverse=True)[1].astype(np.int64)
 
-    def folds(self) -> Iterator[tuple[Ints, Ints]]:
+    def folds(self, count: int = FOLDS) -> Iterator[tuple[Ints, Ints]]:
         """Rows to fit on and rows held out, with each patient on one side and outcomes spread evenly."""
         levels = self.targets[:, 0] if self.is_number else self.targets.argmax(axis=1)
         means = np.bincount(self.patients, levels) / np.bincount(self.patients)
         shuffled = np.random.default_rng(self.seed).permutation(len(means))
         fold_of_patient = np.empty(len(means), dtype=np.int64)
-        fold_of_patient[shuffled[means[shuffled].argsort(kind="stable")]] = np.arange(len(means)) % FOLDS
+        fold_of_patient[shuffled[means[shuffled].argsort(kind="stable")]] = np.arange(len(means)) % count
         folds = fold_of_patient[self.patients]
         for fold in np.unique(folds):
             yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)

@@ -38,7 +38,7 @@ def calibrated_memory(
 
 def calibrated_grnn(examples: Examples) -> Calibrated:
     learnt = learnt_grnn(examples)
-    stacked = stack([learnt.held_out], examples.targets)
+    stacked = stack([learnt.held_out], examples.targets, np.ones(1))
     weight, ensemble = float(stacked.weights[0]), learnt.ensemble
     scaled = Ensemble(
         stacked.intercept + weight * ensemble.intercept, ensemble.memory, weight * ensemble.memory_weight

@@ -9,9 +9,9 @@ from scipy.optimize import minimize
 from nearcase.estimators.loss import loss_and_slope, units_of
 from nearcase.kernels.arrays import Floats
 
-# Priors, as standard deviations: that the weights are alike, and that they sum to 1.
-ALIKE = 0.15
-SUM_TO_ONE = 0.3
+# Priors, as standard deviations: that the weights keep their expected proportions, and that they sum to 1.
+PROPORTIONS = 0.12
+SUM_TO_ONE = 0.5
 # A lone raw link may be squeezed or stretched by any amount. This prior is on the calibrated link's spread.
 CALIBRATED_SPREAD = 3.0
 # Keeps the intercept of a class that has no rows finite.
@@ -25,11 +25,11 @@ class Stack:
     held_out: Floats
 
 
-def stack(links: Sequence[Floats], targets: Floats) -> Stack:
+def stack(links: Sequence[Floats], targets: Floats, expected: Floats) -> Stack:
     """Weighs members that are each roughly calibrated already."""
     count = len(links)
-    precision = (np.eye(count) - 1 / count) / ALIKE**2 + 1 / SUM_TO_ONE**2
-    return _fit(links, targets, np.full(count, 1 / count), precision, np.ones(count))
+    precision = (np.eye(count) - 1 / count) / PROPORTIONS**2 + 1 / SUM_TO_ONE**2
+    return _fit(links, targets, expected, precision, np.ones(count))
 
 
 def calibrate(link: Floats, targets: Floats) -> Stack:

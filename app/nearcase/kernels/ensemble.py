@@ -17,8 +17,8 @@ class Ensemble:
     memory_weight: float
     forest: Forest | None = None
     forest_weight: float = 0.0
-    # Its weight is part of its coefficients.
     regression: Regression | None = None
+    regression_weight: float = 0.0
 
     def link(self, z: Floats, recalled: Floats) -> Floats:
         """The calibrated link, given the memory's means for the same rows."""
@@ -26,5 +26,5 @@ class Ensemble:
         if self.forest is not None:
             link += self.forest_weight * link_of(self.forest.means(z))
         if self.regression is not None:
-            link += self.regression.link(z)
+            link += self.regression_weight * self.regression.link(z)
         return link

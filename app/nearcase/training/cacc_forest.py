@@ -69,9 +69,8 @@ def _grow(examples: Examples, numbers: Ints, trees: int) -> tuple[Forest, dict[i
 def _classes(examples: Examples) -> Ints:
     """CACC needs classes, so a number is cut by its quartiles."""
     if not examples.is_number:
-        return examples.targets.argmax(axis=1)
-    quartiles: Floats = np.quantile(examples.targets, [0.25, 0.5, 0.75])
-    return quartiles.searchsorted(examples.targets[:, 0])
+        return np.asarray(examples.targets.argmax(axis=1))
+    return np.digitize(examples.targets[:, 0], np.quantile(examples.targets, [0.25, 0.5, 0.75]))
 
 
 def _in_words(feature: Feature, cuts: Floats, counts: Ints) -> Iterator[str]:

@@ -14,6 +14,7 @@ FLAGGED_ABOVE_MISSING_SHARE = 0.02
 # A rare flag has a tiny standard deviation, and dividing by that would let it rule the distance.
 LEAST_FLAG_SPREAD = 0.4
 POWER_BOUNDS = (-3.0, 5.0)
+LEAST_RECORDED = 20
 
 
 def plain_columns(spec: Spec, rows: Floats) -> Columns:
@@ -34,8 +35,13 @@ def shaped_columns(spec: Spec, rows: Floats) -> Columns:
     values, gaps = columns.read(rows)
     columns = replace(columns, fill=np.where(columns.level == MISSING, 1.0, values.mean(axis=0, where=~gaps)))
     values = columns.transform(rows)
-    spread, is_flag = values.std(axis=0), (columns.level != VALUE)
-    return _standardised(columns, values.mean(axis=0), np.maximum(spread, is_flag * LEAST_FLAG_SPREAD))
+    # Counting the filled cells would shrink a mostly missing number's spread, and blow up its few values.
+    spread = np.where(
+        columns.level == VALUE,
+        values.std(axis=0, where=~gaps),
+        np.maximum(values.std(axis=0), LEAST_FLAG_SPREAD),
+    )
+    return _standardised(columns, values.mean(axis=0), spread)
 
 
 def column_names(spec: Spec, columns: Columns) -> list[str]:
@@ -44,6 +50,11 @@ def column_names(spec: Spec, columns: Columns) -> list[str]:
 
 def present_values(column: Floats) -> Floats:
     return np.unique(column[~np.isnan(column)])
+
+
+def is_rarely_recorded(column: Floats) -> bool:
+    """Too few values to tell a feature's effect or its range, in a table whose rows mostly lack it."""
+    return bool(np.count_nonzero(~np.isnan(column)) < min(LEAST_RECORDED, len(column) / 2))
 
 
 def _name(feature: Feature, level: int) -> str:

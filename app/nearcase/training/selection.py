@@ -13,7 +13,13 @@ from nearcase.domain.prediction import Notice
 from nearcase.domain.spec import Direction, Kind, Spec, Task
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.columns import MISSING
-from nearcase.training.columns import plain_columns, present_values, shaped_columns
+from nearcase.training.columns import (
+    LEAST_RECORDED,
+    is_rarely_recorded,
+    plain_columns,
+    present_values,
+    shaped_columns,
+)
 
 MOST_CORRELATION = 0.9
 # In standard errors. Chance alone takes an effect of nothing this far the wrong way once in 40 times.
@@ -25,7 +31,7 @@ def select_features(spec: Spec, cohort: Cohort, drop_correlated: bool) -> tuple[
     """Decides afresh for every feature, so that a spec from an earlier training does not bind this one."""
     spec = replace(spec, features=tuple(replace(feature, used=True) for feature in spec.features))
     notes = []
-    for rule in [_constant, *([_correlated] if drop_correlated else []), _against_direction]:
+    for rule in [_uninformative, *([_correlated] if drop_correlated else []), _against_direction]:
         for position, note in rule(spec, cohort):
             spec = _without(spec, position)
             notes.append(note)
@@ -42,12 +48,15 @@ def _without(spec: Spec, position: int) -> Spec:
     return replace(spec, features=tuple(features))
 
 
-def _constant(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice]]:
+def _uninformative(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice]]:
     for position, feature in enumerate(spec.features):
         distinct = len(present_values(cohort.rows[:, position]))
         if distinct < 2:
             cause = "is constant: it has one value in every row" if distinct else "is empty in every row"
             yield position, Notice("constant_column", f'"{feature.name}" {cause}, so it was left out.')
+        elif is_rarely_recorded(cohort.rows[:, position]) and not feature.keep:
+            message = f'"{feature.name}" was left out: it is recorded in fewer than {LEAST_RECORDED} rows.'
+            yield position, Notice("rarely_recorded", message)
 
 
 def _correlated(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice]]:
@@ -88,9 +97,9 @@ def _against_direction(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice
             return
         position = int(columns.source[agreement.argmin()])
         message = (
-            f'"{spec.features[position].name}" was left out: in this table its effect clearly runs against its '
-            "clinical direction, as happens when the ill are treated for it, so a patient who improved would "
-            "score worse. To use it all the same, set keep = true in the spec."
+            f'"{spec.features[position].name}" was left out: here its effect clearly runs against its '
+            "clinical direction, as happens when the ill are treated for it, so a patient who improved "
+            "would score worse. To use it all the same, set keep = true in the spec."
         )
         yield position, Notice("against_direction", message)
         spec = _without(spec, position)
