@@ -49,4 +49,4 @@ def test_parallel_jobs_come_back_in_order_with_progress():
     done = []
 
     assert in_parallel([partial(pow, 2, power) for power in range(4)], done.append) == [1, 2, 4, 8]
-    assert done == [0.25, 0.5, 0.75, 1]
+    assert done == [0, 0.25, 0.5, 0.75, 1]

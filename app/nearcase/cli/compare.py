@@ -1,15 +1,12 @@
 """nearcase compare"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from nearcase.cli.progress import progress_bar
 from nearcase.cli.tables import Encoding, Event, OutcomeColumn, SiteColumn, SpecFile, TableFile, read_labelled
 from nearcase.cli.terminal import say, say_columns, tell
-
-if TYPE_CHECKING:
-    from nearcase.evaluation.comparison import Comparison
 
 
 def compare(
@@ -24,6 +21,7 @@ def compare(
     """Cross-validate our recipes and the usual alternatives on the same folds."""
     import orjson
 
+    from nearcase.reports.comparison_table import comparison_table
     from nearcase.training.comparison import compare_models, contenders, has_xgboost
     from nearcase.training.copies import join_copies
     from nearcase.training.leakage import leakage_warnings
@@ -40,25 +38,8 @@ def compare(
     tell((*leakage_warnings(labelled.spec, cohort), *copies))
     if as_json:
         typer.echo(orjson.dumps(comparison, option=orjson.OPT_INDENT_2))
-    else:
-        _print_table(comparison)
-
-
-def _print_table(comparison: "Comparison") -> None:
-    from nearcase.reports.measures import measures_of
-
-    measures = measures_of(comparison.models[0].figures, brief=True)
-    rows = [["Model", *(measure.short_label for measure in measures), "Seconds", "Against the baseline"]]
-    for each in comparison.models:
-        difference = each.error_difference
-        verdict = (
-            "better" if difference.high < 0 else "worse" if difference.low > 0 else "no clear difference"
-        )
-        figures = [measure.value(each.figures) for measure in measures]
-        rows.append(
-            [each.name, *figures, f"{each.seconds:.2f}", "" if each.name == comparison.baseline else verdict]
-        )
-    say_columns(rows)
+        return
+    say_columns(comparison_table(comparison))
     say("")
-    say(f"{comparison.rows:,} rows in {comparison.folds} folds; seconds are for one fold.")
-    say(f"The baseline is {comparison.baseline}, and the verdict is on squared error, with a 95% interval.")
+    say(f"{comparison.rows:,} rows in {comparison.folds} folds. Seconds are for one fold, on one core.")
+    say('"Better" and "worse" mean that the 95% interval of the difference in squared error excludes 0.')

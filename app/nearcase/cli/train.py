@@ -66,6 +66,7 @@ def train(
     name = _name_from(out) if name is None else check_name("model", name)
 
     from nearcase.reports.training_report import training_report
+    from nearcase.tabular.numbers import is_missing
     from nearcase.tabular.spec_writing import write_spec
     from nearcase.training.train import train_model
     from nearcase.training.validation import ValidationPlan
@@ -73,7 +74,8 @@ def train(
     labelled = read_labelled(table, outcome, spec, event, site, encoding)
     if outputs.spec:
         _describe(labelled.spec)
-    plan = ValidationPlan(sites=labelled.table.sites or ()) if validate else None
+    sites = ["" if is_missing(each) else each for each in labelled.table.sites or ()]
+    plan = ValidationPlan(sites=sites) if validate else None
     with progress_bar("Training and validating" if validate else "Training") as progress:
         trained = train_model(name, labelled.spec, labelled.cohort, options, plan, progress)
     outputs.write(trained.bundle, training_report(trained.bundle, trained.card), write_spec(labelled.spec))

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain, cycle
-
-from matplotlib.axes import Axes
-from matplotlib.ticker import StrMethodFormatter
+from typing import TYPE_CHECKING
 
 from nearcase.evaluation.calibration import CalibrationBin
 from nearcase.evaluation.card import SigmaSearch
 from nearcase.evaluation.cutoffs import NetBenefit
 from nearcase.reports.svg import MUTED, PALETTE, chart
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Curves = Mapping[str, Sequence[CalibrationBin]]
 
@@ -19,7 +20,7 @@ _DASHED = (0, (4, 4))
 def calibration_chart(curves: Curves) -> str:
     """Observed event rates against predicted risk, one line for each label. The first has its intervals."""
 
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         _against_diagonal(axes, curves)
         reach = min(axes.get_ylim()[1], 1.0)
         axes.set(xlabel="Predicted risk", ylabel="Observed rate")
@@ -31,14 +32,14 @@ def calibration_chart(curves: Curves) -> str:
 
 
 def agreement_chart(curves: Curves, quantity: str) -> str:
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         _against_diagonal(axes, curves)
         axes.set(xlabel=f"Predicted {quantity}", ylabel="Observed mean")
 
     return chart(f"Observed against predicted {quantity}", draw)
 
 
-def _against_diagonal(axes: Axes, curves: Curves) -> None:
+def _against_diagonal(axes: "Axes", curves: Curves) -> None:
     lines = []
     for position, (bins, colour) in enumerate(zip(curves.values(), cycle(PALETTE))):
         predicted, observed = [each.predicted for each in bins], [each.observed for each in bins]
@@ -56,7 +57,7 @@ def _against_diagonal(axes: Axes, curves: Curves) -> None:
 def decision_chart(curves: Mapping[str, Sequence[NetBenefit]]) -> str:
     """One line for each label, beside acting on everyone and on nobody."""
 
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         for (label, curve), colour in zip(curves.items(), cycle(PALETTE)):
             axes.plot(
                 [each.threshold for each in curve], [each.model for each in curve], color=colour, label=label
@@ -78,11 +79,11 @@ def _percent(share: float, position: float) -> str:
 
 
 def sigma_chart(search: SigmaSearch) -> str:
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         axes.plot(search.sigmas, search.scores, "o-", color=PALETTE[0])
         axes.axvline(search.chosen, color=PALETTE[1], linewidth=1.2, label=f"Chosen: {search.chosen:.3g}")
         axes.set(xscale="log", xlabel="Sigma", ylabel=f"Leave-one-out {search.metric}")
-        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axes.xaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()
         axes.legend(loc="best")
 

@@ -4,11 +4,11 @@ import warnings
 from collections.abc import Callable
 from io import StringIO
 from threading import Lock
+from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
-from matplotlib import style
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 INK = "#1f2a37"
 MUTED = "#66707d"
@@ -43,8 +43,12 @@ _XLINK_HREF = "{http://www.w3.org/1999/xlink}href"
 _DRAWING = Lock()
 
 
-def chart(description: str, draw: Callable[[Axes], None], size: tuple[float, float] = (4.8, 3.6)) -> str:
+def chart(description: str, draw: Callable[["Axes"], None], size: tuple[float, float] = (4.8, 3.6)) -> str:
     """An `<svg class="chart">` element as wide as its container. `size` is in inches."""
+    # Loading matplotlib takes longer than training a small model, and not every report has a chart.
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
     text = StringIO()
     with _DRAWING, style.context(_STYLE, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")

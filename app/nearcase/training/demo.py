@@ -10,7 +10,9 @@ from nearcase.bundle.bundle import Bundle
 from nearcase.bundled import MODELS
 from nearcase.domain.errors import BadBundle
 
-DEMO_MODELS = ("heart", "checkup")
+# Fewer folds for the larger table keep the first start well within a minute on two cores.
+_FOLDS = {"heart": 5, "checkup": 3}
+DEMO_MODELS = tuple(_FOLDS)
 
 
 def demo_bundle(name: str, cache_folder: Path, progress: Callable[[float], None] | None = None) -> Path:
@@ -45,4 +47,4 @@ def _train(name: str, spec_text: str, data: bytes, progress: Callable[[float], N
 
     spec = read_spec(spec_text)
     cohort = Cohort.of(spec, read_samples(read_table(data), CaseReader(spec), training=True).samples)
-    return train_model(name, spec, cohort, TrainingOptions(), ValidationPlan(), progress).bundle
+    return train_model(name, spec, cohort, TrainingOptions(), ValidationPlan(_FOLDS[name]), progress).bundle

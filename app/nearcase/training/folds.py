@@ -66,14 +66,10 @@ def in_parallel(jobs: Sequence[Callable[[], Result]], progress: Progress | None)
     """The jobs' results, in order, from one process for each core."""
     # Workers leave soon after their last job, so that a server which trained a demo does not keep them.
     parallel = Parallel(min(len(jobs), cpu_count()), return_as="generator", idle_worker_timeout=10)
+    report = progress or (lambda done: None)
+    report(0.0)
     results = []
     for result in parallel(delayed(job)() for job in jobs):
         results.append(result)
-        if progress:
-            progress(len(results) / len(jobs))
+        report(len(results) / len(jobs))
     return results
-
-
-def stage(progress: Progress | None, start: float, end: float) -> Progress | None:
-    """Reports one part of a longer piece of work."""
-    return None if progress is None else lambda done: progress(start + done * (end - start))

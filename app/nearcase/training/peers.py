@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from nearcase.domain.cohort import Cohort
 from nearcase.domain.spec import Kind, Spec, Task
-from nearcase.kernels.arrays import Floats
+from nearcase.kernels.arrays import Floats, Ints
 from nearcase.training.folds import FOLDS, make_folds
 
 # Fits on a cohort and predicts encoded rows: the event's probability, each class's, or the number.
@@ -64,10 +64,15 @@ def _ridge(spec: Spec, train: Cohort) -> Any:
         Cs=np.logspace(-3, 2, 11),
         l1_ratios=(0.0,),
         cv=[(fold.train, fold.test) for fold in make_folds(spec, train)],
-        scoring="neg_log_loss",
+        scoring=_mean_log_likelihood,
         max_iter=1000,
         use_legacy_attributes=False,
     )
+
+
+def _mean_log_likelihood(estimator: Any, columns: Floats, labels: Ints) -> float:
+    """The same as "neg_log_loss", whose checks take longer than fitting a small table does."""
+    return float(np.log(estimator.predict_proba(columns)[np.arange(len(labels)), labels] + 1e-15).mean())
 
 
 def _forest(spec: Spec, train: Cohort) -> Any:

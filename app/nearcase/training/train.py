@@ -4,19 +4,16 @@ from dataclasses import dataclass
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cohort import Cohort
-from nearcase.domain.prediction import Notice
 from nearcase.domain.spec import Spec
 from nearcase.evaluation.card import ModelCard, card_as_json
 from nearcase.training.card import write_card
 from nearcase.training.copies import join_copies
 from nearcase.training.findings import NOT_VALIDATED, sample_size_findings, validation_findings
 from nearcase.training.fitting import fit
-from nearcase.training.folds import Progress, stage
+from nearcase.training.folds import Progress
 from nearcase.training.leakage import leakage_warnings
 from nearcase.training.recipes import TrainingOptions
-from nearcase.training.validation import ValidationPlan, validate
-
-FITTING_SHARE = 0.25
+from nearcase.training.validation import ValidationPlan, fit_and_validate
 
 
 @dataclass(frozen=True)
@@ -35,15 +32,11 @@ def train_model(
 ) -> Trained:
     """Without a plan there is no outer validation. The model is the same either way."""
     cohort, copies = join_copies(cohort)
-    fitted = fit(spec, cohort, options, stage(progress, 0, FITTING_SHARE if plan else 1))
-    validation = None
-    findings: tuple[Notice, ...] = (NOT_VALIDATED,)
     if plan:
-        # The folds start from the spec as it was given, since the fitted one says which features won.
-        validation = validate(
-            spec, cohort, options, plan, fitted.youden_threshold, stage(progress, FITTING_SHARE, 1)
-        )
-        findings = tuple(validation_findings(validation, cohort, options))
+        fitted, validation = fit_and_validate(spec, cohort, options, plan, progress)
+        findings = list(validation_findings(validation, cohort, options))
+    else:
+        fitted, validation, findings = fit(spec, cohort, options, progress), None, [NOT_VALIDATED]
     notes = [*leakage_warnings(spec, cohort), *findings, *sample_size_findings(spec, cohort), *copies]
     # Where validation measured what fitting could only estimate, its word stands alone.
     notes += [note for note in fitted.notes if note.code not in {each.code for each in findings}]

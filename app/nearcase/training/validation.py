@@ -1,8 +1,9 @@
 """Outer validation: every figure comes from rows that the model which scored them never saw."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,9 @@ from nearcase.evaluation.validation import (
     risk_evidence,
 )
 from nearcase.kernels.arrays import Floats
-from nearcase.training.assembly import COVERAGE
+from nearcase.training.assembly import COVERAGE, check_options
+from nearcase.training.fit import Fit
+from nearcase.training.fitting import check_enough, fit
 from nearcase.training.folds import FOLDS, Fold, Progress, in_parallel, leaving_out, make_folds
 from nearcase.training.held_out import HeldOut, hold_out, is_complete, is_enough, pool
 from nearcase.training.recipes import TrainingOptions
@@ -38,30 +41,33 @@ class ValidationPlan:
     sites: Sequence[str] = ()
 
 
-def validate(
+def fit_and_validate(
     spec: Spec,
     cohort: Cohort,
     options: TrainingOptions,
     plan: ValidationPlan,
-    youden_threshold: float | None = None,
     progress: Progress | None = None,
-) -> Validation:
-    """`youden_threshold` is the final model's, and only labels the figures that each fold's own gave."""
+) -> tuple[Fit, Validation]:
+    """The final fit runs beside the folds, which take nothing from it."""
+    check_enough(spec, cohort)
+    check_options(spec, cohort, options)
     folds = make_folds(spec, cohort, plan.folds, options.seed)
     site_folds = _site_folds(spec, cohort, plan.sites)
-    jobs = [*folds, *filter(None, site_folds.values())]
-    results = in_parallel([partial(hold_out, spec, cohort, options, fold) for fold in jobs], progress)
+    every_fold = [*folds, *filter(None, site_folds.values())]
+    jobs: list[Callable[[], Any]] = [partial(fit, spec, cohort, options)]
+    jobs += [partial(hold_out, spec, cohort, options, fold) for fold in every_fold]
+    fitted, *results = in_parallel(jobs, progress)
     held_out = pool(folds, results[: len(folds)])
     judge = _Judge(spec, cohort, options.prevalence)
     task = spec.outcome.task
     model, baseline = judge.scored(held_out.values), judge.scored(held_out.baseline)
-    return Validation(
+    return fitted, Validation(
         method=_method(cohort, options, len(folds)),
         overall=contrast(task, model, baseline),
         baseline=baseline_name(task),
         subgroups=subgroups(spec, cohort.rows, model, JUDGES[task]),
-        sites=judge.sites(site_folds, dict(zip(jobs, results, strict=True))),
-        risk=judge.risk(held_out, youden_threshold),
+        sites=judge.sites(site_folds, dict(zip(every_fold, results, strict=True))),
+        risk=judge.risk(held_out, fitted.youden_threshold),
         classes=class_evidence(spec, model, baseline) if task is Task.SEVERAL_CLASSES else (),
         number=judge.number(held_out),
         dropping_incomplete_rows=judge.variant(held_out, held_out.from_complete_rows, is_complete(cohort)),

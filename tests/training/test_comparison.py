@@ -1,0 +1,22 @@
+from dataclasses import replace
+
+import pytest
+from joblib import parallel_config
+
+from nearcase.domain.spec import Task
+from nearcase.reports.comparison_table import comparison_table
+from nearcase.training.comparison import compare_models, contenders
+from tests.support.cohorts import made_up
+
+
+def test_trees_lose_to_linear_regression_on_a_linear_outcome():
+    pytest.importorskip("xgboost")
+    spec, cohort = made_up(60, Task.NUMBER)
+    cohort = replace(cohort, outcomes=cohort.rows[:, 0] + cohort.rows[:, 1])
+    rivals = {name: contenders(Task.NUMBER)[name] for name in ("linear regression", "XGBoost")}
+
+    with parallel_config(backend="sequential"):
+        header, linear, boosted = comparison_table(compare_models(spec, cohort, rivals))
+
+    assert linear[header.index("R²")] == "1.000"
+    assert (linear[-1], boosted[-1]) == ("baseline", "worse")
