@@ -44,6 +44,13 @@ class Settings(BaseSettings):
     def _split(cls, origins: object) -> object:
         return origins.replace(",", " ").split() if isinstance(origins, str) else origins
 
+    @field_validator("public_url")
+    @classmethod
+    def _as_base(cls, url: str | None) -> str | None:
+        if url is not None and not url.startswith(("https://", "http://")):
+            raise ValueError("it must start with https:// or http://")
+        return url and url.rstrip("/")
+
     @classmethod
     def load(cls, **options: Any) -> Self:
         """The environment's settings, overridden by those command-line options that were given."""

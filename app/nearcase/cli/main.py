@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from nearcase.cli import db, keys, models, sites
+from nearcase.cli import db, issuers, keys, models, sites
 from nearcase.cli.compare import compare
 from nearcase.cli.review import review
 from nearcase.cli.score import score
@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 for command in (serve, train, score, compare, review):
     app.command()(command)
-for group in (keys, sites, models, db):
+for group in (keys, issuers, sites, models, db):
     app.add_typer(group.app, no_args_is_help=True)
 
 

@@ -34,12 +34,16 @@ async def score_case(
 ) -> Score:
     """`read` makes the case. It is called again if the model changes meanwhile."""
     served = await call.served(model)
-    case = read(served.reader)
-    prediction = await call.runtime.batcher.predict(served.model, case)
-    explanation = (await call.runtime.briefly(lambda: served.model.explain([case])))[0] if explain else None
-    score = _score(served, case, prediction, explanation, datetime.now(UTC))
+    score = await new_score(call, served, read(served.reader), explain=explain)
     await call.commit(call.records(Action.SCORE, model, scores=[score], result=score))
     return score
+
+
+async def new_score(call: Call, served: Served, case: Case, *, explain: bool) -> Score:
+    """Not yet stored."""
+    prediction = await call.runtime.batcher.predict(served.model, case)
+    explanation = (await call.runtime.briefly(lambda: served.model.explain([case])))[0] if explain else None
+    return _score(served, case, prediction, explanation, datetime.now(UTC))
 
 
 @use_case(Role.SCORER)

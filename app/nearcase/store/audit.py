@@ -34,6 +34,8 @@ class Action(StrEnum):
     SIGN_IN = "sign_in"
     ADD_KEY = "add_key"
     REVOKE_KEY = "revoke_key"
+    ADD_ISSUER = "add_issuer"
+    REMOVE_ISSUER = "remove_issuer"
     ACTIVATE_MODEL = "activate_model"
     CONFIGURE_SITE = "configure_site"
 

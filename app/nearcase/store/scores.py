@@ -50,6 +50,13 @@ def knows(connection: Connection, scope: Scope, patient_id: str) -> bool:
     )
 
 
+def at(connection: Connection, scope: Scope, patient_id: str, observed_at: datetime) -> Score | None:
+    """The score that counts for one visit."""
+    visit = _standing(scope).where(scores.c.patient_id == patient_id, scores.c.observed_at == observed_at)
+    row = connection.execute(visit.order_by(scores.c.seq.desc()).limit(1)).first()
+    return None if row is None else score_of(row)
+
+
 def page(
     connection: Connection, scope: Scope, patient_id: str, after: FiledScore | None, size: int
 ) -> list[Score]:

@@ -1,8 +1,12 @@
 """Who may come in, and how many at once. Both are settled before a body is read."""
 
+from collections.abc import Collection
+
 from fastapi import Request
 
-from nearcase.domain.errors import Busy, NearcaseError, Unauthenticated, Unavailable
+from nearcase.domain.access import Role
+from nearcase.domain.errors import Busy, InvalidInput, NearcaseError, Problem, Unauthenticated, Unavailable
+from nearcase.domain.matching import listed, shown
 from nearcase.services.call import Call
 from nearcase.services.lanes import Place
 from nearcase.services.runtime import Runtime
@@ -25,6 +29,23 @@ def bearer_of(request: Request) -> str:
 def enter(request: Request, call: Call) -> Call:
     request.scope[_CALL] = call
     return call
+
+
+async def call_of(request: Request, role: Role | None, parameters: Collection[str]) -> Call:
+    call = enter(request, await Call.with_key(runtime_of(request), bearer_of(request)))
+    if role is not None:
+        call.require(role)
+    check_parameters(request, parameters)
+    return call
+
+
+def check_parameters(request: Request, parameters: Collection[str]) -> None:
+    """Were a misspelt dry_run ignored, the upload would be stored."""
+    if request.scope["query_string"] and (unknown := request.query_params.keys() - parameters):
+        mend = f"It takes {listed(parameters)}." if parameters else "It takes none."
+        raise InvalidInput.of(
+            *(Problem(f"not a parameter of this route. {mend}", shown(name)) for name in unknown)
+        )
 
 
 async def refusal_for(request: Request, error: NearcaseError) -> NearcaseError:

@@ -1,0 +1,38 @@
+"""The list of CDS services: one for each model with codes."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.fhir.chart import has_codes
+from nearcase.fhir.prefetch import templates
+from nearcase.fhir.wording import outcome_of
+
+
+class CdsService(TypedDict):
+    hook: Literal["patient-view"]
+    id: str
+    title: str
+    description: str
+    prefetch: dict[str, str]
+
+
+class CdsServices(TypedDict):
+    services: list[CdsService]
+
+
+def services_of(bundles: Iterable[Bundle]) -> CdsServices:
+    return {"services": [_service(bundle) for bundle in bundles if has_codes(bundle.spec)]}
+
+
+def _service(bundle: Bundle) -> CdsService:
+    spec = bundle.spec
+    return {
+        "hook": "patient-view",
+        "id": bundle.name,
+        "title": spec.title or bundle.name,
+        "description": spec.description or f"Predicts from the latest readings: {outcome_of(spec.outcome)}.",
+        "prefetch": templates(spec),
+    }

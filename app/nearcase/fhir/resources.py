@@ -1,0 +1,195 @@
+"""The few elements of FHIR R4 that are read. All others are passed over unchecked."""
+
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, FailFast, Field, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.spec import Code
+
+T = TypeVar("T")
+Many = Annotated[list[T], FailFast()]
+_PLAIN_WORDS = {
+    "missing": "missing.",
+    "model_type": "must be a JSON object.",
+    "dict_type": "must be a JSON object.",
+}
+
+
+class Element(BaseModel):
+    # The length is FHIR's own bound. Checking it also refuses broken Unicode, which no answer could repeat.
+    model_config = ConfigDict(strict=True, frozen=True, alias_generator=to_camel, str_max_length=2**20)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, sent: object) -> object:
+        """FHIR forbids null and empty text, but serialisers write them for what is absent."""
+        if not isinstance(sent, dict):
+            return sent
+        return {name: value for name, value in sent.items() if value is not None and value != ""}
+
+    @classmethod
+    def at(cls, path: str, sent: object) -> Self:
+        """`path` leads to the element from the top of the request, for the error."""
+        try:
+            return cls.model_validate(sent)
+        except ValidationError as error:
+            raise InvalidInput.of(
+                *(
+                    Problem(_PLAIN_WORDS.get(fault["type"], f"{fault['msg']}."), _joined(path, fault["loc"]))
+                    for fault in error.errors()
+                )
+            ) from None
+
+
+def _joined(path: str, steps: tuple[int | str, ...]) -> str:
+    joined = path + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+    return joined.removeprefix(".") or "body"
+
+
+class Coding(Element):
+    system: str = ""
+    code: str = ""
+
+
+class Concept(Element):
+    coding: Many[Coding] = []
+
+    @property
+    def codes(self) -> set[Code]:
+        return {Code(one.system, one.code) for one in self.coding}
+
+    @property
+    def words(self) -> set[str]:
+        """The codes alone, for a status, whose system FHIR fixes."""
+        return {one.code for one in self.coding}
+
+
+class Identifier(Element):
+    use: str | None = None
+    system: str | None = None
+    value: str | None = None
+
+
+class Reference(Element):
+    reference: str | None = None
+    identifier: Identifier | None = None
+
+
+class Period(Element):
+    start: str | None = None
+    end: str | None = None
+
+
+class Quantity(Element):
+    value: float | None = None
+    comparator: str | None = None
+    unit: str | None = None
+    system: str | None = None
+    code: str | None = None
+
+
+class Meta(Element):
+    version_id: str | None = None
+
+
+class Resource(Element):
+    resource_type: str
+    id: str | None = None
+    meta: Meta = Meta()
+
+
+class Link(Element):
+    relation: str = ""
+
+
+class BundleEntry(Element):
+    full_url: str | None = None
+    resource: Any = None
+
+
+class Bundle(Element):
+    type: str | None = None
+    total: int = 0
+    link: Many[Link] = []
+    entry: Many[BundleEntry] = []
+
+    @property
+    def is_one_page(self) -> bool:
+        """Of a search's result that has more."""
+        return self.total > len(self.entry) or any(link.relation == "next" for link in self.link)
+
+
+class Issue(Element):
+    severity: str = "error"
+
+
+class Issues(Element):
+    """An OperationOutcome."""
+
+    issue: Many[Issue] = []
+
+
+class Modifiable(Element):
+    # FHIR forbids using an element whose modifier extensions one does not understand, and we know none.
+    modifier_extension: Many[Any] = []
+
+
+class Patient(Modifiable):
+    identifier: Many[Identifier] = []
+    gender: str | None = None
+    birth_date: str | None = None
+    deceased_boolean: bool = False
+    deceased_date_time: str | None = None
+    # Stands alone where the date of a death is unknown or withheld.
+    about_date_of_death: Any = Field(None, alias="_deceasedDateTime")
+
+
+class Coded(Element):
+    code: Concept = Concept()
+
+
+class Heading(Coded):
+    """Enough of an Observation or a Condition to tell whether it concerns the model."""
+
+    component: Many[Coded] = []
+
+
+class Result(Coded, Modifiable):
+    """An Observation, or one of its components."""
+
+    value_quantity: Quantity | None = None
+    value_integer: int | None = None
+    value_boolean: bool | None = None
+    value_codeable_concept: Concept | None = None
+    value_string: Any = None
+    value_range: Any = None
+    value_ratio: Any = None
+    data_absent_reason: Any = None
+
+
+class Observation(Result):
+    status: str = "unknown"
+    subject: Reference = Reference()
+    focus: Many[Reference] = []
+    effective_date_time: str | None = None
+    effective_instant: str | None = None
+    effective_period: Period = Period()
+    component: Many[Result] = []
+
+    @property
+    def effective(self) -> str | None:
+        period = self.effective_period
+        return self.effective_date_time or self.effective_instant or period.end or period.start
+
+
+class Condition(Coded, Modifiable):
+    subject: Reference = Reference()
+    clinical_status: Concept = Concept()
+    verification_status: Concept = Concept()
+    onset_date_time: str | None = None
+    onset_period: Period = Period()
+    recorded_date: str | None = None
+    abatement_date_time: str | None = None
+    abatement_period: Period = Period()

@@ -1,0 +1,220 @@
+import socket
+from dataclasses import replace
+
+import pytest
+from markdown_it import MarkdownIt
+
+from nearcase.domain.spec import Code
+from nearcase.fhir.prefetch import templates
+from tests.support.records import (
+    PATIENT_ID,
+    assert_nothing_empty,
+    bundle,
+    card,
+    condition,
+    days_ago,
+    findings_for_risk,
+    force_tier,
+    hba1c,
+    hook_call,
+    measured,
+    open_chart,
+    outcome,
+    patient,
+    quantity,
+    spec_with,
+    visit,
+)
+from tests.support.service import Service, answered
+
+RECENTLY = days_ago(30)
+# The made-up models know patients of about this age.
+AGED_55 = patient(birthDate=days_ago(55 * 366))
+FAILURE = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "timeout"}]}
+
+
+def card_of(client, *resources, model="checkup"):
+    return card(open_chart(client, hook_call(client.http, resources, model), model))
+
+
+def stored(client, model="checkup"):
+    return answered(client.of_patient(PATIENT_ID, "scores", model))["items"]
+
+
+@pytest.fixture
+def call(client):
+    return hook_call(client.http, [patient(), *visit(9.5, RECENTLY)])
+
+
+def test_discovery_needs_no_key_and_lists_the_models_with_codes(server, client, call):
+    services = answered(server.http.get("/cds-services"))["services"]
+    assert [one["id"] for one in services] == ["checkup", "grade", "level", "risk", "wordy"]
+    assert all(one["hook"] == "patient-view" and one["description"] for one in services)
+    assert_nothing_empty(services)
+    assert "no codes" in outcome(open_chart(client, call, "heart"), 404)
+
+
+def test_a_code_stays_one_token_in_a_template():
+    spec = spec_with('x = {codes = ["loinc|1-1"]}')
+    odd = replace(spec, features=(replace(spec.features[0], codes=(Code("urn:a", "1,2&b={{c}}"),)),))
+    assert "&code=urn:a|1%5C%2C2%26b%3D%7B%7Bc%7D%7D&" in templates(odd)["observations-x"]
+
+
+@pytest.mark.parametrize(
+    ("tier", "indicator"), [("low", "info"), ("medium", "warning"), ("high", "critical")]
+)
+def test_a_card_gives_the_stored_score_with_an_indicator_by_tier(client, tier, indicator):
+    force_tier(client, "risk", tier)
+    shown = card_of(client, AGED_55, *findings_for_risk(70, RECENTLY), model="risk")
+    [score] = stored(client, "risk")
+    assert shown["summary"] == f"Stroke (5 years): {tier} risk, {score['probability']:.1%}"
+    assert shown["indicator"] == indicator
+    assert f"- Glucose 70 mg/dL ({RECENTLY}): " in shown["detail"]
+    assert score["id"] in shown["detail"]
+
+
+def test_the_templates_fetch_every_coded_feature_even_from_a_panel_or_a_condition(client):
+    card_of(client, patient(), *visit(9.5, RECENTLY))
+    card_of(client, AGED_55, condition("77176002"), *findings_for_risk(100, RECENTLY), model="risk")
+    checkup, risk = (
+        answered(client.get(f"/v1/scores/{stored(client, model)[0]['id']}"))["features"]
+        for model in ("checkup", "risk")
+    )
+    assert (checkup["systolic_bp"], checkup["diastolic_bp"], checkup["smoking"]) == (138, 84, "former")
+    assert risk["smoker"] == 1
+
+
+def test_reopening_a_chart_stores_nothing_and_a_new_reading_shows_in_the_trend(client):
+    earlier = [patient(), *visit(5.3, days_ago(200))]
+    assert card_of(client, *earlier) == card_of(client, *earlier)
+    assert len(stored(client)) == 1
+    shown = card_of(client, *earlier, hba1c(9.5, RECENTLY))
+    trend = client.trend(PATIENT_ID, "checkup")
+    assert len(trend["points"]) == 2
+    assert ", rising" in shown["summary"]
+    assert f"Rising: +{100 * trend['change']:.1f} percentage points from {days_ago(200)}" in shown["detail"]
+
+
+def test_a_corrected_reading_replaces_its_point(client):
+    card_of(client, patient(), *visit(5.3, RECENTLY))
+    card_of(client, patient(), *visit(9.5, RECENTLY))
+    [point] = client.trend(PATIENT_ID, "checkup")["points"]
+    assert (point["tier"], len(stored(client))) == ("high", 2)
+
+
+def test_a_low_risk_is_not_shown_on_filled_in_values_but_a_high_one_is(client):
+    low = card_of(client, AGED_55, *findings_for_risk(70, RECENTLY)[:-1], model="risk")
+    assert low["summary"] == "Stroke (5 years): no risk shown, missing pain"
+    assert "%" not in low["detail"]
+    force_tier(client, "risk", "high")
+    high = card_of(client, AGED_55, *findings_for_risk(190, RECENTLY)[:-1], model="risk")
+    assert high["indicator"] == "critical"
+    assert "- pain: The record has no usable reading" in high["detail"]
+
+
+def test_a_low_risk_is_not_shown_on_a_reading_that_an_inexact_one_has_overtaken(client):
+    inexact = measured("2339-0", 0, "", days_ago(2), valueQuantity=quantity(600, "mg/dL", comparator=">"))
+    shown = card_of(client, AGED_55, *findings_for_risk(70, RECENTLY), inexact, model="risk")
+    assert shown["summary"].endswith("no risk shown, missing Glucose")
+    assert "1 given with a comparator" in shown["detail"]
+
+
+@pytest.mark.parametrize(
+    ("reading", "cause"),
+    [([], "required by this model"), ([hba1c(48, RECENTLY)], "above the possible range")],
+)
+def test_without_a_usable_required_reading_the_card_says_so_and_nothing_is_stored(client, reading, cause):
+    shown = card_of(client, patient(), *visit(0, RECENTLY)[1:], *reading)
+    assert shown["summary"] == "Diagnosed diabetes: not scored, missing or unusable: HbA1c"
+    assert cause in shown["detail"]
+    assert client.of_patient(PATIENT_ID, "scores", "checkup").status_code == 404
+
+
+def test_a_dead_patient_gets_no_card_and_a_null_patient_no_score(client, call):
+    call["prefetch"]["patient"]["deceasedBoolean"] = True
+    assert answered(open_chart(client, call)) == {"cards": []}
+    call["prefetch"]["patient"] = None
+    assert "not scored" in card(open_chart(client, call))["summary"]
+
+
+def test_other_tasks_get_cards_in_their_own_terms(client):
+    force_tier(client, "grade", "high")
+    resources = [AGED_55, *findings_for_risk(170, RECENTLY)]
+    assert (
+        "Grade other than well (30 days): high risk" in card_of(client, *resources, model="grade")["summary"]
+    )
+    level = card_of(client, *resources, model="level")
+    assert f"Pressure (6 months): {stored(client, 'level')[0]['value']:.4g} mmHg, likely" in level["summary"]
+    assert "percentage" not in level["detail"]
+
+
+def test_a_specs_text_stays_text_and_never_crowds_out_the_result(client):
+    force_tier(client, "wordy", "high")
+    shown = card_of(client, AGED_55, *findings_for_risk(170, RECENTLY), model="wordy")
+    assert "… (1 year): high risk" in shown["summary"]
+    assert "\n" not in shown["summary"]
+    page = MarkdownIt().render(shown["detail"])
+    assert "<li>![x](http://www.a.example/x) &lt;b&gt;*G*&lt;/b&gt; # big 170 mg/dL" in page
+
+
+def test_every_key_is_needed_and_no_address_in_the_request_is_called(client, call):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        call["fhirServer"] = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        call["fhirAuthorization"] = {"access_token": "made-up", "token_type": "Bearer"}
+        for key in call["prefetch"]:
+            others = {name: value for name, value in call["prefetch"].items() if name != key}
+            for prefetch in (others, others | {key: FAILURE}, others | {key: bundle(FAILURE)}):
+                assert f"prefetch.{key}" in outcome(open_chart(client, call | {"prefetch": prefetch}), 412)
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+def test_a_search_may_carry_warnings_and_refer_to_the_patient_at_its_server(client, call):
+    warning = FAILURE | {"issue": [{"severity": "warning", "code": "processing"}]}
+    reading = hba1c(9.5, RECENTLY, subject={"reference": f"https://ehr.example/r4/Patient/{PATIENT_ID}"})
+    call["prefetch"]["observations-hba1c"] = bundle(reading, warning)
+    assert "not scored" in card(open_chart(client, call))["summary"]
+    assert (
+        "high risk" in card(open_chart(client, call | {"fhirServer": "https://ehr.example/r4/"}))["summary"]
+    )
+
+
+def test_one_page_of_several_will_do_only_if_it_shows_the_newest_first(client, call):
+    readings = [hba1c(9.5, RECENTLY), hba1c(5.3, days_ago(100)), hba1c(5.2, days_ago(200))]
+
+    def paged(*page):
+        link = [{"relation": "next", "url": "https://ehr.example/page-2"}]
+        call["prefetch"]["observations-hba1c"] = bundle(*page, type="searchset", link=link)
+        return open_chart(client, call)
+
+    assert card(paged(*readings))["indicator"] == "critical"
+    for page in (readings[:0:-1], readings[2:], [readings[1], readings[0], readings[2]]):
+        assert "not newest first" in outcome(paged(*page), 412)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"context": {"patientId": "someone-else"}}, "not the id of the prefetched Patient"),
+        ({"context": {}}, '"context.patientId": missing'),
+        ({"hook": "order-sign"}, "patient-view"),
+    ],
+)
+def test_a_call_about_something_else_is_refused(client, call, change, cause):
+    text = outcome(open_chart(client, call | change))
+    assert cause in text
+    assert "someone-else" not in text
+
+
+def test_cors_is_off_unless_origins_are_set_and_then_covers_only_the_cds_services(server, sqlite_url):
+    def allowed(http, path, origin):
+        asking = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization"}
+        response = http.options(path, headers={"Origin": origin, **asking})
+        return response.is_success and response.headers.get("access-control-allow-origin") == origin
+
+    assert not allowed(server.http, "/cds-services/checkup", "https://ehr.example")
+    with Service(sqlite_url, cors_origins="https://ehr.example/") as shared:
+        assert allowed(shared.http, "/cds-services/checkup", "https://ehr.example")
+        assert not allowed(shared.http, "/cds-services/checkup", "https://other.example")
+        assert not allowed(shared.http, "/v1/models/checkup/scores", "https://ehr.example")
