@@ -72,5 +72,13 @@ def test_cells_need_not_state_their_places():
     ]
 
 
+@pytest.mark.parametrize(("value", "number_format"), [(-1e15, "yyyy-mm-dd"), (1e300, "[h]:mm")])
+def test_a_time_that_breaks_the_workbook_reader_is_refused(value, number_format):
+    def change(sheet):
+        sheet["A2"].number_format = number_format
+
+    assert "damaged" in refusal(read_table, as_xlsx([["a"], [value]], change)).message
+
+
 def test_an_empty_workbook_is_refused():
     assert "empty" in refusal(read_table, as_xlsx([])).message

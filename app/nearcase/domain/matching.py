@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 
+LONGEST_NAME = 1_000
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff\u00ad]")
 _GAPS = re.compile(r"[\s_]+")
 # Only beside a letter: "1-2" is not "12", and blood group "A-" is not "A".
@@ -16,6 +17,8 @@ _ALIKE = 0.8
 
 def fold(name: str) -> str:
     """One key for `Chest Pain`, `chest_pain`, `chest-pain` and their full-width forms."""
+    if len(name) > LONGEST_NAME:
+        return name  # It names nothing, and normalising can make text eighteen times as long.
     plain = _INVISIBLE.sub("", unicodedata.normalize("NFKC", name)).casefold()
     return _JOINTS.sub("", _GAPS.sub(" ", plain).strip())
 

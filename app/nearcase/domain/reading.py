@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
 from itertools import islice
 
 from nearcase.domain.case import Case, Value
@@ -35,6 +36,8 @@ class CaseReader:
         self._required = [feature.name for feature in spec.features if feature.required]
         self._used = frozenset(feature.name for feature in spec.features if feature.used)
         self._read_outcome = outcome_reader(spec.outcome)
+        # A batch repeats its mistake in every case.
+        self._mend_for = lru_cache(self._find_mend)
 
     def case(
         self,
@@ -75,7 +78,7 @@ class CaseReader:
         for sent, raw in islice(features.items(), len(self._readers) + MAX_LISTED_PROBLEMS):
             name = self._by_any_name.get(fold(sent))
             if name is None:
-                mend = self._mend_for(sent) if len(problems) < _MOST_SUGGESTIONS else "Leave it out."
+                mend = self._mend_for(shown(sent)) if len(problems) < _MOST_SUGGESTIONS else "Leave it out."
                 problems.append(Problem(f"not a feature of this model. {mend}", shown(sent)))
             elif name in named:
                 problems.append(Problem("given twice, under two of its names. Send it once.", name))
@@ -83,7 +86,7 @@ class CaseReader:
                 named[name] = raw
         return named
 
-    def _mend_for(self, unknown: str) -> str:
+    def _find_mend(self, unknown: str) -> str:
         if unknown in (PATIENT_ID, OBSERVED_AT):
             return 'Put it beside "features", not inside.'
         if near := misspelt(unknown, self._by_any_name):

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from nearcase.domain.matching import LONGEST_NAME
+
 _SPELLINGS = {
     "%": "percent 百分比",
     "years": "a y yr yrs year 岁 年 周岁",
@@ -52,6 +54,8 @@ _CASE_MATTERS = {"G/L": "G/L", "G/l": "G/L", "mM": "mmol/L"}
 
 
 def _key(spelling: str) -> str:
+    if len(spelling) > LONGEST_NAME:
+        return spelling
     plain = unicodedata.normalize("NFKC", spelling.replace("º", "°"))
     return _ANNOTATION.sub("", plain).casefold().replace("μ", "u")
 

@@ -8,7 +8,9 @@ from contextlib import suppress
 from itertools import islice
 
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
+from nearcase.domain.limits import Limits
 from nearcase.tabular.header import HEADER_WINDOW
+from nearcase.tabular.row_limit import check_unread_rows
 from nearcase.tabular.text import ENCODING_MEND
 
 # On a tie the comma loses, since it may be a decimal mark.
@@ -16,13 +18,15 @@ _SEPARATORS = "\t;,|"
 _STATED_SEPARATOR = re.compile(rf'"?sep=([{_SEPARATORS}])"?[\r\n]+', re.IGNORECASE)
 _LONGEST_ROW = 1_000_000
 _LINE = re.compile(rf"[^\r\n]{{1,{_LONGEST_ROW + 1}}}(?:\r\n?|\n)?|\r\n?|\n")
+_FILLED_ROW = re.compile(rf'(?:[^\s"{_SEPARATORS}]|"[^"]*+")(?:[^"\r\n]++|"[^"]*+")*+')
 
 
-def read_delimited(text: str) -> tuple[Iterator[list[str]], str]:
+def read_delimited(text: str, limits: Limits) -> tuple[Iterator[list[str]], str]:
     """Every row of the file, empty ones too, and the separator."""
     if (nul := text.find("\0")) >= 0:
         line = text.count("\n", 0, nul) + 1
         raise InvalidInput(f"Line {line} holds a NUL character. Remove it. {ENCODING_MEND}")
+    check_unread_rows(sum(1 for _ in islice(_FILLED_ROW.finditer(text), limits.table_rows + 2)), limits)
     if stated := _STATED_SEPARATOR.match(text):
         return _rows(text[stated.end() :], stated[1]), stated[1]
     top = text[:_LONGEST_ROW]

@@ -4,12 +4,11 @@ import re
 from collections.abc import Sequence
 
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
-from nearcase.domain.matching import fold, shown
+from nearcase.domain.matching import LONGEST_NAME, fold, shown
 from nearcase.domain.unit_names import known_unit
 
 # The header is among this many of the first rows that hold anything.
 HEADER_WINDOW = 30
-LONGEST_HEADING = 1_000
 _NUMBER_OR_DATE = re.compile(r"[-+<>]?[.,]?\d[-+\d.,:/ eE%]*")
 
 
@@ -20,7 +19,7 @@ def find_header(top: Sequence[Sequence[str]]) -> int:
     words = []
     for cells in top:
         numbers = _numbers(cells)
-        words.append(len({fold(cell[:LONGEST_HEADING]) for cell in cells if cell and cell not in numbers}))
+        words.append(len({fold(cell) for cell in cells if cell and cell not in numbers}))
         if len(numbers) > 2:
             break
     return words.index(max(words))
@@ -29,8 +28,8 @@ def find_header(top: Sequence[Sequence[str]]) -> int:
 def column_names(cells: Sequence[str], row: int) -> tuple[str, ...]:
     """The header up to its last name. A column without one has an empty name."""
     width = max(position for position, cell in enumerate(cells, 1) if cell)
-    if max(map(len, cells)) > LONGEST_HEADING:
-        raise TooLarge(f"A column's name in row {row} is over the limit of {LONGEST_HEADING:,} characters.")
+    if max(map(len, cells)) > LONGEST_NAME:
+        raise TooLarge(f"A column's name in row {row} is over the limit of {LONGEST_NAME:,} characters.")
     names = tuple(" ".join(cell.split()) if fold(cell) else "" for cell in cells[:width])
     numbers = _numbers(names)
     if 2 * len(numbers) > sum(map(bool, names)):
@@ -46,7 +45,7 @@ def column_names(cells: Sequence[str], row: int) -> tuple[str, ...]:
 
 def check_is_not_units(cells: Sequence[str], row: int) -> None:
     """Refusing only this row would leave the others to be read in the wrong units."""
-    bare = (cell.strip("()[]（）") for cell in cells if len(cell) <= LONGEST_HEADING)
+    bare = (cell.strip("()[]（）") for cell in cells)
     # A single letter is more likely a sex or a yes than metres or years.
     units = [cell for cell in bare if known_unit(cell) and (len(cell) > 1 or cell in "%岁")]
     if units and not _numbers(cells):

@@ -7,11 +7,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from nearcase.domain.analytes import catalogue_names
 from nearcase.domain.catalogue import CATALOGUE
-from nearcase.domain.matching import fold
+from nearcase.domain.matching import LONGEST_NAME, fold
 from nearcase.domain.spec import LOINC, SNOMED, Category, Code, Direction, Feature, Kind, Task
 from nearcase.domain.tiers import TierCutoffs
 from nearcase.domain.values import LARGEST_NUMBER
-from nearcase.tabular.header import LONGEST_HEADING
 
 CODE_SYSTEMS = {"loinc": LOINC, "snomed": SNOMED}
 
@@ -41,9 +40,7 @@ def _as_table(categories: object) -> object:
     return categories
 
 
-Name = Annotated[
-    str, BeforeValidator(_as_text), Field(max_length=LONGEST_HEADING), AfterValidator(_printable)
-]
+Name = Annotated[str, BeforeValidator(_as_text), Field(max_length=LONGEST_NAME), AfterValidator(_printable)]
 Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)]
 CodeToken = Annotated[str, AfterValidator(_coded)]
 

@@ -10,6 +10,7 @@ from nearcase.domain.matching import fold, listed, misspelt, shown
 from nearcase.domain.prediction import Notice
 from nearcase.tabular.delimited import read_delimited
 from nearcase.tabular.header import HEADER_WINDOW, check_is_not_units, column_names, find_header
+from nearcase.tabular.row_limit import check_rows
 from nearcase.tabular.text import decode
 from nearcase.tabular.workbook import is_workbook, read_workbook
 
@@ -53,7 +54,7 @@ def read_table(data: bytes, encoding: str | None = None, limits: Limits = Limits
         table = _table(records, limits)
         return replace(table, separator=None, warnings=(*warnings, *table.warnings))
     decoded = decode(data, encoding)
-    records, separator = read_delimited(decoded.text)
+    records, separator = read_delimited(decoded.text, limits)
     return replace(_table(records, limits), separator=separator, encoding_is_doubtful=decoded.is_doubtful)
 
 
@@ -112,8 +113,7 @@ def _body(lines: Iterable[Line], limits: Limits) -> tuple[list[tuple[str, ...]],
     for number, cells in islice(lines, limits.table_rows + 1):
         rows.append(tuple(map(seen.setdefault, cells, cells)))
         row_numbers.append(number)
-    if len(rows) > limits.table_rows:
-        raise TooLarge(f"The table is over the limit of {limits.table_rows:,} rows. Split it.")
+    check_rows(len(rows), limits)
     if not rows:
         raise InvalidInput("The table has a header but no rows.")
     return rows, row_numbers

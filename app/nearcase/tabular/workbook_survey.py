@@ -8,14 +8,13 @@ from xml.parsers import expat
 
 from nearcase.domain.errors import TooLarge
 from nearcase.domain.limits import Limits
+from nearcase.tabular.row_limit import check_unread_rows
 
 _LONGEST_RUN = 1_000_000
 _OVERLONG = re.compile(rb"<[^<]{%d}" % _LONGEST_RUN)
 _DEEPEST = 64
 # What one place of the sheet's grid counts against the allowance, filled or not.
 _BYTES_A_PLACE = 20
-# A sheet of notes may be longer than a small limit on the table's rows.
-_ROWS_ALWAYS_ALLOWED = 1_000
 
 
 class Survey:
@@ -28,8 +27,7 @@ class Survey:
         self._string_uses: Counter[str] = Counter()
 
     def measure(self, xml: bytes) -> None:
-        if xml.count(b"</c></row>") > max(self._limits.table_rows + 1, _ROWS_ALWAYS_ALLOWED):
-            raise TooLarge(f"The table is over the limit of {self._limits.table_rows:,} rows. Split it.")
+        check_unread_rows(xml.count(b"</c></row>"), self._limits)
         if _OVERLONG.search(xml):
             raise TooLarge(f"A cell of the workbook is over the limit of {_LONGEST_RUN:,} bytes.")
         part = _Part(self._limits, self._allowance // _BYTES_A_PLACE, len(xml))
