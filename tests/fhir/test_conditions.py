@@ -51,8 +51,8 @@ def test_a_condition_standing_at_the_time_is_a_yes_and_makes_no_reading_look_new
         ({"clinical": "resolved"}, "no longer active"),
         ({"abatementDateTime": "2020-01-01"}, "no longer active"),
         ({"onsetDateTime": "2024-06-02"}, "dated after the time assessed"),
-        ({"onsetDateTime": "2024"}, "undated, or not dated to the day"),
-        ({"onsetDateTime": None}, "undated, or not dated to the day"),
+        ({"onsetDateTime": "2024"}, "undated, or with no readable day"),
+        ({"onsetDateTime": None}, "undated, or with no readable day"),
         ({"subject": {"reference": "Patient/mother"}}, "another subject's"),
     ],
 )

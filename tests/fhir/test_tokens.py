@@ -2,10 +2,12 @@ import json
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import jwt
 import pytest
-from cryptography.hazmat.primitives import serialization
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from jwt.algorithms import ECAlgorithm
 from typer.testing import CliRunner
@@ -168,6 +170,15 @@ def test_new_keys_and_removal_hold_from_the_next_request(hospital):
 def test_only_sound_public_keys_are_registered(hospital, key_file, cause):
     with pytest.raises(InvalidInput, match=cause):
         add_issuer(hospital.database, "https://new.example", "north", key_file)
+
+
+def test_a_certificate_gives_its_key(hospital):
+    name, now = x509.Name.from_rfc4514_string("CN=ehr.example"), datetime.now(UTC)
+    certificate = x509.CertificateBuilder(name, name, OTHER_KEY.public_key(), 1, now, now).sign(
+        OTHER_KEY, hashes.SHA384()
+    )
+    add_issuer(hospital.database, ISSUER, "north", certificate.public_bytes(serialization.Encoding.PEM))
+    card(present(hospital, token(OTHER_KEY)))
 
 
 def test_an_issuer_speaks_for_one_existing_site(hospital):

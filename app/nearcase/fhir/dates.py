@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from datetime import MAXYEAR, UTC, datetime, timedelta, tzinfo
 
 from nearcase.domain.spec_rules import HORIZON
+from nearcase.domain.times import parse_time
 
-_DATE = re.compile(
-    r"(?P<year>\d{4})(-(?P<month>\d\d)(?P<day>-\d\d(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?)?)?",
-    re.ASCII,
-)
+_PARTIAL = re.compile(r"(?P<year>[0-9]{4})(-(?P<month>[0-9]{2}))?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,19 +25,20 @@ class Span:
 
 def span_of(text: str | None, zone: tzinfo) -> Span | None:
     """None for what is no date. One that states no zone is in `zone`."""
-    parts = _DATE.fullmatch(text or "")
-    if parts is None:
-        return None
     try:
-        if parts["day"]:
-            first = last = datetime.fromisoformat(parts[0])
-        else:
-            year, last_month = int(parts["year"]), int(parts["month"] or 12)
-            first = datetime(year, int(parts["month"] or 1), 1, tzinfo=zone)
-            last = datetime(year, last_month, monthrange(year, last_month)[1], tzinfo=zone)
-        return Span(*(end.replace(tzinfo=end.tzinfo or zone).astimezone(UTC) for end in (first, last)))
+        ends = [end.replace(tzinfo=end.tzinfo or zone).astimezone(UTC) for end in _ends(text or "")]
     except (ValueError, OverflowError):
         return None
+    return Span(ends[0], ends[-1]) if ends else None
+
+
+def _ends(text: str) -> list[datetime]:
+    if parts := _PARTIAL.fullmatch(text):
+        year, month = int(parts["year"]), int(parts["month"] or 12)
+        days = f"{year:04}-{parts['month'] or '01'}-01", f"{year:04}-{month:02}-{monthrange(year, month)[1]}"
+        return [datetime.fromisoformat(day) for day in days]
+    moment = parse_time(text)
+    return [moment] if moment else []
 
 
 def moment_of(text: str | None, zone: tzinfo) -> datetime | None:

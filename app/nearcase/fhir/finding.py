@@ -18,7 +18,7 @@ class Reason(StrEnum):
     CANCELLED = "cancelled"
     IN_ERROR = "entered in error"
     UNKNOWN_STATUS = "with a status that FHIR does not define"
-    UNDATED = "undated, or not dated to the day"
+    UNDATED = "undated, or with no readable day"
     LATER = "dated after the time assessed"
     TOO_OLD = "older than the look-back window"
     ABSENT = "with its value absent"

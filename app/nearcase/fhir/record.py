@@ -85,7 +85,7 @@ def _distinct(entries: Iterable[Entry]) -> Iterator[Entry]:
     for entry in entries:
         name = entry.full_url or entry.reference
         first = seen.setdefault(name, entry) if name else entry
-        if first.head.meta.version_id != entry.head.meta.version_id:
+        if first.head.meta != entry.head.meta:
             raise InvalidInput.of(
                 Problem("a second version of a resource. Send only its latest.", entry.path)
             )

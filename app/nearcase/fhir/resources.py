@@ -2,16 +2,17 @@
 
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, FailFast, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.spec import Code
 
 T = TypeVar("T")
-Many = Annotated[list[T], FailFast()]
+Many = Annotated[tuple[T, ...], Field(strict=False, fail_fast=True)]
 _PLAIN_WORDS = {
     "missing": "missing.",
+    "tuple_type": "must be a JSON array.",
     "model_type": "must be a JSON object.",
     "dict_type": "must be a JSON object.",
 }
@@ -54,7 +55,7 @@ class Coding(Element):
 
 
 class Concept(Element):
-    coding: Many[Coding] = []
+    coding: Many[Coding] = ()
 
     @property
     def codes(self) -> set[Code]:
@@ -92,6 +93,7 @@ class Quantity(Element):
 
 class Meta(Element):
     version_id: str | None = None
+    last_updated: str | None = None
 
 
 class Resource(Element):
@@ -112,8 +114,8 @@ class BundleEntry(Element):
 class Bundle(Element):
     type: str | None = None
     total: int = 0
-    link: Many[Link] = []
-    entry: Many[BundleEntry] = []
+    link: Many[Link] = ()
+    entry: Many[BundleEntry] = ()
 
     @property
     def is_one_page(self) -> bool:
@@ -128,16 +130,16 @@ class Issue(Element):
 class Issues(Element):
     """An OperationOutcome."""
 
-    issue: Many[Issue] = []
+    issue: Many[Issue] = ()
 
 
 class Modifiable(Element):
     # FHIR forbids using an element whose modifier extensions one does not understand, and we know none.
-    modifier_extension: Many[Any] = []
+    modifier_extension: Many[Any] = ()
 
 
 class Patient(Modifiable):
-    identifier: Many[Identifier] = []
+    identifier: Many[Identifier] = ()
     gender: str | None = None
     birth_date: str | None = None
     deceased_boolean: bool = False
@@ -153,7 +155,7 @@ class Coded(Element):
 class Heading(Coded):
     """Enough of an Observation or a Condition to tell whether it concerns the model."""
 
-    component: Many[Coded] = []
+    component: Many[Coded] = ()
 
 
 class Result(Coded, Modifiable):
@@ -172,11 +174,11 @@ class Result(Coded, Modifiable):
 class Observation(Result):
     status: str = "unknown"
     subject: Reference = Reference()
-    focus: Many[Reference] = []
+    focus: Many[Reference] = ()
     effective_date_time: str | None = None
     effective_instant: str | None = None
     effective_period: Period = Period()
-    component: Many[Result] = []
+    component: Many[Result] = ()
 
     @property
     def effective(self) -> str | None:

@@ -24,6 +24,7 @@ from nearcase.fhir.refusals import FhirResponse, OperationOutcome, RefusingInFhi
 from nearcase.services import charts, tokens, trends
 from nearcase.services.call import Call
 from nearcase.services.models import active_bundles
+from nearcase.services.retries import Reply
 from nearcase.web.admission import bearer_of, call_of, check_parameters, enter, place_for, runtime_of
 from nearcase.web.bodies import read_body
 from nearcase.web.replies import IDEMPOTENCY_KEY, answer, json_reply, json_response
@@ -81,13 +82,11 @@ async def assess_a_record(
             return read_chart(record, reader, when, call.site.patient_id_system)
 
         work = partial(charts.assess, call, model, read, len(body))
-        return await answer(
-            call,
-            request,
-            body,
-            work,
-            lambda one: json_reply(risk_assessment(one), 200, FhirResponse.media_type),
-        )
+        return await answer(call, request, body, work, _as_reply)
+
+
+def _as_reply(assessed: charts.Assessed[Chart]) -> Reply:
+    return json_reply(risk_assessment(assessed), media_type=FhirResponse.media_type)
 
 
 @router.get("/cds-services", response_model=CdsServices, openapi_extra={"security": []})
