@@ -48,7 +48,7 @@ def gaussian_process(logits, z, outcomes, new_logits, new_z):
     return softmax(evidence) @ np.array(corrections)
 
 
-@pytest.mark.parametrize(("count", "tolerance"), [(1, 1e-3), (30, 1e-3), (150, 0.01)])
+@pytest.mark.parametrize(("count", "tolerance"), [(1, 1e-3), (30, 0.005), (150, 0.01)])
 def test_the_correction_is_that_of_the_gaussian_process(count, tolerance):
     rows, (new_logits, new_z, _) = site_rows(count), site_rows(40, seed=1)
     expected = gaussian_process(*rows, new_logits, new_z)

@@ -12,7 +12,7 @@ from nearcase.kernels.arrays import Floats, Ints
 
 _MOST_STEPS = 50
 # A Newton step that gains less than this much log probability is the last: the next would gain far less.
-_TOLERANCE = 0.01
+_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,11 +125,11 @@ def _climb(observations: Observations, start: Floats) -> tuple[Floats, float]:
         gradient = residuals @ observations.design - weights
         curvature = _curvature(observations.design, bends)
         step = np.linalg.solve(curvature, gradient)
-        if gradient @ step < 2 * _TOLERANCE:
-            weights = weights + step
+        if (gain := float(gradient @ step) / 2) < _TOLERANCE:
+            weights, height = weights + step, height + gain
             break
         # Where the model is sure and wrong there is no curvature, and a full step overshoots.
         while (reached := log_posterior(weights + step)) < height:
             step /= 2
         weights, height = weights + step, reached
-    return weights, log_posterior(weights) - float(np.linalg.slogdet(curvature).logabsdet) / 2
+    return weights, height - float(np.linalg.slogdet(curvature).logabsdet) / 2

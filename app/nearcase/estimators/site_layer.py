@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from math import prod
 from typing import Self
 
 import numpy as np
@@ -30,8 +31,9 @@ KERNEL = {0.0: 1.0, 0.5: 1.0}
 VISITS_ALIKE = 0.5
 
 # These bound the time to fit and to score. Up to them, the weights give the Gaussian process exactly.
-MOST_CENTRES = 48
+MOST_CENTRES = 32
 MOST_DIRECTIONS = 100
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,8 @@ class SiteLayer:
 
 def at_most(most: int, count: int) -> Ints:
     """Positions of all the rows or, if they are too many, of a sample that is the same in every run."""
-    return np.sort(np.random.RandomState(0).permutation(count)[:most])
+    # Steps of the golden ratio spread evenly, and unlike a fixed stride never fall in with a file's pattern.
+    return np.sort(np.argsort(np.arange(count) * _GOLDEN_RATIO % 1)[:most])
 
 
 def _whitening(terms: Terms, logits: Floats, z: Floats) -> tuple[Floats, list[int]]:
@@ -99,12 +102,12 @@ def _leading(products: Floats) -> tuple[Floats, Floats]:
 
 
 def _priors(sizes: Sequence[int]) -> list[Prior]:
-    total = np.prod([sum(spreads.values()) for spreads in (OFFSETS, SLOPES, LINEAR, KERNEL)])
+    total = prod(sum(spreads.values()) for spreads in (OFFSETS, SLOPES, LINEAR, KERNEL))
     corrections = [
         Prior(
             (1 - NO_CORRECTION) * OFFSETS[offset] * SLOPES[slope] * LINEAR[linear] * KERNEL[kernel] / total,
-            np.repeat([offset, slope, linear, kernel], sizes),
+            np.array([offset, slope, linear, kernel]).repeat(sizes),
         )
-        for linear, kernel, offset, slope in product(LINEAR, KERNEL, OFFSETS, SLOPES)
+        for linear, offset, slope, kernel in product(LINEAR, OFFSETS, SLOPES, KERNEL)
     ]
     return [Prior(NO_CORRECTION, np.zeros(sum(sizes))), *corrections]

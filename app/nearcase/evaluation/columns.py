@@ -6,6 +6,8 @@ any two hospitals differ in everything.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from math import log, sqrt
 from typing import Self
 
 import numpy as np
@@ -57,10 +59,14 @@ class Column:
     def where(self, kept: Bools) -> Self:
         return type(self)(self.values[kept], self.groups[kept])
 
+    def shares(self, levels: int) -> Floats:
+        return np.bincount(self.values.astype(np.intp), minlength=levels) / len(self.values)
+
+    @cached_property
     def recorded(self) -> Self:
         return self.where(~np.isnan(self.values))
 
-    @property
+    @cached_property
     def patients(self) -> int:
         return int(np.count_nonzero(np.bincount(self.groups)))
 
@@ -88,7 +94,7 @@ def _compare(feature: Feature, reference: Column, site: Column, chance: float) -
         unit=feature.unit,
         reference=_summary(feature, reference),
         site=_summary(feature, site),
-        values_differ=_differ(feature.kind, reference.recorded(), site.recorded(), chance),
+        values_differ=_differ(feature.kind, reference.recorded, site.recorded, chance),
         missingness_differs=_differ(Kind.FLAG, gaps[0], gaps[1], chance),
     )
 
@@ -96,38 +102,41 @@ def _compare(feature: Feature, reference: Column, site: Column, chance: float) -
 def _summary(feature: Feature, column: Column) -> ColumnSummary:
     if column.patients < SMALLEST_GROUP:
         return ColumnSummary()
-    recorded = column.recorded()
+    recorded = column.recorded
     values, missing_share = recorded.values, 1 - len(recorded.values) / len(column.values)
     if recorded.patients < SMALLEST_GROUP:
         return ColumnSummary(missing_share)
     if feature.kind is Kind.NUMBER:
         return ColumnSummary(missing_share, float(values.mean()), float(values.std(ddof=1)))
     names = ["no", "yes"] if feature.kind is Kind.FLAG else [each.name for each in feature.categories]
-    shares = np.bincount(values.astype(np.intp), minlength=len(names)) / len(values)
+    shares = recorded.shares(len(names))
     return ColumnSummary(missing_share, shares=dict(zip(names, shares.tolist(), strict=True)))
 
 
 def _differ(kind: Kind, first: Column, second: Column, chance: float) -> bool:
     if min(first.patients, second.patients) < SMALLEST_GROUP:
         return False
-    levels, positions = np.unique(np.concatenate([first.values, second.values]), return_inverse=True)
-    shares = np.array(
-        [
-            np.bincount(part, minlength=len(levels)) / len(part)
-            for part in np.split(positions, [len(first.values)])
-        ]
-    )
+    test = _numbers_differ if kind is Kind.NUMBER else _levels_differ
+    return test(first, second, chance)
+
+
+def _numbers_differ(first: Column, second: Column, chance: float) -> bool:
+    """By the Kolmogorov-Smirnov test, which ties only make more cautious."""
+    ordered = [np.sort(column.values) for column in (first, second)]
+    edges = np.concatenate(ordered)
+    below = [values.searchsorted(edges, side="right") / len(values) for values in ordered]
+    by_chance = sqrt(log(2 / chance) / 2 * (1 / first.independent_rows + 1 / second.independent_rows))
+    return bool(np.abs(below[0] - below[1]).max() >= max(SMALLEST_GAP, by_chance))
+
+
+def _levels_differ(first: Column, second: Column, chance: float) -> bool:
+    """By the G test of each level against the rest. Unlike chi-square, it holds for rare levels."""
+    levels = int(max(first.values.max(), second.values.max())) + 1
+    shares = np.array([first.shares(levels), second.shares(levels)])
+    large = shares[:, np.abs(shares[0] - shares[1]) >= SMALLEST_GAP]
+    if not large.size:
+        return False
     sizes = np.array([first.independent_rows, second.independent_rows])
-    if kind is Kind.NUMBER:
-        # The Kolmogorov-Smirnov test, which ties only make more cautious.
-        gap = np.abs(np.cumsum(shares[0] - shares[1])).max()
-        return bool(gap >= max(SMALLEST_GAP, np.sqrt(np.log(2 / chance) / 2 * (1 / sizes).sum())))
-    large = np.abs(shares[0] - shares[1]) >= SMALLEST_GAP
-    return bool((large & (_deviance(shares, sizes) > ndtri(chance / len(levels) / 2) ** 2)).any())
-
-
-def _deviance(shares: Floats, sizes: Floats) -> Floats:
-    """The G statistic of each level against the rest. Unlike chi-square, it holds for rare levels."""
-    pooled = sizes @ shares / sizes.sum()
-    deviance: Floats = 2 * sizes @ (rel_entr(shares, pooled) + rel_entr(1 - shares, 1 - pooled))
-    return deviance
+    pooled = np.average(large, axis=0, weights=sizes)
+    deviance = 2 * sizes @ (rel_entr(large, pooled) + rel_entr(1 - large, 1 - pooled))
+    return bool(deviance.max() > ndtri(chance / levels / 2) ** 2)

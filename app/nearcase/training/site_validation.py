@@ -10,9 +10,10 @@ from nearcase.estimators.site_layer import at_most
 from nearcase.evaluation.scored import Scored
 from nearcase.kernels.arrays import Floats, Ints
 
-FOLDS = 5
+FOLDS = 4
+NO_FOLD = -1
 # Each fold's model is levelled on this many rows.
-LEVELLING_ROWS = 200
+LEVELLING_ROWS = 16
 # Above this share of repeated training rows, different patients often have equal rows.
 MOST_REPEATED = 0.05
 
@@ -41,14 +42,16 @@ def held_out(site: SiteModel, judged: Cohort) -> HeldOut:
     order = np.random.RandomState(0).permutation(len(patients))
     fold_of = dict(zip(patients, (order % FOLDS).tolist(), strict=True))
     judged_folds = np.array([fold_of[patient] for patient in judged_patients])
-    sample_folds = np.array([fold_of.get(patient, -1) for patient in _patients(site.samples)])
+    sample_folds = np.array([fold_of.get(patient, NO_FOLD) for patient in _patients(site.samples)])
+    if (sample_folds == NO_FOLD).all():
+        estimates = site.estimate(judged.rows)
+        return HeldOut(estimates.values, estimates.link)
 
     levelling = at_most(LEVELLING_ROWS, len(judged))
     probabilities, levelled = np.empty(len(judged)), np.empty(len(judged))
     for fold in np.unique(judged_folds):
-        model, others = site, np.flatnonzero(sample_folds != fold)
-        if len(others) < len(site.samples):
-            model = SiteModel.fit(site.bundle, site.samples.take(others), site.options)
+        others = site.samples.take(np.flatnonzero(sample_folds != fold))
+        model = SiteModel.fit(site.bundle, others, site.options)
         own = np.flatnonzero(judged_folds == fold)
         estimates = model.estimate(judged.rows[np.concatenate([own, levelling])])
         probabilities[own] = estimates.values[: len(own)]

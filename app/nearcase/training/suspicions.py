@@ -25,7 +25,7 @@ MOST_PATIENTS = 500
 # What an honest hospital may do to the model's logit, each with its prior weight: flatten it, even to no
 # signal at all, and shift it a little or a lot.
 _SLOPES = {0.0: 0.05, 0.5: 0.25, 1.0: 0.55, 1.5: 0.15}
-_SHIFTS = np.linspace(-8, 8, 161)
+_SHIFTS = np.linspace(-8, 8, 81)
 _SHIFT_WEIGHTS = np.mean([softmax(-((_SHIFTS / spread) ** 2) / 2) for spread in (0.5, 1.5)], axis=0)
 
 
