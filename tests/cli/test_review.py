@@ -39,6 +39,14 @@ def test_leakage_is_said_on_standard_error(tmp_path):
     assert 'leakage: the column "on_insulin"' in run.err
 
 
+def test_a_copied_row_is_listed(tmp_path):
+    columns = {name: [*cells, cells[7]] for name, cells in clinic(60).items() if name != "patient_id"}
+
+    copies = [row["row"] for row in review(tmp_path, columns).rows if "exact copy" in row["reason"]]
+
+    assert copies == ["62"]
+
+
 def test_a_mistyped_number_comes_first(tmp_path):
     columns = clinic(100)
     columns["outcome"] = columns["glucose"] + 2 * columns["age"]

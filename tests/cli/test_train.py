@@ -1,10 +1,14 @@
+import io
 import re
 import stat
+from contextlib import redirect_stdout
 
 import numpy as np
 import pytest
+from openpyxl import Workbook
 
 from nearcase.bundle.archive import load_bundle
+from nearcase.cli.terminal import say
 from tests.support.table_commands import clinic, nearcase, write_table
 
 
@@ -81,10 +85,13 @@ def test_an_untouched_spec_follows_the_table(table):
     assert b"weight" in files_beside(table)["risk.spec.toml"]
 
 
-@pytest.mark.parametrize("out", ["clinic.csv", "link.nearcase", "notes.txt", ".", "clinic.csv/risk.nearcase"])
+@pytest.mark.parametrize(
+    "out", ["clinic.csv", "link.nearcase", "notes.txt", "book.xlsx", ".", "clinic.csv/risk.nearcase"]
+)
 def test_an_out_that_would_destroy_something_is_refused(table, out):
     (table.parent / "link.nearcase").symlink_to(table)
     (table.parent / "notes.txt").write_text("mine")
+    Workbook().save(table.parent / "book.xlsx")
     before = files_beside(table)
 
     run = train(table, out=out)
@@ -146,3 +153,10 @@ def test_the_limit_on_rows_is_a_setting(table, monkeypatch):
     monkeypatch.setenv("NEARCASE_MAX_TABLE_ROWS", "100")
 
     assert "limit of 100 rows" in train(table).err
+
+
+def test_a_terminal_that_lacks_a_columns_letters_does_not_stop_training():
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "cp1252")) as out:
+        say("年 µ")
+
+    assert out.buffer.getvalue().strip() == b"\\u5e74 \xb5"

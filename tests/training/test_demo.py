@@ -1,3 +1,5 @@
+from joblib import parallel_config
+
 from nearcase.bundle.archive import load_bundle
 from nearcase.training.demo import demo_bundle
 
@@ -5,7 +7,8 @@ from nearcase.training.demo import demo_bundle
 def test_a_demo_is_trained_once_with_validated_figures(tmp_path):
     first, second = [], []
 
-    path = demo_bundle("heart", tmp_path / "cache", first.append)
+    with parallel_config(backend="sequential"):
+        path = demo_bundle("heart", tmp_path / "cache", first.append)
 
     card = load_bundle(path.read_bytes()).card
     assert card["validation"]["overall"]["model"]["auc"]["value"] > 0.85

@@ -74,9 +74,10 @@ def test_each_site_is_judged_by_the_others_and_a_sicker_one_is_named():
     sites = np.repeat(["east", "north", "south"], 150)
     cohort = with_outcomes(cohort, expit(true_logit(cohort.rows) + 2 * (sites == "south")))
 
-    card = train(spec, cohort, sites=list(sites)).card
+    card = train(spec, cohort, sites=[*sites[:-5], *["South"] * 5]).card
 
     intercepts = {each.site: each.contrast.model.calibration_intercept for each in card.validation.sites}
+    assert list(intercepts) == ["east", "north", "south"]
     assert not intercepts["south"].excludes(2)
     assert "south" in next(note.message for note in card.notes if note.code == "sites_differ")
 
@@ -90,6 +91,7 @@ def test_a_site_that_holds_every_event_is_skipped_and_a_tiny_one_is_hidden():
 
     shown = {each.site for each in card.validation.sites if each.contrast}
     assert shown.isdisjoint({"cases", "one"})
+    assert '"cases", "one"' in next(note.message for note in card.notes if note.code == "sites_not_judged")
 
 
 def test_rare_events_bring_a_warning_and_proposed_cut_offs():

@@ -11,6 +11,7 @@ from nearcase.cli.terminal import tell
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.limits import Limits
 from nearcase.domain.matching import fold
+from nearcase.domain.prediction import Notice
 from nearcase.domain.spec import Spec
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ class Labelled:
     spec: Spec
     table: "TableSamples"
     cohort: "Cohort"
+    # These point to the written spec, so only a command that writes one shows them.
+    proposals: tuple[Notice, ...]
 
 
 def read_labelled(
@@ -66,11 +69,12 @@ def read_labelled(
     limits = table_limits()
     table = open_table(path, encoding, limits)
     spec, notes = spec_for(table, outcome, spec_file.read_bytes() if spec_file else None, event, site)
-    tell(notes)
+    proposals = tuple(note for note in notes if note.code == "catalogue_match")
+    tell(note for note in notes if note not in proposals)
     read = read_samples(table, CaseReader(spec, limits=limits), training=True, site=site)
     # Inference has already said why it left each column out.
     tell(warning for warning in read.warnings if spec_file or warning.code != "ignored_columns")
-    return Labelled(spec, read, Cohort.of(spec, read.samples))
+    return Labelled(spec, read, Cohort.of(spec, read.samples), proposals)
 
 
 def open_table(path: Path, encoding: str | None, limits: Limits) -> "Table":

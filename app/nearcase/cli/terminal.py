@@ -1,5 +1,6 @@
 """Plain lines for the terminal. Nothing in them is read as markup."""
 
+import sys
 from collections.abc import Iterable, Sequence
 
 import typer
@@ -10,7 +11,10 @@ from nearcase.domain.prediction import Notice
 
 def say(line: str, err: bool = False) -> None:
     """A table's own text is part of many lines, and must not reach the terminal as control codes."""
-    typer.echo("".join(letter if letter.isprintable() else " " for letter in line), err=err)
+    printable = "".join(letter if letter.isprintable() else " " for letter in line)
+    # Windows writes to a pipe in a code page, which may lack a column's letters.
+    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+    typer.echo(printable.encode(encoding, "backslashreplace").decode(encoding), err=err)
 
 
 def tell(notices: Iterable[Notice]) -> None:

@@ -81,6 +81,7 @@ def train(
     outputs.write(trained.bundle, training_report(trained.bundle, trained.card), write_spec(labelled.spec))
     _summarise(trained.card)
     _list(outputs)
+    tell(labelled.proposals if outputs.spec else ())
 
 
 def _name_from(bundle: Path) -> str:

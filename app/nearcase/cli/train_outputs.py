@@ -7,7 +7,7 @@ from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Self
-from zipfile import is_zipfile
+from zipfile import ZipFile, is_zipfile
 
 from nearcase.domain.errors import InvalidInput
 
@@ -37,7 +37,7 @@ class Outputs:
         for output in filter(Path.exists, (bundle, report)):
             if output.is_dir() or any(output.samefile(each) for each in (table, given_spec) if each):
                 raise InvalidInput(f"Training would overwrite {output}. Choose another --out.")
-        if bundle.exists() and bundle.stat().st_size and not is_zipfile(bundle):
+        if bundle.exists() and not _is_bundle_or_empty(bundle):
             raise InvalidInput(f"{bundle} exists and is no bundle. Choose another --out, or remove it.")
         folder = next(filter(Path.exists, bundle.absolute().parents))
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
@@ -60,6 +60,16 @@ class Outputs:
                 (staging / self.spec.name).write_bytes(_stamped(spec.encode()))
             for file in list(staging.iterdir()):
                 file.replace(self.bundle.with_name(file.name))
+
+
+def _is_bundle_or_empty(path: Path) -> bool:
+    from nearcase.bundle.archive import MANIFEST
+
+    if not is_zipfile(path):
+        return path.is_file() and path.stat().st_size == 0
+    # A workbook is a zip file too.
+    with ZipFile(path) as archive:
+        return MANIFEST in archive.namelist()
 
 
 def _stamped(spec: bytes) -> bytes:

@@ -22,5 +22,5 @@ def comparison_table(comparison: Comparison) -> list[list[str]]:
 
 def _verdict(error_difference: Estimate) -> str:
     if not error_difference.excludes(0):
-        return "as good"
+        return "no clear difference"
     return "better" if error_difference.value < 0 else "worse"

@@ -14,6 +14,7 @@ from nearcase.evaluation.disclosure import hidden_groups
 from nearcase.evaluation.validation import Validation
 from nearcase.kernels.arrays import Bools
 from nearcase.training.fit import Fit
+from nearcase.training.folds import patients_in
 from nearcase.training.held_out import is_complete
 from nearcase.training.recipes import TrainingOptions
 
@@ -44,7 +45,7 @@ def write_card(
 
 def _training_data(spec: Spec, cohort: Cohort) -> TrainingData:
     def counts(*parts: Bools) -> list[int | None]:
-        hidden = hidden_groups([len(np.unique(cohort.groups[part])) for part in parts])
+        hidden = hidden_groups([patients_in(cohort, part) for part in parts])
         return [None if position in hidden else int(part.sum()) for position, part in enumerate(parts)]
 
     def count(among: Bools) -> int | None:
@@ -54,7 +55,7 @@ def _training_data(spec: Spec, cohort: Cohort) -> TrainingData:
     by_class = counts(*(cohort.outcomes == position for position in range(len(names))))
     return TrainingData(
         rows=len(cohort),
-        patients=len(np.unique(cohort.groups)),
+        patients=patients_in(cohort),
         rows_by_class=dict(zip(names, by_class, strict=True)),
         incomplete_rows=count(~is_complete(cohort)),
         missing_by_feature={

@@ -13,6 +13,7 @@ from nearcase.evaluation.figures import Contrast, Figures
 from nearcase.evaluation.metrics import Performance
 from nearcase.evaluation.numbers import NumberPerformance
 from nearcase.evaluation.validation import RiskEvidence, Validation
+from nearcase.training.folds import patients_in
 from nearcase.training.held_out import is_complete
 from nearcase.training.recipes import Recipe, TrainingOptions
 
@@ -41,9 +42,9 @@ def sample_size_findings(spec: Spec, cohort: Cohort) -> Iterator[Notice]:
 def _scarcest(spec: Spec, cohort: Cohort) -> tuple[str, int]:
     """What limits the precision, and its number of patients."""
     if spec.outcome.task is Task.NUMBER:
-        return "patients", len(np.unique(cohort.groups))
+        return "patients", patients_in(cohort)
     count, rarest = min(
-        (len(np.unique(cohort.groups[cohort.outcomes == each])), each) for each in np.unique(cohort.outcomes)
+        (patients_in(cohort, cohort.outcomes == each), each) for each in np.unique(cohort.outcomes)
     )
     if spec.outcome.task is Task.SEVERAL_CLASSES:
         return "patients in the rarest class", count
@@ -55,7 +56,7 @@ def validation_findings(validation: Validation, cohort: Cohort, options: Trainin
     if not _beats_chance(figures):
         yield Notice(
             "no_better_than_chance",
-            "The model does no better than chance on held-out rows. Do not use it to tell patients apart.",
+            "Held-out rows do not show that the model beats chance. Do not use it to tell patients apart.",
         )
     # Where neither model finds anything, being the less wrong of the two is no merit.
     if _beats_chance(figures) or validation.overall.error_difference.high >= 0:

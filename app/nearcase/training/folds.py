@@ -31,9 +31,13 @@ class Fold:
     test: Ints
 
 
+def patients_in(cohort: Cohort, among: Bools | Ints | None = None) -> int:
+    return len(np.unique(cohort.groups if among is None else cohort.groups[among]))
+
+
 def make_folds(spec: Spec, cohort: Cohort, count: int = FOLDS, seed: int = 0) -> list[Fold]:
     """Folds that test every row once, keep a patient's visits together, and share out each class."""
-    patients = len(np.unique(cohort.groups))
+    patients = patients_in(cohort)
     if patients < count:
         raise InvalidInput(
             f"Validation needs at least {count} patients, and the table has {patients}. "

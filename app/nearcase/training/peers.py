@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from nearcase.domain.cohort import Cohort
 from nearcase.domain.spec import Kind, Spec, Task
 from nearcase.kernels.arrays import Floats, Ints
-from nearcase.training.folds import FOLDS, make_folds
+from nearcase.training.folds import FOLDS, make_folds, patients_in
 
 # Fits on a cohort and predicts encoded rows: the event's probability, each class's, or the number.
 Peer = Callable[[Spec, Cohort, Floats], Floats]
@@ -57,7 +57,7 @@ def _columns(spec: Spec) -> Any:
 def _ridge(spec: Spec, train: Cohort) -> Any:
     if spec.outcome.task is Task.NUMBER:
         return RidgeCV(np.logspace(-2, 4, 13))
-    patients = [len(np.unique(train.groups[train.outcomes == each])) for each in np.unique(train.outcomes)]
+    patients = [patients_in(train, train.outcomes == each) for each in np.unique(train.outcomes)]
     if min(patients) < FOLDS:
         return LogisticRegression(max_iter=1000)
     return LogisticRegressionCV(

@@ -29,7 +29,7 @@ from nearcase.kernels.arrays import Floats
 from nearcase.training.assembly import COVERAGE, check_options
 from nearcase.training.fit import Fit
 from nearcase.training.fitting import check_enough, fit
-from nearcase.training.folds import FOLDS, Fold, Progress, in_parallel, leaving_out, make_folds
+from nearcase.training.folds import FOLDS, Fold, Progress, in_parallel, leaving_out, make_folds, patients_in
 from nearcase.training.held_out import HeldOut, hold_out, is_complete, is_enough, pool
 from nearcase.training.recipes import TrainingOptions
 
@@ -80,7 +80,7 @@ def _site_folds(spec: Spec, cohort: Cohort, sites: Sequence[str]) -> dict[str, F
     spellings: dict[str, str] = {}
     of_row = np.array([spellings.setdefault(matching.fold(site), site) for site in sites])
     folds = {site: leaving_out(cohort, of_row == site) for site in sorted(filter(None, spellings.values()))}
-    hidden = hidden_groups([len(np.unique(cohort.groups[fold.test])) for fold in folds.values()])
+    hidden = hidden_groups([patients_in(cohort, fold.test) for fold in folds.values()])
     return {
         site: fold if position not in hidden and is_enough(spec, cohort.take(fold.train)) else None
         for position, (site, fold) in enumerate(folds.items())
@@ -89,7 +89,7 @@ def _site_folds(spec: Spec, cohort: Cohort, sites: Sequence[str]) -> dict[str, F
 
 def _method(cohort: Cohort, options: TrainingOptions, folds: int) -> str:
     method = f"{folds}-fold cross-validation, with every step fitted again in each fold."
-    if len(np.unique(cohort.groups)) < len(cohort):
+    if patients_in(cohort) < len(cohort):
         method += " A patient's rows stay in one fold, and the intervals allow for them."
     if options.prevalence is not None:
         method += (
