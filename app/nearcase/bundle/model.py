@@ -96,7 +96,7 @@ class Model:
         return Estimates(self.task, link, recalled, z, unfamiliar, outside, None)
 
     def standardise(self, rows: Floats) -> tuple[Floats, Floats | None]:
-        """The columns that the members read, and the link's variance owed to unusual gaps in them."""
+        """The columns that the members read, and the link's variance owed to estimated gaps in them."""
         z, gaps = self.columns.read(rows)
         return z, self.gaps.estimate(z, gaps)
 

@@ -1,6 +1,7 @@
 """One bandwidth for each column, learnt on leave-one-out loss."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -8,7 +9,7 @@ from scipy.optimize import minimize
 from nearcase.estimators.examples import Examples
 from nearcase.estimators.loss import loss_and_slope, units_of
 from nearcase.kernels.arrays import Floats, blocks
-from nearcase.kernels.grnn import HIDDEN, Owners, weigh
+from nearcase.kernels.grnn import Owners, weigh
 from nearcase.kernels.links import DOUBT, link_of
 
 # Holds the log bandwidths together. A weaker penalty overfits tables with few events.
@@ -32,14 +33,16 @@ class Bandwidths:
 class LeaveOneOutLoss:
     """The penalised loss and its gradient, at (log scales, gain, offsets). Patients leave whole."""
 
-    def __init__(self, examples: Examples) -> None:
-        self.z, self.targets = examples.z, examples.targets
+    def __init__(self, examples: Examples, precision: type[np.floating[Any]]) -> None:
+        self.targets, self.precision = examples.targets, precision
+        self.z = (examples.z - examples.z.mean(axis=0)).astype(precision)
         self.squares = self.z**2
+        self.counted = np.column_stack([self.targets, np.ones(len(examples))]).astype(precision)
         owners = Owners.of(examples.groups)
         self.blocks = [
             (block, owners.pairs(examples.groups[block])) for block in blocks(len(examples), ROWS_IN_A_BLOCK)
         ]
-        self.weights = np.empty((len(examples), len(examples)))
+        self.weights = np.empty((len(examples), len(examples)), dtype=precision)
 
     def __call__(self, parameters: Floats) -> tuple[float, Floats]:
         columns = self.z.shape[1]
@@ -56,35 +59,34 @@ class LeaveOneOutLoss:
         return loss + penalty, np.concatenate([by_log_scale, [by_gain], by_link.sum(axis=0)])
 
     def _means(self, squared_scales: Floats) -> tuple[Floats, Floats]:
-        queries = np.column_stack([self.z * squared_scales, np.ones(len(self.z))])
-        lifted = np.vstack([self.z.T, -0.5 * self.squares @ squared_scales])
-        counted = np.column_stack([self.targets, np.ones(len(self.z))])
-        sums = np.empty_like(counted)
+        queries = np.column_stack([self.z * squared_scales, np.ones(len(self.z))]).astype(self.precision)
+        lifted = np.vstack([self.z.T, -0.5 * self.squares @ squared_scales]).astype(self.precision, order="C")
+        sums = np.empty(self.counted.shape)
         for block, own in self.blocks:
             weights = np.matmul(queries[block], lifted, out=self.weights[block])
-            weights[own] = HIDDEN
+            weights[own] = np.finfo(self.precision).min / 2
             weigh(weights)
-            sums[block] = weights @ counted
+            sums[block] = weights @ self.counted
         return sums[:, :-1] / sums[:, -1:], sums[:, -1:]
 
     def _pull(self, by_sum: Floats, means: Floats) -> Floats:
         """For each column, the sum over pairs of d loss / d exponent times the squared difference."""
-        left = np.column_stack([by_sum, -np.vecdot(by_sum, means)])
-        right = np.vstack([self.targets.T, np.ones(len(self.z))])
+        by_count = np.column_stack([by_sum, -np.vecdot(by_sum, means)]).astype(self.precision)
         inflow, cross = np.zeros(len(self.z)), np.zeros(self.z.shape[1])
         for block, _ in self.blocks:
-            by_exponent = left[block] @ right
+            by_exponent = by_count[block] @ self.counted.T
             by_exponent *= self.weights[block]
             inflow += by_exponent.sum(axis=0)
             cross += (self.z[block] * (by_exponent @ self.z)).sum(axis=0)
         # Each query's derivatives sum to zero, so its own squares drop out.
-        return inflow @ self.squares - 2 * cross
+        return np.asarray(inflow @ self.squares - 2 * cross)
 
 
 def learn_bandwidths(examples: Examples) -> Bandwidths:
     examples = examples.at_most(MOST_ROWS)
     centre, spread = units_of(examples.targets)
-    loss = LeaveOneOutLoss(Examples(examples.z, (examples.targets - centre) / spread, examples.groups))
+    # Single precision halves the time, and a search needs no more. Predictions are made in double.
+    loss = LeaveOneOutLoss(replace(examples, targets=(examples.targets - centre) / spread), np.float32)
     columns, outputs = examples.z.shape[1], examples.targets.shape[1]
     start = np.concatenate([np.full(columns, np.log(2 / np.sqrt(columns))), [1.0], np.zeros(outputs)])
     bounds = [LOG_SCALE_BOUNDS] * columns + [(0.0, np.inf)] + [(-np.inf, np.inf)] * outputs

@@ -1,6 +1,7 @@
 """The default model: a GRNN, a ridge regression and a random forest, stacked on held-out links."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -23,10 +24,12 @@ DEPTH = 8
 
 def blend(examples: Examples, trees: int = TREES) -> tuple[Calibrated, dict[str, float]]:
     """The blend, and each member's weight in it."""
-    grnn = learnt_grnn(examples)
-    regression, regression_link = fit_regression(examples)
     doublings = max(math.ceil(math.log2(min(len(examples), MOST_ROWS_FOR_A_TREE) / 1000)), 0)
-    grown = grow_forest(examples, Growth(trees, LEAST_IN_A_LEAF, DEPTH + doublings))
+    with ThreadPoolExecutor(1) as other_core:
+        growing = other_core.submit(grow_forest, examples, Growth(trees, LEAST_IN_A_LEAF, DEPTH + doublings))
+        grnn = learnt_grnn(examples)
+        regression, regression_link = fit_regression(examples)
+    grown = growing.result()
     forest = calibrate(link_of(grown.out_of_bag), examples.targets)
     links = [grnn.held_out, regression_link, forest.held_out]
     stacked = stack(links, examples.targets, np.array([*EXPECTED_WEIGHTS.values()]))

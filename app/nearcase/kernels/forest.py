@@ -37,10 +37,10 @@ class Forest:
         starts = np.arange(0, z.size, z.shape[1]).repeat(len(self.roots))
         nodes = self.roots[None].repeat(len(z), axis=0).ravel()
         for _ in range(self.depth):
-            asked = self.column[nodes]
+            asked = self.column.take(nodes)
             asked += starts
-            above = cells[asked] > self.threshold[nodes]
-            nodes = self.left[nodes]
+            above = cells.take(asked) > self.threshold.take(nodes)
+            nodes = self.left.take(nodes)
             nodes += above
         return nodes.reshape(len(z), -1)
 

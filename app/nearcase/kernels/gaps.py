@@ -1,7 +1,7 @@
-"""What a missing feature means.
+"""What to make of a missing feature.
 
-Where training saw a pattern of gaps often, the members have learnt what it means. Any other pattern
-says nothing about the patient, so its columns, missing flags included, are estimated from the rest.
+That a caller left a feature out says nothing about the patient, although in the training rows it may have
+told one hospital from another. So all its columns, its missing flag too, are estimated from the rest.
 """
 
 from collections import defaultdict
@@ -11,12 +11,25 @@ from typing import Annotated
 
 import numpy as np
 
-from nearcase.kernels.arrays import Axes, Bools, Floats
+from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
+
+MOST_CACHED_CELLS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Estimate:
+    """For one pattern of gaps: the unknown columns' conditional mean, and the variance left in the link."""
+
+    unknown: Ints
+    slopes: Floats
+    offset: Floats
+    variance: float
 
 
 @dataclass(frozen=True, eq=False)
 class Gaps:
-    usual: Annotated[Bools, Axes("patterns columns")]
+    # Patterns that are not estimated, but left as the columns filled them.
+    left_filled: Annotated[Bools, Axes("patterns columns")]
     # A normal distribution over the standardised columns.
     mean: Annotated[Floats, Axes("columns")]
     precision: Annotated[Floats, Axes("columns columns")]
@@ -24,35 +37,46 @@ class Gaps:
     slopes: Annotated[Floats, Axes("columns outputs")]
 
     def estimate(self, z: Floats, gaps: Bools) -> Floats | None:
-        """Estimates unusual gaps in place. Returns the link's variance that they leave, if there are any."""
-        unusual: dict[bytes, list[int]] = defaultdict(list)
+        """Estimates gaps in place. Returns the link's variance that they leave, if there are any."""
+        rows_by_pattern: dict[bytes, list[int]] = defaultdict(list)
         patterns, width = gaps.tobytes(), gaps.shape[1]
         for row in range(len(z)):
             pattern = patterns[row * width : (row + 1) * width]
-            if pattern not in self._usual:
-                unusual[pattern].append(row)
-        if not unusual:
+            if pattern not in self._left_alone:
+                rows_by_pattern[pattern].append(row)
+        if not rows_by_pattern:
             return None
         variance = np.zeros(len(z))
-        deviations = np.where(gaps, 0.0, z - self.mean)
-        pulls = deviations @ self.precision
-        for rows in unusual.values():
-            unknown = gaps[rows[0]].nonzero()[0]
-            covariance = np.linalg.inv(self.precision[unknown[:, None], unknown])
-            cells = np.array(rows)[:, None], unknown
-            z[cells] = self.mean[unknown] - pulls[cells] @ covariance
-            slopes = self.slopes[unknown]
-            variance[rows] = np.vdot(slopes, covariance @ slopes)
+        for pattern, alike in rows_by_pattern.items():
+            estimate, rows = self._estimates.get(pattern) or self._work_out(pattern), np.array(alike)
+            z[rows[:, None], estimate.unknown] = z.take(rows, axis=0) @ estimate.slopes + estimate.offset
+            variance[rows] = estimate.variance
         return variance
 
     def surprise(self, z: Floats) -> Floats:
         """How far each column lies from what the others lead one to expect, in standard deviations."""
         return np.abs((z - self.mean) @ self._to_residuals)
 
+    def _work_out(self, pattern: bytes) -> _Estimate:
+        unknown = np.frombuffer(pattern, dtype=bool).nonzero()[0]
+        covariance = np.linalg.inv(self.precision[unknown[:, None], unknown])
+        slopes = -self.precision[:, unknown] @ covariance
+        slopes[unknown] = 0
+        variance = float(np.vdot(self.slopes[unknown], covariance @ self.slopes[unknown]))
+        estimate = _Estimate(unknown, slopes, self.mean[unknown] - self.mean @ slopes, variance)
+        if len(self._estimates) * max(self.precision.size, 1000) > MOST_CACHED_CELLS:
+            self._estimates.clear()
+        self._estimates[pattern] = estimate
+        return estimate
+
+    @cached_property
+    def _estimates(self) -> dict[bytes, _Estimate]:
+        return {}
+
     @cached_property
     def _to_residuals(self) -> Floats:
         return self.precision / np.sqrt(self.precision.diagonal())
 
     @cached_property
-    def _usual(self) -> frozenset[bytes]:
-        return frozenset([bytes(len(self.mean)), *(pattern.tobytes() for pattern in self.usual)])
+    def _left_alone(self) -> frozenset[bytes]:
+        return frozenset([bytes(len(self.mean)), *(pattern.tobytes() for pattern in self.left_filled)])

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearcase.kernels.arrays import Axes, Floats, Ints, blocks
 
@@ -14,7 +15,7 @@ LEAST_EXPONENT = -60.0
 HIDDEN = -1e300
 PAIRS_IN_A_BLOCK = 1 << 17
 # With fewer queries than this, a block spends its time reading the memory rather than multiplying.
-LEAST_QUERIES_IN_A_BLOCK = 16
+LEAST_QUERIES_IN_A_BLOCK = 8
 
 
 def log_kernel(points: Floats, others: Floats) -> Floats:
@@ -25,7 +26,7 @@ def log_kernel(points: Floats, others: Floats) -> Floats:
     return np.minimum(exponents, 0, out=exponents)
 
 
-def weigh(exponents: Floats) -> Floats:
+def weigh(exponents: NDArray[Any]) -> Floats:
     """Turns exponents into weights in place, and returns each row's largest exponent."""
     largest: Floats = exponents.max(axis=1, keepdims=True)
     # Shifting by the nearest row keeps one weight at 1, so a distant patient cannot underflow to zero risk.

@@ -16,11 +16,14 @@ from nearcase.estimators.members import Calibrated
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.columns import Columns
 from nearcase.kernels.gaps import Gaps
+from nearcase.training.columns import plain_columns, shaped_columns
 from nearcase.training.familiarity import fit_familiarity
 from nearcase.training.gaps import fit_gaps, with_slopes
-from nearcase.training.recipes import TrainingOptions
+from nearcase.training.recipes import Recipe, TrainingOptions
 
 COVERAGE = 0.9
+# A pattern of gaps that fewer patients share is too rare for its missing flags to teach anything.
+LEAST_PATIENTS_FOR_FLAGS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,15 +36,22 @@ class Prepared:
     examples: Examples
 
     @classmethod
-    def of(
-        cls, spec: Spec, cohort: Cohort, options: TrainingOptions, columns: Columns, usual_from: int
-    ) -> Self:
-        """A pattern of gaps is taken at face value once `usual_from` patients have it."""
-        gaps = fit_gaps(columns, cohort.rows, cohort.groups, usual_from)
-        z, missing = columns.read(cohort.rows)
-        gaps.estimate(z, missing)
+    def of(cls, spec: Spec, cohort: Cohort, options: TrainingOptions) -> Self:
+        is_shaped = options.recipe in (Recipe.BLEND, Recipe.GRNN)
+        columns = (shaped_columns if is_shaped else plain_columns)(spec, cohort.rows)
+        gaps = fit_gaps(columns, cohort.rows, cohort.groups, LEAST_PATIENTS_FOR_FLAGS if is_shaped else 1)
+        z = _completed(columns, gaps, cohort.rows)
+        if is_shaped:
+            # In training, flags soak up what sets the rows with gaps apart. No case is ever scored on them.
+            gaps = replace(gaps, left_filled=gaps.left_filled[:0])
         targets = targets_of(cohort.outcomes, outputs_of(spec), options.log_outcome)
         return cls(spec, cohort, options, columns, gaps, Examples(z, targets, cohort.groups, options.seed))
+
+
+def _completed(columns: Columns, gaps: Gaps, rows: Floats) -> Floats:
+    z, missing = columns.read(rows)
+    gaps.estimate(z, missing)
+    return z
 
 
 def check_options(spec: Spec, cohort: Cohort, options: TrainingOptions) -> None:
@@ -68,12 +78,13 @@ def at_prevalence(calibrated: Calibrated, prepared: Prepared) -> Calibrated:
 def assemble(prepared: Prepared, calibrated: Calibrated) -> Model:
     spec, cohort, options, examples = prepared.spec, prepared.cohort, prepared.options, prepared.examples
     task, errors = spec.outcome.task, calibrated.held_out - examples.targets
+    as_served = replace(examples, z=_completed(prepared.columns, prepared.gaps, cohort.rows))
     return Model(
         task=task,
         columns=prepared.columns,
         gaps=with_slopes(prepared.gaps, examples.z, calibrated.held_out),
         ensemble=calibrated.ensemble,
-        familiarity=fit_familiarity(spec, cohort.rows, prepared.columns, examples, calibrated),
+        familiarity=fit_familiarity(spec, cohort.rows, prepared.columns, as_served, calibrated),
         rows=cohort.rows,
         outcomes=cohort.outcomes,
         event_rate=options.prevalence or _observed_rate(cohort) if task is Task.TWO_CLASSES else None,

@@ -15,7 +15,7 @@ from nearcase.kernels.links import mean_of
 from nearcase.training.assembly import Prepared, assemble, at_prevalence, check_options
 from nearcase.training.cacc_forest import cacc_forest
 from nearcase.training.cautions import cautions
-from nearcase.training.columns import column_names, plain_columns, shaped_columns
+from nearcase.training.columns import column_names
 from nearcase.training.enough import check_enough
 from nearcase.training.fit import Findings, Fit
 from nearcase.training.recipes import DEFAULT_OPTIONS, Recipe, TrainingOptions
@@ -23,9 +23,6 @@ from nearcase.training.selection import select_features
 from nearcase.training.textbook import textbook
 
 __all__ = ["check_enough", "fit"]
-
-# A pattern of gaps that fewer patients share is too rare for its missing flags to be believed.
-USUAL_FROM_PATIENTS = 10
 
 
 def fit(
@@ -43,7 +40,7 @@ def fit(
     # Sums come out differently on another number of threads, and the model's version would with them.
     with threadpool_limits(1):
         spec, notes = select_features(spec, cohort, drop_correlated=options.recipe == Recipe.TEXTBOOK)
-        prepared = _prepare(spec, cohort, options)
+        prepared = Prepared.of(spec, cohort, options)
         report(0.1)
         calibrated, findings = RECIPES[options.recipe](prepared)
         report(0.9)
@@ -53,12 +50,6 @@ def fit(
     report(1.0)
     threshold = _youden(cohort.outcomes, calibrated.held_out) if model.task is Task.TWO_CLASSES else None
     return Fit(spec, model, threshold, **{**vars(findings), "notes": tuple(notes)})
-
-
-def _prepare(spec: Spec, cohort: Cohort, options: TrainingOptions) -> Prepared:
-    if options.recipe in (Recipe.BLEND, Recipe.GRNN):
-        return Prepared.of(spec, cohort, options, shaped_columns(spec, cohort.rows), USUAL_FROM_PATIENTS)
-    return Prepared.of(spec, cohort, options, plain_columns(spec, cohort.rows), usual_from=1)
 
 
 def _blend(prepared: Prepared) -> tuple[Calibrated, Findings]:

@@ -1,4 +1,4 @@
-"""Learning which patterns of gaps are usual, and how to estimate the others."""
+"""Learning how to estimate missing features."""
 
 from dataclasses import replace
 
@@ -13,18 +13,18 @@ PRIOR_ROWS = 10
 
 
 def fit_gaps(columns: Columns, rows: Floats, groups: Ints, least_patients: int) -> Gaps:
-    """A pattern is usual once `least_patients` have it, unless it lacks most features."""
+    """A pattern is left as filled once `least_patients` have it, unless it lacks most features."""
     z, gaps = columns.read(rows)
     patterns, pattern_of_row = np.unique(gaps, axis=0, return_inverse=True)
     patients = np.bincount(np.unique(np.stack([pattern_of_row, groups]), axis=1)[0])
     first_columns = np.unique(columns.source, return_index=True)[1]
     # Whoever sends so little has usually left things out, and is not like the few who were never tested.
     is_sparse = patterns[:, first_columns].mean(axis=1) > 0.5
-    return replace(gaps_of(z), usual=patterns[(patients >= least_patients) & ~is_sparse])
+    return replace(gaps_of(z), left_filled=patterns[(patients >= least_patients) & ~is_sparse])
 
 
 def gaps_of(z: Floats) -> Gaps:
-    """The columns' normal distribution alone, with no usual pattern and no slope."""
+    """The columns' normal distribution alone, which estimates every gap and knows no slope."""
     mean = z.mean(axis=0)
     scatter = (z - mean).T @ (z - mean)
     prior_rows = max(PRIOR_ROWS, z.shape[1])
