@@ -91,14 +91,17 @@ def test_several_classes_give_a_prediction_each_and_a_number_gives_no_probabilit
     record = bundle(patient(), *findings_for_risk(110, MAY))
     whole, *classes = assessment(send(client, record, "grade", as_of=JUNE))["prediction"]
     shares = {one["outcome"]["text"]: one["probabilityDecimal"] for one in classes}
-    assert (whole["outcome"]["text"], list(shares)) == ("Grade other than well", ["well", "ill", "critical"])
+    assert (whole["outcome"]["text"], list(shares)) == (
+        "Grade: other than well, within 30 days",
+        ["well", "ill", "critical"],
+    )
     assert whole["probabilityDecimal"] == pytest.approx(shares["ill"] + shares["critical"], abs=0.001)
     assert whole["whenPeriod"]["end"] == "2024-07-01T00:00:00Z"
 
     answer = assessment(send(client, record, "level", as_of=JUNE))
     [prediction], value = answer["prediction"], answered(client.get(f"/v1/scores/{answer['id']}"))["value"]
     assert prediction.keys() == {"outcome", "whenPeriod", "rationale"}
-    assert f"{value:.4g} mmHg" in prediction["rationale"]
+    assert f"{value:.0f} mmHg" in prediction["rationale"]
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,9 @@ def test_a_card_gives_the_stored_score_with_an_indicator_by_tier(client, tier, i
     force_tier(client, "risk", tier)
     shown = card_of(client, AGED_55, *findings_for_risk(70, RECENTLY), model="risk")
     [score] = stored(client, "risk")
-    assert shown["summary"] == f"Stroke (5 years): {tier} risk, {score['probability']:.1%}"
+    words, _, percentage = shown["summary"].rpartition(", ")
+    assert words == f"Stroke, within 5 years: {tier} risk"
+    assert float(percentage.removesuffix("%")) == pytest.approx(100 * score["probability"], rel=0.06)
     assert shown["indicator"] == indicator
     assert f"- Glucose 70 mg/dL ({RECENTLY}): " in shown["detail"]
     assert score["id"] in shown["detail"]
@@ -92,7 +94,7 @@ def test_reopening_a_chart_stores_nothing_and_a_new_reading_shows_in_the_trend(c
     trend = client.trend(PATIENT_ID, "checkup")
     assert len(trend["points"]) == 2
     assert ", rising" in shown["summary"]
-    assert f"Rising: +{100 * trend['change']:.1f} percentage points from {days_ago(200)}" in shown["detail"]
+    assert f"Rising: +{100 * trend['change']:.0f} points from {days_ago(200)}" in shown["detail"]
 
 
 def test_a_corrected_reading_replaces_its_point(client):
@@ -104,7 +106,7 @@ def test_a_corrected_reading_replaces_its_point(client):
 
 def test_a_low_risk_is_not_shown_on_filled_in_values_but_a_high_one_is(client):
     low = card_of(client, AGED_55, *findings_for_risk(70, RECENTLY)[:-1], model="risk")
-    assert low["summary"] == "Stroke (5 years): no risk shown, missing pain"
+    assert low["summary"] == "Stroke, within 5 years: no risk shown, missing pain"
     assert "%" not in low["detail"]
     force_tier(client, "risk", "high")
     high = card_of(client, AGED_55, *findings_for_risk(190, RECENTLY)[:-1], model="risk")
@@ -141,17 +143,21 @@ def test_other_tasks_get_cards_in_their_own_terms(client):
     force_tier(client, "grade", "high")
     resources = [AGED_55, *findings_for_risk(170, RECENTLY)]
     assert (
-        "Grade other than well (30 days): high risk" in card_of(client, *resources, model="grade")["summary"]
+        "Grade: other than well, within 30 days: high risk"
+        in card_of(client, *resources, model="grade")["summary"]
     )
     level = card_of(client, *resources, model="level")
-    assert f"Pressure (6 months): {stored(client, 'level')[0]['value']:.4g} mmHg, likely" in level["summary"]
-    assert "percentage" not in level["detail"]
+    assert (
+        f"Pressure, after 6 months: {stored(client, 'level')[0]['value']:.0f} mmHg, likely"
+        in level["summary"]
+    )
+    assert "points" not in level["detail"]
 
 
 def test_a_specs_text_stays_text_and_never_crowds_out_the_result(client):
     force_tier(client, "wordy", "high")
     shown = card_of(client, AGED_55, *findings_for_risk(170, RECENTLY), model="wordy")
-    assert "… (1 year): high risk" in shown["summary"]
+    assert "within 1 year: high risk" in shown["summary"]
     assert "\n" not in shown["summary"]
     page = MarkdownIt().render(shown["detail"])
     assert "<li>![x](http://www.a.example/x) &lt;b&gt;*G*&lt;/b&gt; # big 170 mg/dL" in page

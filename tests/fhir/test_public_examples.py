@@ -84,7 +84,7 @@ def test_a_synthea_record_is_scored_as_it_is(client, load, name, as_of, newest, 
     assert [receipt["features"].get(name) for name in NAMES] == pytest.approx(values, abs=0.005)
     assert receipt["observed_at"].startswith(newest)
     if receipt["features"]["hba1c"] < 3.1:
-        assert any("hba1c" in note["text"] and "less certain" in note["text"] for note in answer["note"])
+        assert any("HbA1c" in note["text"] and "less certain" in note["text"] for note in answer["note"])
 
 
 @pytest.mark.parametrize(

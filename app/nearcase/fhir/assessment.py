@@ -8,12 +8,13 @@ from typing import Literal, NotRequired
 from typing_extensions import TypedDict
 
 from nearcase.domain.score import Score
-from nearcase.domain.spec import Outcome
+from nearcase.domain.spec import Spec
 from nearcase.domain.tiers import Tier
-from nearcase.fhir import wording
+from nearcase.fhir import remarks
 from nearcase.fhir.chart import Chart
 from nearcase.fhir.dates import end_of_horizon
 from nearcase.fhir.entries import Entry
+from nearcase.reports import wording
 from nearcase.services.charts import Assessed
 
 _RISK_SYSTEM = "http://terminology.hl7.org/CodeSystem/risk-probability"
@@ -75,18 +76,18 @@ class RiskAssessment(TypedDict):
 
 
 def risk_assessment(assessed: Assessed[Chart]) -> RiskAssessment:
-    score, chart, outcome = assessed.score, assessed.chart, assessed.spec.outcome
-    when = FhirPeriod(start=chart.as_of.moment, end=end_of_horizon(chart.as_of.moment, outcome.horizon))
+    score, chart, spec = assessed.score, assessed.chart, assessed.spec
+    when = FhirPeriod(start=chart.as_of.moment, end=end_of_horizon(chart.as_of.moment, spec.outcome.horizon))
     return {
         "resourceType": "RiskAssessment",
         "id": score.id,
         "status": "final",
-        "method": {"text": wording.model_of(score.model)},
+        "method": {"text": remarks.model_of(score.model)},
         "subject": _subject(chart),
         "occurrenceDateTime": chart.as_of.moment,
         "basis": _basis(chart),
-        "prediction": list(_predictions(score, outcome, when)),
-        "note": [{"text": note} for note in _notes(score, chart)],
+        "prediction": list(_predictions(score, spec, when)),
+        "note": [{"text": note} for note in _notes(score, chart, spec)],
     }
 
 
@@ -105,12 +106,12 @@ def _basis(chart: Chart) -> list[FhirReference]:
     labels = defaultdict(list)
     for finding in chart.findings.values():
         if finding.source:
-            labels[finding.source].append(wording.label_of(finding.feature))
+            labels[finding.source].append(wording.label(finding.feature))
     return [{"display": ", ".join(names), **_reference(entry)} for entry, names in labels.items()]
 
 
-def _predictions(score: Score, outcome: Outcome, when: FhirPeriod) -> Iterator[RiskPrediction]:
-    prediction, whole = score.prediction, FhirText(text=wording.outcome_of(outcome))
+def _predictions(score: Score, spec: Spec, when: FhirPeriod) -> Iterator[RiskPrediction]:
+    prediction, whole = score.prediction, FhirText(text=wording.subject(spec))
     if prediction.probability is not None and score.tier is not None:
         coding = FhirCoding(system=_RISK_SYSTEM, code=_RISK_CODES[score.tier])
         yield {
@@ -121,7 +122,7 @@ def _predictions(score: Score, outcome: Outcome, when: FhirPeriod) -> Iterator[R
         }
     for name, probability in (prediction.probabilities or {}).items():
         yield {"outcome": {"text": name}, "probabilityDecimal": _percentage(probability), "whenPeriod": when}
-    if estimate := wording.estimate_of(prediction, outcome):
+    if estimate := remarks.estimate_of(prediction, spec.outcome):
         yield {"outcome": whole, "whenPeriod": when, "rationale": f"Predicted: {estimate}."}
 
 
@@ -129,17 +130,16 @@ def _percentage(probability: float) -> float:
     return round(100 * probability, 4)
 
 
-def _notes(score: Score, chart: Chart) -> Iterator[str]:
-    yield f"The newest reading used is of {wording.day_of(score.observed_at, chart.as_of)}."
+def _notes(score: Score, chart: Chart, spec: Spec) -> Iterator[str]:
+    yield f"The newest reading used is of {remarks.day_of(score.observed_at, chart.as_of)}."
     if score.case.patient_id is None:
         yield "The Patient has no id, so this score is in no trend."
-    yield from (warning.message for warning in score.prediction.warnings)
+    yield from remarks.cautions(score, chart, spec)
     for name, finding in chart.findings.items():
-        label = wording.label_of(finding.feature)
+        label = wording.label(finding.feature)
         if name in score.prediction.imputed:
             yield f"{label}: missing, so imputed. {finding.gap}"
-        yield from wording.cautions_about(finding)
-        for reason, entries in wording.skipped_by_reason(finding).items():
+        for reason, entries in remarks.skipped_by_reason(finding).items():
             yield f"{label}: skipped {len(entries):,} {reason}: {_named(entries)}."
 
 

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from nearcase.bundle.bundle import Bundle
 from nearcase.fhir.chart import has_codes
 from nearcase.fhir.prefetch import templates
-from nearcase.fhir.wording import outcome_of
+from nearcase.reports.wording import subject, title
 
 
 class CdsService(TypedDict):
@@ -32,7 +32,7 @@ def _service(bundle: Bundle) -> CdsService:
     return {
         "hook": "patient-view",
         "id": bundle.name,
-        "title": spec.title or bundle.name,
-        "description": spec.description or f"Predicts from the latest readings: {outcome_of(spec.outcome)}.",
+        "title": title(bundle),
+        "description": spec.description or f"Predicts from the latest readings: {subject(spec)}.",
         "prefetch": templates(spec),
     }

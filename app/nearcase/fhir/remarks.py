@@ -1,0 +1,47 @@
+"""What a RiskAssessment and a card both say in words."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+
+from nearcase.domain.prediction import Prediction
+from nearcase.domain.score import ModelStamp, Score
+from nearcase.domain.spec import Outcome, Spec
+from nearcase.fhir.chart import Chart
+from nearcase.fhir.entries import Entry
+from nearcase.fhir.finding import AsOf, Finding, Reason
+from nearcase.reports.wording import estimate, label, labelled, with_unit
+
+
+def model_of(stamp: ModelStamp) -> str:
+    return f"nearcase model {stamp.name}, version {stamp.version}, memory {stamp.memory_version}"
+
+
+def estimate_of(prediction: Prediction, outcome: Outcome) -> str | None:
+    """Of a model that predicts a number."""
+    if prediction.value is None or prediction.interval is None:
+        return None
+    low, high = estimate(prediction.interval.low), estimate(prediction.interval.high)
+    return f"{with_unit(estimate(prediction.value), outcome.unit)}, likely {low} to {high}"
+
+
+def day_of(moment: datetime, as_of: AsOf) -> str:
+    return moment.astimezone(as_of.zone).date().isoformat()
+
+
+def skipped_by_reason(finding: Finding) -> dict[Reason, list[Entry]]:
+    """Older readings are worth a word only where there is no newer one."""
+    grouped = defaultdict(list)
+    for one in finding.skipped:
+        if finding.gap or one.reason is not Reason.TOO_OLD:
+            grouped[one.reason].append(one.entry)
+    return grouped
+
+
+def cautions(score: Score, chart: Chart, spec: Spec) -> Iterator[str]:
+    yield from (labelled(warning.message, spec) for warning in score.prediction.warnings)
+    for finding in chart.findings.values():
+        if finding.is_overtaken:
+            yield f"{label(finding.feature)}: a newer result is inexact, so an older one was used."
+        if not finding.is_final:
+            yield f"{label(finding.feature)}: the reading used is not marked as final."
