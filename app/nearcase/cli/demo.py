@@ -25,10 +25,7 @@ def prepare_demo(database: Database, settings: Settings, url: str) -> str:
         with progress_bar(f"Training {name}") as progress:
             bundle = demo_bundle(name, data_folder() / "demo", progress)
         registry.register(database, bundle, activate_if_new=True)
-    is_new = administration.add_site(database, SITE)
-    key = administration.add_key(database, Role.STEWARD, SITE, label="demo")
-    if is_new:
-        asyncio.run(add_demo_patients(settings, key))
+    key = open_demo_site(database, settings)
     body = json.dumps({"patient_id": "000123", "features": _CASE})
     return (
         "The demo models are not for patient care.\n\n"
@@ -36,3 +33,12 @@ def prepare_demo(database: Database, settings: Settings, url: str) -> str:
         f"curl {url}/v1/models/heart/scores -H 'Authorization: Bearer {key}' "
         f"-H 'Content-Type: application/json' -d '{body}'\n"
     )
+
+
+def open_demo_site(database: Database, settings: Settings) -> str:
+    """A new key. Only a new site gets the made-up patients, so a restart undoes nothing that a user did."""
+    is_new = administration.add_site(database, SITE)
+    key = administration.add_key(database, Role.STEWARD, SITE, label="demo")
+    if is_new:
+        asyncio.run(add_demo_patients(settings, key))
+    return key

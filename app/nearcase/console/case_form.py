@@ -16,10 +16,16 @@ def read_case(fields: Fields, known_patient: str | None, reader: CaseReader) -> 
     # A form from an earlier version of the model may name other features, which the reader then refuses.
     names = [name.removeprefix(_FEATURE) for name in typed if name.startswith(_FEATURE)]
     features = {name: _as_sent(typed, name, reader) for name in names}
-    if "time" in typed and "date" not in typed:
-        raise InvalidInput.of(Problem("a time needs its date.", OBSERVED_AT))
     observed_at = "T".join(typed[part] for part in ("date", "time") if part in typed)
-    return reader.case(features, known_patient or typed.get(PATIENT_ID), observed_at or None)
+    try:
+        return reader.case(features, known_patient or typed.get(PATIENT_ID), observed_at or None)
+    except InvalidInput as error:
+        if "date" in typed:
+            raise
+        dateless = Problem("a time needs its date.", OBSERVED_AT)
+        raise InvalidInput.of(
+            *(dateless if one.field == OBSERVED_AT else one for one in error.problems)
+        ) from None
 
 
 def _as_sent(typed: Fields, name: str, reader: CaseReader) -> object:

@@ -7,12 +7,12 @@ from functools import lru_cache
 from markupsafe import Markup
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.console import wording
 from nearcase.domain.spec import Spec
 from nearcase.domain.tiers import TierCutoffs
 from nearcase.domain.trend import Point
 from nearcase.evaluation.calibration import CalibrationBin
 from nearcase.evaluation.card import card_from_json
+from nearcase.reports import wording
 
 
 def trend(points: Sequence[Point], spec: Spec, cutoffs: TierCutoffs, zone: tzinfo) -> Markup:
@@ -39,4 +39,4 @@ def model_card(bundle: Bundle) -> Markup | None:
     from nearcase.reports.training_report import card_markup
 
     card = card_from_json(bundle.card)
-    return card and Markup(card_markup(bundle, card))
+    return Markup(card_markup(bundle, card)) if card else None

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from nearcase.console import wording
 from nearcase.domain.matching import fold
 from nearcase.domain.reading import names_of
 from nearcase.domain.score import Score
 from nearcase.domain.spec import Feature, Spec
 from nearcase.domain.unit_names import unit_name
+from nearcase.reports import wording
 from nearcase.services.library import Library
 
 

@@ -7,16 +7,26 @@ from datetime import UTC, datetime
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
-from nearcase.console import drawing, inputs, wording
+from nearcase.console import drawing, inputs
 from nearcase.console.guards import form_token
 from nearcase.console.links import HOME, link
 from nearcase.console.viewer import viewer_of
+from nearcase.domain.errors import MAX_LISTED_PROBLEMS
 from nearcase.domain.units import units_of
+from nearcase.reports import wording
 from nearcase.reports.templating import templates_of
 from nearcase.web.admission import runtime_of
 
 TEMPLATES = templates_of("nearcase.console")
-TEMPLATES.globals.update(home=HOME, link=link, draw=drawing, words=wording, inputs=inputs, units_of=units_of)
+TEMPLATES.globals.update(
+    home=HOME,
+    link=link,
+    draw=drawing,
+    words=wording,
+    inputs=inputs,
+    units_of=units_of,
+    most_listed=MAX_LISTED_PROBLEMS,
+)
 
 
 async def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:

@@ -31,7 +31,7 @@ class _PageRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             try:
-                if request.method not in ("GET", "HEAD"):
+                if request.method != "GET":
                     check_origin(request)
                 response = await handle(request)
             except ClientDisconnect:

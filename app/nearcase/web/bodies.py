@@ -53,7 +53,7 @@ async def read_multipart(request: Request, limit: int) -> FormData:
     parser.spool_max_size = len(body) + 1
     try:
         return await parser.parse()
-    except (MultiPartException, FormParserError):
+    except (KeyError, MultiPartException, FormParserError):
         raise InvalidInput('The multipart body cannot be read. Send one file, in the field "file".') from None
 
 

@@ -1,4 +1,4 @@
-"""How pages write risks, numbers, times and names."""
+"""How risks, numbers, times and names are written for a clinician."""
 
 import re
 from datetime import datetime, time, tzinfo
@@ -27,9 +27,9 @@ def cutoff(probability: float) -> str:
     return f"{probability * 100:.10g}%"
 
 
-def estimate(value: float) -> str:
-    """A predicted number, to three figures or to a whole one."""
-    return f"{value:z,.{min(_decimals(value, figures=3), DECIMALS)}f}"
+def estimate(value: float, figures: int = 3) -> str:
+    """A number that is not known exactly. One with more whole digits than `figures` keeps them."""
+    return f"{value:z,.{min(_decimals(value, figures), DECIMALS)}f}"
 
 
 def _decimals(number: float, figures: int) -> int:
@@ -39,7 +39,7 @@ def _decimals(number: float, figures: int) -> int:
 def change(amount: float, spec: Spec) -> str:
     """The size of a move in the score, without its sign."""
     if spec.outcome.task is Task.NUMBER:
-        return with_unit(estimate(abs(amount)), spec.outcome.unit)
+        return with_unit(estimate(abs(amount), figures=2), spec.outcome.unit)
     points = abs(amount) * 100
     return f"{points:.{0 if points >= 9.95 else 1}f} points"
 

@@ -1,0 +1,139 @@
+"""The main flows in real Chromium."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.bundles import as_csv, swiss_rows
+from tests.support.console import HEART_PAGES
+from tests.support.service import MILD, SEVERE, WORSE
+
+# Other tests may have both cores.
+PATIENCE_MS = 60_000
+DROP = """(zone, text) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([text], "rows.csv"));
+    zone.dispatchEvent(new DragEvent("drop", {dataTransfer, cancelable: true}));
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        program = (
+            shutil.which("chromium")
+            or shutil.which("chromium-browser")
+            or playwright.chromium.executable_path
+        )
+        if not Path(program).exists():
+            pytest.skip("needs Chromium, on PATH or from `playwright install chromium`")
+        expect.set_options(timeout=PATIENCE_MS)
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def sign_in(browser, server, api):
+    """Signs in by keyboard, in a new tab. A script's error, or a load that the policy blocks, is a fault."""
+    url, faults = str(server.http.base_url), []
+
+    def open_tab(**options):
+        tab = browser.new_page(base_url=url, **options)
+        tab.set_default_timeout(PATIENCE_MS)
+        tab.on("pageerror", faults.append)
+        tab.on("dialog", faults.append)
+        tab.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
+        tab.on(
+            "request", lambda request: request.url.startswith((url, "data:")) or faults.append(request.url)
+        )
+        tab.goto("/")
+        expect(tab.get_by_label("Key")).to_be_focused()
+        tab.keyboard.insert_text(api.key)
+        tab.keyboard.press("Enter")
+        expect(tab.get_by_role("heading", name="Worklist")).to_be_visible()
+        return tab
+
+    yield open_tab
+    for context in browser.contexts:
+        context.close()
+    assert faults == []
+
+
+def test_a_clinician_scores_a_patient_and_retracts_it_without_javascript(sign_in, api):
+    tab, patient_id = sign_in(java_script_enabled=False), "<script>alert(1)</script>"
+    tab.get_by_role("navigation").get_by_text("Score a patient").click()
+    tab.get_by_label("Patient identifier").fill(patient_id)
+    tab.get_by_label("Age", exact=True).fill("61")
+    tab.get_by_label("Sex").select_option("male")
+    tab.get_by_label("Type of chest pain").select_option("asymptomatic")
+    tab.get_by_label("Angina on exercise").select_option("yes")
+    cholesterol = tab.get_by_label("Total cholesterol", exact=True)
+    cholesterol.fill("5.2")
+    cholesterol.press("Enter")
+    expect(cholesterol).to_have_accessible_description(re.compile("Is the unit right"))
+    tab.get_by_label("Unit of Total cholesterol").select_option("mmol/L")
+    tab.get_by_role("button", name="Score and store").click()
+    expect(tab.get_by_role("heading", level=1)).to_have_text(patient_id)
+    tab.reload()
+    assert len(api.history(patient_id)) == 1
+
+    tab.get_by_role("link", name="See the patient's trend").click()
+    expect(tab.get_by_role("img", name="risk at each visit")).to_be_visible()
+    tab.get_by_role("button", name="Retract…").press("Enter")
+    expect(tab.get_by_role("button", name="Cancel")).to_be_focused()
+    tab.keyboard.press("Tab")
+    tab.keyboard.press("Enter")
+    expect(tab.get_by_text("This score is retracted")).to_be_visible()
+    assert api.history(patient_id) == []
+
+
+def test_a_half_typed_date_is_not_taken_for_today(sign_in):
+    tab = sign_in()
+    tab.goto(f"{HEART_PAGES}/score")
+    tab.get_by_label("Date measured").press_sequentially("0304")
+    tab.get_by_role("button", name="Score and store").click()
+    expect(tab.get_by_label("Date measured")).to_be_focused()
+    expect(tab.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_steward_drops_a_file_confirms_it_and_rolls_it_back(sign_in, api):
+    tab = sign_in()
+    tab.get_by_role("link", name="Onboard").click()
+    with tab.expect_download() as download:
+        tab.get_by_role("link", name="CSV template").click()
+    assert download.value.suggested_filename == "heart-template.csv"
+    tab.locator(".drop").evaluate(DROP, as_csv(swiss_rows()[:40]).decode())
+    tab.get_by_role("button", name="Preview").click()
+    expect(tab.get_by_role("img", name="Calibration")).to_be_visible()
+    tab.get_by_role("button", name="Confirm and store").click()
+    expect(tab.get_by_text("Version 1 is now in use")).to_be_visible()
+    assert api.score()["model"]["memory_version"] == 1
+    tab.get_by_role("button", name="Roll back…").click()
+    tab.get_by_role("button", name="Use version 0").click()
+    expect(tab.get_by_text("Version 0 is now in use")).to_be_visible()
+    assert api.score()["model"]["memory_version"] == 0
+
+
+def test_pages_fit_a_tablet_and_a_patient_prints_on_one_sheet(sign_in, api):
+    for month, features in enumerate([MILD, MILD, WORSE, SEVERE], 1):
+        api.score(features, "2024/0012", f"2025-{month:02}-01")
+    tab = sign_in(viewport={"width": 768, "height": 1024})
+    for page in ("worklist", "score", "onboard", "quality", "card", "patient?id=2024/0012"):
+        tab.goto(f"{HEART_PAGES}/{page}")
+        assert tab.evaluate("document.documentElement.scrollWidth") <= 768, page
+    expect(tab.get_by_role("button", name="Print")).to_be_visible()
+    assert len(re.findall(rb"/Type /Page\b", tab.pdf(format="A4"))) == 1
+
+
+def test_after_signing_out_the_back_button_shows_no_patient(sign_in, api):
+    api.score(MILD, "000123")
+    tab = sign_in()
+    expect(tab.get_by_text("000123")).to_be_visible()
+    assert tab.evaluate("document.cookie") == ""
+    tab.get_by_role("button", name="Sign out").click()
+    expect(tab.get_by_label("Key")).to_be_visible()
+    tab.go_back()
+    expect(tab).to_have_url(re.compile("worklist"))
+    expect(tab.get_by_text("000123")).to_have_count(0)

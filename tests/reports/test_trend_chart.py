@@ -1,0 +1,34 @@
+from datetime import UTC, datetime, timedelta
+from xml.etree import ElementTree
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from nearcase.domain.tiers import TierCutoffs
+from nearcase.domain.trend import Point
+from nearcase.reports.trend_chart import risk_trend_chart
+
+START = datetime(2025, 3, 1, 20, tzinfo=UTC)
+
+
+def heights(risks, step=timedelta(days=90), cutoffs=None, zone=UTC):
+    """Each text of the chart, with how far up it stands."""
+    points = [Point("id", START + number * step, risk) for number, risk in enumerate(risks)]
+    labels = [f"visit {number}" for number in range(len(risks))]
+    chart = ElementTree.fromstring(risk_trend_chart(points, labels, cutoffs or TierCutoffs(), zone))
+    return {text.text: -float(text.get("y")) for text in chart.iterfind(".//{*}text")}
+
+
+@pytest.mark.parametrize(("risks", "low", "high"), [((0.1, 0.5, 0.8), 30, 70), ((0.01, 0.1, 0.25), 5, 20)])
+def test_each_visit_stands_in_its_tiers_band(risks, low, high):
+    up = heights(risks, cutoffs=TierCutoffs(low / 100, high / 100))
+    assert up["0%"] < up["Low"] < up[f"{low}%"] < up["Medium"] < up[f"{high}%"] < up["High"]
+    assert up["visit 0"] < up[f"{low}%"] < up["visit 1"] < up[f"{high}%"] < up["visit 2"]
+
+
+def test_in_a_crowd_only_the_latest_visit_is_labelled():
+    assert [text for text in heights([0.5] * 200, timedelta(days=1)) if "visit" in text] == ["visit 199"]
+
+
+def test_hours_are_those_of_the_servers_zone():
+    assert "05:00" in heights([0.2, 0.4], timedelta(hours=2), zone=ZoneInfo("Asia/Shanghai"))

@@ -1,0 +1,71 @@
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, Task
+from nearcase.domain.tiers import TierCutoffs
+from nearcase.reports import wording
+
+
+@pytest.mark.parametrize(
+    ("probability", "written"),
+    [
+        (0.62, "62%"),
+        (0.2996, "29.96%"),
+        (0.297, "29.7%"),
+        (0.3, "30%"),
+        (0.304, "30%"),
+        (0.7, "70%"),
+        (0.700001, "70.0001%"),
+        (0.024, "2.4%"),
+        (0.0004, "0.04%"),
+        (0.9971, "99.7%"),
+    ],
+)
+def test_a_risk_is_as_round_as_its_tier_allows(probability, written):
+    assert wording.risk(probability, TierCutoffs(0.3, 0.7)) == written
+
+
+@settings(derandomize=True, max_examples=300)
+@given(st.integers(1, 9998), st.integers(0, 3000), st.integers(-6000, 6000))
+def test_a_risk_as_written_is_on_the_same_side_of_each_cutoff_as_written(low, gap, offset):
+    cutoffs = TierCutoffs(low / 1e4, min(low + gap, 9999) / 1e4)
+    for edge in (cutoffs.low_below, cutoffs.high_above):
+        probability = min(max(round(edge + offset / 1e6, 6), 1e-6), 1 - 1e-6)
+        texts = (
+            wording.risk(probability, cutoffs),
+            *map(wording.cutoff, (cutoffs.low_below, cutoffs.high_above)),
+        )
+        shown, shown_low, shown_high = (float(text.rstrip("%")) for text in texts)
+        assert 0 < shown < 100
+        assert (shown < shown_low) == (probability < cutoffs.low_below)
+        assert (shown > shown_high) == (probability > cutoffs.high_above)
+
+
+def test_a_time_says_its_zone_and_a_date_alone_stays_that_date():
+    berlin = ZoneInfo("Europe/Berlin")
+    assert wording.when(datetime(2026, 7, 1, 22, 30, tzinfo=UTC), berlin) == "2 Jul 2026, 00:30 CEST"
+    assert wording.when(datetime(2026, 2, 28, 23, tzinfo=UTC), berlin) == "1 Mar 2026"
+
+
+@pytest.mark.parametrize(
+    ("number", "written"), [(201.084, "201.08"), (250000.0, "250000"), (0.00123, "0.00123"), (0.0, "0")]
+)
+def test_a_value_keeps_the_digits_that_matter(number, written):
+    assert wording.value(number, Feature("any", Kind.NUMBER)) == written
+
+
+@pytest.mark.parametrize(
+    ("classes", "horizon", "subject"),
+    [
+        (("0", "1"), "present", "survived"),
+        (("1", "0"), None, "survived: 0"),
+        (("yes", "no"), "5 years", "survived: no, within 5 years"),
+    ],
+)
+def test_an_event_that_is_not_a_plain_yes_is_named(classes, horizon, subject):
+    outcome = Outcome("survived", Task.TWO_CLASSES, classes=tuple(map(Category, classes)), horizon=horizon)
+    assert wording.subject(Spec((), outcome)) == subject
