@@ -139,3 +139,11 @@ def test_one_wild_value_does_not_flatten_a_restandardised_column():
     samples = hospital(30, seed=1)
     samples.rows[0, GLUCOSE] = 1900
     assert site_of(samples, restandardise=True).scaling.factors[GLUCOSE] == pytest.approx(1, abs=0.3)
+
+
+def test_uploading_the_training_table_does_not_make_the_model_bolder():
+    bundle = made_up_bundle("cacc-forest")
+    before, after = (
+        SiteModel.fit(bundle, samples).estimate(LATER.rows).link for samples in (None, bundle.model.training)
+    )
+    assert after.std() == pytest.approx(before.std(), rel=0.05)

@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import brentq
 from scipy.special import expit, softmax
 
-from nearcase.estimators.site_layer import SiteLayer
+from nearcase.estimators.site_layer import SiteLayer, SiteRows
 
 SCALES = np.array([0.9, 0.5, 0.2])
 
@@ -20,7 +20,8 @@ def site_rows(count, seed=0, shift=1.0):
 
 def fit(logits, z, outcomes, patients=None, oversampling=0.0):
     patients = np.arange(len(z)) if patients is None else patients
-    return SiteLayer.fit(logits, z, outcomes, patients, SCALES, oversampling)
+    rows = SiteRows(logits, z, outcomes, patients, trained_on=np.zeros(len(z), dtype=bool))
+    return SiteLayer.fit(rows, SCALES, oversampling)
 
 
 def gaussian_process(logits, z, outcomes, new_logits, new_z):

@@ -12,6 +12,7 @@ from nearcase.bundle.estimates import Estimates
 from nearcase.bundle.explanation import explain
 from nearcase.bundle.model import Model
 from nearcase.bundle.predictions import to_predictions
+from nearcase.bundle.site_copies import seen_in_training
 from nearcase.bundle.site_options import SiteOptions
 from nearcase.bundle.site_scaling import SiteScaling
 from nearcase.domain.case import Case
@@ -19,7 +20,7 @@ from nearcase.domain.cohort import Cohort, encode
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.prediction import Explanation, Prediction
 from nearcase.domain.spec import Task
-from nearcase.estimators.site_layer import NOBODY, SiteLayer, at_most
+from nearcase.estimators.site_layer import NOBODY, SiteLayer, SiteRows, at_most
 from nearcase.kernels.arrays import Floats, Ints
 
 __all__ = ["SiteModel", "SiteOptions"]
@@ -29,7 +30,7 @@ DOWNDATED_SHARE = 0.05
 DOWNDATED_ROWS = 200
 # The layer learns from a sample of this many rows at most. More would cost time and teach it nothing.
 MOST_LAYER_ROWS = 20_000
-CONSECUTIVE = SiteOptions()
+NO_OPTIONS = SiteOptions()
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class SiteModel:
     _refits: dict[int, Self] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def fit(cls, bundle: Bundle, samples: Cohort | None = None, options: SiteOptions = CONSECUTIVE) -> Self:
+    def fit(cls, bundle: Bundle, samples: Cohort | None = None, options: SiteOptions = NO_OPTIONS) -> Self:
         """The same samples in the same order always give the same model. Nothing trained is refitted."""
         spec, trained = bundle.spec, bundle.model
         two_classes = spec.outcome.task is Task.TWO_CLASSES
@@ -65,14 +66,9 @@ class SiteModel:
         chosen = at_most(MOST_LAYER_ROWS, len(samples))
         patients = samples.groups[chosen]
         unseen = model.predict(scaled.rows[chosen], leave_out=patients)
-        layer = SiteLayer.fit(
-            unseen.link,
-            unseen.z,
-            samples.outcomes[chosen],
-            patients=patients,
-            scales=model.memory.scales,
-            oversampling=options.oversampling(samples.outcomes),
-        )
+        trained_on = seen_in_training(trained.training, samples)[chosen]
+        rows = SiteRows(unseen.link, unseen.z, samples.outcomes[chosen], patients, trained_on)
+        layer = SiteLayer.fit(rows, model.memory.scales, options.oversampling(samples.outcomes))
         return cls(bundle, samples, options, model, scaling, layer)
 
     def predict(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Prediction]:

@@ -15,7 +15,7 @@ from typing import Self
 import numpy as np
 
 from nearcase.estimators.laplace import Observations, Posterior, Prior
-from nearcase.kernels.arrays import Floats, Ints
+from nearcase.kernels.arrays import Bools, Floats, Ints
 from nearcase.kernels.site_layer import Terms
 
 NOBODY = -1
@@ -37,6 +37,17 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True, eq=False)
+class SiteRows:
+    # The model's, with the row's own patient left out of the kernel memory.
+    logits: Floats
+    z: Floats
+    outcomes: Floats
+    patients: Ints
+    # Copies of training rows. They inform the offset alone.
+    trained_on: Bools
+
+
+@dataclass(frozen=True, eq=False)
 class SiteLayer:
     terms: Terms
     # Turns terms into columns whose weights are independent under the prior.
@@ -46,17 +57,16 @@ class SiteLayer:
     patients: Ints
 
     @classmethod
-    def fit(
-        cls, logits: Floats, z: Floats, outcomes: Floats, patients: Ints, scales: Floats, oversampling: float
-    ) -> Self:
-        """Learn from logits that have not seen their own patient's outcomes.
-
-        `oversampling` is what the choice of rows adds to their logits. It is no part of the correction.
-        """
+    def fit(cls, rows: SiteRows, scales: Floats, oversampling: float) -> Self:
+        """`oversampling` is what the choice of rows adds to their logits. It is no part of the correction."""
+        logits, z, patients = rows.logits, rows.z, rows.patients
         terms = Terms(scales, z[at_most(MOST_CENTRES, len(z))] * scales)
         whitening, sizes = _whitening(terms, logits, z)
+        design = terms.of(logits, z) @ whitening
+        # A model ranks its own training rows too well, and would learn from them to be bolder than it should.
+        design[rows.trained_on, 1:] = 0
         worth = 1 / (1 + VISITS_ALIKE * (np.bincount(patients)[patients] - 1))
-        observations = Observations(terms.of(logits, z) @ whitening, logits + oversampling, outcomes, worth)
+        observations = Observations(design, logits + oversampling, rows.outcomes, worth)
         return cls(terms, whitening, Posterior.fit(observations, _priors(sizes)), patients)
 
     def correction(self, logits: Floats, z: Floats, leave_out: Ints | None = None) -> Floats:

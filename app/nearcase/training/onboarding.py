@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nearcase.bundle.site_copies import seen_in_training
 from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.cohort import Cohort
 from nearcase.domain.prediction import Notice
@@ -20,7 +21,7 @@ from nearcase.evaluation.onboarding import (
     is_clearly_worse,
     verdict,
 )
-from nearcase.training.site_validation import held_out, unseen_in_training
+from nearcase.training.site_validation import held_out
 from nearcase.training.suspicions import is_one_sided
 
 _SUMMARIES = {
@@ -61,7 +62,7 @@ def assess_upload(
     if bundle.spec.outcome.task is not Task.TWO_CLASSES:
         return site, UploadReport(_APPENDED_ONLY.message, columns, (_APPENDED_ONLY, *warnings))
 
-    judged = uploaded.take(unseen_in_training(bundle.model.training, uploaded))
+    judged = uploaded.take(np.flatnonzero(~seen_in_training(bundle.model.training, uploaded)))
     if copies := len(uploaded) - len(judged):
         warnings.append(_copies_warning(copies))
     untold = Verdict.TOO_FEW_EVENTS
@@ -95,8 +96,8 @@ def _with_figures(report: UploadReport, current: SiteModel, site: SiteModel, jud
 def _copies_warning(copies: int) -> Notice:
     return Notice(
         "seen_in_training",
-        f"{copies:,} of the rows equal rows that the model was trained on, so the figures leave them out. "
-        "Upload patients that the model has not seen.",
+        f"{copies:,} of the rows equal rows that the model was trained on, so they can move only the "
+        "site's base rate, and the figures leave them out. Upload patients that the model has not seen.",
     )
 
 

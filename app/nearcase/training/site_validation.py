@@ -8,14 +8,12 @@ from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cohort import Cohort
 from nearcase.estimators.site_layer import at_most
 from nearcase.evaluation.scored import Scored
-from nearcase.kernels.arrays import Floats, Ints
+from nearcase.kernels.arrays import Floats
 
 FOLDS = 4
 NO_FOLD = -1
 # Each fold's model is levelled on this many rows.
 LEVELLING_ROWS = 16
-# Above this share of repeated training rows, different patients often have equal rows.
-MOST_REPEATED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,20 +57,8 @@ def held_out(site: SiteModel, judged: Cohort) -> HeldOut:
     return HeldOut(probabilities, levelled)
 
 
-def unseen_in_training(training: Cohort, cohort: Cohort) -> Ints:
-    """The positions of the rows that are not copies of training rows, as far as that can be told."""
-    trained = set(_fingerprints(training))
-    if len(trained) < (1 - MOST_REPEATED) * len(training):
-        return np.arange(len(cohort))
-    return np.flatnonzero([fingerprint not in trained for fingerprint in _fingerprints(cohort)])
-
-
 def _patients(cohort: Cohort) -> list[str | bytes]:
     """Equal rows without an identifier may be one patient's, so they share a fold."""
     return [
         patient_id or row.tobytes() for patient_id, row in zip(cohort.patient_ids, cohort.rows, strict=True)
     ]
-
-
-def _fingerprints(cohort: Cohort) -> list[bytes]:
-    return [row.tobytes() for row in np.column_stack([cohort.rows, cohort.outcomes])]
