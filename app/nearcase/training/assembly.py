@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 from scipy.special import logit
+from sklearn.metrics import roc_curve
 
 from nearcase.bundle.model import Model, NumberScale, outputs_of, targets_of
 from nearcase.domain.cohort import Cohort
@@ -16,8 +17,11 @@ from nearcase.estimators.members import Calibrated
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.columns import Columns
 from nearcase.kernels.gaps import Gaps
+from nearcase.kernels.links import mean_of
+from nearcase.training.cautions import cautions
 from nearcase.training.columns import plain_columns, shaped_columns
 from nearcase.training.familiarity import fit_familiarity
+from nearcase.training.fit import Findings, Fit
 from nearcase.training.gaps import fit_gaps, with_slopes
 from nearcase.training.recipes import Recipe, TrainingOptions
 
@@ -66,7 +70,17 @@ def check_options(spec: Spec, cohort: Cohort, options: TrainingOptions) -> None:
         raise InvalidInput("--log-outcome needs an outcome that is a number above 0 in every row.")
 
 
-def at_prevalence(calibrated: Calibrated, prepared: Prepared) -> Calibrated:
+def finish(prepared: Prepared, calibrated: Calibrated, findings: Findings) -> Fit:
+    spec, cohort = prepared.spec, prepared.cohort
+    notes = (*findings.notes, *cautions(spec, cohort, prepared.examples, calibrated.held_out))
+    calibrated = _at_prevalence(calibrated, prepared)
+    threshold = (
+        _youden(cohort.outcomes, calibrated.held_out) if spec.outcome.task is Task.TWO_CLASSES else None
+    )
+    return Fit(spec, _assemble(prepared, calibrated), threshold, **vars(replace(findings, notes=notes)))
+
+
+def _at_prevalence(calibrated: Calibrated, prepared: Prepared) -> Calibrated:
     """Sampling by outcome multiplies everyone's odds by one factor, so one shift of the logit undoes it."""
     if prepared.options.prevalence is None:
         return calibrated
@@ -75,7 +89,7 @@ def at_prevalence(calibrated: Calibrated, prepared: Prepared) -> Calibrated:
     return replace(calibrated, ensemble=ensemble, held_out=calibrated.held_out + shift)
 
 
-def assemble(prepared: Prepared, calibrated: Calibrated) -> Model:
+def _assemble(prepared: Prepared, calibrated: Calibrated) -> Model:
     spec, cohort, options, examples = prepared.spec, prepared.cohort, prepared.options, prepared.examples
     task, errors = spec.outcome.task, calibrated.held_out - examples.targets
     as_served = replace(examples, z=_completed(prepared.columns, prepared.gaps, cohort.rows))
@@ -102,3 +116,12 @@ def _conformal(errors: Floats, logged: bool) -> NumberScale:
     rank = min(math.ceil(COVERAGE * (len(errors) + 1)), len(errors))
     variance = max(float(np.mean(errors**2)), 1e-100)
     return NumberScale(logged, float(np.sort(np.abs(errors))[rank - 1]), variance)
+
+
+def _youden(outcomes: Floats, held_out: Floats) -> float | None:
+    """The held-out risk at and above which sensitivity plus specificity is greatest."""
+    if outcomes.std() == 0:
+        return None
+    false_alarms, sensitivity, thresholds = roc_curve(outcomes, mean_of(held_out)[:, 1])
+    # The first threshold is infinite: it calls nobody an event.
+    return float(thresholds[1 + np.argmax((sensitivity - false_alarms)[1:])])

@@ -14,7 +14,6 @@ FLAGGED_ABOVE_MISSING_SHARE = 0.02
 # A rare flag has a tiny standard deviation, and dividing by that would let it rule the distance.
 LEAST_FLAG_SPREAD = 0.4
 POWER_BOUNDS = (-3.0, 5.0)
-LEAST_RECORDED = 20
 
 
 def plain_columns(spec: Spec, rows: Floats) -> Columns:
@@ -50,11 +49,6 @@ def column_names(spec: Spec, columns: Columns) -> list[str]:
 
 def present_values(column: Floats) -> Floats:
     return np.unique(column[~np.isnan(column)])
-
-
-def is_rarely_recorded(column: Floats) -> bool:
-    """Too few values to tell a feature's effect or its range, in a table whose rows mostly lack it."""
-    return bool(np.count_nonzero(~np.isnan(column)) < min(LEAST_RECORDED, len(column) / 2))
 
 
 def _name(feature: Feature, level: int) -> str:

@@ -8,7 +8,7 @@ from nearcase.estimators.members import Calibrated
 from nearcase.kernels.arrays import Bools, Floats, spread_out
 from nearcase.kernels.columns import HARD_LIMIT, VALUE, Columns
 from nearcase.kernels.familiarity import Familiarity
-from nearcase.training.columns import is_rarely_recorded, present_values
+from nearcase.training.columns import present_values
 from nearcase.training.gaps import gaps_of
 
 UNFAMILIAR_SHARE = 0.02
@@ -16,6 +16,7 @@ UNFAMILIAR_SHARE = 0.02
 MARGIN = 0.25
 # The extremes of few rows are soon passed, so the margin grows by this many divided by the rows.
 MARGIN_ROWS = 30
+LEAST_VALUES_FOR_A_RANGE = 20
 MOST_ROWS = 5000
 # Below this many standard deviations nothing is a surprise, however regular the training rows are.
 LEAST_SURPRISE = 2.5
@@ -31,7 +32,8 @@ def fit_familiarity(
     surprise, outside = _held_out(rows, examples)
     # A column that is often missing is more surprising whenever it is there.
     typical = np.maximum(np.sqrt(np.mean(surprise**2, axis=0, where=~np.isnan(rows[:, columns.source]))), 1)
-    is_number = columns.level == VALUE
+    is_known = np.array([not _is_rarely_recorded(column) for column in rows.T])
+    is_number = (columns.level == VALUE) & is_known[columns.source]
     greatest_surprise = (surprise / typical).max(axis=1, where=is_number, initial=0)
     farthest, most_surprise = _limits(nearest, greatest_surprise[judged], outside[judged])
     lowest, highest = _ranges(rows)
@@ -63,12 +65,17 @@ def _limits(nearest: Floats, surprise: Floats, outside: Bools) -> tuple[float, f
     return float(farthest), float(most_surprise)
 
 
+def _is_rarely_recorded(column: Floats) -> bool:
+    """Too few values to tell what is ordinary, in a table whose rows mostly lack the feature."""
+    return bool(np.count_nonzero(~np.isnan(column)) < min(LEAST_VALUES_FOR_A_RANGE, len(column) / 2))
+
+
 def _ranges(rows: Floats) -> Floats:
     return np.array([_range(column) for column in rows.T]).T
 
 
 def _range(column: Floats) -> tuple[float, float]:
-    if is_rarely_recorded(column):
+    if _is_rarely_recorded(column):
         return -HARD_LIMIT, HARD_LIMIT
     present = column[~np.isnan(column)]
     least, median, most = np.quantile(present, [0, 0.5, 1])
@@ -82,6 +89,6 @@ def _unseen(spec: Spec, rows: Floats) -> list[tuple[int, int]]:
     return [
         (at, int(level))
         for at, feature in enumerate(spec.features)
-        if feature.kind is Kind.CATEGORY and not is_rarely_recorded(rows[:, at])
+        if feature.kind is Kind.CATEGORY and not _is_rarely_recorded(rows[:, at])
         for level in np.setdiff1d(np.arange(len(feature.categories)), present_values(rows[:, at]))
     ]

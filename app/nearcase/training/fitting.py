@@ -1,20 +1,16 @@
 """Fitting a recipe. All that is learnt is learnt in here, so validation repeats it by calling `fit`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
-import numpy as np
-from sklearn.metrics import roc_curve
 from threadpoolctl import threadpool_limits
 
 from nearcase.domain.cohort import Cohort
-from nearcase.domain.spec import Spec, Task
+from nearcase.domain.spec import Spec
 from nearcase.estimators.blend import blend
 from nearcase.estimators.members import Calibrated, calibrated_grnn
-from nearcase.kernels.arrays import Floats
-from nearcase.kernels.links import mean_of
-from nearcase.training.assembly import Prepared, assemble, at_prevalence, check_options
+from nearcase.training.assembly import Prepared, check_options, finish
 from nearcase.training.cacc_forest import cacc_forest
-from nearcase.training.cautions import cautions
 from nearcase.training.columns import column_names
 from nearcase.training.enough import check_enough
 from nearcase.training.fit import Findings, Fit
@@ -44,12 +40,9 @@ def fit(
         report(0.1)
         calibrated, findings = RECIPES[options.recipe](prepared)
         report(0.9)
-        notes += [*findings.notes, *cautions(spec, cohort, prepared.examples, calibrated.held_out)]
-        calibrated = at_prevalence(calibrated, prepared)
-        model = assemble(prepared, calibrated)
+        fitted = finish(prepared, calibrated, replace(findings, notes=(*notes, *findings.notes)))
     report(1.0)
-    threshold = _youden(cohort.outcomes, calibrated.held_out) if model.task is Task.TWO_CLASSES else None
-    return Fit(spec, model, threshold, **{**vars(findings), "notes": tuple(notes)})
+    return fitted
 
 
 def _blend(prepared: Prepared) -> tuple[Calibrated, Findings]:
@@ -73,12 +66,3 @@ RECIPES = {
 def _bandwidths(prepared: Prepared, calibrated: Calibrated) -> dict[str, float]:
     names = column_names(prepared.spec, prepared.columns)
     return dict(zip(names, (1 / calibrated.ensemble.memory.scales).tolist(), strict=True))
-
-
-def _youden(outcomes: Floats, held_out: Floats) -> float | None:
-    """The held-out risk at and above which sensitivity plus specificity is greatest."""
-    if outcomes.std() == 0:
-        return None
-    false_alarms, sensitivity, thresholds = roc_curve(outcomes, mean_of(held_out)[:, 1])
-    # The first threshold is infinite: it calls nobody an event.
-    return float(thresholds[1 + np.argmax((sensitivity - false_alarms)[1:])])

@@ -13,15 +13,11 @@ from nearcase.domain.prediction import Notice
 from nearcase.domain.spec import Direction, Kind, Spec, Task
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.columns import MISSING
-from nearcase.training.columns import (
-    LEAST_RECORDED,
-    is_rarely_recorded,
-    plain_columns,
-    present_values,
-    shaped_columns,
-)
+from nearcase.training.columns import plain_columns, present_values, shaped_columns
 
 MOST_CORRELATION = 0.9
+# Low, because a site that does record a feature can only teach the model one that it has kept.
+LEAST_RECORDED = 5
 # In standard errors. Chance alone takes an effect of nothing this far the wrong way once in 40 times.
 CLEARLY_AGAINST = 1.96
 SIGNS = {Direction.HIGHER_IS_WORSE: 1, Direction.HIGHER_IS_BETTER: -1}
@@ -37,9 +33,14 @@ def select_features(spec: Spec, cohort: Cohort, drop_correlated: bool) -> tuple[
             notes.append(note)
         if not any(feature.used for feature in spec.features):
             raise InvalidInput(f"No feature is left to train on. {notes[-1].message}")
-    present = ~np.isnan(cohort.rows[:, [feature.used for feature in spec.features]])
+    return with_fewest_features(spec, cohort.rows), notes
+
+
+def with_fewest_features(spec: Spec, rows: Floats) -> Spec:
+    """A case needs half of the used features, or as many as the sparsest training row has."""
+    present = ~np.isnan(rows[:, [feature.used for feature in spec.features]])
     half, sparsest = -(-present.shape[1] // 2), int(present.sum(axis=1).min())
-    return replace(spec, fewest_features=max(min(half, sparsest), 1)), notes
+    return replace(spec, fewest_features=max(min(half, sparsest), 1))
 
 
 def _without(spec: Spec, position: int) -> Spec:
@@ -52,9 +53,9 @@ def _uninformative(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice]]:
     for position, feature in enumerate(spec.features):
         distinct = len(present_values(cohort.rows[:, position]))
         if distinct < 2:
-            cause = "is constant: it has one value in every row" if distinct else "is empty in every row"
+            cause = "is constant wherever it is recorded" if distinct else "is empty in every row"
             yield position, Notice("constant_column", f'"{feature.name}" {cause}, so it was left out.')
-        elif is_rarely_recorded(cohort.rows[:, position]) and not feature.keep:
+        elif np.count_nonzero(~np.isnan(cohort.rows[:, position])) < LEAST_RECORDED and not feature.keep:
             message = f'"{feature.name}" was left out: it is recorded in fewer than {LEAST_RECORDED} rows.'
             yield position, Notice("rarely_recorded", message)
 

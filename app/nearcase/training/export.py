@@ -1,0 +1,133 @@
+"""From a GRNN that was fitted in Python to a bundle that can be served."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.bundle.model import outputs_of, targets_of
+from nearcase.domain.cohort import Cohort
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.events import event_last
+from nearcase.domain.names import check_name
+from nearcase.domain.spec import Category, Feature, Outcome, Spec, Task
+from nearcase.domain.spec_rules import check_spec
+from nearcase.estimators.examples import Examples
+from nearcase.estimators.grnn import GRNN, GRNNRegressor
+from nearcase.estimators.members import Calibrated, calibrated_grnn, calibrated_memory
+from nearcase.evaluation.card import card_as_json
+from nearcase.kernels.arrays import Floats
+from nearcase.kernels.columns import VALUE, Columns
+from nearcase.kernels.grnn import Memory, Owners
+from nearcase.tabular.inferred_feature import infer_feature
+from nearcase.tabular.numbers import TableNumbers
+from nearcase.tabular.table import Table
+from nearcase.training.assembly import Prepared, check_options, finish
+from nearcase.training.card import write_card
+from nearcase.training.enough import check_enough
+from nearcase.training.findings import NOT_VALIDATED
+from nearcase.training.fit import Findings
+from nearcase.training.gaps import gaps_of
+from nearcase.training.recipes import Recipe, TrainingOptions
+from nearcase.training.selection import with_fewest_features
+
+# Undoing the scaler is exact to about 16 digits of a column's spread, so this many are the value's own.
+DIGITS = 10
+
+
+def export_pipeline(
+    pipeline: Any,
+    name: str,
+    *,
+    feature_names: Sequence[str] | None = None,
+    outcome: str = "outcome",
+    event: object = None,
+    prevalence: float | None = None,
+) -> Bundle:
+    """Calibrates a fitted Pipeline(StandardScaler, GRNN) on the rows that it remembers.
+
+    `feature_names` is needed unless it was fitted on a data frame, and `event` unless two classes are
+    plainly a yes and a no. `outcome` names the column that holds the outcome in uploads.
+    """
+    check_name("model", name)
+    scaler, grnn = _steps(pipeline)
+    columns = _columns(scaler)
+    rows = _remembered_rows(grnn, columns)
+    described, outcomes = _outcome(grnn, outcome, event)
+    cohort = Cohort(rows, outcomes, tuple(map(str, grnn.examples_.groups)))
+    spec = with_fewest_features(Spec(_features(scaler, feature_names, rows), described), rows)
+    options = TrainingOptions(Recipe.GRNN, prevalence)
+    check_spec(spec)
+    check_enough(spec, cohort)
+    check_options(spec, cohort, options)
+    examples = replace(grnn.examples_, targets=targets_of(outcomes, outputs_of(spec), logged=False))
+    with threadpool_limits(1):
+        prepared = Prepared(spec, cohort, options, columns, gaps_of(examples.z), examples)
+        fitted = finish(prepared, _calibrated(grnn, examples), Findings())
+    card = write_card(fitted, cohort, options, None, (NOT_VALIDATED, *fitted.notes))
+    return Bundle(name, spec, fitted.model, card_as_json(card))
+
+
+def _steps(pipeline: Any) -> tuple[Any, GRNN]:
+    steps = [step for _, step in getattr(pipeline, "steps", [])]
+    if len(steps) != 2 or type(steps[0]) is not StandardScaler or not isinstance(steps[1], GRNN):
+        raise InvalidInput("Only a Pipeline of a StandardScaler and one of nearcase's GRNNs can be exported.")
+    if not hasattr(steps[1], "memory_"):
+        raise InvalidInput("The pipeline has not been fitted. Call its fit method first.")
+    return steps[0], steps[1]
+
+
+def _columns(scaler: Any) -> Columns:
+    count = scaler.n_features_in_
+    centre = scaler.mean_ if scaler.with_mean else np.zeros(count)
+    spread = scaler.scale_ if scaler.with_std else np.ones(count)
+    return Columns(np.arange(count), np.full(count, VALUE), None, centre, spread, fill=np.zeros(count))
+
+
+def _remembered_rows(grnn: GRNN, columns: Columns) -> Floats:
+    rows = grnn.examples_.z * columns.spread + columns.centre
+    decimals = DIGITS - np.log10(columns.spread).round().astype(int)
+    # Adding 0 turns -0 into 0.
+    return np.column_stack(
+        [column.round(places) + 0 for column, places in zip(rows.T, decimals, strict=True)]
+    )
+
+
+def _features(scaler: Any, names: Sequence[str] | None, rows: Floats) -> tuple[Feature, ...]:
+    header = tuple(getattr(scaler, "feature_names_in_", ()) if names is None else names)
+    if len(header) != rows.shape[1]:
+        raise InvalidInput(
+            f"Give feature_names: one for each of the pipeline's {rows.shape[1]} columns, in order."
+        )
+    table = Table(header, [tuple(map(_as_text, row)) for row in rows.tolist()], range(len(rows)))
+    numbers = TableNumbers(table, range(len(header)))
+    return tuple(infer_feature(table, position, numbers) for position in range(len(header)))
+
+
+def _outcome(grnn: GRNN, column: str, event: object) -> tuple[Outcome, Floats]:
+    targets = grnn.examples_.targets
+    if isinstance(grnn, GRNNRegressor):
+        return Outcome(column, Task.NUMBER), targets[:, 0]
+    fitted = tuple(Category(_as_text(label)) for label in grnn.classes_)
+    if len(fitted) > 2:
+        return Outcome(column, Task.SEVERAL_CLASSES, classes=fitted), targets.argmax(axis=1).astype(
+            np.float64
+        )
+    classes = event_last(fitted, None if event is None else _as_text(event), "the event argument")
+    return Outcome(column, Task.TWO_CLASSES, classes=classes), targets[:, fitted.index(classes[1])]
+
+
+def _as_text(value: object) -> str:
+    return np.format_float_positional(value, trim="-") if isinstance(value, float) else str(value)
+
+
+def _calibrated(grnn: GRNN, examples: Examples) -> Calibrated:
+    if grnn.sigma == "learned":
+        return calibrated_grnn(examples)
+    return calibrated_memory(
+        examples, lambda some: (Memory.of(some.z, some.targets, grnn.memory_.scales), Owners.of(some.groups))
+    )

@@ -1,0 +1,70 @@
+"""AUC and Brier score of the recipes and their peers, on ten public clinical tables."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from catboost import CatBoostClassifier
+from hospitals import print_table, tables_folder
+from public_tables import TEN_TABLES, read_public
+from sklearn.metrics import brier_score_loss, roc_auc_score
+
+from nearcase.domain.cohort import Cohort
+from nearcase.domain.spec import Feature, Kind, Spec
+from nearcase.training import peers
+from nearcase.training.columns import shaped_columns
+from nearcase.training.comparison import raw_textbook, recipe_peer
+from nearcase.training.folds import Fold, in_parallel, make_folds
+from nearcase.training.recipes import Recipe
+
+
+def ridge_on_our_columns(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:
+    """Shows how much of the gain is the preprocessing alone."""
+    columns = shaped_columns(spec, train.rows)
+    numbers = tuple(Feature(str(column), Kind.NUMBER) for column in range(len(columns.source)))
+    shaped = replace(train, rows=columns.transform(train.rows))
+    return peers.logistic_regression(replace(spec, features=numbers), shaped, columns.transform(rows))
+
+
+MODELS = {
+    "ridge": peers.logistic_regression,
+    "forest": peers.random_forest,
+    "XGBoost": peers.xgboost,
+    "CatBoost": peers.peer(lambda spec, train: CatBoostClassifier(verbose=0, allow_writing_files=False)),
+    "ridge on our columns": ridge_on_our_columns,
+    "textbook, raw": raw_textbook,
+    **{recipe.value: recipe_peer(recipe) for recipe in reversed(Recipe)},
+}
+
+
+def judge(model: peers.Peer, spec: Spec, cohort: Cohort, fold: Fold) -> tuple[float, float]:
+    risks, outcomes = model(spec, cohort.take(fold.train), cohort.rows[fold.test]), cohort.outcomes[fold.test]
+    return roc_auc_score(outcomes, risks), brier_score_loss(outcomes, risks.clip(0, 1))
+
+
+def figures(folder: Path, table: str) -> np.ndarray:
+    """Each model's AUC and Brier score, averaged over the folds."""
+    spec, cohort = read_public(folder, table)
+    folds = make_folds(spec, cohort)
+    jobs = [partial(judge, model, spec, cohort, fold) for model in MODELS.values() for fold in folds]
+    return np.reshape(in_parallel(jobs, None), (len(MODELS), len(folds), 2)).mean(axis=1)
+
+
+def main() -> None:
+    folder = tables_folder(__doc__)
+    auc, brier = np.array([figures(folder, table) for table in TEN_TABLES]).T
+    ratios = brier / brier[0]
+    summary = zip(
+        MODELS, auc.mean(axis=1), np.exp(np.log(ratios).mean(axis=1)), ratios.max(axis=1), strict=True
+    )
+    print_table(
+        ["model", "mean AUC", "Brier over ridge", "on its worst table"],
+        [[name, f"{mean:.4f}", f"{ratio:.3f}", f"{worst:.3f}"] for name, mean, ratio, worst in summary],
+    )
+    cells = np.strings.mod("%.3f / ", auc.T) + np.strings.mod("%.4f", brier.T)
+    print_table(["AUC / Brier", *MODELS], np.column_stack([TEN_TABLES, cells]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""The public tables that accuracy is measured on, read as `nearcase train` reads them."""
+
+from pathlib import Path
+
+import numpy as np
+
+from nearcase.domain.cohort import Cohort
+from nearcase.domain.reading import CaseReader
+from nearcase.domain.spec import Spec
+from nearcase.tabular.cases import read_samples
+from nearcase.tabular.inference import infer_spec
+from nearcase.tabular.table import read_table
+
+TEN_TABLES = (
+    "gusto",
+    "heart4",
+    "heart_failure",
+    "hepatitis",
+    "ilpd",
+    "ist_hospitals",
+    "nhanes_checkup",
+    "pima",
+    "saheart",
+    "wdbc",
+)
+
+
+def read_public(folder: Path, name: str, most_rows: int = 1000) -> tuple[Spec, Cohort]:
+    """The site is no feature. A larger table is cut down to the rows of pandas' sample(random_state=0)."""
+    table = read_table((folder / f"{name}.csv").read_bytes())
+    spec, _ = infer_spec(table, "outcome", site="site" if "site" in table.header else None)
+    cohort = Cohort.of(spec, read_samples(table, CaseReader(spec), training=True).samples)
+    if len(cohort) > most_rows:
+        cohort = cohort.take(np.random.RandomState(0).permutation(len(cohort))[:most_rows])
+    return spec, cohort
