@@ -11,7 +11,8 @@ from nearcase.tabular.inference import infer_spec
 from nearcase.tabular.spec_file import read_spec
 from nearcase.tabular.spec_writing import write_spec
 from nearcase.tabular.table import read_table
-from tests.support.tables import demo_reader, table_of
+from nearcase.tabular.training_spec import spec_for
+from tests.support.tables import demo_reader, refusal, table_of
 
 NOW = 'outcome.horizon = "present"\n'
 
@@ -102,12 +103,13 @@ def test_a_demo_spec_takes_its_whole_table_and_survives_being_written(name, rows
 def test_an_inferred_spec_survives_being_written_whatever_its_names():
     table = table_of('"a ""b"".c",年龄 (岁),[x],结局\n1.5,61,# no,1\n2.5,58,\\,2\n')
     spec, _ = infer_spec(table, "结局", event="1")
-    assert read_spec(write_spec(spec)) == spec
+    assert spec_for(table, "结局", write_spec(spec).encode())[0] == spec
 
 
 def test_a_proposal_is_accepted_by_removing_its_hash_signs():
     spec, notes = infer_spec(table_of("chol,outcome\n5.2,0\n6.1,1\n"), "outcome")
     assert [note.code for note in notes] == ["catalogue_match"]
     accepted = re.sub(r'# (analyte|horizon|unit = "mmol)', r"\1", write_spec(spec))
-    case = CaseReader(read_spec(accepted)).case({"总胆固醇": {"value": 193.35, "unit": "mg/dL"}})
-    assert case.features == {"chol": 5.0}
+    reader = CaseReader(read_spec(accepted))
+    assert reader.case({"总胆固醇": {"value": 193.35, "unit": "mg/dL"}}).features == {"chol": 5.0}
+    assert "below the possible range" in refusal(reader.case, {"chol": {"value": 5, "unit": "mg/dL"}}).message

@@ -77,7 +77,7 @@ CATALOGUE: Mapping[str, Analyte] = {
         _answer("never", "never smoker, never smoked, 从不, 从不吸烟, 从未吸烟", "266919005"),
         _answer("former", "former smoker, ex-smoker, 已戒烟, 曾经吸烟, 既往吸烟", "8517006"),
         _answer("current", "current smoker, 吸烟, 目前吸烟, 现在吸烟",
-                "449868002 428041000124106 77176002 428071000124103 428061000124105"),
+                "449868002 428041000124106 77176002 428071000124103 428061000124105 65568007"),
     )),
 
     "weight": _number("Weight", "body weight, 体重", "29463-7 3141-9",
@@ -110,7 +110,7 @@ CATALOGUE: Mapping[str, Analyte] = {
                    _CHOLESTEROL, (4, 52, 300)),
     "ldl": _number("LDL cholesterol", "ldl-c, 低密度脂蛋白, 低密度脂蛋白胆固醇",
                    "13457-7 18262-6 2089-1 22748-8", _CHOLESTEROL, (8, 115, 1200)),
-    "triglyceride": _number("Triglyceride", "triglycerides, tg, 甘油三酯", "2571-8 14927-8",
+    "triglyceride": _number("Triglyceride", "triglycerides, tg, 甘油三酯", "2571-8 14927-8 35217-9",
                             {"mg/dL": 1, "mmol/L": 88.57, "g/L": 100}, (10, 130, 20000)),
     "creatinine": _number("Creatinine", "serum creatinine, 肌酐, 血肌酐", "2160-0 38483-4 14682-9",
                           {"mg/dL": 1, "umol/L": 1 / 88.4}, (0.1, 0.9, 35)),

@@ -1,4 +1,4 @@
-"""Writing a spec as TOML for a person to edit."""
+"""Writing an inferred spec as TOML, for a person to edit and train with again."""
 
 from collections.abc import Mapping
 from textwrap import wrap
@@ -48,7 +48,11 @@ def _feature(feature: Feature) -> str:
     stated = _stated(keys)
     if feature.codes != (CATALOGUE[feature.analyte].codes if feature.analyte else ()):
         stated["codes"] = _tokens(feature.codes)
-    return _with_comment(tomli_w.dumps({"features": {feature.name: stated}}), _proposal(feature))
+    proposal = _proposal(feature)
+    if proposal:
+        # Written out, the loose inferred range would overrule the catalogue's once the proposal is accepted.
+        stated = {key: value for key, value in stated.items() if key not in ("minimum", "maximum")}
+    return _with_comment(tomli_w.dumps({"features": {feature.name: stated}}), proposal)
 
 
 def _proposal(feature: Feature) -> str:
@@ -64,7 +68,7 @@ def _proposal(feature: Feature) -> str:
     else:
         advice += " the analyte."
     if measurement:
-        advice += " Delete minimum and maximum too, for the catalogue's range."
+        advice += " Until then, its range is inferred from the table."
     return "".join(f"# {line}\n" for line in (*wrap(advice, 100), *lines))
 
 
