@@ -12,6 +12,10 @@ from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
 from nearcase.api import documentation, models, onboarding, operations, patients, problems, scores
+from nearcase.api.shortcut import Shortcut
+from nearcase.console import routes as console
+from nearcase.fhir import routes as fhir
+from nearcase.fhir.cors import CdsCors
 from nearcase.services.models import active_bundles
 from nearcase.services.runtime import Runtime
 from nearcase.services.summarising import keep_summarising
@@ -20,8 +24,7 @@ from nearcase.web.logs import log_as_json
 from nearcase.web.metrics import Metrics
 from nearcase.web.observing import Observing
 
-# Routes are tried in order, so the busiest come first.
-_ROUTERS = (scores.router, patients.router, models.router, onboarding.router, operations.router)
+_ROUTERS = (scores.router, patients.router, fhir.router, models.router, onboarding.router, operations.router)
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -50,10 +53,13 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for router in _ROUTERS:
+    for router in (*_ROUTERS, *console.ROUTERS):
         app.include_router(router)
     for error in problems.HANDLED:
         app.add_exception_handler(error, problems.handle)
+    if settings.cors_origins:
+        app.add_middleware(CdsCors, origins=settings.cors_origins)
+    app.add_middleware(Shortcut, path=scores.router.prefix + scores.SCORES, post=scores.score_a_case)
     app.state.metrics = Metrics()
     app.add_middleware(Observing, metrics=app.state.metrics, on_failure=problems.failure())
     _document_active_models(app)

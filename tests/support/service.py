@@ -36,7 +36,7 @@ class Client:
         self.http, self.key = http, key
 
     def request(self, method, path, headers=None, **arguments):
-        headers = {"Authorization": f"Bearer {self.key}", **(headers or {})}
+        headers = ({"Authorization": f"Bearer {self.key}"} if self.key else {}) | (headers or {})
         return self.http.request(method, path, headers=headers, **arguments)
 
     def get(self, path, **arguments):

@@ -4,7 +4,7 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from nearcase.api.access import Scorer, call_of
+from nearcase.api.access import Scorer
 from nearcase.api.documentation import takes_json, takes_rows
 from nearcase.api.requests import BatchBody, CaseBody
 from nearcase.api.rows import cases_in
@@ -22,20 +22,22 @@ from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.services import receipts, scoring
 from nearcase.services.lanes import Place
 from nearcase.services.retries import Reply
+from nearcase.web.admission import call_of
 from nearcase.web.bodies import read_file
 from nearcase.web.replies import answer, json_reply, json_response
 
 router = APIRouter(prefix="/v1", tags=["Scores"])
 
+SCORES = "/models/{model}/scores"
 _SCORE_PARAMETERS = (
     {"name": "model", "in": "path", "required": True, "schema": {"type": "string"}},
     {"name": "explain", "in": "query", "schema": {"type": "boolean", "default": False}},
 )
 
 
-# This route reads its own parameters, because resolving them through FastAPI costs more than the model does.
+# This route reads its own parameters, so that shortcut.py can call it without FastAPI.
 @router.post(
-    "/models/{model}/scores",
+    SCORES,
     status_code=201,
     response_model=ScoreView,
     openapi_extra=takes_json(CaseBody, *_SCORE_PARAMETERS),

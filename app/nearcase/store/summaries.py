@@ -56,9 +56,9 @@ def queue(connection: Connection, scope: Scope, patient_id: str) -> None:
 def queue_everyone(connection: Connection, scope: Scope) -> None:
     token = secrets.token_hex(8)
     connection.execute(update(pending).where(scope.of(pending)).values(token=token))
-    queued = select(pending.c.patient_id).where(scope.of(pending))
+    queued = select(pending).where(scope.of(pending), pending.c.patient_id == summaries.c.patient_id)
     others = select(*summaries.c["site", "model", "patient_id"], literal(token))
-    missing = others.where(scope.of(summaries), summaries.c.patient_id.not_in(queued))
+    missing = others.where(scope.of(summaries), ~queued.exists())
     connection.execute(insert(pending).from_select(list(pending.c), missing))
 
 
