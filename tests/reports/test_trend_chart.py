@@ -32,3 +32,7 @@ def test_in_a_crowd_only_the_latest_visit_is_labelled():
 
 def test_hours_are_those_of_the_servers_zone():
     assert "05:00" in heights([0.2, 0.4], timedelta(hours=2), zone=ZoneInfo("Asia/Shanghai"))
+
+
+def test_a_lone_visit_is_marked_with_its_date_in_that_zone():
+    assert "02 Mar 2025" in heights([0.2], zone=ZoneInfo("Asia/Shanghai"))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import tzinfo
 
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter, date2num
 
 from nearcase.domain.tiers import TierCutoffs
 from nearcase.domain.trend import Point
@@ -69,17 +69,13 @@ def _course(
     axes: Axes, points: Sequence[Point], levels: Sequence[float], labels: Sequence[str], zone: tzinfo
 ) -> None:
     days = date2num([point.observed_at for point in points])
-    margin = max((days[-1] - days[0]) * 0.08, 1 / 24) if len(days) > 1 else 30
+    margin = max((days[-1] - days[0]) * 0.08, 1 / 24)
     axes.set(xlim=(days[0] - margin, days[-1] + margin))
     is_sparse = len(days) <= _MOST_LABELLED
     axes.plot(
         days, levels, "o-", color=PALETTE[0], linewidth=2, markersize=7 if is_sparse else 3, clip_on=False
     )
-    ticks = AutoDateLocator(zone, minticks=3, maxticks=7)
-    axes.xaxis.set_major_locator(ticks)
-    axes.xaxis.set_major_formatter(
-        ConciseDateFormatter(ticks, zone, _TICKS, zero_formats=_FIRST_TICKS, show_offset=False)
-    )
+    _mark_dates(axes, days, zone)
 
     bottom, top = axes.get_ylim()
     # From the latest backwards, so that it is the one to keep its label in a crowd.
@@ -96,6 +92,18 @@ def _course(
                 color=INK,
                 weight="bold",
             )
+
+
+def _mark_dates(axes: Axes, days: Sequence[float], zone: tzinfo) -> None:
+    if len(days) == 1:
+        axes.set_xticks(days)
+        axes.xaxis.set_major_formatter(DateFormatter("%d %b %Y", zone))
+        return
+    ticks = AutoDateLocator(zone, minticks=3, maxticks=7)
+    axes.xaxis.set_major_locator(ticks)
+    axes.xaxis.set_major_formatter(
+        ConciseDateFormatter(ticks, zone, _TICKS, zero_formats=_FIRST_TICKS, show_offset=False)
+    )
 
 
 def _apart(positions: Sequence[float], span: float) -> list[float]:
