@@ -9,7 +9,7 @@ from nearcase.estimators.bandwidths import learn_bandwidths
 from nearcase.estimators.examples import Examples
 from nearcase.estimators.stack import calibrate, stack
 from nearcase.kernels.arrays import Floats
-from nearcase.kernels.ensemble import Ensemble
+from nearcase.kernels.ensemble import Ensemble, Span
 from nearcase.kernels.grnn import Memory, Owners
 from nearcase.kernels.links import link_of
 
@@ -31,9 +31,9 @@ def calibrated_memory(
         link[held] = link_of(remember(examples.take(kept))[0].recall(examples.z[held])[0])
     stacked = calibrate(link, examples.targets)
     memory, owners = remember(examples)
-    return Calibrated(
-        Ensemble(stacked.intercept, memory, float(stacked.weights[0])), stacked.held_out, owners
-    )
+    span = Span(link.min(axis=0), link.max(axis=0))
+    ensemble = Ensemble(stacked.intercept, memory, float(stacked.weights[0]), memory_span=span)
+    return Calibrated(ensemble, stacked.held_out, owners)
 
 
 def calibrated_grnn(examples: Examples) -> Calibrated:

@@ -12,7 +12,7 @@ from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
 VALUE = -1
 MISSING = -2
 SOFT_LIMIT = 3.0
-# Far beyond any measurement, and small enough that no power or square of it overflows.
+# Far beyond any patient, and within the single precision that forests read.
 HARD_LIMIT = 1e30
 
 
@@ -57,14 +57,14 @@ class Columns:
 
     def read(self, rows: Floats) -> tuple[Floats, Bools]:
         """The standardised columns, and which of their cells were filled in."""
-        values = np.minimum(np.maximum(rows.take(self.source, axis=1), -HARD_LIMIT), HARD_LIMIT)
+        values = rows.take(self.source, axis=1)
         gaps = np.isnan(values)
         z = np.where(self._is_value, values, values == self.level)
         if self.bend is not None:
             self.bend.apply(z)
         z -= self.centre
         z /= self.spread
-        return np.where(gaps, self.fill, z), gaps
+        return np.where(gaps, self.fill, np.minimum(np.maximum(z, -HARD_LIMIT), HARD_LIMIT)), gaps
 
     @cached_property
     def _is_value(self) -> Bools:

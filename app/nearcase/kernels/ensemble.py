@@ -11,6 +11,12 @@ from nearcase.kernels.regression import Regression
 
 
 @dataclass(frozen=True, eq=False)
+class Span:
+    low: Annotated[Floats, Axes("outputs")]
+    high: Annotated[Floats, Axes("outputs")]
+
+
+@dataclass(frozen=True, eq=False)
 class Ensemble:
     intercept: Annotated[Floats, Axes("outputs")]
     memory: Memory
@@ -19,10 +25,16 @@ class Ensemble:
     forest_weight: float = 0.0
     regression: Regression | None = None
     regression_weight: float = 0.0
+    # A wide kernel needs a large weight, which would take a far-away patient to a risk of 0 or 1.
+    # Its link is therefore held within the span that calibration saw.
+    memory_span: Span | None = None
 
     def link(self, z: Floats, recalled: Floats) -> Floats:
         """The calibrated link, given the memory's means for the same rows."""
-        link = self.memory_weight * link_of(recalled) + self.intercept
+        link = link_of(recalled)
+        if self.memory_span is not None:
+            link = link.clip(self.memory_span.low, self.memory_span.high)
+        link = self.memory_weight * link + self.intercept
         if self.forest is not None:
             link += self.forest_weight * link_of(self.forest.means(z))
         if self.regression is not None:

@@ -12,9 +12,7 @@ from nearcase.estimators.examples import Examples
 from nearcase.kernels.arrays import Floats
 
 MOST_MISSING_SHARE = 0.2
-MOST_ROWS_TO_SEPARATE = 1000
-# Where held-out rows are misjudged more often than this, a separating plane is an accident of few rows.
-MOST_MISJUDGED_SHARE = 0.15
+MOST_ROWS_TO_SEPARATE = 2000
 SECONDS_TO_SEPARATE = 5
 
 
@@ -38,9 +36,10 @@ def cautions(spec: Spec, cohort: Cohort, examples: Examples, held_out: Floats) -
 
 
 def _is_separable(examples: Examples, held_out: Floats) -> bool:
-    misjudged = np.mean(held_out.argmax(axis=1) != examples.targets.argmax(axis=1))
-    if misjudged == 0 or misjudged > MOST_MISJUDGED_SHARE or examples.targets.shape[1] > 2:
-        return bool(misjudged == 0)
+    """Whether every held-out row was told right, or a plane divides two classes."""
+    all_right = np.array_equal(held_out.argmax(axis=1), examples.targets.argmax(axis=1))
+    if all_right or examples.targets.shape[1] > 2:
+        return all_right
     some = examples.at_most(MOST_ROWS_TO_SEPARATE)
     sides = (2 * some.targets[:, :1] - 1) * np.column_stack([some.z, np.ones(len(some))])
     plane = linprog(

@@ -13,6 +13,8 @@ MOST_VALUES_LEFT_STRAIGHT = 5
 FLAGGED_ABOVE_MISSING_SHARE = 0.02
 # A rare flag has a tiny standard deviation, and dividing by that would let it rule the distance.
 LEAST_FLAG_SPREAD = 0.4
+# A distance from the median, in widths of the middle 90% of the values.
+GROSS_ERROR = 20
 POWER_BOUNDS = (-3.0, 5.0)
 
 
@@ -89,6 +91,10 @@ def _standardised(columns: Columns, centre: Floats, spread: Floats) -> Columns:
 
 
 def _bend(columns: Ints, values: Floats) -> Bend:
+    low, median, high = np.nanquantile(values, [0.05, 0.5, 0.95], axis=0)
+    # One slip of the keyboard must not set the scale, and squeeze all other patients into a point.
+    reach = np.where(high > low, GROSS_ERROR * (high - low), np.inf)
+    values = np.clip(values, median - reach, median + reach)
     centre, spread = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
     standard = (values - centre) / spread
     power = np.clip([yeojohnson_normmax(column[~np.isnan(column)]) for column in standard.T], *POWER_BOUNDS)

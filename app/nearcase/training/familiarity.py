@@ -6,7 +6,7 @@ from nearcase.domain.spec import Kind, Spec
 from nearcase.estimators.examples import Examples
 from nearcase.estimators.members import Calibrated
 from nearcase.kernels.arrays import Bools, Floats, spread_out
-from nearcase.kernels.columns import HARD_LIMIT, VALUE, Columns
+from nearcase.kernels.columns import VALUE, Columns
 from nearcase.kernels.familiarity import Familiarity
 from nearcase.training.columns import present_values
 from nearcase.training.gaps import gaps_of
@@ -21,6 +21,8 @@ MOST_ROWS = 5000
 # Below this many standard deviations nothing is a surprise, however regular the training rows are.
 LEAST_SURPRISE = 2.5
 ROUNDING = 1e-6
+# Finite, as every number in a bundle is.
+NO_LIMIT = 1e300
 
 
 def fit_familiarity(
@@ -38,7 +40,7 @@ def fit_familiarity(
     farthest, most_surprise = _limits(nearest, greatest_surprise[judged], outside[judged])
     lowest, highest = _ranges(rows)
     unseen_feature, unseen_level = np.array(_unseen(spec, rows), dtype=np.int64).reshape(-1, 2).T
-    surprise_limits = np.where(is_number, typical * most_surprise, HARD_LIMIT)
+    surprise_limits = np.where(is_number, typical * most_surprise, NO_LIMIT)
     return Familiarity(lowest, highest, unseen_feature, unseen_level, farthest + ROUNDING, surprise_limits)
 
 
@@ -76,7 +78,7 @@ def _ranges(rows: Floats) -> Floats:
 
 def _range(column: Floats) -> tuple[float, float]:
     if _is_rarely_recorded(column):
-        return -HARD_LIMIT, HARD_LIMIT
+        return -NO_LIMIT, NO_LIMIT
     present = column[~np.isnan(column)]
     least, median, most = np.quantile(present, [0, 0.5, 1])
     # Where most values sit at one end, the spread gives that end its margin.
