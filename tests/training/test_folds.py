@@ -32,6 +32,15 @@ def test_every_row_is_tested_once_and_no_patient_is_on_both_sides(task):
     assert all(set(fold.train % 30).isdisjoint(fold.test % 30) for fold in folds)
 
 
+def test_patients_with_a_rare_event_are_shared_out_evenly():
+    spec, cohort = made_up(300)
+    cohort = replace(with_visits(cohort, 100), outcomes=(np.arange(300) < 10).astype(float))
+
+    folds = make_folds(spec, cohort)
+
+    assert [(len(fold.test), cohort.outcomes[fold.test].sum()) for fold in folds] == [(60, 2)] * 5
+
+
 def test_leaving_a_site_out_leaves_out_its_patients_visits_elsewhere():
     fold = leaving_out(with_visits(made_up(8)[1], 4), np.arange(8) < 2)
 

@@ -49,9 +49,9 @@ def _against_diagonal(axes: "Axes", curves: Curves) -> None:
             lows, highs = [each.low for each in observed], [each.high for each in observed]
             axes.vlines(predicted, lows, highs, color=colour, alpha=0.45, linewidth=1.2)
     ends = (min(axes.get_xlim()[0], axes.get_ylim()[0]), max(axes.get_xlim()[1], axes.get_ylim()[1]))
-    axes.plot(ends, ends, color=MUTED, linewidth=0.8, linestyle=_DASHED)
+    axes.axline((ends[0], ends[0]), slope=1, color=MUTED, linewidth=0.8, linestyle=_DASHED)
     axes.set(xlim=ends, ylim=ends)
-    axes.legend(lines, list(curves), loc="upper left")
+    axes.legend(lines, list(curves), loc="best")
 
 
 def decision_chart(curves: Mapping[str, Sequence[NetBenefit]]) -> str:

@@ -4,6 +4,7 @@ from nearcase.bundle.bundle import Bundle
 from nearcase.evaluation.card import ModelCard
 from nearcase.reports import charts
 from nearcase.reports.templating import templates_of
+from nearcase.reports.wording import subject
 
 _TEMPLATES = templates_of()
 
@@ -18,4 +19,6 @@ def card_markup(bundle: Bundle, card: ModelCard) -> str:
 
 
 def _rendered(template: str, bundle: Bundle, card: ModelCard) -> str:
-    return _TEMPLATES.get_template(template).render(bundle=bundle, spec=bundle.spec, card=card, charts=charts)
+    return _TEMPLATES.get_template(template).render(
+        bundle=bundle, spec=bundle.spec, card=card, charts=charts, subject=subject
+    )

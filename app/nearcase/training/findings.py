@@ -97,7 +97,7 @@ def _against_baseline(overall: Contrast, baseline: str) -> Notice:
         return Notice("baseline_is_better", f"{baseline.capitalize()} is better on this table: {figures}.")
     return Notice(
         "baseline_is_as_good",
-        f"{baseline.capitalize()} is as good on this table: {figures}, a difference that could be chance.",
+        f"{baseline.capitalize()} is as good, as far as this table can tell: {figures}.",
     )
 
 

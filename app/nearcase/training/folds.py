@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
 from numpy.typing import NDArray
-from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
+from sklearn.model_selection import KFold, StratifiedKFold
 
 from nearcase.domain.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
@@ -43,17 +43,29 @@ def make_folds(spec: Spec, cohort: Cohort, count: int = FOLDS, seed: int = 0) ->
             f"Validation needs at least {count} patients, and the table has {patients}. "
             "Check that patient_id tells patients apart."
         )
-    repeats = patients < len(cohort)
-    if spec.outcome.task is Task.NUMBER:
-        splitter = GroupKFold if repeats else KFold
-    else:
-        splitter = StratifiedGroupKFold if repeats else StratifiedKFold
+    if patients < len(cohort):
+        fold_of_row = _deal_patients(spec, cohort, seed) % count
+        return [leaving_out(cohort, fold_of_row == fold) for fold in range(count)]
+    splitter = KFold if spec.outcome.task is Task.NUMBER else StratifiedKFold
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
-        splits = splitter(count, shuffle=True, random_state=seed).split(
-            cohort.rows, cohort.outcomes, cohort.groups if repeats else None
-        )
-        return [Fold(train, test) for train, test in splits if len(test)]
+        splits = splitter(count, shuffle=True, random_state=seed).split(cohort.rows, cohort.outcomes)
+        return [Fold(train, test) for train, test in splits]
+
+
+def _deal_patients(spec: Spec, cohort: Cohort, seed: int) -> Ints:
+    """Each row's patient's place in an order that has like patients side by side, to be dealt in turn.
+
+    StratifiedGroupKFold does this job too, but takes ten seconds over 50,000 patients.
+    """
+    patients = np.unique(cohort.groups, return_inverse=True)[1]
+    visits = np.bincount(patients)
+    keys = [np.random.default_rng(seed).permutation(len(visits)), visits]
+    if spec.outcome.task is not Task.NUMBER:
+        classes, sizes = np.unique(cohort.outcomes, return_counts=True)
+        # The last key counts most, and it is the rarest class's.
+        keys += [np.bincount(patients, cohort.outcomes == each) for each in classes[np.argsort(-sizes)]]
+    return np.argsort(np.lexsort(keys))[patients]
 
 
 def leaving_out(cohort: Cohort, among: Bools) -> Fold:
