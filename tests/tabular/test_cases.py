@@ -8,6 +8,7 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.reading import CaseReader
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.spec_file import read_spec
+from nearcase.tabular.table import read_table
 from tests.support.tables import HEART_CASE, as_csv, as_xlsx, cases_of, demo_reader, refusal, table_of
 
 HEART, CHECKUP = demo_reader("heart"), demo_reader("checkup")
@@ -81,9 +82,25 @@ def test_a_windows_file_with_a_micro_sign_is_converted():
     assert (case.patient_id, case.features) == ("José", {"creatinine": 1.0})
 
 
-@pytest.mark.parametrize(
-    ("identifier", "encoding"), [("病案 12", "gbk"), ("N°123", "utf-8"), ("张三", "gbk")]
-)
+def test_a_plain_identifier_is_read_from_a_file_that_fits_two_encodings():
+    data = "patient_id;Creatinine (µmol/L)\nH-0042;88,4\n".encode("cp1252")
+    assert read_table(data).encoding_is_doubtful
+    assert cases_of(data, KIDNEY).rows[0].patient_id == "H-0042"
+
+
+@pytest.mark.parametrize("age", ["age", "年龄"])
+def test_a_gbk_file_whose_bytes_look_like_western_prose_is_read_as_chinese(age):
+    header = ["patient_id", *(age if name == "age" else name for name in HEART_CASE)]
+    data = as_csv(
+        [header, *([f"病案 {number}", *HEART_CASE.values()] for number in range(20))], encoding="gbk"
+    )
+    assert [(row.patient_id, row.features) for row in cases_of(data, HEART).rows][12] == (
+        "病案 12",
+        HEART_CASE,
+    )
+
+
+@pytest.mark.parametrize(("identifier", "encoding"), [("12号", "gbk"), ("N°123", "utf-8"), ("张三", "gbk")])
 def test_an_identifier_is_never_garbled_in_silence(identifier, encoding):
     data = as_csv([["patient_id", *HEART_CASE], [identifier, *HEART_CASE.values()]], encoding=encoding)
     (row,) = cases_of(data, HEART).rows

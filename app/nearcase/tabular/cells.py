@@ -14,7 +14,7 @@ from nearcase.tabular.text import ENCODING_MEND
 
 _ROUNDED_BY_EXCEL = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]{3,12}[!?]")
-_MAYBE_GARBLED = re.compile(r"[^\\x00-\\x7f]{2}|[\\u2e80-\\uffff]")
+_MAYBE_GARBLED = re.compile(r"[^\x00-\x7f]{2}|[\u2e80-\uffff]")
 # How exports keep Excel from dropping the zeros of 000123.
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
 

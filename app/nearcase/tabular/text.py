@@ -1,5 +1,6 @@
 """Bytes to text."""
 
+import re
 from dataclasses import dataclass
 from math import inf
 
@@ -14,6 +15,8 @@ ENCODING_MEND = (
 )
 # Among all the encodings that the library knows, a short table is often taken for the wrong one.
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+# Two Chinese characters take four such bytes, and no Western word has that many accents in a row.
+_CHINESE_WORD = re.compile(rb"[\xa1-\xfe]{4}")
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,8 @@ class Decoded:
 def decode(data: bytes, encoding: str | None = None) -> Decoded:
     # The library drops and ranks readings by how like prose they are, and a table is not prose: left to
     # itself it makes GBK of a UTF-8 table with one odd sign in it.
-    matches = from_bytes(data, cp_isolation=[encoding] if encoding else _USUAL_ENCODINGS, threshold=inf)
+    usual = _USUAL_ENCODINGS[:-1] if _CHINESE_WORD.search(data) else _USUAL_ENCODINGS
+    matches = from_bytes(data, cp_isolation=[encoding] if encoding else usual, threshold=inf)
     match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if match is None:
         tried = listed([encoding]) if encoding else "UTF-8, UTF-16, GBK or Windows-1252"
