@@ -83,7 +83,7 @@ def test_a_windows_file_with_a_micro_sign_is_converted():
 
 
 def test_a_plain_identifier_is_read_from_a_file_that_fits_two_encodings():
-    data = "patient_id;Creatinine (µmol/L)\nH-0042;88,4\n".encode("cp1252")
+    data = "patient_id;Creatinine (µmol/L)\nH-0042;88,4\nJosée;70\n".encode("cp1252")
     assert read_table(data).encoding_is_doubtful
     assert cases_of(data, KIDNEY).rows[0].patient_id == "H-0042"
 
