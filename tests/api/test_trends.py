@@ -157,3 +157,10 @@ def test_a_long_backlog_is_admitted_and_then_worked_off(steward):
     assert steward.worklist()["stale"] is True
     eventually(lambda: not steward.worklist()["stale"])
     assert len(steward.worklist(cursor=4990)["items"]) == 10
+
+
+def test_an_unfamiliar_visit_says_so_in_the_trend_and_on_the_worklist(steward):
+    steward.score(SEVERE | {"age": 104}, "very old"), steward.score(MILD, "usual")
+    assert steward.trend("very old")["points"][0]["unfamiliar"] is True
+    flags = {item["patient_id"]: item["unfamiliar"] for item in steward.worklist()["items"]}
+    assert flags == {"very old": True, "usual": False}

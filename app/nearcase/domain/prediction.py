@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from nearcase.domain.case import Value
 
 DECIMALS = 6
+UNFAMILIAR = "unfamiliar"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,10 @@ class Prediction:
     interval: Interval | None = None
     imputed: tuple[str, ...] = ()
     warnings: tuple[Notice, ...] = ()
+
+    @property
+    def is_unfamiliar(self) -> bool:
+        return any(notice.code == UNFAMILIAR for notice in self.warnings)
 
 
 @dataclass(frozen=True, slots=True)

@@ -36,6 +36,7 @@ class Point:
     value: float | None = None
     interval: Interval | None = None
     value_when_scored: float | None = None
+    unfamiliar: bool = False
     reason: str | None = None
 
 

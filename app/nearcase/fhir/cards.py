@@ -98,5 +98,4 @@ def _result(score: Score, outcome: Outcome, trend: Trend) -> str:
     else:
         result = f"{remarks.estimate_of(prediction, outcome)}"
     course = f", {trend.direction}" if trend.alert else ""
-    is_unfamiliar = any(warning.code == "unfamiliar" for warning in prediction.warnings)
-    return f"{result}{course}{' (unfamiliar case)' if is_unfamiliar else ''}"
+    return f"{result}{course}{' (unfamiliar case)' if prediction.is_unfamiliar else ''}"

@@ -84,7 +84,7 @@ def _log(served: Served, library: Library, entries: Iterator[_Entry]) -> ScoreLo
                         score.prediction.probability,
                         score.observed_at.timestamp(),
                         patients.setdefault(patient_id or (score.id,), len(patients)),
-                        any(notice.code == "unfamiliar" for notice in score.prediction.warnings),
+                        score.prediction.is_unfamiliar,
                         score.model == served.stamp,
                         outcome,
                     )

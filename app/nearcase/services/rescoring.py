@@ -107,5 +107,6 @@ def _point(served: Served, score: Score, today: Prediction | InvalidInput) -> Po
         value=today.value,
         interval=today.interval,
         value_when_scored=score.prediction.value,
+        unfamiliar=today.is_unfamiliar,
         reason=reason,
     )

@@ -83,5 +83,6 @@ def _summary(trend: Trend) -> Summary:
         shown.value,
         trend.direction,
         trend.change,
+        shown.unfamiliar,
         last.reason,
     )

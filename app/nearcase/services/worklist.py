@@ -33,6 +33,7 @@ class WorklistItem:
     direction: Course
     change: float | None
     alert: bool
+    unfamiliar: bool
     # Why the patient's latest visit is not the one shown, or has no risk.
     reason: str | None
 
@@ -87,5 +88,6 @@ def _item(served: Served, patient_id: str, summary: Summary) -> WorklistItem:
         direction=summary.direction,
         change=summary.change,
         alert=is_alert(summary.direction, tier, served.spec.outcome),
+        unfamiliar=summary.unfamiliar,
         reason=summary.reason,
     )

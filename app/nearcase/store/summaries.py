@@ -37,6 +37,7 @@ class Summary:
     value: float | None
     direction: Course
     change: float | None
+    unfamiliar: bool
     reason: str | None
 
 
