@@ -66,3 +66,9 @@ def made_up_bundle(recipe="grnn", task=Task.TWO_CLASSES):
 def _trained(recipe, task):
     fitted = fit(*made_up(300, task), TrainingOptions(recipe))
     return Bundle("made-up", fitted.spec, fitted.model, {})
+
+
+def numbers_only(rows, outcomes):
+    """A table of two classes whose features are x0, x1 and so on."""
+    features = tuple(Feature(f"x{position}", Kind.NUMBER) for position in range(rows.shape[1]))
+    return Spec(features, OUTCOMES[Task.TWO_CLASSES]), Cohort(rows, 1.0 * outcomes, (None,) * len(rows))

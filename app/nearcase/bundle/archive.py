@@ -19,13 +19,16 @@ from nearcase.bundle.layout import arrays_of, model_of
 from nearcase.bundle.soundness import check_model, reference_predictions
 from nearcase.domain.errors import BadBundle, NearcaseError, TooLarge
 from nearcase.domain.spec import Spec
+from nearcase.domain.spec_rules import check_spec
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 LIBRARIES = ("nearcase", "numpy", "scipy", "scikit-learn")
 MOST_MANIFEST_BYTES = 4_000_000
 MOST_BYTES = 2_000_000_000
-MOST_ENTRIES = 200
+# Far more than a bundle has: the mark that is counted can also turn up within an array.
+MOST_ENTRIES = 100_000
+ENTRY_MARK = b"PK\x01\x02"
 PICKLE_MARK = b"\x80"
 
 
@@ -96,22 +99,22 @@ def _read(data: bytes) -> Bundle:
     if {name: hashlib.sha256(content).hexdigest() for name, content in files.items()} != manifest.checksums:
         raise ValueError("its arrays do not match their checksums")
     arrays = {name.removesuffix(".npy"): _array(content) for name, content in files.items()}
+    check_spec(manifest.spec)
     model = model_of(arrays, manifest.spec)
     check_model(manifest.spec, model, np.array(manifest.reference_predictions))
     return Bundle(manifest.name, manifest.spec, model, manifest.card)
 
 
 def _unzip(data: bytes) -> dict[str, bytes]:
+    # zipfile builds an object for every entry before we can count them.
+    if data.count(ENTRY_MARK) > MOST_ENTRIES:
+        raise ValueError("it has too many entries")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             entries = archive.infolist()
             # Entries are stored as they are, so no bundle unpacks to more than its own size.
             packed = any(entry.compress_type != zipfile.ZIP_STORED for entry in entries)
-            if (
-                packed
-                or len(entries) > MOST_ENTRIES
-                or sum(entry.compress_size for entry in entries) > len(data)
-            ):
+            if packed or sum(entry.compress_size for entry in entries) > len(data):
                 raise ValueError("it was not zipped by nearcase")
             return {entry.filename: archive.read(entry) for entry in entries}
     except (zipfile.BadZipFile, EOFError, OverflowError, RuntimeError) as error:

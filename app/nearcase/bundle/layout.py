@@ -14,6 +14,8 @@ from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
 
 DTYPES: dict[object, str] = {Floats: "<f8", Ints: "<i8", Bools: "|b1", float: "<f8", bool: "|b1"}
 MAY_BE_EMPTY = {"patterns", "unseen", "curves"}
+# Scoring allocates along these axes for each row, so a small file could otherwise ask for any amount.
+LONGEST = {"outputs": 200, "trees": 1000, "knots": 32, "curves": 1000, "bent": 10_000, "unseen": 10_000}
 
 
 def arrays_of(model: Model) -> dict[str, NDArray[Any]]:
@@ -86,6 +88,8 @@ class _Reader:
         for name, length in zip(names, array.shape, strict=True):
             if self.lengths.setdefault(name, length) != length or (length == 0 and name not in MAY_BE_EMPTY):
                 raise ValueError(f"{path} has the wrong shape")
+            if length > LONGEST.get(name, length):
+                raise ValueError(f"it has more than {LONGEST[name]:,} {name}")
         impossible = np.isinf(array) if axes.may_have_gaps else ~np.isfinite(array)
         if impossible.any() or (axes.positive and (array <= 0).any()):
             raise ValueError(f"{path} holds impossible numbers")

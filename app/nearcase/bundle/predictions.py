@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from nearcase.bundle.estimates import Estimates
-from nearcase.domain.prediction import DECIMALS, Interval, Notice, Prediction
+from nearcase.domain.prediction import DECIMALS, UNFAMILIAR, Interval, Notice, Prediction
 from nearcase.domain.spec import Feature, Kind, Spec, Task
 from nearcase.kernels.arrays import Floats
 
 FAR_FROM_EVERY_ROW = Notice(
-    "unfamiliar",
+    UNFAMILIAR,
     "This combination of values is unlike any that the model has seen, so the score is less certain.",
 )
 
@@ -67,4 +67,4 @@ def _outside_warning(feature: Feature) -> Notice:
         if is_number
         else "has a value that no training row had"
     )
-    return Notice("unfamiliar", f'"{feature.name}" {cause}, so the score is less certain.')
+    return Notice(UNFAMILIAR, f'"{feature.name}" {cause}, so the score is less certain.')

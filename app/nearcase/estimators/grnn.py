@@ -10,14 +10,17 @@ from nearcase.estimators.examples import Examples
 from nearcase.estimators.sigma import at_sigma, choose_sigma
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.grnn import Memory, Owners
+from nearcase.kernels.links import link_of, mean_of
 
 
 class GRNN(Learner):
     """Predicts the mean of the remembered outcomes, weighted by exp(-|x - x_i|^2 / (2 sigma^2)).
 
     `sigma` is a number; or "grid", for the textbook's search by leave-one-out score; or "learned", for one
-    bandwidth a column, fitted on leave-one-out loss. Both searches expect standardised columns.
-    After `fit`, `sigma_` holds each column's bandwidth.
+    bandwidth a column, fitted on leave-one-out loss together with a straight line that undoes the kernel's
+    pull towards the mean. Both searches expect standardised columns.
+
+    After `fit`, `sigma_` holds each column's bandwidth, and `link_` that line or None.
     """
 
     def __init__(self, sigma: float | Literal["grid", "learned"] = "learned") -> None:
@@ -26,8 +29,9 @@ class GRNN(Learner):
     def _learn(self, examples: Examples) -> None:
         self.examples_ = examples
         plain = Memory.of(examples.z, examples.targets, np.ones(examples.z.shape[1]))
-        if self.sigma == "learned":
-            self.memory_ = Memory.of(examples.z, examples.targets, learn_bandwidths(examples).scales)
+        self.link_ = learn_bandwidths(examples) if self.sigma == "learned" else None
+        if self.link_ is not None:
+            self.memory_ = Memory.of(examples.z, examples.targets, self.link_.scales)
         elif self.sigma == "grid":
             self.memory_ = at_sigma(plain, choose_sigma(examples, plain, Owners.of(examples.groups)).chosen)
         elif not isinstance(self.sigma, str) and 0 < self.sigma < np.inf:
@@ -37,11 +41,12 @@ class GRNN(Learner):
         self.sigma_ = 1 / self.memory_.scales
 
     def _means(self, z: Floats) -> Floats:
-        return self.memory_.recall(z)[0]
+        means = self.memory_.recall(z)[0]
+        return means if self.link_ is None else mean_of(self.link_.gain * link_of(means) + self.link_.offset)
 
 
 class GRNNClassifier(GRNN, Classifier):
-    """A GRNN on one-hot classes. Its probabilities are the kernel's own, before any calibration."""
+    """A GRNN on one-hot classes. No held-out rows calibrate its probabilities: exporting it does that."""
 
 
 class GRNNRegressor(GRNN, Regressor):

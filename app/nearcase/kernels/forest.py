@@ -8,7 +8,6 @@ import numpy as np
 
 from nearcase.kernels.arrays import Axes, Floats, Ints, blocks
 
-MOST_TREES = 1000
 MOST_DEPTH = 32
 # No value exceeds a leaf's threshold, so a walk that reaches a leaf stays there.
 LEAF_THRESHOLD = float(np.finfo(np.float64).max)
@@ -46,9 +45,9 @@ class Forest:
 
     @cached_property
     def depth(self) -> int:
-        """The longest walk. Raises ValueError unless the arrays are trees of a size that we could grow."""
+        """The longest walk. Raises ValueError unless the arrays are trees of at most MOST_DEPTH."""
         is_leaf = self.left == np.arange(len(self.left))
-        if len(self.roots) > MOST_TREES or (self.threshold[is_leaf] != LEAF_THRESHOLD).any():
+        if (self.threshold[is_leaf] != LEAF_THRESHOLD).any():
             raise ValueError("the forest is not made of trees")
         level = self.roots
         for depth in range(MOST_DEPTH + 1):

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import numpy as np
 
-from nearcase.kernels.arrays import Axes, Floats, Ints
+from nearcase.kernels.arrays import Axes, Floats, Ints, blocks
 
 # A curve is a sum of Gaussian bumps of this width, in standard deviations.
 BUMP_WIDTH = 1.2
+ROWS_IN_A_BLOCK = 256
 
 
 def bumps(values: Floats, knots: Floats) -> Floats:
@@ -32,6 +33,8 @@ class Regression:
     heights: Annotated[Floats, Axes("curves knots outputs")]
 
     def link(self, z: Floats) -> Floats:
-        curves = bumps(z.take(self.curved, axis=1), self.knots).reshape(len(z), self.heights[..., 0].size)
-        scores = z @ self.slopes + curves @ self.heights.reshape(-1, len(self.intercept)) + self.intercept
+        scores, heights = z @ self.slopes + self.intercept, self.heights.reshape(-1, len(self.intercept))
+        for block in blocks(len(z), ROWS_IN_A_BLOCK):
+            curves = bumps(z[block].take(self.curved, axis=1), self.knots)
+            scores[block] += curves.reshape(len(curves), len(heights)) @ heights
         return link_of_scores(scores)
