@@ -147,3 +147,16 @@ def test_uploading_the_training_table_does_not_make_the_model_bolder():
         SiteModel.fit(bundle, samples).estimate(LATER.rows).link for samples in (None, bundle.model.training)
     )
     assert after.std() == pytest.approx(before.std(), rel=0.05)
+
+
+@pytest.mark.parametrize("visits", [2, 20])
+def test_drivers_can_leave_a_patients_own_samples_out(visits):
+    def effects(site, **how):
+        [explanation] = site.explain(cases_of(site.bundle.spec, own)[:1], **how)
+        return {driver.feature: driver.effect for driver in explanation.drivers}
+
+    others, own = hospital(40, seed=1), hospital(visits, seed=2, patient_ids=["own"] * visits)
+    own.rows[:], own.outcomes[:] = [45, 85, 110, 125, 1, 0], 1
+    never_had = pytest.approx(effects(site_of(others)), abs=0.01)
+    assert effects(site_of(others + own), leave_own_out=True) == never_had
+    assert effects(site_of(others + own)) != never_had

@@ -85,7 +85,9 @@ class SiteModel:
             [predictions[place]] = self._without(int(patients[place])).predict([cases[place]])
         return predictions
 
-    def explain(self, cases: Sequence[Case]) -> list[Explanation]:
+    def explain(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Explanation]:
+        if leave_own_out:
+            return [self._explain_without_own(case) for case in cases]
         return explain(self.bundle.spec, self.model, cases, self.estimate)
 
     def estimate(self, rows: Floats, leave_out: Ints | None = None) -> Estimates:
@@ -109,6 +111,16 @@ class SiteModel:
         """Those with too many of the samples for one step back from the fit to stand for a refit."""
         most = min(DOWNDATED_SHARE * len(self.samples), DOWNDATED_ROWS)
         return np.flatnonzero(np.bincount(self.samples.groups) > most)
+
+    def _explain_without_own(self, case: Case) -> Explanation:
+        patient = self._patients.get(case.patient_id, NOBODY)
+        if patient in self._weighty_patients:
+            return self._without(patient).explain([case])[0]
+
+        def estimate(rows: Floats) -> Estimates:
+            return self.estimate(rows, np.full(len(rows), patient))
+
+        return explain(self.bundle.spec, self.model, [case], estimate)[0]
 
     def _without(self, patient: int) -> Self:
         if patient not in self._refits:

@@ -52,6 +52,7 @@ def _explained(call: Call, served: Served, followed: PatientTrend) -> PatientTre
     for score in reversed(followed.scores):
         with suppress(InvalidInput):
             case = replace(call.runtime.library.case_of(score, served.bundle), patient_id=followed.patient_id)
-            [today], [why] = served.model.predict([case], leave_own_out=True), served.model.explain([case])
+            [today] = served.model.predict([case], leave_own_out=True)
+            [why] = served.model.explain([case], leave_own_out=True)
             return replace(followed, explanation=why, explained=(score, today))
     return followed
