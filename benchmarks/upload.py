@@ -33,7 +33,7 @@ def main() -> None:
     training, others = Cohort.of(spec, samples[:TRAINING_ROWS]), samples[TRAINING_ROWS:]
     current, cases = SiteModel.fit(trained(spec, training)), [sample.case for sample in others[-32:]]
     retraining = seconds(lambda: trained(spec, training + Cohort.of(spec, others[:80])), repeats=3)
-    print(f"Retraining on {TRAINING_ROWS} + 80 rows, without validation: {retraining:.2f} s\n")
+    print(f"Retraining on {TRAINING_ROWS} + 80 rows, without validation: {retraining:.2f} s")
 
     def costs(rows: int) -> list[str]:
         new = Cohort.of(spec, others[:rows])
@@ -45,6 +45,8 @@ def main() -> None:
             f"{seconds(lambda: site.predict(cases), repeats=300) * 1e6 / len(cases):.0f}",
         ]
 
+    first = seconds(lambda: upload(current, Cohort.of(spec, others[:80])), repeats=9)
+    print(f"An 80-row upload with its report takes {first / retraining:.3f} of that.\n")
     header = ["rows", "upload and report, s", "one case, µs", "each of 32 cases, µs"]
     print_table(header, [costs(rows) for rows in (0, 80, 10_000)])
     print(f"Peak memory of the whole run: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
