@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from nearcase.kernels.centres import merge
-from nearcase.kernels.grnn import Memory, Owners, log_kernel
+from nearcase.kernels.grnn import PAIRS_WORTH_THREADS, Memory, Owners, log_kernel
 
 RANDOM = np.random.default_rng(0)
 Z, QUERIES = RANDOM.normal(size=(700, 4)), RANDOM.normal(size=(400, 4))
@@ -54,6 +54,14 @@ def test_working_memory_is_a_small_part_of_all_the_pairs():
     tracemalloc.stop()
 
     assert peak < 0.1 * 5000 * 2000 * 8
+
+
+def test_a_job_large_enough_for_threads_gives_the_same_means():
+    queries = np.tile(QUERIES, (PAIRS_WORTH_THREADS // len(Z) // len(QUERIES) + 1, 1))
+
+    means, _ = Memory.of(Z, TARGETS, SCALES, WEIGHTS).recall(queries)
+
+    assert np.abs(means.reshape(-1, len(QUERIES), 2) - direct(QUERIES)).max() < 1e-12
 
 
 def test_merged_centres_keep_the_weight_and_the_outcomes_of_their_rows():

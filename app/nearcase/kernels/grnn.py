@@ -1,11 +1,15 @@
 """The general regression neural network: a kernel-weighted mean of remembered outcomes (Specht 1991)."""
 
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from nearcase.kernels.arrays import Axes, Floats, Ints, blocks
 
@@ -16,6 +20,8 @@ HIDDEN = -1e300
 PAIRS_IN_A_BLOCK = 1 << 17
 # With fewer queries than this, a block spends its time reading the memory rather than multiplying.
 LEAST_QUERIES_IN_A_BLOCK = 8
+PAIRS_WORTH_THREADS = 20_000_000
+MOST_THREADS = 8
 
 
 def log_kernel(points: Floats, others: Floats) -> Floats:
@@ -34,6 +40,16 @@ def weigh(exponents: NDArray[Any]) -> Floats:
     np.maximum(exponents, LEAST_EXPONENT, out=exponents)
     np.exp(exponents, out=exponents)
     return largest[:, 0]
+
+
+def _for_each(work: Callable[[slice], None], parts: Iterable[slice], in_threads: bool) -> None:
+    if not in_threads:
+        for part in parts:
+            work(part)
+        return
+    # The time goes into exp(), which only our own threads can share out. BLAS's would fight them for cores.
+    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
+        list(pool.map(work, parts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,13 +102,17 @@ class Memory:
         queries = np.ones((len(z), len(self.scales) + 1))
         points = np.multiply(z, self.scales, out=queries[:, :-1])
         sums, largest = np.empty((len(z), self._totals.shape[0])), np.empty(len(z))
-        for block in blocks(len(z), max(PAIRS_IN_A_BLOCK // len(self.points), LEAST_QUERIES_IN_A_BLOCK)):
+
+        def work(block: slice) -> None:
             exponents = queries[block] @ self._lifted
             if leave_out is not None:
                 owners, groups = leave_out
                 exponents[owners.pairs(groups[block])] = HIDDEN
             largest[block] = weigh(exponents)
             sums[block] = exponents @ self._totals.T
+
+        size = max(PAIRS_IN_A_BLOCK // len(self.points), LEAST_QUERIES_IN_A_BLOCK)
+        _for_each(work, blocks(len(z), size), in_threads=len(z) * len(self.points) > PAIRS_WORTH_THREADS)
         return sums[:, :-1] / sums[:, -1:], np.vecdot(points, points) - 2 * largest
 
     @cached_property
