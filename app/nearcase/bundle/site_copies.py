@@ -18,4 +18,6 @@ def seen_in_training(training: Cohort, samples: Cohort) -> Bools:
 
 
 def _fingerprints(cohort: Cohort) -> list[bytes]:
-    return [row.tobytes() for row in np.column_stack([cohort.rows, cohort.outcomes])]
+    table = np.column_stack([cohort.rows, cohort.outcomes])
+    cells, width = table.tobytes(), table.itemsize * table.shape[1]
+    return [cells[start : start + width] for start in range(0, len(cells), width)]

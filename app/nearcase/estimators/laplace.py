@@ -1,7 +1,7 @@
 """Bayesian logistic regression by Laplace's approximation (Rasmussen and Williams 2006, section 3.4)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -17,7 +17,7 @@ _TOLERANCE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """Independent normal weights around 0. A weight whose spread is 0 stays at 0."""
+    """Independent normal weights around 0 for the design's first columns. Any others stay at 0."""
 
     probability: float
     spreads: Floats
@@ -35,6 +35,10 @@ class Observations:
 
     def take(self, rows: Ints) -> Self:
         return type(self)(self.design[rows], self.offsets[rows], self.outcomes[rows], self.worth[rows])
+
+    def scaled(self, spreads: Floats) -> Self:
+        """With columns whose weights are standard normal."""
+        return type(self)(self.design[:, : len(spreads)] * spreads, self.offsets, self.outcomes, self.worth)
 
     def logits(self, weights: Floats) -> Floats:
         """For one vector of weights, or a row of logits for each of several."""
@@ -64,11 +68,10 @@ class Posterior:
         """Quickest where each prior is like the one before it, whose answer it starts from."""
         modes, log_evidence = np.zeros((len(priors), observations.design.shape[1])), np.empty(len(priors))
         for position, prior in enumerate(priors):
-            free = prior.spreads > 0
-            spreads = prior.spreads[free]
-            scaled = replace(observations, design=observations.design[:, free] * spreads)
-            mode, log_evidence[position] = _climb(scaled, start=modes[position - 1, free] / spreads)
-            modes[position, free] = mode * spreads
+            free = len(prior.spreads)
+            start = modes[position - 1, :free] / prior.spreads
+            mode, log_evidence[position] = _climb(observations.scaled(prior.spreads), start)
+            modes[position, :free] = mode * prior.spreads
         return cls(observations, priors, modes, log_evidence + np.log([each.probability for each in priors]))
 
     @property
@@ -92,12 +95,13 @@ class Posterior:
 
     @cached_property
     def _covariances(self) -> Floats:
-        covariances = []
-        for prior, mode in zip(self.priors, self.modes, strict=True):
+        covariances = np.zeros((*self.modes.shape, self.modes.shape[1]))
+        for prior, mode, covariance in zip(self.priors, self.modes, covariances, strict=True):
             _, bends = self.observations.derivatives(self.observations.logits(mode))
-            curvature = _curvature(self.observations.design * prior.spreads, bends)
-            covariances.append(np.linalg.inv(curvature) * np.outer(prior.spreads, prior.spreads))
-        return np.array(covariances)
+            curvature = _curvature(self.observations.scaled(prior.spreads).design, bends)
+            free = len(prior.spreads)
+            covariance[:free, :free] = np.linalg.inv(curvature) * np.outer(prior.spreads, prior.spreads)
+        return covariances
 
 
 def _average(modes: Floats, log_evidence: Floats) -> Floats:
@@ -132,4 +136,4 @@ def _climb(observations: Observations, start: Floats) -> tuple[Floats, float]:
         while (reached := log_posterior(weights + step)) < height:
             step /= 2
         weights, height = weights + step, reached
-    return weights, height - float(np.linalg.slogdet(curvature).logabsdet) / 2
+    return weights, height - float(np.log(np.linalg.cholesky(curvature).diagonal()).sum())

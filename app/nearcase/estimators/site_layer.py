@@ -116,8 +116,8 @@ def _priors(sizes: Sequence[int]) -> list[Prior]:
     corrections = [
         Prior(
             (1 - NO_CORRECTION) * OFFSETS[offset] * SLOPES[slope] * LINEAR[linear] * KERNEL[kernel] / total,
-            np.array([offset, slope, linear, kernel]).repeat(sizes),
+            np.array([offset, slope, linear, kernel]).repeat([*sizes[:3], sizes[3] if kernel else 0]),
         )
-        for linear, offset, slope, kernel in product(LINEAR, OFFSETS, SLOPES, KERNEL)
+        for kernel, linear, offset, slope in product(KERNEL, LINEAR, OFFSETS, SLOPES)
     ]
-    return [Prior(NO_CORRECTION, np.zeros(sum(sizes))), *corrections]
+    return [Prior(NO_CORRECTION, np.empty(0)), *corrections]
