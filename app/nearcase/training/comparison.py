@@ -13,7 +13,8 @@ from nearcase.evaluation.metrics import squared_error_difference
 from nearcase.evaluation.scored import Scored
 from nearcase.kernels.arrays import Floats
 from nearcase.training import peers
-from nearcase.training.fitting import check_enough, fit
+from nearcase.training.enough import check_enough
+from nearcase.training.fitting import fit
 from nearcase.training.folds import Fold, Progress, in_parallel, in_row_order, make_folds
 from nearcase.training.peers import Peer
 from nearcase.training.recipes import Recipe, TrainingOptions

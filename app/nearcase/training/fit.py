@@ -8,8 +8,6 @@ from nearcase.domain.prediction import Notice
 from nearcase.domain.spec import Spec
 from nearcase.estimators.sigma import SigmaCurve
 
-__all__ = ["Findings", "Fit", "SigmaCurve"]
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Findings:

@@ -18,8 +18,6 @@ from nearcase.training.recipes import DEFAULT_OPTIONS, Recipe, TrainingOptions
 from nearcase.training.selection import select_features
 from nearcase.training.textbook import textbook
 
-__all__ = ["check_enough", "fit"]
-
 
 def fit(
     spec: Spec,

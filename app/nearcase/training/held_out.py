@@ -10,7 +10,8 @@ from nearcase.domain.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Bools, Floats
-from nearcase.training.fitting import check_enough, fit
+from nearcase.training.enough import check_enough
+from nearcase.training.fitting import fit
 from nearcase.training.folds import Fold, in_row_order
 from nearcase.training.peers import logistic_regression
 from nearcase.training.recipes import Recipe, TrainingOptions

@@ -13,7 +13,7 @@ from nearcase.evaluation.numbers import NumberPerformance
 from nearcase.evaluation.scored import Scored
 from nearcase.training.contradictions import contradictions
 from nearcase.training.copies import join_copies, later_copies
-from nearcase.training.fitting import check_enough
+from nearcase.training.enough import check_enough
 from nearcase.training.folds import Progress
 from nearcase.training.leakage import leakage_warnings
 from nearcase.training.leave_one_out import LeaveOneOut

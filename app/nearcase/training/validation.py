@@ -27,8 +27,9 @@ from nearcase.evaluation.validation import (
 )
 from nearcase.kernels.arrays import Floats
 from nearcase.training.assembly import COVERAGE, check_options
+from nearcase.training.enough import check_enough
 from nearcase.training.fit import Fit
-from nearcase.training.fitting import check_enough, fit
+from nearcase.training.fitting import fit
 from nearcase.training.folds import FOLDS, Fold, Progress, in_parallel, leaving_out, make_folds, patients_in
 from nearcase.training.held_out import HeldOut, hold_out, is_complete, is_enough, pool
 from nearcase.training.recipes import TrainingOptions
