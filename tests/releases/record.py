@@ -1,0 +1,93 @@
+"""Records this release's stored formats, for every later release to open. Run it once, when releasing.
+
+python -m tests.releases.record URL_OF_AN_EMPTY_POSTGRESQL_DATABASE
+"""
+
+import json
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from nearcase.bundle.archive import load_bundle, save_bundle
+from nearcase.bundle.site_model import SiteModel
+from nearcase.domain.examples import example_case
+from nearcase.domain.reading import CaseReader
+from nearcase.domain.spec import Task
+from nearcase.store.backup import back_up
+from tests.support.bundles import swiss_rows, train_demo
+from tests.support.cohorts import made_up_bundle
+from tests.support.service import HEART, MILD, SEVERE, WORSE, Service, answered
+
+
+def numbers_for(bundle, features):
+    [prediction] = SiteModel.fit(bundle).predict([CaseReader(bundle.spec).case(features)])
+    if prediction.interval:
+        return [prediction.value, prediction.interval.low, prediction.interval.high]
+    return list(prediction.probabilities.values()) if prediction.probabilities else [prediction.probability]
+
+
+def record_bundles(folder):
+    train_demo("heart", folder, rows=60).rename(folder / "heart.nearcase")
+    for recipe, task in (("textbook", Task.NUMBER), ("grnn", Task.SEVERAL_CLASSES)):
+        save_bundle(made_up_bundle(recipe=recipe, task=task), folder / f"{task}.nearcase")
+    expected = {}
+    for file in sorted(folder.glob("*.nearcase")):
+        bundle = load_bundle(file.read_bytes())
+        features = example_case(bundle.spec)
+        expected[file.name] = {
+            "version": bundle.version,
+            "features": features,
+            "numbers": numbers_for(bundle, features),
+        }
+    write(folder / "bundles.json", expected)
+
+
+def record_database(url, folder, kind):
+    with Service(url, folder / "heart.nearcase") as service:
+        steward, calls = service.client("steward"), []
+
+        def note(method, path, unstable=(), **arguments):
+            answer = steward.request(method, path, **arguments).json()
+            kept = {name: value for name, value in answer.items() if name not in unstable}
+            calls.append({"method": method, "path": path, "arguments": arguments, "answer": kept})
+            return answer
+
+        once = {
+            "json": {"patient_id": "old", "observed_at": "2025-01-01", "features": MILD},
+            "headers": {"Idempotency-Key": "1"},
+        }
+        first = note("POST", f"{HEART}/scores?explain=true", **once)
+        rows = [{"patient_id": f"s{number}", **row} for number, row in enumerate(swiss_rows()[:40])]
+        for part in (rows[:25], rows[25:]):
+            answered(steward.upload(part), 201)
+        answered(steward.put(f"{HEART}/tiers", json={"low_below": 0.2, "high_above": 0.6}))
+        steward.score(SEVERE | {"cholesterol": {"value": 6.1, "unit": "mmol/L"}}, "病案/007", "2025-06-01")
+        steward.delete(f"/v1/scores/{steward.score(WORSE, '病案/007', '2025-07-01')['id']}")
+        answered(steward.post("/v1/patients/old/merge", json={"into": "病案/007"}))
+        answered(
+            steward.post(f"{HEART}/outcomes", json={"outcomes": [{"score_id": first["id"], "outcome": 1}]})
+        )
+        note("GET", f"/v1/scores/{first['id']}")
+        for path in ("patients/old/scores", "patients/old/trend", "worklist", "memory"):
+            note("GET", f"{HEART}/{path}")
+        note("GET", f"{HEART}/quality", unstable=("advice", "drift"))
+        note("POST", f"{HEART}/scores", unstable=("id", "observed_at", "scored_at"), json={"features": WORSE})
+        back_up(url, folder / f"{kind}.backup")
+        write(
+            folder / f"{kind}.json",
+            {"key": steward.key, "audit_entries": service.count("audit"), "calls": calls},
+        )
+
+
+def write(file, content):
+    file.write_text(json.dumps(content, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    release = Path(__file__).parent / version("nearcase")
+    release.mkdir()
+    record_bundles(release)
+    with TemporaryDirectory() as scratch:
+        record_database(f"sqlite:///{scratch}/nearcase.db", release, "sqlite")
+    record_database(sys.argv[1], release, "postgresql")

@@ -1,0 +1,61 @@
+"""What users stored with any release opens, whole, with the same scores. The recorded files never change."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from sqlalchemy import make_url
+
+from nearcase.bundle.archive import load_bundle
+from tests.releases.record import numbers_for
+from tests.support.service import Client, Service
+
+RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/bundles.json"))
+# Another processor may round the sixth decimal the other way.
+TOLERANCE = 2e-6
+
+
+def check_holds(answer, recorded):
+    """A later release may add fields."""
+    if isinstance(recorded, dict):
+        for name, value in recorded.items():
+            check_holds(answer[name], value)
+    elif isinstance(recorded, list):
+        for pair in zip(answer, recorded, strict=True):
+            check_holds(*pair)
+    else:
+        assert answer == (pytest.approx(recorded, abs=TOLERANCE) if isinstance(recorded, float) else recorded)
+
+
+def test_the_first_release_is_recorded():
+    assert RELEASES[0].name == "0.1.0"
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_bundles(release):
+    for name, recorded in json.loads((release / "bundles.json").read_text()).items():
+        bundle = load_bundle((release / name).read_bytes())
+        assert bundle.version == recorded["version"]
+        check_holds(numbers_for(bundle, recorded["features"]), recorded["numbers"])
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_databases(release, database_url):
+    url = make_url(database_url)
+    kind = url.get_backend_name()
+    if kind == "sqlite":
+        shutil.copy(release / "sqlite.backup", url.database)
+    else:
+        subprocess.run(
+            ["pg_restore", "--no-owner", "--dbname", database_url, release / "postgresql.backup"], check=True
+        )
+    recorded = json.loads((release / f"{kind}.json").read_text())
+    with Service(database_url) as service:
+        assert service.count("audit") == recorded["audit_entries"]
+        steward = Client(service.http, recorded["key"])
+        for call in recorded["calls"]:
+            check_holds(
+                steward.request(call["method"], call["path"], **call["arguments"]).json(), call["answer"]
+            )
