@@ -9,6 +9,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
 from nearcase.api import documentation, models, onboarding, operations, patients, problems, scores
@@ -59,11 +60,15 @@ def create_app(settings: Settings) -> FastAPI:
         app.add_exception_handler(error, problems.handle)
     if settings.cors_origins:
         app.add_middleware(CdsCors, origins=settings.cors_origins)
-    app.add_middleware(Shortcut, path=scores.router.prefix + scores.SCORES, post=scores.score_a_case)
     app.state.metrics = Metrics()
-    app.add_middleware(Observing, metrics=app.state.metrics, on_failure=problems.failure())
     _document_active_models(app)
     return app
+
+
+def observed(app: FastAPI) -> ASGIApp:
+    """The application as a server runs it."""
+    direct = Shortcut(app, scores.router.prefix + scores.SCORES, scores.score_a_case)
+    return Observing(direct, app.state.metrics)
 
 
 def _document_active_models(app: FastAPI) -> None:
@@ -77,14 +82,16 @@ def _document_active_models(app: FastAPI) -> None:
     app.openapi = openapi  # type: ignore[method-assign]
 
 
-def create_worker(settings: Settings) -> FastAPI:
+def create_worker(settings: Settings) -> ASGIApp:
     """The application, in a process that does nothing else."""
     log_as_json()
-    app = create_app(settings)
+    app = observed(create_app(settings))
     # The matrices are small, and more threads only fight the event loop for its core.
     threadpool_limits(1)
     # At the default of 5 ms, a thread that reads a table would hold up scores that long, again and again.
     sys.setswitchinterval(0.0005)
     # What start-up made never dies, and walking it would make each full collection a pause.
     gc.freeze()
+    # A request leaves next to no cycles, so looking for them every 700 objects is wasted.
+    gc.set_threshold(20_000, 20, 100)
     return app

@@ -16,7 +16,7 @@ from benchmarks.serving.ours import Ours, cases, real_rows, serving
 from tests.support.bundles import as_csv
 from tests.support.service import HEART
 
-ROWS, SECONDS, ROUNDS = 10_000, 8, 3
+ROWS, SECONDS, ROUNDS = 10_000, 5, 3
 
 
 def post(ours: Ours, path: str, body: bytes) -> float:
@@ -52,7 +52,7 @@ def main() -> None:
             "CSV batch": partial(post, ours, "scores/batch", as_table),
             "upload": partial(upload, ours, samples),
         }
-        alone = {label: median(send() for _ in range(5)) for label, send in sends.items()}
+        alone = {label: median(send() for _ in range(3)) for label, send in sends.items()}
         print("| 10,000 rows as | seconds alone | rows a second | times the single-score rate |", end=" ")
         print(
             "seconds under load | singles' 99th percentile, ms | times that without |\n" + "| --- " * 7 + "|"

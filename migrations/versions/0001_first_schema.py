@@ -47,12 +47,13 @@ def upgrade() -> None:
     )
     op.create_table(
         "pending_summaries",
+        sa.Column("seq", SERIAL, nullable=False),
         sa.Column("site", sa.Text(), nullable=False),
         sa.Column("model", sa.Text(), nullable=False),
         sa.Column("patient_id", sa.Text(), nullable=False),
-        sa.Column("token", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("site", "model", "patient_id", name="pending_summaries_pk"),
+        sa.PrimaryKeyConstraint("seq", name="pending_summaries_pk"),
     )
+    op.create_index("pending_by_arrival", "pending_summaries", ["site", "model", "seq"])
     op.create_table(
         "replies",
         sa.Column("site", sa.Text(), nullable=False),
@@ -60,7 +61,7 @@ def upgrade() -> None:
         sa.Column("status", sa.Integer(), nullable=False),
         sa.Column("media_type", sa.Text(), nullable=False),
         sa.Column("request_digest", sa.Text(), nullable=False),
-        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
         sa.Column("created_at", TIME, nullable=False),
         sa.PrimaryKeyConstraint("site", "key_digest", name="replies_pk"),
     )

@@ -29,9 +29,10 @@ def commit_together(database, commits):
 
     async def run():
         writer, busy, go = Writer(database), threading.Event(), threading.Event()
-        holding = writer.commit(Commit(0, Records([]), lambda _: (busy.set(), go.wait())))
-        busy.wait()
+        holding = writer.commit(Commit(0, Records([]), lambda _: (busy.set(), go.wait(30))))
+        await asyncio.to_thread(busy.wait, 30)
         waiting = [writer.commit(commit) for commit in commits]
+        await asyncio.sleep(0)
         go.set()
         results = await asyncio.gather(holding, *waiting, return_exceptions=True)
         writer.close()
@@ -43,11 +44,11 @@ def commit_together(database, commits):
 
 
 def test_what_is_waiting_shares_one_commit_in_order(database):
-    commits = []
-    event.listen(database.engine, "commit", commits.append)
+    statements = []
+    event.listen(database.engine, "before_cursor_execute", lambda *sent: statements.append(sent[3]))
     names = [f"key {number}" for number in range(20)]
     assert commit_together(database, [entry(name) for name in names]) == ([None] * 20, names)
-    assert len(commits) == 3  # the one that held the writer, the shared one, and this test's read
+    assert sum("key " in str(parameters) for parameters in statements) == 1
 
 
 def test_a_bad_or_outdated_request_fails_alone(database):

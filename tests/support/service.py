@@ -10,7 +10,7 @@ import uvicorn
 from sqlalchemy import func, select
 
 from nearcase.domain.access import Role
-from nearcase.server import create_app
+from nearcase.server import create_app, observed
 from nearcase.services import administration, registry
 from nearcase.settings import Settings
 from nearcase.store.database import Database
@@ -114,7 +114,7 @@ class Service:
             for bundle in self._bundles:
                 self.register(bundle)
             self.app = create_app(Settings(database=self.url, **self._settings))
-            self.http = stack.enter_context(_serving(self.app))
+            self.http = stack.enter_context(_serving(observed(self.app)))
             self._stack = stack.pop_all()
         return self
 

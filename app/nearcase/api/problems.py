@@ -16,7 +16,7 @@ from nearcase.web.admission import refusal_for
 from nearcase.web.replies import headers_for
 
 MEDIA_TYPE = "application/problem+json"
-HANDLED = (NearcaseError, RequestValidationError, HTTPException)
+HANDLED = (NearcaseError, RequestValidationError, HTTPException, Exception)
 _PLAIN_WORDS = {
     "missing": "missing.",
     "extra_forbidden": "not a field of this request. Check its spelling, and see /docs.",
@@ -69,15 +69,11 @@ async def handle(request: Request, error: Exception) -> Response:
         refusal = await refusal_for(request, error)
         return JSONResponse(details_of(refusal), refusal.status.value, headers_for(refusal), MEDIA_TYPE)
     if not isinstance(error, HTTPException):
-        raise error
+        message = "The server failed. Its log has the cause, under this response's X-Request-Id."
+        return JSONResponse(details_of(NearcaseError(message)), 500, media_type=MEDIA_TYPE)
     status = HTTPStatus(error.status_code)
     details = _details(status, f"{status.description}. /docs lists the routes.")
     return JSONResponse(details, status.value, error.headers, MEDIA_TYPE)
-
-
-def failure() -> Response:
-    message = "The server failed. Its log has the cause, under this response's X-Request-Id."
-    return JSONResponse(details_of(NearcaseError(message)), 500, media_type=MEDIA_TYPE)
 
 
 def _details(status: HTTPStatus, detail: str) -> ProblemDetails:

@@ -11,6 +11,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nearcase.api import problems
+from nearcase.domain.errors import NearcaseError
 
 
 class Shortcut:
@@ -25,6 +26,9 @@ class Shortcut:
         request = Request(scope, receive)
         try:
             response = await self._post(request)
-        except problems.HANDLED as error:
-            response = await problems.handle(request, error)
+        except NearcaseError as refusal:
+            response = await problems.handle(request, refusal)
+        except Exception as failure:
+            await (await problems.handle(request, failure))(scope, receive, send)
+            raise
         return await response(scope, receive, send)

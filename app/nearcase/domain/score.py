@@ -1,6 +1,6 @@
 """A score: one prediction for one case, and everything that made it."""
 
-import secrets
+import random
 import time
 from dataclasses import dataclass
 from datetime import datetime
@@ -46,5 +46,5 @@ class Score:
 
 
 def new_score_id() -> str:
-    """Milliseconds, then 80 random bits. Ids that rise with time keep inserts at one end of their index."""
-    return f"{time.time_ns() // 1_000_000:012x}{secrets.token_hex(10)}"
+    """Milliseconds, then 80 random bits. Rising ids keep inserts at one end of an index; none is a secret."""
+    return f"{time.time_ns() // 1_000_000:012x}{random.getrandbits(80):020x}"

@@ -91,7 +91,7 @@ def _choice_reader(choices: Mapping[str, Value], complaint: str) -> ValueReader:
     def read(raw: object) -> Value:
         if isinstance(raw, bool):
             value = choices.get(str(raw).lower())
-        elif isinstance(raw, str | int | float):
+        elif isinstance(raw, (str, int, float)):
             value = exact.get(raw)
             if value is None and not isinstance(raw, int):
                 value = choices.get(choice_key(str(raw)))

@@ -14,12 +14,14 @@ class Batcher:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[int, list[_Waiting]] = {}
+        self.scored = 0
 
     def predict(self, model: SiteModel, case: Case) -> "asyncio.Future[Prediction]":
         if id(model) not in self._waiting:
             self._waiting[id(model)] = []
             # Every request that has already arrived gets its turn before this runs.
             self._loop.call_soon(self._flush, model)
+        self.scored += 1
         future = self._loop.create_future()
         self._waiting[id(model)].append((case, future))
         return future

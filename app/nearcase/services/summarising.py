@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from contextlib import suppress
 
 from nearcase.domain.errors import Unavailable
@@ -20,21 +21,20 @@ PATIENTS_A_ROUND = 200
 # Only the latest visit that can be scored, and its baseline, make a summary.
 _RECENT_VISITS = 10
 _IDLE_SECONDS = 1.0
-# While requests are waiting, a round is followed by a pause this many times as long.
-_PAUSE_UNDER_LOAD = 19
+_LONGEST_PAUSE_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
 
 
-async def summarise_some(runtime: Runtime, scope: Scope) -> None:
-    """Does one round of the scope's backlog. If the site changes meanwhile, the backlog stays as it was."""
+async def summarise_some(runtime: Runtime, scope: Scope) -> bool:
+    """Does one round of the backlog, unless the site changes meanwhile. Says whether there may be more."""
     snapshot = runtime.snapshot
     served = await runtime.models.get(snapshot, scope)
 
     def work_out() -> tuple[Backlog, dict[str, Summary]]:
         with runtime.database.reading() as connection:
             backlog = summaries.backlog(connection, scope, PATIENTS_A_ROUND)
-            visits = scores.visits(connection, scope, backlog.tokens, _RECENT_VISITS)
+            visits = scores.visits(connection, scope, backlog.patient_ids, _RECENT_VISITS)
         trends = trends_of(served, runtime.library, visits)
         return backlog, {patient: _summary(trend) for patient, trend in trends.items() if trend.points}
 
@@ -49,6 +49,7 @@ async def summarise_some(runtime: Runtime, scope: Scope) -> None:
         )
     except Outdated:
         await runtime.refresh()
+    return len(backlog.entries) == PATIENTS_A_ROUND
 
 
 async def keep_summarising(runtime: Runtime) -> None:
@@ -63,14 +64,15 @@ async def keep_summarising(runtime: Runtime) -> None:
 
 
 async def _clear_backlogs(runtime: Runtime) -> None:
-    while behind := await runtime.read(summaries.scopes_behind):
-        await runtime.refresh()
-        for scope in behind:
-            started = time.monotonic()
-            await summarise_some(runtime, scope)
-            if runtime.requests.waiting.total():
-                await asyncio.sleep(max(_IDLE_SECONDS, _PAUSE_UNDER_LOAD * (time.monotonic() - started)))
+    behind = deque(await runtime.read(summaries.scopes_behind))
     await runtime.refresh()
+    while behind:
+        scope, started, scored = behind.popleft(), time.monotonic(), runtime.batcher.scored
+        if await summarise_some(runtime, scope):
+            behind.append(scope)
+        # The more scores a round has competed with, the longer the next one stays out of their way.
+        pause = (time.monotonic() - started) * (runtime.batcher.scored - scored)
+        await asyncio.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
 
 
 def _summary(trend: Trend) -> Summary:

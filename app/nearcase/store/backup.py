@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from nearcase.domain.errors import Conflict, Unavailable
-from nearcase.store.database import Database, outages_explained
+from nearcase.store.database import Database
 
 
 def back_up(url: str, target: Path) -> None:
@@ -21,7 +21,7 @@ def back_up(url: str, target: Path) -> None:
         partial = Path(folder, "backup")
         partial.touch(mode=0o600)
         if database.is_sqlite:
-            with outages_explained(), database.engine.connect() as connection:
+            with database.committing_each() as connection:
                 connection.exec_driver_sql("VACUUM INTO ?", (str(partial),))
         else:
             _dump(database, partial)

@@ -6,7 +6,6 @@ unpacks JSON runs wholly inside the database, beside the thread that answers req
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Connection, Dialect, Table, func, literal, select
@@ -28,27 +27,25 @@ class BulkInsert:
 
     def run(self, connection: Connection, rows: Rows) -> None:
         if rows:
-            connection.exec_driver_sql(_statement(self, connection.dialect), (as_json(rows),))
+            parameter = "?" if connection.dialect.name == "sqlite" else "%s"
+            connection.exec_driver_sql(self.sql(connection.dialect, parameter), (as_json(rows),))
 
-
-@lru_cache(maxsize=64)
-def _statement(bulk: BulkInsert, dialect: Dialect) -> str:
-    if dialect.name == "sqlite":
-        values = (f"json_extract(value, '$[{position}]')" for position in range(len(bulk.columns)))
-        # SQLite needs a WHERE clause to tell ON CONFLICT from a join's ON.
-        source = "json_each(?) WHERE true"
-    else:
-        types = (bulk.table.c[name].type.compile(dialect) for name in bulk.columns)
-        values = (f"(value->>{position})::{kind}" for position, kind in enumerate(types))
-        source = "jsonb_array_elements(%s::jsonb)"
-    insert = (
-        f"INSERT INTO {bulk.table.name} ({', '.join(bulk.columns)}) SELECT {', '.join(values)} FROM {source}"
-    )
-    if not bulk.on_conflict_set:
-        return insert
-    key = ", ".join(column.name for column in bulk.table.primary_key)
-    changes = ", ".join(f"{name} = excluded.{name}" for name in bulk.on_conflict_set)
-    return f"{insert} ON CONFLICT ({key}) DO UPDATE SET {changes}"
+    def sql(self, dialect: Dialect, rows: str, condition: str = "true") -> str:
+        """`rows` and `condition` are SQL. SQLite needs the WHERE clause to tell ON CONFLICT from a join."""
+        if dialect.name == "sqlite":
+            values = (f"json_extract(value, '$[{position}]')" for position in range(len(self.columns)))
+            source = f"json_each({rows})"
+        else:
+            types = (self.table.c[name].type.compile(dialect) for name in self.columns)
+            values = (f"(value->>{position})::{kind}" for position, kind in enumerate(types))
+            source = f"jsonb_array_elements({rows}::jsonb)"
+        selection = f"SELECT {', '.join(values)} FROM {source} WHERE {condition}"
+        insert = f"INSERT INTO {self.table.name} ({', '.join(self.columns)}) {selection}"
+        if not self.on_conflict_set:
+            return insert
+        key = ", ".join(column.name for column in self.table.primary_key)
+        changes = ", ".join(f"{name} = excluded.{name}" for name in self.on_conflict_set)
+        return f"{insert} ON CONFLICT ({key}) DO UPDATE SET {changes}"
 
 
 def is_among(connection: Connection, column: Column[Any], values: Collection[object]) -> ColumnElement[bool]:

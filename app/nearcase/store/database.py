@@ -1,4 +1,4 @@
-"""Connections and transactions, on SQLite or PostgreSQL."""
+"""Connections and transactions, on SQLite or PostgreSQL. Neither driver begins a transaction by itself."""
 
 import logging
 from collections.abc import Iterator
@@ -13,7 +13,13 @@ from nearcase.domain.errors import InvalidInput, NotFound, Unavailable
 __all__ = ["Connection", "Database"]
 
 PATIENCE_SECONDS = 5
-_SQLITE_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "cache_size=-32000")
+_SQLITE_PRAGMAS = (
+    "synchronous=FULL",
+    "foreign_keys=ON",
+    "secure_delete=ON",
+    "cache_size=-32000",
+    "wal_autocheckpoint=4000",
+)
 _POSTGRESQL_SETTINGS = (f"lock_timeout='{PATIENCE_SECONDS}s'", "synchronous_commit=on", "timezone='UTC'")
 
 log = logging.getLogger(__name__)
@@ -27,20 +33,32 @@ class Database:
 
     def reading(self) -> AbstractContextManager[Connection]:
         """A transaction that sees the database as it was at one moment."""
-        return self._transaction(
-            "BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
-        )
+        return self._transaction("BEGIN" if self.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ")
 
     def writing(self) -> AbstractContextManager[Connection]:
         """A transaction that is on disk when the block ends."""
         # SQLite's default takes the write lock late, and then fails where it could have waited.
-        return self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else None)
+        return self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
 
     @contextmanager
-    def _transaction(self, opening: str | None) -> Iterator[Connection]:
-        with outages_explained(), self.engine.begin() as connection:
-            if opening:
-                connection.exec_driver_sql(opening)
+    def committing_each(self) -> Iterator[Connection]:
+        """A connection on which each statement is a transaction of its own."""
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
+            # A driver's own text can quote a row or name a host, so only its code for the fault is passed on.
+            cause = getattr(error, "orig", error)
+            code = getattr(cause, "sqlite_errorname", type(cause).__name__)
+            log.warning("The database is unavailable: %s", code)
+            raise Unavailable(
+                f"The database is full, locked or out of reach ({code}). Try again shortly."
+            ) from error
+
+    @contextmanager
+    def _transaction(self, opening: str) -> Iterator[Connection]:
+        with self.committing_each() as connection, connection.begin():
+            connection.exec_driver_sql(opening)
             yield connection
 
     def close(self) -> None:
@@ -51,20 +69,6 @@ class Database:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-@contextmanager
-def outages_explained() -> Iterator[None]:
-    try:
-        yield
-    except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
-        # A driver's own text can quote a row or name a host, so only its code for the fault is passed on.
-        cause = getattr(error, "orig", error)
-        code = getattr(cause, "sqlite_errorname", type(cause).__name__)
-        log.warning("The database is unavailable: %s", code)
-        raise Unavailable(
-            f"The database is full, locked or out of reach ({code}). Try again shortly."
-        ) from error
 
 
 def _parse(url: str) -> URL:
@@ -87,13 +91,16 @@ def _sqlite_engine(url: URL, create: bool) -> Engine:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # SQLite gives its journal files the same permissions as this one.
         file.touch(mode=0o600)
-    # Without an isolation level the driver begins no transactions of its own, and leaves that to us.
     arguments = {"timeout": PATIENCE_SECONDS, "isolation_level": None}
     return _engine(url, arguments, [f"PRAGMA {pragma}" for pragma in _SQLITE_PRAGMAS])
 
 
 def _postgresql_engine(url: URL) -> Engine:
-    arguments = {"connect_timeout": PATIENCE_SECONDS, "tcp_user_timeout": 2000 * PATIENCE_SECONDS}
+    arguments = {
+        "autocommit": True,
+        "connect_timeout": PATIENCE_SECONDS,
+        "tcp_user_timeout": 2000 * PATIENCE_SECONDS,
+    }
     return _engine(url, arguments, [f"SET {setting}" for setting in _POSTGRESQL_SETTINGS])
 
 
@@ -112,6 +119,5 @@ def _engine(url: URL, arguments: dict[str, Any], set_up: list[str]) -> Engine:
     def prepare(connection: Any, _record: object) -> None:
         for statement in set_up:
             connection.execute(statement)
-        connection.commit()
 
     return engine

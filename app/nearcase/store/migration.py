@@ -11,7 +11,7 @@ from sqlalchemy import exc, func, select
 
 from nearcase.bundled import MIGRATIONS
 from nearcase.domain.errors import Conflict, InvalidInput
-from nearcase.store.database import PATIENCE_SECONDS, Connection, Database, outages_explained
+from nearcase.store.database import PATIENCE_SECONDS, Connection, Database
 
 _LOCK = int.from_bytes(b"nearcase")
 
@@ -51,7 +51,7 @@ def _known_revision(connection: Connection, scripts: ScriptDirectory) -> str | N
 def _use_write_ahead_log(database: Database) -> None:
     # This one statement ignores the busy timeout, so processes that start together retry it themselves.
     deadline = time.monotonic() + PATIENCE_SECONDS
-    with outages_explained(), database.engine.connect() as connection:
+    with database.committing_each() as connection:
         while time.monotonic() < deadline:
             with suppress(exc.OperationalError):
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")

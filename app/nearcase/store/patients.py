@@ -6,7 +6,7 @@ from sqlalchemy import Table, delete, exists, insert, select, update
 
 from nearcase.store import memory, summaries
 from nearcase.store import tables as t
-from nearcase.store.database import Connection, Database, outages_explained
+from nearcase.store.database import Connection, Database
 from nearcase.store.scope import Scope
 
 
@@ -37,7 +37,7 @@ def erase(connection: Connection, site: str, patient_ids: Collection[str]) -> No
         t.reply_patients.c.site == site, t.reply_patients.c.patient_id.in_(patient_ids)
     )
     replies = update(t.replies).where(t.replies.c.site == site, t.replies.c.key_digest.in_(linked))
-    connection.execute(replies.values(request_digest="", body=b""))
+    connection.execute(replies.values(request_digest="", body=""))
     # A score's id would still lead to the patient in the caller's own records.
     entries = update(t.audit).where(t.audit.c.site == site, t.audit.c.patient_id.in_(patient_ids))
     connection.execute(entries.values(patient_id=None, detail=None))
@@ -48,7 +48,7 @@ def erase(connection: Connection, site: str, patient_ids: Collection[str]) -> No
 def flush_journal(database: Database) -> None:
     """SQLite overwrites deleted rows, but older copies of their pages stay in its journal until this."""
     if database.is_sqlite:
-        with outages_explained(), database.engine.connect() as connection:
+        with database.committing_each() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
 

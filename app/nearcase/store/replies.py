@@ -4,13 +4,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import exc, insert, select
+from sqlalchemy import select
 
-from nearcase.store.bulk import BulkInsert
+from nearcase.store.bulk import BulkInsert, Rows
 from nearcase.store.database import Connection
 from nearcase.store.tables import replies, reply_patients
 
-_LINK = BulkInsert(reply_patients, ("site", "patient_id", "key_digest"))
+INSERT = BulkInsert(
+    replies, ("site", "key_digest", "request_digest", "status", "media_type", "body", "created_at")
+)
+LINK = BulkInsert(reply_patients, ("site", "patient_id", "key_digest"))
 
 
 class AlreadyAnswered(Exception):
@@ -21,6 +24,7 @@ class AlreadyAnswered(Exception):
 class Reply:
     status: int
     media_type: str
+    # Text, in UTF-8.
     body: bytes
 
 
@@ -34,26 +38,23 @@ class KeptReply:
     patient_ids: Collection[str]
 
 
-def add(connection: Connection, kept: Sequence[KeptReply]) -> None:
-    rows = [
-        {
-            "site": one.site,
-            "key_digest": one.key_digest,
-            "request_digest": one.request_digest,
-            "status": one.reply.status,
-            "media_type": one.reply.media_type,
-            "body": one.reply.body,
-            "created_at": datetime.now(UTC),
-        }
-        # Two servers that lock the same keys in the same order cannot deadlock.
-        for one in sorted(kept, key=lambda one: (one.site, one.key_digest))
-    ]
-    try:
-        connection.execute(insert(replies), rows)
-    except exc.IntegrityError:
-        raise AlreadyAnswered from None
-    _LINK.run(
-        connection, [(one.site, patient, one.key_digest) for one in kept for patient in one.patient_ids]
+def rows_of(kept: Sequence[KeptReply]) -> tuple[Rows, Rows]:
+    """For INSERT and for LINK. Two servers that lock the same keys in the same order cannot deadlock."""
+    ordered, now = sorted(kept, key=lambda one: (one.site, one.key_digest)), datetime.now(UTC)
+    return (
+        [
+            (
+                one.site,
+                one.key_digest,
+                one.request_digest,
+                one.reply.status,
+                one.reply.media_type,
+                one.reply.body.decode(),
+                now,
+            )
+            for one in ordered
+        ],
+        [(one.site, patient, one.key_digest) for one in ordered for patient in one.patient_ids],
     )
 
 
@@ -63,5 +64,5 @@ def find(connection: Connection, site: str, key_digest: str) -> KeptReply | None
     if row is None:
         return None
     patients = select(reply_patients.c.patient_id).filter_by(site=site, key_digest=key_digest)
-    reply = Reply(row.status, row.media_type, row.body)
+    reply = Reply(row.status, row.media_type, row.body.encode())
     return KeptReply(site, key_digest, row.request_digest, reply, connection.scalars(patients).all())

@@ -1,13 +1,12 @@
 """The worklist's row for each patient, and the queue of those that are out of date."""
 
-import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
 from pydantic import TypeAdapter
-from sqlalchemy import delete, func, insert, literal, select, update
+from sqlalchemy import delete, func, insert, select, update
 
 from nearcase.domain.trend import Course
 from nearcase.store.bulk import BulkInsert, is_among
@@ -17,7 +16,7 @@ from nearcase.store.scope import Scope
 from nearcase.store.tables import pending_summaries as pending
 from nearcase.store.tables import site_models, summaries
 
-QUEUE = BulkInsert(pending, ("site", "model", "patient_id", "token"), on_conflict_set=("token",))
+QUEUE = BulkInsert(pending, ("site", "model", "patient_id"))
 _INSERT = BulkInsert(summaries, ("site", "model", "patient_id", "risk_rank", "rise_rank", "summary"))
 _UNRANKED = 1e300
 
@@ -47,20 +46,20 @@ _SUMMARY = TypeAdapter(Summary)
 @dataclass(frozen=True)
 class Backlog:
     round: int
-    tokens: Mapping[str, str]
+    patient_ids: Collection[str]
+    # The queue's rows that it answers.
+    entries: Collection[int]
 
 
 def queue(connection: Connection, scope: Scope, patient_id: str) -> None:
-    QUEUE.run(connection, [(scope.site, scope.model, patient_id, secrets.token_hex(8))])
+    QUEUE.run(connection, [(scope.site, scope.model, patient_id)])
 
 
 def queue_everyone(connection: Connection, scope: Scope) -> None:
-    token = secrets.token_hex(8)
-    connection.execute(update(pending).where(scope.of(pending)).values(token=token))
-    queued = select(pending).where(scope.of(pending), pending.c.patient_id == summaries.c.patient_id)
-    others = select(*summaries.c["site", "model", "patient_id"], literal(token))
-    missing = others.where(scope.of(summaries), ~queued.exists())
-    connection.execute(insert(pending).from_select(list(pending.c), missing))
+    everyone, queued = (
+        select(*table.c[QUEUE.columns]).where(scope.of(table)) for table in (summaries, pending)
+    )
+    connection.execute(insert(pending).from_select(QUEUE.columns, everyone.except_(queued)))
 
 
 def scopes_behind(connection: Connection) -> list[Scope]:
@@ -78,8 +77,10 @@ def backlog_size(connection: Connection, scope: Scope, up_to: int) -> int:
 
 def backlog(connection: Connection, scope: Scope, most: int) -> Backlog:
     at = connection.execute(select(site_models.c.summary_round).where(scope.of(site_models))).scalar_one()
-    queued = select(*pending.c["patient_id", "token"]).where(scope.of(pending)).limit(most)
-    return Backlog(at, {row.patient_id: row.token for row in connection.execute(queued)})
+    oldest = connection.execute(
+        select(pending).where(scope.of(pending)).order_by(pending.c.seq).limit(most)
+    ).all()
+    return Backlog(at, {row.patient_id for row in oldest}, [row.seq for row in oldest])
 
 
 def replace(connection: Connection, scope: Scope, done: Backlog, fresh: Mapping[str, Summary]) -> None:
@@ -89,7 +90,7 @@ def replace(connection: Connection, scope: Scope, done: Backlog, fresh: Mapping[
         update(site_models).where(same_round).values(summary_round=done.round + 1)
     ).rowcount:
         return
-    theirs = is_among(connection, summaries.c.patient_id, done.tokens)
+    theirs = is_among(connection, summaries.c.patient_id, done.patient_ids)
     connection.execute(delete(summaries).where(scope.of(summaries), theirs))
     _INSERT.run(
         connection,
@@ -98,17 +99,7 @@ def replace(connection: Connection, scope: Scope, done: Backlog, fresh: Mapping[
             for patient_id, one in fresh.items()
         ],
     )
-    # A patient who has been queued again has another token, and stays. One whose row a score's commit holds
-    # is about to have one, and waiting for that commit could deadlock with it.
-    unchanged = select(pending.c.patient_id).where(
-        scope.of(pending),
-        is_among(connection, pending.c.patient_id, done.tokens),
-        is_among(connection, pending.c.token, set(done.tokens.values())),
-    )
-    free = connection.scalars(unchanged.with_for_update(skip_locked=True)).all()
-    connection.execute(
-        delete(pending).where(scope.of(pending), is_among(connection, pending.c.patient_id, free))
-    )
+    connection.execute(delete(pending).where(is_among(connection, pending.c.seq, done.entries)))
 
 
 def _ranks(summary: Summary) -> tuple[float, float]:

@@ -201,15 +201,15 @@ summaries = Table(
     Index("summaries_by_rise", "site", "model", "rise_rank", "patient_id"),
 )
 
-# Patients whose summary is out of date. Appending here is all that a score pays for the worklist.
+# Patients whose summary is out of date, once for each cause. A score pays for the worklist with a row here.
 pending_summaries = Table(
     "pending_summaries",
     metadata,
-    _key("site"),
-    _key("model"),
-    _key("patient_id"),
-    # Differs each time the patient is queued, so a refresh can tell that more has arrived since it read.
-    _required("token"),
+    _key("seq", Serial),
+    _required("site"),
+    _required("model"),
+    _required("patient_id"),
+    Index("pending_by_arrival", "site", "model", "seq"),
 )
 
 merged_patients = Table("merged_patients", metadata, _key("site"), _key("patient_id"), _required("into"))
@@ -223,7 +223,7 @@ replies = Table(
     _required("media_type"),
     # Both are emptied when a patient in the reply is erased.
     _required("request_digest"),
-    _required("body", LargeBinary),
+    _required("body"),
     _required("created_at", UtcTime),
 )
 

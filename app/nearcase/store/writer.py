@@ -36,7 +36,8 @@ class Writer:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._loop = asyncio.get_running_loop()
-        self._waiting: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[list[_Job] | None] = queue.SimpleQueue()
+        self._gathered: list[_Job] = []
         self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
         self._thread.start()
         self.failed_at = float("-inf")
@@ -44,30 +45,37 @@ class Writer:
     def commit(self, commit: Commit) -> "asyncio.Future[None]":
         """Resolves once the commit is durable."""
         job = _Job(commit, self._loop.create_future())
-        self._waiting.put(job)
+        if not self._gathered:
+            # Woken by the first request of a turn, the thread would commit it alone while the rest arrive.
+            self._loop.call_soon(self._hand_over)
+        self._gathered.append(job)
         return job.done
 
     def close(self) -> None:
         """Finishes what is waiting, then stops."""
+        self._hand_over()
         self._waiting.put(None)
         self._thread.join()
+
+    def _hand_over(self) -> None:
+        self._waiting.put(self._gathered)
+        self._gathered = []
 
     def _run(self) -> None:
         while True:
             taken = [self._waiting.get(), *self._take_waiting()]
-            jobs = [job for job in taken if job]
-            shared = [job for job in jobs if job.commit.work is None]
-            groups = [shared, *([job] for job in jobs if job.commit.work)]
+            jobs = [job for gathered in taken for job in gathered or ()]
+            groups = _grouped(jobs)
             outage: Unavailable | None = None
-            for group in filter(None, groups):
+            for group in groups:
                 outage = outage or self._settle(group)
                 for job in group:
                     job.error = outage or job.error
                 self._loop.call_soon_threadsafe(_announce, group)
-            if len(jobs) < len(taken):
+            if None in taken:
                 return
 
-    def _take_waiting(self) -> list[_Job | None]:
+    def _take_waiting(self) -> list[list[_Job] | None]:
         return [self._waiting.get() for _ in range(self._waiting.qsize())]
 
     def _settle(self, jobs: Sequence[_Job]) -> Unavailable | None:
@@ -77,8 +85,9 @@ class Writer:
             self.failed_at = time.monotonic()
             return outage
         except Exception as error:
-            if len(jobs) == 1:
-                jobs[0].error = error
+            if len(jobs) == 1 or isinstance(error, Outdated):
+                for job in jobs:
+                    job.error = error
                 return None
             # One bad request must not fail the others that happened to share its commit.
             for job in jobs:
@@ -87,15 +96,22 @@ class Writer:
 
     def _write(self, jobs: Sequence[_Job]) -> None:
         first = jobs[0].commit
+        if first.work is None:
+            return records.commit(self._database, first.generation, [job.commit.records for job in jobs])
         with self._database.writing() as connection:
-            current = generation.advance(connection) if first.advances else generation.hold(connection)
-            if first.work:
-                if first.generation != current:
-                    raise Outdated
-                first.work(connection)
-            for job in jobs:
-                job.error = None if job.commit.generation == current else Outdated()
-            records.store(connection, [job.commit.records for job in jobs if job.error is None])
+            if first.generation != (generation.advance if first.advances else generation.hold)(connection):
+                raise Outdated
+            first.work(connection)
+            return records.store(connection, first.records)
+
+
+def _grouped(jobs: Sequence[_Job]) -> list[list[_Job]]:
+    """Those that can share a commit, and then each that has further work."""
+    by_generation: dict[int, list[_Job]] = {}
+    for job in jobs:
+        if job.commit.work is None:
+            by_generation.setdefault(job.commit.generation, []).append(job)
+    return [*by_generation.values(), *([job] for job in jobs if job.commit.work)]
 
 
 def _announce(jobs: Sequence[_Job]) -> None:

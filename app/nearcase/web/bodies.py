@@ -8,6 +8,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import ClientDisconnect
 
 from nearcase.domain.errors import InvalidInput, TooLarge
 
@@ -25,12 +26,15 @@ class SentFile:
 async def read_body(request: Request, limit: int, envelope: int = 0) -> bytes:
     if int(request.headers.get("content-length") or 0) > limit + envelope:
         raise _too_large(limit)
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        size += len(chunk)
+    chunks, size, more = [], 0, True
+    while more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(message.get("body", b""))
+        size, more = size + len(chunks[-1]), message.get("more_body", False)
         if size > limit + envelope:
             raise _too_large(limit)
-        chunks.append(chunk)
     return b"".join(chunks)
 
 

@@ -1,5 +1,6 @@
 """Logs as JSON lines on standard error. They hold no patient identifier, feature value or key."""
 
+import asyncio
 import logging
 import sys
 import traceback
@@ -12,11 +13,31 @@ import orjson
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
-def write_line(level: str, fields: dict[str, object]) -> None:
+class RequestLog:
+    """Writes the lines of all the requests that end in one turn of the event loop together."""
+
+    def __init__(self) -> None:
+        self._lines: list[bytes] = []
+
+    def add(self, fields: dict[str, object]) -> None:
+        if not self._lines:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._lines.append(_line("info", fields))
+
+    def _flush(self) -> None:
+        _write(b"".join(self._lines))
+        self._lines.clear()
+
+
+def _line(level: str, fields: dict[str, object]) -> bytes:
     line = {"time": datetime.now(UTC), "level": level, "request_id": request_id.get(), **fields}
-    # A full disk under the log must not turn a stored score into an error.
+    return orjson.dumps(line, option=orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE)
+
+
+def _write(lines: bytes) -> None:
+    # A full disk under the log must not stop the service from saying that it is unavailable.
     with suppress(OSError):
-        sys.stderr.write(orjson.dumps(line, option=orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE).decode())
+        sys.stderr.write(lines.decode())
 
 
 class _JsonHandler(logging.Handler):
@@ -29,7 +50,7 @@ class _JsonHandler(logging.Handler):
             fields["trace"] = [
                 f"{frame.filename}:{frame.lineno} {frame.name}" for frame in traceback.extract_tb(trace)
             ]
-        write_line(record.levelname.lower(), fields)
+        _write(_line(record.levelname.lower(), fields))
 
 
 def log_as_json() -> None:

@@ -3,12 +3,12 @@
 import logging
 import random
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from nearcase.web.logs import request_id, write_line
+from nearcase.web.logs import RequestLog, request_id
 from nearcase.web.metrics import Metrics
 
 _SAFE_HEADERS = ((b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff"))
@@ -21,8 +21,7 @@ log = logging.getLogger(__name__)
 class Observing:
     app: ASGIApp
     metrics: Metrics
-    # The answer to a request that raised something unforeseen.
-    on_failure: ASGIApp
+    requests: RequestLog = field(default_factory=RequestLog)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -47,12 +46,11 @@ class Observing:
         except ClientDisconnect:
             status = _CLIENT_LEFT
         except Exception:
+            # It has been answered with a 500 on its way here.
             log.exception("A request failed.")
-            if not status:
-                await self.on_failure(scope, receive, send_marked)
         seconds = time.perf_counter() - started
         method, route = scope["method"], getattr(scope.get("route"), "path_format", "(other)")
         self.metrics.count(method, route, status, seconds)
-        return write_line(
-            "info", {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 2)}
+        return self.requests.add(
+            {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 2)}
         )
