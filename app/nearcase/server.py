@@ -93,5 +93,5 @@ def create_worker(settings: Settings) -> ASGIApp:
     # What start-up made never dies, and walking it would make each full collection a pause.
     gc.freeze()
     # A request leaves next to no cycles, so looking for them every 700 objects is wasted.
-    gc.set_threshold(20_000, 20, 100)
+    gc.set_threshold(20_000, 5, 100)
     return app

@@ -16,7 +16,7 @@ from benchmarks.serving.ours import Ours, cases, real_rows, serving
 from tests.support.bundles import as_csv
 from tests.support.service import HEART
 
-ROWS, SECONDS, ROUNDS = 10_000, 5, 3
+ROWS, SECONDS, ROUNDS = 10_000, 6, 3
 
 
 def post(ours: Ours, path: str, body: bytes) -> float:
@@ -32,12 +32,12 @@ def upload(ours: Ours, body: bytes) -> float:
     return seconds
 
 
-def during(ours: Ours, send: Callable[[], float]) -> tuple[Measured, list[float]]:
+def during(ours: Ours, send: Callable[[Ours], float]) -> Measured:
     with ThreadPoolExecutor(1) as thread:
-        load, seconds = thread.submit(run_load, ours.single_scores(), 32, SECONDS), []
+        load = thread.submit(run_load, ours.single_scores(), 32, SECONDS)
         while not load.done():
-            seconds.append(send())
-        return load.result(), seconds
+            send(ours)
+        return load.result()
 
 
 def main() -> None:
@@ -46,30 +46,25 @@ def main() -> None:
     as_table = as_csv([{"patient_id": case["patient_id"], **case["features"]} for case in batch])
     rows = (chance.choice(real_rows()) for _ in range(ROWS))
     samples = as_csv([row | {"age": row["age"] + chance.randrange(-30, 30) / 10} for row in rows])
-    with serving() as ours:
-        sends = {
-            "JSON batch": partial(post, ours, "scores/batch", as_json),
-            "CSV batch": partial(post, ours, "scores/batch", as_table),
-            "upload": partial(upload, ours, samples),
-        }
-        alone = {label: median(send() for _ in range(3)) for label, send in sends.items()}
-        print("| 10,000 rows as | seconds alone | rows a second | times the single-score rate |", end=" ")
-        print(
-            "seconds under load | singles' 99th percentile, ms | times that without |\n" + "| --- " * 7 + "|"
-        )
-        for label, send in sends.items():
-            quiet, loaded, seconds = [], [], []
+    sends = {
+        "JSON batch": partial(post, path="scores/batch", body=as_json),
+        "CSV batch": partial(post, path="scores/batch", body=as_table),
+        "upload": partial(upload, body=samples),
+    }
+    print("| 10,000 rows as | seconds alone | times the single-score rate, in rows |", end=" ")
+    print("singles' 99th percentile without, ms | with, ms | ratio |\n" + "| --- " * 6 + "|")
+    for label, send in sends.items():
+        with serving() as ours:
+            alone = median(send(ours) for _ in range(3))
+            quiet, loaded = [], []
             for _ in range(ROUNDS):
                 quiet.append(run_load(ours.single_scores(), 32, SECONDS))
-                measured, taken = during(ours, send)
-                loaded.append(measured.p99_ms)
-                seconds += taken
-            rate, single_rate = ROWS / alone[label], median(run.rate for run in quiet)
-            print(
-                f"| {label} | {alone[label]:.2f} | {rate:,.0f} | {rate / single_rate:.1f} "
-                f"| {median(seconds):.2f} | {median(loaded):.0f} "
-                f"| {median(loaded) / median(run.p99_ms for run in quiet):.1f} |"
-            )
+                loaded.append(during(ours, send))
+        without, beside = (median(run.p99_ms for run in runs) for runs in (quiet, loaded))
+        print(
+            f"| {label} | {alone:.2f} | {ROWS / alone / median(run.rate for run in quiet):.1f} "
+            f"| {without:.0f} | {beside:.0f} | {beside / without:.1f} |"
+        )
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.serving.load import Target
 from nearcase.bundled import MODELS
 from tests.support.bundles import swiss_rows, train_demo
-from tests.support.live import LiveServer, nearcase
+from tests.support.live import LiveServer, eventually, nearcase
 from tests.support.service import HEART, Client, answered
 
 PATIENTS = 5000
@@ -29,6 +29,10 @@ class Ours:
 
     def single_scores(self) -> Target:
         return self.target(f"{HEART}/scores", list(cases(PATIENTS)))
+
+    def catch_up(self) -> None:
+        """Waits for the worklist, which works off its backlog once the load has stopped."""
+        eventually(lambda: not self.steward.worklist(limit=1)["stale"], seconds=1800)
 
     def megabytes(self) -> float:
         status = Path(f"/proc/{self.server.process.pid}/status").read_text()

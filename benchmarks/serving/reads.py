@@ -13,7 +13,6 @@ from statistics import median
 from benchmarks.serving.load import run_load
 from benchmarks.serving.ours import Ours, cases, serving
 from benchmarks.serving.rivals import EMPTY, rivals
-from tests.support.live import eventually
 from tests.support.service import HEART, answered
 
 VISITS, BATCH = 10, 10_000
@@ -42,7 +41,7 @@ def fill(ours: Ours, batches: int) -> None:
         ][::VISITS]
         outcomes = [{"score_id": one["id"], "outcome": one["probability"] > 0.6} for one in firsts]
         answered(ours.steward.post(f"{HEART}/outcomes", json={"outcomes": outcomes}))
-    eventually(lambda: not ours.steward.worklist()["stale"], seconds=1800)
+    ours.catch_up()
 
 
 def quality_ms(ours: Ours) -> float:

@@ -11,7 +11,6 @@ from statistics import median
 from benchmarks.serving.load import run_load
 from benchmarks.serving.ours import serving
 from benchmarks.serving.rivals import EMPTY, rivals
-from tests.support.live import eventually
 
 
 def main() -> None:
@@ -35,7 +34,7 @@ def main() -> None:
                 crowded[label].append(run_load(target, 32, options.seconds))
                 # Our worklist catches up once the load stops, and must not do so in a peer's turn.
                 if label in ours:
-                    eventually(lambda label=label: not ours[label].steward.worklist()["stale"])
+                    ours[label].catch_up()
 
     print(
         "| server | requests a second | share of the empty route | 99th percentile, ms | lone request, ms |"

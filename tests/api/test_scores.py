@@ -1,12 +1,14 @@
 import csv
 import io
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import openpyxl
 import pytest
 
 from tests.support.bundles import as_csv, swiss_rows
+from tests.support.live import eventually
 from tests.support.service import HEART, MILD, SEVERE, WORSE, Service, answered, refused
 
 SCORES, BATCH = f"{HEART}/scores", f"{HEART}/scores/batch"
@@ -225,3 +227,18 @@ def test_a_broken_multipart_body_says_how_to_send_one(steward):
             "file"
             in refused(steward.post(BATCH, content=b"junk", headers={"Content-Type": content_type}))["detail"]
         )
+
+
+def test_a_large_batch_is_stored_once_by_one_version_while_the_site_changes(service, steward):
+    rows = [{"patient_id": str(number), **MILD, "age": 30 + number % 50} for number in range(3200)]
+    with ThreadPoolExecutor(1) as thread:
+        sending = thread.submit(steward.batch, rows)
+        eventually(lambda: service.count("scores") or sending.done())
+        answered(steward.put(f"{HEART}/tiers", json={"low_below": 0.01, "high_above": 0.02}))
+    results = sending.result()
+    assert [score["patient_id"] for score in results] == [row["patient_id"] for row in rows]
+    assert {(score["tiers"]["version"], score["observed_at"]) for score in results} == {
+        (0, results[0]["observed_at"])
+    }
+    assert service.count("scores") == len(rows)
+    assert results[-1]["probability"] == steward.score(MILD | {"age": 79})["probability"]

@@ -12,7 +12,7 @@ from nearcase.domain.case import Value
 from nearcase.domain.prediction import Driver, Interval, Notice, SimilarCases
 from nearcase.domain.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.tiers import Tier
-from nearcase.services.scoring import Batch
+from nearcase.services.batches import Batch
 from nearcase.tabular.results import ResultRow, write_results
 
 

@@ -19,7 +19,7 @@ from nearcase.api.score_views import (
 )
 from nearcase.domain.access import Role
 from nearcase.domain.errors import InvalidInput, Problem
-from nearcase.services import receipts, scoring
+from nearcase.services import batches, receipts, scoring
 from nearcase.services.lanes import Place
 from nearcase.services.retries import Reply
 from nearcase.web.admission import call_of
@@ -67,12 +67,12 @@ async def score_a_batch(call: Scorer, request: Request, model: str, explain: boo
     """A result for each case, in order: a score or an `error`. `Accept: text/csv` returns them as CSV."""
     sent = await read_file(request, call.runtime.limits.table_bytes)
 
-    def render(batch: scoring.Batch) -> Reply:
+    def render(batch: batches.Batch) -> Reply:
         if "text/csv" in request.headers.get("accept", "").partition("application/json")[0]:
             return Reply(200, "text/csv; charset=utf-8", batch_csv(batch))
         return json_reply(batch_view(batch))
 
-    work = partial(scoring.score_batch, call, model, partial(cases_in, sent), explain=explain)
+    work = partial(batches.score_batch, call, model, partial(cases_in, sent), explain=explain)
     return await answer(call, request, sent.data, work, render)
 
 

@@ -67,6 +67,9 @@ async def _clear_backlogs(runtime: Runtime) -> None:
     behind = deque(await runtime.read(summaries.scopes_behind))
     await runtime.refresh()
     while behind:
+        # A batch or an upload would run at half speed beside this, and will add to the backlog anyway.
+        if runtime.tables.waiting.total():
+            await asyncio.sleep(_LONGEST_PAUSE_SECONDS)
         scope, started, scored = behind.popleft(), time.monotonic(), runtime.batcher.scored
         if await summarise_some(runtime, scope):
             behind.append(scope)

@@ -39,7 +39,10 @@ async def answer(
     """For every POST that stores. Without an Idempotency-Key it only does the work and renders the result."""
     key = request.headers.get("idempotency-key")
     if key is None:
-        return response_of(render(await work()))
+        result = await work()
+        # A large request has a large answer, which would hold up the event loop.
+        is_large = len(body) > call.runtime.limits.case_bytes
+        return response_of(await call.runtime.briefly(lambda: render(result)) if is_large else render(result))
     target = repr((request.scope["path"], sorted(request.query_params.multi_items())))
     return response_of(await answer_once(call, Attempt.of(key, target, body), work, render))
 
