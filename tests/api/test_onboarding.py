@@ -1,5 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
+from sqlalchemy import event
+
 from tests.support.bundles import swiss_rows
 from tests.support.service import HEART, MILD, SEVERE, WORSE, answered, refused
 
@@ -141,3 +143,12 @@ def test_restandardising_is_a_version_of_its_own_and_later_uploads_keep_it(stewa
     answered(steward.upload(SWISS[60:]), 201)
     versions = answered(steward.get(f"{HEART}/memory"))["versions"]
     assert [version["restandardise"] for version in versions] == [False, False, True, True]
+
+
+def test_the_model_that_an_upload_has_fitted_serves_on_without_being_fitted_again(service, steward):
+    statements = []
+    answered(steward.upload(SWISS[:40]), 201)
+    engine = service.app.state.runtime.database.engine
+    event.listen(engine, "before_cursor_execute", lambda *sent: statements.append(sent[2]))
+    assert steward.score()["model"]["memory_version"] == 1
+    assert not any("memory_members" in statement for statement in statements)

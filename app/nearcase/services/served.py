@@ -17,6 +17,9 @@ from nearcase.store import memory
 from nearcase.store.scope import Scope
 from nearcase.store.snapshot import MemoryState, Snapshot
 
+# A model's version, and a site's memory of it.
+_State = tuple[str, MemoryState]
+
 
 @dataclass(frozen=True)
 class Served:
@@ -56,12 +59,12 @@ class ServedModels:
         self._library = library
         self._settings = settings
         self._threads = threads
-        self._fitted: dict[Scope, tuple[tuple[str, MemoryState], asyncio.Future[Served]]] = {}
+        self._fitted: dict[Scope, tuple[_State, asyncio.Future[Served]]] = {}
 
     async def get(self, snapshot: Snapshot, scope: Scope) -> Served:
         state = _state(snapshot, scope)
-        known_state, fitting = self._fitted.get(scope, (None, None))
-        if fitting is None or known_state != state or (fitting.done() and fitting.exception()):
+        known_state, fitting = self._fitted.get(scope, (state, None))
+        if fitting is None or _is_behind(known_state, state) or (fitting.done() and fitting.exception()):
             fitting = asyncio.get_running_loop().run_in_executor(self._threads, self._fit, scope, *state)
             self._fitted[scope] = state, fitting
         served = fitting.result() if fitting.done() else await asyncio.shield(fitting)
@@ -77,7 +80,9 @@ class ServedModels:
     def forget_outdated(self, snapshot: Snapshot) -> None:
         """An erased patient's rows must not live on in a model that nobody happens to ask for."""
         self._fitted = {
-            scope: kept for scope, kept in self._fitted.items() if kept[0] == _state(snapshot, scope)
+            scope: kept
+            for scope, kept in self._fitted.items()
+            if not _is_behind(kept[0], _state(snapshot, scope))
         }
 
     def _fit(self, scope: Scope, version: str, state: MemoryState) -> Served:
@@ -91,5 +96,10 @@ class ServedModels:
         return Served(scope, model, reader, stamp, SiteTiers(0, spec.tiers))
 
 
-def _state(snapshot: Snapshot, scope: Scope) -> tuple[str, MemoryState]:
+def _state(snapshot: Snapshot, scope: Scope) -> _State:
     return active_version(snapshot, scope.model), snapshot.sites[scope.site].memories[scope.model]
+
+
+def _is_behind(known: _State, wanted: _State) -> bool:
+    """A model that is ahead of the snapshot stays: the caller's commit will find that snapshot outdated."""
+    return known != wanted and known[1].revision <= wanted[1].revision

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections import deque
 from contextlib import suppress
 
@@ -20,8 +19,9 @@ from nearcase.store.writer import Commit
 PATIENTS_A_ROUND = 200
 # Only the latest visit that can be scored, and its baseline, make a summary.
 _RECENT_VISITS = 10
-_IDLE_SECONDS = 1.0
-_LONGEST_PAUSE_SECONDS = 2.0
+_RUSH_A_SECOND = 400
+_LOOK_SECONDS = 0.5
+_MOST_LOOKS = 20
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ async def summarise_some(runtime: Runtime, scope: Scope) -> bool:
 async def keep_summarising(runtime: Runtime) -> None:
     """Runs for the life of a server."""
     while True:
-        await asyncio.sleep(_IDLE_SECONDS)
+        await _lull(runtime)
         try:
             with suppress(Unavailable):
                 await _clear_backlogs(runtime)
@@ -67,15 +67,23 @@ async def _clear_backlogs(runtime: Runtime) -> None:
     behind = deque(await runtime.read(summaries.scopes_behind))
     await runtime.refresh()
     while behind:
-        # A batch or an upload would run at half speed beside this, and will add to the backlog anyway.
-        if runtime.tables.waiting.total():
-            await asyncio.sleep(_LONGEST_PAUSE_SECONDS)
-        scope, started, scored = behind.popleft(), time.monotonic(), runtime.batcher.scored
+        scope, scored = behind.popleft(), runtime.batcher.scored
         if await summarise_some(runtime, scope):
             behind.append(scope)
-        # The more scores a round has competed with, the longer the next one stays out of their way.
-        pause = (time.monotonic() - started) * (runtime.batcher.scored - scored)
-        await asyncio.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
+        if runtime.batcher.scored > scored or runtime.tables.waiting.total():
+            await _lull(runtime)
+
+
+async def _lull(runtime: Runtime) -> None:
+    """Gives way to a rush of scores or a large request, but never so long that the worklist stands still."""
+    for _ in range(_MOST_LOOKS):
+        scored = runtime.batcher.scored
+        await asyncio.sleep(_LOOK_SECONDS)
+        if (
+            runtime.batcher.scored - scored < _RUSH_A_SECOND * _LOOK_SECONDS
+            and not runtime.tables.waiting.total()
+        ):
+            return
 
 
 def _summary(trend: Trend) -> Summary:

@@ -37,6 +37,11 @@ _APPENDED_ONLY = Notice(
     "The rows are appended to the kernel memory, and nothing more. The site layer, the figures before and "
     "after, and the verdict are for models with two classes.",
 )
+_NO_EFFECT = Notice(
+    "appended_only",
+    "The rows are appended to the kernel memory, which has no say in this model's scores, so none changes. "
+    "Train again with these rows, or with another recipe.",
+)
 _ONE_OUTCOME = Notice(
     "one_outcome",
     "All these rows have the same outcome, which is very unlikely of consecutive patients. Unless the others "
@@ -60,7 +65,8 @@ def assess_upload(
     if options.prevalence is None and is_one_sided(current, new):
         warnings.append(_ONE_OUTCOME)
     if bundle.spec.outcome.task is not Task.TWO_CLASSES:
-        return site, UploadReport(_APPENDED_ONLY.message, columns, (_APPENDED_ONLY, *warnings))
+        done = _APPENDED_ONLY if bundle.model.ensemble.memory_weight else _NO_EFFECT
+        return site, UploadReport(done.message, columns, (done, *warnings))
 
     judged = uploaded.take(np.flatnonzero(~seen_in_training(bundle.model.training, uploaded)))
     if copies := len(uploaded) - len(judged):
