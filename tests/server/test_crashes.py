@@ -60,11 +60,12 @@ def test_sigkill_loses_no_answered_score_and_leaves_no_half_upload(service, tmp_
 
 
 def test_an_upload_that_fails_at_its_last_write_leaves_nothing(service, steward):
+    steward.score()
     with service.database.writing() as connection:
-        connection.exec_driver_sql("ALTER TABLE audit RENAME COLUMN detail TO moved")
-    assert steward.upload(swiss_rows()[:30]).status_code in (500, 503)
+        connection.exec_driver_sql("CREATE UNIQUE INDEX one_entry_a_key ON audit (key_id)")
+    assert steward.upload(swiss_rows()[:30]).status_code == 500
     with service.database.writing() as connection:
-        connection.exec_driver_sql("ALTER TABLE audit RENAME COLUMN moved TO detail")
+        connection.exec_driver_sql("DROP INDEX one_entry_a_key")
     assert service.count("samples") == service.count("memory_versions") == 0
     assert steward.score()["model"]["memory_version"] == 0
 

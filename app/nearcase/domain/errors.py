@@ -58,10 +58,6 @@ class TooLarge(NearcaseError):
     status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
 
 
-class UnsupportedMedia(NearcaseError):
-    status = HTTPStatus.UNSUPPORTED_MEDIA_TYPE
-
-
 class Unauthenticated(NearcaseError):
     status = HTTPStatus.UNAUTHORIZED
 

@@ -6,6 +6,7 @@ from nearcase.bundle.soundness import LEAST_ROWS
 from nearcase.domain.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Spec, Task
+from nearcase.training.folds import patients_in
 
 LEAST_EVENTS = 10
 # One for each inner fold.
@@ -33,7 +34,7 @@ def check_enough(spec: Spec, cohort: Cohort) -> None:
         raise InvalidInput(
             f'"{spec.outcome.column}" is the same in every row, so there is nothing to predict.'
         )
-    patients = len(np.unique(cohort.groups))
+    patients = patients_in(cohort)
     if patients < LEAST_ROWS:
         raise InvalidInput(
             f"At least {LEAST_ROWS} patients are needed, and the table has {patients}. Add rows."
@@ -41,4 +42,4 @@ def check_enough(spec: Spec, cohort: Cohort) -> None:
 
 
 def _patients_by_class(cohort: Cohort, classes: int) -> list[int]:
-    return [len(np.unique(cohort.groups[cohort.outcomes == each])) for each in range(classes)]
+    return [patients_in(cohort, cohort.outcomes == each) for each in range(classes)]

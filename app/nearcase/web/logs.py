@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 
 import orjson
 
+_REQUESTS = "nearcase.requests"
+
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
@@ -18,8 +20,11 @@ class RequestLog:
 
     def __init__(self) -> None:
         self._lines: list[bytes] = []
+        self._is_wanted = logging.getLogger(_REQUESTS).isEnabledFor(logging.INFO)
 
     def add(self, fields: dict[str, object]) -> None:
+        if not self._is_wanted:
+            return
         if not self._lines:
             asyncio.get_running_loop().call_soon(self._flush)
         self._lines.append(_line("info", fields))
@@ -55,7 +60,8 @@ class _JsonHandler(logging.Handler):
 
 def log_as_json() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[_JsonHandler()], force=True)
-    logging.getLogger("uvicorn.error").setLevel(logging.INFO)
+    for name in (_REQUESTS, "uvicorn.error"):
+        logging.getLogger(name).setLevel(logging.INFO)
     # This parser's warnings quote the bytes that it stumbled on.
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
     logging.captureWarnings(True)
