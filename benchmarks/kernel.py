@@ -11,10 +11,10 @@ from pyGRNN import GRNN
 from nearcase.estimators.grnn import GRNNRegressor
 
 ROWS, QUERIES, COLUMNS, SIGMA = 50_000, 10_000, 12, 1.0
-# pyGRNN holds every pair at once, several times over, so it gets a tenth of the queries.
-PEER_QUERIES = 1000
+# pyGRNN holds every pair at once: it needs 12 GB for all the queries, and is faster on a tenth at a time.
+FEW_QUERIES = 1000
 CHECKED_QUERIES = 100
-REPEATS = 3
+REPEATS = 2
 
 Predict = Callable[[np.ndarray], np.ndarray]
 
@@ -42,8 +42,10 @@ def main() -> None:
     rows, queries = random.normal(size=(ROWS, COLUMNS)), random.normal(size=(QUERIES, COLUMNS))
     outcomes = (rows[:, 0] + random.logistic(size=ROWS) > 0).astype(float)
     expected = [direct(rows, outcomes, query) for query in queries[:CHECKED_QUERIES]]
+    peer = GRNN(sigma=SIGMA, calibration="None").fit(rows, outcomes).predict
     runs = {
-        "pyGRNN": (GRNN(sigma=SIGMA, calibration="None").fit(rows, outcomes).predict, queries[:PEER_QUERIES]),
+        "pyGRNN": (peer, queries),
+        "pyGRNN, in parts": (peer, queries[:FEW_QUERIES]),
         "nearcase": (GRNNRegressor(SIGMA).fit(rows, outcomes).predict, queries),
     }
     rates = np.median([[pairs_a_second(*run) for run in runs.values()] for _ in range(REPEATS)], axis=0)

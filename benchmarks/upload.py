@@ -6,6 +6,7 @@ from time import process_time
 
 import numpy as np
 from hospitals import TRAINING_ROWS, print_table, read_sites, tables_folder, trained
+from threadpoolctl import threadpool_limits
 
 from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.cohort import Cohort
@@ -28,6 +29,8 @@ def upload(current: SiteModel, new: Cohort) -> SiteModel:
 
 
 def main() -> None:
+    # As in a server. Idle BLAS threads spin, and that would count as CPU time.
+    threadpool_limits(1)
     spec, samples, _ = read_sites(tables_folder(__doc__) / "gusto.csv")
     samples = [samples[row] for row in np.random.default_rng(0).permutation(len(samples))]
     training, others = Cohort.of(spec, samples[:TRAINING_ROWS]), samples[TRAINING_ROWS:]

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -121,15 +120,13 @@ def _running(command: list[object], folder: Path, target: Target) -> Iterator[Ta
         "BENTOML_DO_NOT_TRACK": "true",
     }
     with (folder / "log").open("a") as log:
-        process = subprocess.Popen(
-            command, cwd=folder, env=environment, stdout=log, stderr=log, start_new_session=True
-        )
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
     try:
         eventually(answers)
         yield target
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        # BentoML's workers leave its process group, so it has to stop them itself.
+        process.terminate()
         process.wait()
 
 
