@@ -16,7 +16,7 @@ from nearcase.store.scope import Scope
 from nearcase.store.summaries import Backlog, Summary
 from nearcase.store.writer import Commit
 
-PATIENTS_A_ROUND = 200
+ENTRIES_A_ROUND = 200
 # Only the latest visit that can be scored, and its baseline, make a summary.
 _RECENT_VISITS = 10
 _RUSH_A_SECOND = 400
@@ -33,7 +33,7 @@ async def summarise_some(runtime: Runtime, scope: Scope) -> bool:
 
     def work_out() -> tuple[Backlog, dict[str, Summary]]:
         with runtime.database.reading() as connection:
-            backlog = summaries.backlog(connection, scope, PATIENTS_A_ROUND)
+            backlog = summaries.backlog(connection, scope, ENTRIES_A_ROUND)
             visits = scores.visits(connection, scope, backlog.patient_ids, _RECENT_VISITS)
         trends = trends_of(served, runtime.library, visits)
         return backlog, {patient: _summary(trend) for patient, trend in trends.items() if trend.points}
@@ -49,7 +49,7 @@ async def summarise_some(runtime: Runtime, scope: Scope) -> bool:
         )
     except Outdated:
         await runtime.refresh()
-    return len(backlog.entries) == PATIENTS_A_ROUND
+    return len(backlog.entries) == ENTRIES_A_ROUND
 
 
 async def keep_summarising(runtime: Runtime) -> None:

@@ -11,7 +11,7 @@ from nearcase.domain.trend import Course, is_alert
 from nearcase.services.call import Call, use_case
 from nearcase.services.paging import page_of, position_in
 from nearcase.services.served import Served
-from nearcase.services.summarising import PATIENTS_A_ROUND, summarise_some
+from nearcase.services.summarising import ENTRIES_A_ROUND, summarise_some
 from nearcase.store import summaries
 from nearcase.store.audit import Action
 from nearcase.store.summaries import Ranking, Summary
@@ -66,10 +66,10 @@ async def _catch_up(call: Call, served: Served) -> bool:
     rounds = _ROUNDS_AWAITED
     while behind := await call.runtime.read(
         lambda connection: summaries.backlog_size(
-            connection, served.scope, _ROUNDS_AWAITED * PATIENTS_A_ROUND + 1
+            connection, served.scope, _ROUNDS_AWAITED * ENTRIES_A_ROUND + 1
         )
     ):
-        if behind > rounds * PATIENTS_A_ROUND:
+        if behind > rounds * ENTRIES_A_ROUND:
             return False
         await summarise_some(call.runtime, served.scope)
         rounds -= 1

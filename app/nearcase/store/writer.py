@@ -65,9 +65,8 @@ class Writer:
         while True:
             taken = [self._waiting.get(), *self._take_waiting()]
             jobs = [job for gathered in taken for job in gathered or ()]
-            groups = _grouped(jobs)
             outage: Unavailable | None = None
-            for group in groups:
+            for group in _grouped(jobs):
                 outage = outage or self._settle(group)
                 for job in group:
                     job.error = outage or job.error
