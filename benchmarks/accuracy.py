@@ -10,13 +10,13 @@ from hospitals import print_table, tables_folder
 from public_tables import TEN_TABLES, read_public
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from nearcase.domain.cohort import Cohort
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Feature, Kind, Spec
-from nearcase.training import peers
-from nearcase.training.columns import shaped_columns
-from nearcase.training.comparison import raw_textbook, recipe_peer
-from nearcase.training.folds import Fold, in_parallel, make_folds
-from nearcase.training.recipes import Recipe
+from nearcase.training.fitting.standardiser import shaped_columns
+from nearcase.training.recipes.options import Recipe
+from nearcase.training.validation import baselines
+from nearcase.training.validation.comparison import raw_textbook, recipe_peer
+from nearcase.training.validation.folds import Fold, in_parallel, make_folds
 
 
 def ridge_on_our_columns(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:
@@ -24,21 +24,21 @@ def ridge_on_our_columns(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndar
     columns = shaped_columns(spec, train.rows)
     numbers = tuple(Feature(str(column), Kind.NUMBER) for column in range(len(columns.source)))
     shaped = replace(train, rows=columns.transform(train.rows))
-    return peers.logistic_regression(replace(spec, features=numbers), shaped, columns.transform(rows))
+    return baselines.logistic_regression(replace(spec, features=numbers), shaped, columns.transform(rows))
 
 
 MODELS = {
-    "ridge": peers.logistic_regression,
-    "forest": peers.random_forest,
-    "XGBoost": peers.xgboost,
-    "CatBoost": peers.peer(lambda spec, train: CatBoostClassifier(verbose=0, allow_writing_files=False)),
+    "ridge": baselines.logistic_regression,
+    "forest": baselines.random_forest,
+    "XGBoost": baselines.xgboost,
+    "CatBoost": baselines.peer(lambda spec, train: CatBoostClassifier(verbose=0, allow_writing_files=False)),
     "ridge on our columns": ridge_on_our_columns,
     "textbook, raw": raw_textbook,
     **{recipe.value: recipe_peer(recipe) for recipe in reversed(Recipe)},
 }
 
 
-def judge(model: peers.Peer, spec: Spec, cohort: Cohort, fold: Fold) -> tuple[float, float]:
+def judge(model: baselines.Peer, spec: Spec, cohort: Cohort, fold: Fold) -> tuple[float, float]:
     risks, outcomes = model(spec, cohort.take(fold.train), cohort.rows[fold.test]), cohort.outcomes[fold.test]
     return roc_auc_score(outcomes, risks), brier_score_loss(outcomes, risks.clip(0, 1))
 

@@ -11,12 +11,12 @@ from hospitals import TABLES, Hospital, hospitals, print_table, tables_folder
 from scipy.special import expit, logit
 
 from nearcase.bundle.site_model import SiteModel
-from nearcase.domain.cohort import Cohort
-from nearcase.evaluation.drift import Reference, judge_drift
-from nearcase.evaluation.miscalibration import miscalibration
-from nearcase.evaluation.quality import judge_quality
-from nearcase.evaluation.score_log import ScoreLog
-from nearcase.evaluation.scored import Scored
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.monitoring.drift import Reference, judge_drift
+from nearcase.evaluation.monitoring.miscalibration import miscalibration
+from nearcase.evaluation.monitoring.quality import judge_quality
+from nearcase.evaluation.monitoring.score_log import ScoreLog
 
 STREAMS = 25
 LENGTH = 1000

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.domain.case import Sample
-from nearcase.domain.cohort import Cohort
+from nearcase.domain.cases.case import Sample
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Spec
+from nearcase.specs.inference.whole_table import infer_spec
 from nearcase.tabular.cases import read_samples
-from nearcase.tabular.inference import infer_spec
-from nearcase.tabular.table import read_table
-from nearcase.training.fitting import fit
+from nearcase.tabular.files.table import read_table
+from nearcase.training.fitting.fit import fit
 
 TABLES = ("heart4", "ist_hospitals", "gusto")
 SITES_PER_TABLE = 4

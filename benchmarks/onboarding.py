@@ -9,10 +9,10 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from nearcase.bundle.site_model import SiteModel
-from nearcase.domain.cohort import Cohort
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, Task
 from nearcase.reports.svg import MUTED, PALETTE, chart
-from nearcase.training.peers import logistic_regression
+from nearcase.training.validation.baselines import logistic_regression
 
 DRAWS = 8
 TARGET_ROWS = (30, 80)

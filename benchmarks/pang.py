@@ -9,13 +9,13 @@ from public_tables import read_public
 from sklearn.metrics import recall_score
 from sklearn.model_selection import ShuffleSplit
 
-from nearcase.domain.cohort import Cohort
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
 from nearcase.estimators.cacc import CACC
 from nearcase.estimators.forest import ForestClassifier
-from nearcase.kernels.columns import VALUE
-from nearcase.training.columns import plain_columns
-from nearcase.training.folds import in_parallel
+from nearcase.kernels.standardiser import VALUE
+from nearcase.training.fitting.standardiser import plain_columns
+from nearcase.training.validation.folds import in_parallel
 
 TABLES = ("pima", "statlog_heart", "wdbc")
 SPLITS = ShuffleSplit(50, test_size=0.2, random_state=0)

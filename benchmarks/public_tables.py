@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from nearcase.domain.cohort import Cohort
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Spec
+from nearcase.specs.inference.whole_table import infer_spec
 from nearcase.tabular.cases import read_samples
-from nearcase.tabular.inference import infer_spec
-from nearcase.tabular.table import read_table
+from nearcase.tabular.files.table import read_table
 
 TEN_TABLES = (
     "gusto",

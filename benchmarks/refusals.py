@@ -8,13 +8,13 @@ import numpy as np
 from hospitals import print_table, tables_folder
 from sklearn.model_selection import KFold, LeaveOneGroupOut
 
-from nearcase.domain.cohort import Cohort
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Kind
+from nearcase.specs.inference.whole_table import infer_spec
 from nearcase.tabular.cases import read_cases, read_samples
-from nearcase.tabular.inference import infer_spec
-from nearcase.tabular.table import Table, read_table
+from nearcase.tabular.files.table import Table, read_table
 
 GROSS_ERROR = 1000
 Splits = Iterator[tuple[np.ndarray, np.ndarray]]

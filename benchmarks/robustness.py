@@ -13,10 +13,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from nearcase.bundle.model import Model
-from nearcase.domain.cohort import Cohort
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Kind, Spec
-from nearcase.training.fitting import fit
-from nearcase.training.folds import in_parallel, in_row_order, make_folds
+from nearcase.training.fitting.fit import fit
+from nearcase.training.validation.folds import in_parallel, in_row_order, make_folds
 
 MASKED_SHARE = 0.5
 # In standard deviations of the feature.

@@ -13,13 +13,13 @@ from xlsxwriter import Workbook
 
 from nearcase.bundled import MODELS
 from nearcase.domain.errors import TooLarge
-from nearcase.domain.examples import example_case
 from nearcase.domain.limits import Limits
 from nearcase.domain.reading import CaseReader
+from nearcase.domain.spec.examples import example_case
+from nearcase.specs.loading import read_spec
 from nearcase.tabular.cases import read_cases
-from nearcase.tabular.spec_file import read_spec
-from nearcase.tabular.table import read_table
-from nearcase.tabular.writing import write_csv
+from nearcase.tabular.files.table import read_table
+from nearcase.tabular.files.writing import write_csv
 
 READER = CaseReader(read_spec((MODELS / "checkup" / "spec.toml").read_bytes()))
 PATIENTS = read_table((MODELS / "checkup" / "data.csv").read_bytes())

@@ -9,9 +9,9 @@ from hospitals import TRAINING_ROWS, print_table, read_sites, tables_folder, tra
 from threadpoolctl import threadpool_limits
 
 from nearcase.bundle.site_model import SiteModel, SiteOptions
-from nearcase.domain.cohort import Cohort
-from nearcase.training.onboarding import assess_upload
-from nearcase.training.suspicions import suspicions
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.onboarding.assessment import assess_upload
+from nearcase.onboarding.upload_checks import suspicions
 
 
 def seconds(work, repeats: int) -> float:

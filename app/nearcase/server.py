@@ -12,20 +12,21 @@ from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
-from nearcase.api import documentation, models, onboarding, operations, patients, problems, scores
-from nearcase.api.shortcut import Shortcut
+from nearcase.api import documentation, problems
+from nearcase.api.fast_route import FastRoute
+from nearcase.api.routes import models, operations, patients, scores, sites
 from nearcase.console import routes as console
 from nearcase.fhir import routes as fhir
-from nearcase.fhir.cors import CdsCors
-from nearcase.services.models import active_bundles
-from nearcase.services.runtime import Runtime
-from nearcase.services.summarising import keep_summarising
+from nearcase.fhir.cds_hooks.cors import CdsCors
+from nearcase.services.models.listing import active_bundles
+from nearcase.services.patients.summarising import keep_summarising
+from nearcase.services.runtime.process import Runtime
 from nearcase.settings import Settings
 from nearcase.web.logs import log_as_json
 from nearcase.web.metrics import Metrics
 from nearcase.web.observing import Observing
 
-_ROUTERS = (scores.router, patients.router, fhir.router, models.router, onboarding.router, operations.router)
+_ROUTERS = (scores.router, patients.router, fhir.router, models.router, sites.router, operations.router)
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -67,7 +68,7 @@ def create_app(settings: Settings) -> FastAPI:
 
 def observed(app: FastAPI) -> ASGIApp:
     """The application as a server runs it."""
-    direct = Shortcut(app, scores.router.prefix + scores.SCORES, scores.score_a_case)
+    direct = FastRoute(app, scores.router.prefix + scores.SCORES, scores.score_a_case)
     return Observing(direct, app.state.metrics)
 
 

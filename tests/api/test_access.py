@@ -1,7 +1,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-from nearcase.services import administration
+from nearcase.services.auth import keys
 from tests.support.live import eventually
 from tests.support.service import HEART, MILD, Client, refused
 
@@ -53,7 +53,7 @@ def test_every_route_refuses_a_missing_wrong_or_just_revoked_key(service, stewar
     for route in guarded_routes(service):
         revoked = service.client(min(ALLOWED[route]))
         assert revoked.get("/v1/models").status_code == 200
-        administration.revoke_key(service.database, revoked.key)
+        keys.revoke_key(service.database, revoked.key)
         for client in (revoked, Client(service.http, ""), Client(service.http, steward.key[:-1])):
             response = send(client, route, score_id)
             assert (response.status_code, response.headers.get("www-authenticate")) == (401, "Bearer"), route

@@ -14,8 +14,8 @@ from nearcase.bundle.archive import dump_bundle, load_bundle, save_bundle
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.errors import BadBundle
 from nearcase.domain.spec import Task
-from nearcase.training.fitting import fit
-from nearcase.training.recipes import Recipe, TrainingOptions
+from nearcase.training.fitting.fit import fit
+from nearcase.training.recipes.options import Recipe, TrainingOptions
 from tests.support.cohorts import made_up, made_up_bundle
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from nearcase.bundle.explanation import explain
-from nearcase.domain.case import Case
-from nearcase.domain.cohort import Cohort, encode
+from nearcase.domain.cases.case import Case
+from nearcase.domain.cases.cohort import Cohort, encode
 from nearcase.domain.spec import Task
 from tests.support.cohorts import made_up_bundle
 

@@ -7,10 +7,10 @@ import pytest
 
 from nearcase.bundle.model import MOST_APPENDED_POINTS
 from nearcase.bundle.predictions import to_predictions
-from nearcase.domain.cohort import Cohort
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Task
 from nearcase.estimators.blend import BlendClassifier
-from nearcase.training.recipes import Recipe
+from nearcase.training.recipes.options import Recipe
 from tests.support.cohorts import made_up, made_up_bundle
 
 ORDINARY = {"age": 55, "glucose": 100, "weight": 80, "waist": 95, "smoker": 0, "pain": 1}

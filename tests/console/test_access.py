@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import update
 
 from nearcase.console.routes import ROUTERS
-from nearcase.services import administration
+from nearcase.services.auth import keys
 from nearcase.store.tables import sessions
 from tests.support.bundles import swiss_rows
 from tests.support.console import HEART_PAGES, Page, Visitor
@@ -89,13 +89,13 @@ def test_an_expired_session_opens_nothing(server, user, score_id):
 
 
 def test_a_session_dies_with_its_key(server, user, score_id):
-    administration.revoke_key(server.database, user.key)
+    keys.revoke_key(server.database, user.key)
     assert_locked_out(user, score_id)
 
 
 @pytest.mark.parametrize("page", ["score", "card", "onboard/template"])
 def test_a_page_that_stores_nothing_also_notices_a_revoked_key(server, user, page):
-    administration.revoke_key(server.database, user.key)
+    keys.revoke_key(server.database, user.key)
     assert user.open(f"{HEART_PAGES}/{page}").status == 401
 
 

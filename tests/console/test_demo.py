@@ -1,4 +1,4 @@
-from nearcase.cli.demo import open_demo_site
+from nearcase.cli.serving.demo import open_demo_site
 from nearcase.settings import Settings
 from tests.support.service import Client, Service, answered
 

@@ -6,9 +6,9 @@ from joblib import parallel_config
 
 from nearcase.bundle.archive import save_bundle
 from nearcase.domain.spec import Task
-from nearcase.training.recipes import Recipe, TrainingOptions
+from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import train_model
-from nearcase.training.validation import ValidationPlan
+from nearcase.training.validation.cross_validation import ValidationPlan
 from tests.support.bundles import swiss_rows
 from tests.support.cohorts import made_up, made_up_bundle
 from tests.support.console import HEART_PAGES, Visitor

@@ -1,10 +1,10 @@
 from datetime import UTC, datetime, timedelta
 
-from nearcase.domain.case import Case
-from nearcase.domain.outcomes import RecordedOutcome, counting
-from nearcase.domain.prediction import Prediction
-from nearcase.domain.score import ModelStamp, Score, SiteTiers
-from nearcase.domain.tiers import TierCutoffs
+from nearcase.domain.cases.case import Case
+from nearcase.domain.scores.counting import RecordedOutcome, counting
+from nearcase.domain.scores.prediction import Prediction
+from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
+from nearcase.domain.scores.tiers import TierCutoffs
 
 
 def day(number):

@@ -1,6 +1,6 @@
 import pytest
 
-from nearcase.domain.identifiers import read_patient_id
+from nearcase.domain.cases.identifiers import read_patient_id
 from nearcase.domain.limits import Limits
 from tests.support.tables import refusal
 

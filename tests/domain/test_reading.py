@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from nearcase.domain.examples import example_case
 from nearcase.domain.reading import CaseReader
-from nearcase.tabular.spec_file import read_spec
+from nearcase.domain.spec.examples import example_case
+from nearcase.specs.loading import read_spec
 from tests.support.tables import CHECKUP_CASE, HEART_CASE, demo_reader, refusal
 
 HEART, CHECKUP = demo_reader("heart"), demo_reader("checkup")

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from nearcase.domain.times import read_time
+from nearcase.domain.cases.times import read_time
 from tests.support.tables import refusal
 
 

@@ -1,9 +1,8 @@
 import pytest
 
-from nearcase.domain.catalogue import CATALOGUE, analyte_called
 from nearcase.domain.spec import LOINC, Feature, Kind
-from nearcase.domain.unit_names import known_unit
-from nearcase.domain.units import convert, units_of
+from nearcase.domain.spec.catalogue import CATALOGUE, analyte_called
+from nearcase.domain.spec.units import convert, known_unit, units_of
 from tests.support.tables import refusal
 
 

@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 
-from nearcase.domain.case import Case, Sample
-from nearcase.domain.uploads import difference
+from nearcase.domain.cases.case import Case, Sample
+from nearcase.domain.cases.new_samples import difference
 
 DAY = datetime(2025, 1, 1, tzinfo=UTC)
 

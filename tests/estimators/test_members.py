@@ -5,11 +5,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.linear_model import Ridge as PlainRidge
 from sklearn.metrics import roc_auc_score
 
-from nearcase.estimators.examples import Examples
 from nearcase.estimators.forest import ForestClassifier
-from nearcase.estimators.regression import fit_regression
-from nearcase.estimators.ridge import Prior, Ridge
-from nearcase.estimators.stack import calibrate, stack
+from nearcase.estimators.members.regression import fit_regression
+from nearcase.estimators.members.ridge import Prior, Ridge
+from nearcase.estimators.members.stack import calibrate, stack
+from nearcase.estimators.training_set import TrainingSet
 
 RANDOM = np.random.default_rng(0)
 Z = RANDOM.normal(size=(1500, 4))
@@ -45,7 +45,7 @@ def test_out_of_bag_rows_are_not_judged_by_their_patients_other_visits():
 
 def test_folds_keep_a_patient_together_and_share_out_the_events():
     groups = np.arange(200) // 2
-    examples = Examples(Z[:200], np.eye(2)[(groups < 10).astype(int)], groups)
+    examples = TrainingSet(Z[:200], np.eye(2)[(groups < 10).astype(int)], groups)
 
     folds = list(examples.folds())
 
@@ -78,7 +78,7 @@ def test_evidence_finds_the_variances_that_made_the_data():
 def test_the_regression_follows_a_u_shaped_risk():
     logits = Z[:, 0] ** 2 + Z[:, 1] - 1
 
-    regression, held_out = fit_regression(Examples(Z, one_hot(logits), np.arange(1500)))
+    regression, held_out = fit_regression(TrainingSet(Z, one_hot(logits), np.arange(1500)))
 
     assert np.abs(np.exp(regression.link(Z)[:, 1]) - expit(logits)).mean() < 0.04
     assert np.abs(np.exp(held_out[:, 1]) - expit(logits)).mean() < 0.04

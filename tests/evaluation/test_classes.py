@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, brier_score_loss, roc_auc_score
 
-from nearcase.evaluation.classes import class_performance
-from nearcase.evaluation.scored import Scored
+from nearcase.evaluation.metrics.classes import class_performance
+from nearcase.evaluation.metrics.scored import Scored
 
 
 def test_figures_for_several_classes_agree_with_scikit_learn():

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nearcase.domain.cohort import Cohort
-from nearcase.evaluation.columns import ColumnSummary, compare_columns
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.evaluation.monitoring.column_comparison import ColumnSummary, compare_columns
 from tests.support.streams import AGE, CHOLESTEROL, SMOKER, SPEC, WARD, patients
 
 TRAINING = patients(800)

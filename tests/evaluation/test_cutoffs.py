@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score, precision_score, recall_score
 
-from nearcase.domain.tiers import Tier, TierCutoffs
-from nearcase.evaluation.cutoffs import decision_curve, operating_point, propose_cutoffs, tier_table
-from nearcase.evaluation.scored import Scored
+from nearcase.domain.scores.tiers import Tier, TierCutoffs
+from nearcase.evaluation.metrics.cutoffs import decision_curve, operating_point, propose_cutoffs, tier_table
+from nearcase.evaluation.metrics.scored import Scored
 
 
 def blocks(*risk_rows_events):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nearcase.evaluation.drift import Reference, judge_drift
+from nearcase.evaluation.monitoring.drift import Reference, judge_drift
 from tests.support.streams import AGE, CHOLESTEROL, SPEC, log_of, patients
 
 TRAINING = patients(800)

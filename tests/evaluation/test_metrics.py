@@ -7,10 +7,10 @@ from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from nearcase.evaluation.calibration import calibration_curve, observed_to_expected
-from nearcase.evaluation.intervals import share_of
-from nearcase.evaluation.metrics import auc, auc_difference, performance, squared_error_difference
-from nearcase.evaluation.scored import Scored
+from nearcase.evaluation.metrics.calibration import calibration_curve, observed_to_expected
+from nearcase.evaluation.metrics.intervals import share_of
+from nearcase.evaluation.metrics.risk import auc, auc_difference, performance, squared_error_difference
+from nearcase.evaluation.metrics.scored import Scored
 
 FIGURES = ["auc", "brier", "observed_to_expected", "calibration_slope", "calibration_intercept"]
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
-from nearcase.evaluation.numbers import coverage, number_performance
-from nearcase.evaluation.scored import Scored
+from nearcase.evaluation.metrics.numbers import coverage, number_performance
+from nearcase.evaluation.metrics.scored import Scored
 
 
 def noisy(seed):

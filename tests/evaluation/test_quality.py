@@ -8,8 +8,8 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Outcome, Task
-from nearcase.evaluation.drift import Reference
-from nearcase.evaluation.quality import Status, judge_quality
+from nearcase.evaluation.monitoring.drift import Reference
+from nearcase.evaluation.monitoring.quality import Status, judge_quality
 from tests.support.streams import CHOLESTEROL, NEW_YEAR_2024, SPEC, WARD, log_of, patients, true_logits
 
 REFERENCE = Reference(patients(800), "training")

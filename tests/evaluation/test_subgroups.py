@@ -1,8 +1,8 @@
 import numpy as np
 
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, Task
-from nearcase.evaluation.scored import Scored
-from nearcase.evaluation.subgroups import subgroups
+from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.metrics.subgroups import subgroups
 
 WARD = Feature("ward", Kind.CATEGORY, categories=(Category("a"), Category("b"), Category("c")))
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nearcase.evaluation.unit_shift import unit_shifts
+from nearcase.evaluation.monitoring.unit_shift import unit_shifts
 from tests.support.streams import AGE, CHOLESTEROL, SPEC, patients
 
 TRAINING = patients(800)

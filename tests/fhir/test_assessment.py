@@ -3,8 +3,8 @@ from datetime import datetime
 
 import pytest
 
-from nearcase.fhir.dates import end_of_horizon
-from nearcase.services import administration
+from nearcase.fhir.records.dates import end_of_horizon
+from nearcase.services.auth import keys
 from tests.support.records import (
     MAY,
     PATIENT_ID,
@@ -64,7 +64,7 @@ def test_notes_name_what_was_skipped_imputed_or_not_final(client):
 
 
 def test_fhir_and_json_scores_share_a_trend_under_the_sites_identifier(server, client, site):
-    administration.set_patient_id_system(server.database, site, "urn:mrn")
+    keys.set_patient_id_system(server.database, site, "urn:mrn")
     client.score(AS_JSON | {"hba1c": 5.2}, "007", "2024-01-01", model="checkup")
     identifier = {"system": "urn:mrn", "value": "007"}
     answer = assessment(send(client, bundle(patient(identifier=[identifier]), *visit(8.5)), as_of=JUNE))

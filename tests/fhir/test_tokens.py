@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from nearcase.cli.main import app
 from nearcase.domain.errors import Conflict, InvalidInput, NotFound
-from nearcase.services.issuers import add_issuer, remove_issuer
+from nearcase.services.auth.issuers import add_issuer, remove_issuer
 from tests.support.records import (
     PATIENT_ID,
     card,

@@ -3,8 +3,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from nearcase.evaluation.calibration import CalibrationBin
-from nearcase.evaluation.intervals import Estimate
+from nearcase.evaluation.metrics.calibration import CalibrationBin
+from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.reports.charts import calibration_chart
 
 BINS = [CalibrationBin(20, risk, Estimate(risk, risk - 0.05, risk + 0.05)) for risk in (0.1, 0.4, 0.8)]

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nearcase.domain.scores.tiers import TierCutoffs
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, Task
-from nearcase.domain.tiers import TierCutoffs
 from nearcase.reports import wording
 
 

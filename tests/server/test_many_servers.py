@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from nearcase.services import administration
+from nearcase.services.auth import keys
 from tests.support.bundles import swiss_rows, train_demo
 from tests.support.live import LiveServer, eventually
 from tests.support.service import HEART, MILD, WORSE, Service, answered, refused
@@ -61,7 +61,7 @@ def test_a_change_through_one_server_holds_for_the_next_request_to_another(servi
         assert there.score(WORSE)["tier"] == "high"
         version = service.register(newer).version
         assert there.batch([WORSE])[0]["model"]["version"] == version
-        administration.revoke_key(service.database, there.key)
+        keys.revoke_key(service.database, there.key)
         refused(there.post(f"{HEART}/scores", json={"features": WORSE}), 401)
 
 

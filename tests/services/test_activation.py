@@ -7,11 +7,11 @@ import pytest
 from nearcase.bundled import MODELS
 from nearcase.domain.errors import Conflict
 from nearcase.domain.reading import CaseReader
-from nearcase.services import registry
+from nearcase.services.models import registry
+from nearcase.specs.loading import read_spec
 from nearcase.tabular.cases import read_samples
-from nearcase.tabular.spec_file import read_spec
-from nearcase.tabular.table import read_table
-from nearcase.training.recipes import Recipe
+from nearcase.tabular.files.table import read_table
+from nearcase.training.recipes.options import Recipe
 from tests.support.bundles import as_csv, swiss_rows, train_bundle
 from tests.support.service import HEART, SEVERE, WORSE, answered, refused
 

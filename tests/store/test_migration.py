@@ -8,9 +8,9 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import inspect
 
 from nearcase.domain.errors import Conflict, InvalidInput
-from nearcase.store import generation
-from nearcase.store.database import Database
-from nearcase.store.migration import upgrade
+from nearcase.store.engine import generation
+from nearcase.store.engine.database import Database
+from nearcase.store.engine.migration import upgrade
 from nearcase.store.tables import metadata
 
 

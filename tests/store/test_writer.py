@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy import event, exc
 
-from nearcase.store import audit
-from nearcase.store.database import Database
-from nearcase.store.generation import Outdated
-from nearcase.store.migration import upgrade
-from nearcase.store.records import Records
-from nearcase.store.writer import Commit, Writer
+from nearcase.store.engine.database import Database
+from nearcase.store.engine.generation import Outdated
+from nearcase.store.engine.migration import upgrade
+from nearcase.store.engine.writer import Commit, Writer
+from nearcase.store.queries import audit
+from nearcase.store.queries.records import Records
 
 
 @pytest.fixture

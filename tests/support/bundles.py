@@ -6,12 +6,12 @@ import random
 
 from nearcase.bundle.archive import save_bundle
 from nearcase.bundled import MODELS
-from nearcase.domain.cohort import Cohort
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.reading import CaseReader
+from nearcase.specs.loading import read_spec
 from nearcase.tabular.cases import read_samples
-from nearcase.tabular.spec_file import read_spec
-from nearcase.tabular.table import read_table
-from nearcase.training.recipes import TrainingOptions
+from nearcase.tabular.files.table import read_table
+from nearcase.training.recipes.options import TrainingOptions
 from nearcase.training.train import train_model
 
 

@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.domain.cohort import Cohort
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, Task
-from nearcase.training.fitting import fit
-from nearcase.training.recipes import Recipe, TrainingOptions
+from nearcase.training.fitting.fit import fit
+from nearcase.training.recipes.options import Recipe, TrainingOptions
 
 FEATURES = (
     Feature("age", Kind.NUMBER, minimum=0, maximum=120),

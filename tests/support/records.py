@@ -9,11 +9,11 @@ from fhir.resources.R4B.operationoutcome import OperationOutcome
 from fhir.resources.R4B.riskassessment import RiskAssessment
 
 from nearcase.domain.reading import CaseReader
-from nearcase.fhir.chart import read_chart
-from nearcase.fhir.entries import entries_of_record
-from nearcase.fhir.finding import AsOf
-from nearcase.fhir.record import Record
-from nearcase.tabular.spec_file import read_spec
+from nearcase.fhir.records.entries import entries_of_record
+from nearcase.fhir.records.finding import AsOf
+from nearcase.fhir.records.record import Record
+from nearcase.fhir.records.record_case import read_chart
+from nearcase.specs.loading import read_spec
 from tests.support.service import answered
 
 LOINC, SNOMED, UCUM = "http://loinc.org", "http://snomed.info/sct", "http://unitsofmeasure.org"

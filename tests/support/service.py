@@ -11,10 +11,11 @@ from sqlalchemy import func, select
 
 from nearcase.domain.access import Role
 from nearcase.server import create_app, observed
-from nearcase.services import administration, registry
+from nearcase.services.auth import keys
+from nearcase.services.models import registry
 from nearcase.settings import Settings
-from nearcase.store.database import Database
-from nearcase.store.migration import upgrade
+from nearcase.store.engine.database import Database
+from nearcase.store.engine.migration import upgrade
 from nearcase.store.tables import metadata
 from tests.support.bundles import as_csv
 
@@ -125,7 +126,7 @@ class Service:
         return registry.register(self.database, bundle, activate_if_new=True)
 
     def key(self, role, site="north", **options):
-        return administration.add_key(self.database, Role(role), None if role == "admin" else site, **options)
+        return keys.add_key(self.database, Role(role), None if role == "admin" else site, **options)
 
     def client(self, role, site="north", **options):
         return Client(self.http, self.key(role, site, **options))

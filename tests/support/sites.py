@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearcase.domain.case import Case
+from nearcase.domain.cases.case import Case
 from nearcase.domain.spec import Kind
 from tests.support.cohorts import made_up, true_logit
 

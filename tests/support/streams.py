@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import expit
 
-from nearcase.domain.cohort import Cohort
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, Task
-from nearcase.evaluation.score_log import ScoreLog
+from nearcase.evaluation.monitoring.score_log import ScoreLog
 
 AGE, CHOLESTEROL, SMOKER, WARD = range(4)
 SPEC = Spec(

@@ -11,9 +11,9 @@ import pytest
 from nearcase.bundled import MODELS
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.reading import CaseReader
+from nearcase.specs.loading import read_spec
 from nearcase.tabular.cases import read_cases
-from nearcase.tabular.spec_file import read_spec
-from nearcase.tabular.table import read_table
+from nearcase.tabular.files.table import read_table
 
 HEART_CASE = {"age": 61, "sex": "male", "chest_pain": "typical"}
 CHECKUP_CASE = {"age": 61, "sex": "male", "hba1c": 6.1}

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.reading import CaseReader
+from nearcase.specs.loading import read_spec
 from nearcase.tabular.cases import read_samples
-from nearcase.tabular.spec_file import read_spec
-from nearcase.tabular.table import read_table
+from nearcase.tabular.files.table import read_table
 from tests.support.tables import HEART_CASE, as_csv, as_xlsx, cases_of, demo_reader, refusal, table_of
 
 HEART, CHECKUP = demo_reader("heart"), demo_reader("checkup")

@@ -5,14 +5,14 @@ import pytest
 
 from nearcase.domain.errors import TooLarge
 from nearcase.domain.limits import Limits
-from nearcase.tabular.table import read_table
+from nearcase.tabular.files.table import read_table
 from tests.support.tables import as_csv, as_xlsx, with_sheet_xml
 
 ROWS = [["a", "b", "c"], *[[1, 2, 3]] * 5]
 READ_UNDER_A_CAP = """
 import resource, sys
 from nearcase.domain.errors import NearcaseError
-from nearcase.tabular.table import read_table
+from nearcase.tabular.files.table import read_table
 resource.setrlimit(resource.RLIMIT_AS, (600_000_000,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (20,) * 2)
 try:

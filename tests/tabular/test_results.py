@@ -4,11 +4,11 @@ import io
 import pytest
 
 from nearcase.domain.errors import InvalidInput, Problem
-from nearcase.domain.prediction import Interval, Prediction
-from nearcase.domain.tiers import Tier
+from nearcase.domain.scores.prediction import Interval, Prediction
+from nearcase.domain.scores.tiers import Tier
+from nearcase.specs.loading import read_spec
+from nearcase.tabular.files.writing import write_csv
 from nearcase.tabular.results import ResultRow, write_results
-from nearcase.tabular.spec_file import read_spec
-from nearcase.tabular.writing import write_csv
 
 
 def lines(outcome, rows, **columns):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nearcase.tabular.table import read_table
+from nearcase.tabular.files.table import read_table
 from tests.support.tables import as_csv, as_xlsx, refusal, table_of
 
 HEADER = ("patient_id", "age", "sex")

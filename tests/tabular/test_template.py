@@ -3,11 +3,11 @@ import io
 import openpyxl
 import pytest
 
-from nearcase.domain.examples import example_case
 from nearcase.domain.reading import CaseReader
+from nearcase.domain.spec.examples import example_case
+from nearcase.specs.loading import read_spec
 from nearcase.tabular.cases import read_samples
-from nearcase.tabular.spec_file import read_spec
-from nearcase.tabular.table import read_table
+from nearcase.tabular.files.table import read_table
 from nearcase.tabular.template import template
 from tests.support.tables import as_csv, demo_reader
 

@@ -2,7 +2,7 @@ from datetime import date, datetime
 
 import pytest
 
-from nearcase.tabular.table import read_table
+from nearcase.tabular.files.table import read_table
 from tests.support.tables import as_xlsx, refusal, with_sheet_xml
 
 

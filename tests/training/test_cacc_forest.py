@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nearcase.training.fitting import fit
-from nearcase.training.recipes import Recipe, TrainingOptions
+from nearcase.training.fitting.fit import fit
+from nearcase.training.recipes.options import Recipe, TrainingOptions
 from tests.support.cohorts import numbers_only
 
 GLUCOSE = np.arange(100.0, 160.0)[:, None]

@@ -5,7 +5,7 @@ from joblib import parallel_config
 
 from nearcase.domain.spec import Task
 from nearcase.reports.comparison_table import comparison_table
-from nearcase.training.comparison import compare_models, contenders
+from nearcase.training.validation.comparison import compare_models, contenders
 from tests.support.cohorts import made_up
 
 

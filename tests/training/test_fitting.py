@@ -6,11 +6,11 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import r2_score
 
-from nearcase.domain.cohort import Cohort
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Task
-from nearcase.training.fitting import fit
-from nearcase.training.recipes import Imbalance, Recipe, TrainingOptions
+from nearcase.training.fitting.fit import fit
+from nearcase.training.recipes.options import Imbalance, Recipe, TrainingOptions
 from tests.support.cohorts import made_up, made_up_bundle, numbers_only, true_logit
 
 GRNN = TrainingOptions(Recipe.GRNN)

@@ -7,7 +7,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Task
-from nearcase.training.folds import in_parallel, in_row_order, leaving_out, make_folds
+from nearcase.training.validation.folds import in_parallel, in_row_order, leaving_out, make_folds
 from tests.support.cohorts import made_up
 
 

@@ -5,9 +5,9 @@ import pytest
 
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Direction, Task
-from nearcase.training.fitting import fit
-from nearcase.training.recipes import Recipe, TrainingOptions
-from nearcase.training.selection import select_features
+from nearcase.training.fitting.fit import fit
+from nearcase.training.fitting.selection import select_features
+from nearcase.training.recipes.options import Recipe, TrainingOptions
 from tests.support.cohorts import made_up
 
 BETTER, WORSE = Direction.HIGHER_IS_BETTER, Direction.HIGHER_IS_WORSE

@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import f1_score
 
 from nearcase.domain.spec import Task
-from nearcase.training.fitting import fit
-from nearcase.training.recipes import Imbalance, Recipe, SigmaMetric, TrainingOptions
+from nearcase.training.fitting.fit import fit
+from nearcase.training.recipes.options import Imbalance, Recipe, SigmaMetric, TrainingOptions
 from tests.support.cohorts import made_up
 
 

@@ -8,9 +8,9 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from nearcase.domain.spec import Task
-from nearcase.training.recipes import Recipe, TrainingOptions
+from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import train_model
-from nearcase.training.validation import ValidationPlan
+from nearcase.training.validation.cross_validation import ValidationPlan
 from tests.support.cohorts import made_up, true_logit
 
 

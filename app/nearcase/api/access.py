@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from nearcase.domain.access import Role
-from nearcase.services.call import Call
+from nearcase.services.runtime.context import Call
 from nearcase.web.admission import call_of, place_for
 
 

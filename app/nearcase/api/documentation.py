@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from nearcase.api.problems import MEDIA_TYPE, ProblemDetails
-from nearcase.api.requests import Body
+from nearcase.api.schemas.requests import Body
 from nearcase.bundle.bundle import Bundle
-from nearcase.domain.examples import example_case
+from nearcase.domain.spec.examples import example_case
 from nearcase.web.downloads import XLSX
 from nearcase.web.replies import IDEMPOTENCY_KEY
 

@@ -4,15 +4,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from nearcase.api.requests import BatchBody, CaseBody, OutcomeBody, OutcomesBody, SampleBody, SamplesBody
-from nearcase.domain.case import Case, Sample
+from nearcase.api.schemas.requests import (
+    BatchBody,
+    CaseBody,
+    OutcomeBody,
+    OutcomesBody,
+    SampleBody,
+    SamplesBody,
+)
+from nearcase.domain.cases.case import Case, Sample
+from nearcase.domain.cases.times import read_time
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.times import read_time
 from nearcase.tabular.cases import TableCases, TableSamples, read_cases, read_samples
 from nearcase.tabular.faults import Faults
+from nearcase.tabular.files.table import read_table
 from nearcase.tabular.outcomes import OUTCOME_AT, OutcomeRow, TableOutcomes, read_outcomes
-from nearcase.tabular.table import read_table
 from nearcase.web.bodies import SentFile
 from nearcase.web.json_text import parse_json
 

@@ -19,7 +19,7 @@ from nearcase.bundle.layout import arrays_of, model_of
 from nearcase.bundle.soundness import check_model, reference_predictions
 from nearcase.domain.errors import BadBundle, NearcaseError, TooLarge
 from nearcase.domain.spec import Spec
-from nearcase.domain.spec_rules import check_spec
+from nearcase.specs.rules import check_spec
 
 FORMAT = 1
 MANIFEST = "manifest.json"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearcase.domain.prediction import DECIMALS
+from nearcase.domain.scores.prediction import DECIMALS
 from nearcase.domain.spec import Task
 from nearcase.kernels.arrays import Bools, Floats
 from nearcase.kernels.links import mean_of

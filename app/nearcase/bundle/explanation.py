@@ -9,9 +9,9 @@ from nearcase.bundle.estimates import Estimates
 from nearcase.bundle.model import Model
 from nearcase.bundle.predictions import healthy_position
 from nearcase.bundle.soundness import LEAST_ROWS
-from nearcase.domain.case import Case
-from nearcase.domain.cohort import encode
-from nearcase.domain.prediction import DECIMALS, Driver, Explanation, SimilarCases
+from nearcase.domain.cases.case import Case
+from nearcase.domain.cases.cohort import encode
+from nearcase.domain.scores.prediction import DECIMALS, Driver, Explanation, SimilarCases
 from nearcase.domain.spec import Spec, Task
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.grnn import log_kernel

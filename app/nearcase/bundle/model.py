@@ -7,15 +7,15 @@ from typing import Annotated, Self
 import numpy as np
 
 from nearcase.bundle.estimates import Estimates
-from nearcase.domain.cohort import Cohort
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec, Task
 from nearcase.kernels.arrays import Axes, Floats, Ints
 from nearcase.kernels.centres import merge
-from nearcase.kernels.columns import Columns
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.familiarity import Familiarity
-from nearcase.kernels.gaps import Gaps
 from nearcase.kernels.grnn import Memory, Owners
+from nearcase.kernels.imputation import Gaps
+from nearcase.kernels.standardiser import Columns
 
 # More appended rows than this are merged into as many centres, so that a score's cost stays bounded.
 MOST_APPENDED_POINTS = 1000

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearcase.bundle.estimates import Estimates
-from nearcase.domain.prediction import DECIMALS, UNFAMILIAR, Interval, Notice, Prediction
+from nearcase.domain.scores.prediction import DECIMALS, UNFAMILIAR, Interval, Notice, Prediction
 from nearcase.domain.spec import Feature, Kind, Spec, Task
 from nearcase.kernels.arrays import Floats
 

@@ -4,12 +4,12 @@ import sys
 
 import typer
 
-from nearcase.cli import db, issuers, keys, models, sites
-from nearcase.cli.compare import compare
-from nearcase.cli.review import review
-from nearcase.cli.score import score
-from nearcase.cli.serve import serve
-from nearcase.cli.train import train
+from nearcase.cli.administration import db, issuers, keys, models, sites
+from nearcase.cli.modelling.compare import compare
+from nearcase.cli.modelling.review import review
+from nearcase.cli.modelling.score import score
+from nearcase.cli.modelling.train import train
+from nearcase.cli.serving.serve import serve
 from nearcase.domain.errors import NearcaseError
 
 app = typer.Typer(

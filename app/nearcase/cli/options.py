@@ -7,7 +7,7 @@ import typer
 from nearcase.domain.limits import Limits
 
 if TYPE_CHECKING:
-    from nearcase.store.database import Database
+    from nearcase.store.engine.database import Database
 
 DatabaseUrl = Annotated[
     str | None,
@@ -30,8 +30,8 @@ def table_limits() -> Limits:
 def open_database(url: str | None) -> "Database":
     """The database at this URL, with its schema brought up to date."""
     from nearcase.settings import Settings
-    from nearcase.store.database import Database
-    from nearcase.store.migration import upgrade
+    from nearcase.store.engine.database import Database
+    from nearcase.store.engine.migration import upgrade
 
     database = Database(Settings.load(database=url).database)
     upgrade(database)

@@ -1,12 +1,16 @@
 """Plain lines for the terminal. Nothing in them is read as markup."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
 
 import typer
 from rich.cells import cell_len
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from nearcase.domain.prediction import Notice
+from nearcase.domain.scores.prediction import Notice
 
 
 def say(line: str, err: bool = False) -> None:
@@ -31,3 +35,30 @@ def say_columns(rows: Sequence[Sequence[str]]) -> None:
                 cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
             ).rstrip()
         )
+
+
+def print_rows(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    say_columns([[_cell(value) for value in row] for row in (header, *rows)])
+
+
+def _cell(value: object) -> str:
+    return f"{value:%Y-%m-%dT%H:%MZ}" if isinstance(value, datetime) else str(value or "-")
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the share done, from 0 to 1. The bar appears at its first call."""
+    label = TextColumn("{task.description}", markup=False)
+    columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    bar = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+    task = bar.add_task(description, total=1)
+
+    def show(done: float) -> None:
+        bar.start()
+        bar.update(task, completed=done)
+
+    try:
+        yield show
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -7,11 +7,11 @@ from functools import lru_cache
 from markupsafe import Markup
 
 from nearcase.bundle.bundle import Bundle
+from nearcase.domain.scores.tiers import TierCutoffs
+from nearcase.domain.scores.trend import Point
 from nearcase.domain.spec import Spec
-from nearcase.domain.tiers import TierCutoffs
-from nearcase.domain.trend import Point
-from nearcase.evaluation.calibration import CalibrationBin
-from nearcase.evaluation.card import card_from_json
+from nearcase.evaluation.metrics.calibration import CalibrationBin
+from nearcase.evaluation.model_card.contents import card_from_json
 from nearcase.reports import wording
 
 

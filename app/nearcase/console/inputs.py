@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from nearcase.domain.matching import fold
 from nearcase.domain.reading import names_of
-from nearcase.domain.score import Score
+from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Feature, Spec
-from nearcase.domain.unit_names import unit_name
+from nearcase.domain.spec.units import unit_name
 from nearcase.reports import wording
-from nearcase.services.library import Library
+from nearcase.services.models.library import Library
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Every route of the console."""
 
-from nearcase.console import entrance, evidence, onboarding, patients, scores
+from nearcase.console.pages import entrance, evidence, patients, scores, uploads
 
 # The entrance ends with a route that takes any address, so it comes last.
-ROUTERS = (patients.router, scores.router, onboarding.router, evidence.router, entrance.router)
+ROUTERS = (patients.router, scores.router, uploads.router, evidence.router, entrance.router)

@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from nearcase.console.guards import SAFE_HEADERS, check_origin, secret_of, set_cookie
 from nearcase.console.links import HOME
-from nearcase.console.pages import page
+from nearcase.console.rendering import page
 from nearcase.domain.errors import InvalidInput, NearcaseError, Unauthenticated
 from nearcase.web.admission import refusal_for
 from nearcase.web.logs import request_id

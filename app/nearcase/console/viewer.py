@@ -9,10 +9,11 @@ from fastapi import Depends, Request
 from nearcase.console.guards import secret_of
 from nearcase.domain.access import Role
 from nearcase.domain.errors import Unauthenticated
-from nearcase.services import models, sessions
-from nearcase.services.call import Call
-from nearcase.services.models import ModelView
-from nearcase.services.served import active_version
+from nearcase.services.auth import sessions
+from nearcase.services.models import listing
+from nearcase.services.models.listing import ModelView
+from nearcase.services.runtime.context import Call
+from nearcase.services.runtime.model_cache import active_version
 from nearcase.web.admission import enter, place_for, runtime_of
 
 _VIEWER = "nearcase.viewer"
@@ -44,7 +45,7 @@ async def identify(request: Request) -> Viewer:
     if not secret_of(request):
         raise Unauthenticated("")
     call = enter(request, await sessions.resume(runtime_of(request), secret_of(request)))
-    views = await models.list_models(call)
+    views = await listing.list_models(call)
     names = [view.bundle.name for view in views]
     asked = request.path_params.get("model")
     viewer = request.scope[_VIEWER] = Viewer(call, views, asked if asked in names else next(iter(names), ""))

@@ -5,14 +5,14 @@ from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from itertools import islice
 
-from nearcase.domain.case import Case, Value
+from nearcase.domain.cases.case import Case, Value
+from nearcase.domain.cases.identifiers import read_patient_id
+from nearcase.domain.cases.times import read_time
+from nearcase.domain.cases.values import outcome_reader, value_reader
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, Problem
-from nearcase.domain.identifiers import read_patient_id
 from nearcase.domain.limits import Limits
 from nearcase.domain.matching import fold, listed, misspelt, shown
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Spec
-from nearcase.domain.times import read_time
-from nearcase.domain.values import outcome_reader, value_reader
 
 # Looking for a near name is slow, and a caller with this many wrong has the wrong model.
 _MOST_SUGGESTIONS = 5

@@ -12,12 +12,12 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nearcase.estimators.examples import Examples
+from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
 
 
 class Learner(BaseEstimator):
-    def _learn(self, examples: Examples) -> None:
+    def _learn(self, examples: TrainingSet) -> None:
         raise NotImplementedError
 
     def _means(self, z: Floats) -> Floats:
@@ -28,7 +28,7 @@ class Learner(BaseEstimator):
         patients = np.arange(len(z)) if groups is None else np.unique(groups, return_inverse=True)[1]
         if patients.max() == 0:
             raise ValueError("Fitting needs at least two patients, but got 1 sample or 1 group.")
-        self._learn(Examples(z.copy(), targets, patients))
+        self._learn(TrainingSet(z.copy(), targets, patients))
         return self
 
     def _predict(self, X: ArrayLike) -> Floats:

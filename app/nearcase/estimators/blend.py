@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from nearcase.estimators.base import Classifier, Learner, Regressor
-from nearcase.estimators.examples import Examples
-from nearcase.estimators.members import Calibrated, learnt_grnn
-from nearcase.estimators.regression import fit_regression
-from nearcase.estimators.stack import calibrate, stack
-from nearcase.estimators.trees import MOST_ROWS_FOR_A_TREE, TREES, Growth, grow_forest
+from nearcase.estimators.members.memory import Calibrated, learnt_grnn
+from nearcase.estimators.members.regression import fit_regression
+from nearcase.estimators.members.stack import calibrate, stack
+from nearcase.estimators.members.trees import MOST_ROWS_FOR_A_TREE, TREES, Growth, grow_forest
+from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.links import link_of, mean_of
@@ -22,7 +22,7 @@ LEAST_IN_A_LEAF = 3
 DEPTH = 8
 
 
-def blend(examples: Examples, trees: int = TREES) -> tuple[Calibrated, dict[str, float]]:
+def blend(examples: TrainingSet, trees: int = TREES) -> tuple[Calibrated, dict[str, float]]:
     """The blend, and each member's weight in it."""
     doublings = max(math.ceil(math.log2(min(len(examples), MOST_ROWS_FOR_A_TREE) / 1000)), 0)
     with ThreadPoolExecutor(1) as other_core:
@@ -54,7 +54,7 @@ class Blend(Learner):
     def __init__(self, trees: int = TREES) -> None:
         self.trees = trees
 
-    def _learn(self, examples: Examples) -> None:
+    def _learn(self, examples: TrainingSet) -> None:
         calibrated, self.weights_ = blend(examples, self.trees)
         self.ensemble_ = calibrated.ensemble
 

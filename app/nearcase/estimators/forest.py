@@ -1,8 +1,8 @@
 """The forest of the recipes as scikit-learn estimators."""
 
 from nearcase.estimators.base import Classifier, Learner, Regressor
-from nearcase.estimators.examples import Examples
-from nearcase.estimators.trees import TREES, Growth, grow_forest
+from nearcase.estimators.members.trees import TREES, Growth, grow_forest
+from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
 
 
@@ -17,7 +17,7 @@ class PatientForest(Learner):
         self.trees = trees
         self.least_in_a_leaf = least_in_a_leaf
 
-    def _learn(self, examples: Examples) -> None:
+    def _learn(self, examples: TrainingSet) -> None:
         grown = grow_forest(examples, Growth(self.trees, self.least_in_a_leaf))
         self.forest_, self.estimators_, self.out_of_bag_ = grown.forest, grown.trees, grown.out_of_bag
 

@@ -4,10 +4,10 @@ from typing import Literal
 
 import numpy as np
 
-from nearcase.estimators.bandwidths import learn_bandwidths
 from nearcase.estimators.base import Classifier, Learner, Regressor
-from nearcase.estimators.examples import Examples
-from nearcase.estimators.sigma import at_sigma, choose_sigma
+from nearcase.estimators.members.bandwidths import learn_bandwidths
+from nearcase.estimators.members.sigma import at_sigma, choose_sigma
+from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.grnn import Memory, Owners
 from nearcase.kernels.links import link_of, mean_of
@@ -26,7 +26,7 @@ class GRNN(Learner):
     def __init__(self, sigma: float | Literal["grid", "learned"] = "learned") -> None:
         self.sigma = sigma
 
-    def _learn(self, examples: Examples) -> None:
+    def _learn(self, examples: TrainingSet) -> None:
         self.examples_ = examples
         plain = Memory.of(examples.z, examples.targets, np.ones(examples.z.shape[1]))
         self.link_ = learn_bandwidths(examples) if self.sigma == "learned" else None

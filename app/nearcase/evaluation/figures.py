@@ -4,11 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from nearcase.domain.spec import Task
-from nearcase.evaluation.classes import ClassPerformance, class_performance
-from nearcase.evaluation.intervals import Estimate
-from nearcase.evaluation.metrics import Performance, auc_difference, performance, squared_error_difference
-from nearcase.evaluation.numbers import NumberPerformance, number_performance
-from nearcase.evaluation.scored import Scored
+from nearcase.evaluation.metrics.classes import ClassPerformance, class_performance
+from nearcase.evaluation.metrics.intervals import Estimate
+from nearcase.evaluation.metrics.numbers import NumberPerformance, number_performance
+from nearcase.evaluation.metrics.risk import (
+    Performance,
+    auc_difference,
+    performance,
+    squared_error_difference,
+)
+from nearcase.evaluation.metrics.scored import Scored
 
 Figures = Performance | ClassPerformance | NumberPerformance
 

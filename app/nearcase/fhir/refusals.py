@@ -10,8 +10,8 @@ from fastapi.routing import APIRoute
 from typing_extensions import TypedDict
 
 from nearcase.domain.errors import NearcaseError, Problem
-from nearcase.fhir.chart import Unscorable
-from nearcase.fhir.demographics import Deceased
+from nearcase.fhir.records.demographics import Deceased
+from nearcase.fhir.records.record_case import Unscorable
 from nearcase.web.admission import refusal_for
 from nearcase.web.replies import headers_for
 

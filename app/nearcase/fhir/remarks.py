@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
-from nearcase.domain.prediction import Prediction
-from nearcase.domain.score import ModelStamp, Score
+from nearcase.domain.scores.prediction import Prediction
+from nearcase.domain.scores.score import ModelStamp, Score
 from nearcase.domain.spec import Outcome, Spec
-from nearcase.fhir.chart import Chart
-from nearcase.fhir.entries import Entry
-from nearcase.fhir.finding import AsOf, Finding, Reason
+from nearcase.fhir.records.entries import Entry
+from nearcase.fhir.records.finding import AsOf, Finding, Reason
+from nearcase.fhir.records.record_case import Chart
 from nearcase.reports.wording import estimate, label, labelled, with_unit
 
 

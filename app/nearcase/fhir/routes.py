@@ -8,23 +8,25 @@ from fastapi import APIRouter, Query, Request, Response
 from typing_extensions import TypedDict
 
 from nearcase.domain.access import Role
+from nearcase.domain.cases.times import read_time
 from nearcase.domain.errors import InvalidInput, NotFound
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.times import read_time
-from nearcase.fhir.assessment import RiskAssessment, risk_assessment
-from nearcase.fhir.cards import Card, card_for, card_without_score
-from nearcase.fhir.chart import Chart, Unscorable, has_codes, read_chart
-from nearcase.fhir.demographics import Deceased
-from nearcase.fhir.discovery import CdsServices, services_of
-from nearcase.fhir.entries import entries_of_record, parse_fhir
-from nearcase.fhir.finding import AsOf
-from nearcase.fhir.prefetch import prefetched_record
-from nearcase.fhir.record import Record
+from nearcase.fhir.cds_hooks.cards import Card, card_for, card_without_score
+from nearcase.fhir.cds_hooks.discovery import CdsServices, services_of
+from nearcase.fhir.cds_hooks.prefetch import prefetched_record
+from nearcase.fhir.records.demographics import Deceased
+from nearcase.fhir.records.entries import entries_of_record, parse_fhir
+from nearcase.fhir.records.finding import AsOf
+from nearcase.fhir.records.record import Record
+from nearcase.fhir.records.record_case import Chart, Unscorable, has_codes, read_chart
 from nearcase.fhir.refusals import FhirResponse, OperationOutcome, RefusingInFhir
-from nearcase.services import charts, tokens, trends
-from nearcase.services.call import Call
-from nearcase.services.models import active_bundles
-from nearcase.services.retries import Reply
+from nearcase.fhir.risk_assessment import RiskAssessment, risk_assessment
+from nearcase.services.auth import tokens
+from nearcase.services.models.listing import active_bundles
+from nearcase.services.patients import trends
+from nearcase.services.runtime.context import Call
+from nearcase.services.runtime.idempotency import Reply
+from nearcase.services.scoring import from_record
 from nearcase.web.admission import bearer_of, call_of, check_parameters, enter, place_for, runtime_of
 from nearcase.web.bodies import read_body
 from nearcase.web.replies import IDEMPOTENCY_KEY, answer, json_reply, json_response
@@ -81,11 +83,11 @@ async def assess_a_record(
             record = Record(entries_of_record(parse_fhir(body, reader.limits)))
             return read_chart(record, reader, when, call.site.patient_id_system)
 
-        work = partial(charts.assess, call, model, read, len(body))
+        work = partial(from_record.assess, call, model, read, len(body))
         return await answer(call, request, body, work, _as_reply)
 
 
-def _as_reply(assessed: charts.Assessed[Chart]) -> Reply:
+def _as_reply(assessed: from_record.Assessed[Chart]) -> Reply:
     return json_reply(risk_assessment(assessed), media_type=FhirResponse.media_type)
 
 
@@ -113,7 +115,7 @@ async def call_a_cds_service(request: Request, model: str) -> Response:
             return read_chart(record, reader, when, call.site.patient_id_system)
 
         try:
-            assessed = await charts.open_chart(call, model, read, len(body))
+            assessed = await from_record.open_chart(call, model, read, len(body))
         except Deceased:
             return json_response(Cards(cards=[]))
         except Unscorable as refusal:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, cycle
 from typing import TYPE_CHECKING
 
-from nearcase.evaluation.calibration import CalibrationBin
-from nearcase.evaluation.card import SigmaSearch
-from nearcase.evaluation.cutoffs import NetBenefit
+from nearcase.evaluation.metrics.calibration import CalibrationBin
+from nearcase.evaluation.metrics.cutoffs import NetBenefit
+from nearcase.evaluation.model_card.contents import SigmaSearch
 from nearcase.reports.svg import MUTED, PALETTE, chart
 
 if TYPE_CHECKING:

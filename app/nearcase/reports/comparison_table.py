@@ -1,7 +1,7 @@
 """The cells of the table that `compare` prints."""
 
-from nearcase.evaluation.comparison import Comparison
-from nearcase.evaluation.intervals import Estimate
+from nearcase.evaluation.metrics.intervals import Estimate
+from nearcase.evaluation.model_card.standings import Comparison
 from nearcase.reports.measures import measures_of
 
 

@@ -4,8 +4,8 @@ from dataclasses import astuple, dataclass
 from math import floor, log10
 
 from nearcase.evaluation.figures import Figures
-from nearcase.evaluation.intervals import Estimate
-from nearcase.evaluation.numbers import NumberPerformance
+from nearcase.evaluation.metrics.intervals import Estimate
+from nearcase.evaluation.metrics.numbers import NumberPerformance
 
 ABSENT = "–"
 

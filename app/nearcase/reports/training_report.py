@@ -1,7 +1,7 @@
 """The report that `train` writes: one HTML file, with no script and nothing loaded from elsewhere."""
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.evaluation.card import ModelCard
+from nearcase.evaluation.model_card.contents import ModelCard
 from nearcase.reports import charts
 from nearcase.reports.templating import templates_of
 from nearcase.reports.wording import subject

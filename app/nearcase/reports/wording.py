@@ -5,11 +5,11 @@ from datetime import datetime, time, tzinfo
 from math import floor, log10
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.domain.case import Value
-from nearcase.domain.prediction import DECIMALS
+from nearcase.domain.cases.case import Value
+from nearcase.domain.cases.values import FLAG_WORDS, choice_key
+from nearcase.domain.scores.prediction import DECIMALS
+from nearcase.domain.scores.tiers import TierCutoffs
 from nearcase.domain.spec import Feature, Kind, Spec, Task
-from nearcase.domain.tiers import TierCutoffs
-from nearcase.domain.values import FLAG_WORDS, choice_key
 
 _QUOTED = re.compile(r'"([^"]+)"')
 

@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from nearcase.domain.case import Case, Sample
+from nearcase.domain.cases.case import Case, Sample
+from nearcase.domain.cases.values import outcome_as_feature
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import listed, shown
-from nearcase.domain.prediction import Notice
 from nearcase.domain.reading import CaseReader
+from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
-from nearcase.domain.values import outcome_as_feature
 from nearcase.tabular.cells import Cells
 from nearcase.tabular.columns import Column, Columns, match_columns
 from nearcase.tabular.faults import Faults, placed
-from nearcase.tabular.table import Table
-from nearcase.tabular.text import ENCODING_MEND
+from nearcase.tabular.files.table import Table
+from nearcase.tabular.files.text import ENCODING_MEND
 
 _WHOSE_AND_WHEN = (Feature(PATIENT_ID, Kind.CATEGORY), Feature(OBSERVED_AT, Kind.CATEGORY))
 

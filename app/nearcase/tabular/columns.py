@@ -4,16 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from nearcase.domain.catalogue import analyte_called
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, listed, misspelt, shown
-from nearcase.domain.prediction import Notice
 from nearcase.domain.reading import names_of
+from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Feature, Kind
-from nearcase.domain.unit_names import known_unit
-from nearcase.domain.units import convert
-from nearcase.tabular.table import Table
-from nearcase.tabular.text import ENCODING_MEND
+from nearcase.domain.spec.catalogue import analyte_called
+from nearcase.domain.spec.units import convert, known_unit
+from nearcase.tabular.files.table import Table
+from nearcase.tabular.files.text import ENCODING_MEND
 
 _BRACKETED = re.compile(r"(.+?) ?(?:\(((?:[^()]|\([^()]*\))+)\)|\[(.+)\]|【(.+)】)")
 _AFTER_A_GAP = re.compile(r"(.+?)(?:,? in |, ?| |_)([^ _,]+)")

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
-from nearcase.domain.case import Value
+from nearcase.domain.cases.case import Value
+from nearcase.domain.cases.times import read_time
+from nearcase.domain.cases.values import outcome_as_feature
 from nearcase.domain.errors import InvalidInput, Problem
-from nearcase.domain.prediction import Notice
 from nearcase.domain.reading import CaseReader
+from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Feature, Kind
-from nearcase.domain.times import read_time
-from nearcase.domain.values import outcome_as_feature
 from nearcase.tabular.cells import Cells
 from nearcase.tabular.columns import match_columns
 from nearcase.tabular.faults import Faults
-from nearcase.tabular.table import Table
+from nearcase.tabular.files.table import Table
 
 SCORE_ID = "score_id"
 OUTCOME_AT = "outcome_at"

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from nearcase.domain.errors import NearcaseError
-from nearcase.domain.prediction import DECIMALS, Prediction
+from nearcase.domain.scores.prediction import DECIMALS, Prediction
+from nearcase.domain.scores.tiers import Tier
 from nearcase.domain.spec import PATIENT_ID, Spec, Task
-from nearcase.domain.tiers import Tier
+from nearcase.tabular.files.writing import write_csv
 from nearcase.tabular.outcomes import SCORE_ID
-from nearcase.tabular.writing import write_csv
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,12 +7,12 @@ from typing import Literal
 
 from xlsxwriter import Workbook
 
-from nearcase.domain.examples import example_case
+from nearcase.domain.cases.values import outcome_as_feature
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
-from nearcase.domain.units import units_of
-from nearcase.domain.values import outcome_as_feature
-from nearcase.tabular.workbook import GUIDE_SHEET
-from nearcase.tabular.writing import write_csv
+from nearcase.domain.spec.examples import example_case
+from nearcase.domain.spec.units import units_of
+from nearcase.tabular.files.workbook import GUIDE_SHEET
+from nearcase.tabular.files.writing import write_csv
 
 _AS_TEXT = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
 _GUIDE_HEADER = ("Column", "Meaning", "Needed", "Values", "Example")

@@ -36,14 +36,14 @@ def _is_sound(path: Path) -> bool:
 
 def _train(name: str, spec_text: str, data: bytes, progress: Callable[[float], None] | None) -> Bundle:
     # Imported here, so that a start from the cache does not load scikit-learn.
-    from nearcase.domain.cohort import Cohort
+    from nearcase.domain.cases.cohort import Cohort
     from nearcase.domain.reading import CaseReader
+    from nearcase.specs.loading import read_spec
     from nearcase.tabular.cases import read_samples
-    from nearcase.tabular.spec_file import read_spec
-    from nearcase.tabular.table import read_table
-    from nearcase.training.recipes import TrainingOptions
+    from nearcase.tabular.files.table import read_table
+    from nearcase.training.recipes.options import TrainingOptions
     from nearcase.training.train import train_model
-    from nearcase.training.validation import ValidationPlan
+    from nearcase.training.validation.cross_validation import ValidationPlan
 
     spec = read_spec(spec_text)
     cohort = Cohort.of(spec, read_samples(read_table(data), CaseReader(spec), training=True).samples)

@@ -10,30 +10,30 @@ from threadpoolctl import threadpool_limits
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.model import outputs_of, targets_of
-from nearcase.domain.cohort import Cohort
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.events import event_last
 from nearcase.domain.names import check_name
 from nearcase.domain.spec import Category, Feature, Outcome, Spec, Task
-from nearcase.domain.spec_rules import check_spec
-from nearcase.estimators.examples import Examples
+from nearcase.domain.spec.events import event_last
 from nearcase.estimators.grnn import GRNN, GRNNRegressor
-from nearcase.estimators.members import Calibrated, calibrated_grnn, calibrated_memory
-from nearcase.evaluation.card import card_as_json
+from nearcase.estimators.members.memory import Calibrated, calibrated_grnn, calibrated_memory
+from nearcase.estimators.training_set import TrainingSet
+from nearcase.evaluation.model_card.contents import card_as_json
 from nearcase.kernels.arrays import Floats
-from nearcase.kernels.columns import VALUE, Columns
 from nearcase.kernels.grnn import Memory, Owners
-from nearcase.tabular.inferred_feature import infer_feature
-from nearcase.tabular.numbers import TableNumbers
-from nearcase.tabular.table import Table
-from nearcase.training.assembly import Prepared, check_options, finish
-from nearcase.training.card import write_card
-from nearcase.training.enough import check_enough
-from nearcase.training.findings import NOT_VALIDATED
-from nearcase.training.fit import Findings
-from nearcase.training.gaps import gaps_of
-from nearcase.training.recipes import Recipe, TrainingOptions
-from nearcase.training.selection import with_fewest_features
+from nearcase.kernels.standardiser import VALUE, Columns
+from nearcase.specs.inference.feature import infer_feature
+from nearcase.specs.rules import check_spec
+from nearcase.tabular.cells.numbers import TableNumbers
+from nearcase.tabular.files.table import Table
+from nearcase.training.card_writing import write_card
+from nearcase.training.checks.sample_size import check_enough
+from nearcase.training.fitting.assembly import Prepared, check_options, finish
+from nearcase.training.fitting.imputation import gaps_of
+from nearcase.training.fitting.result import Findings
+from nearcase.training.fitting.selection import with_fewest_features
+from nearcase.training.recipes.options import Recipe, TrainingOptions
+from nearcase.training.validation.findings import NOT_VALIDATED
 
 # Undoing the scaler is exact to about 16 digits of a column's spread, so this many are the value's own.
 DIGITS = 10
@@ -125,7 +125,7 @@ def _as_text(value: object) -> str:
     return np.format_float_positional(value, trim="-") if isinstance(value, float) else str(value)
 
 
-def _calibrated(grnn: GRNN, examples: Examples) -> Calibrated:
+def _calibrated(grnn: GRNN, examples: TrainingSet) -> Calibrated:
     if grnn.sigma == "learned":
         return calibrated_grnn(examples)
     return calibrated_memory(

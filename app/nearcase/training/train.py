@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.domain.cohort import Cohort
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
-from nearcase.evaluation.card import ModelCard, card_as_json
-from nearcase.training.card import write_card
-from nearcase.training.copies import join_copies
-from nearcase.training.findings import NOT_VALIDATED, sample_size_findings, validation_findings
-from nearcase.training.fitting import fit
-from nearcase.training.folds import Progress
-from nearcase.training.leakage import leakage_warnings
-from nearcase.training.recipes import TrainingOptions
-from nearcase.training.validation import ValidationPlan, fit_and_validate
+from nearcase.evaluation.model_card.contents import ModelCard, card_as_json
+from nearcase.training.card_writing import write_card
+from nearcase.training.checks.duplicate_rows import join_copies
+from nearcase.training.checks.leakage import leakage_warnings
+from nearcase.training.fitting.fit import fit
+from nearcase.training.recipes.options import TrainingOptions
+from nearcase.training.validation.cross_validation import ValidationPlan, fit_and_validate
+from nearcase.training.validation.findings import NOT_VALIDATED, sample_size_findings, validation_findings
+from nearcase.training.validation.folds import Progress
 
 
 @dataclass(frozen=True)

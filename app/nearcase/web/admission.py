@@ -7,9 +7,9 @@ from fastapi import Request
 from nearcase.domain.access import Role
 from nearcase.domain.errors import Busy, InvalidInput, NearcaseError, Problem, Unauthenticated, Unavailable
 from nearcase.domain.matching import listed, shown
-from nearcase.services.call import Call
-from nearcase.services.lanes import Place
-from nearcase.services.runtime import Runtime
+from nearcase.services.runtime.concurrency import Place
+from nearcase.services.runtime.context import Call
+from nearcase.services.runtime.process import Runtime
 
 _CALL = "nearcase.call"
 

@@ -7,8 +7,8 @@ import orjson
 from fastapi import Request, Response
 
 from nearcase.domain.errors import Busy, NearcaseError, Unauthenticated, Unavailable
-from nearcase.services.call import Call
-from nearcase.services.retries import Attempt, Reply, answer_once
+from nearcase.services.runtime.context import Call
+from nearcase.services.runtime.idempotency import Attempt, Reply, answer_once
 
 T = TypeVar("T")
 IDEMPOTENCY_KEY = {
@@ -42,7 +42,9 @@ async def answer(
         result = await work()
         # A large request has a large answer, which would hold up the event loop.
         is_large = len(body) > call.runtime.limits.case_bytes
-        return response_of(await call.runtime.briefly(lambda: render(result)) if is_large else render(result))
+        return response_of(
+            await call.runtime.run_short(lambda: render(result)) if is_large else render(result)
+        )
     target = repr((request.scope["path"], sorted(request.query_params.multi_items())))
     return response_of(await answer_once(call, Attempt.of(key, target, body), work, render))
 

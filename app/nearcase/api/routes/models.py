@@ -1,0 +1,98 @@
+"""Routes that describe the models, and set a site's tiers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from typing_extensions import TypedDict
+
+from nearcase.api.access import AnyKey, Steward
+from nearcase.api.documentation import takes_json
+from nearcase.api.schemas.requests import TiersBody
+from nearcase.api.schemas.score_views import TiersView, tiers_view
+from nearcase.domain.scores.tiers import TierCutoffs
+from nearcase.domain.spec import Feature, Outcome, Task
+from nearcase.domain.spec.units import units_of
+from nearcase.services.models import listing
+from nearcase.services.paging import Page
+from nearcase.web.downloads import XLSX, template_download
+from nearcase.web.replies import json_response
+
+router = APIRouter(prefix="/v1/models", tags=["Models"])
+
+
+@dataclass(frozen=True)
+class FeatureView(Feature):
+    """`units` are those that a value may be sent in. A feature that is not `used` moves no score."""
+
+    units: Sequence[str] = ()
+
+
+class ModelSummary(TypedDict):
+    name: str
+    version: str
+    memory_version: int
+    title: str
+    description: str
+    task: Task
+    outcome: Outcome
+    features: Sequence[FeatureView]
+    fewest_features: int
+    tiers: TiersView
+
+
+class ModelDetails(ModelSummary):
+    card: Mapping[str, Any]
+
+
+@router.get("", response_model=Page[ModelSummary])
+async def list_the_models(call: AnyKey) -> Response:
+    return json_response(Page([_summary(view) for view in await listing.list_models(call)], None))
+
+
+@router.get("/{model}", response_model=ModelDetails)
+async def describe_a_model(call: AnyKey, model: str) -> Response:
+    """Its features, units and ranges, your site's tiers, and its model card."""
+    view = await listing.describe_model(call, model)
+    return json_response({**_summary(view), "card": view.bundle.card})
+
+
+@router.get(
+    "/{model}/template", response_class=Response, responses={200: {"content": {"text/csv": {}, XLSX: {}}}}
+)
+async def download_a_template(
+    call: AnyKey,
+    request: Request,
+    model: str,
+    format: Literal["csv", "xlsx"] | None = None,
+    outcome: bool = True,
+) -> Response:
+    """An empty table to fill in. `outcome=false` leaves out the outcome's column, which a batch ignores."""
+    view = await listing.describe_model(call, model)
+    kind = format or ("xlsx" if XLSX in request.headers.get("accept", "") else "csv")
+    return template_download(view.bundle, kind, with_outcome=outcome)
+
+
+@router.put("/{model}/tiers", response_model=TiersView, openapi_extra=takes_json(TiersBody, retry_safe=False))
+async def set_the_tiers(call: Steward, request: Request, model: str) -> Response:
+    """Your site's own cut-offs. Each receipt names the version that it was tiered by."""
+    sent, _ = await TiersBody.read(request, call.runtime.limits)
+    tiers = await listing.set_tiers(call, model, TierCutoffs(sent.low_below, sent.high_above))
+    return json_response(tiers_view(tiers))
+
+
+def _summary(view: listing.ModelView) -> ModelSummary:
+    spec = view.bundle.spec
+    return {
+        "name": view.bundle.name,
+        "version": view.bundle.version,
+        "memory_version": view.memory_version,
+        "title": spec.title,
+        "description": spec.description,
+        "task": spec.outcome.task,
+        "outcome": spec.outcome,
+        "features": [FeatureView(**asdict(feature), units=units_of(feature)) for feature in spec.features],
+        "fewest_features": spec.fewest_features,
+        "tiers": tiers_view(view.tiers),
+    }

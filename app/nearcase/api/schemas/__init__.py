@@ -1,0 +1,1 @@
+"""The JSON that routes take and give."""

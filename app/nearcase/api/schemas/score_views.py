@@ -1,0 +1,126 @@
+"""Scores as the API shows them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, NotRequired
+
+from typing_extensions import TypedDict
+
+from nearcase.api.problems import ProblemDetails, details_of
+from nearcase.domain.cases.case import Value
+from nearcase.domain.scores.prediction import Driver, Interval, Notice, SimilarCases
+from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
+from nearcase.domain.scores.tiers import Tier
+from nearcase.services.scoring.batch import Batch
+from nearcase.tabular.results import ResultRow, write_results
+
+
+class TiersView(TypedDict):
+    """Version 0 is the model's own cut-offs."""
+
+    version: int
+    low_below: float
+    high_above: float
+
+
+class ScoreView(TypedDict):
+    """Two classes give `probability` and `tier`; several give `probabilities`; a number gives `value`."""
+
+    id: str
+    patient_id: str | None
+    observed_at: datetime
+    probability: NotRequired[float]
+    tier: NotRequired[Tier]
+    tiers: NotRequired[TiersView]
+    probabilities: NotRequired[Mapping[str, float]]
+    predicted_class: NotRequired[str]
+    value: NotRequired[float]
+    interval: NotRequired[Interval]
+    model: ModelStamp
+    imputed: Sequence[str]
+    warnings: Sequence[Notice]
+    scored_at: datetime
+    drivers: NotRequired[Sequence[Driver]]
+    similar_cases: NotRequired[SimilarCases]
+
+
+class ReceiptView(ScoreView):
+    features: Mapping[str, Value]
+    features_as_sent: Mapping[str, Any]
+    retracted_at: datetime | None
+
+
+class RefusedCase(TypedDict):
+    error: ProblemDetails
+
+
+class BatchView(TypedDict):
+    results: Sequence[ScoreView | RefusedCase]
+    warnings: Sequence[Notice]
+
+
+def tiers_view(tiers: SiteTiers) -> TiersView:
+    return {
+        "version": tiers.version,
+        "low_below": tiers.cutoffs.low_below,
+        "high_above": tiers.cutoffs.high_above,
+    }
+
+
+def score_view(score: Score) -> ScoreView:
+    prediction = score.prediction
+    view: ScoreView = {
+        "id": score.id,
+        "patient_id": score.case.patient_id,
+        "observed_at": score.observed_at,
+        "scored_at": score.scored_at,
+        "model": score.model,
+        "imputed": prediction.imputed,
+        "warnings": prediction.warnings,
+    }
+    if prediction.probability is not None:
+        view["probability"] = prediction.probability
+        view["tier"] = score.tiers.cutoffs.tier_of(prediction.probability)
+        view["tiers"] = tiers_view(score.tiers)
+    if prediction.probabilities is not None and prediction.predicted_class is not None:
+        view["probabilities"], view["predicted_class"] = prediction.probabilities, prediction.predicted_class
+    if prediction.value is not None and prediction.interval is not None:
+        view["value"], view["interval"] = prediction.value, prediction.interval
+    if score.explanation is not None:
+        view["drivers"], view["similar_cases"] = score.explanation.drivers, score.explanation.similar_cases
+    return view
+
+
+def receipt_view(score: Score) -> ReceiptView:
+    return {
+        **score_view(score),
+        "features": score.case.features,
+        "features_as_sent": score.case.features_as_sent,
+        "retracted_at": score.retracted_at,
+    }
+
+
+def batch_view(batch: Batch) -> BatchView:
+    results = [
+        score_view(one) if isinstance(one, Score) else RefusedCase(error=details_of(one))
+        for one in batch.results
+    ]
+    return {"results": results, "warnings": batch.sent.warnings}
+
+
+def batch_csv(batch: Batch) -> bytes:
+    """A CSV has no place for the whole table's warnings, so each row carries them."""
+    patient_ids = batch.sent.patient_ids
+    rows = (
+        ResultRow(
+            replace(one.prediction, warnings=one.prediction.warnings + batch.sent.warnings),
+            one.tier,
+            patient_id,
+            one.id,
+        )
+        if isinstance(one, Score)
+        else ResultRow(one, patient_id=patient_id)
+        for one, patient_id in zip(batch.results, patient_ids or [None] * len(batch.results), strict=True)
+    )
+    return write_results(batch.spec, rows, with_patient_ids=patient_ids is not None, with_score_ids=True)

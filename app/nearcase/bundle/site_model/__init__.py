@@ -1,0 +1,129 @@
+"""A bundle as one site sees it. Every score, from the server or the command line, comes from here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.bundle.estimates import Estimates
+from nearcase.bundle.explanation import explain
+from nearcase.bundle.model import Model
+from nearcase.bundle.predictions import to_predictions
+from nearcase.bundle.site_model.layer import NOBODY, SiteLayer, SiteRows, at_most
+from nearcase.bundle.site_model.options import SiteOptions
+from nearcase.bundle.site_model.scaling import SiteScaling
+from nearcase.bundle.site_model.training_copies import seen_in_training
+from nearcase.domain.cases.case import Case
+from nearcase.domain.cases.cohort import Cohort, encode
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.scores.prediction import Explanation, Prediction
+from nearcase.domain.spec import Task
+from nearcase.kernels.arrays import Floats, Ints
+
+__all__ = ["SiteModel", "SiteOptions"]
+
+# A patient with a larger share of the samples, or more of them, is left out by fitting again.
+DOWNDATED_SHARE = 0.05
+DOWNDATED_ROWS = 200
+# The layer learns from a sample of this many rows at most. More would cost time and teach it nothing.
+MOST_LAYER_ROWS = 20_000
+NO_OPTIONS = SiteOptions()
+
+
+@dataclass(frozen=True, eq=False)
+class SiteModel:
+    bundle: Bundle
+    samples: Cohort
+    options: SiteOptions
+    # The bundle's model, with the samples in its kernel memory.
+    model: Model
+    scaling: SiteScaling | None = None
+    layer: SiteLayer | None = None
+    _refits: dict[int, Self] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def fit(cls, bundle: Bundle, samples: Cohort | None = None, options: SiteOptions = NO_OPTIONS) -> Self:
+        """The same samples in the same order always give the same model. Nothing trained is refitted."""
+        spec, trained = bundle.spec, bundle.model
+        two_classes = spec.outcome.task is Task.TWO_CLASSES
+        if options.prevalence is not None and not two_classes:
+            raise InvalidInput("A prevalence is for a model with two classes. Leave it out for this one.")
+        if not samples:
+            return cls(bundle, Cohort.of(spec, []), options, trained)
+
+        scaling, scaled = None, samples
+        if options.restandardise:
+            weights = options.weights(samples.outcomes)
+            scaling = SiteScaling.fit(spec, trained.training.rows, samples.rows, weights)
+            scaled = replace(samples, rows=scaling.apply(samples.rows))
+        model = trained.remembering(scaled)
+        if not two_classes:
+            return cls(bundle, samples, options, model, scaling)
+
+        chosen = at_most(MOST_LAYER_ROWS, len(samples))
+        patients = samples.groups[chosen]
+        unseen = model.predict(scaled.rows[chosen], leave_out=patients)
+        trained_on = seen_in_training(trained.training, samples)[chosen]
+        rows = SiteRows(unseen.link, unseen.z, samples.outcomes[chosen], patients, trained_on)
+        layer = SiteLayer.fit(rows, model.memory.scales, options.oversampling(samples.outcomes))
+        return cls(bundle, samples, options, model, scaling, layer)
+
+    def predict(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Prediction]:
+        """With `leave_own_out`, no case's score rests on the samples of its own patient."""
+        spec = self.bundle.spec
+        rows = encode(spec, [case.features for case in cases])
+        if not (leave_own_out and self._patients):
+            return to_predictions(spec, rows, self.estimate(rows))
+
+        patients = np.array([self._patients.get(case.patient_id, NOBODY) for case in cases], dtype=np.int64)
+        weighty = np.isin(patients, self._weighty_patients)
+        predictions = to_predictions(spec, rows, self.estimate(rows, np.where(weighty, NOBODY, patients)))
+        for place in np.flatnonzero(weighty).tolist():
+            [predictions[place]] = self._without(int(patients[place])).predict([cases[place]])
+        return predictions
+
+    def explain(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Explanation]:
+        if leave_own_out:
+            return [self._explain_without_own(case) for case in cases]
+        return explain(self.bundle.spec, self.model, cases, self.estimate)
+
+    def estimate(self, rows: Floats, leave_out: Ints | None = None) -> Estimates:
+        """Unrounded figures for encoded rows. `leave_out` gives each one of `samples.groups`, or NOBODY."""
+        if self.scaling is not None:
+            rows = self.scaling.apply(rows)
+        estimates = self.model.predict(rows, leave_out)
+        if self.layer is None:
+            return estimates
+        correction = self.layer.correction(estimates.link, estimates.z, leave_out)
+        return replace(estimates, link=estimates.link + correction)
+
+    @cached_property
+    def _patients(self) -> dict[str | None, int]:
+        """The group of each patient whose samples have an identifier."""
+        groups = zip(self.samples.patient_ids, self.samples.groups.tolist(), strict=True)
+        return {patient_id: group for patient_id, group in groups if patient_id is not None}
+
+    @cached_property
+    def _weighty_patients(self) -> Ints:
+        """Those with too many of the samples for one step back from the fit to stand for a refit."""
+        most = min(DOWNDATED_SHARE * len(self.samples), DOWNDATED_ROWS)
+        return np.flatnonzero(np.bincount(self.samples.groups) > most)
+
+    def _explain_without_own(self, case: Case) -> Explanation:
+        patient = self._patients.get(case.patient_id, NOBODY)
+        if patient in self._weighty_patients:
+            return self._without(patient).explain([case])[0]
+
+        def estimate(rows: Floats) -> Estimates:
+            return self.estimate(rows, np.full(len(rows), patient))
+
+        return explain(self.bundle.spec, self.model, [case], estimate)[0]
+
+    def _without(self, patient: int) -> Self:
+        if patient not in self._refits:
+            others = self.samples.take(np.flatnonzero(self.samples.groups != patient))
+            self._refits[patient] = self.fit(self.bundle, others, self.options)
+        return self._refits[patient]

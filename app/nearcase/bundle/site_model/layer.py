@@ -1,0 +1,146 @@
+"""A Gaussian-process correction to a model's logit, learnt from one site's rows.
+
+Its covariance is `s0² + s1² (f - mean f)(f' - mean f) + s2² z·z'/d + s3² k(x, x')`: an offset, a slope, a
+linear term and the GRNN's own kernel. Each setting of the four is solved, as is no correction at all, and
+the answers are averaged by their evidence. So a site that differs is moved, and one that was fine is not.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from math import prod
+from typing import Self
+
+import numpy as np
+
+from nearcase.bundle.site_model.laplace import Observations, Posterior, Prior
+from nearcase.kernels.arrays import Bools, Floats, Ints
+from nearcase.kernels.grnn import LEAST_EXPONENT, log_kernel
+
+NOBODY = -1
+
+NO_CORRECTION = 0.3
+# Each spread, with its weight in the prior.
+OFFSETS = {0.1: 1.0, 0.5: 1.0, 1.5: 1.0}
+SLOPES = {0.05: 1.0, 0.25: 1.0}
+LINEAR = {0.1: 1.0, 0.7: 1.0, 2.0: 0.1}
+KERNEL = {0.0: 1.0, 0.5: 1.0}
+
+# The correlation taken between a patient's visits. One who comes often must not pass for a whole hospital.
+VISITS_ALIKE = 0.5
+
+# These bound the time to fit and to score. Up to them, the weights give the Gaussian process exactly.
+MOST_CENTRES = 32
+MOST_DIRECTIONS = 100
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """What a correction is made of: 1, the logit, the standardised columns, and the kernel at each centre."""
+
+    # The GRNN's inverse bandwidths, and some of the site's rows multiplied by them.
+    scales: Floats
+    centres: Floats
+
+    def of(self, logits: Floats, z: Floats) -> Floats:
+        """A row of terms for each case."""
+        terms = np.empty((len(z), 2 + len(self.scales) + len(self.centres)))
+        first_centre = 2 + len(self.scales)
+        terms[:, 0] = 1
+        terms[:, 1] = logits
+        terms[:, 2:first_centre] = z
+        terms[:, first_centre:] = self.closeness(z * self.scales)
+        return terms
+
+    def closeness(self, points: Floats) -> Floats:
+        closeness: Floats = np.exp(np.maximum(log_kernel(points, self.centres), LEAST_EXPONENT))
+        return closeness
+
+
+@dataclass(frozen=True, eq=False)
+class SiteRows:
+    # The model's, with the row's own patient left out of the kernel memory.
+    logits: Floats
+    z: Floats
+    outcomes: Floats
+    patients: Ints
+    # Copies of training rows. They inform the offset alone.
+    trained_on: Bools
+
+
+@dataclass(frozen=True, eq=False)
+class SiteLayer:
+    terms: Terms
+    # Turns terms into columns whose weights are independent under the prior.
+    whitening: Floats
+    posterior: Posterior
+    # The patient that each row of the fit belongs to.
+    patients: Ints
+
+    @classmethod
+    def fit(cls, rows: SiteRows, scales: Floats, oversampling: float) -> Self:
+        """`oversampling` is what the choice of rows adds to their logits. It is no part of the correction."""
+        logits, z, patients = rows.logits, rows.z, rows.patients
+        terms = Terms(scales, z[at_most(MOST_CENTRES, len(z))] * scales)
+        whitening, sizes = _whitening(terms, logits, z)
+        design = terms.of(logits, z) @ whitening
+        # A model ranks its own training rows too well, and would learn from them to be bolder than it should.
+        design[rows.trained_on, 1:] = 0
+        worth = 1 / (1 + VISITS_ALIKE * (np.bincount(patients)[patients] - 1))
+        observations = Observations(design, logits + oversampling, rows.outcomes, worth)
+        return cls(terms, whitening, Posterior.fit(observations, _priors(sizes)), patients)
+
+    def correction(self, logits: Floats, z: Floats, leave_out: Ints | None = None) -> Floats:
+        """What to add to each logit, as if the patient in `leave_out` had given no rows."""
+        terms = self.terms.of(logits, z)
+        correction = terms @ self._weights
+        if leave_out is not None:
+            for patient in np.intersect1d(leave_out, self.patients):
+                weights = self.posterior.weights_without(np.flatnonzero(self.patients == patient))
+                own = leave_out == patient
+                correction[own] = terms[own] @ (self.whitening @ weights)
+        return correction
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return self.whitening @ self.posterior.weights
+
+
+def at_most(most: int, count: int) -> Ints:
+    """Positions of all the rows or, if they are too many, of a sample that is the same in every run."""
+    # Steps of the golden ratio spread evenly, and unlike a fixed stride never fall in with a file's pattern.
+    return np.sort(np.argsort(np.arange(count) * _GOLDEN_RATIO % 1)[:most])
+
+
+def _whitening(terms: Terms, logits: Floats, z: Floats) -> tuple[Floats, list[int]]:
+    """The matrix, and how many of its columns belong to the offset, slope, linear term and kernel."""
+    _, directions = _leading(z.T @ z)
+    # Nyström's features: their products equal the kernel wherever one of the two cases is a centre.
+    strengths, shapes = _leading(terms.closeness(terms.centres))
+    width, sizes = z.shape[1], [1, 1, directions.shape[1], shapes.shape[1]]
+    whitening = np.zeros((2 + width + len(shapes), sum(sizes)))
+    whitening[:2, :2] = [[1, -logits.mean()], [0, 1]]
+    whitening[2 : 2 + width, 2 : 2 + sizes[2]] = directions / np.sqrt(width)
+    whitening[2 + width :, 2 + sizes[2] :] = shapes / np.sqrt(strengths)
+    return whitening, sizes
+
+
+def _leading(products: Floats) -> tuple[Floats, Floats]:
+    """The largest eigenvalues that are more than rounding error, and their eigenvectors."""
+    values, vectors = np.linalg.eigh(products)
+    kept = np.flatnonzero(values > 1e-8 * values.max(initial=0))[-MOST_DIRECTIONS:]
+    return values[kept], vectors[:, kept]
+
+
+def _priors(sizes: Sequence[int]) -> list[Prior]:
+    total = prod(sum(spreads.values()) for spreads in (OFFSETS, SLOPES, LINEAR, KERNEL))
+    corrections = [
+        Prior(
+            (1 - NO_CORRECTION) * OFFSETS[offset] * SLOPES[slope] * LINEAR[linear] * KERNEL[kernel] / total,
+            np.array([offset, slope, linear, kernel]).repeat([*sizes[:3], sizes[3] if kernel else 0]),
+        )
+        for kernel, linear, offset, slope in product(KERNEL, LINEAR, OFFSETS, SLOPES)
+    ]
+    return [Prior(NO_CORRECTION, np.empty(0)), *corrections]

@@ -1,0 +1,1 @@
+"""The commands that change a database: its schema, sites, keys, issuers and models."""

@@ -1,0 +1,48 @@
+"""nearcase sites"""
+
+from typing import Annotated
+
+import typer
+
+from nearcase.cli.options import DatabaseUrl, open_database
+from nearcase.cli.terminal import print_rows
+
+app = typer.Typer(name="sites", help="Add, list and configure sites.")
+
+
+@app.command()
+def add(site: str, database: DatabaseUrl = None) -> None:
+    """Add a site. `keys add` does that too."""
+    from nearcase.services.auth.keys import add_site
+
+    with open_database(database) as opened:
+        typer.echo(f"Added {site}." if add_site(opened, site) else f"{site} exists already.")
+
+
+@app.command("list")
+def list_(database: DatabaseUrl = None) -> None:
+    """List the sites."""
+    from nearcase.services.auth.keys import list_sites
+
+    with open_database(database) as opened:
+        rows = [(site.name, site.patient_id_system) for site in list_sites(opened)]
+    print_rows(("site", "patient id system"), rows)
+
+
+@app.command("set")
+def set_(
+    site: str,
+    patient_id_system: Annotated[
+        str,
+        typer.Option(
+            metavar="URI", help="The FHIR identifier system that names patients. Empty for Patient.id."
+        ),
+    ],
+    database: DatabaseUrl = None,
+) -> None:
+    """Change a site's settings."""
+    from nearcase.services.auth.keys import set_patient_id_system
+
+    with open_database(database) as opened:
+        set_patient_id_system(opened, site, patient_id_system or None)
+    typer.echo(f"{site} names patients by {patient_id_system or 'Patient.id'}.")

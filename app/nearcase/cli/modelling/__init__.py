@@ -1,0 +1,1 @@
+"""The commands that read a table: train, compare, review and score."""

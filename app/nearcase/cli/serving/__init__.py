@@ -1,0 +1,1 @@
+"""The serve command, with its socket and its demo."""

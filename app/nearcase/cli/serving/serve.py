@@ -1,0 +1,59 @@
+"""nearcase serve"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nearcase.cli.options import DatabaseUrl, open_database
+
+
+def serve(
+    demo: Annotated[
+        bool,
+        typer.Option("--demo", envvar="NEARCASE_DEMO", help="Serve the two demo models, and print a key."),
+    ] = False,
+    model: Annotated[
+        list[Path] | None,
+        typer.Option(
+            envvar="NEARCASE_MODEL", metavar="BUNDLE", help="Register a bundle, and activate it if it is new."
+        ),
+    ] = None,
+    database: DatabaseUrl = None,
+    host: Annotated[str, typer.Option(envvar="NEARCASE_HOST")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(envvar="NEARCASE_PORT", min=0, max=65535)] = 8000,
+    workers: Annotated[int, typer.Option(envvar="NEARCASE_WORKERS", min=1)] = 1,
+    tls_cert: Annotated[
+        Path | None, typer.Option(envvar="NEARCASE_TLS_CERT", help="A certificate chain, in PEM.")
+    ] = None,
+    tls_key: Annotated[
+        Path | None, typer.Option(envvar="NEARCASE_TLS_KEY", help="Its private key, in PEM.")
+    ] = None,
+    behind_tls_proxy: Annotated[
+        bool,
+        typer.Option(
+            "--behind-tls-proxy",
+            envvar="NEARCASE_BEHIND_TLS_PROXY",
+            help="A proxy provides TLS, so any address will do.",
+        ),
+    ] = False,
+) -> None:
+    """Serve the API and the console."""
+    from nearcase.cli.serving.demo import demo_database, prepare_demo
+    from nearcase.cli.serving.listening import Listener
+    from nearcase.services.models import registry
+    from nearcase.settings import Settings
+
+    settings = Settings.load(
+        database=database or (demo_database() if demo else None), behind_tls_proxy=behind_tls_proxy
+    )
+    with Listener(host, port, tls_cert, tls_key, behind_tls_proxy) as listener:
+        with open_database(settings.database) as opened:
+            for file in model or ():
+                registry.register(opened, file, activate_if_new=True)
+            welcome = prepare_demo(opened, settings, listener.url) if demo else ""
+            names = ", ".join(bundle.name for bundle in registry.check_active(opened))
+        typer.echo(
+            f"Serving {names or 'no model yet (see `nearcase models add`)'} at {listener.url}\n{welcome}"
+        )
+        listener.serve(settings, workers)

@@ -1,0 +1,1 @@
+"""Cases and samples, and the checks on their values."""

@@ -1,0 +1,73 @@
+"""Cases and samples as the arrays that models work on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import nan
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearcase.domain.cases.case import Sample, Value
+from nearcase.domain.spec import Category, Spec, Task
+
+
+def encode(spec: Spec, cases: Sequence[Mapping[str, Value]]) -> NDArray[np.float64]:
+    """A row for each case's features: a category becomes its position in the spec, and a gap NaN."""
+    columns = [(feature.name, _positions(feature.categories)) for feature in spec.features]
+    rows = [
+        [
+            positions.get(case.get(name), nan) if positions else case.get(name, nan)
+            for name, positions in columns
+        ]
+        for case in cases
+    ]
+    return np.array(rows, dtype=np.float64).reshape(len(cases), len(columns))
+
+
+def _positions(categories: Sequence[Category]) -> dict[Value | None, float]:
+    return {category.name: position for position, category in enumerate(categories)}
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """Encoded samples. An outcome is 0 or 1, a class's position in the spec, or the number."""
+
+    rows: NDArray[np.float64]
+    outcomes: NDArray[np.float64]
+    patient_ids: tuple[str | None, ...]
+
+    @classmethod
+    def of(cls, spec: Spec, samples: Sequence[Sample]) -> Self:
+        outcomes = [sample.outcome for sample in samples]
+        if spec.outcome.task is Task.SEVERAL_CLASSES:
+            positions = _positions(spec.outcome.classes)
+            outcomes = [positions[outcome] for outcome in outcomes]
+        return cls(
+            encode(spec, [sample.case.features for sample in samples]),
+            np.array(outcomes, dtype=np.float64),
+            tuple(sample.case.patient_id for sample in samples),
+        )
+
+    def __len__(self) -> int:
+        return len(self.outcomes)
+
+    def __add__(self, other: Self) -> Self:
+        rows, outcomes = (
+            np.concatenate([self.rows, other.rows]),
+            np.concatenate([self.outcomes, other.outcomes]),
+        )
+        return type(self)(rows, outcomes, self.patient_ids + other.patient_ids)
+
+    def take(self, positions: NDArray[np.integer[Any]]) -> Self:
+        patient_ids = tuple(self.patient_ids[position] for position in positions)
+        return type(self)(self.rows[positions], self.outcomes[positions], patient_ids)
+
+    @cached_property
+    def groups(self) -> NDArray[np.int64]:
+        """One number for each patient. A row without an identifier is a patient of its own."""
+        first_rows: dict[str | int, int] = {}
+        patients = (row if patient is None else patient for row, patient in enumerate(self.patient_ids))
+        groups = [first_rows.setdefault(patient, row) for row, patient in enumerate(patients)]
+        return np.array(groups, dtype=np.int64)

@@ -1,0 +1,147 @@
+"""Checking one value against its feature. Each reader is built once, and raises InvalidInput."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from nearcase.domain.cases.case import Value
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.matching import fold, listed
+from nearcase.domain.spec import Category, Feature, Kind, Outcome, Task
+from nearcase.domain.spec.units import convert, units_of
+
+ValueReader = Callable[[object], Value]
+
+# "Positive" and "negative" are not here: a positive outcome may be the good one.
+FLAG_WORDS = {
+    **dict.fromkeys(["1", "true", "t", "yes", "y", "是", "有", "ja", "wahr", "oui", "vrai", "sí"], 1.0),
+    **dict.fromkeys(["0", "false", "f", "no", "n", "否", "无", "nein", "falsch", "non", "faux"], 0.0),
+}
+PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+# No measurement is larger, and squares of this stay finite even in the forest's float32.
+LARGEST_NUMBER = 1e15
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]0{1,2}")
+
+
+def value_reader(feature: Feature) -> ValueReader:
+    if feature.kind is Kind.NUMBER:
+        return _number_reader(feature)
+    if feature.kind is Kind.FLAG:
+        return _choice_reader(FLAG_WORDS, "not a yes or a no. Use 1 or 0, true or false, or yes or no.")
+    return _category_reader(feature.categories)
+
+
+def outcome_reader(outcome: Outcome) -> ValueReader:
+    if outcome.task is Task.NUMBER:
+        return _number_reader(outcome_as_feature(outcome))
+    if outcome.task is Task.SEVERAL_CLASSES:
+        return _category_reader(outcome.classes)
+    other, event = (category.name for category in outcome.classes)
+    complaint = f"not one of the two outcomes. Use {listed([event])} for the event, or {listed([other])}."
+    return _choice_reader(_two_outcomes(outcome.classes), complaint)
+
+
+def outcome_as_feature(outcome: Outcome) -> Feature:
+    """An outcome's column is matched, and its numbers are read, as a feature's are."""
+    return Feature(
+        outcome.column,
+        Kind.NUMBER if outcome.task is Task.NUMBER else Kind.CATEGORY,
+        outcome.label,
+        outcome.aliases,
+        unit=outcome.unit,
+        minimum=outcome.minimum,
+        maximum=outcome.maximum,
+        categories=outcome.classes,
+    )
+
+
+def choice_key(text: str) -> str:
+    """Spreadsheets and data frames write the code 2 as 2.0."""
+    key = fold(text)
+    whole = _WHOLE_NUMBER.fullmatch(key)
+    return whole[1] if whole else key
+
+
+def _two_outcomes(classes: tuple[Category, ...]) -> dict[str, float]:
+    named = {key: float(position) for position, category in enumerate(classes) for key in _keys(category)}
+    flags = [FLAG_WORDS.get(choice_key(category.name)) for category in classes]
+    if set(flags) == {0.0, 1.0}:
+        # The event may be the class 0, as in a column `survived`. A "no" then means the event too.
+        return {word: float(flags.index(flag)) for word, flag in FLAG_WORDS.items()} | named
+    if any(PLAIN_NUMBER.fullmatch(key) for key in named):
+        return named  # Among the codes 1 and 2, a 1 cannot also stand for "the event".
+    return {"0": 0.0, "1": 1.0} | named
+
+
+def _keys(category: Category) -> list[str]:
+    return [choice_key(name) for name in (category.name, *category.aliases)]
+
+
+def _category_reader(categories: tuple[Category, ...]) -> ValueReader:
+    names = {key: category.name for category in categories for key in _keys(category)}
+    complaint = f"not a known category. Use one of {listed(category.name for category in categories)}."
+    return _choice_reader(names, complaint)
+
+
+def _choice_reader(choices: Mapping[str, Value], complaint: str) -> ValueReader:
+    # What most callers send is found in one look-up. True and 1.0 hash as 1 does.
+    exact: dict[object, Value] = {key: value for key, value in choices.items() if choice_key(key) == key}
+    exact |= {value: value for value in choices.values() if isinstance(value, str)}
+    exact |= {int(key): value for key, value in choices.items() if re.fullmatch("-?[0-9]{1,15}", key)}
+
+    def read(raw: object) -> Value:
+        if isinstance(raw, bool):
+            value = choices.get(str(raw).lower())
+        elif isinstance(raw, (str, int, float)):
+            value = exact.get(raw)
+            if value is None and not isinstance(raw, int):
+                value = choices.get(choice_key(str(raw)))
+        else:
+            value = None
+        if value is None:
+            raise InvalidInput(complaint)
+        return value
+
+    return read
+
+
+def _number_reader(feature: Feature) -> ValueReader:
+    low = -LARGEST_NUMBER if feature.minimum is None else feature.minimum
+    high = LARGEST_NUMBER if feature.maximum is None else feature.maximum
+
+    def read(raw: object) -> Value:
+        if (type(raw) is float or type(raw) is int) and low <= raw <= high:
+            return raw + 0.0  # Also turns -0.0 into 0.0, so that equal rows are stored alike.
+        has_unit = isinstance(raw, Mapping)
+        number = _quantity(raw, feature) if isinstance(raw, Mapping) else _finite(raw)
+        if low <= number <= high:
+            return number + 0.0
+        span = f"{low:.10g} to {high:.10g} {feature.unit or ''}".rstrip()
+        fitting = [unit for unit in units_of(feature) if low <= convert(number, unit, feature) <= high]
+        mend = "Check the value." if has_unit or not fitting else _ask_about_unit(feature, fitting[0])
+        raise InvalidInput(f"{'below' if number < low else 'above'} the possible range, {span}. {mend}")
+
+    return read
+
+
+def _ask_about_unit(feature: Feature, unit: str) -> str:
+    return (
+        f'Is it in {unit}? Then send {{"value": ..., "unit": "{unit}"}}, '
+        f'or write a table\'s header as "{feature.name} ({unit})".'
+    )
+
+
+def _quantity(raw: Mapping[object, object], feature: Feature) -> float:
+    unit = raw.get("unit")
+    if raw.keys() != {"value", "unit"} or not isinstance(unit, str):
+        raise InvalidInput('a number with a unit has just two keys, as in {"value": 5.2, "unit": "mmol/L"}.')
+    return convert(_finite(raw["value"]), unit, feature)
+
+
+def _finite(raw: object) -> float:
+    if isinstance(raw, str) and PLAIN_NUMBER.fullmatch(raw.strip()):
+        raw = float(raw.strip())
+    if isinstance(raw, bool) or not isinstance(raw, int | float):
+        raise InvalidInput("not a number. Give digits with a decimal point, or leave the value out.")
+    if not abs(raw) < 1e300:
+        raise InvalidInput("not a finite number. Leave the value out if it is unknown.")
+    return float(raw)

@@ -1,0 +1,50 @@
+"""A score: one prediction for one case, and everything that made it."""
+
+import random
+import time
+from dataclasses import dataclass
+from datetime import datetime
+
+from nearcase.domain.cases.case import Case
+from nearcase.domain.scores.prediction import Explanation, Prediction
+from nearcase.domain.scores.tiers import Tier, TierCutoffs
+
+
+@dataclass(frozen=True, slots=True)
+class ModelStamp:
+    name: str
+    version: str
+    memory_version: int
+
+
+@dataclass(frozen=True, slots=True)
+class SiteTiers:
+    """The cut-offs in force at a site. Version 0 is the model's own."""
+
+    version: int
+    cutoffs: TierCutoffs
+
+    def tier_of(self, probability: float | None) -> Tier | None:
+        return None if probability is None else self.cutoffs.tier_of(probability)
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    id: str
+    case: Case
+    observed_at: datetime
+    scored_at: datetime
+    prediction: Prediction
+    model: ModelStamp
+    tiers: SiteTiers
+    explanation: Explanation | None = None
+    retracted_at: datetime | None = None
+
+    @property
+    def tier(self) -> Tier | None:
+        return self.tiers.tier_of(self.prediction.probability)
+
+
+def new_score_id() -> str:
+    """Milliseconds, then 80 random bits. Rising ids keep inserts at one end of an index; none is a secret."""
+    return f"{time.time_ns() // 1_000_000:012x}{random.getrandbits(80):020x}"

@@ -1,0 +1,101 @@
+"""What a model takes and what it predicts."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+
+from nearcase.domain.scores.tiers import TierCutoffs
+
+# In any table these columns mean what they mean in a request, so no feature may take their names.
+PATIENT_ID = "patient_id"
+OBSERVED_AT = "observed_at"
+
+LOINC = "http://loinc.org"
+SNOMED = "http://snomed.info/sct"
+
+
+class Kind(StrEnum):
+    NUMBER = "number"
+    FLAG = "flag"
+    CATEGORY = "category"
+
+
+class Task(StrEnum):
+    TWO_CLASSES = "two_classes"
+    SEVERAL_CLASSES = "several_classes"
+    NUMBER = "number"
+
+
+class Direction(StrEnum):
+    """What medicine expects of a higher value."""
+
+    HIGHER_IS_WORSE = "higher_is_worse"
+    HIGHER_IS_BETTER = "higher_is_better"
+
+
+@dataclass(frozen=True)
+class Code:
+    system: str
+    code: str
+
+
+@dataclass(frozen=True)
+class Category:
+    name: str
+    aliases: tuple[str, ...] = ()
+    codes: tuple[Code, ...] = ()
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    kind: Kind
+    label: str = ""
+    aliases: tuple[str, ...] = ()
+    required: bool = False
+    analyte: str | None = None
+    unit: str | None = None
+    minimum: float | None = None
+    maximum: float | None = None
+    # An ordinary value, for the example request.
+    example: float | None = None
+    categories: tuple[Category, ...] = ()
+    codes: tuple[Code, ...] = ()
+    lookback_days: int = 730
+    direction: Direction | None = None
+    # On the keep list: training never leaves it out.
+    keep: bool = False
+    # False once training has left it out. It is still accepted, checked and recorded, but moves no score.
+    used: bool = True
+
+
+@dataclass(frozen=True)
+class Outcome:
+    column: str
+    task: Task
+    label: str = ""
+    aliases: tuple[str, ...] = ()
+    # For two classes, the event comes second.
+    classes: tuple[Category, ...] = ()
+    healthy_class: str | None = None
+    unit: str | None = None
+    minimum: float | None = None
+    maximum: float | None = None
+    direction: Direction | None = None
+    # "present", or a duration such as "5 years".
+    horizon: str | None = None
+
+
+@dataclass(frozen=True)
+class Spec:
+    features: tuple[Feature, ...]
+    outcome: Outcome
+    title: str = ""
+    description: str = ""
+    tiers: TierCutoffs = field(default_factory=TierCutoffs)
+    # A case that holds fewer of the used features is refused. Training sets it.
+    fewest_features: int = 1
+
+    @cached_property
+    def by_name(self) -> dict[str, Feature]:
+        return {feature.name: feature for feature in self.features}

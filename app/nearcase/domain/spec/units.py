@@ -1,0 +1,113 @@
+"""Converting by analyte: mmol/L means one thing for glucose and another for cholesterol."""
+
+import re
+import unicodedata
+
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.matching import LONGEST_NAME, shown
+from nearcase.domain.spec import Feature
+from nearcase.domain.spec.catalogue import CATALOGUE, Measurement
+
+_SPELLINGS = {
+    "%": "percent 百分比",
+    "years": "a y yr yrs year 岁 年 周岁",
+    "months": "mo month 月",
+    "days": "d day 天",
+    "hours": "h hr hrs hour 小时",
+    "min": "minutes 分钟",
+    "s": "sec seconds 秒",
+    "ms": "msec 毫秒",
+    "kg": "kgs kilogram kilograms 千克 公斤",
+    "g": "gram grams 克",
+    "mg": "毫克",
+    "lb": "[lb_av] lbs pound pounds 磅",
+    "m": "metre metres meter meters 米",
+    "cm": "centimetre centimetres centimeter centimeters 厘米",
+    "mm": "millimetre millimetres millimeter millimeters 毫米",
+    "in": "[in_i] inch inches 英寸",
+    "mL": "毫升",
+    "fL": "",
+    "kg/m2": "kg/m^2 kg/m*2 kg.m-2 千克/平方米",
+    "mmHg": "mm[Hg] 毫米汞柱",
+    "kPa": "千帕",
+    "/min": "1/min bpm beats/min beats/minute breaths/min 次/分 次/分钟",
+    "°C": "Cel C degC celsius 摄氏度",
+    "°F": "[degF] F degF fahrenheit",
+    "mg/dL": "mg% mg/100mL 毫克/分升",
+    "g/dL": "g% g/100mL",
+    "g/L": "克/升",
+    "mg/L": "",
+    "ng/mL": "",
+    "pg/mL": "",
+    "mmol/L": "毫摩尔/升",
+    "umol/L": "micromol/L mcmol/L 微摩尔/升",
+    "mmol/mol": "",
+    "mEq/L": "",
+    "U/L": "",
+    "IU/L": "[IU]/L",
+    "ukat/L": "",
+    "10^9/L": "10*9/L 10E9/L x10^9/L ×10^9/L 109/L ×109/L",
+    "10^3/uL": "10*3/uL 10E3/uL x10^3/uL ×10^3/uL K/uL 10*3/mm3 103/uL",
+    "/uL": "/mm3 cells/uL",
+    "g/day": "g/d g/24h 克/天 克/日",
+}
+_ANNOTATION = re.compile(r"\{[ -z]*\}|\s")
+# Case is all that tells these from g/L and mm. Each means something else, so they are not folded.
+_CASE_MATTERS = {"G/L": "G/L", "G/l": "G/L", "mM": "mmol/L"}
+
+
+def measurement_of(feature: Feature) -> Measurement | None:
+    analyte = CATALOGUE.get(feature.analyte or "")
+    return analyte.measurement if analyte else None
+
+
+def units_of(feature: Feature) -> tuple[str, ...]:
+    """The units that a value may come in, the model's first."""
+    if feature.unit is None:
+        return ()
+    measurement = measurement_of(feature)
+    others = measurement.units if measurement else ()
+    return (feature.unit, *(unit for unit in others if unit != unit_name(feature.unit)))
+
+
+def convert(value: float, unit: str, feature: Feature) -> float:
+    """A value in `unit`, in the model's unit."""
+    if feature.unit is None:
+        raise InvalidInput(
+            f'the model\'s spec states no unit here, so "{shown(unit)}" cannot be checked. '
+            "Leave the unit out and use that of the training table, or train with a spec that states one."
+        )
+    source, target = unit_name(unit), unit_name(feature.unit)
+    if source == target:
+        return value
+    measurement = measurement_of(feature)
+    if measurement is None or source not in measurement.units:
+        raise InvalidInput(f'the unit "{shown(unit)}" does not fit. Use {" or ".join(units_of(feature))}.')
+    return rescale(value, source, target, measurement)
+
+
+def rescale(value: float, source: str, target: str, measurement: Measurement) -> float:
+    given, wanted = measurement.units[source], measurement.units[target]
+    exact = (value * given.factor + given.offset - wanted.offset) / wanted.factor
+    # Twelve digits drop the float noise, so that a receipt says 201.084 and a range's edge stays inside it.
+    return float(f"{exact:.12g}")
+
+
+def _key(spelling: str) -> str:
+    if len(spelling) > LONGEST_NAME:
+        return spelling
+    plain = unicodedata.normalize("NFKC", spelling.replace("º", "°"))
+    return _ANNOTATION.sub("", plain).casefold().replace("μ", "u")
+
+
+_UNITS = {_key(spelling): unit for unit, others in _SPELLINGS.items() for spelling in (unit, *others.split())}
+
+
+def known_unit(spelling: str) -> str | None:
+    """Our own spelling of a unit, or None for one that we do not know."""
+    return _CASE_MATTERS.get(spelling.strip()) or _UNITS.get(_key(spelling))
+
+
+def unit_name(spelling: str) -> str:
+    """A unit that we do not know still equals itself, so a spec may use any."""
+    return known_unit(spelling) or _key(spelling)

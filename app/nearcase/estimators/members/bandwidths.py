@@ -1,0 +1,96 @@
+"""One bandwidth for each column, learnt on leave-one-out loss."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+
+from nearcase.estimators.loss import loss_and_slope, units_of
+from nearcase.estimators.training_set import TrainingSet
+from nearcase.kernels.arrays import Floats, blocks
+from nearcase.kernels.grnn import Owners, weigh
+from nearcase.kernels.links import DOUBT, link_of
+
+# Holds the log bandwidths together. A weaker penalty overfits tables with few events.
+SPREAD_PENALTY = 40.0
+GAIN_PENALTY = 0.25
+# The cost of a step grows with the square of the rows, and more rows than this hardly move the bandwidths.
+MOST_ROWS = 2000
+ROWS_IN_A_BLOCK = 64
+MOST_STEPS = 40
+LOG_SCALE_BOUNDS = (-6.0, 4.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Bandwidths:
+    scales: Floats
+    # The kernel's link is best read as `gain * link + offset`.
+    gain: float
+    offset: Floats
+
+
+class LeaveOneOutLoss:
+    """The penalised loss and its gradient, at (log scales, gain, offsets). Patients leave whole."""
+
+    def __init__(self, examples: TrainingSet, precision: type[np.floating[Any]]) -> None:
+        self.targets, self.precision = examples.targets, precision
+        self.z = (examples.z - examples.z.mean(axis=0)).astype(precision)
+        self.squares = self.z**2
+        self.counted = np.column_stack([self.targets, np.ones(len(examples))]).astype(precision)
+        owners = Owners.of(examples.groups)
+        self.blocks = [
+            (block, owners.pairs(examples.groups[block])) for block in blocks(len(examples), ROWS_IN_A_BLOCK)
+        ]
+        self.weights = np.empty((len(examples), len(examples)), dtype=precision)
+
+    def __call__(self, parameters: Floats) -> tuple[float, Floats]:
+        columns = self.z.shape[1]
+        log_scales, gain, offset = parameters[:columns], parameters[columns], parameters[columns + 1 :]
+        squared_scales = np.exp(2 * log_scales)
+        means, totals = self._means(squared_scales)
+        link = link_of(means)
+        loss, by_link = loss_and_slope(gain * link + offset, self.targets)
+        by_mean = gain * by_link * (1.0 if means.shape[1] == 1 else (1 - DOUBT) / np.exp(link))
+        spread = log_scales - log_scales.mean()
+        penalty = (SPREAD_PENALTY * spread @ spread + GAIN_PENALTY * (gain - 1) ** 2) / 2
+        by_log_scale = -squared_scales * self._pull(by_mean / totals, means) + SPREAD_PENALTY * spread
+        by_gain = np.vdot(by_link, link) + GAIN_PENALTY * (gain - 1)
+        return loss + penalty, np.concatenate([by_log_scale, [by_gain], by_link.sum(axis=0)])
+
+    def _means(self, squared_scales: Floats) -> tuple[Floats, Floats]:
+        queries = np.column_stack([self.z * squared_scales, np.ones(len(self.z))]).astype(self.precision)
+        lifted = np.vstack([self.z.T, -0.5 * self.squares @ squared_scales]).astype(self.precision, order="C")
+        sums = np.empty(self.counted.shape)
+        for block, own in self.blocks:
+            weights = np.matmul(queries[block], lifted, out=self.weights[block])
+            weights[own] = np.finfo(self.precision).min / 2
+            weigh(weights)
+            sums[block] = weights @ self.counted
+        return sums[:, :-1] / sums[:, -1:], sums[:, -1:]
+
+    def _pull(self, by_sum: Floats, means: Floats) -> Floats:
+        """For each column, the sum over pairs of d loss / d exponent times the squared difference."""
+        by_count = np.column_stack([by_sum, -np.vecdot(by_sum, means)]).astype(self.precision)
+        inflow, cross = np.zeros(len(self.z)), np.zeros(self.z.shape[1])
+        for block, _ in self.blocks:
+            by_exponent = by_count[block] @ self.counted.T
+            by_exponent *= self.weights[block]
+            inflow += by_exponent.sum(axis=0)
+            cross += (self.z[block] * (by_exponent @ self.z)).sum(axis=0)
+        # Each query's derivatives sum to zero, so its own squares drop out.
+        return np.asarray(inflow @ self.squares - 2 * cross)
+
+
+def learn_bandwidths(examples: TrainingSet) -> Bandwidths:
+    examples = examples.at_most(MOST_ROWS)
+    centre, spread = units_of(examples.targets)
+    # Single precision halves the time, and a search needs no more. Predictions are made in double.
+    loss = LeaveOneOutLoss(replace(examples, targets=(examples.targets - centre) / spread), np.float32)
+    columns, outputs = examples.z.shape[1], examples.targets.shape[1]
+    start = np.concatenate([np.full(columns, np.log(2 / np.sqrt(columns))), [1.0], np.zeros(outputs)])
+    bounds = [LOG_SCALE_BOUNDS] * columns + [(0.0, np.inf)] + [(-np.inf, np.inf)] * outputs
+    options = {"maxiter": MOST_STEPS, "ftol": 1e-4}
+    best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    gain = float(best[columns])
+    return Bandwidths(np.exp(best[:columns]), gain, best[columns + 1 :] * spread + centre * (1 - gain))

@@ -1,0 +1,107 @@
+"""The blend's regression: ridge on the columns, with gentle curves where the evidence asks for them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nearcase.estimators.loss import units_of
+from nearcase.estimators.members.ridge import Prior, Ridge
+from nearcase.estimators.training_set import TrainingSet
+from nearcase.kernels.arrays import Floats, Ints
+from nearcase.kernels.regression import Regression, bumps, link_of_scores
+
+KNOTS = np.linspace(-3, 3, 9)
+TERMS_IN_A_CURVE = 3
+# A column is curved unless its three commonest values cover this share of the rows.
+MOST_SHARE_OF_THREE_VALUES = 0.9
+# With more, the fit would be slow and the curves no better than noise.
+MOST_CURVES = 100
+# The prior variance of a curve, as a share of a slope's.
+CURVE_SHARE = 0.15
+# How many well-settled terms each belief about a variance is worth.
+WEAK, FIRM = 0.5, 4.0
+# Refits are cheap, and with many folds the held-out links are nearly those of the whole fit.
+FOLDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A few smooth terms of one column, from which its straight line has been taken out."""
+
+    from_bumps: Floats
+    from_line: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        # Whitened bumps with equal priors make a Gaussian process. Its roughest shapes are of no use.
+        sizes, shapes = np.linalg.eigh(bumps(KNOTS, KNOTS))
+        whitened = (shapes / np.sqrt(sizes))[:, -2 * TERMS_IN_A_CURVE :]
+        line, terms = _with_intercept(values), bumps(values, KNOTS) @ whitened
+        straight = np.linalg.lstsq(line, terms)[0]
+        rest = terms - line @ straight
+        variances, directions = np.linalg.eigh(rest.T @ rest / len(rest))
+        main = directions[:, -TERMS_IN_A_CURVE:] / np.sqrt(max(variances[-TERMS_IN_A_CURVE:].sum(), 1e-8))
+        return cls(whitened @ main, -straight @ main)
+
+    def terms(self, values: Floats) -> Floats:
+        return bumps(values, KNOTS) @ self.from_bumps + _with_intercept(values) @ self.from_line
+
+
+def fit_regression(examples: TrainingSet) -> tuple[Regression, Floats]:
+    """The regression, and its held-out link for each row."""
+    curved = _columns_to_curve(examples.z)
+    curves = [Curve.of(examples.z[:, column]) for column in curved]
+    terms = [curve.terms(values) for curve, values in zip(curves, examples.z.T[curved], strict=True)]
+    design = np.hstack([_with_intercept(examples.z), *terms])
+    centre, spread = units_of(examples.targets)
+    two_classes = examples.targets.shape[1] == 2
+    targets = (examples.targets[:, two_classes:] - centre) / spread
+    fits = [_fit_output(examples, design, target) for target in targets.T]
+    weights, held_out = (np.column_stack(part) * spread for part in zip(*fits, strict=True))
+    weights[0] += centre
+    held_out += centre
+    if two_classes:
+        weights, held_out = np.hstack([-weights, weights]), np.hstack([-held_out, held_out])
+    return _as_arrays(weights, curved, curves), link_of_scores(held_out)
+
+
+def _with_intercept(values: Floats) -> Floats:
+    return np.column_stack([np.ones(len(values)), values])
+
+
+def _columns_to_curve(z: Floats) -> Ints:
+    commonest = np.array([np.sort(np.unique(column, return_counts=True)[1])[-3:].sum() for column in z.T])
+    curved = np.flatnonzero(commonest < MOST_SHARE_OF_THREE_VALUES * len(z))
+    return curved if len(curved) <= MOST_CURVES else curved[:0]
+
+
+def _fit_output(examples: TrainingSet, design: Floats, target: Floats) -> tuple[Floats, Floats]:
+    ridge = Ridge.by_evidence(design, target, _prior(examples, design, target), examples.is_number)
+    held_out = np.empty(len(target))
+    for kept, held in examples.folds(FOLDS):
+        held_out[held] = design[held] @ ridge.solve(design[kept], target[kept])
+    return ridge.solve(design, target), held_out
+
+
+def _prior(examples: TrainingSet, design: Floats, target: Floats) -> Prior:
+    """Narrows down in steps: one variance for all slopes, one for flags and one for numbers, one for each."""
+    columns = examples.z.shape[1]
+    lines, is_number = design[:, : 1 + columns], examples.is_number
+    alike = Prior(np.zeros(columns, dtype=np.int64), np.array([1 / columns]), np.array([WEAK]))
+    overall = Ridge.by_evidence(lines, target, alike, is_number).variances[1]
+    is_flag = np.array([len(np.unique(column)) <= 2 for column in examples.z.T], dtype=np.int64)
+    by_kind = Ridge.by_evidence(
+        lines, target, Prior(is_flag, np.full(2, overall), np.full(2, FIRM)), is_number
+    )
+    family = np.minimum(np.arange(design.shape[1] - 1), columns)
+    return Prior(family, np.append(by_kind.variances[1:], CURVE_SHARE * overall), np.full(columns + 1, FIRM))
+
+
+def _as_arrays(weights: Floats, curved: Ints, curves: list[Curve]) -> Regression:
+    straight = len(weights) - TERMS_IN_A_CURVE * len(curves)
+    lines, heights = weights[:straight].copy(), np.empty((len(curves), len(KNOTS), weights.shape[1]))
+    for at, own in enumerate(weights[straight:].reshape(len(curves), TERMS_IN_A_CURVE, weights.shape[1])):
+        heights[at] = curves[at].from_bumps @ own
+        lines[[0, 1 + curved[at]]] += curves[at].from_line @ own
+    return Regression(lines[0], lines[1:], curved, KNOTS, heights)

@@ -1,0 +1,84 @@
+"""Growing a forest, and laying it out as flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.tree import DecisionTreeRegressor
+
+from nearcase.estimators.loss import units_of
+from nearcase.estimators.training_set import TrainingSet
+from nearcase.kernels.arrays import Floats
+from nearcase.kernels.forest import LEAF_THRESHOLD, MOST_DEPTH, Forest
+
+TREES = 300
+# Bounds the time to grow a tree, and the size of a bundle.
+MOST_ROWS_FOR_A_TREE = 4000
+
+
+@dataclass(frozen=True)
+class Growth:
+    trees: int = TREES
+    least_in_a_leaf: int = 1
+    most_depth: int = MOST_DEPTH
+
+
+@dataclass(frozen=True, eq=False)
+class Grown:
+    forest: Forest
+    # Each row's mean over the trees that never saw its patient.
+    out_of_bag: Floats
+    trees: Sequence[Any]
+
+
+def grow_forest(examples: TrainingSet, growth: Growth) -> Grown:
+    """Breiman's (2001) forest, except that a bag draws whole patients, which scikit-learn's cannot."""
+    random = np.random.RandomState(examples.seed)
+    z, patients = examples.z.astype(np.float32), examples.patients
+    draws = max(int((patients.max() + 1) * min(1, MOST_ROWS_FOR_A_TREE / len(z))), 1)
+    centre, spread = units_of(examples.targets)
+    # On one-hot targets squared error is Gini impurity, and of two classes one column says it all.
+    outputs = examples.targets.shape[1]
+    targets = (examples.targets[:, 1:] if outputs == 2 else examples.targets - centre) / spread
+    trees, values = [], []
+    sums, votes = np.zeros_like(examples.targets), np.zeros((len(z), 1))
+    for _ in range(growth.trees):
+        copies = np.bincount(random.randint(patients.max() + 1, size=draws), minlength=len(z))[patients]
+        bag, out = copies.nonzero()[0], np.flatnonzero(copies == 0)
+        tree = _grow_tree(z[bag], targets[bag], copies[bag], growth, random)
+        means = tree.tree_.value[:, :, 0] * spread + centre
+        trees.append(tree)
+        values.append(np.hstack([1 - means, means]) if outputs == 2 else means)
+        sums[out] += values[-1][tree.tree_.apply(z[out])]
+        votes[out] += 1
+    out_of_bag = np.where(votes > 0, sums / np.maximum(votes, 1), examples.targets.mean(axis=0))
+    return Grown(_flatten(trees, values), out_of_bag, trees)
+
+
+def _grow_tree(z: Any, targets: Floats, copies: Any, growth: Growth, random: np.random.RandomState) -> Any:
+    tree = DecisionTreeRegressor(
+        max_features="sqrt",
+        min_samples_leaf=growth.least_in_a_leaf,
+        max_depth=growth.most_depth,
+        random_state=random,
+    )
+    # Checking the arguments again for each tree would take longer than growing it.
+    with config_context(skip_parameter_validation=True, assume_finite=True):
+        return tree.fit(z, targets, sample_weight=copies.astype(np.float64), check_input=False)
+
+
+def _flatten(trees: Sequence[Any], values: Sequence[Floats]) -> Forest:
+    roots = np.cumsum([0, *(tree.tree_.node_count for tree in trees[:-1])])
+    parts = map(_siblings_together, (tree.tree_ for tree in trees), values, roots)
+    column, threshold, left, means = (np.concatenate(part) for part in zip(*parts, strict=True))
+    return Forest(roots, column, threshold, left, np.ascontiguousarray(means.T))
+
+
+def _siblings_together(tree: Any, values: Floats, root: int) -> tuple[Any, ...]:
+    splits = tree.children_left >= 0
+    order = np.append(0, np.column_stack([tree.children_left[splits], tree.children_right[splits]]))
+    left = np.where(splits, 2 * splits.cumsum() - 1, order.argsort()) + root
+    column, threshold = np.where(splits, tree.feature, 0), np.where(splits, tree.threshold, LEAF_THRESHOLD)
+    return column[order], threshold[order], left[order], values[order]

@@ -1,0 +1,88 @@
+"""How good probabilities of an event are. A figure that the rows cannot give is None."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearcase.evaluation.metrics.calibration import (
+    calibration_intercept,
+    calibration_slope,
+    observed_to_expected,
+)
+from nearcase.evaluation.metrics.intervals import Estimate, mean_and_error, symmetric, within_unit
+from nearcase.evaluation.metrics.scored import Scored
+from nearcase.kernels.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Performance:
+    count: int
+    events: int
+    auc: Estimate | None
+    brier: Estimate
+    observed_to_expected: Estimate
+    calibration_slope: Estimate | None
+    calibration_intercept: Estimate | None
+
+
+def performance(scored: Scored) -> Performance:
+    """Every headline figure, for one row or more."""
+    return Performance(
+        count=len(scored),
+        events=scored.events,
+        auc=auc(scored),
+        brier=brier(scored),
+        observed_to_expected=observed_to_expected(scored),
+        calibration_slope=calibration_slope(scored),
+        calibration_intercept=calibration_intercept(scored),
+    )
+
+
+def brier(scored: Scored) -> Estimate:
+    return within_unit(*mean_and_error(scored, squared_errors(scored)), scored.patients)
+
+
+def squared_errors(scored: Scored) -> Floats:
+    if scored.predicted.ndim == 1:
+        return (scored.predicted - scored.outcomes) ** 2
+    truth = np.eye(scored.predicted.shape[1])[scored.outcomes.astype(np.intp)]
+    errors: Floats = ((scored.predicted - truth) ** 2).sum(axis=1)
+    return errors
+
+
+def squared_error_difference(first: Scored, second: Scored) -> Estimate:
+    """The first's Brier score, or mean squared error, minus the second's on the same rows."""
+    return symmetric(*mean_and_error(first, squared_errors(first) - squared_errors(second)))
+
+
+def auc(scored: Scored) -> Estimate | None:
+    """With DeLong's (1988) variance, summed by patient as in Obuchowski (1997)."""
+    rarer = min(scored.events, len(scored) - scored.events)
+    if rarer == 0:
+        return None
+    area, influences = area_and_influences(scored)
+    return within_unit(area, scored.standard_error(influences), rarer)
+
+
+def auc_difference(first: Scored, second: Scored) -> Estimate | None:
+    """The first's AUC minus the second's on the same rows."""
+    if first.events in (0, len(first)):
+        return None
+    first_area, first_influences = area_and_influences(first)
+    second_area, second_influences = area_and_influences(second)
+    return symmetric(first_area - second_area, first.standard_error(first_influences - second_influences))
+
+
+def area_and_influences(scored: Scored) -> tuple[float, Floats]:
+    """The AUC of rows with both outcomes, and how far each row moves it."""
+    is_event = scored.outcomes == 1
+    _, ranks = np.unique(scored.predicted, return_inverse=True)
+    events, others = scored.events, len(scored) - scored.events
+    events_at, others_at = np.bincount(ranks, is_event), np.bincount(ranks, ~is_event)
+    # The share of the other class that each row is rightly ordered against. A tie counts as half.
+    others_below = (np.cumsum(others_at) - others_at / 2) / others
+    events_above = 1 - (np.cumsum(events_at) - events_at / 2) / events
+    placements = np.where(is_event, others_below[ranks], events_above[ranks])
+    area = float(placements[is_event].mean())
+    scales = [np.sqrt(count * max(count - 1, 1)) for count in (events, others)]
+    return area, (placements - area) / np.where(is_event, *scales)

@@ -1,0 +1,1 @@
+"""What a model card and a comparison hold."""

@@ -1,0 +1,26 @@
+"""Several models, judged on the same folds."""
+
+from dataclasses import dataclass
+
+from nearcase.domain.spec import Task
+from nearcase.evaluation.figures import Figures
+from nearcase.evaluation.metrics.intervals import Estimate
+
+
+@dataclass(frozen=True)
+class Standing:
+    name: str
+    figures: Figures
+    # Its Brier score, or mean squared error, minus the baseline's. Below 0, it is the better.
+    error_difference: Estimate
+    # To fit and predict one fold.
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    task: Task
+    rows: int
+    folds: int
+    baseline: str
+    models: tuple[Standing, ...]

@@ -1,0 +1,1 @@
+"""Whether a model stays right at a site."""

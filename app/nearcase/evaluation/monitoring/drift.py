@@ -1,0 +1,104 @@
+"""Whether the patients being scored are still like those that the model learnt from. It needs no outcomes."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.spec import Spec
+from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
+from nearcase.evaluation.metrics.intervals import wilson
+from nearcase.evaluation.monitoring.column_comparison import ColumnComparison, compare_columns
+from nearcase.evaluation.monitoring.score_log import ScoreLog
+from nearcase.evaluation.monitoring.unit_shift import unit_shifts
+from nearcase.kernels.arrays import Bools, Floats, Ints
+
+RECENT_PATIENTS = 100
+# A site's own samples replace the training rows as the reference once there are this many.
+FEWEST_REFERENCE_ROWS = 30
+# A few in a hundred patients are unfamiliar even where nothing has changed.
+MOST_UNFAMILIAR = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """The rows that recent patients should resemble."""
+
+    cohort: Cohort
+    source: Literal["training", "site_samples"]
+
+    @classmethod
+    def of(cls, training: Cohort, samples: Cohort, newest: int, prevalence: float | None) -> Self:
+        """The site's last upload, its `newest` samples, so that a site may differ and may change.
+
+        Earlier samples make up a small upload.
+        """
+        count = min(max(newest, RECENT_PATIENTS if newest < FEWEST_REFERENCE_ROWS else 0), len(samples))
+        if count < FEWEST_REFERENCE_ROWS:
+            return cls(training, "training")
+        latest = samples.take(np.arange(len(samples) - count, len(samples)))
+        if prevalence is not None:
+            latest = latest.take(_at_prevalence(latest.outcomes, prevalence))
+        return cls(latest, "site_samples")
+
+
+@dataclass(frozen=True)
+class Drift:
+    alarm: bool
+    # Whether it looks like a fault in the feed, and not a change in the patients.
+    inputs_suspect: bool
+    reasons: tuple[str, ...]
+    compared_with: Literal["training", "site_samples"]
+    patients: int
+    unfamiliar_share: float | None
+    columns: tuple[ColumnComparison, ...]
+
+
+def judge_drift(spec: Spec, log: ScoreLog, reference: Reference) -> Drift:
+    recent, earlier = _last_scores(log)
+    cohort = Cohort(log.rows[recent], log.outcomes[recent], (None,) * len(recent))
+    columns = compare_columns(spec, reference.cohort, cohort)
+    shifted = {column.feature for column in columns if column.values_differ}
+    units = [problem for problem in unit_shifts(spec, cohort, reference.cohort) if problem.field in shifted]
+    # An upload makes patients familiar, so flags from before it say nothing now.
+    unfamiliar, unfamiliar_earlier = (log.unfamiliar[part][log.current[part]] for part in (recent, earlier))
+    share = float(unfamiliar.mean()) if len(unfamiliar) >= SMALLEST_GROUP else None
+
+    reasons = [str(problem) for problem in units]
+    shifted -= {problem.field for problem in units}
+    reasons += [f'"{each.feature}": its values have shifted.' for each in columns if each.feature in shifted]
+    reasons += [_missingness_reason(column) for column in columns if column.missingness_differs]
+    if share is not None and _is_too_unfamiliar(unfamiliar, unfamiliar_earlier, reference):
+        reasons.append(f"{share:.0%} of recent patients are unlike any that the model remembers.")
+    return Drift(bool(reasons), bool(units), tuple(reasons), reference.source, len(recent), share, columns)
+
+
+def _missingness_reason(column: ColumnComparison) -> str:
+    now, before = column.site.missing_share, column.reference.missing_share
+    return f'"{column.feature}": missing for {now:.0%} of recent patients, against {before:.0%} before.'
+
+
+def _is_too_unfamiliar(recent: Bools, earlier: Bools, reference: Reference) -> bool:
+    """A site that has uploaded is held to its own earlier share, which a further upload would not lower."""
+    usual = 0.0
+    if reference.source == "site_samples":
+        usual = wilson(float(earlier.mean()), len(earlier)).high if len(earlier) else 1.0
+    return wilson(float(recent.mean()), len(recent)).low > usual + MOST_UNFAMILIAR
+
+
+def _last_scores(log: ScoreLog) -> tuple[Ints, Ints]:
+    """Of recent patients, and of earlier ones. One each, so that a patient seen daily raises no alarm."""
+    newest_first = np.argsort(log.times, kind="stable")[::-1]
+    _, firsts = np.unique(log.patients[newest_first], return_index=True)
+    latest: Ints = newest_first[np.sort(firsts)]
+    # Scores of one moment are taken together, since a file may be sorted by anything.
+    is_recent = log.times[latest] >= log.times[latest[:RECENT_PATIENTS]].min(initial=np.inf)
+    return latest[is_recent], latest[~is_recent]
+
+
+def _at_prevalence(outcomes: Floats, prevalence: float) -> Ints:
+    """As many rows of a case-control sample as can be kept at the true event rate."""
+    events, others = np.flatnonzero(outcomes == 1), np.flatnonzero(outcomes == 0)
+    total = min(len(events) / prevalence, len(others) / (1 - prevalence))
+    return np.concatenate([events[: round(total * prevalence)], others[: round(total * (1 - prevalence))]])

@@ -1,0 +1,96 @@
+"""Columns that look to be in another unit.
+
+A change of unit multiplies every value, so it moves the whole column on a logarithmic scale. Sicker or
+older patients move it too, but by less than it spreads.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import exp, log, sqrt
+
+import numpy as np
+
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.errors import Problem
+from nearcase.domain.spec import Feature, Kind, Spec
+from nearcase.domain.spec.units import convert, units_of
+from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
+from nearcase.evaluation.monitoring.column_comparison import Column
+
+# Pounds to kilograms is 2.2, and few units in clinical use are closer.
+SMALLEST_FACTOR = 1.8
+# In standard deviations of the logarithm: the least shift, and how many standard errors beyond it.
+SMALLEST_SHIFT = 1.5
+MARGIN = 3.0
+FEWEST_PATIENTS = 3
+# A column with no more values than this is a count or a grade.
+FEW_VALUES = 5
+
+
+@dataclass(frozen=True)
+class _Size:
+    """How large a column's values are. A zero is zero in any unit, so it is not counted."""
+
+    log_median: float
+    log_spread: float
+    patients: int
+
+
+def unit_shifts(spec: Spec, site: Cohort, *references: Cohort) -> list[Problem]:
+    """Each column is held against the first of the references that has enough of it."""
+    problems = []
+    for position, feature in enumerate(spec.features):
+        if not (feature.used and feature.kind is Kind.NUMBER):
+            continue
+        usual = _usual_size([Column.of(reference, position) for reference in references])
+        found = _size(Column.of(site, position), FEWEST_PATIENTS)
+        if usual and found and _is_shifted(usual, found):
+            problems.append(Problem(_message(feature, usual, found), field=feature.name))
+    return problems
+
+
+def _usual_size(references: Sequence[Column]) -> _Size | None:
+    sizes = [size for column in references if (size := _size(column, SMALLEST_GROUP))]
+    # A few rows can lie close together by chance, so the widest spread counts.
+    return replace(sizes[0], log_spread=max(size.log_spread for size in sizes)) if sizes else None
+
+
+def _size(column: Column, fewest_patients: int) -> _Size | None:
+    column = column.where(np.abs(column.values) > 0)
+    if column.patients < fewest_patients:
+        return None
+    logs = np.log(np.abs(column.values))
+    # The middle two thirds span two standard deviations of a normal curve, and ignore outliers.
+    low, median, high = np.quantile(logs, [0.16, 0.5, 0.84])
+    spread = (high - low) / 2
+    if len(np.unique(logs)) <= FEW_VALUES:
+        # One step up a short scale can double the value.
+        spread = max(spread, log(2))
+    return _Size(float(median), float(spread), column.patients)
+
+
+def _is_shifted(usual: _Size, found: _Size) -> bool:
+    shift = abs(found.log_median - usual.log_median)
+    error = sqrt(1 / usual.patients + 1 / found.patients)
+    return shift > max(log(SMALLEST_FACTOR), usual.log_spread * (SMALLEST_SHIFT + MARGIN * error))
+
+
+def _message(feature: Feature, usual: _Size, found: _Size) -> str:
+    shift = found.log_median - usual.log_median
+    extent = (
+        f"about {float(f'{exp(abs(shift)):.2g}'):,g} times" if found.patients >= SMALLEST_GROUP else "far"
+    )
+    cause = (
+        f"its values are {extent} {'larger' if shift > 0 else 'smaller'} than before, as if in another unit."
+    )
+    if unit := _likely_unit(feature, usual, found):
+        return f'{cause} If they are in {unit}, say so: write the header as "{feature.name} ({unit})".'
+    return f"{cause} Convert them to {feature.unit or 'the unit that the model was trained in'}."
+
+
+def _likely_unit(feature: Feature, usual: _Size, found: _Size) -> str | None:
+    for unit in units_of(feature)[1:]:
+        converted = convert(exp(found.log_median), unit, feature)
+        if converted > 0 and abs(log(converted) - usual.log_median) < log(SMALLEST_FACTOR):
+            return unit
+    return None

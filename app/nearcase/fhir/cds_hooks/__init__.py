@@ -1,0 +1,1 @@
+"""CDS Hooks: discovery, prefetch and cards."""

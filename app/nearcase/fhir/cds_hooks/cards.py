@@ -1,0 +1,157 @@
+"""The card that a clinician sees on opening a chart."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal, NotRequired
+from urllib.parse import quote, urlencode
+
+from typing_extensions import TypedDict
+
+from nearcase.domain.errors import Problem
+from nearcase.domain.scores.score import Score
+from nearcase.domain.scores.tiers import Tier
+from nearcase.domain.scores.trend import Trend
+from nearcase.domain.spec import Outcome, Spec
+from nearcase.fhir import remarks
+from nearcase.fhir.records.record_case import Chart, Unscorable, why_missing
+from nearcase.reports import wording
+from nearcase.services.scoring.from_record import Assessed
+
+Indicator = Literal["info", "warning", "critical"]
+_MOST_DRIVERS = 3
+# What GitHub's Markdown reads as markup: anywhere, at the start of a list item, and in a bare link.
+_MARKUP = re.compile(r"[\\`*_\[\]<>#|~&$@]|^[-+]|(?<=\d)[.)](?= \S)|:(?=//)|(?<=www)\.", re.IGNORECASE)
+
+_INDICATORS: dict[Tier | None, Indicator] = {Tier.MEDIUM: "warning", Tier.HIGH: "critical"}
+_LONGEST_SUMMARY = 139
+# Leaves room in a summary for the result, which must never be what is cut.
+_LONGEST_SUBJECT = 70
+
+
+class CardSource(TypedDict):
+    label: str
+
+
+class CardLink(TypedDict):
+    label: str
+    url: str
+    type: Literal["absolute"]
+
+
+class Card(TypedDict):
+    summary: str
+    indicator: Indicator
+    detail: str
+    source: CardSource
+    links: NotRequired[list[CardLink]]
+
+
+def card_for(assessed: Assessed[Chart], trend: Trend, public_url: str | None) -> Card:
+    score, chart, outcome = assessed.score, assessed.chart, assessed.spec.outcome
+    lacking = [
+        wording.label(finding.feature)
+        for name, finding in chart.findings.items()
+        if name in score.prediction.imputed or (finding.is_overtaken and finding.feature.used)
+    ]
+    # Reassurance that rests on a filled-in value could end a search that should go on.
+    is_withheld = score.tier is Tier.LOW and bool(lacking)
+    result = f"no risk shown, missing {', '.join(lacking)}" if is_withheld else _result(score, outcome, trend)
+    card: Card = {
+        "summary": _summary(assessed.spec, result),
+        "indicator": _INDICATORS.get(score.tier, "info"),
+        "detail": detail_of(assessed, trend),
+        "source": {"label": remarks.model_of(score.model)},
+    }
+    if public_url:
+        page = f"/console/models/{quote(score.model.name)}/patient?{urlencode({'id': score.case.patient_id})}"
+        card["links"] = [{"label": "Risk over time", "url": public_url + page, "type": "absolute"}]
+    return card
+
+
+def card_without_score(model: str, spec: Spec, refusal: Unscorable) -> Card:
+    def label(problem: Problem) -> str:
+        feature = spec.by_name.get(problem.field or "")
+        return wording.label(feature) if feature else problem.field or ""
+
+    labels = ", ".join(filter(None, map(label, refusal.problems)))
+    reasons = (f"{label(one)}: {one.message}" if one.field else one.message for one in refusal.problems)
+    return {
+        "summary": _summary(spec, f"not scored, missing or unusable: {labels or 'readings'}"),
+        "indicator": "info",
+        "detail": section("Why there is no score", reasons),
+        "source": {"label": f"nearcase model {model}"},
+    }
+
+
+def _summary(spec: Spec, result: str) -> str:
+    # A subject ends in its horizon, which must stay.
+    subject = _cut(wording.subject(spec), _LONGEST_SUBJECT, ending=_LONGEST_SUBJECT // 2)
+    return _cut(f"{subject}: {result}", _LONGEST_SUMMARY)
+
+
+def _cut(text: str, longest: int, ending: int = 0) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= longest else f"{line[: longest - ending - 1]}…{line[len(line) - ending :]}"
+
+
+def _result(score: Score, outcome: Outcome, trend: Trend) -> str:
+    prediction = score.prediction
+    if prediction.probability is not None:
+        result = f"{score.tier} risk, {wording.risk(prediction.probability, score.tiers.cutoffs)}"
+    elif prediction.probabilities:
+        result = f"{wording.risk(max(prediction.probabilities.values()))} {prediction.predicted_class}"
+    else:
+        result = f"{remarks.estimate_of(prediction, outcome)}"
+    course = f", {trend.direction}" if trend.alert else ""
+    return f"{result}{course}{' (unfamiliar case)' if prediction.is_unfamiliar else ''}"
+
+
+def detail_of(assessed: Assessed[Chart], trend: Trend) -> str:
+    """It never gives the risk itself, which only the summary may show or withhold."""
+    score, chart, spec = assessed.score, assessed.chart, assessed.spec
+    sections = (
+        section("Missing, so filled in by the model", _gaps(score, chart)),
+        section("Cautions", remarks.cautions(score, chart, spec)),
+        section("Trend", [_trend(trend, chart, spec)]),
+        section("Main drivers (associations, not causes)", _drivers(score, chart, spec)),
+        section("Skipped", _skipped(chart)),
+        f"Newest reading: {remarks.day_of(score.observed_at, chart.as_of)}. Score {score.id}.",
+    )
+    return "\n\n".join(filter(None, sections))
+
+
+def section(heading: str, items: Iterable[str]) -> str:
+    lines = ["- " + _MARKUP.sub(r"\\\g<0>", " ".join(item.split())) for item in items]
+    return "\n".join([f"**{heading}**", "", *lines]) if lines else ""
+
+
+def _gaps(score: Score, chart: Chart) -> Iterator[str]:
+    for finding in (chart.findings[name] for name in score.prediction.imputed):
+        yield f"{wording.label(finding.feature)}: {why_missing(finding)}"
+
+
+def _skipped(chart: Chart) -> Iterator[str]:
+    for finding in (finding for finding in chart.findings.values() if not finding.gap):
+        for reason, entries in remarks.skipped_by_reason(finding).items():
+            yield f"{wording.label(finding.feature)}: {len(entries):,} {reason}"
+
+
+def _trend(trend: Trend, chart: Chart, spec: Spec) -> str:
+    if trend.change is None or trend.since is None:
+        return "Too few scored visits for a trend."
+    latest = max(point.observed_at for point in trend.points if point.reason is None)
+    start, end = (remarks.day_of(moment, chart.as_of) for moment in (trend.since, latest))
+    return f"{trend.direction.capitalize()}: {_difference(trend.change, spec)} from {start} to {end}"
+
+
+def _drivers(score: Score, chart: Chart, spec: Spec) -> Iterator[str]:
+    drivers = score.explanation.drivers[:_MOST_DRIVERS] if score.explanation else ()
+    for driver in (driver for driver in drivers if driver.effect):
+        finding = chart.findings[driver.feature]
+        day = f" ({remarks.day_of(finding.at, chart.as_of)})" if finding.at else ""
+        named = f"{wording.label(finding.feature)} {wording.value(driver.value, finding.feature)}{day}"
+        yield f"{named}: {_difference(driver.effect, spec)} against typical values"
+
+
+def _difference(change: float, spec: Spec) -> str:
+    return f"{'-' if change < 0 else '+'}{wording.change(change, spec)}"

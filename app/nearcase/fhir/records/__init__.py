@@ -1,0 +1,1 @@
+"""Reading a patient's record into a case."""

@@ -1,0 +1,65 @@
+"""FHIR's dates, which may give only a year or a month."""
+
+import re
+from calendar import monthrange
+from dataclasses import dataclass
+from datetime import MAXYEAR, UTC, datetime, timedelta, tzinfo
+
+from nearcase.domain.cases.times import parse_time
+from nearcase.specs.rules import HORIZON
+
+_PARTIAL = re.compile(r"(?P<year>[0-9]{4})(-(?P<month>[0-9]{2}))?")
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """The earliest and the latest that a date can mean. As in a request, a day stands for its start."""
+
+    first: datetime
+    last: datetime
+
+    @property
+    def moment(self) -> datetime | None:
+        return self.first if self.first == self.last else None
+
+
+def span_of(text: str | None, zone: tzinfo) -> Span | None:
+    """None for what is no date. One that states no zone is in `zone`."""
+    try:
+        ends = [end.replace(tzinfo=end.tzinfo or zone).astimezone(UTC) for end in _ends(text or "")]
+    except (ValueError, OverflowError):
+        return None
+    return Span(ends[0], ends[-1]) if ends else None
+
+
+def _ends(text: str) -> list[datetime]:
+    if parts := _PARTIAL.fullmatch(text):
+        year, month = int(parts["year"]), int(parts["month"] or 12)
+        days = f"{year:04}-{parts['month'] or '01'}-01", f"{year:04}-{month:02}-{monthrange(year, month)[1]}"
+        return [datetime.fromisoformat(day) for day in days]
+    moment = parse_time(text)
+    return [moment] if moment else []
+
+
+def moment_of(text: str | None, zone: tzinfo) -> datetime | None:
+    """None unless at least the day is given."""
+    span = span_of(text, zone)
+    return span.moment if span else None
+
+
+def completed_months(birth: datetime, moment: datetime, zone: tzinfo) -> int:
+    born, day = birth.astimezone(zone), moment.astimezone(zone)
+    return 12 * (day.year - born.year) + day.month - born.month - (day.day < born.day)
+
+
+def end_of_horizon(start: datetime, horizon: str | None) -> datetime:
+    """`present` ends where it starts."""
+    parts = HORIZON.fullmatch(horizon or "")
+    if parts is None or parts["count"] is None:
+        return start
+    count, unit = int(parts["count"]), parts["unit"]
+    if unit not in ("month", "year"):
+        return start + timedelta(**{f"{unit}s": count})
+    years, month = divmod(start.month - 1 + count * (12 if unit == "year" else 1), 12)
+    year = min(start.year + years, MAXYEAR)
+    return start.replace(year=year, month=month + 1, day=min(start.day, monthrange(year, month + 1)[1]))

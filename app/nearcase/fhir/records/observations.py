@@ -1,0 +1,116 @@
+"""A feature's latest usable reading."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from math import isclose
+
+from nearcase.domain.cases.case import Value
+from nearcase.domain.cases.values import value_reader
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.spec import Feature
+from nearcase.fhir.records.dates import moment_of
+from nearcase.fhir.records.entries import Entry
+from nearcase.fhir.records.finding import AsOf, Finding, Reason, Skipped
+from nearcase.fhir.records.record import Record
+from nearcase.fhir.records.resources import Observation, Result
+from nearcase.fhir.records.results import flaw_of, value_of
+
+# Of two readings at one time, the one further along counts.
+_STAGES = {"registered": 0, "unknown": 0, "preliminary": 0, "final": 1, "amended": 2, "corrected": 2}
+_WITHDRAWN = {"cancelled": Reason.CANCELLED, "entered-in-error": Reason.IN_ERROR}
+_INEXACT = (Reason.COMPARATOR, Reason.OTHER_KIND)
+# A laboratory that reports one result in two units rounds each, which parts them by up to this share.
+_ROUNDING = 0.02
+
+
+@dataclass(frozen=True)
+class _Reading:
+    entry: Entry
+    result: Result
+    at: datetime
+    stage: int
+    flaw: Reason | None
+
+
+def find_reading(feature: Feature, record: Record, as_of: AsOf) -> Finding:
+    found = [
+        one
+        for entry in record.candidates(feature, "Observation")
+        for one in _readings(entry, feature, record, as_of)
+    ]
+    readings = [one for one in found if isinstance(one, _Reading)]
+    skipped = (
+        *(one for one in found if isinstance(one, Skipped)),
+        *(Skipped(one.entry, one.flaw) for one in readings if one.flaw),
+    )
+    usable = [one for one in readings if one.flaw is None]
+    if not usable:
+        return Finding(feature, skipped=skipped, gap=_no_reading(feature))
+    newest = max((one.at, one.stage) for one in usable)
+    finding = _settled(feature, [one for one in usable if (one.at, one.stage) == newest])
+    overtaken = any(one.flaw in _INEXACT and one.at > newest[0] for one in readings)
+    return replace(finding, skipped=finding.skipped + skipped, is_overtaken=overtaken and not finding.gap)
+
+
+def _readings(entry: Entry, feature: Feature, record: Record, as_of: AsOf) -> Iterator[_Reading | Skipped]:
+    observation = entry.read(Observation)
+    at = moment_of(observation.effective, as_of.zone)
+    results = [one for one in (observation, *observation.component) if one.code.codes & set(feature.codes)]
+    if reason := _objection(observation, entry, record) if results else Reason.OTHER_SYSTEM:
+        yield Skipped(entry, reason)
+    elif at is None:
+        yield Skipped(entry, Reason.UNDATED)
+    elif at > as_of.moment:
+        yield Skipped(entry, Reason.LATER)
+    elif as_of.moment - at > timedelta(days=feature.lookback_days):
+        yield Skipped(entry, Reason.TOO_OLD)
+    else:
+        stage = _STAGES[observation.status]
+        readings = [_Reading(entry, one, at, stage, flaw_of(one, feature)) for one in results]
+        # A panel that shares its component's code has no value of its own, and is not absent for that.
+        yield from [one for one in readings if one.flaw is not Reason.ABSENT] or readings
+
+
+def _objection(observation: Observation, entry: Entry, record: Record) -> Reason | None:
+    # A focus, such as a fetus, is what was really observed.
+    for subject in (observation.subject, *observation.focus):
+        if reason := record.objection_to(subject, entry):
+            return reason
+    if observation.modifier_extension:
+        return Reason.MODIFIED
+    return (
+        None if observation.status in _STAGES else _WITHDRAWN.get(observation.status, Reason.UNKNOWN_STATUS)
+    )
+
+
+def _settled(feature: Feature, latest: Sequence[_Reading]) -> Finding:
+    """Readings that tie must agree, so that their order in the record decides nothing."""
+    try:
+        values = [value_of(one.result, feature) for one in latest]
+        if None in values:
+            return _unsettled(feature, latest, Reason.UNMAPPED)
+        checked = list(map(value_reader(feature), values))
+    except InvalidInput as error:
+        return Finding(feature, fault=error.message)
+    if not _agree(min(checked), max(checked)):
+        return _unsettled(feature, latest, Reason.CONFLICTING)
+    chosen = checked.index(max(checked))
+    reading = latest[chosen]
+    return Finding(feature, values[chosen], reading.entry, reading.at, is_final=reading.stage > 0)
+
+
+def _agree(one: Value, other: Value) -> bool:
+    if isinstance(one, str) or isinstance(other, str):
+        return one == other
+    return isclose(one, other, rel_tol=_ROUNDING)
+
+
+def _unsettled(feature: Feature, latest: Sequence[_Reading], reason: Reason) -> Finding:
+    skipped = tuple(Skipped(one.entry, reason) for one in latest)
+    return Finding(feature, skipped=skipped, gap="Its latest reading cannot be used.")
+
+
+def _no_reading(feature: Feature) -> str:
+    codes = " or ".join(code.code for code in feature.codes)
+    return f"The record has no usable reading coded {codes} within {feature.lookback_days:,} days."

@@ -1,0 +1,93 @@
+"""One patient's record: whose it is, and which of its resources carry a code."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import unquote
+
+from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.spec import Feature
+from nearcase.fhir.records.entries import Entry
+from nearcase.fhir.records.finding import Reason
+from nearcase.fhir.records.resources import Heading, Patient, Reference
+
+_BY_IDENTIFIER = "Patient?identifier="
+_ADDRESS = re.compile(r"(?:(?P<base>https?://.+)/)?(?P<kind>[A-Za-z]+)/(?P<id>[^/]+)")
+
+
+class Record:
+    def __init__(self, entries: Sequence[Entry], server: str | None = None) -> None:
+        """`server` is the base address that the entries came from, if the request states it."""
+        self.patient_entry = _only_patient(entries)
+        self.patient = self.patient_entry.read(Patient)
+        self._server = server and server.rstrip("/")
+        self._base, _, id_in_address = _parts(self.patient_entry.full_url)
+        self._id = self.patient_entry.head.id or id_in_address
+        self._identifiers = {
+            f"{one.system}|{one.value}" for one in self.patient.identifier if one.system and one.value
+        }
+        self._by_code: defaultdict[str, list[Entry]] = defaultdict(list)
+        for entry in _distinct(entry for entry in entries if entry.kind in ("Observation", "Condition")):
+            heading = entry.read(Heading)
+            for code in {word for part in (heading, *heading.component) for word in part.code.words}:
+                self._by_code[code].append(entry)
+
+    def candidates(self, feature: Feature, kind: str) -> list[Entry]:
+        """Those that carry one of the feature's codes, under any system and for any subject."""
+        found = (entry for code in feature.codes for entry in self._by_code.get(code.code, ()))
+        return [entry for entry in dict.fromkeys(found) if entry.kind == kind]
+
+    def objection_to(self, subject: Reference, holder: Entry) -> Reason | None:
+        """None if this reference in `holder` leads to the record's Patient."""
+        if subject.reference is None and subject.identifier is None:
+            return Reason.NO_SUBJECT
+        return None if self._is_patient(subject, holder) else Reason.OTHER_SUBJECT
+
+    def _is_patient(self, subject: Reference, holder: Entry) -> bool:
+        if subject.reference is None:
+            named = subject.identifier
+            return named is not None and f"{named.system}|{named.value}" in self._identifiers
+        if subject.reference.startswith(_BY_IDENTIFIER):
+            return unquote(subject.reference.removeprefix(_BY_IDENTIFIER)) in self._identifiers
+        if subject.reference in (self.patient_entry.full_url, self._id and f"urn:uuid:{self._id}"):
+            return True
+        base, kind, patient_id = _parts(subject.reference)
+        if (kind, patient_id) != ("Patient", self._id):
+            return False
+        # A relative reference is to its holder's server, and the same id on another is someone else.
+        holders_base = _parts(holder.full_url)[0]
+        if self._base:
+            return (base or holders_base) in (None, self._base)
+        return base in (None, holders_base, self._server)
+
+
+def _parts(address: str | None) -> tuple[str | None, str | None, str | None]:
+    """The server, the kind of resource and its id."""
+    parts = _ADDRESS.fullmatch((address or "").partition("/_history/")[0])
+    return (parts["base"], parts["kind"], parts["id"]) if parts else (None, None, None)
+
+
+def _only_patient(entries: Sequence[Entry]) -> Entry:
+    patients = [entry for entry in entries if entry.kind == "Patient"]
+    if not patients:
+        raise InvalidInput("The record holds no Patient. Send the Patient with their readings.")
+    first = patients[0]
+    # A search that includes each reading's subject repeats the one Patient.
+    for other in patients[1:]:
+        if other.sent != first.sent or len({first.full_url, other.full_url} - {None}) > 1:
+            raise InvalidInput.of(Problem("a second Patient. Send one patient's record.", other.path))
+    return first
+
+
+def _distinct(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Two searches may find one panel. An old version, though, could hold a result since withdrawn."""
+    seen: dict[str, Entry] = {}
+    for entry in entries:
+        name = entry.full_url or entry.reference
+        first = seen.setdefault(name, entry) if name else entry
+        if first.head.meta != entry.head.meta:
+            raise InvalidInput.of(
+                Problem("a second version of a resource. Send only its latest.", entry.path)
+            )
+        if first is entry or first.sent != entry.sent:
+            yield entry

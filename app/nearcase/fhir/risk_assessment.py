@@ -1,0 +1,148 @@
+"""A score as a FHIR RiskAssessment."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from nearcase.domain.scores.score import Score
+from nearcase.domain.scores.tiers import Tier
+from nearcase.domain.spec import Spec
+from nearcase.fhir import remarks
+from nearcase.fhir.records.dates import end_of_horizon
+from nearcase.fhir.records.entries import Entry
+from nearcase.fhir.records.record_case import Chart
+from nearcase.reports import wording
+from nearcase.services.scoring.from_record import Assessed
+
+_RISK_SYSTEM = "http://terminology.hl7.org/CodeSystem/risk-probability"
+_RISK_CODES = {Tier.LOW: "low", Tier.MEDIUM: "moderate", Tier.HIGH: "high"}
+_MOST_NAMED = 20
+
+
+class FhirCoding(TypedDict):
+    system: str
+    code: str
+
+
+class FhirText(TypedDict):
+    text: str
+
+
+class FhirConcept(FhirText):
+    coding: list[FhirCoding]
+
+
+class FhirIdentifier(TypedDict):
+    system: str
+    value: str
+
+
+class FhirReference(TypedDict, total=False):
+    reference: str
+    identifier: FhirIdentifier
+    display: str
+
+
+class FhirPeriod(TypedDict):
+    start: datetime
+    end: datetime
+
+
+class RiskPrediction(TypedDict):
+    """`probabilityDecimal` is a percentage, from 0 to 100."""
+
+    outcome: FhirText
+    probabilityDecimal: NotRequired[float]
+    qualitativeRisk: NotRequired[FhirConcept]
+    whenPeriod: FhirPeriod
+    rationale: NotRequired[str]
+
+
+class RiskAssessment(TypedDict):
+    """Its id is the score's."""
+
+    resourceType: Literal["RiskAssessment"]
+    id: str
+    status: Literal["final"]
+    method: FhirText
+    subject: FhirReference
+    occurrenceDateTime: datetime
+    basis: list[FhirReference]
+    prediction: list[RiskPrediction]
+    note: list[FhirText]
+
+
+def risk_assessment(assessed: Assessed[Chart]) -> RiskAssessment:
+    score, chart, spec = assessed.score, assessed.chart, assessed.spec
+    when = FhirPeriod(start=chart.as_of.moment, end=end_of_horizon(chart.as_of.moment, spec.outcome.horizon))
+    return {
+        "resourceType": "RiskAssessment",
+        "id": score.id,
+        "status": "final",
+        "method": {"text": remarks.model_of(score.model)},
+        "subject": _subject(chart),
+        "occurrenceDateTime": chart.as_of.moment,
+        "basis": _basis(chart),
+        "prediction": list(_predictions(score, spec, when)),
+        "note": [{"text": note} for note in _notes(score, chart, spec)],
+    }
+
+
+def _subject(chart: Chart) -> FhirReference:
+    subject = _reference(chart.patient)
+    if chart.patient_id_system and chart.case.patient_id:
+        subject["identifier"] = {"system": chart.patient_id_system, "value": chart.case.patient_id}
+    return subject
+
+
+def _reference(entry: Entry) -> FhirReference:
+    return {"reference": entry.reference} if entry.reference else {"display": entry.path}
+
+
+def _basis(chart: Chart) -> list[FhirReference]:
+    labels = defaultdict(list)
+    for finding in chart.findings.values():
+        if finding.source:
+            labels[finding.source].append(wording.label(finding.feature))
+    return [{"display": ", ".join(names), **_reference(entry)} for entry, names in labels.items()]
+
+
+def _predictions(score: Score, spec: Spec, when: FhirPeriod) -> Iterator[RiskPrediction]:
+    prediction, whole = score.prediction, FhirText(text=wording.subject(spec))
+    if prediction.probability is not None and score.tier is not None:
+        coding = FhirCoding(system=_RISK_SYSTEM, code=_RISK_CODES[score.tier])
+        yield {
+            "outcome": whole,
+            "probabilityDecimal": _percentage(prediction.probability),
+            "qualitativeRisk": {"coding": [coding], "text": coding["code"]},
+            "whenPeriod": when,
+        }
+    for name, probability in (prediction.probabilities or {}).items():
+        yield {"outcome": {"text": name}, "probabilityDecimal": _percentage(probability), "whenPeriod": when}
+    if estimate := remarks.estimate_of(prediction, spec.outcome):
+        yield {"outcome": whole, "whenPeriod": when, "rationale": f"Predicted: {estimate}."}
+
+
+def _percentage(probability: float) -> float:
+    return round(100 * probability, 4)
+
+
+def _notes(score: Score, chart: Chart, spec: Spec) -> Iterator[str]:
+    yield f"The newest reading used is of {remarks.day_of(score.observed_at, chart.as_of)}."
+    if score.case.patient_id is None:
+        yield "The Patient has no id, so this score is in no trend."
+    yield from remarks.cautions(score, chart, spec)
+    for name, finding in chart.findings.items():
+        label = wording.label(finding.feature)
+        if name in score.prediction.imputed:
+            yield f"{label}: missing, so imputed. {finding.gap}"
+        for reason, entries in remarks.skipped_by_reason(finding).items():
+            yield f"{label}: skipped {len(entries):,} {reason}: {_named(entries)}."
+
+
+def _named(entries: list[Entry]) -> str:
+    names = ", ".join(entry.reference or entry.path for entry in entries[:_MOST_NAMED])
+    return f"{names} and others" if len(entries) > _MOST_NAMED else names

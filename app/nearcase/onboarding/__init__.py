@@ -1,0 +1,1 @@
+"""Checks on a site's upload, and its before-and-after report."""

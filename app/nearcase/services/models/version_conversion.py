@@ -1,0 +1,50 @@
+"""Stored features and outcomes, read for another version of their model."""
+
+from collections.abc import Mapping
+
+from nearcase.domain.cases.case import Value
+from nearcase.domain.cases.values import outcome_as_feature
+from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.matching import fold
+from nearcase.domain.reading import CaseReader, names_of
+from nearcase.domain.spec import Feature, Spec, Task
+
+
+class Carrier:
+    """Built once for a pair of versions. What the target cannot take raises InvalidInput."""
+
+    def __init__(self, source: Spec, target: Spec) -> None:
+        self._source, self._target = source, target
+        self._reader = CaseReader(target)
+        self._outcome_names = set(map(fold, names_of(outcome_as_feature(target.outcome))))
+        # An alias in the target follows a feature that was renamed.
+        successors = {fold(name): feature for feature in target.features for name in names_of(feature)}
+        successors |= {fold(feature.name): feature for feature in target.features}
+        self._pairs = {
+            old.name: (old, new) for old in source.features if (new := successors.get(fold(old.name)))
+        }
+
+    def features(self, stored: Mapping[str, Value]) -> dict[str, Value]:
+        """In the target's units, without the features that it does not know."""
+        pairs = [(*self._pairs[name], value) for name, value in stored.items() if name in self._pairs]
+        sent = {new.name: _as_sent(value, old, new) for old, new, value in pairs}
+        return dict(self._reader.case(sent).features)
+
+    def outcome(self, stored: Value) -> Value:
+        old, new = self._source.outcome, self._target.outcome
+        if old.task is not new.task or (old.horizon and new.horizon and old.horizon != new.horizon):
+            raise InvalidInput.of(Problem("the two versions predict different things.", new.column))
+        if fold(old.column) not in self._outcome_names:
+            complaint = f'was "{old.column}" in the earlier version. If it is the same, make that an alias.'
+            raise InvalidInput.of(Problem(complaint, new.column))
+        if old.task is not Task.TWO_CLASSES:
+            return self._reader.outcome(_as_sent(stored, outcome_as_feature(old), outcome_as_feature(new)))
+        # By name, since the versions may disagree on which class is the event.
+        return self._reader.outcome(old.classes[int(stored)].name)
+
+
+def _as_sent(value: Value, old: Feature, new: Feature) -> object:
+    if old.analyte and new.analyte and old.analyte != new.analyte:
+        complaint = f"was {old.analyte} in the earlier version, and is {new.analyte} in this one."
+        raise InvalidInput.of(Problem(complaint, new.name))
+    return value if old.unit is None else {"value": value, "unit": old.unit}

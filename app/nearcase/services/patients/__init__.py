@@ -1,0 +1,1 @@
+"""Patients over time: trends, the worklist, merging and erasure."""

@@ -1,0 +1,158 @@
+"""One patient over time."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from nearcase.domain.access import Role
+from nearcase.domain.cases.case import Case
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.scores import trend as rules
+from nearcase.domain.scores.prediction import Explanation, Prediction
+from nearcase.domain.scores.score import Score
+from nearcase.domain.scores.trend import Course, Point, Trend
+from nearcase.services.models.library import Library
+from nearcase.services.runtime.context import Call, use_case
+from nearcase.services.runtime.model_cache import Served
+from nearcase.services.scoring.receipts import check_scored
+from nearcase.store.queries import scores
+from nearcase.store.queries.audit import Action
+
+MOST_POINTS = 1000
+_NO_RISK = "This model names no healthy class, so it gives no single risk to follow."
+
+
+@dataclass(frozen=True)
+class PatientTrend:
+    patient_id: str
+    trend: Trend
+    # The receipt of each point, in the same order.
+    scores: Sequence[Score]
+    # Of the latest visit that today's model can score, if it was asked for.
+    explanation: Explanation | None
+    # That visit's receipt, and what today's model says of it.
+    explained: tuple[Score, Prediction] | None = None
+
+
+@use_case(Role.SCORER)
+async def trend_of(call: Call, model: str, patient_id: str, *, explain: bool = False) -> PatientTrend:
+    served, patient = await call.served(model), call.patient(patient_id)
+
+    def follow() -> PatientTrend:
+        with call.runtime.database.reading() as connection:
+            check_scored(connection, served.scope, patient)
+            visits = scores.visits(connection, served.scope, [patient], MOST_POINTS)
+        trend = trends_of(served, call.runtime.library, visits)[patient]
+        followed = PatientTrend(patient, trend, visits[patient], None)
+        return _explained(call, served, followed) if explain else followed
+
+    followed = await call.runtime.run_short(follow)
+    await call.audit(Action.READ_TREND, model, [(patient, None)])
+    return followed
+
+
+def _explained(call: Call, served: Served, followed: PatientTrend) -> PatientTrend:
+    for score in reversed(followed.scores):
+        with suppress(InvalidInput):
+            case = replace(call.runtime.library.case_of(score, served.bundle), patient_id=followed.patient_id)
+            [today] = served.model.predict([case], leave_own_out=True)
+            [why] = served.model.explain([case], leave_own_out=True)
+            return replace(followed, explanation=why, explained=(score, today))
+    return followed
+
+
+@dataclass(frozen=True)
+class _History:
+    scores: Sequence[Score]
+    # For each score, its case or the reason that today's model cannot take it.
+    readings: Sequence[Case | InvalidInput]
+    # The baseline and the latest visit, cut down to the features that both have. Empty without such a pair.
+    compared: Sequence[Case]
+
+    @property
+    def cases(self) -> list[Case]:
+        return [*(reading for reading in self.readings if isinstance(reading, Case)), *self.compared]
+
+
+def trends_of(served: Served, library: Library, visits: Mapping[str, Sequence[Score]]) -> dict[str, Trend]:
+    """All of the patients' visits are scored as one batch, each without that patient's own samples."""
+    histories = {patient: _history(served, library, patient, scores) for patient, scores in visits.items()}
+    cases = [case for history in histories.values() for case in history.cases]
+    predictions = iter(served.model.predict(cases, leave_own_out=True))
+    return {
+        patient: _trend(served, history, [next(predictions) for _ in history.cases])
+        for patient, history in histories.items()
+    }
+
+
+def _history(served: Served, library: Library, patient_id: str, scores: Sequence[Score]) -> _History:
+    readings: list[Case | InvalidInput] = []
+    for score in scores:
+        try:
+            readings.append(
+                Case(library.case_of(score, served.bundle).features, {}, patient_id, score.observed_at)
+            )
+        except InvalidInput as error:
+            readings.append(error)
+    usable = {
+        score.observed_at: case
+        for score, case in zip(scores, readings, strict=True)
+        if isinstance(case, Case)
+    }
+    if len(usable) < 2:
+        return _History(scores, readings, ())
+    times = list(usable)
+    pair = usable[times[rules.baseline_of(times)]], usable[times[-1]]
+    # A test that was done at only one of the visits changes what is known, and not the patient.
+    shared = [
+        name for name in pair[0].features if name in pair[1].features and served.spec.by_name[name].used
+    ]
+    compared = [replace(case, features={name: case.features[name] for name in shared}) for case in pair]
+    return _History(scores, readings, compared if shared else ())
+
+
+def _trend(served: Served, history: _History, predictions: Sequence[Prediction]) -> Trend:
+    remaining = iter(predictions)
+    points = tuple(
+        _point(served, score, next(remaining) if isinstance(reading, Case) else reading)
+        for score, reading in zip(history.scores, history.readings, strict=True)
+    )
+    course, change = _movement(served, *remaining) if history.compared else (Course.INSUFFICIENT_DATA, None)
+    if change is None:
+        return Trend(course, None, False, None, points)
+    latest = next(point for point in reversed(points) if point.reason is None)
+    alert = rules.is_alert(course, latest.tier, served.spec.outcome)
+    return Trend(course, change, alert, history.compared[0].observed_at, points)
+
+
+def _movement(served: Served, before: Prediction, after: Prediction) -> tuple[Course, float | None]:
+    if before.probability is not None and after.probability is not None:
+        levels = before.probability, after.probability
+        return rules.course_of_risk(*levels), rules.change_between(*levels)
+    if before.value is not None and after.value is not None:
+        spread = float(served.bundle.model.training.outcomes.std())
+        return rules.course_of_value(before.value, after.value, spread), rules.change_between(
+            before.value, after.value
+        )
+    return Course.INSUFFICIENT_DATA, None
+
+
+def _point(served: Served, score: Score, today: Prediction | InvalidInput) -> Point:
+    if isinstance(today, InvalidInput):
+        reason, today = f"Today's model cannot score this visit: {today.message}", Prediction()
+    else:
+        reason = None
+    if reason is None and today.probability is None and today.value is None:
+        reason = _NO_RISK
+    return Point(
+        score_id=score.id,
+        observed_at=score.observed_at,
+        probability=today.probability,
+        tier=served.tiers.tier_of(today.probability),
+        probability_when_scored=score.prediction.probability,
+        value=today.value,
+        interval=today.interval,
+        value_when_scored=score.prediction.value,
+        unfamiliar=today.is_unfamiliar,
+        reason=reason,
+    )

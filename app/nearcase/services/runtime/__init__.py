@@ -1,0 +1,1 @@
+"""What every use case runs in: its context, threads, caches and idempotency."""

@@ -1,0 +1,45 @@
+"""Scores the cases that are waiting as one batch. A lone case waits for nobody."""
+
+import asyncio
+from collections.abc import Sequence
+
+from nearcase.bundle.site_model import SiteModel
+from nearcase.domain.cases.case import Case
+from nearcase.domain.scores.prediction import Prediction
+
+_Waiting = tuple[Case, "asyncio.Future[Prediction]"]
+
+
+class Batcher:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._waiting: dict[int, list[_Waiting]] = {}
+        self.scored = 0
+
+    def predict(self, model: SiteModel, case: Case) -> "asyncio.Future[Prediction]":
+        if id(model) not in self._waiting:
+            self._waiting[id(model)] = []
+            # Every request that has already arrived gets its turn before this runs.
+            self._loop.call_soon(self._flush, model)
+        self.scored += 1
+        future = self._loop.create_future()
+        self._waiting[id(model)].append((case, future))
+        return future
+
+    def _flush(self, model: SiteModel) -> None:
+        _settle(model, [waiting for waiting in self._waiting.pop(id(model)) if not waiting[1].cancelled()])
+
+
+def _settle(model: SiteModel, waiting: Sequence[_Waiting]) -> None:
+    try:
+        predictions = model.predict([case for case, _ in waiting])
+    except Exception as error:
+        if len(waiting) == 1:
+            waiting[0][1].set_exception(error)
+        else:
+            # One bad case must not fail the others that happened to arrive with it.
+            for one in waiting:
+                _settle(model, [one])
+    else:
+        for (_, future), prediction in zip(waiting, predictions, strict=True):
+            future.set_result(prediction)

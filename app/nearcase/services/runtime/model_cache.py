@@ -1,0 +1,105 @@
+"""A model as one site is served it: with that site's memory and tiers."""
+
+import asyncio
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.bundle.site_model import SiteModel, SiteOptions
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.errors import NotFound
+from nearcase.domain.reading import CaseReader
+from nearcase.domain.scores.score import ModelStamp, SiteTiers
+from nearcase.domain.spec import Spec
+from nearcase.services.models.library import Library
+from nearcase.settings import Settings
+from nearcase.store.queries import memory
+from nearcase.store.queries.snapshot import MemoryState, Snapshot
+from nearcase.store.scope import Scope
+
+# A model's version, and a site's memory of it.
+_State = tuple[str, MemoryState]
+
+
+@dataclass(frozen=True)
+class Served:
+    scope: Scope
+    model: SiteModel
+    reader: CaseReader
+    stamp: ModelStamp
+    tiers: SiteTiers
+
+    @property
+    def bundle(self) -> Bundle:
+        return self.model.bundle
+
+    @property
+    def spec(self) -> Spec:
+        return self.reader.spec
+
+
+def active_version(snapshot: Snapshot, model: str) -> str:
+    if model not in snapshot.active_versions:
+        raise NotFound(f"No such model. This server has: {', '.join(snapshot.active_versions) or 'none'}.")
+    return snapshot.active_versions[model]
+
+
+def fit_site_model(library: Library, scope: Scope, memory_version: int, bundle: Bundle) -> SiteModel:
+    with library.database.reading() as connection:
+        version = memory.versions(connection, scope).get(memory_version)
+    options = SiteOptions(version.restandardise, version.prevalence) if version else SiteOptions()
+    samples = [stored.sample for stored in library.memory_of(scope, memory_version, bundle)]
+    return SiteModel.fit(bundle, Cohort.of(bundle.spec, samples), options)
+
+
+class ServedModels:
+    """Fits each site's model from its stored samples when it is first needed, and keeps the latest."""
+
+    def __init__(self, library: Library, settings: Settings, threads: Executor) -> None:
+        self._library = library
+        self._settings = settings
+        self._threads = threads
+        self._fitted: dict[Scope, tuple[_State, asyncio.Future[Served]]] = {}
+
+    async def get(self, snapshot: Snapshot, scope: Scope) -> Served:
+        state = _state(snapshot, scope)
+        known_state, fitting = self._fitted.get(scope, (state, None))
+        if fitting is None or _is_behind(known_state, state) or (fitting.done() and fitting.exception()):
+            fitting = asyncio.get_running_loop().run_in_executor(self._threads, self._fit, scope, *state)
+            self._fitted[scope] = state, fitting
+        served = fitting.result() if fitting.done() else await asyncio.shield(fitting)
+        tiers = snapshot.sites[scope.site].tiers.get(scope.model)
+        return served if tiers is None else replace(served, tiers=tiers)
+
+    def keep(self, scope: Scope, state: MemoryState, model: SiteModel) -> None:
+        """Takes a model that an upload has just fitted, so that no score waits for it to be fitted again."""
+        ready = asyncio.get_running_loop().create_future()
+        ready.set_result(self._served(scope, state, model))
+        self._fitted[scope] = (model.bundle.version, state), ready
+
+    def forget_outdated(self, snapshot: Snapshot) -> None:
+        """An erased patient's rows must not live on in a model that nobody happens to ask for."""
+        self._fitted = {
+            scope: kept
+            for scope, kept in self._fitted.items()
+            if not _is_behind(kept[0], _state(snapshot, scope))
+        }
+
+    def _fit(self, scope: Scope, version: str, state: MemoryState) -> Served:
+        bundle = self._library.bundle(scope.model, version)
+        return self._served(scope, state, fit_site_model(self._library, scope, state.version, bundle))
+
+    def _served(self, scope: Scope, state: MemoryState, model: SiteModel) -> Served:
+        spec = model.bundle.spec
+        reader = CaseReader(spec, self._settings.time_zone, self._settings.limits)
+        stamp = ModelStamp(scope.model, model.bundle.version, state.version)
+        return Served(scope, model, reader, stamp, SiteTiers(0, spec.tiers))
+
+
+def _state(snapshot: Snapshot, scope: Scope) -> _State:
+    return active_version(snapshot, scope.model), snapshot.sites[scope.site].memories[scope.model]
+
+
+def _is_behind(known: _State, wanted: _State) -> bool:
+    """A model that is ahead of the snapshot stays: the caller's commit will find that snapshot outdated."""
+    return known != wanted and known[1].revision <= wanted[1].revision

@@ -1,0 +1,1 @@
+"""A site's own data: uploads, memory, outcomes and quality."""

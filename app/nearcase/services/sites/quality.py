@@ -1,0 +1,113 @@
+"""Whether the model stays right at a site, judged by the probabilities on its receipts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from math import nan
+
+import numpy as np
+
+from nearcase.domain.access import Role
+from nearcase.domain.cases.case import Value
+from nearcase.domain.cases.cohort import encode
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.scores.counting import counting
+from nearcase.domain.scores.score import Score
+from nearcase.evaluation.monitoring.drift import Reference
+from nearcase.evaluation.monitoring.quality import Quality, judge_quality
+from nearcase.evaluation.monitoring.score_log import ScoreLog
+from nearcase.services.models.library import Library
+from nearcase.services.runtime.context import Call, use_case
+from nearcase.services.runtime.model_cache import Served
+from nearcase.store.engine.database import Connection
+from nearcase.store.queries import outcomes, scores
+from nearcase.store.queries.audit import Action
+from nearcase.store.queries.memory import StoredSample
+
+_RECENT_SCORES = 5000
+_BLOCK = 5000
+# A score, the patient it is filed under, and its outcome if that counts.
+_Entry = tuple[Score, str | None, Value]
+
+
+@use_case(Role.STEWARD)
+async def quality_of(call: Call, model: str) -> Quality:
+    served, library = await call.served(model), call.runtime.library
+
+    def judge() -> Quality:
+        remembered = library.memory_of(served.scope, served.stamp.memory_version, served.bundle)
+        with call.runtime.database.reading() as connection:
+            log = _log(served, library, _entries(connection, served, library, remembered))
+        newest = sum(one.added_in == remembered[-1].added_in for one in remembered)
+        site = served.model
+        return judge_quality(
+            served.spec,
+            log,
+            Reference.of(served.bundle.model.training, site.samples, newest, site.options.prevalence),
+        )
+
+    quality = await call.run_long(judge)
+    await call.audit(Action.READ_QUALITY, model)
+    return quality
+
+
+def _entries(
+    connection: Connection, served: Served, library: Library, remembered: Sequence[StoredSample]
+) -> Iterator[_Entry]:
+    """Every score whose outcome counts, and the newest of the others, which show drift."""
+    recent = {one.score.id: one for one in scores.newest(connection, served.scope, _RECENT_SCORES)}
+    known_from = {
+        (one.sample.case.patient_id, one.sample.case.observed_at): one.added_in for one in remembered
+    }
+    for one in counting(outcomes.of_scope(connection, served.scope)):
+        # A visit that the memory already held, outcome and all, was scored after its outcome.
+        added_in = known_from.get((one.patient_id, one.score.observed_at)) if one.patient_id else None
+        if added_in is None or added_in > one.score.model.memory_version:
+            # An outcome that today's model does not predict says nothing of it.
+            with suppress(InvalidInput):
+                outcome = library.outcome_of(one.outcome, one.model_version, served.bundle)
+                recent.pop(one.score.id, None)
+                yield one.score, one.patient_id, outcome
+    yield from ((one.score, one.patient_id, nan) for one in recent.values())
+
+
+def _log(served: Served, library: Library, entries: Iterator[_Entry]) -> ScoreLog:
+    patients: dict[object, int] = {}
+    rows, facts = [encode(served.spec, [])], [np.empty((0, 6))]
+    with_risk = (entry for entry in entries if entry[0].prediction.probability is not None)
+    while block := list(islice(with_risk, _BLOCK)):
+        rows.append(encode(served.spec, [_features(served, library, score) for score, _, _ in block]))
+        facts.append(
+            np.array(
+                [
+                    (
+                        score.prediction.probability,
+                        score.observed_at.timestamp(),
+                        patients.setdefault(patient_id or (score.id,), len(patients)),
+                        score.prediction.is_unfamiliar,
+                        score.model == served.stamp,
+                        outcome,
+                    )
+                    for score, patient_id, outcome in block
+                ],
+                dtype=np.float64,
+            )
+        )
+    probabilities, times, numbers, unfamiliar, current, known = np.concatenate(facts).T
+    return ScoreLog(
+        np.concatenate(rows),
+        probabilities,
+        times,
+        numbers.astype(np.int64),
+        unfamiliar > 0,
+        current > 0,
+        known,
+    )
+
+
+def _features(served: Served, library: Library, score: Score) -> Mapping[str, Value]:
+    """A case that today's model cannot read still had its receipt, which is judged in no subgroup."""
+    try:
+        return library.case_of(score, served.bundle).features
+    except InvalidInput:
+        return {}

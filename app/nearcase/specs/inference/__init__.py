@@ -1,0 +1,1 @@
+"""A spec from a table alone."""

@@ -1,0 +1,75 @@
+"""What makes a spec unusable, whoever wrote it."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from nearcase.domain.cases.values import choice_key, outcome_as_feature
+from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.matching import fold, listed
+from nearcase.domain.reading import names_of
+from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Category, Feature, Kind, Outcome, Spec, Task
+
+HORIZON = re.compile(r"present|(?P<count>[1-9][0-9]{0,3}) (?P<unit>hour|day|week|month|year)s?")
+
+
+def check_spec(spec: Spec) -> None:
+    outcome = outcome_as_feature(spec.outcome)
+    problems = [Problem(fault, "outcome") for fault in _outcome_faults(spec.outcome)]
+    problems += [Problem(fault, "outcome") for fault in _shared_faults(outcome)]
+    for feature in spec.features:
+        faults = [*_feature_faults(feature), *_shared_faults(feature)]
+        problems += [Problem(fault, f"features.{feature.name}") for fault in faults]
+    columns = [(PATIENT_ID,), (OBSERVED_AT,), *map(names_of, (outcome, *spec.features))]
+    problems += [Problem(fault) for fault in _clashes(columns, fold)]
+    if not spec.features:
+        problems.append(Problem("The spec has no features. Add a [features.NAME] table for each."))
+    if spec.outcome.horizon is None and any(feature.codes for feature in spec.features):
+        complaint = 'a spec with codes or analytes says when its outcome falls: "present", or as "5 years".'
+        problems.append(Problem(complaint, "outcome.horizon"))
+    if problems:
+        raise InvalidInput.of(*problems)
+
+
+def _outcome_faults(outcome: Outcome) -> Iterator[str]:
+    if outcome.horizon is not None and not HORIZON.fullmatch(outcome.horizon):
+        yield 'the horizon is "present", or a whole number of hours, days, weeks, months or years.'
+    if outcome.task is Task.TWO_CLASSES and len(outcome.classes) != 2:
+        yield "this task needs exactly two classes."
+    if outcome.task is Task.SEVERAL_CLASSES and len(outcome.classes) < 3:
+        yield "this task needs three classes or more."
+    names = [category.name for category in outcome.classes if outcome.task is Task.SEVERAL_CLASSES]
+    if outcome.healthy_class not in (None, *names):
+        yield "healthy_class must name one of three or more classes."
+    if outcome.direction and outcome.task is not Task.NUMBER:
+        yield "only a number has a direction."
+
+
+def _feature_faults(feature: Feature) -> Iterator[str]:
+    if feature.kind is Kind.CATEGORY and not feature.categories:
+        yield "a category needs its list of categories."
+    if feature.kind is Kind.CATEGORY and feature.direction:
+        yield "categories have no order, so they have no direction."
+
+
+def _shared_faults(feature: Feature) -> Iterator[str]:
+    numeric = (feature.unit, feature.minimum, feature.maximum, feature.example)
+    if feature.kind is not Kind.NUMBER and any(key is not None for key in numeric):
+        yield "only a number has a unit, a range or an example."
+    if feature.kind is not Kind.CATEGORY and feature.categories:
+        yield f"a {feature.kind} has no categories or classes."
+    if feature.minimum is not None and feature.maximum is not None and feature.minimum >= feature.maximum:
+        yield "the minimum must be below the maximum."
+    yield from _clashes(map(_category_names, feature.categories), choice_key)
+
+
+def _category_names(category: Category) -> tuple[str, ...]:
+    return (category.name, *category.aliases)
+
+
+def _clashes(things: Iterable[tuple[str, ...]], key: Callable[[str], str]) -> Iterator[str]:
+    owners: dict[str, tuple[int, str]] = {}
+    for position, names in enumerate(things):
+        for name in names:
+            first, owner = owners.setdefault(key(name), (position, names[0]))
+            if first != position:
+                yield f"{listed([name])} is a name of both {listed([owner, names[0]])}. Change one."

@@ -1,0 +1,101 @@
+"""Writing an inferred spec as TOML, for a person to edit and train with again."""
+
+from collections.abc import Mapping
+from textwrap import wrap
+
+import tomli_w
+
+from nearcase.domain.spec import Category, Code, Feature, Outcome, Spec, Task
+from nearcase.domain.spec.catalogue import CATALOGUE
+from nearcase.specs.analytes import proposed_analyte
+from nearcase.specs.schema import CODE_SYSTEMS
+
+_SHORT_SYSTEMS = {system: short for short, system in CODE_SYSTEMS.items()}
+
+
+def write_spec(spec: Spec) -> str:
+    tiers = {"low_below": spec.tiers.low_below, "high_above": spec.tiers.high_above}
+    top = {"title": spec.title, "description": spec.description, "tiers": tiers}
+    sections = [tomli_w.dumps(top), _outcome(spec.outcome), *map(_feature, spec.features)]
+    return "\n".join(sections)
+
+
+def _outcome(outcome: Outcome) -> str:
+    keys = {
+        "column": outcome.column,
+        "task": outcome.task,
+        **_column_keys(outcome),
+        "classes": _categories(outcome.classes),
+        "event": outcome.classes[1].name if outcome.task is Task.TWO_CLASSES else None,
+        "healthy_class": outcome.healthy_class,
+        "horizon": outcome.horizon,
+    }
+    hint = '# horizon = "present"  # or when the outcome falls, as "5 years". Analytes need it.\n'
+    return _with_comment(tomli_w.dumps({"outcome": _stated(keys)}), "" if outcome.horizon else hint)
+
+
+def _feature(feature: Feature) -> str:
+    keys = {
+        "kind": feature.kind,
+        "analyte": feature.analyte,
+        "required": feature.required or None,
+        "keep": feature.keep or None,
+        **_column_keys(feature),
+        "example": feature.example,
+        "lookback_days": None if feature.lookback_days == Feature.lookback_days else feature.lookback_days,
+        "categories": _categories(feature.categories),
+    }
+    stated = _stated(keys)
+    if feature.codes != (CATALOGUE[feature.analyte].codes if feature.analyte else ()):
+        stated["codes"] = _tokens(feature.codes)
+    proposal = _proposal(feature)
+    if proposal:
+        # Written out, the loose inferred range would overrule the catalogue's once the proposal is accepted.
+        stated = {key: value for key, value in stated.items() if key not in ("minimum", "maximum")}
+    return _with_comment(tomli_w.dumps({"features": {feature.name: stated}}), proposal)
+
+
+def _proposal(feature: Feature) -> str:
+    name = proposed_analyte(feature)
+    if name is None:
+        return ""
+    measurement = CATALOGUE[name].measurement
+    advice = f"If this is {CATALOGUE[name].label}, remove the # from"
+    lines = [f'analyte = "{name}"']
+    if measurement and feature.unit is None:
+        advice += " the analyte and from its unit."
+        lines += [f'unit = "{unit}"' for unit in measurement.units]
+    else:
+        advice += " the analyte."
+    if measurement:
+        advice += " Until then, its range is inferred from the table."
+    return "".join(f"# {line}\n" for line in (*wrap(advice, 100), *lines))
+
+
+def _with_comment(section: str, comment: str) -> str:
+    heading, _, keys = section.partition("\n")
+    return f"{heading}\n{comment}{keys}"
+
+
+def _column_keys(column: Feature | Outcome) -> dict[str, object]:
+    return {
+        "label": column.label,
+        "aliases": list(column.aliases),
+        "unit": column.unit,
+        "minimum": column.minimum,
+        "maximum": column.maximum,
+        "direction": column.direction,
+    }
+
+
+def _categories(categories: tuple[Category, ...]) -> object:
+    keys = {c.name: _stated({"aliases": list(c.aliases), "codes": _tokens(c.codes)}) for c in categories}
+    return keys if any(keys.values()) else list(keys)
+
+
+def _tokens(codes: tuple[Code, ...]) -> list[str]:
+    return [f"{_SHORT_SYSTEMS.get(code.system, code.system)}|{code.code}" for code in codes]
+
+
+def _stated(keys: Mapping[str, object]) -> dict[str, object]:
+    return {key: value for key, value in keys.items() if value not in (None, "", [])}

@@ -1,0 +1,96 @@
+"""The spec that a table is trained under: what its author wrote, with the gaps filled from the table."""
+
+from collections.abc import Iterable
+
+from nearcase.domain.cases.values import outcome_as_feature
+from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.matching import fold, listed
+from nearcase.domain.reading import names_of
+from nearcase.domain.scores.prediction import Notice
+from nearcase.domain.spec import Feature, Kind, Outcome, Spec, Task
+from nearcase.domain.spec.events import event_last
+from nearcase.specs.inference.feature import infer_feature
+from nearcase.specs.inference.outcome import infer_outcome
+from nearcase.specs.inference.whole_table import infer_features, infer_spec
+from nearcase.specs.loading import read_keys, spec_of
+from nearcase.specs.schema import CategoryKeys, FeatureKeys, OutcomeKeys
+from nearcase.tabular.cells.numbers import TableNumbers
+from nearcase.tabular.columns import split_unit
+from nearcase.tabular.files.table import Table
+
+
+def spec_for(
+    table: Table, outcome: str, spec_source: bytes | None, event: str | None = None, site: str | None = None
+) -> tuple[Spec, tuple[Notice, ...]]:
+    if spec_source is None:
+        return infer_spec(table, outcome, event, site)
+    keys = read_keys(spec_source)
+    numbers = TableNumbers(table, range(len(table.header)))
+    aside = [_outcome_position(table, outcome, keys.outcome), *([table.position(site)] if site else [])]
+    keys.outcome = _filled_outcome(keys.outcome, table, aside[0], event, numbers)
+    notes: tuple[Notice, ...] = ()
+    if not keys.features:
+        features, notes = infer_features(table, aside, numbers)
+        keys.features = {feature.name: FeatureKeys() for feature in features}
+    keys.features = {
+        name: _filled_feature(own, table, position, numbers) if position is not None else own
+        for name, own in keys.features.items()
+        if (position := _find(table, own.names(name))) not in aside[1:]
+    }
+    spec = spec_of(keys)
+    _check_agreement(spec.outcome, table.header[aside[0]], event)
+    return spec, notes
+
+
+def _find(table: Table, names: Iterable[str]) -> int | None:
+    positions = {fold(split_unit(header)[0]): position for position, header in enumerate(table.header)}
+    positions |= {fold(header): position for position, header in enumerate(table.header)}
+    return next((positions[key] for key in map(fold, names) if key in positions), None)
+
+
+def _outcome_position(table: Table, outcome: str, keys: OutcomeKeys) -> int:
+    names = keys.names()
+    position = _find(table, [outcome, *names] if fold(outcome) in map(fold, names) else [outcome])
+    return table.position(outcome) if position is None else position
+
+
+def _filled_feature(keys: FeatureKeys, table: Table, position: int, numbers: TableNumbers) -> FeatureKeys:
+    if keys.analyte or keys.categories:
+        return keys
+    is_number = any(key is not None for key in (keys.unit, keys.minimum, keys.maximum, keys.example))
+    seen = infer_feature(table, position, numbers, keys.kind or (Kind.NUMBER if is_number else None))
+    inferred = {"kind": seen.kind, "categories": _listed(seen), "example": seen.example, **_scale(seen)}
+    return keys.with_defaults(inferred)
+
+
+def _filled_outcome(
+    keys: OutcomeKeys, table: Table, position: int, event: str | None, numbers: TableNumbers
+) -> OutcomeKeys:
+    inferred: dict[str, object] = {"column": table.header[position], "event": event}
+    if keys.task is Task.NUMBER:
+        seen = infer_feature(table, position, numbers, Kind.NUMBER)
+        inferred |= {"column": seen.name, **_scale(seen)}
+    elif keys.task is Task.SEVERAL_CLASSES and not keys.classes:
+        inferred |= {"classes": _listed(infer_feature(table, position, numbers, Kind.CATEGORY))}
+    elif not keys.classes:
+        outcome = infer_outcome(table, position, keys.event or event, numbers)
+        seen = outcome_as_feature(outcome)
+        inferred |= {"column": seen.name, "task": outcome.task, "classes": _listed(seen), **_scale(seen)}
+    return keys.with_defaults(inferred)
+
+
+def _listed(seen: Feature) -> dict[str, CategoryKeys]:
+    return {category.name: CategoryKeys() for category in seen.categories}
+
+
+def _scale(seen: Feature) -> dict[str, object]:
+    return {"unit": seen.unit, "minimum": seen.minimum, "maximum": seen.maximum}
+
+
+def _check_agreement(outcome: Outcome, header: str, event: str | None) -> None:
+    names = set(map(fold, names_of(outcome_as_feature(outcome))))
+    if not names & {fold(header), fold(split_unit(header)[0])}:
+        complaint = f"is {listed([outcome.column])}, but --outcome is {listed([header])}. Make them agree."
+        raise InvalidInput.of(Problem(complaint, "outcome.column"))
+    if event is not None and outcome.classes != event_last(outcome.classes, event, "--event"):
+        raise InvalidInput.of(Problem("the spec and --event name different events.", "outcome.event"))

@@ -1,0 +1,1 @@
+"""Connections, commits, migration and backup."""

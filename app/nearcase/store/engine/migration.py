@@ -1,0 +1,60 @@
+"""Brings a database's schema up to date, once, however many servers start together."""
+
+import time
+from contextlib import suppress
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import exc, func, select
+
+from nearcase.bundled import MIGRATIONS
+from nearcase.domain.errors import Conflict, InvalidInput
+from nearcase.store.engine.database import PATIENCE_SECONDS, Connection, Database
+
+_LOCK = int.from_bytes(b"nearcase")
+
+
+def upgrade(database: Database) -> None:
+    config = Config()
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    scripts = ScriptDirectory.from_config(config)
+    try:
+        with database.reading() as connection:
+            revision = _known_revision(connection, scripts)
+    except exc.DatabaseError:
+        raise InvalidInput("The database URL names something that cannot be read as a database.") from None
+    if database.is_sqlite:
+        _use_write_ahead_log(database)
+    if revision == scripts.get_current_head():
+        return
+    with database.writing() as connection:
+        if not database.is_sqlite:
+            connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+            connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
+        _known_revision(connection, scripts)
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")
+
+
+def _known_revision(connection: Connection, scripts: ScriptDirectory) -> str | None:
+    revision = MigrationContext.configure(connection).get_current_revision()
+    if revision is not None and revision not in {script.revision for script in scripts.walk_revisions()}:
+        raise Conflict(
+            f"This database was made by a newer release of nearcase (schema {revision}), and is untouched. "
+            "Upgrade nearcase, or restore a backup that this release made."
+        )
+    return revision
+
+
+def _use_write_ahead_log(database: Database) -> None:
+    # This one statement ignores the busy timeout, so processes that start together retry it themselves.
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    with database.committing_each() as connection:
+        while time.monotonic() < deadline:
+            with suppress(exc.OperationalError):
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+                return
+            time.sleep(0.02)
+        connection.exec_driver_sql("PRAGMA journal_mode=WAL")

@@ -1,0 +1,124 @@
+"""A server's one writing thread. Whatever is waiting shares a commit, and so one wait for the disk."""
+
+import asyncio
+import queue
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from nearcase.domain.errors import Unavailable
+from nearcase.store.engine import generation
+from nearcase.store.engine.database import Connection, Database
+from nearcase.store.engine.generation import Outdated
+from nearcase.store.queries import records
+from nearcase.store.queries.records import Records
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    # What the work was based on. If the database has moved on, nothing is written and Outdated is raised.
+    generation: int
+    records: Records
+    # Further writes. They get a transaction to themselves.
+    work: Callable[[Connection], object] | None = None
+    # Whether the work changes what servers cache.
+    advances: bool = False
+
+
+@dataclass(slots=True)
+class _Job:
+    commit: Commit
+    done: "asyncio.Future[None]"
+    error: Exception | None = None
+
+
+class Writer:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._loop = asyncio.get_running_loop()
+        self._waiting: queue.SimpleQueue[list[_Job] | None] = queue.SimpleQueue()
+        self._gathered: list[_Job] = []
+        self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
+        self._thread.start()
+        self.failed_at = float("-inf")
+
+    def commit(self, commit: Commit) -> "asyncio.Future[None]":
+        """Resolves once the commit is durable."""
+        job = _Job(commit, self._loop.create_future())
+        if not self._gathered:
+            # Woken by the first request of a turn, the thread would commit it alone while the rest arrive.
+            self._loop.call_soon(self._hand_over)
+        self._gathered.append(job)
+        return job.done
+
+    def close(self) -> None:
+        """Finishes what is waiting, then stops."""
+        self._hand_over()
+        self._waiting.put(None)
+        self._thread.join()
+
+    def _hand_over(self) -> None:
+        self._waiting.put(self._gathered)
+        self._gathered = []
+
+    def _run(self) -> None:
+        while True:
+            taken = [self._waiting.get(), *self._take_waiting()]
+            jobs = [job for gathered in taken for job in gathered or ()]
+            outage: Unavailable | None = None
+            for group in _grouped(jobs):
+                outage = outage or self._settle(group)
+                for job in group:
+                    job.error = outage or job.error
+                self._loop.call_soon_threadsafe(_announce, group)
+            if None in taken:
+                return
+
+    def _take_waiting(self) -> list[list[_Job] | None]:
+        return [self._waiting.get() for _ in range(self._waiting.qsize())]
+
+    def _settle(self, jobs: Sequence[_Job]) -> Unavailable | None:
+        try:
+            self._write(jobs)
+        except Unavailable as outage:
+            self.failed_at = time.monotonic()
+            return outage
+        except Exception as error:
+            if len(jobs) == 1 or isinstance(error, Outdated):
+                for job in jobs:
+                    job.error = error
+                return None
+            # One bad request must not fail the others that happened to share its commit.
+            for job in jobs:
+                job.error = self._settle([job]) or job.error
+        return None
+
+    def _write(self, jobs: Sequence[_Job]) -> None:
+        first = jobs[0].commit
+        if first.work is None:
+            return records.commit(self._database, first.generation, [job.commit.records for job in jobs])
+        with self._database.writing() as connection:
+            if first.generation != (generation.advance if first.advances else generation.hold)(connection):
+                raise Outdated
+            first.work(connection)
+            return records.store(connection, first.records)
+
+
+def _grouped(jobs: Sequence[_Job]) -> list[list[_Job]]:
+    """Those that can share a commit, and then each that has further work."""
+    by_generation: dict[int, list[_Job]] = {}
+    for job in jobs:
+        if job.commit.work is None:
+            by_generation.setdefault(job.commit.generation, []).append(job)
+    return [*by_generation.values(), *([job] for job in jobs if job.commit.work)]
+
+
+def _announce(jobs: Sequence[_Job]) -> None:
+    for job in jobs:
+        if job.done.cancelled():
+            continue
+        if job.error is None:
+            job.done.set_result(None)
+        else:
+            job.done.set_exception(job.error)

@@ -1,0 +1,1 @@
+"""The statements, a file for each thing that is stored."""

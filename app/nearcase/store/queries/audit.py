@@ -1,0 +1,74 @@
+"""Who read or changed what."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+
+from sqlalchemy import select
+
+from nearcase.store.engine.bulk import BulkInsert
+from nearcase.store.engine.database import Connection
+from nearcase.store.tables import audit
+
+INSERT = BulkInsert(audit, ("site", "at", "key_id", "action", "model", "patient_id", "detail"))
+
+
+class Action(StrEnum):
+    SCORE = "score"
+    REPLAY = "replay"
+    READ_RECEIPT = "read_receipt"
+    READ_HISTORY = "read_history"
+    READ_TREND = "read_trend"
+    READ_WORKLIST = "read_worklist"
+    READ_MEMORY = "read_memory"
+    READ_QUALITY = "read_quality"
+    READ_AUDIT = "read_audit"
+    RETRACT = "retract"
+    TRY_SAMPLES = "try_samples"
+    ADD_SAMPLES = "add_samples"
+    ROLL_BACK = "roll_back"
+    SET_TIERS = "set_tiers"
+    RECORD_OUTCOME = "record_outcome"
+    MERGE = "merge"
+    ERASE = "erase"
+    SIGN_IN = "sign_in"
+    ADD_KEY = "add_key"
+    REVOKE_KEY = "revoke_key"
+    ADD_ISSUER = "add_issuer"
+    REMOVE_ISSUER = "remove_issuer"
+    ACTIVATE_MODEL = "activate_model"
+    CONFIGURE_SITE = "configure_site"
+
+
+@dataclass(frozen=True, slots=True)
+class AuditEntry:
+    id: int
+    at: datetime
+    key_id: str
+    action: Action
+    model: str | None
+    patient_id: str | None
+    # The score's id, or the version or key concerned.
+    detail: str | None
+
+
+def by_operator(
+    connection: Connection, site: str, action: Action, detail: str, model: str | None = None
+) -> None:
+    """Records what was done from the command line, where there is no key."""
+    INSERT.run(connection, [(site, datetime.now(UTC), "operator", action, model, None, detail)])
+
+
+def page(
+    connection: Connection, site: str, patient_ids: list[str] | None, before: int | None, size: int
+) -> list[AuditEntry]:
+    """Newest first."""
+    listed = select(audit).where(audit.c.site == site)
+    if patient_ids is not None:
+        listed = listed.where(audit.c.patient_id.in_(patient_ids))
+    if before is not None:
+        listed = listed.where(audit.c.seq < before)
+    return [
+        AuditEntry(row.seq, row.at, row.key_id, Action(row.action), row.model, row.patient_id, row.detail)
+        for row in connection.execute(listed.order_by(audit.c.seq.desc()).limit(size))
+    ]

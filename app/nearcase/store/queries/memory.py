@@ -1,0 +1,103 @@
+"""Each site's samples. A sample is stored once, and a memory version is a set of them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, func, insert, literal, select, update
+
+from nearcase.domain.cases.case import Case, Sample
+from nearcase.store.columns import as_json
+from nearcase.store.engine.bulk import BulkInsert, Rows, is_among
+from nearcase.store.engine.database import Connection
+from nearcase.store.queries import summaries
+from nearcase.store.scope import Scope
+from nearcase.store.tables import memory_members, memory_versions, samples, site_models
+
+_INSERT = BulkInsert(
+    samples,
+    ("site", "model", "added_in", "model_version", "patient_id", "observed_at", "features", "outcome"),
+)
+
+
+@dataclass(frozen=True)
+class MemoryVersion:
+    version: int
+    parent: int
+    restandardise: bool
+    prevalence: float | None
+    verdict: str | None
+    created_at: datetime
+    created_by: str
+
+
+@dataclass(frozen=True, slots=True)
+class StoredSample:
+    id: int
+    added_in: int
+    model_version: str
+    sample: Sample
+
+
+def rows_of(scope: Scope, version: int, model_version: str, new: Sequence[Sample]) -> Rows:
+    place = (scope.site, scope.model, version, model_version)
+    return [
+        (*place, one.case.patient_id, one.case.observed_at, as_json(one.case.features), as_json(one.outcome))
+        for one in new
+    ]
+
+
+def add_version(
+    connection: Connection, scope: Scope, version: MemoryVersion, rows: Rows, replaced: Collection[int]
+) -> None:
+    """Stores the parent's samples, less those replaced and plus these rows, and makes that version active."""
+    connection.execute(insert(memory_versions).values(**asdict(scope), **asdict(version)))
+    _INSERT.run(connection, rows)
+    members = select(samples.c.id, literal(version.version))
+    inherited = members.join(memory_members).where(
+        _in_version(scope, version.parent), ~is_among(connection, samples.c.id, replaced)
+    )
+    added = members.where(scope.of(samples), samples.c.added_in == version.version)
+    connection.execute(insert(memory_members).from_select(list(memory_members.c), inherited.union_all(added)))
+    activate(connection, scope, version.version)
+
+
+def activate(connection: Connection, scope: Scope, version: int) -> None:
+    connection.execute(update(site_models).where(scope.of(site_models)).values(memory_version=version))
+    outdate(connection, scope)
+
+
+def outdate(connection: Connection, scope: Scope) -> None:
+    """Has servers fit the site's model again, and the worklist rebuilt with it."""
+    revised = update(site_models).values(memory_revision=site_models.c.memory_revision + 1)
+    connection.execute(revised.where(scope.of(site_models)))
+    summaries.queue_everyone(connection, scope)
+
+
+def versions(connection: Connection, scope: Scope) -> dict[int, MemoryVersion]:
+    columns = [column for column in memory_versions.c if column.name not in ("site", "model")]
+    listed = select(*columns).where(scope.of(memory_versions)).order_by(memory_versions.c.version)
+    return {row.version: MemoryVersion(**row._asdict()) for row in connection.execute(listed)}
+
+
+def sizes(connection: Connection, scope: Scope) -> dict[int, int]:
+    counted = select(memory_members.c.version, func.count()).join(samples).where(scope.of(samples))
+    return dict(connection.execute(counted.group_by(memory_members.c.version)).all())
+
+
+def samples_in(connection: Connection, scope: Scope, version: int) -> list[StoredSample]:
+    """Oldest first, which is the order that a site's model is fitted in."""
+    found = select(samples).join(memory_members).where(_in_version(scope, version)).order_by(samples.c.id)
+    return [
+        StoredSample(
+            row.id,
+            row.added_in,
+            row.model_version,
+            Sample(Case(row.features, {}, row.patient_id, row.observed_at), row.outcome),
+        )
+        for row in connection.execute(found)
+    ]
+
+
+def _in_version(scope: Scope, version: int) -> ColumnElement[bool]:
+    return scope.of(samples) & (memory_members.c.version == version)

@@ -1,0 +1,49 @@
+"""Registered bundles, and which version of each model is active."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import insert, select, update
+
+from nearcase.store.engine.database import Connection
+from nearcase.store.queries import sites
+from nearcase.store.tables import model_versions, models
+
+
+@dataclass(frozen=True)
+class ModelVersion:
+    model: str
+    version: str
+    added_at: datetime
+    active: bool
+
+
+def add(connection: Connection, model: str, version: str, bundle: bytes, at: datetime) -> None:
+    connection.execute(
+        insert(model_versions).values(model=model, version=version, bundle=bundle, added_at=at)
+    )
+
+
+def activate(connection: Connection, model: str, version: str) -> None:
+    if not connection.execute(
+        update(models).where(models.c.name == model).values(active_version=version)
+    ).rowcount:
+        connection.execute(insert(models).values(name=model, active_version=version))
+        sites.pair_with_models(connection)
+
+
+def bundle_of(connection: Connection, model: str, version: str) -> bytes:
+    chosen = (model_versions.c.model == model) & (model_versions.c.version == version)
+    return bytes(connection.execute(select(model_versions.c.bundle).where(chosen)).scalar_one())
+
+
+def versions(connection: Connection) -> list[ModelVersion]:
+    listed = (
+        select(*model_versions.c["model", "version", "added_at"], models.c.active_version)
+        .outerjoin_from(model_versions, models, models.c.name == model_versions.c.model)
+        .order_by(model_versions.c.model, model_versions.c.added_at)
+    )
+    return [
+        ModelVersion(row.model, row.version, row.added_at, row.version == row.active_version)
+        for row in connection.execute(listed)
+    ]

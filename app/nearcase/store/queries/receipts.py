@@ -1,0 +1,62 @@
+"""The stored form of a score's receipt. Every later release must read what this one writes."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Row
+
+from nearcase.domain.cases.case import Case
+from nearcase.domain.scores.prediction import Explanation, Interval, Notice, Prediction
+from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
+from nearcase.domain.scores.tiers import TierCutoffs
+from nearcase.store.columns import as_json
+
+_EXPLANATION = TypeAdapter(Explanation)
+
+
+def receipt_of(score: Score) -> str:
+    case, prediction, tiers = score.case, score.prediction, score.tiers
+    receipt: dict[str, object] = {
+        "patient_id": case.patient_id,
+        "scored_at": score.scored_at,
+        "features": case.features,
+        "version": score.model.version,
+        "memory_version": score.model.memory_version,
+        "tiers": (tiers.version, tiers.cutoffs.low_below, tiers.cutoffs.high_above),
+        "imputed": prediction.imputed,
+        "warnings": prediction.warnings,
+        "features_as_sent": case.features_as_sent,
+    }
+    for name in ("probability", "probabilities", "predicted_class", "value", "interval"):
+        if (result := getattr(prediction, name)) is not None:
+            receipt[name] = result
+    if score.explanation:
+        receipt["explanation"] = score.explanation
+    return as_json(receipt)
+
+
+def score_of(row: Row[Any]) -> Score:
+    receipt, observed_at = row.receipt, row.observed_at
+    tiers_version, low_below, high_above = receipt["tiers"]
+    return Score(
+        id=row.id,
+        case=Case(receipt["features"], receipt["features_as_sent"], receipt["patient_id"], observed_at),
+        observed_at=observed_at,
+        scored_at=datetime.fromisoformat(receipt["scored_at"]),
+        prediction=Prediction(
+            probability=receipt.get("probability"),
+            probabilities=receipt.get("probabilities"),
+            predicted_class=receipt.get("predicted_class"),
+            value=receipt.get("value"),
+            interval=Interval(**receipt["interval"]) if "interval" in receipt else None,
+            imputed=tuple(receipt["imputed"]),
+            warnings=tuple(Notice(**notice) for notice in receipt["warnings"]),
+        ),
+        model=ModelStamp(row.model, receipt["version"], receipt["memory_version"]),
+        tiers=SiteTiers(tiers_version, TierCutoffs(low_below, high_above)),
+        explanation=_EXPLANATION.validate_python(receipt["explanation"])
+        if "explanation" in receipt
+        else None,
+        retracted_at=row.retracted_at,
+    )

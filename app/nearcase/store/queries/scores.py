@@ -1,0 +1,117 @@
+"""Stored scores."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Row, Select, exists, func, select, tuple_, update
+
+from nearcase.domain.scores.score import Score
+from nearcase.domain.scores.trend import WINDOW
+from nearcase.store.engine.bulk import BulkInsert, is_among
+from nearcase.store.engine.database import Connection
+from nearcase.store.queries.receipts import receipt_of, score_of
+from nearcase.store.scope import Scope
+from nearcase.store.tables import scores
+
+INSERT = BulkInsert(scores, ("id", "site", "model", "patient_id", "observed_at", "receipt"))
+# How many of a window's first visits are fetched for a long history. Only one that can be scored is needed.
+_BASELINE_CANDIDATES = 20
+
+
+@dataclass(frozen=True, slots=True)
+class FiledScore:
+    score: Score
+    # The identifier that it is filed under now, which a merge may have changed.
+    patient_id: str | None
+    # The order of arrival.
+    seq: int
+
+
+def row_of(site: str, patient_id: str | None, score: Score) -> tuple[object, ...]:
+    return score.id, site, score.model.name, patient_id, score.observed_at, receipt_of(score)
+
+
+def filed(row: Row[Any]) -> FiledScore:
+    return FiledScore(score_of(row), row.patient_id, row.seq)
+
+
+def by_id(connection: Connection, site: str, ids: Collection[str]) -> dict[str, FiledScore]:
+    # The site is checked here and not in SQL, where SQLite would choose to walk the site's whole index.
+    possible = [score_id for score_id in ids if score_id.isalnum()]
+    found = connection.execute(select(scores).where(is_among(connection, scores.c.id, possible)))
+    return {row.id: filed(row) for row in found if row.site == site}
+
+
+def knows(connection: Connection, scope: Scope, patient_id: str) -> bool:
+    return bool(
+        connection.scalar(select(exists().where(scope.of(scores), scores.c.patient_id == patient_id)))
+    )
+
+
+def at(connection: Connection, scope: Scope, patient_id: str, observed_at: datetime) -> Score | None:
+    """The score that counts for one visit."""
+    visit = _standing(scope).where(scores.c.patient_id == patient_id, scores.c.observed_at == observed_at)
+    row = connection.execute(visit.order_by(scores.c.seq.desc()).limit(1)).first()
+    return None if row is None else score_of(row)
+
+
+def page(
+    connection: Connection, scope: Scope, patient_id: str, after: FiledScore | None, size: int
+) -> list[Score]:
+    listed = _standing(scope).where(scores.c.patient_id == patient_id)
+    if after is not None:
+        listed = listed.where(
+            tuple_(scores.c.observed_at, scores.c.seq) > (after.score.observed_at, after.seq)
+        )
+    ordered = listed.order_by(scores.c.observed_at, scores.c.seq).limit(size)
+    return [score_of(row) for row in connection.execute(ordered)]
+
+
+def visits(
+    connection: Connection, scope: Scope, patient_ids: Collection[str], most: int
+) -> dict[str, list[Score]]:
+    """Each patient's scores in order of observation. Of two at one time, the later received counts.
+
+    A patient with more than `most` gives the latest `most`, and those that the trend may start from.
+    """
+    chosen = is_among(connection, scores.c.patient_id, patient_ids)
+    counted = select(scores.c.patient_id).where(scope.of(scores), chosen).group_by(scores.c.patient_id)
+    frequent = set(connection.scalars(counted.having(func.count() > most)))
+    others = is_among(connection, scores.c.patient_id, set(patient_ids) - frequent)
+    rows = list(connection.execute(_standing(scope).where(others)))
+    for patient_id in frequent:
+        rows += _ends_of_history(connection, scope, patient_id, most)
+
+    counting: dict[str, dict[datetime, Row[Any]]] = {patient_id: {} for patient_id in patient_ids}
+    for row in sorted(rows, key=lambda row: (row.observed_at, row.seq)):
+        counting[row.patient_id][row.observed_at] = row
+    return {patient_id: [score_of(row) for row in found.values()] for patient_id, found in counting.items()}
+
+
+def _ends_of_history(connection: Connection, scope: Scope, patient_id: str, most: int) -> list[Row[Any]]:
+    time, theirs = scores.c.observed_at, _standing(scope).where(scores.c.patient_id == patient_id)
+    counting = theirs.with_only_columns(func.max(scores.c.seq)).group_by(time)
+
+    def fetch(chosen: Select[Any]) -> list[Row[Any]]:
+        return list(connection.execute(select(scores).where(scores.c.seq.in_(chosen.correlate(None)))))
+
+    latest = fetch(counting.order_by(time.desc()).limit(most))
+    if not latest:
+        return []
+    start = max(row.observed_at for row in latest) - WINDOW
+    return latest + fetch(counting.where(time >= start).order_by(time).limit(_BASELINE_CANDIDATES))
+
+
+def newest(connection: Connection, scope: Scope, count: int) -> Iterator[FiledScore]:
+    return map(filed, connection.execute(_standing(scope).order_by(scores.c.seq.desc()).limit(count)))
+
+
+def retract(connection: Connection, score_id: str, at: datetime) -> None:
+    standing = (scores.c.id == score_id) & scores.c.retracted_at.is_(None)
+    connection.execute(update(scores).where(standing).values(retracted_at=at))
+
+
+def _standing(scope: Scope) -> Select[Any]:
+    return select(scores).where(scope.of(scores), scores.c.retracted_at.is_(None))

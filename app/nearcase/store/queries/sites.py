@@ -1,0 +1,37 @@
+"""Sites, and the row that each has for each model."""
+
+from sqlalchemy import exists, insert, literal, select, true, update
+
+from nearcase.domain.errors import NotFound
+from nearcase.store.engine.database import Connection
+from nearcase.store.tables import models, site_models, sites
+
+
+def add(connection: Connection, name: str) -> bool:
+    """Adds the site unless it exists, and says whether it did."""
+    if _exists(connection, name):
+        return False
+    connection.execute(insert(sites).values(name=name, erasures=0))
+    pair_with_models(connection)
+    return True
+
+
+def check_exists(connection: Connection, name: str) -> None:
+    if not _exists(connection, name):
+        raise NotFound("No such site. `nearcase sites list` shows them.")
+
+
+def _exists(connection: Connection, name: str) -> bool:
+    return bool(connection.scalar(select(exists().where(sites.c.name == name))))
+
+
+def pair_with_models(connection: Connection) -> None:
+    """Gives every site a row for every model, so that all later work only updates."""
+    paired = exists().where(site_models.c.site == sites.c.name, site_models.c.model == models.c.name)
+    pairs = select(sites.c.name, models.c.name, literal(0), literal(0), literal(0))
+    missing = pairs.join_from(sites, models, true()).where(~paired)
+    connection.execute(insert(site_models).from_select(list(site_models.c), missing))
+
+
+def set_patient_id_system(connection: Connection, name: str, system: str | None) -> None:
+    connection.execute(update(sites).where(sites.c.name == name).values(patient_id_system=system))

@@ -1,0 +1,81 @@
+"""Everything that a server caches, as it stood at one generation."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select
+
+from nearcase.domain.access import Key
+from nearcase.domain.scores.score import SiteTiers
+from nearcase.store import tables
+from nearcase.store.engine import generation
+from nearcase.store.engine.database import Connection
+from nearcase.store.queries import keys, tiers
+
+
+@dataclass(frozen=True)
+class MemoryState:
+    version: int
+    revision: int
+
+    def moved_to(self, version: int) -> "MemoryState":
+        return MemoryState(version, self.revision + 1)
+
+
+@dataclass(frozen=True)
+class Site:
+    name: str
+    patient_id_system: str | None
+    erasures: int
+    # By model. One whose cut-offs the site has not set has no tiers here.
+    memories: Mapping[str, MemoryState]
+    tiers: Mapping[str, SiteTiers]
+    merged_into: Mapping[str, str]
+
+    def filed_under(self, patient_id: str) -> str:
+        return self.merged_into.get(patient_id, patient_id)
+
+    def identifiers_of(self, patient_id: str) -> list[str]:
+        kept = self.filed_under(patient_id)
+        return [kept, *(merged for merged, into in self.merged_into.items() if into == kept)]
+
+
+@dataclass(frozen=True)
+class Issuer:
+    site: str
+    jwks: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    generation: int
+    keys_by_digest: Mapping[str, Key]
+    issuers: Mapping[str, Issuer]
+    active_versions: Mapping[str, str]
+    sites: Mapping[str, Site]
+
+
+def load(connection: Connection) -> Snapshot:
+    return Snapshot(
+        generation.read(connection),
+        keys.by_digest(connection),
+        {row.issuer: Issuer(row.site, row.jwks) for row in connection.execute(select(tables.issuers))},
+        {row.name: row.active_version for row in connection.execute(select(tables.models))},
+        _sites(connection),
+    )
+
+
+def _sites(connection: Connection) -> dict[str, Site]:
+    memories: defaultdict[str, dict[str, MemoryState]] = defaultdict(dict)
+    for row in connection.execute(select(tables.site_models)):
+        memories[row.site][row.model] = MemoryState(row.memory_version, row.memory_revision)
+    merges: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for row in connection.execute(select(tables.merged_patients)):
+        merges[row.site][row.patient_id] = row.into
+    cutoffs = tiers.in_force(connection)
+    return {
+        name: Site(name, system, erasures, memories[name], cutoffs.get(name, {}), merges[name])
+        for name, system, erasures in connection.execute(select(tables.sites))
+    }

@@ -1,0 +1,118 @@
+"""The worklist's row for each patient, and the queue of those that are out of date."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from pydantic import TypeAdapter
+from sqlalchemy import delete, func, insert, select, update
+
+from nearcase.domain.scores.trend import Course
+from nearcase.store.columns import as_json
+from nearcase.store.engine.bulk import BulkInsert, is_among
+from nearcase.store.engine.database import Connection
+from nearcase.store.scope import Scope
+from nearcase.store.tables import pending_summaries as pending
+from nearcase.store.tables import site_models, summaries
+
+QUEUE = BulkInsert(pending, ("site", "model", "patient_id"))
+_INSERT = BulkInsert(summaries, ("site", "model", "patient_id", "risk_rank", "rise_rank", "summary"))
+_UNRANKED = 1e300
+
+
+class Ranking(StrEnum):
+    RISK = "risk"
+    RISE = "rise"
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """A patient's latest visit and course. Tier and alert follow from the cut-offs when it is read."""
+
+    score_id: str
+    observed_at: datetime
+    probability: float | None
+    value: float | None
+    direction: Course
+    change: float | None
+    unfamiliar: bool
+    reason: str | None
+
+
+_SUMMARY = TypeAdapter(Summary)
+
+
+@dataclass(frozen=True)
+class Backlog:
+    round: int
+    patient_ids: Collection[str]
+    # The queue's rows that it answers.
+    entries: Collection[int]
+
+
+def queue(connection: Connection, scope: Scope, patient_id: str) -> None:
+    QUEUE.run(connection, [(scope.site, scope.model, patient_id)])
+
+
+def queue_everyone(connection: Connection, scope: Scope) -> None:
+    everyone, queued = (
+        select(*table.c[QUEUE.columns]).where(scope.of(table)) for table in (summaries, pending)
+    )
+    connection.execute(insert(pending).from_select(QUEUE.columns, everyone.except_(queued)))
+
+
+def scopes_behind(connection: Connection) -> list[Scope]:
+    queued = select(pending).where(
+        pending.c.site == site_models.c.site, pending.c.model == site_models.c.model
+    )
+    behind = select(*site_models.c["site", "model"]).where(queued.exists())
+    return [Scope(site, model) for site, model in connection.execute(behind)]
+
+
+def backlog_size(connection: Connection, scope: Scope, up_to: int) -> int:
+    some = select(pending.c.patient_id).where(scope.of(pending)).limit(up_to).subquery()
+    return connection.execute(select(func.count()).select_from(some)).scalar_one()
+
+
+def backlog(connection: Connection, scope: Scope, most: int) -> Backlog:
+    at = connection.execute(select(site_models.c.summary_round).where(scope.of(site_models))).scalar_one()
+    oldest = connection.execute(
+        select(pending).where(scope.of(pending)).order_by(pending.c.seq).limit(most)
+    ).all()
+    return Backlog(at, {row.patient_id for row in oldest}, [row.seq for row in oldest])
+
+
+def replace(connection: Connection, scope: Scope, done: Backlog, fresh: Mapping[str, Summary]) -> None:
+    """Stores what was worked out for a backlog, unless another server has finished a round since."""
+    same_round = scope.of(site_models) & (site_models.c.summary_round == done.round)
+    if not connection.execute(
+        update(site_models).where(same_round).values(summary_round=done.round + 1)
+    ).rowcount:
+        return
+    theirs = is_among(connection, summaries.c.patient_id, done.patient_ids)
+    connection.execute(delete(summaries).where(scope.of(summaries), theirs))
+    _INSERT.run(
+        connection,
+        [
+            (scope.site, scope.model, patient_id, *_ranks(one), as_json(one))
+            for patient_id, one in fresh.items()
+        ],
+    )
+    connection.execute(delete(pending).where(is_among(connection, pending.c.seq, done.entries)))
+
+
+def _ranks(summary: Summary) -> tuple[float, float]:
+    level = summary.value if summary.probability is None else summary.probability
+    return _UNRANKED if level is None else -level, _UNRANKED if summary.change is None else -summary.change
+
+
+def page(
+    connection: Connection, scope: Scope, ranking: Ranking, search: str, skip: int, size: int
+) -> dict[str, Summary]:
+    listed = select(*summaries.c["patient_id", "summary"]).where(scope.of(summaries))
+    if search:
+        listed = listed.where(summaries.c.patient_id.icontains(search, autoescape=True))
+    rank = summaries.c.risk_rank if ranking is Ranking.RISK else summaries.c.rise_rank
+    found = connection.execute(listed.order_by(rank, summaries.c.patient_id).offset(skip).limit(size))
+    return {patient_id: _SUMMARY.validate_python(summary) for patient_id, summary in found}

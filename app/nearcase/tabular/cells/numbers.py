@@ -1,0 +1,124 @@
+"""Numbers as spreadsheets write them: 1234.5, 1234,5, 1,234.5, 1.234,5 and 1 234,5."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+
+from nearcase.domain.cases.values import PLAIN_NUMBER
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.spec.units import known_unit
+from nearcase.tabular.files.table import Table
+
+_MISSING = frozenset(["", "?", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"])
+# Among categories these may be answers: "none" for oedema, or "-" for a negative test.
+_MISSING_NUMBER = _MISSING | {"-", "--", "–", "—", "/", "none", "missing", "unknown", "未查", "未测", "不详"}
+_GROUPED = {
+    mark: re.compile(rf"[+-]?[1-9][0-9]{{0,2}}([{other} '’])[0-9]{{3}}(?:\1[0-9]{{3}})*(?:[{mark}][0-9]+)?")
+    for mark, other in (".,", ",.")
+}
+_WITH_UNIT = re.compile(r"-?[0-9][0-9.,]* ?([^0-9.,].*)")
+_BOUNDS = tuple("<>≤≥＜＞")
+_LONGEST = 64
+_UNSETTLED = (
+    "its comma or point could mark decimals or thousands, and no other cell settles which. "
+    "Save the table without thousands separators, or as xlsx with number cells."
+)
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def is_missing_number(cell: str) -> bool:
+    return cell.lower() in _MISSING_NUMBER
+
+
+def readings(cell: str) -> dict[str, float]:
+    """The cell's value under each decimal mark that it fits. `1,234` fits both, and `12o` neither."""
+    if len(cell) > _LONGEST:
+        return {}
+    if not cell.isascii():
+        # Full-width digits are digits, but a raised one is a power or a footnote.
+        cell = "".join(c if c.isdigit() and not c.isdecimal() else _plain(c) for c in cell)
+    found = {}
+    for mark, other in (".,", ",."):
+        if other not in cell and PLAIN_NUMBER.fullmatch(plain := cell.replace(mark, ".")):
+            found[mark] = float(plain)
+        elif grouped := _GROUPED[mark].fullmatch(cell):
+            found[mark] = float(cell.replace(grouped[1], "").replace(mark, "."))
+    return found
+
+
+def _plain(character: str) -> str:
+    return "-" if character == "−" else unicodedata.normalize("NFKC", character)
+
+
+def is_numeric(counts: Counter[str]) -> bool:
+    """A few bad cells leave a column numeric, so that they are refused and not taken for categories."""
+    filled = [cell for cell in counts if not is_missing_number(cell)]
+    numbers = {cell for cell in filled if readings(cell) or _has_unit(cell)}
+    bounds = {cell for cell in filled if cell.startswith(_BOUNDS)}
+    numeric_rows = sum(counts[cell] for cell in numbers | bounds)
+    return bool(numbers) and 2 * numeric_rows >= sum(counts[cell] for cell in filled)
+
+
+def _has_unit(cell: str) -> bool:
+    parts = _WITH_UNIT.fullmatch(cell[:_LONGEST])
+    return parts is not None and known_unit(parts[1]) is not None
+
+
+class TableNumbers:
+    """Reads a table's numeric columns. A cell such as `1,234` is settled by its column, then by the rest."""
+
+    def __init__(self, table: Table, positions: Iterable[int]) -> None:
+        self._table = table
+        self._positions = tuple(positions)
+
+    def of_column(self, position: int, unit: str | None = None) -> dict[str, float | InvalidInput | None]:
+        """What each different cell of the column means: a number, a gap or a fault."""
+        # Excel writes a cell formatted as a percentage with its sign.
+        sign = "%" if unit and known_unit(unit) == "%" else ""
+        found = {
+            cell: readings(cell.removesuffix(sign).rstrip()) for cell in set(self._table.cells(position))
+        }
+        in_column = _marks_shown(found.values())
+        return {cell: self._meaning(cell, values, in_column) for cell, values in found.items()}
+
+    def _meaning(
+        self, cell: str, values: dict[str, float], in_column: set[str]
+    ) -> float | InvalidInput | None:
+        if not values:
+            return None if is_missing_number(cell) else InvalidInput(_why_not_a_number(cell))
+        if len(set(values.values())) == 1:
+            return next(iter(values.values()))
+        mark = self._decimal_mark("." in cell, in_column)
+        return InvalidInput(_UNSETTLED) if mark is None else values[mark]
+
+    def _decimal_mark(self, has_point: bool, in_column: set[str]) -> str | None:
+        if self._table.separator is None:
+            # A workbook's number cells reach us with points, so those say nothing about its text cells.
+            return "." if has_point else "," if "," in in_column else None
+        marks = in_column or self._in_table
+        if len(marks) == 1:
+            return next(iter(marks))
+        # Where commas part the cells, numbers are written with points.
+        return "." if has_point and self._table.separator == "," and not in_column else None
+
+    @cached_property
+    def _in_table(self) -> set[str]:
+        cells = {cell for position in self._positions for cell in self._table.cells(position)}
+        return _marks_shown(map(readings, cells))
+
+
+def _marks_shown(cells: Iterable[dict[str, float]]) -> set[str]:
+    return {next(iter(values)) for values in cells if len(values) == 1}
+
+
+def _why_not_a_number(cell: str) -> str:
+    if cell.startswith(_BOUNDS):
+        return "a bound, not a number. Put in the value that you use for it, or leave it empty."
+    if _has_unit(cell):
+        return 'not a number alone. Put the unit in the header, as in "glucose (mmol/L)" or "hba1c (%)".'
+    return "not a number. Mend the cell, or leave it empty if the value is unknown."

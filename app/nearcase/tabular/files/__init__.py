@@ -1,0 +1,1 @@
+"""CSV and xlsx files to rows of text, and back."""

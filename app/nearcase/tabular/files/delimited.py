@@ -1,0 +1,66 @@
+"""Text files whose cells are parted by commas, semicolons, tabs or bars."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from nearcase.domain.errors import InvalidInput, Problem, TooLarge
+from nearcase.domain.limits import Limits
+from nearcase.tabular.files.header import HEADER_WINDOW
+from nearcase.tabular.files.row_limit import check_unread_rows
+from nearcase.tabular.files.text import ENCODING_MEND
+
+# On a tie the comma loses, since it may be a decimal mark.
+_SEPARATORS = "\t;,|"
+_STATED_SEPARATOR = re.compile(rf'"?sep=([{_SEPARATORS}])"?[\r\n]+', re.IGNORECASE)
+_LONGEST_ROW = 1_000_000
+_LINE = re.compile(rf"[^\r\n]{{1,{_LONGEST_ROW + 1}}}(?:\r\n?|\n)?|\r\n?|\n")
+_FILLED_ROW = re.compile(rf'(?:[^\s"{_SEPARATORS}]|"[^"]*+")(?:[^"\r\n]++|"[^"]*+")*+')
+
+
+def read_delimited(text: str, limits: Limits) -> tuple[Iterator[list[str]], str]:
+    """Every row of the file, empty ones too, and the separator."""
+    if (nul := text.find("\0")) >= 0:
+        line = text.count("\n", 0, nul) + 1
+        raise InvalidInput(f"Line {line} holds a NUL character. Remove it. {ENCODING_MEND}")
+    check_unread_rows(sum(1 for _ in islice(_FILLED_ROW.finditer(text), limits.table_rows + 2)), limits)
+    if stated := _STATED_SEPARATOR.match(text):
+        return _rows(text[stated.end() :], stated[1]), stated[1]
+    top = text[:_LONGEST_ROW]
+    separator = max(_SEPARATORS, key=lambda separator: _regularity(top, separator))
+    return _rows(text, separator), separator
+
+
+def _regularity(text: str, separator: str) -> tuple[int, int]:
+    """How many of the first rows this separator cuts to one width, and that width."""
+    widths: Counter[int] = Counter()
+    with suppress(InvalidInput, TooLarge):
+        for row in islice(_rows(text, separator), 2 * HEADER_WINDOW):
+            widths[len(row)] += 1
+    cuts = [(count, width) for width, count in widths.items() if width > 1]
+    return max(cuts, default=(0, int(separator == ",")))
+
+
+def _rows(text: str, separator: str) -> Iterator[list[str]]:
+    number, row_start, row_end = 1, 0, 0
+
+    def lines() -> Iterator[str]:
+        nonlocal row_end
+        for line in _LINE.finditer(text):
+            row_end = line.end()
+            if row_end - row_start > _LONGEST_ROW:
+                raise TooLarge(f"Row {number} is over the limit of {_LONGEST_ROW:,} characters.")
+            yield line[0]
+
+    try:
+        for row in csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True):
+            yield row
+            number, row_start = number + 1, row_end
+    except csv.Error as error:
+        complaint = 'a quote is not closed, or text follows it. Inside a quoted cell, write a quote as "".'
+        if "field limit" in str(error):
+            complaint = f"a cell is over the limit of {csv.field_size_limit():,} characters, or {complaint}"
+        raise InvalidInput.of(Problem(complaint, row=number)) from None

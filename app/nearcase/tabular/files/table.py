@@ -1,0 +1,134 @@
+"""The one reader of CSV and xlsx files. Cells stay text until a spec says what they are."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, compress, islice
+
+from nearcase.domain.errors import InvalidInput, Problem, TooLarge
+from nearcase.domain.limits import Limits
+from nearcase.domain.matching import fold, listed, misspelt, shown
+from nearcase.domain.scores.prediction import Notice
+from nearcase.tabular.files.delimited import read_delimited
+from nearcase.tabular.files.header import HEADER_WINDOW, check_is_not_units, column_names, find_header
+from nearcase.tabular.files.row_limit import check_rows
+from nearcase.tabular.files.text import decode
+from nearcase.tabular.files.workbook import is_workbook, read_workbook
+
+Line = tuple[int, list[str]]
+# Excel can export every one of them as a row of bare separators.
+_ROWS_OF_A_SHEET = 1_048_576
+
+
+@dataclass(frozen=True)
+class Table:
+    header: tuple[str, ...]
+    # Each as wide as the header, with no space around a cell. Empty rows are left out.
+    rows: Sequence[tuple[str, ...]]
+    # As a spreadsheet numbers them.
+    row_numbers: Sequence[int]
+    # None for a workbook.
+    separator: str | None = ","
+    warnings: tuple[Notice, ...] = ()
+    encoding_is_doubtful: bool = False
+
+    def position(self, name: str) -> int:
+        keys = [fold(header) for header in self.header]
+        if fold(name) in keys:
+            return keys.index(fold(name))
+        near = misspelt(name, self.header)
+        mend = f"Did you mean {listed([near])}?" if near else f"Its columns are {listed(self.header)}."
+        raise InvalidInput(f'The table has no column "{shown(name)}". {mend}')
+
+    def column(self, name: str) -> list[str]:
+        return self.cells(self.position(name))
+
+    def cells(self, position: int) -> list[str]:
+        return [row[position] for row in self.rows]
+
+
+def read_table(data: bytes, encoding: str | None = None, limits: Limits = Limits()) -> Table:
+    if len(data) > limits.table_bytes:
+        raise TooLarge(f"The table is over the limit of {limits.table_bytes:,} bytes. Split it.")
+    if is_workbook(data):
+        records, warnings = read_workbook(data, limits)
+        table = _table(records, limits)
+        return replace(table, separator=None, warnings=(*warnings, *table.warnings))
+    decoded = decode(data, encoding)
+    records, separator = read_delimited(decoded.text, limits)
+    return replace(_table(records, limits), separator=separator, encoding_is_doubtful=decoded.is_doubtful)
+
+
+def _table(records: Iterable[list[str]], limits: Limits) -> Table:
+    lines = _filled_lines(records, limits)
+    top = list(islice(lines, HEADER_WINDOW))
+    (header_row, header_cells), *below = top[find_header([cells for _, cells in top]) :]
+    header = column_names(header_cells, header_row)
+    for number, cells in below[:1]:
+        check_is_not_units(cells, number)
+    even = _even_lines(chain(below, lines), len(header), len(header_cells))
+    rows, row_numbers = _body(even, limits)
+    return _without_blank_names(Table(header, rows, row_numbers))
+
+
+def _filled_lines(records: Iterable[list[str]], limits: Limits) -> Iterator[Line]:
+    most_columns, last_row = limits.table_columns, max(_ROWS_OF_A_SHEET, 2 * limits.table_rows)
+    for number, record in enumerate(records, 1):
+        if number > last_row:
+            raise TooLarge(f"The table is over the limit of {last_row:,} rows, empty ones included.")
+        if any(record) and any(cells := list(map(str.strip, record))):
+            if len(cells) > most_columns and any(cells[most_columns:]):
+                raise TooLarge(f"Row {number} is over the limit of {most_columns:,} columns.")
+            yield number, cells
+
+
+def _even_lines(lines: Iterable[Line], width: int, padded_width: int) -> Iterator[Line]:
+    """A cell too many or too few shifts the rest of its row into the wrong columns."""
+    first: Line | None = None
+    for number, cells in lines:
+        first = first or (number, cells)
+        if len(cells) < width:
+            complaint = f"has too few cells: {len(cells)}, where the header has {width}. Is it cut short?"
+            raise InvalidInput.of(Problem(complaint, row=number))
+        # Empty cells at the end are only padding if the header or every other row has them too.
+        longer_row, longer = (number, cells) if len(cells) >= len(first[1]) else first
+        if any(cells[width:]):
+            raise _too_many_cells(number, len(cells), width)
+        if len(cells) != len(first[1]) and len(longer) > padded_width:
+            raise _too_many_cells(longer_row, len(longer), width)
+        yield number, cells[:width]
+
+
+def _too_many_cells(row: int, count: int, width: int) -> InvalidInput:
+    complaint = (
+        f"has too many cells: {count}, where the header has {width}. "
+        "Name every column, and put a cell that holds the separator in quotes."
+    )
+    return InvalidInput.of(Problem(complaint, row=row))
+
+
+def _body(lines: Iterable[Line], limits: Limits) -> tuple[list[tuple[str, ...]], list[int]]:
+    rows, row_numbers = [], []
+    # Clinical columns repeat a few values, so sharing equal cells saves most of a table's memory.
+    seen: dict[str, str] = {}
+    for number, cells in islice(lines, limits.table_rows + 1):
+        rows.append(tuple(map(seen.setdefault, cells, cells)))
+        row_numbers.append(number)
+    check_rows(len(rows), limits)
+    if not rows:
+        raise InvalidInput("The table has a header but no rows.")
+    return rows, row_numbers
+
+
+def _without_blank_names(table: Table) -> Table:
+    """A column without a name is a margin, or the row numbers of a data frame."""
+    if all(table.header):
+        return table
+    unnamed = [position for position, name in enumerate(table.header) if not name]
+    filled = ", ".join(str(position + 1) for position in unnamed if any(table.cells(position)))
+    notice = Notice("unnamed_columns", f"Ignored, since the header gives them no name: columns {filled}.")
+    return replace(
+        table,
+        header=tuple(filter(None, table.header)),
+        rows=[tuple(compress(row, table.header)) for row in table.rows],
+        warnings=(notice,) if filled else (),
+    )

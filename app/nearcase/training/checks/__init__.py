@@ -1,0 +1,1 @@
+"""What is checked of a table before and after fitting."""

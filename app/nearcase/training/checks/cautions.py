@@ -1,0 +1,52 @@
+"""Plain warnings about a table that can be trained on, but with care."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.optimize import linprog
+
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.scores.prediction import Notice
+from nearcase.domain.spec import Spec
+from nearcase.estimators.training_set import TrainingSet
+from nearcase.kernels.arrays import Floats
+
+MOST_MISSING_SHARE = 0.2
+MOST_ROWS_TO_SEPARATE = 2000
+SECONDS_TO_SEPARATE = 5
+
+
+def cautions(spec: Spec, cohort: Cohort, examples: TrainingSet, held_out: Floats) -> Iterator[Notice]:
+    for feature, share in zip(spec.features, np.isnan(cohort.rows).mean(axis=0), strict=True):
+        if feature.used and share > MOST_MISSING_SHARE:
+            yield Notice("often_missing", f'"{feature.name}" is missing in {share:.0%} of the rows.')
+    rows, columns = examples.z.shape
+    if columns >= rows:
+        yield Notice(
+            "more_columns_than_rows",
+            f"The table has more columns than its rows can support ({columns} for {rows} rows), so the model "
+            "may have learnt chance patterns. Add rows, or keep only the features that matter clinically.",
+        )
+    elif not examples.is_number and _is_separable(examples, held_out):
+        yield Notice(
+            "separable",
+            "The table is perfectly separable: its features tell the outcomes apart without one mistake. "
+            "Check that none of them records the outcome, and expect real risks to be less extreme.",
+        )
+
+
+def _is_separable(examples: TrainingSet, held_out: Floats) -> bool:
+    """Whether every held-out row was told right, or a plane divides two classes."""
+    all_right = np.array_equal(held_out.argmax(axis=1), examples.targets.argmax(axis=1))
+    if all_right or examples.targets.shape[1] > 2:
+        return all_right
+    some = examples.at_most(MOST_ROWS_TO_SEPARATE)
+    sides = (2 * some.targets[:, :1] - 1) * np.column_stack([some.z, np.ones(len(some))])
+    plane = linprog(
+        np.zeros(sides.shape[1]),
+        sides,
+        -np.ones(len(some)),
+        bounds=(None, None),
+        options={"time_limit": SECONDS_TO_SEPARATE},
+    )
+    return bool(plane.success)

@@ -1,0 +1,66 @@
+"""Fitting a recipe. All that is learnt is learnt in here, so validation repeats it by calling `fit`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from threadpoolctl import threadpool_limits
+
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.spec import Spec
+from nearcase.estimators.blend import blend
+from nearcase.estimators.members.memory import Calibrated, calibrated_grnn
+from nearcase.training.checks.sample_size import check_enough
+from nearcase.training.fitting.assembly import Prepared, check_options, finish
+from nearcase.training.fitting.result import Findings, Fit
+from nearcase.training.fitting.selection import select_features
+from nearcase.training.fitting.standardiser import column_names
+from nearcase.training.recipes.cacc_forest import cacc_forest
+from nearcase.training.recipes.options import DEFAULT_OPTIONS, Recipe, TrainingOptions
+from nearcase.training.recipes.textbook import textbook
+
+
+def fit(
+    spec: Spec,
+    cohort: Cohort,
+    options: TrainingOptions = DEFAULT_OPTIONS,
+    progress: Callable[[float], None] | None = None,
+    fold: bool = False,
+) -> Fit:
+    """`progress` is told the share that is done. A validation `fold` is not refused for being small."""
+    report = progress or (lambda done: None)
+    if not fold:
+        check_enough(spec, cohort)
+    check_options(spec, cohort, options)
+    # Sums come out differently on another number of threads, and the model's version would with them.
+    with threadpool_limits(1):
+        spec, notes = select_features(spec, cohort, drop_correlated=options.recipe == Recipe.TEXTBOOK)
+        prepared = Prepared.of(spec, cohort, options)
+        report(0.1)
+        calibrated, findings = RECIPES[options.recipe](prepared)
+        report(0.9)
+        fitted = finish(prepared, calibrated, replace(findings, notes=(*notes, *findings.notes)))
+    report(1.0)
+    return fitted
+
+
+def _blend(prepared: Prepared) -> tuple[Calibrated, Findings]:
+    calibrated, weights = blend(prepared.examples)
+    return calibrated, Findings(bandwidths=_bandwidths(prepared, calibrated), stack_weights=weights)
+
+
+def _grnn(prepared: Prepared) -> tuple[Calibrated, Findings]:
+    calibrated = calibrated_grnn(prepared.examples)
+    return calibrated, Findings(bandwidths=_bandwidths(prepared, calibrated))
+
+
+RECIPES = {
+    Recipe.BLEND: _blend,
+    Recipe.GRNN: _grnn,
+    Recipe.TEXTBOOK: textbook,
+    Recipe.CACC_FOREST: cacc_forest,
+}
+
+
+def _bandwidths(prepared: Prepared, calibrated: Calibrated) -> dict[str, float]:
+    names = column_names(prepared.spec, prepared.columns)
+    return dict(zip(names, (1 / calibrated.ensemble.memory.scales).tolist(), strict=True))

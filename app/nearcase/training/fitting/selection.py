@@ -1,0 +1,134 @@
+"""Features that training leaves out. They stay in the spec, so that cases which hold them are still read."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from nearcase.bundle.predictions import healthy_position
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.scores.prediction import Notice
+from nearcase.domain.spec import Direction, Kind, Spec, Task
+from nearcase.kernels.arrays import Floats
+from nearcase.kernels.standardiser import MISSING
+from nearcase.training.fitting.standardiser import plain_columns, present_values, shaped_columns
+
+MOST_CORRELATION = 0.9
+# Low, because a site that does record a feature can only teach the model one that it has kept.
+LEAST_RECORDED = 5
+# In standard errors. Chance alone takes an effect of nothing this far the wrong way once in 40 times.
+CLEARLY_AGAINST = 1.96
+SIGNS = {Direction.HIGHER_IS_WORSE: 1, Direction.HIGHER_IS_BETTER: -1}
+
+
+def select_features(spec: Spec, cohort: Cohort, drop_correlated: bool) -> tuple[Spec, list[Notice]]:
+    """Decides afresh for every feature, so that a spec from an earlier training does not bind this one."""
+    spec = replace(spec, features=tuple(replace(feature, used=True) for feature in spec.features))
+    notes = []
+    for rule in [_uninformative, *([_correlated] if drop_correlated else []), _against_direction]:
+        for position, note in rule(spec, cohort):
+            spec = _without(spec, position)
+            notes.append(note)
+        if not any(feature.used for feature in spec.features):
+            raise InvalidInput(f"No feature is left to train on. {notes[-1].message}")
+    return with_fewest_features(spec, cohort.rows), notes
+
+
+def with_fewest_features(spec: Spec, rows: Floats) -> Spec:
+    """A case needs half of the used features, or as many as the sparsest training row has."""
+    present = ~np.isnan(rows[:, [feature.used for feature in spec.features]])
+    half, sparsest = -(-present.shape[1] // 2), int(present.sum(axis=1).min())
+    return replace(spec, fewest_features=max(min(half, sparsest), 1))
+
+
+def _without(spec: Spec, position: int) -> Spec:
+    features = list(spec.features)
+    features[position] = replace(features[position], used=False)
+    return replace(spec, features=tuple(features))
+
+
+def _uninformative(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice]]:
+    for position, feature in enumerate(spec.features):
+        distinct = len(present_values(cohort.rows[:, position]))
+        if distinct < 2:
+            cause = "is constant wherever it is recorded" if distinct else "is empty in every row"
+            yield position, Notice("constant_column", f'"{feature.name}" {cause}, so it was left out.')
+        elif np.count_nonzero(~np.isnan(cohort.rows[:, position])) < LEAST_RECORDED and not feature.keep:
+            message = f'"{feature.name}" was left out: it is recorded in fewer than {LEAST_RECORDED} rows.'
+            yield position, Notice("rarely_recorded", message)
+
+
+def _correlated(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice]]:
+    """Of each closely correlated pair the later goes, unless it is kept or is a category of many columns."""
+    columns = plain_columns(spec, cohort.rows)
+    z, source = columns.transform(cohort.rows), columns.source
+    may_go = (np.bincount(source)[source] == 1) & ~np.array([spec.features[at].keep for at in source])
+    is_close = np.abs(z.T @ z / len(z)) > MOST_CORRELATION
+    gone: set[int] = set()
+    for earlier, later in np.argwhere(np.triu(is_close, k=1)):
+        going, staying = (later, earlier) if may_go[later] else (earlier, later)
+        if may_go[going] and not gone & {going, staying}:
+            gone.add(going)
+            message = (
+                f'"{spec.features[source[going]].name}" was left out: its correlation with '
+                f'"{spec.features[source[staying]].name}" is over {MOST_CORRELATION}. '
+                "To use it all the same, set keep = true in the spec."
+            )
+            yield source[going], Notice("correlated", message)
+
+
+def _against_direction(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice]]:
+    """One at a time, the clearest first, because leaving one out changes the others' effects."""
+    harm = _harm(spec, cohort.outcomes)
+    expected = np.array(
+        [
+            0
+            if feature.direction is None or feature.keep or feature.kind is Kind.CATEGORY
+            else SIGNS[feature.direction]
+            for feature in spec.features
+        ]
+    )
+    while harm is not None and expected.any() and any(feature.used for feature in spec.features):
+        columns = shaped_columns(spec, cohort.rows)
+        effects = _effects(columns.transform(cohort.rows), harm, cohort, spec.outcome.task is Task.NUMBER)
+        agreement = effects * expected[columns.source] * (columns.level != MISSING)
+        if agreement.min() > -CLEARLY_AGAINST:
+            return
+        position = int(columns.source[agreement.argmin()])
+        message = (
+            f'"{spec.features[position].name}" was left out: here its effect clearly runs against its '
+            "clinical direction, as happens when the ill are treated for it, so a patient who improved "
+            "would score worse. To use it all the same, set keep = true in the spec."
+        )
+        yield position, Notice("against_direction", message)
+        spec = _without(spec, position)
+
+
+def _harm(spec: Spec, outcomes: Floats) -> Floats | None:
+    """The outcome turned so that higher is worse, if the spec says which way that is."""
+    if spec.outcome.task is Task.NUMBER:
+        direction = spec.outcome.direction
+        return None if direction is None else SIGNS[direction] * outcomes
+    healthy = 0 if spec.outcome.task is Task.TWO_CLASSES else healthy_position(spec)
+    harm = np.not_equal(outcomes, healthy or 0).astype(np.float64)
+    return None if healthy is None or harm.std() == 0 else harm
+
+
+def _effects(z: Floats, harm: Floats, cohort: Cohort, is_number: bool) -> Floats:
+    """Each column's slope in a lightly penalised regression on all of them, in standard errors."""
+    # A patient counts once, however many visits they made.
+    weights = 1 / np.bincount(cohort.groups)[cohort.groups]
+    if is_number:
+        fitted = Ridge().fit(z, harm, weights)
+        curvature = weights / max(
+            np.average((harm - fitted.predict(z)) ** 2, weights=weights), 1e-12 * harm.var()
+        )
+    else:
+        fitted = LogisticRegression(solver="newton-cholesky").fit(z, harm, weights)
+        curvature = weights * fitted.predict_proba(z).prod(axis=1)
+    centred = z - np.average(z, axis=0, weights=curvature)
+    prior = np.eye(z.shape[1]) * (curvature.max() if is_number else 1)
+    errors = np.sqrt(np.linalg.inv((centred.T * curvature) @ centred + prior).diagonal())
+    return np.asarray(fitted.coef_.ravel() / errors)

@@ -1,0 +1,89 @@
+"""A Gini forest on intervals cut by CACC (Pang, Hu and Yin 2020)."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from nearcase.domain.spec import Feature
+from nearcase.estimators.cacc import CACC
+from nearcase.estimators.members.memory import Calibrated
+from nearcase.estimators.members.stack import calibrate
+from nearcase.estimators.members.trees import TREES, Growth, grow_forest
+from nearcase.estimators.training_set import TrainingSet
+from nearcase.kernels.arrays import Floats, Ints
+from nearcase.kernels.ensemble import Ensemble
+from nearcase.kernels.forest import LEAF_THRESHOLD, Forest
+from nearcase.kernels.grnn import Memory, Owners
+from nearcase.kernels.links import link_of
+from nearcase.kernels.standardiser import VALUE
+from nearcase.training.fitting.assembly import Prepared
+from nearcase.training.fitting.result import Findings
+
+TREES_IN_A_FOLD = 100
+LEAST_ROWS_SHOWN = 10
+
+
+def cacc_forest(prepared: Prepared) -> tuple[Calibrated, Findings]:
+    examples, columns = prepared.examples, prepared.columns
+    numbers = np.flatnonzero(columns.level == VALUE)
+    # The cuts have seen every outcome, so rows out of the bag are not held out. Each fold cuts afresh.
+    link = np.empty_like(examples.targets)
+    for kept, held in examples.folds():
+        forest, _ = _grow(examples.take(kept), numbers, TREES_IN_A_FOLD)
+        link[held] = link_of(forest.means(examples.z[held]))
+    stacked = calibrate(link, examples.targets)
+    forest, cuts = _grow(examples, numbers, TREES)
+    # The memory has no say in the score. It finds similar cases, and tells which cases are unfamiliar.
+    scales = np.full(examples.z.shape[1], 2 / np.sqrt(examples.z.shape[1]))
+    memory = Memory.of(examples.z, examples.targets, scales)
+    ensemble = Ensemble(stacked.intercept, memory, 0.0, forest, float(stacked.weights[0]))
+    intervals = {}
+    for column, at in zip(numbers.tolist(), columns.source[numbers], strict=True):
+        feature, counts = (
+            prepared.spec.features[at],
+            np.bincount(cuts[column].searchsorted(examples.z[:, column])),
+        )
+        in_units = cuts[column] * columns.spread[column] + columns.centre[column]
+        intervals[feature.name] = tuple(_in_words(feature, in_units, counts))
+    return Calibrated(ensemble, stacked.held_out, Owners.of(examples.groups)), Findings(intervals=intervals)
+
+
+def _grow(examples: TrainingSet, numbers: Ints, trees: int) -> tuple[Forest, dict[int, Floats]]:
+    """A forest that was grown on intervals and reads the columns themselves, with each column's cuts."""
+    intervals, cuts = examples.z.copy(), {}
+    if len(numbers):
+        cacc = CACC().fit(examples.z[:, numbers], _classes(examples))
+        intervals[:, numbers] = cacc.transform(examples.z[:, numbers])
+        cuts = dict(zip(numbers.tolist(), cacc.cuts_, strict=True))
+    forest = grow_forest(replace(examples, z=intervals), Growth(trees)).forest
+    threshold = forest.threshold.copy()
+    for column, its_cuts in cuts.items():
+        splits = (forest.column == column) & (forest.threshold != LEAF_THRESHOLD)
+        # The forest rounds values to float32, so a value at a cut stays below it only if the cut is too.
+        threshold[splits] = its_cuts[forest.threshold[splits].astype(np.int64)].astype(np.float32)
+    return replace(forest, threshold=threshold), cuts
+
+
+def _classes(examples: TrainingSet) -> Ints:
+    """CACC needs classes, so a number is cut by its quartiles."""
+    if not examples.is_number:
+        return np.asarray(examples.targets.argmax(axis=1))
+    return np.digitize(examples.targets[:, 0], np.quantile(examples.targets, [0.25, 0.5, 0.75]))
+
+
+def _in_words(feature: Feature, cuts: Floats, counts: Ints) -> Iterator[str]:
+    """An interval of very few rows would give their values away, so it is told with its neighbours."""
+    below, shown = np.append(0, counts.cumsum()), [0]
+    for edge in range(1, len(counts)):
+        if min(below[edge] - below[shown[-1]], below[-1] - below[edge]) >= LEAST_ROWS_SHOWN:
+            shown.append(edge)
+    # Rounding undoes the error of going through z-scores and back.
+    words = [f"{round(cut, 10) + 0:.6g}" for cut in cuts]
+    for start, end in pairwise([*shown, len(counts)]):
+        ends = ([f"above {words[start - 1]}"] if start else []) + (
+            [f"up to {words[end - 1]}"] if end < len(counts) else []
+        )
+        span = f"{', '.join(ends)} {feature.unit or ''}".strip() if ends else "of any value"
+        yield f"{feature.name} {span}" + (f" ({end - start} narrow intervals)" if end - start > 1 else "")

@@ -1,0 +1,90 @@
+"""The usual published GRNN recipe, with a calibration step at its end."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+from nearcase.domain.scores.prediction import Notice
+from nearcase.estimators.members.memory import Calibrated, calibrated_memory
+from nearcase.estimators.members.sigma import at_sigma, choose_sigma
+from nearcase.estimators.training_set import TrainingSet
+from nearcase.kernels.arrays import Ints
+from nearcase.kernels.centres import merge
+from nearcase.kernels.grnn import Memory, Owners
+from nearcase.kernels.links import mean_of
+from nearcase.training.fitting.assembly import Prepared
+from nearcase.training.fitting.result import Findings
+from nearcase.training.recipes.options import Imbalance, SigmaMetric, TrainingOptions
+
+SMOTE_NEIGHBOURS = 5
+
+
+def textbook(prepared: Prepared) -> tuple[Calibrated, Findings]:
+    examples, options = prepared.examples, prepared.options
+    balanced = _balanced(examples, options.imbalance)
+    curve = choose_sigma(examples, *balanced, by_f1=options.sigma_metric == SigmaMetric.F1)
+    calibrated = calibrated_memory(examples, partial(_remember, options, curve.chosen))
+    notes: tuple[Notice, ...] = ()
+    if options.prune_to is not None and options.prune_to < len(balanced[0].points):
+        whole = calibrated_memory(examples, partial(_remember, replace(options, prune_to=None), curve.chosen))
+        notes = (_cost_of_pruning(examples, whole, calibrated),)
+    return calibrated, Findings(sigma_curve=curve, notes=notes)
+
+
+def _remember(options: TrainingOptions, sigma: float, examples: TrainingSet) -> tuple[Memory, Owners]:
+    memory, owners = _balanced(examples, options.imbalance)
+    memory, slots = merge(memory, options.prune_to or len(memory.points))
+    return at_sigma(memory, sigma), Owners.of(owners.groups, slots[owners.slots])
+
+
+def _balanced(examples: TrainingSet, imbalance: Imbalance) -> tuple[Memory, Owners]:
+    if imbalance == Imbalance.SMOTE:
+        return _smote(examples)
+    weights = None
+    if imbalance == Imbalance.WEIGHTS:
+        counts = examples.targets.sum(axis=0)
+        weights = len(examples) / len(counts) / (examples.targets @ counts)
+    memory = Memory.of(examples.z, examples.targets, np.ones(examples.z.shape[1]), weights)
+    return memory, Owners.of(examples.groups)
+
+
+def _smote(examples: TrainingSet) -> tuple[Memory, Owners]:
+    """Fills up each class with points between neighbours (Chawla et al. 2002).
+
+    A made-up point belongs to both of its parents, so leaving a patient out leaves out what was made of them.
+    """
+    random = np.random.default_rng(examples.seed)
+    real = np.arange(len(examples))
+    classes = [np.flatnonzero(column) for column in examples.targets.T]
+    largest = max(map(len, classes))
+    pairs = [
+        _parents(examples, rows, largest - len(rows), random) for rows in classes if 1 < len(rows) < largest
+    ]
+    first, second = np.hstack([np.stack([real, real]), *pairs])
+    z = examples.z[first] + random.random((len(first), 1)) * (examples.z[second] - examples.z[first])
+    owners = Owners.of(examples.groups[np.append(first, second)], np.tile(np.arange(len(z)), 2))
+    return Memory.of(z, examples.targets[first], np.ones(z.shape[1])), owners
+
+
+def _parents(examples: TrainingSet, rows: Ints, count: int, random: np.random.Generator) -> Ints:
+    search = NearestNeighbors(n_neighbors=min(SMOTE_NEIGHBOURS, len(rows) - 1)).fit(examples.z[rows])
+    neighbours = search.kneighbors(return_distance=False)
+    first = random.integers(len(rows), size=count)
+    return rows[np.stack([first, neighbours[first, random.integers(neighbours.shape[1], size=count)]])]
+
+
+def _cost_of_pruning(examples: TrainingSet, whole: Calibrated, pruned: Calibrated) -> Notice:
+    # Of two classes' squared errors, each is the Brier score.
+    outputs = examples.targets.shape[1]
+    before, after = (
+        np.mean((mean_of(each.held_out) - examples.targets) ** 2) * (outputs if outputs > 2 else 1)
+        for each in (whole, pruned)
+    )
+    return Notice(
+        "pruned",
+        f"Pruning the memory from {len(whole.ensemble.memory.points):,} rows to "
+        f"{len(pruned.ensemble.memory.points):,} centres took the held-out "
+        f"{'mean squared error' if examples.is_number else 'Brier score'} from {before:.4g} to {after:.4g}.",
+    )

@@ -1,0 +1,1 @@
+"""Rows that deserve a second look."""

@@ -1,0 +1,1 @@
+"""Judging a recipe on patients that it has not seen."""

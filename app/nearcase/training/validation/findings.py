@@ -1,0 +1,155 @@
+"""What the figures mean, in plain words, for a reader who will not work it out from the tables."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.matching import listed
+from nearcase.domain.scores.prediction import Notice
+from nearcase.domain.spec import Spec, Task
+from nearcase.evaluation.figures import Contrast, Figures
+from nearcase.evaluation.metrics.disclosure import is_small
+from nearcase.evaluation.metrics.numbers import NumberPerformance
+from nearcase.evaluation.metrics.risk import Performance
+from nearcase.evaluation.model_card.evidence import RiskEvidence, Validation
+from nearcase.training.recipes.options import Recipe, TrainingOptions
+from nearcase.training.validation.folds import patients_in
+from nearcase.training.validation.held_out import is_complete
+
+# Fewer leave the figures too loose to act on (Collins, Ogundimu and Altman 2016).
+ENOUGH_EVENTS = 100
+# On a large table, a fault can be certain and still too small to matter.
+NOTABLE_INTERCEPT = 0.25
+NOTABLE_SLOPE = 1.25
+
+NOT_VALIDATED = Notice(
+    "not_validated", "This model was not validated, so its accuracy is unknown. Train without --no-validate."
+)
+
+
+def sample_size_findings(spec: Spec, cohort: Cohort) -> Iterator[Notice]:
+    scarce, count = _scarcest(spec, cohort)
+    if count < ENOUGH_EVENTS:
+        yield Notice(
+            "too_few_events",
+            f"There are too few {scarce} to judge this model closely: "
+            f"{'under ten' if is_small(count) else count}, where about {ENOUGH_EVENTS} are needed. "
+            "Its figures may be far from what new patients will show.",
+        )
+
+
+def _scarcest(spec: Spec, cohort: Cohort) -> tuple[str, int]:
+    """What limits the precision, and its number of patients."""
+    if spec.outcome.task is Task.NUMBER:
+        return "patients", patients_in(cohort)
+    count, rarest = min(
+        (patients_in(cohort, cohort.outcomes == each), each) for each in np.unique(cohort.outcomes)
+    )
+    if spec.outcome.task is Task.SEVERAL_CLASSES:
+        return "patients in the rarest class", count
+    return "events" if rarest else "patients without the event", count
+
+
+def validation_findings(validation: Validation, cohort: Cohort, options: TrainingOptions) -> Iterator[Notice]:
+    figures = validation.overall.model
+    if not _beats_chance(figures):
+        yield Notice(
+            "no_better_than_chance",
+            "Held-out rows do not show that the model beats chance. Do not use it to tell patients apart.",
+        )
+    # Where neither model finds anything, being the less wrong of the two is no merit.
+    if _beats_chance(figures) or validation.overall.error_difference.high >= 0:
+        yield _against_baseline(validation.overall, validation.baseline)
+    if _beats_chance(figures):
+        yield from _calibration(figures)
+        yield from _tiers(validation.risk)
+    yield from _sites(validation)
+    if pruning := validation.without_pruning:
+        (measure, pruned), (_, whole) = _error(pruning.model), _error(pruning.other)
+        yield Notice("pruned", f"Pruning the memory takes {measure} from {whole} to {pruned}.")
+    if validation.number and (held := validation.number.coverage).measured.high < held.promised:
+        yield Notice(
+            "intervals_too_narrow",
+            f"The {held.promised:.0%} intervals held only {held.measured.value:.0%} of held-out values.",
+        )
+    if options.recipe is Recipe.TEXTBOOK and not (
+        validation.dropping_incomplete_rows or is_complete(cohort).all()
+    ):
+        yield Notice(
+            "too_few_complete_rows",
+            "Dropping the incomplete rows would leave too few to train on, so that is not compared.",
+        )
+
+
+def _beats_chance(figures: Figures) -> bool:
+    if isinstance(figures, NumberPerformance):
+        return figures.r_squared is not None and figures.r_squared.low > 0
+    return figures.auc is not None and figures.auc.low > 0.5
+
+
+def _against_baseline(overall: Contrast, baseline: str) -> Notice:
+    (measure, ours), (_, theirs) = _error(overall.model), _error(overall.other)
+    figures = f"{measure} is {ours} for this model and {theirs} for {baseline} (lower is better)"
+    if overall.error_difference.high < 0:
+        return Notice("better_than_baseline", f"This model beats {baseline} on this table: {figures}.")
+    if overall.error_difference.low > 0:
+        return Notice("baseline_is_better", f"{baseline.capitalize()} is better on this table: {figures}.")
+    return Notice(
+        "baseline_is_as_good",
+        f"{baseline.capitalize()} is as good, as far as this table can tell: {figures}.",
+    )
+
+
+def _error(figures: Figures) -> tuple[str, str]:
+    if isinstance(figures, NumberPerformance):
+        return "the root mean squared error", f"{figures.root_mean_squared_error.value:,.4g}"
+    return "the Brier score", f"{figures.brier.value:.4f}"
+
+
+def _calibration(figures: Figures) -> Iterator[Notice]:
+    slope = figures.calibration_slope if isinstance(figures, Performance) else None
+    if slope and slope.excludes(1) and not 1 / NOTABLE_SLOPE <= slope.value <= NOTABLE_SLOPE:
+        fault = "too extreme" if slope.value < 1 else "too close to the average"
+        yield Notice(
+            "miscalibrated",
+            f"Held-out risks are {fault}: the calibration slope is {slope.value:.2f}, where 1 is ideal.",
+        )
+
+
+def _tiers(risk: RiskEvidence | None) -> Iterator[Notice]:
+    if risk is None or risk.proposed_tiers is None:
+        return
+    proposed = risk.proposed_tiers.cutoffs
+    yield Notice(
+        "most_events_in_low_tier",
+        f"The {risk.tiers.cutoffs.low_below:g} cut-off leaves most events in the low tier, "
+        "so low does not mean safe. Proposed cut-offs, from 90% recall and the riskiest tenth of patients: "
+        f"low_below = {proposed.low_below:g} and high_above = {proposed.high_above:g}. "
+        "Set them under [tiers] in the spec if they suit your decisions.",
+    )
+
+
+def _sites(validation: Validation) -> Iterator[Notice]:
+    judged = {each.site: each.contrast for each in validation.sites if each.contrast}
+    if skipped := [each.site for each in validation.sites if not each.contrast]:
+        yield Notice(
+            "sites_not_judged",
+            f"These sites were not left out, for too few patients there or elsewhere: {listed(skipped)}.",
+        )
+    if off := [site for site, contrast in judged.items() if _is_off_on_average(contrast.model)]:
+        yield Notice(
+            "sites_differ",
+            f"Left out of training, these sites got risks that were too high or too low: {listed(off)}. "
+            "A new site should upload some of its own rows before relying on the scores.",
+        )
+    if worse := [site for site, contrast in judged.items() if contrast.error_difference.low > 0]:
+        yield Notice(
+            "baseline_travels_better",
+            f"{validation.baseline.capitalize()} did better at these left-out sites: {listed(worse)}.",
+        )
+
+
+def _is_off_on_average(figures: Figures) -> bool:
+    intercept = figures.calibration_intercept if isinstance(figures, Performance) else None
+    return intercept is not None and intercept.excludes(0) and abs(intercept.value) > NOTABLE_INTERCEPT

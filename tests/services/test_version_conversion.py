@@ -1,0 +1,40 @@
+import pytest
+
+from nearcase.services.models.version_conversion import Carrier
+from nearcase.specs.loading import read_spec
+from tests.support.tables import refusal
+
+GLUCOSE = 'g = { analyte = "glucose", unit = "mmol/L" }'
+
+
+def version(features="x = {}", outcome=""):
+    return read_spec(f'[outcome]\nhorizon = "present"\n{outcome}\n[features]\n{features}')
+
+
+def test_stored_features_are_converted_renamed_or_dropped():
+    old = version(f"{GLUCOSE}\ndropped = {{}}")
+    new = version('sugar = { analyte = "glucose", unit = "mg/dL", aliases = ["g"] }')
+    assert Carrier(old, new).features({"g": 5.0, "dropped": 1.0}) == {"sugar": 90.08}
+
+
+@pytest.mark.parametrize(
+    ("features", "cause"),
+    [
+        ("g = {}", "states no unit"),
+        ('g = { unit = "mg/dL" }', "does not fit"),
+        ('g = { analyte = "hdl", unit = "mmol/L" }', "was glucose"),
+        (f"{GLUCOSE}\nnew = {{ required = true }}", "required"),
+    ],
+)
+def test_features_that_the_new_version_cannot_take_are_refused(features, cause):
+    assert cause in refusal(Carrier(version(GLUCOSE), version(features)).features, {"g": 5.0}).message
+
+
+def test_an_outcome_keeps_its_class_when_the_event_changes():
+    old, new = (version(outcome=f'classes = ["dead", "alive"]\nevent = "{e}"') for e in ("dead", "alive"))
+    assert [Carrier(old, new).outcome(stored) for stored in (0.0, 1.0)] == [1.0, 0.0]
+
+
+@pytest.mark.parametrize("outcome", ['column = "readmitted"', 'task = "number"'])
+def test_an_outcome_does_not_carry_over_to_another_question(outcome):
+    refusal(Carrier(version(), version(outcome=outcome)).outcome, 1.0)
