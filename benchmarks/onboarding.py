@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, Task
+from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, TaskKind
 from nearcase.reports.svg import MUTED, PALETTE, chart
 from nearcase.training.validation.baselines import logistic_regression
 
@@ -100,7 +100,7 @@ def simulated_site() -> None:
     """Here the predictors themselves act differently, which the real hospitals hardly show."""
     spec = Spec(
         tuple(Feature(f"x{column}", Kind.NUMBER) for column in range(12)),
-        Outcome("outcome", Task.TWO_CLASSES, classes=(Category("0"), Category("1"))),
+        Outcome("outcome", TaskKind.TWO_CLASSES, classes=(Category("0"), Category("1"))),
     )
     areas: dict[int, list] = {rows: [] for rows in (0, *TARGET_ROWS)}
     for seed in range(SIMULATIONS):

@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 from nearcase.bundle.archive import save_bundle
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.domain.spec.examples import example_case
 from tests.support.cohorts import made_up_bundle
 from tests.support.service import HEART, MILD, WORSE, Service, answered, refused
@@ -74,11 +74,11 @@ def test_a_cut_off_itself_is_medium(steward):
     assert steward.score(WORSE)["tier"] == "medium"
 
 
-@pytest.mark.parametrize("task", [Task.SEVERAL_CLASSES, Task.NUMBER])
+@pytest.mark.parametrize("task", [TaskKind.SEVERAL_CLASSES, TaskKind.NUMBER])
 def test_other_tasks_score_follow_append_and_roll_back(task, database_url, tmp_path):
     bundle = made_up_bundle(task=task)
     save_bundle(bundle, tmp_path / "model.nearcase")
-    base, case, is_number = f"/v1/models/{bundle.name}", example_case(bundle.spec), task is Task.NUMBER
+    base, case, is_number = f"/v1/models/{bundle.name}", example_case(bundle.spec), task is TaskKind.NUMBER
     with Service(database_url, tmp_path / "model.nearcase") as service:
         steward = service.client("steward")
         first, _ = (steward.score(case, "p", day, bundle.name) for day in ("2025-01-01", "2025-02-01"))
@@ -117,7 +117,7 @@ def test_other_tasks_score_follow_append_and_roll_back(task, database_url, tmp_p
 
 
 def test_an_upload_that_cannot_move_a_models_scores_says_so(sqlite_url, tmp_path):
-    bundle = made_up_bundle("cacc-forest", Task.NUMBER)
+    bundle = made_up_bundle("cacc-forest", TaskKind.NUMBER)
     save_bundle(bundle, tmp_path / "model.nearcase")
     with Service(sqlite_url, tmp_path / "model.nearcase") as service:
         samples = {"samples": [{"features": example_case(bundle.spec), "outcome": 150}]}

@@ -13,7 +13,7 @@ import pytest
 from nearcase.bundle.archive import dump_bundle, load_bundle, save_bundle
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.errors import BadBundle
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from tests.support.cohorts import made_up, made_up_bundle
@@ -63,7 +63,7 @@ def with_first(value):
     return change
 
 
-@pytest.mark.parametrize("task", Task)
+@pytest.mark.parametrize("task", TaskKind)
 @pytest.mark.parametrize("recipe", Recipe)
 def test_a_bundle_loads_as_it_was_saved(recipe, task):
     bundle, rows = (

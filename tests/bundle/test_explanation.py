@@ -6,7 +6,7 @@ import pytest
 from nearcase.bundle.explanation import explain
 from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import Cohort, encode
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from tests.support.cohorts import made_up_bundle
 
 OLD = {"age": 75.0, "glucose": 85.0, "weight": 80.0, "smoker": 1.0, "pain": "mild"}
@@ -17,7 +17,7 @@ def explained(bundle, features, model=None):
     return explain(bundle.spec, model, [Case(features, features)], model.predict)[0]
 
 
-@pytest.mark.parametrize("task", Task)
+@pytest.mark.parametrize("task", TaskKind)
 def test_drivers_come_largest_first_with_the_sign_of_their_true_effect(task):
     drivers = explained(made_up_bundle("blend", task), OLD).drivers
 

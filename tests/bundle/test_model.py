@@ -8,7 +8,7 @@ import pytest
 from nearcase.bundle.model import MOST_APPENDED_POINTS
 from nearcase.bundle.predictions import to_predictions
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.estimators.blend import BlendClassifier
 from nearcase.training.recipes.options import Recipe
 from tests.support.cohorts import made_up, made_up_bundle
@@ -30,7 +30,7 @@ def test_the_served_blend_equals_the_plain_estimator():
     assert model.predict(new.rows).values == pytest.approx(expected, abs=1e-6)
 
 
-@pytest.mark.parametrize("task", Task)
+@pytest.mark.parametrize("task", TaskKind)
 @pytest.mark.parametrize("recipe", Recipe)
 def test_a_rows_result_does_not_depend_on_its_batch(recipe, task):
     model, rows = made_up_bundle(recipe, task).model, made_up(500, seed=1)[1].rows
@@ -42,7 +42,7 @@ def test_a_rows_result_does_not_depend_on_its_batch(recipe, task):
     assert together == pytest.approx(alone, abs=1e-12, rel=1e-14)
 
 
-@pytest.mark.parametrize("task", Task)
+@pytest.mark.parametrize("task", TaskKind)
 def test_no_rows_give_no_predictions(task):
     bundle, rows = made_up_bundle("blend", task), np.empty((0, 6))
 
@@ -114,14 +114,14 @@ def test_a_missing_feature_is_listed_unless_training_left_it_out():
 
 
 def test_the_risk_of_several_classes_is_that_of_any_but_the_healthy_one():
-    prediction = predict(made_up_bundle("blend", Task.SEVERAL_CLASSES), age=75, glucose=150)
+    prediction = predict(made_up_bundle("blend", TaskKind.SEVERAL_CLASSES), age=75, glucose=150)
 
     assert prediction.predicted_class == "critical"
     assert sum(prediction.probabilities.values()) == pytest.approx(1, abs=2e-6)
     assert prediction.probability == pytest.approx(1 - prediction.probabilities["well"])
 
 
-@pytest.mark.parametrize("task", [Task.TWO_CLASSES, Task.SEVERAL_CLASSES])
+@pytest.mark.parametrize("task", [TaskKind.TWO_CLASSES, TaskKind.SEVERAL_CLASSES])
 @pytest.mark.parametrize("sign", [-1, 1])
 def test_no_logit_rounds_to_a_probability_of_zero_or_one(task, sign):
     bundle = made_up_bundle("grnn", task)

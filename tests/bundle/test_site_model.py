@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from tests.support.cohorts import made_up, made_up_bundle, true_logit
 from tests.support.sites import cases_of, hospital
 
@@ -106,7 +106,7 @@ def test_restandardising_undoes_an_instrument_that_reads_high():
     assert restandardised.estimate(later.rows).unfamiliar.mean() < 0.06
 
 
-@pytest.mark.parametrize("task", [Task.SEVERAL_CLASSES, Task.NUMBER])
+@pytest.mark.parametrize("task", [TaskKind.SEVERAL_CLASSES, TaskKind.NUMBER])
 def test_other_tasks_append_to_the_memory(task):
     bundle, (_, samples) = made_up_bundle(task=task), made_up(300, task, seed=1)
     worst = replace(samples, outcomes=np.full(300, samples.outcomes.max()))

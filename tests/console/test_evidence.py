@@ -5,7 +5,7 @@ import pytest
 from joblib import parallel_config
 
 from nearcase.bundle.archive import save_bundle
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import train_model
 from nearcase.training.validation.cross_validation import ValidationPlan
@@ -52,8 +52,8 @@ def test_the_model_card_says_where_the_site_departs_from_it(user, api):
 @pytest.fixture(scope="module")
 def tasks(tmp_path_factory):
     """A steward of three models: of a number, and of several classes with and without a healthy one."""
-    folder, classes = tmp_path_factory.mktemp("tasks"), made_up_bundle(task=Task.SEVERAL_CLASSES)
-    spec, cohort = made_up(120, Task.NUMBER)
+    folder, classes = tmp_path_factory.mktemp("tasks"), made_up_bundle(task=TaskKind.SEVERAL_CLASSES)
+    spec, cohort = made_up(120, TaskKind.NUMBER)
     spec = replace(spec, outcome=replace(spec.outcome, label="Pressure <b>", unit="mmHg"))
     unranked = replace(classes.spec, outcome=replace(classes.spec.outcome, healthy_class=None))
     # Starting processes would take longer than these few rows do.

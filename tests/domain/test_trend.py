@@ -4,7 +4,7 @@ import pytest
 
 from nearcase.domain.scores.tiers import Tier, TierCutoffs
 from nearcase.domain.scores.trend import Course, baseline_of, course_of_risk, course_of_value, is_alert
-from nearcase.domain.spec import Direction, Outcome, Task
+from nearcase.domain.spec import Direction, Outcome, TaskKind
 
 
 @pytest.mark.parametrize(
@@ -35,12 +35,12 @@ def test_the_baseline_is_the_earliest_visit_within_a_year_or_else_the_one_before
 
 
 def test_a_rise_alerts_above_the_low_tier_and_a_number_when_it_moves_the_bad_way():
-    risk = Outcome("outcome", Task.TWO_CLASSES)
+    risk = Outcome("outcome", TaskKind.TWO_CLASSES)
     assert [is_alert(Course.RISING, tier, risk) for tier in Tier] == [False, True, True]
     assert not is_alert(Course.STABLE, Tier.HIGH, risk)
-    filtration = Outcome("egfr", Task.NUMBER, direction=Direction.HIGHER_IS_BETTER)
+    filtration = Outcome("egfr", TaskKind.NUMBER, direction=Direction.HIGHER_IS_BETTER)
     assert [is_alert(course, None, filtration) for course in (Course.RISING, Course.FALLING)] == [False, True]
-    assert not is_alert(Course.RISING, None, Outcome("weight", Task.NUMBER))
+    assert not is_alert(Course.RISING, None, Outcome("weight", TaskKind.NUMBER))
 
 
 def test_both_cut_offs_belong_to_the_medium_tier():

@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.spec import Outcome, Task
+from nearcase.domain.spec import Outcome, TaskKind
 from nearcase.evaluation.monitoring.drift import Reference
 from nearcase.evaluation.monitoring.quality import Status, judge_quality
 from tests.support.streams import CHOLESTEROL, NEW_YEAR_2024, SPEC, WARD, log_of, patients, true_logits
@@ -115,6 +115,6 @@ def test_a_handful_of_outcomes_gives_no_figure_and_valid_json(count):
 
 
 def test_other_tasks_are_told_that_quality_is_for_two_classes():
-    spec = replace(SPEC, outcome=Outcome("days", Task.NUMBER))
+    spec = replace(SPEC, outcome=Outcome("days", TaskKind.NUMBER))
     with pytest.raises(InvalidInput, match="two classes"):
         judge_quality(spec, log_of(patients(20)), REFERENCE)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, Task
+from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, TaskKind
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.evaluation.metrics.subgroups import subgroups
 
@@ -8,7 +8,7 @@ WARD = Feature("ward", Kind.CATEGORY, categories=(Category("a"), Category("b"), 
 
 
 def sizes_by_level(feature, values):
-    spec = Spec((feature,), Outcome("outcome", Task.TWO_CLASSES))
+    spec = Spec((feature,), Outcome("outcome", TaskKind.TWO_CLASSES))
     scored = Scored(np.full(len(values), 0.5), np.arange(len(values)) % 2.0)
     groups = subgroups(spec, np.array(values, dtype=float)[:, None], scored, len)
     return {group.level: group.figures for group in groups}

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from nearcase.bundle.archive import save_bundle
-from nearcase.domain.spec import LOINC, SNOMED, Code, Task
+from nearcase.domain.spec import LOINC, SNOMED, Code, TaskKind
 from tests.support.cohorts import made_up_bundle
 from tests.support.service import Service
 
@@ -39,7 +39,7 @@ def _saved(folder, name, task, glucose_label="Glucose", **outcome):
 @pytest.fixture(scope="session")
 def risk_bundle(tmp_path_factory):
     return _saved(
-        tmp_path_factory.mktemp("coded"), "risk", Task.TWO_CLASSES, label="Stroke", horizon="5 years"
+        tmp_path_factory.mktemp("coded"), "risk", TaskKind.TWO_CLASSES, label="Stroke", horizon="5 years"
     )
 
 
@@ -48,9 +48,9 @@ def server(tmp_path_factory, checkup_bundle, heart_bundle, risk_bundle):
     folder = tmp_path_factory.mktemp("fhir")
     marked_up = "![x](http://www.a.example/x) <b>*G*</b>\n# big"
     bundles = (
-        _saved(folder, "grade", Task.SEVERAL_CLASSES, label="Grade", horizon="30 days"),
-        _saved(folder, "level", Task.NUMBER, label="Pressure", unit="mmHg", horizon="6 months"),
-        _saved(folder, "wordy", Task.TWO_CLASSES, marked_up, label="Long\nname " * 20, horizon="1 year"),
+        _saved(folder, "grade", TaskKind.SEVERAL_CLASSES, label="Grade", horizon="30 days"),
+        _saved(folder, "level", TaskKind.NUMBER, label="Pressure", unit="mmHg", horizon="6 months"),
+        _saved(folder, "wordy", TaskKind.TWO_CLASSES, marked_up, label="Long\nname " * 20, horizon="1 year"),
     )
     with Service(f"sqlite:///{folder}/db", checkup_bundle, heart_bundle, risk_bundle, *bundles) as running:
         yield running

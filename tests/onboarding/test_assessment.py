@@ -9,7 +9,7 @@ from nearcase.bundle.archive import load_bundle
 from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.onboarding.assessment import assess_upload
 from nearcase.onboarding.site_validation import held_out
 from nearcase.onboarding.upload_checks import suspicions
@@ -136,7 +136,7 @@ def test_a_case_control_upload_is_judged_at_its_prevalence():
     assert report.after.observed_to_expected == pytest.approx(1, abs=0.25)
 
 
-@pytest.mark.parametrize("task", [Task.SEVERAL_CLASSES, Task.NUMBER])
+@pytest.mark.parametrize("task", [TaskKind.SEVERAL_CLASSES, TaskKind.NUMBER])
 def test_other_tasks_say_that_they_only_append(task):
     current = SiteModel.fit(made_up_bundle(task=task))
     site, report = assess_upload(current, current.samples, made_up(30, task, seed=1)[1], SiteOptions())

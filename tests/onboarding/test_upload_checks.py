@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nearcase.bundle.site_model import SiteOptions
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.onboarding.upload_checks import suspicions
 from tests.support.cohorts import made_up, made_up_bundle
 from tests.support.sites import hospital
@@ -12,7 +12,7 @@ from tests.support.sites import hospital
 NO_ROWS = hospital(0, seed=1)
 
 
-def messages(new, kept=NO_ROWS, task=Task.TWO_CLASSES, **options):
+def messages(new, kept=NO_ROWS, task=TaskKind.TWO_CLASSES, **options):
     return [str(each) for each in suspicions(made_up_bundle(task=task), kept, new, SiteOptions(**options))]
 
 
@@ -77,11 +77,11 @@ def test_one_outcome_is_judged_over_all_of_a_sites_rows():
 
 
 def test_other_tasks_are_checked_for_what_applies_to_them():
-    assert "same outcome" in messages(all_of(2, 30), task=Task.SEVERAL_CLASSES)[0]
-    _, numbers = made_up(30, Task.NUMBER, seed=1)
-    assert messages(numbers, task=Task.NUMBER) == []
+    assert "same outcome" in messages(all_of(2, 30), task=TaskKind.SEVERAL_CLASSES)[0]
+    _, numbers = made_up(30, TaskKind.NUMBER, seed=1)
+    assert messages(numbers, task=TaskKind.NUMBER) == []
     numbers.rows[:, 1] /= 18
-    assert messages(numbers, task=Task.NUMBER)[0].startswith('"glucose"')
+    assert messages(numbers, task=TaskKind.NUMBER)[0].startswith('"glucose"')
 
 
 def test_an_upload_with_no_new_rows_raises_no_suspicion():

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from nearcase.bundle.archive import load_bundle, save_bundle
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.domain.spec.examples import example_case
 from nearcase.store.engine.backup import back_up
 from tests.support.bundles import swiss_rows, train_demo
@@ -29,7 +29,7 @@ def numbers_for(bundle, features):
 
 def record_bundles(folder):
     train_demo("heart", folder, rows=60).rename(folder / "heart.nearcase")
-    for recipe, task in (("textbook", Task.NUMBER), ("grnn", Task.SEVERAL_CLASSES)):
+    for recipe, task in (("textbook", TaskKind.NUMBER), ("grnn", TaskKind.SEVERAL_CLASSES)):
         save_bundle(made_up_bundle(recipe=recipe, task=task), folder / f"{task}.nearcase")
     expected = {}
     for file in sorted(folder.glob("*.nearcase")):

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from joblib import parallel_config
 
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.reports.training_report import training_report
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import train_model
@@ -16,18 +16,18 @@ from tests.support.cohorts import made_up
     ("task", "recipe", "expected"),
     [
         (
-            Task.TWO_CLASSES,
+            TaskKind.TWO_CLASSES,
             Recipe.TEXTBOOK,
             ["Sigma curve", "Decision curve", "Youden", "Calibration intercept"],
         ),
-        (Task.TWO_CLASSES, Recipe.CACC_FOREST, ["age up to"]),
-        (Task.SEVERAL_CLASSES, Recipe.GRNN, ["Kernel bandwidths", "critical", "any class but well"]),
-        (Task.NUMBER, Recipe.GRNN, ["conformal interval", "Linear regression"]),
+        (TaskKind.TWO_CLASSES, Recipe.CACC_FOREST, ["age up to"]),
+        (TaskKind.SEVERAL_CLASSES, Recipe.GRNN, ["Kernel bandwidths", "critical", "any class but well"]),
+        (TaskKind.NUMBER, Recipe.GRNN, ["conformal interval", "Linear regression"]),
     ],
 )
 def test_a_report_stands_alone_and_shows_its_tasks_evidence(task, recipe, expected):
     spec, cohort = made_up(120, task)
-    plan = ValidationPlan(2, ["<b>", "west"] * 60 if task is Task.NUMBER else ())
+    plan = ValidationPlan(2, ["<b>", "west"] * 60 if task is TaskKind.NUMBER else ())
     with parallel_config(backend="sequential"):
         trained = train_model(
             "m", replace(spec, description="A <b> & c"), cohort, TrainingOptions(recipe), plan

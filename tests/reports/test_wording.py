@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, Task
+from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, TaskKind
 from nearcase.reports import wording
 
 
@@ -67,5 +67,7 @@ def test_a_value_keeps_the_digits_that_matter(number, written):
     ],
 )
 def test_an_event_that_is_not_a_plain_yes_is_named(classes, horizon, subject):
-    outcome = Outcome("survived", Task.TWO_CLASSES, classes=tuple(map(Category, classes)), horizon=horizon)
+    outcome = Outcome(
+        "survived", TaskKind.TWO_CLASSES, classes=tuple(map(Category, classes)), horizon=horizon
+    )
     assert wording.subject(Spec((), outcome)) == subject

@@ -2,7 +2,7 @@ import pytest
 
 from nearcase.bundled import MODELS
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.spec import Kind, Task
+from nearcase.domain.spec import Kind, TaskKind
 from nearcase.specs.inference.whole_table import infer_spec
 from nearcase.tabular.cases import read_cases, read_samples
 from nearcase.tabular.files.table import read_table
@@ -144,12 +144,12 @@ def test_a_garbled_unit_is_not_taken_for_a_unit():
 @pytest.mark.parametrize(
     ("outcomes", "event", "task", "classes"),
     [
-        (["是", "否"], None, Task.TWO_CLASSES, ["0", "1"]),
-        (["yes", "no"], "no", Task.TWO_CLASSES, ["1", "0"]),
-        (["malignant", "benign"], "Malignant", Task.TWO_CLASSES, ["benign", "malignant"]),
-        ([1, 2], "1", Task.TWO_CLASSES, ["2", "1"]),
-        (["low", "normal", "high"], None, Task.SEVERAL_CLASSES, ["high", "low", "normal"]),
-        ([151, 75, 141.5], None, Task.NUMBER, []),
+        (["是", "否"], None, TaskKind.TWO_CLASSES, ["0", "1"]),
+        (["yes", "no"], "no", TaskKind.TWO_CLASSES, ["1", "0"]),
+        (["malignant", "benign"], "Malignant", TaskKind.TWO_CLASSES, ["benign", "malignant"]),
+        ([1, 2], "1", TaskKind.TWO_CLASSES, ["2", "1"]),
+        (["low", "normal", "high"], None, TaskKind.SEVERAL_CLASSES, ["high", "low", "normal"]),
+        ([151, 75, 141.5], None, TaskKind.NUMBER, []),
     ],
 )
 def test_the_task_follows_the_outcome(outcomes, event, task, classes):

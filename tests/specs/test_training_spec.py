@@ -1,6 +1,6 @@
 import pytest
 
-from nearcase.domain.spec import Kind, Task
+from nearcase.domain.spec import Kind, TaskKind
 from nearcase.specs.training_spec import spec_for
 from tests.support.tables import refusal, table_of
 
@@ -35,7 +35,7 @@ def test_the_outcome_is_found_under_an_alias():
 
 
 def test_a_stated_task_overrules_the_inferred_one():
-    assert spec('outcome.task = "number"\n[features.sex]', "stage", None).outcome.task is Task.NUMBER
+    assert spec('outcome.task = "number"\n[features.sex]', "stage", None).outcome.task is TaskKind.NUMBER
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, Task
+from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, TaskKind
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 
@@ -19,14 +19,14 @@ FEATURES = (
     Feature("pain", Kind.CATEGORY, categories=(Category("none"), Category("mild"), Category("severe"))),
 )
 OUTCOMES = {
-    Task.TWO_CLASSES: Outcome("outcome", Task.TWO_CLASSES, classes=(Category("0"), Category("1"))),
-    Task.SEVERAL_CLASSES: Outcome(
+    TaskKind.TWO_CLASSES: Outcome("outcome", TaskKind.TWO_CLASSES, classes=(Category("0"), Category("1"))),
+    TaskKind.SEVERAL_CLASSES: Outcome(
         "outcome",
-        Task.SEVERAL_CLASSES,
+        TaskKind.SEVERAL_CLASSES,
         classes=(Category("well"), Category("ill"), Category("critical")),
         healthy_class="well",
     ),
-    Task.NUMBER: Outcome("outcome", Task.NUMBER),
+    TaskKind.NUMBER: Outcome("outcome", TaskKind.NUMBER),
 }
 
 
@@ -35,7 +35,7 @@ def true_logit(rows):
     return (age - 55) / 10 + 4 * np.log(glucose / 100) + 0.8 * smoker + (pain == 2) - 1
 
 
-def made_up(n_rows, task=Task.TWO_CLASSES, seed=0):
+def made_up(n_rows, task=TaskKind.TWO_CLASSES, seed=0):
     """Age, glucose, smoking and severe pain raise the risk. Weight and waist go together and do nothing."""
     random = np.random.default_rng(seed)
     weight = random.normal(80, 12, n_rows)
@@ -51,14 +51,14 @@ def made_up(n_rows, task=Task.TWO_CLASSES, seed=0):
     )
     severity = true_logit(rows) + random.logistic(size=n_rows)
     outcomes = {
-        Task.TWO_CLASSES: severity > 0,
-        Task.SEVERAL_CLASSES: np.digitize(severity, [-1, 1]),
-        Task.NUMBER: 150 + 10 * severity,
+        TaskKind.TWO_CLASSES: severity > 0,
+        TaskKind.SEVERAL_CLASSES: np.digitize(severity, [-1, 1]),
+        TaskKind.NUMBER: 150 + 10 * severity,
     }[task]
     return Spec(FEATURES, OUTCOMES[task]), Cohort(rows, outcomes.astype(float), (None,) * n_rows)
 
 
-def made_up_bundle(recipe="grnn", task=Task.TWO_CLASSES):
+def made_up_bundle(recipe="grnn", task=TaskKind.TWO_CLASSES):
     return _trained(Recipe(recipe), task)
 
 
@@ -71,4 +71,4 @@ def _trained(recipe, task):
 def numbers_only(rows, outcomes):
     """A table of two classes whose features are x0, x1 and so on."""
     features = tuple(Feature(f"x{position}", Kind.NUMBER) for position in range(rows.shape[1]))
-    return Spec(features, OUTCOMES[Task.TWO_CLASSES]), Cohort(rows, 1.0 * outcomes, (None,) * len(rows))
+    return Spec(features, OUTCOMES[TaskKind.TWO_CLASSES]), Cohort(rows, 1.0 * outcomes, (None,) * len(rows))

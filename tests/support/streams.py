@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, Task
+from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, TaskKind
 from nearcase.evaluation.monitoring.score_log import ScoreLog
 
 AGE, CHOLESTEROL, SMOKER, WARD = range(4)
@@ -15,7 +15,7 @@ SPEC = Spec(
         Feature("smoker", Kind.FLAG),
         Feature("ward", Kind.CATEGORY, categories=(Category("east"), Category("west"), Category("north"))),
     ),
-    outcome=Outcome("died", Task.TWO_CLASSES, classes=(Category("no"), Category("yes"))),
+    outcome=Outcome("died", TaskKind.TWO_CLASSES, classes=(Category("no"), Category("yes"))),
 )
 NEW_YEAR_2024 = 1_704_067_200
 DAY = 86_400

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.training.validation.baselines import logistic_regression
 from tests.support.cohorts import made_up, true_logit
 
@@ -17,7 +17,7 @@ def test_logistic_regression_is_a_fair_rival():
 
 
 def test_a_class_that_a_fold_lacks_keeps_its_column():
-    spec, cohort = made_up(150, Task.SEVERAL_CLASSES)
+    spec, cohort = made_up(150, TaskKind.SEVERAL_CLASSES)
 
     risks = logistic_regression(spec, cohort.take(np.flatnonzero(cohort.outcomes != 1)), cohort.rows)
 

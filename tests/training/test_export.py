@@ -9,7 +9,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from nearcase.bundle.archive import dump_bundle, load_bundle
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.spec import Kind, Task
+from nearcase.domain.spec import Kind, TaskKind
 from nearcase.estimators.grnn import GRNNClassifier, GRNNRegressor
 from nearcase.training.export import export_pipeline
 from tests.support.cohorts import made_up, true_logit
@@ -65,8 +65,8 @@ def test_the_event_must_be_named_and_need_not_be_the_last_class():
 
 
 def test_several_classes_and_a_number_are_exported_too():
-    classes = fitted(GRNNClassifier(1.0), made_up(200, Task.SEVERAL_CLASSES)[1].outcomes.astype(int))
-    number = fitted(GRNNRegressor(1.0), made_up(200, Task.NUMBER)[1].outcomes)
+    classes = fitted(GRNNClassifier(1.0), made_up(200, TaskKind.SEVERAL_CLASSES)[1].outcomes.astype(int))
+    number = fitted(GRNNRegressor(1.0), made_up(200, TaskKind.NUMBER)[1].outcomes)
 
     for pipeline, expected in (classes, classes.predict_proba(NEW)), (number, number.predict(NEW)):
         model = load_bundle(dump_bundle(export_pipeline(pipeline, "mine"))).model

@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Imbalance, Recipe, TrainingOptions
 from tests.support.cohorts import made_up, made_up_bundle, numbers_only, true_logit
@@ -36,9 +36,9 @@ def test_every_recipe_gives_calibrated_risks_that_follow_the_truth(recipe):
 
 @pytest.mark.parametrize("recipe", Recipe)
 def test_every_recipe_tells_several_classes_apart(recipe):
-    new = made_up(3000, Task.SEVERAL_CLASSES, seed=1)[1]
+    new = made_up(3000, TaskKind.SEVERAL_CLASSES, seed=1)[1]
 
-    probabilities = made_up_bundle(recipe, Task.SEVERAL_CLASSES).model.predict(new.rows).values
+    probabilities = made_up_bundle(recipe, TaskKind.SEVERAL_CLASSES).model.predict(new.rows).values
 
     assert np.corrcoef(probabilities[:, 2], expit(true_logit(new.rows) - 1))[0, 1] > 0.6
     assert probabilities.mean(axis=0) == pytest.approx(np.bincount(new.outcomes.astype(int)) / 3000, abs=0.06)
@@ -47,10 +47,10 @@ def test_every_recipe_tells_several_classes_apart(recipe):
 @pytest.mark.parametrize("masked_share", [0, 0.5])
 @pytest.mark.parametrize("recipe", Recipe)
 def test_a_numbers_interval_covers_nine_in_ten_new_patients(recipe, masked_share):
-    new = made_up(3000, Task.NUMBER, seed=1)[1]
+    new = made_up(3000, TaskKind.NUMBER, seed=1)[1]
     new.rows[np.random.default_rng(0).random(new.rows.shape) < masked_share] = np.nan
 
-    estimates = made_up_bundle(recipe, Task.NUMBER).model.predict(new.rows)
+    estimates = made_up_bundle(recipe, TaskKind.NUMBER).model.predict(new.rows)
 
     low, high = estimates.bounds.T
     assert np.mean((low <= new.outcomes) & (new.outcomes <= high)) == pytest.approx(0.9, abs=0.04)
@@ -173,11 +173,11 @@ def test_a_column_that_is_often_missing_is_warned_of():
 @pytest.mark.parametrize(
     ("task", "outcomes", "patients", "complaint"),
     [
-        (Task.TWO_CLASSES, [1] * 3 + [0] * 17, 20, "at least 10 patients with the event.* has 3 and 17"),
-        (Task.TWO_CLASSES, [0, 1] * 20, 8, "has 4 and 4"),
-        (Task.SEVERAL_CLASSES, [0, 1] * 18 + [2] * 4, 40, 'At least 5 patients .* "critical" has 4'),
-        (Task.NUMBER, range(19), 19, "At least 20 patients"),
-        (Task.NUMBER, [7] * 40, 40, "nothing to predict"),
+        (TaskKind.TWO_CLASSES, [1] * 3 + [0] * 17, 20, "at least 10 patients with the event.* has 3 and 17"),
+        (TaskKind.TWO_CLASSES, [0, 1] * 20, 8, "has 4 and 4"),
+        (TaskKind.SEVERAL_CLASSES, [0, 1] * 18 + [2] * 4, 40, 'At least 5 patients .* "critical" has 4'),
+        (TaskKind.NUMBER, range(19), 19, "At least 20 patients"),
+        (TaskKind.NUMBER, [7] * 40, 40, "nothing to predict"),
     ],
 )
 def test_too_small_a_table_is_refused_with_what_is_needed(task, outcomes, patients, complaint):
@@ -203,11 +203,11 @@ def test_a_fold_with_hardly_an_event_still_fits(recipe, events):
 @pytest.mark.parametrize(
     ("task", "options", "complaint"),
     [
-        (Task.TWO_CLASSES, {"prevalence": 5}, "Write 5% as 0.05"),
-        (Task.TWO_CLASSES, {"prune_to": 50}, "--prune-to belongs to the textbook recipe"),
-        (Task.NUMBER, {"prevalence": 0.1}, "only to an outcome of two classes"),
-        (Task.NUMBER, {"recipe": Recipe.TEXTBOOK, "imbalance": Imbalance.SMOTE}, "only to classes"),
-        (Task.TWO_CLASSES, {"recipe": Recipe.TEXTBOOK, "log_outcome": True}, "a number above 0"),
+        (TaskKind.TWO_CLASSES, {"prevalence": 5}, "Write 5% as 0.05"),
+        (TaskKind.TWO_CLASSES, {"prune_to": 50}, "--prune-to belongs to the textbook recipe"),
+        (TaskKind.NUMBER, {"prevalence": 0.1}, "only to an outcome of two classes"),
+        (TaskKind.NUMBER, {"recipe": Recipe.TEXTBOOK, "imbalance": Imbalance.SMOTE}, "only to classes"),
+        (TaskKind.TWO_CLASSES, {"recipe": Recipe.TEXTBOOK, "log_outcome": True}, "a number above 0"),
     ],
 )
 def test_an_option_that_does_not_apply_is_refused(task, options, complaint):

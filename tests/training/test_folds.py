@@ -6,7 +6,7 @@ import pytest
 from sklearn.model_selection import StratifiedKFold
 
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.training.validation.folds import in_parallel, in_row_order, leaving_out, make_folds
 from tests.support.cohorts import made_up
 
@@ -22,7 +22,7 @@ def test_without_repeated_visits_the_folds_are_scikit_learns():
     assert [list(fold.test) for fold in make_folds(spec, cohort)] == [list(test) for _, test in expected]
 
 
-@pytest.mark.parametrize("task", Task)
+@pytest.mark.parametrize("task", TaskKind)
 def test_every_row_is_tested_once_and_no_patient_is_on_both_sides(task):
     spec, cohort = made_up(120, task)
 

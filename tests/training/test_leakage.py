@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.training.checks.leakage import leakage_warnings
 from tests.support.cohorts import made_up
 
@@ -15,7 +15,8 @@ LEAKS = {
 
 @pytest.mark.parametrize(
     ("task", "leak"),
-    [(task, "a noisy copy") for task in Task] + [(Task.TWO_CLASSES, leak) for leak in list(LEAKS)[1:]],
+    [(task, "a noisy copy") for task in TaskKind]
+    + [(TaskKind.TWO_CLASSES, leak) for leak in list(LEAKS)[1:]],
 )
 def test_a_column_that_gives_the_outcome_away_is_named(task, leak):
     spec, cohort = made_up(400, task)
@@ -26,6 +27,6 @@ def test_a_column_that_gives_the_outcome_away_is_named(task, leak):
     assert '"weight"' in warning.message
 
 
-@pytest.mark.parametrize("task", Task)
+@pytest.mark.parametrize("task", TaskKind)
 def test_honest_predictors_raise_no_warning(task):
     assert leakage_warnings(*made_up(400, task)) == ()

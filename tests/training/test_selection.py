@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.spec import Direction, Task
+from nearcase.domain.spec import Direction, TaskKind
 from nearcase.training.fitting.fit import fit
 from nearcase.training.fitting.selection import select_features
 from nearcase.training.recipes.options import Recipe, TrainingOptions
@@ -25,7 +25,7 @@ def left_out(spec, cohort, drop_correlated=False):
     return {name: note.code for name in names for note in notes if note.message.startswith(f'"{name}"')}
 
 
-@pytest.mark.parametrize("task", Task)
+@pytest.mark.parametrize("task", TaskKind)
 def test_a_feature_that_clearly_runs_against_its_direction_is_left_out(task):
     spec, cohort = made_up(300, task)
     spec = replace(spec, outcome=replace(spec.outcome, direction=WORSE))
@@ -36,7 +36,7 @@ def test_a_feature_that_clearly_runs_against_its_direction_is_left_out(task):
 
 
 def test_a_number_for_which_higher_is_better_turns_the_directions_round():
-    spec, cohort = made_up(300, Task.NUMBER)
+    spec, cohort = made_up(300, TaskKind.NUMBER)
     spec = changed(spec, age={"direction": WORSE}, glucose={"direction": BETTER})
 
     assert left_out(spec, cohort) == {}

@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics import f1_score
 
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Imbalance, Recipe, SigmaMetric, TrainingOptions
 from tests.support.cohorts import made_up
@@ -74,7 +74,7 @@ def test_smote_does_not_judge_a_row_by_the_points_that_were_made_of_it():
 
 
 def test_a_logged_outcome_is_a_geometric_mean_with_an_interval_of_ratios():
-    spec, cohort = made_up(200, Task.NUMBER)
+    spec, cohort = made_up(200, TaskKind.NUMBER)
     skewed = replace(cohort, outcomes=np.exp(cohort.outcomes / 20))
 
     fitted = textbook(spec, skewed, log_outcome=True)

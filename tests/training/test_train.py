@@ -7,7 +7,7 @@ from joblib import parallel_config
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import train_model
 from nearcase.training.validation.cross_validation import ValidationPlan
@@ -113,13 +113,13 @@ def test_a_case_control_table_is_judged_at_the_given_prevalence():
 
 
 def test_a_numbers_interval_has_its_coverage_measured():
-    held = train(*made_up(400, Task.NUMBER)).card.validation.number.coverage
+    held = train(*made_up(400, TaskKind.NUMBER)).card.validation.number.coverage
 
     assert held.measured.value == pytest.approx(0.9, abs=0.04)
 
 
 def test_several_classes_are_judged_one_by_one_and_as_a_risk():
-    spec, cohort = made_up(300, Task.SEVERAL_CLASSES)
+    spec, cohort = made_up(300, TaskKind.SEVERAL_CLASSES)
 
     validation = train(spec, cohort).card.validation
 

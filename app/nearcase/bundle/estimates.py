@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearcase.domain.scores.prediction import DECIMALS
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.kernels.arrays import Bools, Floats
 from nearcase.kernels.links import mean_of
 
@@ -16,7 +16,7 @@ LARGEST_LOGIT = float(np.log(1 / LEAST_PROBABILITY - 1))
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    task: Task
+    task: TaskKind
     # The event's logit; a column of logits for each of several classes; or the number.
     link: Floats
     # The GRNN's own mean before calibration, shaped like `link`.
@@ -33,9 +33,9 @@ class Estimates:
     @property
     def values(self) -> Floats:
         """The event's probability, a column of probabilities for each class, or the number."""
-        if self.task is Task.NUMBER:
+        if self.task is TaskKind.NUMBER:
             return self.link
-        if self.task is Task.SEVERAL_CLASSES:
+        if self.task is TaskKind.SEVERAL_CLASSES:
             classes: int = self.link.shape[1]
             return LEAST_PROBABILITY + mean_of(self.link) * (1 - LEAST_PROBABILITY * classes)
         odds: Floats = np.exp(np.minimum(np.maximum(self.link, -LARGEST_LOGIT), LARGEST_LOGIT))

@@ -12,7 +12,7 @@ from nearcase.bundle.soundness import LEAST_ROWS
 from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import encode
 from nearcase.domain.scores.prediction import DECIMALS, Driver, Explanation, SimilarCases
-from nearcase.domain.spec import Spec, Task
+from nearcase.domain.spec import Spec, TaskKind
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.grnn import log_kernel
 
@@ -92,7 +92,7 @@ def _explain(
 
 def _counted_classes(spec: Spec, estimates: Estimates) -> Ints | None:
     """Of several classes, those to explain: all but the healthy one, or else the predicted one."""
-    if estimates.task is not Task.SEVERAL_CLASSES:
+    if estimates.task is not TaskKind.SEVERAL_CLASSES:
         return None
     healthy = healthy_position(spec)
     if healthy is None:
@@ -105,6 +105,6 @@ def _similar_cases(background: _Background, estimates: Estimates, counted: Ints 
     outcomes = background.outcomes[nearest]
     figures = outcomes if counted is None else np.isin(outcomes, counted)
     mean = round(float(np.average(figures, weights=background.weights[nearest])), DECIMALS)
-    if estimates.task is Task.NUMBER:
+    if estimates.task is TaskKind.NUMBER:
         return SimilarCases(len(nearest), mean_value=mean)
     return SimilarCases(len(nearest), event_rate=mean)

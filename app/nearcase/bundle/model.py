@@ -8,14 +8,14 @@ import numpy as np
 
 from nearcase.bundle.estimates import Estimates
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.spec import Spec, Task
+from nearcase.domain.spec import Spec, TaskKind
 from nearcase.kernels.arrays import Axes, Floats, Ints
 from nearcase.kernels.centres import merge
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.familiarity import Familiarity
 from nearcase.kernels.grnn import Memory, Owners
-from nearcase.kernels.imputation import Gaps
-from nearcase.kernels.standardiser import Columns
+from nearcase.kernels.imputation import Imputer
+from nearcase.kernels.standardiser import Standardiser
 
 # More appended rows than this are merged into as many centres, so that a score's cost stays bounded.
 MOST_APPENDED_POINTS = 1000
@@ -26,7 +26,9 @@ NOT_STORED = {"stored": False}
 
 def outputs_of(spec: Spec) -> int:
     task = spec.outcome.task
-    return {Task.TWO_CLASSES: 2, Task.SEVERAL_CLASSES: len(spec.outcome.classes), Task.NUMBER: 1}[task]
+    return {TaskKind.TWO_CLASSES: 2, TaskKind.SEVERAL_CLASSES: len(spec.outcome.classes), TaskKind.NUMBER: 1}[
+        task
+    ]
 
 
 def targets_of(outcomes: Floats, outputs: int, logged: bool) -> Floats:
@@ -57,9 +59,9 @@ class Appended:
 @dataclass(frozen=True, eq=False)
 class Model:
     # A bundle's spec holds it, so its arrays need not.
-    task: Task = field(metadata=NOT_STORED)
-    columns: Columns
-    gaps: Gaps
+    task: TaskKind = field(metadata=NOT_STORED)
+    columns: Standardiser
+    gaps: Imputer
     ensemble: Ensemble
     familiarity: Familiarity
     rows: Annotated[Floats, Axes("rows features", may_have_gaps=True)]
@@ -91,7 +93,7 @@ class Model:
         if variance is not None:
             # Averaging the risk over all that the gaps might hold flattens the logit (MacKay 1992).
             link /= np.sqrt(1 + variance / LOGISTIC_VARIANCE)[:, None]
-        if self.task is Task.TWO_CLASSES:
+        if self.task is TaskKind.TWO_CLASSES:
             link, recalled = link[:, 1] - link[:, 0], recalled[:, 1]
         return Estimates(self.task, link, recalled, z, unfamiliar, outside, None)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearcase.bundle.estimates import Estimates
 from nearcase.domain.scores.prediction import DECIMALS, UNFAMILIAR, Interval, Notice, Prediction
-from nearcase.domain.spec import Feature, Kind, Spec, Task
+from nearcase.domain.spec import Feature, Kind, Spec, TaskKind
 from nearcase.kernels.arrays import Floats
 
 FAR_FROM_EVERY_ROW = Notice(
@@ -43,7 +43,7 @@ def _scores(spec: Spec, estimates: Estimates) -> list[dict[str, Any]]:
     if estimates.bounds is not None:
         intervals = [Interval(*ends) for ends in estimates.bounds.round(DECIMALS).tolist()]
         return [{"value": value, "interval": ends} for value, ends in zip(values, intervals, strict=True)]
-    if estimates.task is Task.TWO_CLASSES:
+    if estimates.task is TaskKind.TWO_CLASSES:
         return [{"probability": probability} for probability in values]
     names, healthy = [category.name for category in spec.outcome.classes], healthy_position(spec)
     return [

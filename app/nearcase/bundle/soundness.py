@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearcase.bundle.model import Model
-from nearcase.domain.spec import Spec, Task
+from nearcase.domain.spec import Spec, TaskKind
 from nearcase.kernels.arrays import Floats, spread_out
 from nearcase.kernels.links import DOUBT
 
@@ -33,7 +33,7 @@ def check_model(spec: Spec, model: Model, expected: Floats) -> None:
 
 
 def _fits_its_task(spec: Spec, model: Model) -> bool:
-    if model.task is Task.NUMBER:
+    if model.task is TaskKind.NUMBER:
         number = model.number
         return (
             number is not None and number.variance > 0 and number.half_width >= 0 and model.event_rate is None
@@ -44,6 +44,6 @@ def _fits_its_task(spec: Spec, model: Model) -> bool:
         return False
     if not np.isin(model.outcomes, np.arange(len(ensemble.intercept))).all():
         return False
-    if model.task is Task.TWO_CLASSES:
+    if model.task is TaskKind.TWO_CLASSES:
         return model.event_rate is not None and 0 < model.event_rate < 1 and 0 < model.outcomes.mean() < 1
     return model.event_rate is None and len(names) > 1 and spec.outcome.healthy_class in [None, *names]

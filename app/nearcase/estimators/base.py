@@ -1,6 +1,6 @@
 """What scikit-learn asks of a classifier and a regressor, written once for all of ours.
 
-An estimator supplies `_learn(examples)` and `_means(z)`, on one-hot classes or one column of numbers.
+An estimator supplies `_learn(training)` and `_means(z)`, on one-hot classes or one column of numbers.
 """
 
 from typing import Any, Self
@@ -17,7 +17,7 @@ from nearcase.kernels.arrays import Floats
 
 
 class Learner(BaseEstimator):
-    def _learn(self, examples: TrainingSet) -> None:
+    def _learn(self, training: TrainingSet) -> None:
         raise NotImplementedError
 
     def _means(self, z: Floats) -> Floats:

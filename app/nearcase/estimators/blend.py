@@ -22,17 +22,17 @@ LEAST_IN_A_LEAF = 3
 DEPTH = 8
 
 
-def blend(examples: TrainingSet, trees: int = TREES) -> tuple[Calibrated, dict[str, float]]:
+def blend(training: TrainingSet, trees: int = TREES) -> tuple[Calibrated, dict[str, float]]:
     """The blend, and each member's weight in it."""
-    doublings = max(math.ceil(math.log2(min(len(examples), MOST_ROWS_FOR_A_TREE) / 1000)), 0)
+    doublings = max(math.ceil(math.log2(min(len(training), MOST_ROWS_FOR_A_TREE) / 1000)), 0)
     with ThreadPoolExecutor(1) as other_core:
-        growing = other_core.submit(grow_forest, examples, Growth(trees, LEAST_IN_A_LEAF, DEPTH + doublings))
-        grnn = learnt_grnn(examples)
-        regression, regression_link = fit_regression(examples)
+        growing = other_core.submit(grow_forest, training, Growth(trees, LEAST_IN_A_LEAF, DEPTH + doublings))
+        grnn = learnt_grnn(training)
+        regression, regression_link = fit_regression(training)
     grown = growing.result()
-    forest = calibrate(link_of(grown.out_of_bag), examples.targets)
+    forest = calibrate(link_of(grown.out_of_bag), training.targets)
     links = [grnn.held_out, regression_link, forest.held_out]
-    stacked = stack(links, examples.targets, np.array([*EXPECTED_WEIGHTS.values()]))
+    stacked = stack(links, training.targets, np.array([*EXPECTED_WEIGHTS.values()]))
     weights = dict(zip(EXPECTED_WEIGHTS, stacked.weights.tolist(), strict=True))
     ensemble = Ensemble(
         intercept=stacked.intercept
@@ -54,8 +54,8 @@ class Blend(Learner):
     def __init__(self, trees: int = TREES) -> None:
         self.trees = trees
 
-    def _learn(self, examples: TrainingSet) -> None:
-        calibrated, self.weights_ = blend(examples, self.trees)
+    def _learn(self, training: TrainingSet) -> None:
+        calibrated, self.weights_ = blend(training, self.trees)
         self.ensemble_ = calibrated.ensemble
 
     def _means(self, z: Floats) -> Floats:

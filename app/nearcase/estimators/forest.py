@@ -17,8 +17,8 @@ class PatientForest(Learner):
         self.trees = trees
         self.least_in_a_leaf = least_in_a_leaf
 
-    def _learn(self, examples: TrainingSet) -> None:
-        grown = grow_forest(examples, Growth(self.trees, self.least_in_a_leaf))
+    def _learn(self, training: TrainingSet) -> None:
+        grown = grow_forest(training, Growth(self.trees, self.least_in_a_leaf))
         self.forest_, self.estimators_, self.out_of_bag_ = grown.forest, grown.trees, grown.out_of_bag
 
     def _means(self, z: Floats) -> Floats:

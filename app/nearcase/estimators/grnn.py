@@ -26,14 +26,14 @@ class GRNN(Learner):
     def __init__(self, sigma: float | Literal["grid", "learned"] = "learned") -> None:
         self.sigma = sigma
 
-    def _learn(self, examples: TrainingSet) -> None:
-        self.examples_ = examples
-        plain = Memory.of(examples.z, examples.targets, np.ones(examples.z.shape[1]))
-        self.link_ = learn_bandwidths(examples) if self.sigma == "learned" else None
+    def _learn(self, training: TrainingSet) -> None:
+        self.training_ = training
+        plain = Memory.of(training.z, training.targets, np.ones(training.z.shape[1]))
+        self.link_ = learn_bandwidths(training) if self.sigma == "learned" else None
         if self.link_ is not None:
-            self.memory_ = Memory.of(examples.z, examples.targets, self.link_.scales)
+            self.memory_ = Memory.of(training.z, training.targets, self.link_.scales)
         elif self.sigma == "grid":
-            self.memory_ = at_sigma(plain, choose_sigma(examples, plain, Owners.of(examples.groups)).chosen)
+            self.memory_ = at_sigma(plain, choose_sigma(training, plain, Owners.of(training.groups)).chosen)
         elif not isinstance(self.sigma, str) and 0 < self.sigma < np.inf:
             self.memory_ = at_sigma(plain, self.sigma)
         else:

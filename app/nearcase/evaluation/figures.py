@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.evaluation.metrics.classes import ClassPerformance, class_performance
 from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.metrics.numbers import NumberPerformance, number_performance
@@ -17,10 +17,10 @@ from nearcase.evaluation.metrics.scored import Scored
 
 Figures = Performance | ClassPerformance | NumberPerformance
 
-JUDGES: dict[Task, Callable[[Scored], Figures]] = {
-    Task.TWO_CLASSES: performance,
-    Task.SEVERAL_CLASSES: class_performance,
-    Task.NUMBER: number_performance,
+JUDGES: dict[TaskKind, Callable[[Scored], Figures]] = {
+    TaskKind.TWO_CLASSES: performance,
+    TaskKind.SEVERAL_CLASSES: class_performance,
+    TaskKind.NUMBER: number_performance,
 }
 
 
@@ -35,14 +35,14 @@ class Contrast:
     auc_difference: Estimate | None
 
 
-def contrast(task: Task, model: Scored, other: Scored) -> Contrast:
+def contrast(task: TaskKind, model: Scored, other: Scored) -> Contrast:
     return Contrast(
         model=JUDGES[task](model),
         other=JUDGES[task](other),
         error_difference=squared_error_difference(model, other),
-        auc_difference=auc_difference(model, other) if task is Task.TWO_CLASSES else None,
+        auc_difference=auc_difference(model, other) if task is TaskKind.TWO_CLASSES else None,
     )
 
 
-def baseline_name(task: Task) -> str:
-    return "linear regression" if task is Task.NUMBER else "logistic regression"
+def baseline_name(task: TaskKind) -> str:
+    return "linear regression" if task is TaskKind.NUMBER else "logistic regression"

@@ -11,7 +11,7 @@ from nearcase.kernels.regression import Regression
 
 
 @dataclass(frozen=True, eq=False)
-class Span:
+class LinkRange:
     low: Annotated[Floats, Axes("outputs")]
     high: Annotated[Floats, Axes("outputs")]
 
@@ -27,7 +27,7 @@ class Ensemble:
     regression_weight: float = 0.0
     # A wide kernel needs a large weight, which would take a far-away patient to a risk of 0 or 1.
     # Its link is therefore held within the span that calibration saw.
-    memory_span: Span | None = None
+    memory_span: LinkRange | None = None
 
     def link(self, z: Floats, recalled: Floats) -> Floats:
         """The calibrated link, given the memory's means for the same rows."""

@@ -27,7 +27,7 @@ class _Estimate:
 
 
 @dataclass(frozen=True, eq=False)
-class Gaps:
+class Imputer:
     # Patterns that are not estimated, but left as the columns filled them.
     left_filled: Annotated[Bools, Axes("patterns columns")]
     # A normal distribution over the standardised columns.

@@ -41,7 +41,7 @@ class Bend:
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class Standardiser:
     # The feature that each column comes from.
     source: Annotated[Ints, Axes("columns", within="features")]
     # The category that the column stands for, or VALUE, or MISSING.

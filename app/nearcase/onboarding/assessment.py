@@ -8,7 +8,7 @@ from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.bundle.site_model.training_copies import seen_in_training
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.monitoring.column_comparison import ColumnComparison, compare_columns
 from nearcase.onboarding.site_validation import held_out
@@ -64,7 +64,7 @@ def assess_upload(
     warnings = _column_warnings(columns)
     if options.prevalence is None and is_one_sided(current, new):
         warnings.append(_ONE_OUTCOME)
-    if bundle.spec.outcome.task is not Task.TWO_CLASSES:
+    if bundle.spec.outcome.task is not TaskKind.TWO_CLASSES:
         done = _APPENDED_ONLY if bundle.model.ensemble.memory_weight else _NO_EFFECT
         return site, UploadReport(done.message, columns, (done, *warnings))
 

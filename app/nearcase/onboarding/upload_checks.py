@@ -10,7 +10,7 @@ from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.bundle.site_model.layer import at_most
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import Problem
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.evaluation.monitoring.unit_shift import unit_shifts
 from nearcase.kernels.arrays import Floats
 
@@ -44,7 +44,7 @@ def suspicions(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions) 
                 field=spec.outcome.column,
             )
         )
-    elif spec.outcome.task is Task.TWO_CLASSES and _looks_reversed(bundle, kept, new, options):
+    elif spec.outcome.task is TaskKind.TWO_CLASSES and _looks_reversed(bundle, kept, new, options):
         event = spec.outcome.classes[1].name
         problems.append(
             Problem(
@@ -58,7 +58,7 @@ def suspicions(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions) 
 
 def is_one_sided(site: SiteModel, samples: Cohort) -> bool:
     """Whether all the samples are of one class, against the odds that this site's model gives."""
-    if site.model.task is Task.NUMBER or len(np.unique(samples.outcomes)) != 1:
+    if site.model.task is TaskKind.NUMBER or len(np.unique(samples.outcomes)) != 1:
         return False
     outcome = int(samples.outcomes[0])
     risks = site.estimate(samples.rows).values

@@ -9,7 +9,7 @@ from nearcase.domain.cases.case import Value
 from nearcase.domain.cases.values import FLAG_WORDS, choice_key
 from nearcase.domain.scores.prediction import DECIMALS
 from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Feature, Kind, Spec, Task
+from nearcase.domain.spec import Feature, Kind, Spec, TaskKind
 
 _QUOTED = re.compile(r'"([^"]+)"')
 
@@ -38,7 +38,7 @@ def _decimals(number: float, figures: int) -> int:
 
 def change(amount: float, spec: Spec) -> str:
     """The size of a move in the score, without its sign."""
-    if spec.outcome.task is Task.NUMBER:
+    if spec.outcome.task is TaskKind.NUMBER:
         return with_unit(estimate(abs(amount), figures=2), spec.outcome.unit)
     points = abs(amount) * 100
     return f"{points:.{0 if points >= 9.95 else 1}f} points"
@@ -90,11 +90,13 @@ def subject(spec: Spec) -> str:
     predicted, what = spec.outcome, outcome(spec)
     if predicted.healthy_class:
         what += f": other than {name(predicted.healthy_class)}"
-    elif predicted.task is Task.TWO_CLASSES and FLAG_WORDS.get(choice_key(predicted.classes[1].name)) != 1:
+    elif (
+        predicted.task is TaskKind.TWO_CLASSES and FLAG_WORDS.get(choice_key(predicted.classes[1].name)) != 1
+    ):
         what += f": {name(predicted.classes[1].name)}"
     if predicted.horizon in (None, "present"):
         return what
-    return f"{what}, {'after' if predicted.task is Task.NUMBER else 'within'} {predicted.horizon}"
+    return f"{what}, {'after' if predicted.task is TaskKind.NUMBER else 'within'} {predicted.horizon}"
 
 
 def labelled(message: str, spec: Spec) -> str:

@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.matching import fold, misspelt, shown
 from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, Task
+from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, TaskKind
 from nearcase.domain.spec.events import event_last
 from nearcase.domain.spec.units import known_unit
 from nearcase.specs.analytes import analyte_named, with_analyte
@@ -96,8 +96,8 @@ def _feature(name: str, keys: FeatureKeys, contested: set[str]) -> Feature:
 
 def _outcome(keys: OutcomeKeys) -> Outcome:
     classes = categories_of(keys.classes)
-    task = keys.task or (Task.SEVERAL_CLASSES if len(classes) > 2 else Task.TWO_CLASSES)
-    if task is Task.TWO_CLASSES:
+    task = keys.task or (TaskKind.SEVERAL_CLASSES if len(classes) > 2 else TaskKind.TWO_CLASSES)
+    if task is TaskKind.TWO_CLASSES:
         classes = event_last(classes or (Category("0"), Category("1")), keys.event, "event in [outcome]")
     elif keys.event is not None:
         raise InvalidInput.of(Problem("only an outcome of two classes has an event.", "outcome.event"))

@@ -5,7 +5,7 @@ from textwrap import wrap
 
 import tomli_w
 
-from nearcase.domain.spec import Category, Code, Feature, Outcome, Spec, Task
+from nearcase.domain.spec import Category, Code, Feature, Outcome, Spec, TaskKind
 from nearcase.domain.spec.catalogue import CATALOGUE
 from nearcase.specs.analytes import proposed_analyte
 from nearcase.specs.schema import CODE_SYSTEMS
@@ -26,7 +26,7 @@ def _outcome(outcome: Outcome) -> str:
         "task": outcome.task,
         **_column_keys(outcome),
         "classes": _categories(outcome.classes),
-        "event": outcome.classes[1].name if outcome.task is Task.TWO_CLASSES else None,
+        "event": outcome.classes[1].name if outcome.task is TaskKind.TWO_CLASSES else None,
         "healthy_class": outcome.healthy_class,
         "horizon": outcome.horizon,
     }

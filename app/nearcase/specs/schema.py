@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from nearcase.domain.cases.values import LARGEST_NUMBER
 from nearcase.domain.matching import LONGEST_NAME, fold
 from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import LOINC, SNOMED, Category, Code, Direction, Feature, Kind, Task
+from nearcase.domain.spec import LOINC, SNOMED, Category, Code, Direction, Feature, Kind, TaskKind
 from nearcase.domain.spec.catalogue import CATALOGUE
 from nearcase.specs.analytes import catalogue_names
 
@@ -88,7 +88,7 @@ class FeatureKeys(_ColumnKeys):
 
 class OutcomeKeys(_ColumnKeys):
     column: Name = "outcome"
-    task: Task | None = Field(None, strict=False)
+    task: TaskKind | None = Field(None, strict=False)
     classes: Categories = {}
     event: Name | None = None
     healthy_class: Name | None = None

@@ -7,7 +7,7 @@ from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, listed
 from nearcase.domain.reading import names_of
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec import Feature, Kind, Outcome, Spec, Task
+from nearcase.domain.spec import Feature, Kind, Outcome, Spec, TaskKind
 from nearcase.domain.spec.events import event_last
 from nearcase.specs.inference.feature import infer_feature
 from nearcase.specs.inference.outcome import infer_outcome
@@ -67,10 +67,10 @@ def _filled_outcome(
     keys: OutcomeKeys, table: Table, position: int, event: str | None, numbers: TableNumbers
 ) -> OutcomeKeys:
     inferred: dict[str, object] = {"column": table.header[position], "event": event}
-    if keys.task is Task.NUMBER:
+    if keys.task is TaskKind.NUMBER:
         seen = infer_feature(table, position, numbers, Kind.NUMBER)
         inferred |= {"column": seen.name, **_scale(seen)}
-    elif keys.task is Task.SEVERAL_CLASSES and not keys.classes:
+    elif keys.task is TaskKind.SEVERAL_CLASSES and not keys.classes:
         inferred |= {"classes": _listed(infer_feature(table, position, numbers, Kind.CATEGORY))}
     elif not keys.classes:
         outcome = infer_outcome(table, position, keys.event or event, numbers)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from nearcase.domain.errors import NearcaseError
 from nearcase.domain.scores.prediction import DECIMALS, Prediction
 from nearcase.domain.scores.tiers import Tier
-from nearcase.domain.spec import PATIENT_ID, Spec, Task
+from nearcase.domain.spec import PATIENT_ID, Spec, TaskKind
 from nearcase.tabular.files.writing import write_csv
 from nearcase.tabular.outcomes import SCORE_ID
 
@@ -33,9 +33,9 @@ def write_results(
 
 def _result_columns(spec: Spec) -> list[str]:
     outcome = spec.outcome
-    if outcome.task is Task.NUMBER:
+    if outcome.task is TaskKind.NUMBER:
         return ["value", "interval_low", "interval_high"]
-    if outcome.task is Task.TWO_CLASSES:
+    if outcome.task is TaskKind.TWO_CLASSES:
         return ["probability", "tier"]
     risk = ["probability", "tier"] if outcome.healthy_class else []
     return ["predicted_class", *(f"probability_{category.name}" for category in outcome.classes), *risk]

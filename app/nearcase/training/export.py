@@ -13,7 +13,7 @@ from nearcase.bundle.model import outputs_of, targets_of
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.names import check_name
-from nearcase.domain.spec import Category, Feature, Outcome, Spec, Task
+from nearcase.domain.spec import Category, Feature, Outcome, Spec, TaskKind
 from nearcase.domain.spec.events import event_last
 from nearcase.estimators.grnn import GRNN, GRNNRegressor
 from nearcase.estimators.members.memory import Calibrated, calibrated_grnn, calibrated_memory
@@ -21,7 +21,7 @@ from nearcase.estimators.training_set import TrainingSet
 from nearcase.evaluation.model_card.contents import card_as_json
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.grnn import Memory, Owners
-from nearcase.kernels.standardiser import VALUE, Columns
+from nearcase.kernels.standardiser import VALUE, Standardiser
 from nearcase.specs.inference.feature import infer_feature
 from nearcase.specs.rules import check_spec
 from nearcase.tabular.cells.numbers import TableNumbers
@@ -29,7 +29,7 @@ from nearcase.tabular.files.table import Table
 from nearcase.training.card_writing import write_card
 from nearcase.training.checks.sample_size import check_enough
 from nearcase.training.fitting.assembly import Prepared, check_options, finish
-from nearcase.training.fitting.imputation import gaps_of
+from nearcase.training.fitting.imputation import imputer_of
 from nearcase.training.fitting.result import Findings
 from nearcase.training.fitting.selection import with_fewest_features
 from nearcase.training.recipes.options import Recipe, TrainingOptions
@@ -58,16 +58,16 @@ def export_pipeline(
     columns = _columns(scaler)
     rows = _remembered_rows(grnn, columns)
     described, outcomes = _outcome(grnn, outcome, event)
-    cohort = Cohort(rows, outcomes, tuple(map(str, grnn.examples_.groups)))
+    cohort = Cohort(rows, outcomes, tuple(map(str, grnn.training_.groups)))
     spec = with_fewest_features(Spec(_features(scaler, feature_names, rows), described), rows)
     options = TrainingOptions(Recipe.GRNN, prevalence)
     check_spec(spec)
     check_enough(spec, cohort)
     check_options(spec, cohort, options)
-    examples = replace(grnn.examples_, targets=targets_of(outcomes, outputs_of(spec), logged=False))
+    training = replace(grnn.training_, targets=targets_of(outcomes, outputs_of(spec), logged=False))
     with threadpool_limits(1):
-        prepared = Prepared(spec, cohort, options, columns, gaps_of(examples.z), examples)
-        fitted = finish(prepared, _calibrated(grnn, examples), Findings())
+        prepared = Prepared(spec, cohort, options, columns, imputer_of(training.z), training)
+        fitted = finish(prepared, _calibrated(grnn, training), Findings())
     card = write_card(fitted, cohort, options, None, (NOT_VALIDATED, *fitted.notes))
     return Bundle(name, spec, fitted.model, card_as_json(card))
 
@@ -81,15 +81,15 @@ def _steps(pipeline: Any) -> tuple[Any, GRNN]:
     return steps[0], steps[1]
 
 
-def _columns(scaler: Any) -> Columns:
+def _columns(scaler: Any) -> Standardiser:
     count = scaler.n_features_in_
     centre = scaler.mean_ if scaler.with_mean else np.zeros(count)
     spread = scaler.scale_ if scaler.with_std else np.ones(count)
-    return Columns(np.arange(count), np.full(count, VALUE), None, centre, spread, fill=np.zeros(count))
+    return Standardiser(np.arange(count), np.full(count, VALUE), None, centre, spread, fill=np.zeros(count))
 
 
-def _remembered_rows(grnn: GRNN, columns: Columns) -> Floats:
-    rows = grnn.examples_.z * columns.spread + columns.centre
+def _remembered_rows(grnn: GRNN, columns: Standardiser) -> Floats:
+    rows = grnn.training_.z * columns.spread + columns.centre
     decimals = DIGITS - np.log10(columns.spread).round().astype(int)
     # Adding 0 turns -0 into 0.
     return np.column_stack(
@@ -109,25 +109,25 @@ def _features(scaler: Any, names: Sequence[str] | None, rows: Floats) -> tuple[F
 
 
 def _outcome(grnn: GRNN, column: str, event: object) -> tuple[Outcome, Floats]:
-    targets = grnn.examples_.targets
+    targets = grnn.training_.targets
     if isinstance(grnn, GRNNRegressor):
-        return Outcome(column, Task.NUMBER), targets[:, 0]
+        return Outcome(column, TaskKind.NUMBER), targets[:, 0]
     fitted = tuple(Category(_as_text(label)) for label in grnn.classes_)
     if len(fitted) > 2:
-        return Outcome(column, Task.SEVERAL_CLASSES, classes=fitted), targets.argmax(axis=1).astype(
+        return Outcome(column, TaskKind.SEVERAL_CLASSES, classes=fitted), targets.argmax(axis=1).astype(
             np.float64
         )
     classes = event_last(fitted, None if event is None else _as_text(event), "the event argument")
-    return Outcome(column, Task.TWO_CLASSES, classes=classes), targets[:, fitted.index(classes[1])]
+    return Outcome(column, TaskKind.TWO_CLASSES, classes=classes), targets[:, fitted.index(classes[1])]
 
 
 def _as_text(value: object) -> str:
     return np.format_float_positional(value, trim="-") if isinstance(value, float) else str(value)
 
 
-def _calibrated(grnn: GRNN, examples: TrainingSet) -> Calibrated:
+def _calibrated(grnn: GRNN, training: TrainingSet) -> Calibrated:
     if grnn.sigma == "learned":
-        return calibrated_grnn(examples)
+        return calibrated_grnn(training)
     return calibrated_memory(
-        examples, lambda some: (Memory.of(some.z, some.targets, grnn.memory_.scales), Owners.of(some.groups))
+        training, lambda some: (Memory.of(some.z, some.targets, grnn.memory_.scales), Owners.of(some.groups))
     )

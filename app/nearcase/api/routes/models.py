@@ -12,7 +12,7 @@ from nearcase.api.documentation import takes_json
 from nearcase.api.schemas.requests import TiersBody
 from nearcase.api.schemas.score_views import TiersView, tiers_view
 from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Feature, Outcome, Task
+from nearcase.domain.spec import Feature, Outcome, TaskKind
 from nearcase.domain.spec.units import units_of
 from nearcase.services.models import listing
 from nearcase.services.paging import Page
@@ -35,7 +35,7 @@ class ModelSummary(TypedDict):
     memory_version: int
     title: str
     description: str
-    task: Task
+    task: TaskKind
     outcome: Outcome
     features: Sequence[FeatureView]
     fewest_features: int

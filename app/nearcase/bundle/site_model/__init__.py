@@ -20,7 +20,7 @@ from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import Cohort, encode
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import Explanation, Prediction
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.kernels.arrays import Floats, Ints
 
 __all__ = ["SiteModel", "SiteOptions"]
@@ -48,7 +48,7 @@ class SiteModel:
     def fit(cls, bundle: Bundle, samples: Cohort | None = None, options: SiteOptions = NO_OPTIONS) -> Self:
         """The same samples in the same order always give the same model. Nothing trained is refitted."""
         spec, trained = bundle.spec, bundle.model
-        two_classes = spec.outcome.task is Task.TWO_CLASSES
+        two_classes = spec.outcome.task is TaskKind.TWO_CLASSES
         if options.prevalence is not None and not two_classes:
             raise InvalidInput("A prevalence is for a model with two classes. Leave it out for this one.")
         if not samples:

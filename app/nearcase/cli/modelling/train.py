@@ -11,7 +11,7 @@ from nearcase.cli.terminal import progress_bar, say, say_columns, tell
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import listed
 from nearcase.domain.names import check_name
-from nearcase.domain.spec import Feature, Kind, Spec, Task
+from nearcase.domain.spec import Feature, Kind, Spec, TaskKind
 from nearcase.training.recipes.options import Imbalance, Recipe, SigmaMetric, TrainingOptions
 
 if TYPE_CHECKING:
@@ -92,10 +92,10 @@ def _name_from(bundle: Path) -> str:
 
 def _describe(spec: Spec) -> None:
     outcome, classes = spec.outcome, [each.name for each in spec.outcome.classes]
-    if outcome.task is Task.TWO_CLASSES:
+    if outcome.task is TaskKind.TWO_CLASSES:
         task = f'two classes; the event is "{classes[1]}"'
     else:
-        task = "a number" if outcome.task is Task.NUMBER else f"classes {listed(classes)}"
+        task = "a number" if outcome.task is TaskKind.NUMBER else f"classes {listed(classes)}"
     say(f'Inferred the outcome "{outcome.column}": {task}. Features:')
     say_columns([(f"  {feature.name}", feature.kind, _accepted(feature)) for feature in spec.features])
     say("")

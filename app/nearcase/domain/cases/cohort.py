@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearcase.domain.cases.case import Sample, Value
-from nearcase.domain.spec import Category, Spec, Task
+from nearcase.domain.spec import Category, Spec, TaskKind
 
 
 def encode(spec: Spec, cases: Sequence[Mapping[str, Value]]) -> NDArray[np.float64]:
@@ -41,7 +41,7 @@ class Cohort:
     @classmethod
     def of(cls, spec: Spec, samples: Sequence[Sample]) -> Self:
         outcomes = [sample.outcome for sample in samples]
-        if spec.outcome.task is Task.SEVERAL_CLASSES:
+        if spec.outcome.task is TaskKind.SEVERAL_CLASSES:
             positions = _positions(spec.outcome.classes)
             outcomes = [positions[outcome] for outcome in outcomes]
         return cls(

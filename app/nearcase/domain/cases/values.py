@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from nearcase.domain.cases.case import Value
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import fold, listed
-from nearcase.domain.spec import Category, Feature, Kind, Outcome, Task
+from nearcase.domain.spec import Category, Feature, Kind, Outcome, TaskKind
 from nearcase.domain.spec.units import convert, units_of
 
 ValueReader = Callable[[object], Value]
@@ -31,9 +31,9 @@ def value_reader(feature: Feature) -> ValueReader:
 
 
 def outcome_reader(outcome: Outcome) -> ValueReader:
-    if outcome.task is Task.NUMBER:
+    if outcome.task is TaskKind.NUMBER:
         return _number_reader(outcome_as_feature(outcome))
-    if outcome.task is Task.SEVERAL_CLASSES:
+    if outcome.task is TaskKind.SEVERAL_CLASSES:
         return _category_reader(outcome.classes)
     other, event = (category.name for category in outcome.classes)
     complaint = f"not one of the two outcomes. Use {listed([event])} for the event, or {listed([other])}."
@@ -44,7 +44,7 @@ def outcome_as_feature(outcome: Outcome) -> Feature:
     """An outcome's column is matched, and its numbers are read, as a feature's are."""
     return Feature(
         outcome.column,
-        Kind.NUMBER if outcome.task is Task.NUMBER else Kind.CATEGORY,
+        Kind.NUMBER if outcome.task is TaskKind.NUMBER else Kind.CATEGORY,
         outcome.label,
         outcome.aliases,
         unit=outcome.unit,

@@ -20,7 +20,7 @@ class Kind(StrEnum):
     CATEGORY = "category"
 
 
-class Task(StrEnum):
+class TaskKind(StrEnum):
     TWO_CLASSES = "two_classes"
     SEVERAL_CLASSES = "several_classes"
     NUMBER = "number"
@@ -72,7 +72,7 @@ class Feature:
 @dataclass(frozen=True)
 class Outcome:
     column: str
-    task: Task
+    task: TaskKind
     label: str = ""
     aliases: tuple[str, ...] = ()
     # For two classes, the event comes second.

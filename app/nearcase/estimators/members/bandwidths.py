@@ -33,16 +33,16 @@ class Bandwidths:
 class LeaveOneOutLoss:
     """The penalised loss and its gradient, at (log scales, gain, offsets). Patients leave whole."""
 
-    def __init__(self, examples: TrainingSet, precision: type[np.floating[Any]]) -> None:
-        self.targets, self.precision = examples.targets, precision
-        self.z = (examples.z - examples.z.mean(axis=0)).astype(precision)
+    def __init__(self, training: TrainingSet, precision: type[np.floating[Any]]) -> None:
+        self.targets, self.precision = training.targets, precision
+        self.z = (training.z - training.z.mean(axis=0)).astype(precision)
         self.squares = self.z**2
-        self.counted = np.column_stack([self.targets, np.ones(len(examples))]).astype(precision)
-        owners = Owners.of(examples.groups)
+        self.counted = np.column_stack([self.targets, np.ones(len(training))]).astype(precision)
+        owners = Owners.of(training.groups)
         self.blocks = [
-            (block, owners.pairs(examples.groups[block])) for block in blocks(len(examples), ROWS_IN_A_BLOCK)
+            (block, owners.pairs(training.groups[block])) for block in blocks(len(training), ROWS_IN_A_BLOCK)
         ]
-        self.weights = np.empty((len(examples), len(examples)), dtype=precision)
+        self.weights = np.empty((len(training), len(training)), dtype=precision)
 
     def __call__(self, parameters: Floats) -> tuple[float, Floats]:
         columns = self.z.shape[1]
@@ -82,12 +82,12 @@ class LeaveOneOutLoss:
         return np.asarray(inflow @ self.squares - 2 * cross)
 
 
-def learn_bandwidths(examples: TrainingSet) -> Bandwidths:
-    examples = examples.at_most(MOST_ROWS)
-    centre, spread = units_of(examples.targets)
+def learn_bandwidths(training: TrainingSet) -> Bandwidths:
+    training = training.at_most(MOST_ROWS)
+    centre, spread = units_of(training.targets)
     # Single precision halves the time, and a search needs no more. Predictions are made in double.
-    loss = LeaveOneOutLoss(replace(examples, targets=(examples.targets - centre) / spread), np.float32)
-    columns, outputs = examples.z.shape[1], examples.targets.shape[1]
+    loss = LeaveOneOutLoss(replace(training, targets=(training.targets - centre) / spread), np.float32)
+    columns, outputs = training.z.shape[1], training.targets.shape[1]
     start = np.concatenate([np.full(columns, np.log(2 / np.sqrt(columns))), [1.0], np.zeros(outputs)])
     bounds = [LOG_SCALE_BOUNDS] * columns + [(0.0, np.inf)] + [(-np.inf, np.inf)] * outputs
     options = {"maxiter": MOST_STEPS, "ftol": 1e-4}

@@ -48,16 +48,16 @@ class Curve:
         return bumps(values, KNOTS) @ self.from_bumps + _with_intercept(values) @ self.from_line
 
 
-def fit_regression(examples: TrainingSet) -> tuple[Regression, Floats]:
+def fit_regression(training: TrainingSet) -> tuple[Regression, Floats]:
     """The regression, and its held-out link for each row."""
-    curved = _columns_to_curve(examples.z)
-    curves = [Curve.of(examples.z[:, column]) for column in curved]
-    terms = [curve.terms(values) for curve, values in zip(curves, examples.z.T[curved], strict=True)]
-    design = np.hstack([_with_intercept(examples.z), *terms])
-    centre, spread = units_of(examples.targets)
-    two_classes = examples.targets.shape[1] == 2
-    targets = (examples.targets[:, two_classes:] - centre) / spread
-    fits = [_fit_output(examples, design, target) for target in targets.T]
+    curved = _columns_to_curve(training.z)
+    curves = [Curve.of(training.z[:, column]) for column in curved]
+    terms = [curve.terms(values) for curve, values in zip(curves, training.z.T[curved], strict=True)]
+    design = np.hstack([_with_intercept(training.z), *terms])
+    centre, spread = units_of(training.targets)
+    two_classes = training.targets.shape[1] == 2
+    targets = (training.targets[:, two_classes:] - centre) / spread
+    fits = [_fit_output(training, design, target) for target in targets.T]
     weights, held_out = (np.column_stack(part) * spread for part in zip(*fits, strict=True))
     weights[0] += centre
     held_out += centre
@@ -76,21 +76,21 @@ def _columns_to_curve(z: Floats) -> Ints:
     return curved if len(curved) <= MOST_CURVES else curved[:0]
 
 
-def _fit_output(examples: TrainingSet, design: Floats, target: Floats) -> tuple[Floats, Floats]:
-    ridge = Ridge.by_evidence(design, target, _prior(examples, design, target), examples.is_number)
+def _fit_output(training: TrainingSet, design: Floats, target: Floats) -> tuple[Floats, Floats]:
+    ridge = Ridge.by_evidence(design, target, _prior(training, design, target), training.is_number)
     held_out = np.empty(len(target))
-    for kept, held in examples.folds(FOLDS):
+    for kept, held in training.folds(FOLDS):
         held_out[held] = design[held] @ ridge.solve(design[kept], target[kept])
     return ridge.solve(design, target), held_out
 
 
-def _prior(examples: TrainingSet, design: Floats, target: Floats) -> Prior:
+def _prior(training: TrainingSet, design: Floats, target: Floats) -> Prior:
     """Narrows down in steps: one variance for all slopes, one for flags and one for numbers, one for each."""
-    columns = examples.z.shape[1]
-    lines, is_number = design[:, : 1 + columns], examples.is_number
+    columns = training.z.shape[1]
+    lines, is_number = design[:, : 1 + columns], training.is_number
     alike = Prior(np.zeros(columns, dtype=np.int64), np.array([1 / columns]), np.array([WEAK]))
     overall = Ridge.by_evidence(lines, target, alike, is_number).variances[1]
-    is_flag = np.array([len(np.unique(column)) <= 2 for column in examples.z.T], dtype=np.int64)
+    is_flag = np.array([len(np.unique(column)) <= 2 for column in training.z.T], dtype=np.int64)
     by_kind = Ridge.by_evidence(
         lines, target, Prior(is_flag, np.full(2, overall), np.full(2, FIRM)), is_number
     )

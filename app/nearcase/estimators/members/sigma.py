@@ -26,10 +26,10 @@ class SigmaCurve:
     chosen: float
 
 
-def choose_sigma(examples: TrainingSet, memory: Memory, owners: Owners, by_f1: bool = False) -> SigmaCurve:
-    """`memory` holds the examples, perhaps weighted or oversampled, at a sigma of 1."""
-    judged = examples.take(spread_out(len(examples), MOST_JUDGED_ROWS))
-    metric, score = ("R²", r2_score) if examples.is_number else ("F1", _f1) if by_f1 else ("AUC", _auc)
+def choose_sigma(training: TrainingSet, memory: Memory, owners: Owners, by_f1: bool = False) -> SigmaCurve:
+    """`memory` holds the training rows, perhaps weighted or oversampled, at a sigma of 1."""
+    judged = training.take(spread_out(len(training), MOST_JUDGED_ROWS))
+    metric, score = ("R²", r2_score) if training.is_number else ("F1", _f1) if by_f1 else ("AUC", _auc)
     score_at = _scorer(judged, memory, owners, score)
     scores = [score_at(sigma) for sigma in SIGMAS]
     best = float(SIGMAS[np.argmax(scores)])

@@ -33,17 +33,17 @@ class Grown:
     trees: Sequence[Any]
 
 
-def grow_forest(examples: TrainingSet, growth: Growth) -> Grown:
+def grow_forest(training: TrainingSet, growth: Growth) -> Grown:
     """Breiman's (2001) forest, except that a bag draws whole patients, which scikit-learn's cannot."""
-    random = np.random.RandomState(examples.seed)
-    z, patients = examples.z.astype(np.float32), examples.patients
+    random = np.random.RandomState(training.seed)
+    z, patients = training.z.astype(np.float32), training.patients
     draws = max(int((patients.max() + 1) * min(1, MOST_ROWS_FOR_A_TREE / len(z))), 1)
-    centre, spread = units_of(examples.targets)
+    centre, spread = units_of(training.targets)
     # On one-hot targets squared error is Gini impurity, and of two classes one column says it all.
-    outputs = examples.targets.shape[1]
-    targets = (examples.targets[:, 1:] if outputs == 2 else examples.targets - centre) / spread
+    outputs = training.targets.shape[1]
+    targets = (training.targets[:, 1:] if outputs == 2 else training.targets - centre) / spread
     trees, values = [], []
-    sums, votes = np.zeros_like(examples.targets), np.zeros((len(z), 1))
+    sums, votes = np.zeros_like(training.targets), np.zeros((len(z), 1))
     for _ in range(growth.trees):
         copies = np.bincount(random.randint(patients.max() + 1, size=draws), minlength=len(z))[patients]
         bag, out = copies.nonzero()[0], np.flatnonzero(copies == 0)
@@ -53,7 +53,7 @@ def grow_forest(examples: TrainingSet, growth: Growth) -> Grown:
         values.append(np.hstack([1 - means, means]) if outputs == 2 else means)
         sums[out] += values[-1][tree.tree_.apply(z[out])]
         votes[out] += 1
-    out_of_bag = np.where(votes > 0, sums / np.maximum(votes, 1), examples.targets.mean(axis=0))
+    out_of_bag = np.where(votes > 0, sums / np.maximum(votes, 1), training.targets.mean(axis=0))
     return Grown(_flatten(trees, values), out_of_bag, trees)
 
 

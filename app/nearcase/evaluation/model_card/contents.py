@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.evaluation.model_card.evidence import Validation
 
 
@@ -47,7 +47,7 @@ class Learnt:
 class ModelCard:
     title: str
     description: str
-    task: Task
+    task: TaskKind
     recipe: str
     # The options that differ from their defaults.
     options: dict[str, Any]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.evaluation.figures import Figures
 from nearcase.evaluation.metrics.intervals import Estimate
 
@@ -19,7 +19,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Comparison:
-    task: Task
+    task: TaskKind
     rows: int
     folds: int
     baseline: str

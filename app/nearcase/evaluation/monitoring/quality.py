@@ -6,7 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.spec import Spec, Task
+from nearcase.domain.spec import Spec, TaskKind
 from nearcase.evaluation.metrics.calibration import CalibrationBin, calibration_curve
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.metrics.risk import Performance, performance
@@ -55,7 +55,7 @@ class Quality:
 
 
 def judge_quality(spec: Spec, log: ScoreLog, reference: Reference) -> Quality:
-    if spec.outcome.task is not Task.TWO_CLASSES:
+    if spec.outcome.task is not TaskKind.TWO_CLASSES:
         raise InvalidInput("Quality is judged for models with two classes, and this model is not one.")
     known = ~np.isnan(log.outcomes)
     scored, times = Scored(log.probabilities, log.outcomes, log.patients).take(known), log.times[known]

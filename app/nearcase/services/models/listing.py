@@ -8,7 +8,7 @@ from nearcase.domain.access import Role
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.score import SiteTiers
 from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Task
+from nearcase.domain.spec import TaskKind
 from nearcase.services.runtime.context import Call, use_case
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.runtime.process import Runtime
@@ -44,7 +44,7 @@ async def describe_model(call: Call, model: str) -> ModelView:
 async def set_tiers(call: Call, model: str, cutoffs: TierCutoffs) -> SiteTiers:
     view = await _view(call, model)
     outcome = view.bundle.spec.outcome
-    if outcome.task is not Task.TWO_CLASSES and outcome.healthy_class is None:
+    if outcome.task is not TaskKind.TWO_CLASSES and outcome.healthy_class is None:
         raise InvalidInput("This model gives no risk, so it has no tiers.")
     tiers, scope = SiteTiers(view.tiers.version + 1, cutoffs), Scope(call.site.name, model)
     detail = f"tiers version {tiers.version}: {cutoffs.low_below:g} and {cutoffs.high_above:g}"

@@ -7,7 +7,7 @@ from nearcase.domain.cases.values import outcome_as_feature
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold
 from nearcase.domain.reading import CaseReader, names_of
-from nearcase.domain.spec import Feature, Spec, Task
+from nearcase.domain.spec import Feature, Spec, TaskKind
 
 
 class Carrier:
@@ -37,7 +37,7 @@ class Carrier:
         if fold(old.column) not in self._outcome_names:
             complaint = f'was "{old.column}" in the earlier version. If it is the same, make that an alias.'
             raise InvalidInput.of(Problem(complaint, new.column))
-        if old.task is not Task.TWO_CLASSES:
+        if old.task is not TaskKind.TWO_CLASSES:
             return self._reader.outcome(_as_sent(stored, outcome_as_feature(old), outcome_as_feature(new)))
         # By name, since the versions may disagree on which class is the event.
         return self._reader.outcome(old.classes[int(stored)].name)

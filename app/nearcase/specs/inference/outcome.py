@@ -5,7 +5,7 @@ from collections import Counter
 from nearcase.domain.cases.values import choice_key
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import shown
-from nearcase.domain.spec import Category, Kind, Outcome, Task
+from nearcase.domain.spec import Category, Kind, Outcome, TaskKind
 from nearcase.domain.spec.events import event_last
 from nearcase.specs.inference.feature import categories_in, filled_cells, infer_feature, kind_of
 from nearcase.tabular.cells.numbers import TableNumbers, is_missing
@@ -24,7 +24,7 @@ def infer_outcome(table: Table, position: int, event: str | None, numbers: Table
     if kind is Kind.FLAG:
         classes = (Category("0"), Category("1"))
     if len(classes) == 2:
-        return Outcome(header, Task.TWO_CLASSES, classes=event_last(classes, event, "--event"))
+        return Outcome(header, TaskKind.TWO_CLASSES, classes=event_last(classes, event, "--event"))
     _check_no_strays(table, position, counts)
     if event is not None:
         complaint = f"--event needs two different outcomes, and there are {len(classes):,}."
@@ -32,12 +32,12 @@ def infer_outcome(table: Table, position: int, event: str | None, numbers: Table
     if kind is Kind.NUMBER:
         number = infer_feature(table, position, numbers)
         return Outcome(
-            number.name, Task.NUMBER, unit=number.unit, minimum=number.minimum, maximum=number.maximum
+            number.name, TaskKind.NUMBER, unit=number.unit, minimum=number.minimum, maximum=number.maximum
         )
     if len(classes) > _MOST_CLASSES:
         complaint = f"has {len(classes):,} different outcomes, and a model takes {_MOST_CLASSES} at most."
         raise InvalidInput.of(Problem(complaint, shown(header)))
-    return Outcome(header, Task.SEVERAL_CLASSES, classes=classes)
+    return Outcome(header, TaskKind.SEVERAL_CLASSES, classes=classes)
 
 
 def _check_no_strays(table: Table, position: int, counts: Counter[str]) -> None:

@@ -16,18 +16,18 @@ MOST_ROWS_TO_SEPARATE = 2000
 SECONDS_TO_SEPARATE = 5
 
 
-def cautions(spec: Spec, cohort: Cohort, examples: TrainingSet, held_out: Floats) -> Iterator[Notice]:
+def cautions(spec: Spec, cohort: Cohort, training: TrainingSet, held_out: Floats) -> Iterator[Notice]:
     for feature, share in zip(spec.features, np.isnan(cohort.rows).mean(axis=0), strict=True):
         if feature.used and share > MOST_MISSING_SHARE:
             yield Notice("often_missing", f'"{feature.name}" is missing in {share:.0%} of the rows.')
-    rows, columns = examples.z.shape
+    rows, columns = training.z.shape
     if columns >= rows:
         yield Notice(
             "more_columns_than_rows",
             f"The table has more columns than its rows can support ({columns} for {rows} rows), so the model "
             "may have learnt chance patterns. Add rows, or keep only the features that matter clinically.",
         )
-    elif not examples.is_number and _is_separable(examples, held_out):
+    elif not training.is_number and _is_separable(training, held_out):
         yield Notice(
             "separable",
             "The table is perfectly separable: its features tell the outcomes apart without one mistake. "
@@ -35,12 +35,12 @@ def cautions(spec: Spec, cohort: Cohort, examples: TrainingSet, held_out: Floats
         )
 
 
-def _is_separable(examples: TrainingSet, held_out: Floats) -> bool:
+def _is_separable(training: TrainingSet, held_out: Floats) -> bool:
     """Whether every held-out row was told right, or a plane divides two classes."""
-    all_right = np.array_equal(held_out.argmax(axis=1), examples.targets.argmax(axis=1))
-    if all_right or examples.targets.shape[1] > 2:
+    all_right = np.array_equal(held_out.argmax(axis=1), training.targets.argmax(axis=1))
+    if all_right or training.targets.shape[1] > 2:
         return all_right
-    some = examples.at_most(MOST_ROWS_TO_SEPARATE)
+    some = training.at_most(MOST_ROWS_TO_SEPARATE)
     sides = (2 * some.targets[:, :1] - 1) * np.column_stack([some.z, np.ones(len(some))])
     plane = linprog(
         np.zeros(sides.shape[1]),

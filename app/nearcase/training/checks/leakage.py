@@ -6,7 +6,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec import Spec, Task
+from nearcase.domain.spec import Spec, TaskKind
 from nearcase.kernels.arrays import Floats
 from nearcase.training.validation.folds import Fold, in_row_order, make_folds
 
@@ -16,7 +16,7 @@ SUSPECT_SHARE_EXPLAINED = 0.78
 
 def leakage_warnings(spec: Spec, cohort: Cohort) -> tuple[Notice, ...]:
     """For a cohort that is enough to train on."""
-    if spec.outcome.task is Task.NUMBER:
+    if spec.outcome.task is TaskKind.NUMBER:
         targets, weights = cohort.outcomes[:, None] / cohort.outcomes.std(), np.ones(len(cohort))
     else:
         # Classes count alike, so that a rare event is no easier or harder to give away.

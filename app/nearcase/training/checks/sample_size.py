@@ -5,7 +5,7 @@ import numpy as np
 from nearcase.bundle.soundness import LEAST_ROWS
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.spec import Spec, Task
+from nearcase.domain.spec import Spec, TaskKind
 from nearcase.training.validation.folds import patients_in
 
 LEAST_EVENTS = 10
@@ -15,14 +15,14 @@ LEAST_IN_A_CLASS = 5
 
 def check_enough(spec: Spec, cohort: Cohort) -> None:
     """Counts patients, not rows: a second visit is not a second patient."""
-    if spec.outcome.task is Task.TWO_CLASSES:
+    if spec.outcome.task is TaskKind.TWO_CLASSES:
         without, events = _patients_by_class(cohort, 2)
         if min(without, events) < LEAST_EVENTS:
             raise InvalidInput(
                 f"Too few events to train on: at least {LEAST_EVENTS} patients with the event and "
                 f"{LEAST_EVENTS} without it are needed, and the table has {events} and {without}. Add rows."
             )
-    elif spec.outcome.task is Task.SEVERAL_CLASSES:
+    elif spec.outcome.task is TaskKind.SEVERAL_CLASSES:
         counts = _patients_by_class(cohort, len(spec.outcome.classes))
         if min(counts) < LEAST_IN_A_CLASS:
             raise InvalidInput(

@@ -1,4 +1,4 @@
-"""The steps before and after every recipe: from a cohort to examples, and from members to a model."""
+"""The steps before and after every recipe: from a cohort to a training set, and from members to a model."""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,16 +11,16 @@ from sklearn.metrics import roc_curve
 from nearcase.bundle.model import Model, NumberScale, outputs_of, targets_of
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.spec import Spec, Task
+from nearcase.domain.spec import Spec, TaskKind
 from nearcase.estimators.members.memory import Calibrated
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
-from nearcase.kernels.imputation import Gaps
+from nearcase.kernels.imputation import Imputer
 from nearcase.kernels.links import mean_of
-from nearcase.kernels.standardiser import Columns
+from nearcase.kernels.standardiser import Standardiser
 from nearcase.training.checks.cautions import cautions
 from nearcase.training.fitting.familiarity import fit_familiarity
-from nearcase.training.fitting.imputation import fit_gaps, with_slopes
+from nearcase.training.fitting.imputation import fit_imputer, with_slopes
 from nearcase.training.fitting.result import Findings, Fit
 from nearcase.training.fitting.standardiser import plain_columns, shaped_columns
 from nearcase.training.recipes.options import Recipe, TrainingOptions
@@ -35,15 +35,15 @@ class Prepared:
     spec: Spec
     cohort: Cohort
     options: TrainingOptions
-    columns: Columns
-    gaps: Gaps
-    examples: TrainingSet
+    columns: Standardiser
+    gaps: Imputer
+    training: TrainingSet
 
     @classmethod
     def of(cls, spec: Spec, cohort: Cohort, options: TrainingOptions) -> Self:
         is_shaped = options.recipe in (Recipe.BLEND, Recipe.GRNN)
         columns = (shaped_columns if is_shaped else plain_columns)(spec, cohort.rows)
-        gaps = fit_gaps(columns, cohort.rows, cohort.groups, LEAST_PATIENTS_FOR_FLAGS if is_shaped else 1)
+        gaps = fit_imputer(columns, cohort.rows, cohort.groups, LEAST_PATIENTS_FOR_FLAGS if is_shaped else 1)
         z = _completed(columns, gaps, cohort.rows)
         if is_shaped:
             # In training, flags soak up what sets the rows with gaps apart. No case is ever scored on them.
@@ -52,15 +52,15 @@ class Prepared:
         return cls(spec, cohort, options, columns, gaps, TrainingSet(z, targets, cohort.groups, options.seed))
 
 
-def _completed(columns: Columns, gaps: Gaps, rows: Floats) -> Floats:
+def _completed(columns: Standardiser, gaps: Imputer, rows: Floats) -> Floats:
     z, missing = columns.read(rows)
     gaps.estimate(z, missing)
     return z
 
 
 def check_options(spec: Spec, cohort: Cohort, options: TrainingOptions) -> None:
-    is_number = spec.outcome.task is Task.NUMBER
-    if options.prevalence is not None and spec.outcome.task is not Task.TWO_CLASSES:
+    is_number = spec.outcome.task is TaskKind.NUMBER
+    if options.prevalence is not None and spec.outcome.task is not TaskKind.TWO_CLASSES:
         raise InvalidInput("A prevalence applies only to an outcome of two classes. Leave it out.")
     if is_number and options.needs_classes:
         raise InvalidInput(
@@ -72,10 +72,10 @@ def check_options(spec: Spec, cohort: Cohort, options: TrainingOptions) -> None:
 
 def finish(prepared: Prepared, calibrated: Calibrated, findings: Findings) -> Fit:
     spec, cohort = prepared.spec, prepared.cohort
-    notes = (*findings.notes, *cautions(spec, cohort, prepared.examples, calibrated.held_out))
+    notes = (*findings.notes, *cautions(spec, cohort, prepared.training, calibrated.held_out))
     calibrated = _at_prevalence(calibrated, prepared)
     threshold = (
-        _youden(cohort.outcomes, calibrated.held_out) if spec.outcome.task is Task.TWO_CLASSES else None
+        _youden(cohort.outcomes, calibrated.held_out) if spec.outcome.task is TaskKind.TWO_CLASSES else None
     )
     return Fit(spec, _assemble(prepared, calibrated), threshold, **vars(replace(findings, notes=notes)))
 
@@ -90,19 +90,19 @@ def _at_prevalence(calibrated: Calibrated, prepared: Prepared) -> Calibrated:
 
 
 def _assemble(prepared: Prepared, calibrated: Calibrated) -> Model:
-    spec, cohort, options, examples = prepared.spec, prepared.cohort, prepared.options, prepared.examples
-    task, errors = spec.outcome.task, calibrated.held_out - examples.targets
-    as_served = replace(examples, z=_completed(prepared.columns, prepared.gaps, cohort.rows))
+    spec, cohort, options, training = prepared.spec, prepared.cohort, prepared.options, prepared.training
+    task, errors = spec.outcome.task, calibrated.held_out - training.targets
+    as_served = replace(training, z=_completed(prepared.columns, prepared.gaps, cohort.rows))
     return Model(
         task=task,
         columns=prepared.columns,
-        gaps=with_slopes(prepared.gaps, examples.z, calibrated.held_out),
+        gaps=with_slopes(prepared.gaps, training.z, calibrated.held_out),
         ensemble=calibrated.ensemble,
         familiarity=fit_familiarity(spec, cohort.rows, prepared.columns, as_served, calibrated),
         rows=cohort.rows,
         outcomes=cohort.outcomes,
-        event_rate=options.prevalence or _observed_rate(cohort) if task is Task.TWO_CLASSES else None,
-        number=_conformal(errors[:, 0], options.log_outcome) if task is Task.NUMBER else None,
+        event_rate=options.prevalence or _observed_rate(cohort) if task is TaskKind.TWO_CLASSES else None,
+        number=_conformal(errors[:, 0], options.log_outcome) if task is TaskKind.NUMBER else None,
     )
 
 

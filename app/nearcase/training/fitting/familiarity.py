@@ -7,8 +7,8 @@ from nearcase.estimators.members.memory import Calibrated
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Bools, Floats, spread_out
 from nearcase.kernels.familiarity import Familiarity
-from nearcase.kernels.standardiser import VALUE, Columns
-from nearcase.training.fitting.imputation import gaps_of
+from nearcase.kernels.standardiser import VALUE, Standardiser
+from nearcase.training.fitting.imputation import imputer_of
 from nearcase.training.fitting.standardiser import present_values
 
 UNFAMILIAR_SHARE = 0.02
@@ -26,12 +26,12 @@ NO_LIMIT = 1e300
 
 
 def fit_familiarity(
-    spec: Spec, rows: Floats, columns: Columns, examples: TrainingSet, calibrated: Calibrated
+    spec: Spec, rows: Floats, columns: Standardiser, training: TrainingSet, calibrated: Calibrated
 ) -> Familiarity:
-    judged = spread_out(len(examples), MOST_ROWS)
+    judged = spread_out(len(training), MOST_ROWS)
     memory = calibrated.ensemble.memory
-    nearest = memory.recall(examples.z[judged], (calibrated.owners, examples.groups[judged]))[1]
-    surprise, outside = _held_out(rows, examples)
+    nearest = memory.recall(training.z[judged], (calibrated.owners, training.groups[judged]))[1]
+    surprise, outside = _held_out(rows, training)
     # A column that is often missing is more surprising whenever it is there.
     typical = np.maximum(np.sqrt(np.mean(surprise**2, axis=0, where=~np.isnan(rows[:, columns.source]))), 1)
     is_known = np.array([not _is_rarely_recorded(column) for column in rows.T])
@@ -44,11 +44,11 @@ def fit_familiarity(
     return Familiarity(lowest, highest, unseen_feature, unseen_level, farthest + ROUNDING, surprise_limits)
 
 
-def _held_out(rows: Floats, examples: TrainingSet) -> tuple[Floats, Bools]:
+def _held_out(rows: Floats, training: TrainingSet) -> tuple[Floats, Bools]:
     """Each cell's surprise, and whether each row has a value outside the range, going by other patients."""
-    surprise, outside = np.empty_like(examples.z), np.empty(len(rows), dtype=bool)
-    for kept, held in examples.folds():
-        surprise[held] = gaps_of(examples.z[kept]).surprise(examples.z[held])
+    surprise, outside = np.empty_like(training.z), np.empty(len(rows), dtype=bool)
+    for kept, held in training.folds():
+        surprise[held] = imputer_of(training.z[kept]).surprise(training.z[held])
         lowest, highest = _ranges(rows[kept])
         outside[held] = ((rows[held] < lowest) | (rows[held] > highest)).any(axis=1)
     return surprise, outside

@@ -44,12 +44,12 @@ def fit(
 
 
 def _blend(prepared: Prepared) -> tuple[Calibrated, Findings]:
-    calibrated, weights = blend(prepared.examples)
+    calibrated, weights = blend(prepared.training)
     return calibrated, Findings(bandwidths=_bandwidths(prepared, calibrated), stack_weights=weights)
 
 
 def _grnn(prepared: Prepared) -> tuple[Calibrated, Findings]:
-    calibrated = calibrated_grnn(prepared.examples)
+    calibrated = calibrated_grnn(prepared.training)
     return calibrated, Findings(bandwidths=_bandwidths(prepared, calibrated))
 
 

@@ -10,7 +10,7 @@ from nearcase.bundle.predictions import healthy_position
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec import Direction, Kind, Spec, Task
+from nearcase.domain.spec import Direction, Kind, Spec, TaskKind
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.standardiser import MISSING
 from nearcase.training.fitting.standardiser import plain_columns, present_values, shaped_columns
@@ -92,7 +92,7 @@ def _against_direction(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice
     )
     while harm is not None and expected.any() and any(feature.used for feature in spec.features):
         columns = shaped_columns(spec, cohort.rows)
-        effects = _effects(columns.transform(cohort.rows), harm, cohort, spec.outcome.task is Task.NUMBER)
+        effects = _effects(columns.transform(cohort.rows), harm, cohort, spec.outcome.task is TaskKind.NUMBER)
         agreement = effects * expected[columns.source] * (columns.level != MISSING)
         if agreement.min() > -CLEARLY_AGAINST:
             return
@@ -108,10 +108,10 @@ def _against_direction(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice
 
 def _harm(spec: Spec, outcomes: Floats) -> Floats | None:
     """The outcome turned so that higher is worse, if the spec says which way that is."""
-    if spec.outcome.task is Task.NUMBER:
+    if spec.outcome.task is TaskKind.NUMBER:
         direction = spec.outcome.direction
         return None if direction is None else SIGNS[direction] * outcomes
-    healthy = 0 if spec.outcome.task is Task.TWO_CLASSES else healthy_position(spec)
+    healthy = 0 if spec.outcome.task is TaskKind.TWO_CLASSES else healthy_position(spec)
     harm = np.not_equal(outcomes, healthy or 0).astype(np.float64)
     return None if healthy is None or harm.std() == 0 else harm
 

@@ -7,7 +7,7 @@ from scipy.stats import yeojohnson_normmax
 
 from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.kernels.arrays import Floats, Ints
-from nearcase.kernels.standardiser import MISSING, VALUE, Bend, Columns, yeo_johnson
+from nearcase.kernels.standardiser import MISSING, VALUE, Bend, Standardiser, yeo_johnson
 
 MOST_VALUES_LEFT_STRAIGHT = 5
 FLAGGED_ABOVE_MISSING_SHARE = 0.02
@@ -18,7 +18,7 @@ GROSS_ERROR = 20
 POWER_BOUNDS = (-3.0, 5.0)
 
 
-def plain_columns(spec: Spec, rows: Floats) -> Columns:
+def plain_columns(spec: Spec, rows: Floats) -> Standardiser:
     """Mean and mode imputation, one-hot categories and z-scores."""
     columns = _unscaled(spec, rows, flag_gaps=False)
     usual = [_mean_or_mode(feature, column) for feature, column in zip(spec.features, rows.T, strict=True)]
@@ -27,7 +27,7 @@ def plain_columns(spec: Spec, rows: Floats) -> Columns:
     return _standardised(columns, values.mean(axis=0), values.std(axis=0))
 
 
-def shaped_columns(spec: Spec, rows: Floats) -> Columns:
+def shaped_columns(spec: Spec, rows: Floats) -> Standardiser:
     """Symmetric, softly clipped numbers, one-hot categories, and flags for features often missing."""
     columns = _unscaled(spec, rows, flag_gaps=True)
     distinct = np.array([len(present_values(column)) for column in rows.T])[columns.source]
@@ -45,7 +45,7 @@ def shaped_columns(spec: Spec, rows: Floats) -> Columns:
     return _standardised(columns, values.mean(axis=0), spread)
 
 
-def column_names(spec: Spec, columns: Columns) -> list[str]:
+def column_names(spec: Spec, columns: Standardiser) -> list[str]:
     return [_name(spec.features[at], level) for at, level in zip(columns.source, columns.level, strict=True)]
 
 
@@ -59,7 +59,7 @@ def _name(feature: Feature, level: int) -> str:
     return f"{feature.name} = {feature.categories[level].name}" if feature.categories else feature.name
 
 
-def _unscaled(spec: Spec, rows: Floats, flag_gaps: bool) -> Columns:
+def _unscaled(spec: Spec, rows: Floats, flag_gaps: bool) -> Standardiser:
     pairs = []
     for at, feature in enumerate(spec.features):
         if feature.used:
@@ -68,7 +68,7 @@ def _unscaled(spec: Spec, rows: Floats, flag_gaps: bool) -> Columns:
                 pairs.append((at, MISSING))
     source, level = np.array(pairs).T
     zeros = np.zeros(len(pairs))
-    return Columns(source, level, None, centre=zeros, spread=zeros + 1, fill=zeros)
+    return Standardiser(source, level, None, centre=zeros, spread=zeros + 1, fill=zeros)
 
 
 def _levels(feature: Feature, column: Floats) -> list[int]:
@@ -85,7 +85,7 @@ def _mean_or_mode(feature: Feature, column: Floats) -> float:
     return float(present.mean() if feature.kind is Kind.NUMBER else np.bincount(present.astype(int)).argmax())
 
 
-def _standardised(columns: Columns, centre: Floats, spread: Floats) -> Columns:
+def _standardised(columns: Standardiser, centre: Floats, spread: Floats) -> Standardiser:
     spread = np.where(spread > 0, spread, 1.0)
     return replace(columns, centre=centre, spread=spread, fill=(columns.fill - centre) / spread)
 

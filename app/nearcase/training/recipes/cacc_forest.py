@@ -26,38 +26,38 @@ LEAST_ROWS_SHOWN = 10
 
 
 def cacc_forest(prepared: Prepared) -> tuple[Calibrated, Findings]:
-    examples, columns = prepared.examples, prepared.columns
+    training, columns = prepared.training, prepared.columns
     numbers = np.flatnonzero(columns.level == VALUE)
     # The cuts have seen every outcome, so rows out of the bag are not held out. Each fold cuts afresh.
-    link = np.empty_like(examples.targets)
-    for kept, held in examples.folds():
-        forest, _ = _grow(examples.take(kept), numbers, TREES_IN_A_FOLD)
-        link[held] = link_of(forest.means(examples.z[held]))
-    stacked = calibrate(link, examples.targets)
-    forest, cuts = _grow(examples, numbers, TREES)
+    link = np.empty_like(training.targets)
+    for kept, held in training.folds():
+        forest, _ = _grow(training.take(kept), numbers, TREES_IN_A_FOLD)
+        link[held] = link_of(forest.means(training.z[held]))
+    stacked = calibrate(link, training.targets)
+    forest, cuts = _grow(training, numbers, TREES)
     # The memory has no say in the score. It finds similar cases, and tells which cases are unfamiliar.
-    scales = np.full(examples.z.shape[1], 2 / np.sqrt(examples.z.shape[1]))
-    memory = Memory.of(examples.z, examples.targets, scales)
+    scales = np.full(training.z.shape[1], 2 / np.sqrt(training.z.shape[1]))
+    memory = Memory.of(training.z, training.targets, scales)
     ensemble = Ensemble(stacked.intercept, memory, 0.0, forest, float(stacked.weights[0]))
     intervals = {}
     for column, at in zip(numbers.tolist(), columns.source[numbers], strict=True):
         feature, counts = (
             prepared.spec.features[at],
-            np.bincount(cuts[column].searchsorted(examples.z[:, column])),
+            np.bincount(cuts[column].searchsorted(training.z[:, column])),
         )
         in_units = cuts[column] * columns.spread[column] + columns.centre[column]
         intervals[feature.name] = tuple(_in_words(feature, in_units, counts))
-    return Calibrated(ensemble, stacked.held_out, Owners.of(examples.groups)), Findings(intervals=intervals)
+    return Calibrated(ensemble, stacked.held_out, Owners.of(training.groups)), Findings(intervals=intervals)
 
 
-def _grow(examples: TrainingSet, numbers: Ints, trees: int) -> tuple[Forest, dict[int, Floats]]:
+def _grow(training: TrainingSet, numbers: Ints, trees: int) -> tuple[Forest, dict[int, Floats]]:
     """A forest that was grown on intervals and reads the columns themselves, with each column's cuts."""
-    intervals, cuts = examples.z.copy(), {}
+    intervals, cuts = training.z.copy(), {}
     if len(numbers):
-        cacc = CACC().fit(examples.z[:, numbers], _classes(examples))
-        intervals[:, numbers] = cacc.transform(examples.z[:, numbers])
+        cacc = CACC().fit(training.z[:, numbers], _classes(training))
+        intervals[:, numbers] = cacc.transform(training.z[:, numbers])
         cuts = dict(zip(numbers.tolist(), cacc.cuts_, strict=True))
-    forest = grow_forest(replace(examples, z=intervals), Growth(trees)).forest
+    forest = grow_forest(replace(training, z=intervals), Growth(trees)).forest
     threshold = forest.threshold.copy()
     for column, its_cuts in cuts.items():
         splits = (forest.column == column) & (forest.threshold != LEAF_THRESHOLD)
@@ -66,11 +66,11 @@ def _grow(examples: TrainingSet, numbers: Ints, trees: int) -> tuple[Forest, dic
     return replace(forest, threshold=threshold), cuts
 
 
-def _classes(examples: TrainingSet) -> Ints:
+def _classes(training: TrainingSet) -> Ints:
     """CACC needs classes, so a number is cut by its quartiles."""
-    if not examples.is_number:
-        return np.asarray(examples.targets.argmax(axis=1))
-    return np.digitize(examples.targets[:, 0], np.quantile(examples.targets, [0.25, 0.5, 0.75]))
+    if not training.is_number:
+        return np.asarray(training.targets.argmax(axis=1))
+    return np.digitize(training.targets[:, 0], np.quantile(training.targets, [0.25, 0.5, 0.75]))
 
 
 def _in_words(feature: Feature, cuts: Floats, counts: Ints) -> Iterator[str]:

@@ -22,69 +22,69 @@ SMOTE_NEIGHBOURS = 5
 
 
 def textbook(prepared: Prepared) -> tuple[Calibrated, Findings]:
-    examples, options = prepared.examples, prepared.options
-    balanced = _balanced(examples, options.imbalance)
-    curve = choose_sigma(examples, *balanced, by_f1=options.sigma_metric == SigmaMetric.F1)
-    calibrated = calibrated_memory(examples, partial(_remember, options, curve.chosen))
+    training, options = prepared.training, prepared.options
+    balanced = _balanced(training, options.imbalance)
+    curve = choose_sigma(training, *balanced, by_f1=options.sigma_metric == SigmaMetric.F1)
+    calibrated = calibrated_memory(training, partial(_remember, options, curve.chosen))
     notes: tuple[Notice, ...] = ()
     if options.prune_to is not None and options.prune_to < len(balanced[0].points):
-        whole = calibrated_memory(examples, partial(_remember, replace(options, prune_to=None), curve.chosen))
-        notes = (_cost_of_pruning(examples, whole, calibrated),)
+        whole = calibrated_memory(training, partial(_remember, replace(options, prune_to=None), curve.chosen))
+        notes = (_cost_of_pruning(training, whole, calibrated),)
     return calibrated, Findings(sigma_curve=curve, notes=notes)
 
 
-def _remember(options: TrainingOptions, sigma: float, examples: TrainingSet) -> tuple[Memory, Owners]:
-    memory, owners = _balanced(examples, options.imbalance)
+def _remember(options: TrainingOptions, sigma: float, training: TrainingSet) -> tuple[Memory, Owners]:
+    memory, owners = _balanced(training, options.imbalance)
     memory, slots = merge(memory, options.prune_to or len(memory.points))
     return at_sigma(memory, sigma), Owners.of(owners.groups, slots[owners.slots])
 
 
-def _balanced(examples: TrainingSet, imbalance: Imbalance) -> tuple[Memory, Owners]:
+def _balanced(training: TrainingSet, imbalance: Imbalance) -> tuple[Memory, Owners]:
     if imbalance == Imbalance.SMOTE:
-        return _smote(examples)
+        return _smote(training)
     weights = None
     if imbalance == Imbalance.WEIGHTS:
-        counts = examples.targets.sum(axis=0)
-        weights = len(examples) / len(counts) / (examples.targets @ counts)
-    memory = Memory.of(examples.z, examples.targets, np.ones(examples.z.shape[1]), weights)
-    return memory, Owners.of(examples.groups)
+        counts = training.targets.sum(axis=0)
+        weights = len(training) / len(counts) / (training.targets @ counts)
+    memory = Memory.of(training.z, training.targets, np.ones(training.z.shape[1]), weights)
+    return memory, Owners.of(training.groups)
 
 
-def _smote(examples: TrainingSet) -> tuple[Memory, Owners]:
+def _smote(training: TrainingSet) -> tuple[Memory, Owners]:
     """Fills up each class with points between neighbours (Chawla et al. 2002).
 
     A made-up point belongs to both of its parents, so leaving a patient out leaves out what was made of them.
     """
-    random = np.random.default_rng(examples.seed)
-    real = np.arange(len(examples))
-    classes = [np.flatnonzero(column) for column in examples.targets.T]
+    random = np.random.default_rng(training.seed)
+    real = np.arange(len(training))
+    classes = [np.flatnonzero(column) for column in training.targets.T]
     largest = max(map(len, classes))
     pairs = [
-        _parents(examples, rows, largest - len(rows), random) for rows in classes if 1 < len(rows) < largest
+        _parents(training, rows, largest - len(rows), random) for rows in classes if 1 < len(rows) < largest
     ]
     first, second = np.hstack([np.stack([real, real]), *pairs])
-    z = examples.z[first] + random.random((len(first), 1)) * (examples.z[second] - examples.z[first])
-    owners = Owners.of(examples.groups[np.append(first, second)], np.tile(np.arange(len(z)), 2))
-    return Memory.of(z, examples.targets[first], np.ones(z.shape[1])), owners
+    z = training.z[first] + random.random((len(first), 1)) * (training.z[second] - training.z[first])
+    owners = Owners.of(training.groups[np.append(first, second)], np.tile(np.arange(len(z)), 2))
+    return Memory.of(z, training.targets[first], np.ones(z.shape[1])), owners
 
 
-def _parents(examples: TrainingSet, rows: Ints, count: int, random: np.random.Generator) -> Ints:
-    search = NearestNeighbors(n_neighbors=min(SMOTE_NEIGHBOURS, len(rows) - 1)).fit(examples.z[rows])
+def _parents(training: TrainingSet, rows: Ints, count: int, random: np.random.Generator) -> Ints:
+    search = NearestNeighbors(n_neighbors=min(SMOTE_NEIGHBOURS, len(rows) - 1)).fit(training.z[rows])
     neighbours = search.kneighbors(return_distance=False)
     first = random.integers(len(rows), size=count)
     return rows[np.stack([first, neighbours[first, random.integers(neighbours.shape[1], size=count)]])]
 
 
-def _cost_of_pruning(examples: TrainingSet, whole: Calibrated, pruned: Calibrated) -> Notice:
+def _cost_of_pruning(training: TrainingSet, whole: Calibrated, pruned: Calibrated) -> Notice:
     # Of two classes' squared errors, each is the Brier score.
-    outputs = examples.targets.shape[1]
+    outputs = training.targets.shape[1]
     before, after = (
-        np.mean((mean_of(each.held_out) - examples.targets) ** 2) * (outputs if outputs > 2 else 1)
+        np.mean((mean_of(each.held_out) - training.targets) ** 2) * (outputs if outputs > 2 else 1)
         for each in (whole, pruned)
     )
     return Notice(
         "pruned",
         f"Pruning the memory from {len(whole.ensemble.memory.points):,} rows to "
         f"{len(pruned.ensemble.memory.points):,} centres took the held-out "
-        f"{'mean squared error' if examples.is_number else 'Brier score'} from {before:.4g} to {after:.4g}.",
+        f"{'mean squared error' if training.is_number else 'Brier score'} from {before:.4g} to {after:.4g}.",
     )

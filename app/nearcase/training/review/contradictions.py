@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.spec import Feature, Kind, Spec, Task
+from nearcase.domain.spec import Feature, Kind, Spec, TaskKind
 from nearcase.evaluation.metrics.risk import squared_errors
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.kernels.arrays import Floats, Ints
@@ -17,7 +17,9 @@ SUSPECT_DEVIATIONS = 2.5
 
 def contradictions(spec: Spec, others: LeaveOneOut, scored: Scored) -> list[Suspect]:
     """`scored` holds each row's leave-one-out prediction."""
-    severities, reasons = _far_off(scored) if spec.outcome.task is Task.NUMBER else _unlikely(spec, scored)
+    severities, reasons = (
+        _far_off(scored) if spec.outcome.task is TaskKind.NUMBER else _unlikely(spec, scored)
+    )
     positions = np.flatnonzero(severities > 1)
     if not positions.size:
         return []
@@ -68,7 +70,7 @@ def _most_to_blame(spec: Spec, others: LeaveOneOut, positions: Ints) -> list[Fea
 
 def _typical_rows(spec: Spec, cohort: Cohort, positions: Ints) -> Floats:
     bands = cohort.outcomes
-    if spec.outcome.task is Task.NUMBER:
+    if spec.outcome.task is TaskKind.NUMBER:
         bands = np.searchsorted(np.quantile(bands, [0.2, 0.4, 0.6, 0.8]), bands).astype(np.float64)
     typical = {
         band: [_typical(*pair) for pair in zip(spec.features, cohort.rows[bands == band].T, strict=True)]

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.spec import Kind, Spec, Task
+from nearcase.domain.spec import Kind, Spec, TaskKind
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.training.validation.folds import FOLDS, Fold, make_folds, patients_in
 
@@ -37,14 +37,14 @@ def _fit_and_predict(make_estimator: MakeEstimator, spec: Spec, train: Cohort, r
     pipeline = make_pipeline(_columns(spec), StandardScaler(), make_estimator(spec, train))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        if spec.outcome.task is Task.NUMBER:
+        if spec.outcome.task is TaskKind.NUMBER:
             return np.asarray(pipeline.fit(train.rows, train.outcomes).predict(rows), dtype=np.float64)
         # A fold can lack a rare class altogether.
         present, labels = np.unique(train.outcomes.astype(np.intp), return_inverse=True)
         fitted = pipeline.fit(train.rows, labels).predict_proba(rows) if len(present) > 1 else 1.0
     probabilities = np.zeros((len(rows), max(len(spec.outcome.classes), 2)))
     probabilities[:, present] = fitted
-    return probabilities[:, 1] if spec.outcome.task is Task.TWO_CLASSES else probabilities
+    return probabilities[:, 1] if spec.outcome.task is TaskKind.TWO_CLASSES else probabilities
 
 
 def _columns(spec: Spec) -> Any:
@@ -58,7 +58,7 @@ def _columns(spec: Spec) -> Any:
 
 
 def _ridge(spec: Spec, train: Cohort) -> Any:
-    if spec.outcome.task is Task.NUMBER:
+    if spec.outcome.task is TaskKind.NUMBER:
         return RidgeCV(np.logspace(-2, 4, 13))
     patients = [patients_in(train, train.outcomes == each) for each in np.unique(train.outcomes)]
     if min(patients) < FOLDS:
@@ -97,20 +97,20 @@ def _likelihoods(columns: Floats, labels: Ints, fold: Fold) -> list[float]:
 
 
 def _forest(spec: Spec, train: Cohort) -> Any:
-    forest = RandomForestRegressor if spec.outcome.task is Task.NUMBER else RandomForestClassifier
+    forest = RandomForestRegressor if spec.outcome.task is TaskKind.NUMBER else RandomForestClassifier
     return forest(300, random_state=0)
 
 
 def _xgboost(spec: Spec, train: Cohort) -> Any:
     from xgboost import XGBClassifier, XGBRegressor
 
-    return (XGBRegressor if spec.outcome.task is Task.NUMBER else XGBClassifier)(n_jobs=1, random_state=0)
+    return (XGBRegressor if spec.outcome.task is TaskKind.NUMBER else XGBClassifier)(n_jobs=1, random_state=0)
 
 
 def _mlp(spec: Spec, train: Cohort) -> Any:
     # With scikit-learn's default penalty a network learns a small table by heart, which is no fair rival.
     settings = {"hidden_layer_sizes": (32, 16), "alpha": 3.0, "max_iter": 500, "random_state": 0}
-    if spec.outcome.task is Task.NUMBER:
+    if spec.outcome.task is TaskKind.NUMBER:
         return TransformedTargetRegressor(MLPRegressor(**settings), transformer=StandardScaler())
     return MLPClassifier(**settings)
 

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from time import perf_counter
 
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.spec import Spec, Task
+from nearcase.domain.spec import Spec, TaskKind
 from nearcase.evaluation.figures import JUDGES, baseline_name
 from nearcase.evaluation.metrics.risk import squared_error_difference
 from nearcase.evaluation.metrics.scored import Scored
@@ -40,7 +40,7 @@ def has_xgboost() -> bool:
     return find_spec("xgboost") is not None
 
 
-def contenders(task: Task) -> dict[str, Peer]:
+def contenders(task: TaskKind) -> dict[str, Peer]:
     return {
         "blend": recipe_peer(Recipe.BLEND),
         "grnn": recipe_peer(Recipe.GRNN),

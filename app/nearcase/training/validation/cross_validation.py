@@ -9,7 +9,7 @@ import numpy as np
 
 from nearcase.domain import matching
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.spec import Spec, Task
+from nearcase.domain.spec import Spec, TaskKind
 from nearcase.evaluation.figures import JUDGES, Contrast, baseline_name, contrast
 from nearcase.evaluation.metrics.classes import any_class_but
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP, hidden_groups
@@ -77,7 +77,7 @@ def fit_and_validate(
         subgroups=subgroups(spec, cohort.rows, model, JUDGES[task]),
         sites=judge.sites(site_folds, dict(zip(every_fold, results, strict=True))),
         risk=judge.risk(held_out, fitted.youden_threshold),
-        classes=class_evidence(spec, model, baseline) if task is Task.SEVERAL_CLASSES else (),
+        classes=class_evidence(spec, model, baseline) if task is TaskKind.SEVERAL_CLASSES else (),
         number=judge.number(held_out),
         dropping_incomplete_rows=judge.variant(held_out, held_out.from_complete_rows, is_complete(cohort)),
         without_pruning=judge.variant(held_out, held_out.unpruned, np.arange(len(cohort))),
@@ -120,7 +120,7 @@ class _Judge:
     def risk(self, held_out: HeldOut, youden_threshold: float | None) -> RiskEvidence | None:
         outcome = self.spec.outcome
         model, baseline = self.scored(held_out.values), self.scored(held_out.baseline)
-        if outcome.task is Task.TWO_CLASSES:
+        if outcome.task is TaskKind.TWO_CLASSES:
             flagged = held_out.above_youden
             youden = (
                 None if youden_threshold is None or flagged is None else Youden(youden_threshold, flagged)

@@ -7,7 +7,7 @@ import numpy as np
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.matching import listed
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec import Spec, Task
+from nearcase.domain.spec import Spec, TaskKind
 from nearcase.evaluation.figures import Contrast, Figures
 from nearcase.evaluation.metrics.disclosure import is_small
 from nearcase.evaluation.metrics.numbers import NumberPerformance
@@ -41,12 +41,12 @@ def sample_size_findings(spec: Spec, cohort: Cohort) -> Iterator[Notice]:
 
 def _scarcest(spec: Spec, cohort: Cohort) -> tuple[str, int]:
     """What limits the precision, and its number of patients."""
-    if spec.outcome.task is Task.NUMBER:
+    if spec.outcome.task is TaskKind.NUMBER:
         return "patients", patients_in(cohort)
     count, rarest = min(
         (patients_in(cohort, cohort.outcomes == each), each) for each in np.unique(cohort.outcomes)
     )
-    if spec.outcome.task is Task.SEVERAL_CLASSES:
+    if spec.outcome.task is TaskKind.SEVERAL_CLASSES:
         return "patients in the rarest class", count
     return "events" if rarest else "patients without the event", count
 

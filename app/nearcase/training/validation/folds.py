@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.spec import Spec, Task
+from nearcase.domain.spec import Spec, TaskKind
 from nearcase.kernels.arrays import Bools, Ints
 
 Result = TypeVar("Result")
@@ -46,7 +46,7 @@ def make_folds(spec: Spec, cohort: Cohort, count: int = FOLDS, seed: int = 0) ->
     if patients < len(cohort):
         fold_of_row = _deal_patients(spec, cohort, seed) % count
         return [leaving_out(cohort, fold_of_row == fold) for fold in range(count)]
-    splitter = KFold if spec.outcome.task is Task.NUMBER else StratifiedKFold
+    splitter = KFold if spec.outcome.task is TaskKind.NUMBER else StratifiedKFold
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
         splits = splitter(count, shuffle=True, random_state=seed).split(cohort.rows, cohort.outcomes)
@@ -61,7 +61,7 @@ def _deal_patients(spec: Spec, cohort: Cohort, seed: int) -> Ints:
     patients = np.unique(cohort.groups, return_inverse=True)[1]
     visits = np.bincount(patients)
     keys = [np.random.default_rng(seed).permutation(len(visits)), visits]
-    if spec.outcome.task is not Task.NUMBER:
+    if spec.outcome.task is not TaskKind.NUMBER:
         classes, sizes = np.unique(cohort.outcomes, return_counts=True)
         # The last key counts most, and it is the rarest class's.
         keys += [np.bincount(patients, cohort.outcomes == each) for each in classes[np.argsort(-sizes)]]
