@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from catboost import CatBoostClassifier
 from hospitals import print_table, tables_folder
-from public_tables import TEN_TABLES, read_public
+from public_tables import read_public, tables_in
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from nearcase.domain.cases.cohort import Cohort
@@ -53,7 +53,8 @@ def figures(folder: Path, table: str) -> np.ndarray:
 
 def main() -> None:
     folder = tables_folder(__doc__)
-    auc, brier = np.array([figures(folder, table) for table in TEN_TABLES]).T
+    tables = tables_in(folder)
+    auc, brier = np.array([figures(folder, table) for table in tables]).T
     ratios = brier / brier[0]
     summary = zip(
         MODELS, auc.mean(axis=1), np.exp(np.log(ratios).mean(axis=1)), ratios.max(axis=1), strict=True
@@ -63,7 +64,7 @@ def main() -> None:
         [[name, f"{mean:.4f}", f"{ratio:.3f}", f"{worst:.3f}"] for name, mean, ratio, worst in summary],
     )
     cells = np.strings.mod("%.3f / ", auc.T) + np.strings.mod("%.4f", brier.T)
-    print_table(["AUC / Brier", *MODELS], np.column_stack([TEN_TABLES, cells]))
+    print_table(["AUC / Brier", *MODELS], np.column_stack([tables, cells]))
 
 
 if __name__ == "__main__":

@@ -25,6 +25,14 @@ TEN_TABLES = (
 )
 
 
+def tables_in(folder: Path) -> list[str]:
+    """Those of the ten that the folder holds. It prints the names of the rest, which no mean then covers."""
+    absent = [name for name in TEN_TABLES if not (folder / f"{name}.csv").exists()]
+    if absent:
+        print(f"Not in {folder}, and left out: {', '.join(absent)}.\n")
+    return [name for name in TEN_TABLES if name not in absent]
+
+
 def read_public(folder: Path, name: str, most_rows: int = 1000) -> tuple[Spec, Cohort]:
     """The site is no feature. A larger table is cut down to the rows of pandas' sample(random_state=0)."""
     table = read_table((folder / f"{name}.csv").read_bytes())

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from hospitals import print_table, tables_folder
-from public_tables import TEN_TABLES, read_public
+from public_tables import read_public, tables_in
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -102,7 +102,7 @@ def main() -> None:
     masked, jumps = ["masked: bias", "slope"], ["jump: 99%", "largest", f"{RISING_LOGIT} or more"]
     print_table(
         ["table", "unfamiliar", *masked, *jumps, "shuffled: AUC", "95% within"],
-        [table_line(folder, table) for table in TEN_TABLES],
+        [table_line(folder, table) for table in tables_in(folder)],
     )
     heart_panels(folder)
 

@@ -15,6 +15,12 @@ SHARED = Path(__file__).parents[2] / "shared"
 POSTGRESQL = os.environ.get("TEST_POSTGRESQL")
 
 
+def pytest_configure():
+    """Servers, commands and the processes that fit folds fail on a deprecation, as the tests do."""
+    kinds = ("DeprecationWarning", "PendingDeprecationWarning", "FutureWarning")
+    os.environ["PYTHONWARNINGS"] = ",".join(f"error::{kind}" for kind in kinds)
+
+
 def pytest_terminal_summary(terminalreporter):
     if not POSTGRESQL:
         terminalreporter.write_line("TEST_POSTGRESQL is not set, so only the SQLite half of the tests ran.")

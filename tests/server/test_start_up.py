@@ -64,3 +64,11 @@ def test_it_serves_tls_itself(sqlite_url, tmp_path):
     with LiveServer(tmp_path, *arguments, verify=ssl.create_default_context(cafile=cert_file)) as server:
         assert server.url.startswith("https://")
         assert server.http.get("/readyz").status_code == 200
+
+
+def test_several_workers_get_the_options_of_the_command_line(sqlite_url, tmp_path):
+    key = nearcase("keys", "add", "--role", "steward", "--site", "north", "--database", sqlite_url).stdout
+    with LiveServer(tmp_path, "--database", sqlite_url, "--workers", 2, "--behind-tls-proxy") as server:
+        signed_in = server.http.post("/console/", data={"key": key.strip()})
+        assert "Secure" in signed_in.headers["set-cookie"]
+    assert server.process.returncode == 0

@@ -14,11 +14,14 @@ import httpx
 from tests.support.service import Client
 
 NEARCASE = str(Path(sys.executable).with_name("nearcase"))
+# PYTHONWARNINGS cannot name a library's own class, so another process only prints such a warning.
+DEPRECATION = re.compile(r"(Deprecation|Future)Warning")
 
 
 def nearcase(*arguments, check=True):
     result = subprocess.run([NEARCASE, *map(str, arguments)], capture_output=True, text=True, timeout=120)
     assert not check or result.returncode == 0, result.stderr
+    assert not DEPRECATION.search(result.stderr), result.stderr
     return result
 
 
@@ -48,7 +51,7 @@ class LiveServer:
         try:
             self.url = eventually(self._address)
             self.http = httpx.Client(base_url=self.url, timeout=90, verify=self._verify, trust_env=False)
-            assert self.http.get("/healthz").status_code == 200
+            assert eventually(self._health) == 200
         except BaseException:
             self.kill()
             raise
@@ -60,6 +63,7 @@ class LiveServer:
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(30)
         self.kill()
+        assert not DEPRECATION.search(self.log), self.log
 
     def kill(self):
         with suppress(ProcessLookupError):
@@ -76,6 +80,12 @@ class LiveServer:
     @property
     def log(self):
         return self._log.read_text()
+
+    def _health(self):
+        """Several workers refuse connections until the first of them has started."""
+        assert self.process.poll() is None, self.log
+        with suppress(httpx.ConnectError):
+            return self.http.get("/healthz").status_code
 
     def _address(self):
         assert self.process.poll() is None, self.log

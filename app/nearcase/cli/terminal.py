@@ -1,4 +1,4 @@
-"""Plain lines for the terminal. Nothing in them is read as markup."""
+"""What the commands print: lines, aligned columns and a progress bar."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ from nearcase.domain.scores.prediction import Notice
 
 
 def say(line: str, err: bool = False) -> None:
-    """A table's own text is part of many lines, and must not reach the terminal as control codes."""
+    """Prints one line, with spaces for any control codes that a table's text brought into it."""
     printable = "".join(letter if letter.isprintable() else " " for letter in line)
     # Windows writes to a pipe in a code page, which may lack a column's letters.
     encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
@@ -22,12 +22,13 @@ def say(line: str, err: bool = False) -> None:
 
 
 def tell(notices: Iterable[Notice]) -> None:
+    """Prints each notice on standard error."""
     for notice in notices:
         say(notice.message, err=True)
 
 
 def say_columns(rows: Sequence[Sequence[str]]) -> None:
-    """Aligned, but never wrapped or cut, so that a line can be searched for."""
+    """Prints rows in aligned columns. No line is wrapped or cut, so grep finds it whole."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         say(
@@ -38,6 +39,7 @@ def say_columns(rows: Sequence[Sequence[str]]) -> None:
 
 
 def print_rows(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Prints a listing under its header, with times to the minute and a dash for an empty value."""
     say_columns([[_cell(value) for value in row] for row in (header, *rows)])
 
 

@@ -1,19 +1,16 @@
 """Request bodies, read up to a limit."""
 
-from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
 from fastapi import Request
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import parse_options_header
-from starlette.datastructures import FormData, UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import ClientDisconnect
+from python_multipart import create_form_parser
+from python_multipart.multipart import Field, File, parse_options_header
 
 from nearcase.domain.errors import InvalidInput, TooLarge
 
 # Room for a multipart body's boundaries and part headers, beyond the limit on the file in it.
 _ENVELOPE_BYTES = 4096
+_ONE_FILE = 'The multipart body must hold one file, in the field "file". With curl: -F file=@rows.csv'
 
 
 @dataclass(frozen=True)
@@ -24,56 +21,55 @@ class SentFile:
 
 
 async def read_body(request: Request, limit: int, envelope: int = 0) -> bytes:
+    # Starlette's own limit answers in plain text, where our documented 413 is JSON that names the limit.
     if int(request.headers.get("content-length") or 0) > limit + envelope:
         raise _too_large(limit)
-    chunks, size, more = [], 0, True
-    while more:
-        message = await request.receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        chunks.append(message.get("body", b""))
-        size, more = size + len(chunks[-1]), message.get("more_body", False)
-        if size > limit + envelope:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit + envelope:
             raise _too_large(limit)
-    return b"".join(chunks)
+    return bytes(body)
 
 
 async def read_file(request: Request, limit: int) -> SentFile:
     """The body itself, or the multipart field "file"."""
     content_type = request.headers.get("content-type", "")
-    if not content_type.lower().startswith("multipart/form-data"):
-        return _sent(await read_body(request, limit), content_type)
-    return await file_in(await read_multipart(request, limit))
+    if content_type.lower().startswith("multipart/form-data"):
+        return (await read_multipart(request, limit))[1]
+    return _sent(await read_body(request, limit), content_type)
 
 
-async def read_multipart(request: Request, limit: int) -> FormData:
+async def read_multipart(request: Request, limit: int) -> tuple[dict[str, str], SentFile]:
+    """A form's text fields, and its one file."""
     body = await read_body(request, limit, _ENVELOPE_BYTES)
+    headers = {"Content-Type": request.headers.get("content-type", "").encode("latin-1")}
+    fields: list[Field] = []
+    files: list[File] = []
 
-    async def whole() -> AsyncGenerator[bytes, None]:
-        yield body
+    def keep(file: File) -> None:
+        if files or file.field_name != b"file":
+            raise InvalidInput(_ONE_FILE)
+        files.append(file)
 
-    parser = MultiPartParser(request.headers, whole(), max_files=1, max_fields=20)
-    # Patients' rows stay in memory, where the parser would spool them to a temporary file.
-    parser.spool_max_size = len(body) + 1
+    # Patients' rows stay in memory, where `request.form()` would spool them to a temporary file.
+    config = {"MAX_MEMORY_FILE_SIZE": len(body), "MAX_FIELDS": 20}
     try:
-        return await parser.parse()
-    except (KeyError, MultiPartException, FormParserError):
-        raise InvalidInput('The multipart body cannot be read. Send one file, in the field "file".') from None
-
-
-async def file_in(form: FormData) -> SentFile:
-    file = form.get("file")
-    if not isinstance(file, UploadFile):
-        raise InvalidInput('The multipart body has no file in the field "file". With curl: -F file=@rows.csv')
-    return _sent(await file.read(), file.content_type or "")
+        parser = create_form_parser(headers, fields.append, keep, config)
+        parser.write(body)
+        parser.finalize()
+        [file] = files
+        texts = {(field.field_name or b"").decode(): (field.value or b"").decode() for field in fields}
+    except ValueError:
+        raise InvalidInput(_ONE_FILE) from None
+    file.file_object.seek(0)
+    return texts, _sent(file.file_object.read(), file.content_type or "")
 
 
 def _sent(data: bytes, content_type: str) -> SentFile:
     media_type, options = parse_options_header(content_type)
-    charset = options.get(b"charset")
-    return SentFile(
-        data, media_type.decode("latin-1").lower(), charset.decode("latin-1") if charset else None
-    )
+    charset = options.get(b"charset", b"").decode("latin-1")
+    return SentFile(data, media_type.decode("latin-1").lower(), charset or None)
 
 
 def _too_large(limit: int) -> TooLarge:

@@ -1,4 +1,7 @@
-"""JSON from a caller, read without guessing."""
+"""Parses a request's JSON.
+
+The API documents two refusals that `json.loads` lacks: a field given twice, and NEARCASE_MAX_JSON_DEPTH.
+"""
 
 import json
 from collections import Counter
@@ -10,9 +13,9 @@ from nearcase.domain.matching import shown
 
 
 def parse_json(body: bytes, limits: Limits) -> Any:
-    """NaN and Infinity are let through, to be refused by whatever can name their field."""
+    """The body's value. NaN and Infinity pass, so that a later check can name their field."""
     try:
-        value = _DECODER.decode(body.decode("utf-8-sig"))
+        value = json.loads(body, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         raise InvalidInput(
             f"The body is not JSON: {error.msg}, at line {error.lineno}, column {error.colno}."
@@ -34,9 +37,6 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
         raise InvalidInput.of(Problem("given twice in one object. Send it once.", shown(name)))
     return members
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
 
 
 def _is_deeper(value: object, depth: int) -> bool:

@@ -16,10 +16,13 @@ request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
 class RequestLog:
-    """Writes the lines of all the requests that end in one turn of the event loop together."""
+    """Writes one line for each request, all those of one turn of the event loop together.
+
+    This bypasses `logging` for the single-score benchmark, where a record and a write for each request show.
+    """
 
     def __init__(self) -> None:
-        self._lines: list[bytes] = []
+        self._lines: list[str] = []
         self._is_wanted = logging.getLogger(_REQUESTS).isEnabledFor(logging.INFO)
 
     def add(self, fields: dict[str, object]) -> None:
@@ -30,23 +33,19 @@ class RequestLog:
         self._lines.append(_line("info", fields))
 
     def _flush(self) -> None:
-        _write(b"".join(self._lines))
+        # A full disk under the log must not stop the service from saying that it is unavailable.
+        with suppress(OSError):
+            sys.stderr.write("\n".join(self._lines) + "\n")
         self._lines.clear()
 
 
-def _line(level: str, fields: dict[str, object]) -> bytes:
+def _line(level: str, fields: dict[str, object]) -> str:
     line = {"time": datetime.now(UTC), "level": level, "request_id": request_id.get(), **fields}
-    return orjson.dumps(line, option=orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE)
+    return orjson.dumps(line, option=orjson.OPT_UTC_Z).decode()
 
 
-def _write(lines: bytes) -> None:
-    # A full disk under the log must not stop the service from saying that it is unavailable.
-    with suppress(OSError):
-        sys.stderr.write(lines.decode())
-
-
-class _JsonHandler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
         # An exception's text can quote its input, and so can the lines that asyncio adds to a message.
         fields: dict[str, object] = {"logger": record.name, "message": record.getMessage().partition("\n")[0]}
         if record.exc_info and record.exc_info[0]:
@@ -55,11 +54,15 @@ class _JsonHandler(logging.Handler):
             fields["trace"] = [
                 f"{frame.filename}:{frame.lineno} {frame.name}" for frame in traceback.extract_tb(trace)
             ]
-        _write(_line(record.levelname.lower(), fields))
+        return _line(record.levelname.lower(), fields)
 
 
 def log_as_json() -> None:
-    logging.basicConfig(level=logging.WARNING, handlers=[_JsonHandler()], force=True)
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonFormatter())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    # The report of a failed write would quote the record's arguments.
+    logging.raiseExceptions = False
     for name in (_REQUESTS, "uvicorn.error"):
         logging.getLogger(name).setLevel(logging.INFO)
     # This parser's warnings quote the bytes that it stumbled on.

@@ -5,12 +5,11 @@ import os
 import socket
 import ssl
 import tempfile
-from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import uvicorn
-from uvicorn.supervisors import Multiprocess
+from starlette.types import ASGIApp
 
 from nearcase.domain.errors import InvalidInput, Unavailable
 from nearcase.server import create_worker
@@ -21,7 +20,7 @@ _DRAIN_SECONDS = 25
 
 
 class Listener:
-    """Claims the address first, so that a wrong one is reported before any slow work."""
+    """A listening socket. It is opened first, so that a wrong address is reported before any slow work."""
 
     def __init__(self, host: str, port: int, cert: Path | None, key: Path | None, behind_proxy: bool) -> None:
         self._cert, self._key = cert, key
@@ -51,32 +50,40 @@ class Listener:
 
     def serve(self, settings: Settings, workers: int) -> None:
         """Returns after SIGTERM or SIGINT, once the requests under way have been answered."""
-        config = uvicorn.Config(
-            partial(create_worker, settings),
-            factory=True,
-            workers=workers,
-            lifespan="on",
-            ws="none",
+        options: dict[str, Any] = {
+            "factory": True,
+            "lifespan": "on",
+            "ws": "none",
             # uvicorn's access log prints paths, and paths hold patients' identifiers.
-            access_log=False,
-            log_config=None,
-            proxy_headers=False,
-            server_header=False,
-            ssl_certfile=self._cert,
-            ssl_keyfile=self._key,
-            timeout_graceful_shutdown=_DRAIN_SECONDS,
-            timeout_worker_healthcheck=60,
-        )
+            "access_log": False,
+            "log_config": None,
+            "proxy_headers": False,
+            "server_header": False,
+            "ssl_certfile": self._cert,
+            "ssl_keyfile": self._key,
+            "timeout_graceful_shutdown": _DRAIN_SECONDS,
+            "timeout_worker_healthcheck": 60,
+        }
         if workers == 1:
-            server = uvicorn.Server(config)
+            server = uvicorn.Server(uvicorn.Config(lambda: create_worker(settings), **options))
             server.run([self._socket])
             if not server.started:
                 raise Unavailable("The server did not start. The log above says why.")
-        else:
-            with tempfile.TemporaryDirectory(prefix="nearcase-metrics-") as folder:
-                # prometheus_client reads this as it is imported, which each worker does afresh.
-                os.environ[SHARED_FOLDER] = folder
-                Multiprocess(config, [self._socket]).run()
+            return
+        # For several workers, uvicorn opens the socket itself, and each worker reads its settings afresh.
+        host, port = self._socket.getsockname()[:2]
+        self._socket.close()
+        os.environ["NEARCASE_DATABASE"] = settings.database
+        os.environ["NEARCASE_BEHIND_TLS_PROXY"] = str(settings.behind_tls_proxy)
+        with tempfile.TemporaryDirectory(prefix="nearcase-metrics-") as folder:
+            os.environ[SHARED_FOLDER] = folder
+            uvicorn.run(
+                f"{__name__}:worker_from_environment", host=host, port=port, workers=workers, **options
+            )
+
+
+def worker_from_environment() -> ASGIApp:
+    return create_worker(Settings.load())
 
 
 def _check_certificate(cert: Path | None, key: Path | None) -> None:

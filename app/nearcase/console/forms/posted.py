@@ -13,7 +13,7 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.services.runtime.context import Call
 from nearcase.services.runtime.idempotency import Attempt, Reply, answer_once
 from nearcase.web.admission import runtime_of
-from nearcase.web.bodies import SentFile, file_in, read_body, read_multipart
+from nearcase.web.bodies import SentFile, read_body, read_multipart
 
 T = TypeVar("T")
 Fields = Mapping[str, str]
@@ -41,10 +41,9 @@ async def read_form(request: Request, limit: int | None = None) -> Fields:
 
 
 async def read_form_with_file(request: Request) -> tuple[Fields, SentFile]:
-    form = await read_multipart(request, runtime_of(request).limits.table_bytes)
-    fields = {name: value for name, value in form.items() if isinstance(value, str)}
+    fields, file = await read_multipart(request, runtime_of(request).limits.table_bytes)
     check_token(request, fields.get("token", ""))
-    return fields, await file_in(form)
+    return fields, file
 
 
 async def act_once(

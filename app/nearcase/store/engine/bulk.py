@@ -1,14 +1,15 @@
 """Many rows, or many values, as one JSON parameter.
 
-A driver's `executemany` runs Python and takes the interpreter's lock for every row. One statement that
-unpacks JSON runs wholly inside the database, beside the thread that answers requests.
+The single-score and batch benchmarks need this SQL in place of `insert()`. A driver's `executemany` takes the
+interpreter's lock for every row, while a statement that unpacks JSON runs wholly inside the database. It can
+also be part of a larger statement, so that a commit of scores is one round trip.
 """
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Dialect, Table, func, literal, select
+from sqlalchemy import Column, ColumnElement, Connection, Dialect, Table, any_, func, literal, select
 from sqlalchemy.dialects import postgresql
 
 from nearcase.store.columns import as_json
@@ -22,7 +23,7 @@ class BulkInsert:
 
     table: Table
     columns: tuple[str, ...]
-    # Given, a row whose primary key exists already sets these columns there.
+    # The columns to update where the primary key exists already. With none, such a row is an error.
     on_conflict_set: tuple[str, ...] = ()
 
     def run(self, connection: Connection, rows: Rows) -> None:
@@ -31,7 +32,7 @@ class BulkInsert:
             connection.exec_driver_sql(self.sql(connection.dialect, parameter), (as_json(rows),))
 
     def sql(self, dialect: Dialect, rows: str, condition: str = "true") -> str:
-        """`rows` and `condition` are SQL. SQLite needs the WHERE clause to tell ON CONFLICT from a join."""
+        """The INSERT statement. `rows` is an SQL expression for the JSON, and `condition` one for WHERE."""
         if dialect.name == "sqlite":
             values = (f"json_extract(value, '$[{position}]')" for position in range(len(self.columns)))
             source = f"json_each({rows})"
@@ -39,6 +40,7 @@ class BulkInsert:
             types = (self.table.c[name].type.compile(dialect) for name in self.columns)
             values = (f"(value->>{position})::{kind}" for position, kind in enumerate(types))
             source = f"jsonb_array_elements({rows}::jsonb)"
+        # SQLite needs a WHERE clause to tell ON CONFLICT from a join.
         selection = f"SELECT {', '.join(values)} FROM {source} WHERE {condition}"
         insert = f"INSERT INTO {self.table.name} ({', '.join(self.columns)}) {selection}"
         if not self.on_conflict_set:
@@ -53,4 +55,4 @@ def is_among(connection: Connection, column: Column[Any], values: Collection[obj
     if connection.dialect.name == "sqlite":
         unpacked = func.json_each(as_json(list(values))).table_valued("value")
         return column.in_(select(unpacked.c.value))
-    return column == func.any(literal(list(values), postgresql.ARRAY(column.type)))
+    return column == any_(literal(list(values), postgresql.ARRAY(column.type)))
