@@ -1,6 +1,6 @@
 import pytest
 
-from nearcase.services.models.version_conversion import Carrier
+from nearcase.services.models.version_conversion import VersionConverter
 from nearcase.specs.loading import read_spec
 from tests.support.tables import refusal
 
@@ -14,7 +14,7 @@ def version(features="x = {}", outcome=""):
 def test_stored_features_are_converted_renamed_or_dropped():
     old = version(f"{GLUCOSE}\ndropped = {{}}")
     new = version('sugar = { analyte = "glucose", unit = "mg/dL", aliases = ["g"] }')
-    assert Carrier(old, new).features({"g": 5.0, "dropped": 1.0}) == {"sugar": 90.08}
+    assert VersionConverter(old, new).features({"g": 5.0, "dropped": 1.0}) == {"sugar": 90.08}
 
 
 @pytest.mark.parametrize(
@@ -27,14 +27,16 @@ def test_stored_features_are_converted_renamed_or_dropped():
     ],
 )
 def test_features_that_the_new_version_cannot_take_are_refused(features, cause):
-    assert cause in refusal(Carrier(version(GLUCOSE), version(features)).features, {"g": 5.0}).message
+    assert (
+        cause in refusal(VersionConverter(version(GLUCOSE), version(features)).features, {"g": 5.0}).message
+    )
 
 
 def test_an_outcome_keeps_its_class_when_the_event_changes():
     old, new = (version(outcome=f'classes = ["dead", "alive"]\nevent = "{e}"') for e in ("dead", "alive"))
-    assert [Carrier(old, new).outcome(stored) for stored in (0.0, 1.0)] == [1.0, 0.0]
+    assert [VersionConverter(old, new).outcome(stored) for stored in (0.0, 1.0)] == [1.0, 0.0]
 
 
 @pytest.mark.parametrize("outcome", ['column = "readmitted"', 'task = "number"'])
 def test_an_outcome_does_not_carry_over_to_another_question(outcome):
-    refusal(Carrier(version(), version(outcome=outcome)).outcome, 1.0)
+    refusal(VersionConverter(version(), version(outcome=outcome)).outcome, 1.0)

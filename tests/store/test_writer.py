@@ -21,7 +21,9 @@ def database(database_url):
 
 
 def entry(key_id, generation=0):
-    return Commit(generation, Records([("north", datetime.now(UTC), key_id, "score", None, None, None)]))
+    return Commit(
+        generation, Records([audit.AuditRow("north", datetime.now(UTC), key_id, "score", None, None, None)])
+    )
 
 
 def commit_together(database, commits):

@@ -10,9 +10,9 @@ from fhir.resources.R4B.riskassessment import RiskAssessment
 
 from nearcase.domain.reading import CaseReader
 from nearcase.fhir.records.entries import entries_of_record
+from nearcase.fhir.records.extract import extract_case
 from nearcase.fhir.records.finding import AsOf
 from nearcase.fhir.records.record import Record
-from nearcase.fhir.records.record_case import read_chart
 from nearcase.specs.loading import read_spec
 from tests.support.service import answered
 
@@ -109,7 +109,7 @@ def bundle(*resources, **more):
 
 def chart_of(spec, record, as_of="2024-06-01T00:00Z", zone=UTC, system=None):
     when = AsOf(datetime.fromisoformat(as_of), zone)
-    return read_chart(Record(entries_of_record(record)), CaseReader(spec, zone), when, system)
+    return extract_case(Record(entries_of_record(record)), CaseReader(spec, zone), when, system)
 
 
 def reasons(chart, name):

@@ -19,6 +19,7 @@ MEDIA_TYPE = "application/problem+json"
 HANDLED = (NearcaseError, RequestValidationError, HTTPException, Exception)
 _PLAIN_WORDS = {
     "missing": "missing.",
+    "bool_parsing": "must be true or false.",
     "extra_forbidden": "not a field of this request. Check its spelling, and see /docs.",
     "model_type": "must be a JSON object.",
     "dict_type": "must be a JSON object.",

@@ -6,7 +6,7 @@ from fastapi import Request, Response
 
 from nearcase.console.links import HOME
 from nearcase.domain.errors import Forbidden
-from nearcase.web.admission import runtime_of
+from nearcase.web.admission import settings_of
 
 COOKIE = "nearcase_session"
 SAFE_HEADERS = {
@@ -26,7 +26,7 @@ def secret_of(request: Request) -> str:
 
 def set_cookie(request: Request, response: Response, secret: str) -> None:
     """An empty secret removes the cookie."""
-    settings = runtime_of(request).settings
+    settings = settings_of(request)
     response.set_cookie(
         COOKIE,
         secret,

@@ -9,7 +9,6 @@ from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Feature, Spec
 from nearcase.domain.spec.units import unit_name
 from nearcase.reports import wording
-from nearcase.services.models.library import Library
 
 
 @dataclass(frozen=True)
@@ -31,9 +30,7 @@ class Receipt:
     inputs: Mapping[str, Input]
 
 
-def receipt_of(score: Score, library: Library) -> Receipt:
-    """May wait for the database."""
-    spec = library.bundle(score.model.name, score.model.version).spec
+def receipt_of(score: Score, spec: Spec) -> Receipt:
     sent = {fold(name): raw for name, raw in score.case.features_as_sent.items()}
     return Receipt(score, spec, {feature.name: _input(score, feature, sent) for feature in spec.features})
 

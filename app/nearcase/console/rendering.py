@@ -15,7 +15,7 @@ from nearcase.domain.errors import MAX_LISTED_PROBLEMS
 from nearcase.domain.spec.units import units_of
 from nearcase.reports import wording
 from nearcase.reports.templating import templates_of
-from nearcase.web.admission import runtime_of
+from nearcase.web.admission import settings_of
 
 TEMPLATES = templates_of("nearcase.console")
 TEMPLATES.globals.update(
@@ -32,7 +32,8 @@ TEMPLATES.globals.update(
 async def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
     frame = {
         "viewer": viewer_of(request),
-        "zone": runtime_of(request).settings.time_zone,
+        "zone": settings_of(request).time_zone,
+        "limits": settings_of(request).limits,
         "moment": datetime.now(UTC),
         "token": form_token(request),
         "once": secrets.token_hex(16),

@@ -1,4 +1,4 @@
-"""Who is looking at a page, and at which model: signed in, allowed, and given a place in the site's lane."""
+"""Who is looking at a page, and at which model."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from nearcase.console.guards import secret_of
-from nearcase.domain.access import Role
+from nearcase.domain.access import Caller, Role
 from nearcase.domain.errors import Unauthenticated
-from nearcase.services.auth import sessions
+from nearcase.services.auth.authentication import Session
 from nearcase.services.models import listing
 from nearcase.services.models.listing import ModelView
-from nearcase.services.runtime.context import Call
+from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
-from nearcase.web.admission import enter, place_for, runtime_of
+from nearcase.web.admission import admit, slot_for
 
 _VIEWER = "nearcase.viewer"
 # A spec's description says this of a model that is only for trying nearcase out.
@@ -23,7 +23,7 @@ _DEMONSTRATION = "not for patient care"
 
 @dataclass(frozen=True)
 class Viewer:
-    call: Call
+    context: Context
     models: Sequence[ModelView]
     # The name of the model in the address or, where it names none, of the first. Empty if there is none.
     model: str
@@ -33,41 +33,47 @@ class Viewer:
         return next(view for view in self.models if view.bundle.name == self.model)
 
     @property
+    def caller(self) -> Caller:
+        return self.context.caller
+
+    @property
     def is_steward(self) -> bool:
-        return self.call.caller.role.covers(Role.STEWARD)
+        return self.caller.role.covers(Role.STEWARD)
 
     @property
     def sees_demonstration(self) -> bool:
         return bool(self.model) and _DEMONSTRATION in self.view.bundle.spec.description.lower()
 
 
-async def identify(request: Request) -> Viewer:
+async def _identify(request: Request) -> Viewer:
     if not secret_of(request):
         raise Unauthenticated("")
-    call = enter(request, await sessions.resume(runtime_of(request), secret_of(request)))
-    views = await listing.list_models(call)
+    context = await admit(request, Session(secret_of(request)))
+    views = await listing.list_models(context)
     names = [view.bundle.name for view in views]
     asked = request.path_params.get("model")
-    viewer = request.scope[_VIEWER] = Viewer(call, views, asked if asked in names else next(iter(names), ""))
+    viewer = request.scope[_VIEWER] = Viewer(
+        context, views, asked if asked in names else next(iter(names), "")
+    )
     if asked is not None:
-        active_version(call.snapshot, asked)
+        active_version(context.snapshot, asked)
     return viewer
 
 
 def viewer_of(request: Request) -> Viewer | None:
-    """Whoever has been identified so far."""
+    """The viewer, or None where nobody is signed in yet."""
     viewer: Viewer | None = request.scope.get(_VIEWER)
     return viewer
 
 
 def _admitted(role: Role) -> Callable[[Request], AsyncIterator[Viewer]]:
-    async def admit(request: Request) -> AsyncIterator[Viewer]:
-        viewer = await identify(request)
-        viewer.call.require(role)
-        with place_for(viewer.call, request):
+    async def admitted(request: Request) -> AsyncIterator[Viewer]:
+        viewer = await _identify(request)
+        viewer.context.require(role)
+        with slot_for(viewer.context, request):
             yield viewer
 
-    return admit
+    return admitted
 
 
 Scorer = Annotated[Viewer, Depends(_admitted(Role.SCORER))]

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from nearcase.domain.errors import NearcaseError, Problem
 from nearcase.fhir.records.demographics import Deceased
-from nearcase.fhir.records.record_case import Unscorable
+from nearcase.fhir.records.extract import Unscorable
 from nearcase.web.admission import refusal_for
 from nearcase.web.replies import headers_for
 

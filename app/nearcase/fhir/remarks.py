@@ -8,8 +8,8 @@ from nearcase.domain.scores.prediction import Prediction
 from nearcase.domain.scores.score import ModelStamp, Score
 from nearcase.domain.spec import Outcome, Spec
 from nearcase.fhir.records.entries import Entry
+from nearcase.fhir.records.extract import RecordExtract
 from nearcase.fhir.records.finding import AsOf, Finding, Reason
-from nearcase.fhir.records.record_case import Chart
 from nearcase.reports.wording import estimate, label, labelled, with_unit
 
 
@@ -38,9 +38,9 @@ def skipped_by_reason(finding: Finding) -> dict[Reason, list[Entry]]:
     return grouped
 
 
-def cautions(score: Score, chart: Chart, spec: Spec) -> Iterator[str]:
+def cautions(score: Score, extract: RecordExtract, spec: Spec) -> Iterator[str]:
     yield from (labelled(warning.message, spec) for warning in score.prediction.warnings)
-    for finding in chart.findings.values():
+    for finding in extract.findings.values():
         if finding.is_overtaken:
             yield f"{label(finding.feature)}: a newer result is inexact, so an older one was used."
         if not finding.is_final:

@@ -13,7 +13,7 @@ from nearcase.domain.spec import Spec
 from nearcase.fhir import remarks
 from nearcase.fhir.records.dates import end_of_horizon
 from nearcase.fhir.records.entries import Entry
-from nearcase.fhir.records.record_case import Chart
+from nearcase.fhir.records.extract import RecordExtract
 from nearcase.reports import wording
 from nearcase.services.scoring.from_record import Assessed
 
@@ -75,26 +75,28 @@ class RiskAssessment(TypedDict):
     note: list[FhirText]
 
 
-def risk_assessment(assessed: Assessed[Chart]) -> RiskAssessment:
-    score, chart, spec = assessed.score, assessed.chart, assessed.spec
-    when = FhirPeriod(start=chart.as_of.moment, end=end_of_horizon(chart.as_of.moment, spec.outcome.horizon))
+def risk_assessment(assessed: Assessed[RecordExtract]) -> RiskAssessment:
+    score, extract, spec = assessed.score, assessed.extract, assessed.spec
+    when = FhirPeriod(
+        start=extract.as_of.moment, end=end_of_horizon(extract.as_of.moment, spec.outcome.horizon)
+    )
     return {
         "resourceType": "RiskAssessment",
         "id": score.id,
         "status": "final",
         "method": {"text": remarks.model_of(score.model)},
-        "subject": _subject(chart),
-        "occurrenceDateTime": chart.as_of.moment,
-        "basis": _basis(chart),
+        "subject": _subject(extract),
+        "occurrenceDateTime": extract.as_of.moment,
+        "basis": _basis(extract),
         "prediction": list(_predictions(score, spec, when)),
-        "note": [{"text": note} for note in _notes(score, chart, spec)],
+        "note": [{"text": note} for note in _notes(score, extract, spec)],
     }
 
 
-def _subject(chart: Chart) -> FhirReference:
-    subject = _reference(chart.patient)
-    if chart.patient_id_system and chart.case.patient_id:
-        subject["identifier"] = {"system": chart.patient_id_system, "value": chart.case.patient_id}
+def _subject(extract: RecordExtract) -> FhirReference:
+    subject = _reference(extract.patient)
+    if extract.patient_id_system and extract.case.patient_id:
+        subject["identifier"] = {"system": extract.patient_id_system, "value": extract.case.patient_id}
     return subject
 
 
@@ -102,9 +104,9 @@ def _reference(entry: Entry) -> FhirReference:
     return {"reference": entry.reference} if entry.reference else {"display": entry.path}
 
 
-def _basis(chart: Chart) -> list[FhirReference]:
+def _basis(extract: RecordExtract) -> list[FhirReference]:
     labels = defaultdict(list)
-    for finding in chart.findings.values():
+    for finding in extract.findings.values():
         if finding.source:
             labels[finding.source].append(wording.label(finding.feature))
     return [{"display": ", ".join(names), **_reference(entry)} for entry, names in labels.items()]
@@ -130,12 +132,12 @@ def _percentage(probability: float) -> float:
     return round(100 * probability, 4)
 
 
-def _notes(score: Score, chart: Chart, spec: Spec) -> Iterator[str]:
-    yield f"The newest reading used is of {remarks.day_of(score.observed_at, chart.as_of)}."
+def _notes(score: Score, extract: RecordExtract, spec: Spec) -> Iterator[str]:
+    yield f"The newest reading used is of {remarks.day_of(score.observed_at, extract.as_of)}."
     if score.case.patient_id is None:
         yield "The Patient has no id, so this score is in no trend."
-    yield from remarks.cautions(score, chart, spec)
-    for name, finding in chart.findings.items():
+    yield from remarks.cautions(score, extract, spec)
+    for name, finding in extract.findings.items():
         label = wording.label(finding.feature)
         if name in score.prediction.imputed:
             yield f"{label}: missing, so imputed. {finding.gap}"

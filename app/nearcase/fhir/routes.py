@@ -4,30 +4,31 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from typing_extensions import TypedDict
 
 from nearcase.domain.access import Role
 from nearcase.domain.cases.times import read_time
 from nearcase.domain.errors import InvalidInput, NotFound
 from nearcase.domain.reading import CaseReader
-from nearcase.fhir.cds_hooks.cards import Card, card_for, card_without_score
+from nearcase.fhir.cds_hooks.cards import HookCard, hook_card, hook_card_without_score
 from nearcase.fhir.cds_hooks.discovery import CdsServices, services_of
 from nearcase.fhir.cds_hooks.prefetch import prefetched_record
 from nearcase.fhir.records.demographics import Deceased
 from nearcase.fhir.records.entries import entries_of_record, parse_fhir
+from nearcase.fhir.records.extract import RecordExtract, Unscorable, extract_case, has_codes
 from nearcase.fhir.records.finding import AsOf
 from nearcase.fhir.records.record import Record
-from nearcase.fhir.records.record_case import Chart, Unscorable, has_codes, read_chart
 from nearcase.fhir.refusals import FhirResponse, OperationOutcome, RefusingInFhir
 from nearcase.fhir.risk_assessment import RiskAssessment, risk_assessment
-from nearcase.services.auth import tokens
-from nearcase.services.models.listing import active_bundles
+from nearcase.services.auth.authentication import Credential
+from nearcase.services.auth.tokens import IssuerToken
+from nearcase.services.models.listing import active_bundles, view_of
 from nearcase.services.patients import trends
-from nearcase.services.runtime.context import Call
-from nearcase.services.runtime.idempotency import Reply
+from nearcase.services.runtime.context import Context
 from nearcase.services.scoring import from_record
-from nearcase.web.admission import bearer_of, call_of, check_parameters, enter, place_for, runtime_of
+from nearcase.store.queries.replies import Reply
+from nearcase.web.admission import Scorer, admitting, key_of, runtime_of, settings_of
 from nearcase.web.bodies import read_body
 from nearcase.web.replies import IDEMPOTENCY_KEY, answer, json_reply, json_response
 
@@ -46,8 +47,17 @@ router = APIRouter(
 )
 
 
-class Cards(TypedDict):
-    cards: list[Card]
+class HookCards(TypedDict):
+    cards: list[HookCard]
+
+
+def _key_or_token_of(request: Request) -> Credential:
+    key, path = key_of(request), f"/cds-services/{request.path_params['model']}"
+    # Our keys hold no dot, and every JWT does.
+    return IssuerToken(key.secret, settings_of(request).public_url, path) if "." in key.secret else key
+
+
+HookCaller = Annotated[Context, Depends(admitting(Role.SCORER, _key_or_token_of))]
 
 
 def _takes(media_type: str, description: str, *required: str) -> dict[str, Any]:
@@ -66,6 +76,7 @@ def _takes(media_type: str, description: str, *required: str) -> dict[str, Any]:
     },
 )
 async def assess_a_record(
+    context: Scorer,
     request: Request,
     model: str,
     as_of: Annotated[
@@ -73,21 +84,18 @@ async def assess_a_record(
     ] = None,
 ) -> Response:
     """Finds each feature by the spec's codes, and stores an ordinary score."""
-    call = await call_of(request, Role.SCORER, ("as_of",))
-    with place_for(call, request):
-        when, body = _as_of(call, as_of), await read_body(request, call.runtime.limits.fhir_bytes)
-
-        def read(reader: CaseReader) -> Chart:
-            if not has_codes(reader.spec):
-                raise InvalidInput(f"{_NO_CODES} Send its features as JSON, or train it with codes.")
-            record = Record(entries_of_record(parse_fhir(body, reader.limits)))
-            return read_chart(record, reader, when, call.site.patient_id_system)
-
-        work = partial(from_record.assess, call, model, read, len(body))
-        return await answer(call, request, body, work, _as_reply)
+    when, body = _as_of(request, as_of), await read_body(request, context.limits.fhir_bytes)
+    assessing = from_record.assess(context, model, partial(_read_record, body, when), len(body))
+    return await answer(request, body, assessing, _as_reply)
 
 
-def _as_reply(assessed: from_record.Assessed[Chart]) -> Reply:
+def _read_record(body: bytes, when: AsOf, reader: CaseReader, id_system: str | None) -> RecordExtract:
+    if not has_codes(reader.spec):
+        raise InvalidInput(f"{_NO_CODES} Send its features as JSON, or train it with codes.")
+    return extract_case(Record(entries_of_record(parse_fhir(body, reader.limits))), reader, when, id_system)
+
+
+def _as_reply(assessed: from_record.Assessed[RecordExtract]) -> Reply:
     return json_reply(risk_assessment(assessed), media_type=FhirResponse.media_type)
 
 
@@ -99,42 +107,35 @@ async def list_cds_services(request: Request) -> Response:
 
 @router.post(
     "/cds-services/{model}",
-    response_model=Cards,
-    openapi_extra=_takes("application/json", "A `patient-view` call.", "hook", "hookInstance", "context"),
+    response_model=HookCards,
+    openapi_extra=_takes("application/json", "A `patient-view` context.", "hook", "hookInstance", "context"),
 )
-async def call_a_cds_service(request: Request, model: str) -> Response:
+async def call_a_cds_service(context: HookCaller, request: Request, model: str) -> Response:
     """Takes a site's key, or a JWT of a registered issuer. It reads only what is prefetched."""
-    call = await _call_by_key_or_token(request, model)
-    with place_for(call, request):
-        when, body = _as_of(call, None), await read_body(request, call.runtime.limits.fhir_bytes)
-
-        def read(reader: CaseReader) -> Chart:
-            if not has_codes(reader.spec):
-                raise NotFound(f"{_NO_CODES} /cds-services lists the services.")
-            record = prefetched_record(parse_fhir(body, reader.limits), reader.spec)
-            return read_chart(record, reader, when, call.site.patient_id_system)
-
-        try:
-            assessed = await from_record.open_chart(call, model, read, len(body))
-        except Deceased:
-            return json_response(Cards(cards=[]))
-        except Unscorable as refusal:
-            spec = (await call.served(model)).spec
-            return json_response(Cards(cards=[card_without_score(model, spec, refusal)]))
-        followed = await trends.trend_of(call, model, call.patient(assessed.chart.case.patient_id))
-        card = card_for(assessed, followed.trend, call.runtime.settings.public_url)
-        return json_response(Cards(cards=[card]))
+    when, body = _as_of(request, None), await read_body(request, context.limits.fhir_bytes)
+    try:
+        assessed = await from_record.assess_on_view(
+            context, model, partial(_read_hook, body, when), len(body)
+        )
+    except Deceased:
+        return json_response(HookCards(cards=[]))
+    except Unscorable as refusal:
+        spec = (await view_of(context, model)).bundle.spec
+        return json_response(HookCards(cards=[hook_card_without_score(model, spec, refusal)]))
+    followed = await trends.trend_of(context, model, context.patient(assessed.score.case.patient_id))
+    return json_response(
+        HookCards(cards=[hook_card(assessed, followed.trend, settings_of(request).public_url)])
+    )
 
 
-async def _call_by_key_or_token(request: Request, model: str) -> Call:
-    bearer = bearer_of(request)
-    if not tokens.is_token(bearer):
-        return await call_of(request, Role.SCORER, ())
-    call = enter(request, await tokens.call_with(runtime_of(request), bearer, f"/cds-services/{model}"))
-    check_parameters(request, ())
-    return call
+def _read_hook(body: bytes, when: AsOf, reader: CaseReader, id_system: str | None) -> RecordExtract:
+    if not has_codes(reader.spec):
+        raise NotFound(f"{_NO_CODES} /cds-services lists the services.")
+    return extract_case(
+        prefetched_record(parse_fhir(body, reader.limits), reader.spec), reader, when, id_system
+    )
 
 
-def _as_of(call: Call, sent: str | None) -> AsOf:
-    zone = call.runtime.settings.time_zone
+def _as_of(request: Request, sent: str | None) -> AsOf:
+    zone = settings_of(request).time_zone
     return AsOf(datetime.now(UTC) if sent is None else read_time(sent, zone, "as_of"), zone)

@@ -32,7 +32,14 @@ class UtcTime(TypeDecorator[datetime]):
 
 
 def as_json(value: object) -> str:
-    return orjson.dumps(value).decode()
+    return orjson.dumps(value, default=_as_plain_tuple).decode()
+
+
+def _as_plain_tuple(value: object) -> tuple[object, ...]:
+    """orjson takes no named tuple by itself."""
+    if not isinstance(value, tuple):
+        raise TypeError
+    return tuple(value)
 
 
 class JsonText(TypeDecorator[Any]):

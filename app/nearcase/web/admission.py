@@ -1,46 +1,49 @@
 """Who may come in, and how many at once. Both are settled before a body is read."""
 
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import AbstractContextManager
+from typing import Annotated
 
-from fastapi import Request
+from fastapi import Depends, Request
 
 from nearcase.domain.access import Role
 from nearcase.domain.errors import Busy, InvalidInput, NearcaseError, Problem, Unauthenticated, Unavailable
 from nearcase.domain.matching import listed, shown
-from nearcase.services.runtime.concurrency import Place
-from nearcase.services.runtime.context import Call
+from nearcase.services.auth.authentication import ApiKey, Credential, authenticate
+from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.process import Runtime
+from nearcase.settings import Settings
 
-_CALL = "nearcase.call"
+_CONTEXT = "nearcase.context"
 
 
 def runtime_of(request: Request) -> Runtime:
+    """The runtime, to pass to a service that has no caller yet."""
     runtime: Runtime = request.scope["state"]["runtime"]
     return runtime
 
 
-def bearer_of(request: Request) -> str:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not token.strip():
+def settings_of(request: Request) -> Settings:
+    return runtime_of(request).settings
+
+
+def key_of(request: Request) -> ApiKey:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not secret.strip():
         raise Unauthenticated('Send your key in the header "Authorization: Bearer KEY".')
-    return token.strip()
+    return ApiKey(secret.strip())
 
 
-def enter(request: Request, call: Call) -> Call:
-    request.scope[_CALL] = call
-    return call
-
-
-async def call_of(request: Request, role: Role | None, parameters: Collection[str]) -> Call:
-    call = enter(request, await Call.with_key(runtime_of(request), bearer_of(request)))
+async def admit(request: Request, credential: Credential, role: Role | None = None) -> Context:
+    """The request's context, which `refusal_for` finds again."""
+    context = request.scope[_CONTEXT] = await authenticate(runtime_of(request), credential)
     if role is not None:
-        call.require(role)
-    check_parameters(request, parameters)
-    return call
+        context.require(role)
+    return context
 
 
 def check_parameters(request: Request, parameters: Collection[str]) -> None:
-    """Were a misspelt dry_run ignored, the upload would be stored."""
+    """Refuses any other query parameter. Were a misspelt dry_run ignored, the upload would be stored."""
     if request.scope["query_string"] and (unknown := request.query_params.keys() - parameters):
         mend = f"It takes {listed(parameters)}." if parameters else "It takes none."
         raise InvalidInput.of(
@@ -48,21 +51,38 @@ def check_parameters(request: Request, parameters: Collection[str]) -> None:
         )
 
 
+def slot_for(context: Context, request: Request) -> AbstractContextManager[None]:
+    """The request's slot. A body that is larger than a case, or states no length, has the tighter limit."""
+    length = request.headers.get("content-length")
+    is_large = int(length) > context.limits.case_bytes if length else "transfer-encoding" in request.headers
+    return context.slot(is_large=is_large)
+
+
 async def refusal_for(request: Request, error: NearcaseError) -> NearcaseError:
-    """A refused request makes no commit, so nothing has checked yet that its key was not just revoked."""
-    if _CALL in request.scope and not isinstance(error, Busy | Unavailable | Unauthenticated):
+    """The error to answer with: this one, unless the key was just revoked, which no commit has checked."""
+    if _CONTEXT in request.scope and not isinstance(error, Busy | Unavailable | Unauthenticated):
         try:
-            await request.scope[_CALL].refresh()
+            await request.scope[_CONTEXT].refresh()
         except (Unauthenticated, Unavailable) as graver:
             return graver
     return error
 
 
-def place_for(call: Call, request: Request) -> Place:
-    """For a route that takes a table or a bundle, whose large bodies wait in a shorter lane."""
-    length = request.headers.get("content-length")
-    # A body that states no length may be of any.
-    is_large = (
-        int(length) > call.runtime.limits.case_bytes if length else "transfer-encoding" in request.headers
-    )
-    return Place(call.runtime.tables if is_large else call.runtime.requests, call.caller.site)
+def admitting(
+    role: Role | None, credential_of: Callable[[Request], Credential] = key_of
+) -> Callable[[Request], AsyncIterator[Context]]:
+    """A dependency that gives a route its context, and holds a slot while it runs."""
+
+    async def admitted(request: Request) -> AsyncIterator[Context]:
+        context = await admit(request, credential_of(request), role)
+        check_parameters(request, [one.alias for one in request.scope["route"].dependant.query_params])
+        with slot_for(context, request):
+            yield context
+
+    return admitted
+
+
+AnyKey = Annotated[Context, Depends(admitting(None))]
+Scorer = Annotated[Context, Depends(admitting(Role.SCORER))]
+Steward = Annotated[Context, Depends(admitting(Role.STEWARD))]
+Admin = Annotated[Context, Depends(admitting(Role.ADMIN))]

@@ -1,18 +1,21 @@
 """Answers, and giving the same one to a request that is sent again."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import orjson
 from fastapi import Request, Response
 
 from nearcase.domain.errors import Busy, NearcaseError, Unauthenticated, Unavailable
-from nearcase.services.runtime.context import Call
-from nearcase.services.runtime.idempotency import Attempt, Reply, answer_once
+from nearcase.services.runtime.idempotency import IdempotencyKey, answer_once
+from nearcase.services.runtime.use_case import Operation
+from nearcase.store.queries.replies import Reply
 
 T = TypeVar("T")
+IDEMPOTENCY_HEADER = "Idempotency-Key"
 IDEMPOTENCY_KEY = {
-    "name": "Idempotency-Key",
+    "name": IDEMPOTENCY_HEADER,
     "in": "header",
     "description": "Makes a retry safe: a repeat gets the first answer, and stores nothing more.",
     "schema": {"type": "string", "minLength": 1, "maxLength": 255},
@@ -34,19 +37,21 @@ def json_response(content: object) -> Response:
 
 
 async def answer(
-    call: Call, request: Request, body: bytes, work: Callable[[], Awaitable[T]], render: Callable[[T], Reply]
+    request: Request, body: bytes, operation: Operation[T], render: Callable[[T], Reply]
 ) -> Response:
-    """For every POST that stores. Without an Idempotency-Key it only does the work and renders the result."""
-    key = request.headers.get("idempotency-key")
-    if key is None:
-        result = await work()
+    """The response to a POST that stores: its rendered result or, for a repeated key, the first response."""
+    context = operation.context
+
+    async def reply_to(result: T) -> Reply:
         # A large request has a large answer, which would hold up the event loop.
-        is_large = len(body) > call.runtime.limits.case_bytes
-        return response_of(
-            await call.runtime.run_short(lambda: render(result)) if is_large else render(result)
-        )
+        is_large = len(body) > context.limits.case_bytes
+        return await context.run_short(partial(render, result)) if is_large else render(result)
+
+    key = request.headers.get(IDEMPOTENCY_HEADER)
+    if key is None:
+        return response_of(await reply_to(await operation))
     target = repr((request.scope["path"], sorted(request.query_params.multi_items())))
-    return response_of(await answer_once(call, Attempt.of(key, target, body), work, render))
+    return response_of(await answer_once(operation, IdempotencyKey.of(key, target, body), reply_to))
 
 
 def headers_for(error: NearcaseError) -> dict[str, str]:

@@ -7,7 +7,6 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request, Response
 from typing_extensions import TypedDict
 
-from nearcase.api.access import AnyKey, Steward
 from nearcase.api.documentation import takes_json
 from nearcase.api.schemas.requests import TiersBody
 from nearcase.api.schemas.score_views import TiersView, tiers_view
@@ -16,6 +15,7 @@ from nearcase.domain.spec import Feature, Outcome, TaskKind
 from nearcase.domain.spec.units import units_of
 from nearcase.services.models import listing
 from nearcase.services.paging import Page
+from nearcase.web.admission import AnyKey, Steward
 from nearcase.web.downloads import XLSX, template_download
 from nearcase.web.replies import json_response
 
@@ -47,14 +47,14 @@ class ModelDetails(ModelSummary):
 
 
 @router.get("", response_model=Page[ModelSummary])
-async def list_the_models(call: AnyKey) -> Response:
-    return json_response(Page([_summary(view) for view in await listing.list_models(call)], None))
+async def list_the_models(context: AnyKey) -> Response:
+    return json_response(Page([_summary(view) for view in await listing.list_models(context)], None))
 
 
 @router.get("/{model}", response_model=ModelDetails)
-async def describe_a_model(call: AnyKey, model: str) -> Response:
+async def describe_a_model(context: AnyKey, model: str) -> Response:
     """Its features, units and ranges, your site's tiers, and its model card."""
-    view = await listing.describe_model(call, model)
+    view = await listing.describe_model(context, model)
     return json_response({**_summary(view), "card": view.bundle.card})
 
 
@@ -62,23 +62,23 @@ async def describe_a_model(call: AnyKey, model: str) -> Response:
     "/{model}/template", response_class=Response, responses={200: {"content": {"text/csv": {}, XLSX: {}}}}
 )
 async def download_a_template(
-    call: AnyKey,
+    context: AnyKey,
     request: Request,
     model: str,
     format: Literal["csv", "xlsx"] | None = None,
     outcome: bool = True,
 ) -> Response:
     """An empty table to fill in. `outcome=false` leaves out the outcome's column, which a batch ignores."""
-    view = await listing.describe_model(call, model)
+    view = await listing.describe_model(context, model)
     kind = format or ("xlsx" if XLSX in request.headers.get("accept", "") else "csv")
     return template_download(view.bundle, kind, with_outcome=outcome)
 
 
 @router.put("/{model}/tiers", response_model=TiersView, openapi_extra=takes_json(TiersBody, retry_safe=False))
-async def set_the_tiers(call: Steward, request: Request, model: str) -> Response:
+async def set_the_tiers(context: Steward, request: Request, model: str) -> Response:
     """Your site's own cut-offs. Each receipt names the version that it was tiered by."""
-    sent, _ = await TiersBody.read(request, call.runtime.limits)
-    tiers = await listing.set_tiers(call, model, TierCutoffs(sent.low_below, sent.high_above))
+    sent, _ = await TiersBody.read(request, context.limits)
+    tiers = await listing.set_tiers(context, model, TierCutoffs(sent.low_below, sent.high_above))
     return json_response(tiers_view(tiers))
 
 

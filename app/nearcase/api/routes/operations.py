@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from nearcase.api.access import Admin
-from nearcase.web.admission import runtime_of
+from nearcase.services.runtime.process import check_ready
+from nearcase.web.admission import Admin, runtime_of
 
 router = APIRouter(tags=["Operations"])
 
@@ -18,14 +18,14 @@ async def check_health() -> dict[str, str]:
 @router.get("/readyz", openapi_extra={"security": []})
 async def check_readiness(request: Request) -> dict[str, str]:
     """The database takes writes, so scores can be answered."""
-    await runtime_of(request).check_ready()
+    await check_ready(runtime_of(request))
     return {"status": "ready"}
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-async def read_the_metrics(call: Admin, request: Request) -> Response:
+async def read_the_metrics(context: Admin, request: Request) -> Response:
     """For Prometheus, added up over this server's workers. Needs an admin key."""
-    await call.refresh()
+    await context.refresh()
     return Response(
-        await call.runtime.run_short(request.app.state.metrics.as_text), media_type=CONTENT_TYPE_LATEST
+        await context.run_short(request.app.state.metrics.as_text), media_type=CONTENT_TYPE_LATEST
     )

@@ -1,11 +1,9 @@
 """Routes about patients: history, trend, worklist, merging, erasure and the audit trail."""
 
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from nearcase.api.access import Scorer, Steward
 from nearcase.api.documentation import takes_json
 from nearcase.api.schemas.requests import MergeBody
 from nearcase.api.schemas.score_views import ScoreView, score_view
@@ -13,6 +11,7 @@ from nearcase.domain.scores.trend import Trend
 from nearcase.services.paging import Page
 from nearcase.services.patients import identity, trends, worklist
 from nearcase.services.scoring import receipts
+from nearcase.web.admission import Scorer, Steward
 from nearcase.web.replies import answer, json_reply, json_response
 
 router = APIRouter(prefix="/v1", tags=["Patients"])
@@ -22,22 +21,22 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 
 @router.get("/models/{model}/patients/{patient_id:path}/scores", response_model=Page[ScoreView])
 async def read_a_history(
-    call: Scorer, model: str, patient_id: str, cursor: str | None = None, limit: Limit = 100
+    context: Scorer, model: str, patient_id: str, cursor: str | None = None, limit: Limit = 100
 ) -> Response:
     """The patient's scores as they were answered, by `observed_at`."""
-    page = await receipts.history(call, model, patient_id, cursor, limit)
+    page = await receipts.history(context, model, patient_id, cursor, limit)
     return json_response(Page([score_view(score) for score in page.items], page.next))
 
 
 @router.get("/models/{model}/patients/{patient_id:path}/trend", response_model=Trend)
-async def read_a_trend(call: Scorer, model: str, patient_id: str) -> Response:
+async def read_a_trend(context: Scorer, model: str, patient_id: str) -> Response:
     """The patient's visits, scored again under today's model and memory."""
-    return json_response((await trends.trend_of(call, model, patient_id)).trend)
+    return json_response((await trends.trend_of(context, model, patient_id)).trend)
 
 
 @router.get("/models/{model}/worklist", response_model=worklist.Worklist)
 async def read_the_worklist(
-    call: Scorer,
+    context: Scorer,
     model: str,
     sort: worklist.Ranking = worklist.Ranking.RISK,
     search: str = "",
@@ -45,27 +44,27 @@ async def read_the_worklist(
     limit: Limit = 50,
 ) -> Response:
     """The site's patients, by their latest risk or by its rise. `search` matches part of an identifier."""
-    return json_response(await worklist.worklist(call, model, sort, search, cursor, limit))
+    return json_response(await worklist.worklist(context, model, sort, search, cursor, limit))
 
 
 @router.post(
     "/patients/{patient_id:path}/merge", response_model=identity.Merge, openapi_extra=takes_json(MergeBody)
 )
-async def merge_two_identifiers(call: Steward, request: Request, patient_id: str) -> Response:
+async def merge_two_identifiers(context: Steward, request: Request, patient_id: str) -> Response:
     """From now on both lead to one patient. Receipts keep the identifier that they were sent with."""
-    sent, body = await MergeBody.read(request, call.runtime.limits)
-    return await answer(call, request, body, partial(identity.merge, call, patient_id, sent.into), json_reply)
+    sent, body = await MergeBody.read(request, context.limits)
+    return await answer(request, body, identity.merge(context, patient_id, sent.into), json_reply)
 
 
 @router.delete("/patients/{patient_id:path}", status_code=204)
-async def erase_a_patient(call: Steward, patient_id: str) -> None:
+async def erase_a_patient(context: Steward, patient_id: str) -> None:
     """Removes the patient from scores, outcomes, stored replies and every memory version, for good."""
-    await identity.erase(call, patient_id)
+    await identity.erase(context, patient_id)
 
 
 @router.get("/audit", response_model=Page[identity.AuditEntry])
 async def read_the_audit_trail(
-    call: Steward, patient_id: str | None = None, cursor: str | None = None, limit: Limit = 100
+    context: Steward, patient_id: str | None = None, cursor: str | None = None, limit: Limit = 100
 ) -> Response:
     """Who read or changed what at this site, newest first."""
-    return json_response(await identity.audit_trail(call, patient_id, cursor, limit))
+    return json_response(await identity.audit_trail(context, patient_id, cursor, limit))

@@ -10,6 +10,8 @@ from nearcase.evaluation.monitoring.column_comparison import ColumnComparison
 from nearcase.onboarding.verdict import Figures, Verdict
 from nearcase.services.sites.outcomes import Recorded
 from nearcase.services.sites.uploads import Upload
+from nearcase.store.queries.replies import Reply
+from nearcase.web.replies import json_reply
 
 
 class UploadView(TypedDict):
@@ -56,10 +58,14 @@ def upload_view(upload: Upload) -> UploadView:
     }
 
 
-def recorded_view(recorded: Recorded) -> RecordedView:
-    return {
-        "recorded": recorded.recorded,
-        "counted": recorded.counted,
-        "samples": upload_view(recorded.samples) if recorded.samples else None,
-        "warnings": recorded.warnings,
-    }
+def upload_reply(upload: Upload) -> Reply:
+    return json_reply(upload_view(upload), 201 if upload.stored else 200)
+
+
+def recorded_reply(recorded: Recorded) -> Reply:
+    samples = upload_view(recorded.samples) if recorded.samples else None
+    return json_reply(
+        RecordedView(
+            recorded=recorded.recorded, counted=recorded.counted, samples=samples, warnings=recorded.warnings
+        )
+    )

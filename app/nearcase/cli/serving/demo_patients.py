@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from datetime import date, datetime, timedelta
-from functools import partial
 
-from nearcase.domain.reading import CaseReader
-from nearcase.services.runtime.context import Call
+from nearcase.services.auth.authentication import ApiKey, authenticate
 from nearcase.services.runtime.process import Runtime
-from nearcase.services.scoring.single import score_case
+from nearcase.services.scoring.single import SentCase, score_case
 from nearcase.settings import Settings
 
 Features = Mapping[str, object]
@@ -76,10 +74,9 @@ _CHECKUP: tuple[Visits, ...] = (
 
 async def add_demo_patients(settings: Settings, key: str) -> None:
     with closing(Runtime(settings)) as runtime:
-        call = await Call.with_key(runtime, key)
+        context = await authenticate(runtime, ApiKey(key))
         for model, patient_id, day, features in _visits(datetime.now(settings.time_zone).date()):
-            read = partial(CaseReader.case, features=features, patient_id=patient_id, observed_at=str(day))
-            await score_case(call, model, read, explain=True)
+            await score_case(context, model, SentCase(features, patient_id, str(day)), explain=True)
 
 
 def _visits(today: date) -> Iterator[tuple[str, str, date, Features]]:

@@ -1,6 +1,7 @@
 """Posted forms: read within a limit, and acted on once."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import asyncio
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 from urllib.parse import parse_qsl
 
@@ -10,9 +11,10 @@ from nearcase.console.guards import check_token
 from nearcase.console.links import see
 from nearcase.domain.access import digest_of
 from nearcase.domain.errors import InvalidInput
-from nearcase.services.runtime.context import Call
-from nearcase.services.runtime.idempotency import Attempt, Reply, answer_once
-from nearcase.web.admission import runtime_of
+from nearcase.services.runtime.idempotency import IdempotencyKey, answer_once
+from nearcase.services.runtime.use_case import Operation
+from nearcase.store.queries.replies import Reply
+from nearcase.web.admission import settings_of
 from nearcase.web.bodies import SentFile, read_body, read_multipart
 
 T = TypeVar("T")
@@ -20,14 +22,14 @@ Fields = Mapping[str, str]
 
 
 async def read_fields(request: Request, limit: int | None = None) -> Fields:
-    """`limit` is for a form that carries more than a case does."""
-    runtime = runtime_of(request)
-    body = await read_body(request, limit or runtime.limits.case_bytes)
+    """A form's fields, with no check of its token. `limit` is in bytes, and defaults to that of a case."""
+    limits = settings_of(request).limits
+    body = await read_body(request, limit or limits.case_bytes)
     # A value and a unit for each feature, and a few of the form's own.
-    most = 2 * runtime.limits.table_columns + 10
+    most = 2 * limits.table_columns + 10
     try:
         return dict(
-            await runtime.run_short(lambda: parse_qsl(body.decode(), errors="strict", max_num_fields=most))
+            await asyncio.to_thread(lambda: parse_qsl(body.decode(), errors="strict", max_num_fields=most))
         )
     except ValueError:
         raise InvalidInput("The form cannot be read. Open its page again, and send it from there.") from None
@@ -41,25 +43,22 @@ async def read_form(request: Request, limit: int | None = None) -> Fields:
 
 
 async def read_form_with_file(request: Request) -> tuple[Fields, SentFile]:
-    fields, file = await read_multipart(request, runtime_of(request).limits.table_bytes)
+    fields, file = await read_multipart(request, settings_of(request).limits.table_bytes)
     check_token(request, fields.get("token", ""))
     return fields, file
 
 
 async def act_once(
-    call: Call, request: Request, fields: Fields, work: Callable[[], Awaitable[T]], then: Callable[[T], str]
+    request: Request, fields: Fields, operation: Operation[T], then: Callable[[T], str]
 ) -> Response:
-    """Does the work and leads to the address `then`. The same form, sent again, only leads there.
+    """A redirect to the address that `then` makes of the result. The same form, sent again, stores nothing.
 
     Each page gives its forms a random field, so a form that is filled in afresh or changed counts as new.
     """
-    sent = await call.runtime.run_short(
-        lambda: digest_of(repr((str(request.url.path), request.url.query, fields)))
-    )
-    reply = await answer_once(
-        call,
-        Attempt.of(sent, "", b""),
-        work,
-        lambda result: Reply(303, "text/uri-list", then(result).encode()),
-    )
+
+    async def redirect(result: T) -> Reply:
+        return Reply(303, "text/uri-list", then(result).encode())
+
+    sent = await asyncio.to_thread(lambda: digest_of(repr((request.url.path, request.url.query, fields))))
+    reply = await answer_once(operation, IdempotencyKey.of(sent, "", b""), redirect)
     return see(reply.body.decode())

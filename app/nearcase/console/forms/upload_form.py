@@ -20,7 +20,7 @@ from nearcase.tabular.files.table import read_table
 _CHOICES = ("encoding", "restandardise", "prevalence")
 
 
-def carrying_limit(limits: Limits) -> int:
+def confirmation_limit(limits: Limits) -> int:
     """The size of a form that carries the largest table."""
     return limits.table_bytes * 4 // 3 + limits.case_bytes
 

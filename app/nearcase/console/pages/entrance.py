@@ -9,7 +9,8 @@ from nearcase.console.rendering import TEMPLATES, page
 from nearcase.console.routing import page_router
 from nearcase.console.viewer import Scorer
 from nearcase.domain.errors import Forbidden, NotFound, Unauthenticated
-from nearcase.services.auth import sessions
+from nearcase.services.auth import authentication
+from nearcase.services.auth.authentication import ApiKey, Session
 from nearcase.web.admission import runtime_of
 
 router = page_router()
@@ -39,11 +40,11 @@ async def sign_in(request: Request) -> Response:
     fields = await read_fields(request)
     then = fields.get("then", "")
     try:
-        secret = await sessions.sign_in(runtime_of(request), fields.get("key", "").strip())
+        session = await authentication.sign_in(runtime_of(request), ApiKey(fields.get("key", "").strip()))
     except (Unauthenticated, Forbidden) as error:
         return await page(request, "sign_in.html", error.status, notice="", error=error.message, then=then)
     response = see(then if then.startswith(HOME) else HOME)
-    set_cookie(request, response, secret)
+    set_cookie(request, response, session.secret)
     return response
 
 
@@ -52,7 +53,7 @@ async def sign_out(request: Request) -> Response:
     response = see(HOME)
     if secret := secret_of(request):
         await read_form(request)
-        await sessions.sign_out(runtime_of(request), secret)
+        await authentication.sign_out(runtime_of(request), Session(secret))
         set_cookie(request, response, "")
     return response
 

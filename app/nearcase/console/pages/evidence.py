@@ -20,5 +20,5 @@ async def show_the_model_card(viewer: Scorer, request: Request) -> Response:
 @router.get("/quality")
 async def show_the_quality(viewer: Steward, request: Request) -> Response:
     is_judged = viewer.view.bundle.spec.outcome.task is TaskKind.TWO_CLASSES
-    quality = await quality_of(viewer.call, viewer.model) if is_judged else None
+    quality = await quality_of(viewer.context, viewer.model) if is_judged else None
     return await page(request, "quality.html", quality=quality)

@@ -9,6 +9,7 @@ from nearcase.console.links import OF_MODEL
 from nearcase.console.rendering import page
 from nearcase.console.routing import page_router
 from nearcase.console.viewer import Scorer
+from nearcase.services.models.listing import spec_of, view_of
 from nearcase.services.patients import trends, worklist
 from nearcase.services.patients.worklist import Ranking
 
@@ -26,11 +27,11 @@ async def show_the_worklist(
     search: str = "",
     cursor: str | None = None,
 ) -> Response:
-    call, search = viewer.call, search.strip()
-    listed = await worklist.worklist(call, viewer.model, sort, search, cursor)
-    served = await call.served(viewer.model)
+    search = search.strip()
+    listed = await worklist.worklist(viewer.context, viewer.model, sort, search, cursor)
+    view = await view_of(viewer.context, viewer.model)
     return await page(
-        request, "worklist.html", served=served, worklist=listed, sort=sort, search=search, cursor=cursor
+        request, "worklist.html", view=view, worklist=listed, sort=sort, search=search, cursor=cursor
     )
 
 
@@ -42,21 +43,14 @@ async def show_a_patient(
     skip: Annotated[int, Query(ge=0)] = 0,
 ) -> Response:
     """`skip` is how many of the latest visits the table of inputs passes over."""
-    call = viewer.call
-    followed = await trends.trend_of(call, viewer.model, patient_id, explain=True)
+    context = viewer.context
+    followed = await trends.trend_of(context, viewer.model, patient_id, explain=True)
     newest_first = list(zip(followed.trend.points, followed.scores, strict=True))[::-1]
-    visits = await call.runtime.run_short(
-        lambda: [
-            (point, receipt_of(score, call.runtime.library))
-            for point, score in newest_first[skip : skip + VISITS_A_PAGE]
-        ]
-    )
+    visits = [
+        (point, receipt_of(score, await spec_of(context, score)))
+        for point, score in newest_first[skip : skip + VISITS_A_PAGE]
+    ]
+    view = await view_of(context, viewer.model)
     return await page(
-        request,
-        "patient.html",
-        served=await call.served(viewer.model),
-        followed=followed,
-        visits=visits,
-        skip=skip,
-        step=VISITS_A_PAGE,
+        request, "patient.html", view=view, followed=followed, visits=visits, skip=skip, step=VISITS_A_PAGE
     )

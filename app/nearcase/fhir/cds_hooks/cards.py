@@ -13,7 +13,7 @@ from nearcase.domain.scores.tiers import Tier
 from nearcase.domain.scores.trend import Trend
 from nearcase.domain.spec import Outcome, Spec
 from nearcase.fhir import remarks
-from nearcase.fhir.records.record_case import Chart, Unscorable, why_missing
+from nearcase.fhir.records.extract import RecordExtract, Unscorable, why_missing
 from nearcase.reports import wording
 from nearcase.services.scoring.from_record import Assessed
 
@@ -28,35 +28,35 @@ _LONGEST_SUMMARY = 139
 _LONGEST_SUBJECT = 70
 
 
-class CardSource(TypedDict):
+class HookCardSource(TypedDict):
     label: str
 
 
-class CardLink(TypedDict):
+class HookCardLink(TypedDict):
     label: str
     url: str
     type: Literal["absolute"]
 
 
-class Card(TypedDict):
+class HookCard(TypedDict):
     summary: str
     indicator: Indicator
     detail: str
-    source: CardSource
-    links: NotRequired[list[CardLink]]
+    source: HookCardSource
+    links: NotRequired[list[HookCardLink]]
 
 
-def card_for(assessed: Assessed[Chart], trend: Trend, public_url: str | None) -> Card:
-    score, chart, outcome = assessed.score, assessed.chart, assessed.spec.outcome
+def hook_card(assessed: Assessed[RecordExtract], trend: Trend, public_url: str | None) -> HookCard:
+    score, extract, outcome = assessed.score, assessed.extract, assessed.spec.outcome
     lacking = [
         wording.label(finding.feature)
-        for name, finding in chart.findings.items()
+        for name, finding in extract.findings.items()
         if name in score.prediction.imputed or (finding.is_overtaken and finding.feature.used)
     ]
     # Reassurance that rests on a filled-in value could end a search that should go on.
     is_withheld = score.tier is Tier.LOW and bool(lacking)
     result = f"no risk shown, missing {', '.join(lacking)}" if is_withheld else _result(score, outcome, trend)
-    card: Card = {
+    card: HookCard = {
         "summary": _summary(assessed.spec, result),
         "indicator": _INDICATORS.get(score.tier, "info"),
         "detail": detail_of(assessed, trend),
@@ -68,7 +68,7 @@ def card_for(assessed: Assessed[Chart], trend: Trend, public_url: str | None) ->
     return card
 
 
-def card_without_score(model: str, spec: Spec, refusal: Unscorable) -> Card:
+def hook_card_without_score(model: str, spec: Spec, refusal: Unscorable) -> HookCard:
     def label(problem: Problem) -> str:
         feature = spec.by_name.get(problem.field or "")
         return wording.label(feature) if feature else problem.field or ""
@@ -106,16 +106,16 @@ def _result(score: Score, outcome: Outcome, trend: Trend) -> str:
     return f"{result}{course}{' (unfamiliar case)' if prediction.is_unfamiliar else ''}"
 
 
-def detail_of(assessed: Assessed[Chart], trend: Trend) -> str:
+def detail_of(assessed: Assessed[RecordExtract], trend: Trend) -> str:
     """It never gives the risk itself, which only the summary may show or withhold."""
-    score, chart, spec = assessed.score, assessed.chart, assessed.spec
+    score, extract, spec = assessed.score, assessed.extract, assessed.spec
     sections = (
-        section("Missing, so filled in by the model", _gaps(score, chart)),
-        section("Cautions", remarks.cautions(score, chart, spec)),
-        section("Trend", [_trend(trend, chart, spec)]),
-        section("Main drivers (associations, not causes)", _drivers(score, chart, spec)),
-        section("Skipped", _skipped(chart)),
-        f"Newest reading: {remarks.day_of(score.observed_at, chart.as_of)}. Score {score.id}.",
+        section("Missing, so filled in by the model", _gaps(score, extract)),
+        section("Cautions", remarks.cautions(score, extract, spec)),
+        section("Trend", [_trend(trend, extract, spec)]),
+        section("Main drivers (associations, not causes)", _drivers(score, extract, spec)),
+        section("Skipped", _skipped(extract)),
+        f"Newest reading: {remarks.day_of(score.observed_at, extract.as_of)}. Score {score.id}.",
     )
     return "\n\n".join(filter(None, sections))
 
@@ -125,30 +125,30 @@ def section(heading: str, items: Iterable[str]) -> str:
     return "\n".join([f"**{heading}**", "", *lines]) if lines else ""
 
 
-def _gaps(score: Score, chart: Chart) -> Iterator[str]:
-    for finding in (chart.findings[name] for name in score.prediction.imputed):
+def _gaps(score: Score, extract: RecordExtract) -> Iterator[str]:
+    for finding in (extract.findings[name] for name in score.prediction.imputed):
         yield f"{wording.label(finding.feature)}: {why_missing(finding)}"
 
 
-def _skipped(chart: Chart) -> Iterator[str]:
-    for finding in (finding for finding in chart.findings.values() if not finding.gap):
+def _skipped(extract: RecordExtract) -> Iterator[str]:
+    for finding in (finding for finding in extract.findings.values() if not finding.gap):
         for reason, entries in remarks.skipped_by_reason(finding).items():
             yield f"{wording.label(finding.feature)}: {len(entries):,} {reason}"
 
 
-def _trend(trend: Trend, chart: Chart, spec: Spec) -> str:
+def _trend(trend: Trend, extract: RecordExtract, spec: Spec) -> str:
     if trend.change is None or trend.since is None:
         return "Too few scored visits for a trend."
     latest = max(point.observed_at for point in trend.points if point.reason is None)
-    start, end = (remarks.day_of(moment, chart.as_of) for moment in (trend.since, latest))
+    start, end = (remarks.day_of(moment, extract.as_of) for moment in (trend.since, latest))
     return f"{trend.direction.capitalize()}: {_difference(trend.change, spec)} from {start} to {end}"
 
 
-def _drivers(score: Score, chart: Chart, spec: Spec) -> Iterator[str]:
+def _drivers(score: Score, extract: RecordExtract, spec: Spec) -> Iterator[str]:
     drivers = score.explanation.drivers[:_MOST_DRIVERS] if score.explanation else ()
     for driver in (driver for driver in drivers if driver.effect):
-        finding = chart.findings[driver.feature]
-        day = f" ({remarks.day_of(finding.at, chart.as_of)})" if finding.at else ""
+        finding = extract.findings[driver.feature]
+        day = f" ({remarks.day_of(finding.at, extract.as_of)})" if finding.at else ""
         named = f"{wording.label(finding.feature)} {wording.value(driver.value, finding.feature)}{day}"
         yield f"{named}: {_difference(driver.effect, spec)} against typical values"
 

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.fhir.cds_hooks.prefetch import templates
-from nearcase.fhir.records.record_case import has_codes
+from nearcase.fhir.records.extract import has_codes
 from nearcase.reports.wording import subject, title
 
 

@@ -14,9 +14,9 @@ from nearcase.domain.errors import InvalidInput, NearcaseError, Problem
 from nearcase.domain.spec import LOINC, SNOMED, Code, Feature, Kind, Spec
 from nearcase.fhir.records.dates import moment_of
 from nearcase.fhir.records.entries import Entry, entry_of, members
+from nearcase.fhir.records.extract import Unscorable
 from nearcase.fhir.records.record import Record
-from nearcase.fhir.records.record_case import Unscorable
-from nearcase.fhir.records.resources import Bundle, Element, Issues, Observation
+from nearcase.fhir.records.resources import Element, FhirBundle, Issues, Observation
 
 _PATIENT = "{{context.patientId}}"
 # More than one, because the newest may be cancelled or have no value.
@@ -87,7 +87,7 @@ def prefetched_record(sent: object, spec: Spec) -> Record:
 
 
 def _results(answer: Entry) -> list[Entry]:
-    bundle = answer.read(Bundle) if answer.kind == "Bundle" else None
+    bundle = answer.read(FhirBundle) if answer.kind == "Bundle" else None
     found = list(members(answer.path, bundle)) if bundle else [answer]
     if answer.kind == "OperationOutcome" or any(map(_is_failure, found)):
         raise NotPrefetched.of(Problem("an OperationOutcome, so the data may exist unseen.", answer.path))

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.limits import Limits
-from nearcase.fhir.records.resources import Bundle, Element, Resource
+from nearcase.fhir.records.resources import Element, FhirBundle, Resource
 from nearcase.web.json_text import parse_json
 
 E = TypeVar("E", bound=Element)
@@ -55,7 +55,7 @@ def unpacked(entry: Entry) -> Iterator[Entry]:
     """The resource itself or, for a Bundle, all that it holds. It must be whole."""
     if entry.kind != "Bundle":
         yield entry
-    elif (bundle := entry.read(Bundle)).is_one_page:
+    elif (bundle := entry.read(FhirBundle)).is_one_page:
         complaint = "only one page of a longer result, so the latest readings may be on another."
         raise InvalidInput.of(
             Problem(f"{complaint} Send the entries of all pages as one Bundle.", entry.path)
@@ -64,7 +64,7 @@ def unpacked(entry: Entry) -> Iterator[Entry]:
         yield from members(entry.path, bundle)
 
 
-def members(path: str, bundle: Bundle) -> Iterator[Entry]:
+def members(path: str, bundle: FhirBundle) -> Iterator[Entry]:
     if bundle.type == "history":
         raise InvalidInput.of(
             Problem("a history holds replaced and deleted results. Send current ones.", path)

@@ -111,7 +111,7 @@ class BundleEntry(Element):
     resource: Any = None
 
 
-class Bundle(Element):
+class FhirBundle(Element):
     type: str | None = None
     total: int = 0
     link: Many[Link] = ()

@@ -2,19 +2,20 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.access import Role
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.scores.score import SiteTiers
+from nearcase.domain.scores.score import Score, SiteTiers
 from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import TaskKind
-from nearcase.services.runtime.context import Call, use_case
+from nearcase.domain.spec import Spec, TaskKind
+from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.runtime.process import Runtime
+from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.queries import tiers as stored_tiers
 from nearcase.store.queries.audit import Action
-from nearcase.store.scope import Scope
 
 
 @dataclass(frozen=True)
@@ -25,41 +26,44 @@ class ModelView:
 
 
 async def active_bundles(runtime: Runtime) -> list[Bundle]:
-    """For what is public: the API's documentation, and the discovery of CDS services."""
+    """Each model's active bundle. It takes no caller, since CDS discovery is public."""
     versions = sorted((await runtime.refresh()).active_versions.items())
     return await runtime.run_short(lambda: [runtime.library.bundle(*version) for version in versions])
 
 
-async def list_models(call: Call) -> list[ModelView]:
-    await call.refresh()
-    return [await _view(call, model) for model in sorted(call.snapshot.active_versions)]
+async def list_models(context: Context) -> list[ModelView]:
+    await context.refresh()
+    return [await view_of(context, model) for model in sorted(context.snapshot.active_versions)]
 
 
-async def describe_model(call: Call, model: str) -> ModelView:
-    await call.refresh()
-    return await _view(call, model)
+async def describe_model(context: Context, model: str) -> ModelView:
+    await context.refresh()
+    return await view_of(context, model)
 
 
 @use_case(Role.STEWARD)
-async def set_tiers(call: Call, model: str, cutoffs: TierCutoffs) -> SiteTiers:
-    view = await _view(call, model)
+async def set_tiers(context: Context, model: str, cutoffs: TierCutoffs) -> Prepared[SiteTiers]:
+    view = await view_of(context, model)
     outcome = view.bundle.spec.outcome
     if outcome.task is not TaskKind.TWO_CLASSES and outcome.healthy_class is None:
         raise InvalidInput("This model gives no risk, so it has no tiers.")
-    tiers, scope = SiteTiers(view.tiers.version + 1, cutoffs), Scope(call.site.name, model)
+    tiers, scope = SiteTiers(view.tiers.version + 1, cutoffs), context.scope(model)
     detail = f"tiers version {tiers.version}: {cutoffs.low_below:g} and {cutoffs.high_above:g}"
-    await call.commit(
-        call.records(Action.SET_TIERS, model, [(None, detail)]),
-        lambda writing: stored_tiers.add(writing, scope, tiers, datetime.now(UTC), call.caller.id),
-        advances=True,
-    )
-    return tiers
+    write = partial(stored_tiers.add, scope=scope, tiers=tiers, at=datetime.now(UTC), by=context.caller.id)
+    return Prepared(tiers, context.audit(Action.SET_TIERS, model, [(None, detail)]), write, advances=True)
 
 
-async def _view(call: Call, model: str) -> ModelView:
-    version = active_version(call.snapshot, model)
-    bundle = await call.runtime.run_short(lambda: call.runtime.library.bundle(model, version))
+async def spec_of(context: Context, score: Score) -> Spec:
+    """The spec of the version that made the score. Today's may have other features, or other units."""
+    load = partial(context.runtime.library.bundle, score.model.name, score.model.version)
+    return (await context.run_short(load)).spec
+
+
+async def view_of(context: Context, model: str) -> ModelView:
+    """The model as it stood for this request's latest use case."""
+    version = active_version(context.snapshot, model)
+    bundle = await context.run_short(lambda: context.runtime.library.bundle(model, version))
     own_tiers = SiteTiers(0, bundle.spec.tiers)
-    if call.caller.site is None:
+    if context.caller.site is None:
         return ModelView(bundle, 0, own_tiers)
-    return ModelView(bundle, call.site.memories[model].version, call.site.tiers.get(model, own_tiers))
+    return ModelView(bundle, context.site.memories[model].version, context.site.tiers.get(model, own_tiers))

@@ -10,7 +10,7 @@ from nearcase.domain.reading import CaseReader, names_of
 from nearcase.domain.spec import Feature, Spec, TaskKind
 
 
-class Carrier:
+class VersionConverter:
     """Built once for a pair of versions. What the target cannot take raises InvalidInput."""
 
     def __init__(self, source: Spec, target: Spec) -> None:

@@ -2,11 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from nearcase.domain.access import Role
 from nearcase.domain.errors import InvalidInput, NotFound, Problem, Unavailable
 from nearcase.services.paging import Page, page_of, position_in
-from nearcase.services.runtime.context import Call, use_case
+from nearcase.services.runtime.context import Context
+from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.queries import audit, patients
 from nearcase.store.queries.audit import Action, AuditEntry
 
@@ -20,53 +22,56 @@ class Merge:
 
 
 @use_case(Role.STEWARD)
-async def merge(call: Call, patient_id: str, into: object) -> Merge:
+async def merge(context: Context, patient_id: str, into: object) -> Prepared[Merge]:
     """From now on both identifiers lead to one patient, who is listed under the second."""
-    site, merged, kept = call.site, call.patient(patient_id), call.patient(into)
-    await _check_known(call, patient_id)
+    site, merged, kept = context.site, context.patient(patient_id), context.patient(into)
+    await _check_known(context, patient_id)
     if into == patient_id:
         raise InvalidInput.of(Problem("names the same identifier. Give the one to keep.", "into"))
     result = Merge(patient_id, kept)
-    records = call.records(Action.MERGE, subjects=[(patient_id, None), (kept, None)], result=result)
+    records = context.audit(Action.MERGE, subjects=[(patient_id, None), (kept, None)])
     if merged == kept:
-        await call.commit(records)
-    else:
-        await call.commit(
-            records, lambda writing: patients.merge(writing, site.name, merged, kept), advances=True
-        )
-    return result
-
-
-@use_case(Role.STEWARD)
-async def erase(call: Call, patient_id: str) -> None:
-    site, identifiers = call.site, await _check_known(call, patient_id)
-    await call.commit(
-        call.records(Action.ERASE),
-        lambda writing: patients.erase(writing, site.name, identifiers),
-        advances=True,
+        return Prepared(result, records)
+    return Prepared(
+        result, records, lambda writing: patients.merge(writing, site.name, merged, kept), advances=True
     )
-    # The erasure stands even if the database goes away at this moment.
-    with suppress(Unavailable):
-        await call.runtime.refresh()
-        await call.runtime.run_short(lambda: patients.flush_journal(call.runtime.database))
 
 
 @use_case(Role.STEWARD)
-async def audit_trail(call: Call, patient_id: str | None, cursor: str | None, size: int) -> Page[AuditEntry]:
-    site, before = call.site, position_in(cursor) if cursor else None
-    identifiers = None if patient_id is None else site.identifiers_of(call.patient(patient_id))
-    found = await call.runtime.read(
+async def erase(context: Context, patient_id: str) -> Prepared[None]:
+    write = partial(
+        patients.erase, site=context.site.name, patient_ids=await _check_known(context, patient_id)
+    )
+
+    async def drop_copies() -> None:
+        # The erasure stands even if the database goes away at this moment.
+        with suppress(Unavailable):
+            await context.runtime.refresh()
+            await context.run_short(lambda: patients.flush_journal(context.runtime.database))
+
+    return Prepared(None, context.audit(Action.ERASE), write, advances=True, after_commit=drop_copies)
+
+
+@use_case(Role.STEWARD)
+async def audit_trail(
+    context: Context, patient_id: str | None, cursor: str | None, size: int
+) -> Prepared[Page[AuditEntry]]:
+    site, before = context.site, position_in(cursor) if cursor else None
+    identifiers = None if patient_id is None else site.identifiers_of(context.patient(patient_id))
+    found = await context.read(
         lambda connection: audit.page(connection, site.name, identifiers, before, size + 1)
     )
     # Only a patient who is in the trail is named, or asking after an erased one would write them back.
-    await call.audit(Action.READ_AUDIT, subjects=[(identifiers[0], None)] if identifiers and found else ())
-    return page_of(found, size, lambda entry: entry.id)
+    subjects = [(identifiers[0], None)] if identifiers and found else []
+    return Prepared(
+        page_of(found, size, lambda entry: entry.id), context.audit(Action.READ_AUDIT, None, subjects)
+    )
 
 
-async def _check_known(call: Call, patient_id: str) -> list[str]:
-    identifiers = call.site.identifiers_of(call.patient(patient_id))
-    if not await call.runtime.read(
-        lambda connection: patients.is_known(connection, call.site.name, identifiers)
+async def _check_known(context: Context, patient_id: str) -> list[str]:
+    identifiers = context.site.identifiers_of(context.patient(patient_id))
+    if not await context.read(
+        lambda connection: patients.is_known(connection, context.site.name, identifiers)
     ):
         raise NotFound("This site holds nothing about this patient. Identifiers must match exactly.")
     return identifiers

@@ -29,13 +29,13 @@ log = logging.getLogger(__name__)
 async def summarise_some(runtime: Runtime, scope: Scope) -> bool:
     """Does one round of the backlog, unless the site changes meanwhile. Says whether there may be more."""
     snapshot = runtime.snapshot
-    served = await runtime.models.get(snapshot, scope)
+    active = await runtime.models.get(snapshot, scope)
 
     def work_out() -> tuple[Backlog, dict[str, Summary]]:
         with runtime.database.reading() as connection:
             backlog = summaries.backlog(connection, scope, ENTRIES_A_ROUND)
             visits = scores.visits(connection, scope, backlog.patient_ids, _RECENT_VISITS)
-        trends = trends_of(served, runtime.library, visits)
+        trends = trends_of(active, runtime.library, visits)
         return backlog, {patient: _summary(trend) for patient, trend in trends.items() if trend.points}
 
     backlog, fresh = await runtime.run_short(work_out)
@@ -43,7 +43,7 @@ async def summarise_some(runtime: Runtime, scope: Scope) -> bool:
         await runtime.writer.commit(
             Commit(
                 snapshot.generation,
-                Records(audit=()),
+                Records(),
                 lambda writing: summaries.replace(writing, scope, backlog, fresh),
             )
         )

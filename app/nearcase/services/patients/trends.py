@@ -12,8 +12,9 @@ from nearcase.domain.scores.prediction import Explanation, Prediction
 from nearcase.domain.scores.score import Score
 from nearcase.domain.scores.trend import Course, Point, Trend
 from nearcase.services.models.library import Library
-from nearcase.services.runtime.context import Call, use_case
-from nearcase.services.runtime.model_cache import Served
+from nearcase.services.runtime.context import Context
+from nearcase.services.runtime.model_cache import ActiveModel
+from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.services.scoring.receipts import check_scored
 from nearcase.store.queries import scores
 from nearcase.store.queries.audit import Action
@@ -35,28 +36,31 @@ class PatientTrend:
 
 
 @use_case(Role.SCORER)
-async def trend_of(call: Call, model: str, patient_id: str, *, explain: bool = False) -> PatientTrend:
-    served, patient = await call.served(model), call.patient(patient_id)
+async def trend_of(
+    context: Context, model: str, patient_id: str, *, explain: bool = False
+) -> Prepared[PatientTrend]:
+    active, patient = await context.active_model(model), context.patient(patient_id)
 
     def follow() -> PatientTrend:
-        with call.runtime.database.reading() as connection:
-            check_scored(connection, served.scope, patient)
-            visits = scores.visits(connection, served.scope, [patient], MOST_POINTS)
-        trend = trends_of(served, call.runtime.library, visits)[patient]
+        with context.runtime.database.reading() as connection:
+            check_scored(connection, active.scope, patient)
+            visits = scores.visits(connection, active.scope, [patient], MOST_POINTS)
+        trend = trends_of(active, context.runtime.library, visits)[patient]
         followed = PatientTrend(patient, trend, visits[patient], None)
-        return _explained(call, served, followed) if explain else followed
+        return _explained(context, active, followed) if explain else followed
 
-    followed = await call.runtime.run_short(follow)
-    await call.audit(Action.READ_TREND, model, [(patient, None)])
-    return followed
+    followed = await context.run_short(follow)
+    return Prepared(followed, context.audit(Action.READ_TREND, model, [(patient, None)]))
 
 
-def _explained(call: Call, served: Served, followed: PatientTrend) -> PatientTrend:
+def _explained(context: Context, active: ActiveModel, followed: PatientTrend) -> PatientTrend:
     for score in reversed(followed.scores):
         with suppress(InvalidInput):
-            case = replace(call.runtime.library.case_of(score, served.bundle), patient_id=followed.patient_id)
-            [today] = served.model.predict([case], leave_own_out=True)
-            [why] = served.model.explain([case], leave_own_out=True)
+            case = replace(
+                context.runtime.library.case_of(score, active.bundle), patient_id=followed.patient_id
+            )
+            [today] = active.model.predict([case], leave_own_out=True)
+            [why] = active.model.explain([case], leave_own_out=True)
             return replace(followed, explanation=why, explained=(score, today))
     return followed
 
@@ -74,23 +78,25 @@ class _History:
         return [*(reading for reading in self.readings if isinstance(reading, Case)), *self.compared]
 
 
-def trends_of(served: Served, library: Library, visits: Mapping[str, Sequence[Score]]) -> dict[str, Trend]:
+def trends_of(
+    active: ActiveModel, library: Library, visits: Mapping[str, Sequence[Score]]
+) -> dict[str, Trend]:
     """All of the patients' visits are scored as one batch, each without that patient's own samples."""
-    histories = {patient: _history(served, library, patient, scores) for patient, scores in visits.items()}
+    histories = {patient: _history(active, library, patient, scores) for patient, scores in visits.items()}
     cases = [case for history in histories.values() for case in history.cases]
-    predictions = iter(served.model.predict(cases, leave_own_out=True))
+    predictions = iter(active.model.predict(cases, leave_own_out=True))
     return {
-        patient: _trend(served, history, [next(predictions) for _ in history.cases])
+        patient: _trend(active, history, [next(predictions) for _ in history.cases])
         for patient, history in histories.items()
     }
 
 
-def _history(served: Served, library: Library, patient_id: str, scores: Sequence[Score]) -> _History:
+def _history(active: ActiveModel, library: Library, patient_id: str, scores: Sequence[Score]) -> _History:
     readings: list[Case | InvalidInput] = []
     for score in scores:
         try:
             readings.append(
-                Case(library.case_of(score, served.bundle).features, {}, patient_id, score.observed_at)
+                Case(library.case_of(score, active.bundle).features, {}, patient_id, score.observed_at)
             )
         except InvalidInput as error:
             readings.append(error)
@@ -105,39 +111,39 @@ def _history(served: Served, library: Library, patient_id: str, scores: Sequence
     pair = usable[times[rules.baseline_of(times)]], usable[times[-1]]
     # A test that was done at only one of the visits changes what is known, and not the patient.
     shared = [
-        name for name in pair[0].features if name in pair[1].features and served.spec.by_name[name].used
+        name for name in pair[0].features if name in pair[1].features and active.spec.by_name[name].used
     ]
     compared = [replace(case, features={name: case.features[name] for name in shared}) for case in pair]
     return _History(scores, readings, compared if shared else ())
 
 
-def _trend(served: Served, history: _History, predictions: Sequence[Prediction]) -> Trend:
+def _trend(active: ActiveModel, history: _History, predictions: Sequence[Prediction]) -> Trend:
     remaining = iter(predictions)
     points = tuple(
-        _point(served, score, next(remaining) if isinstance(reading, Case) else reading)
+        _point(active, score, next(remaining) if isinstance(reading, Case) else reading)
         for score, reading in zip(history.scores, history.readings, strict=True)
     )
-    course, change = _movement(served, *remaining) if history.compared else (Course.INSUFFICIENT_DATA, None)
+    course, change = _movement(active, *remaining) if history.compared else (Course.INSUFFICIENT_DATA, None)
     if change is None:
         return Trend(course, None, False, None, points)
     latest = next(point for point in reversed(points) if point.reason is None)
-    alert = rules.is_alert(course, latest.tier, served.spec.outcome)
+    alert = rules.is_alert(course, latest.tier, active.spec.outcome)
     return Trend(course, change, alert, history.compared[0].observed_at, points)
 
 
-def _movement(served: Served, before: Prediction, after: Prediction) -> tuple[Course, float | None]:
+def _movement(active: ActiveModel, before: Prediction, after: Prediction) -> tuple[Course, float | None]:
     if before.probability is not None and after.probability is not None:
         levels = before.probability, after.probability
         return rules.course_of_risk(*levels), rules.change_between(*levels)
     if before.value is not None and after.value is not None:
-        spread = float(served.bundle.model.training.outcomes.std())
+        spread = float(active.bundle.model.training.outcomes.std())
         return rules.course_of_value(before.value, after.value, spread), rules.change_between(
             before.value, after.value
         )
     return Course.INSUFFICIENT_DATA, None
 
 
-def _point(served: Served, score: Score, today: Prediction | InvalidInput) -> Point:
+def _point(active: ActiveModel, score: Score, today: Prediction | InvalidInput) -> Point:
     if isinstance(today, InvalidInput):
         reason, today = f"Today's model cannot score this visit: {today.message}", Prediction()
     else:
@@ -148,7 +154,7 @@ def _point(served: Served, score: Score, today: Prediction | InvalidInput) -> Po
         score_id=score.id,
         observed_at=score.observed_at,
         probability=today.probability,
-        tier=served.tiers.tier_of(today.probability),
+        tier=active.tiers.tier_of(today.probability),
         probability_when_scored=score.prediction.probability,
         value=today.value,
         interval=today.interval,

@@ -10,8 +10,9 @@ from nearcase.domain.scores.tiers import Tier
 from nearcase.domain.scores.trend import Course, is_alert
 from nearcase.services.paging import page_of, position_in
 from nearcase.services.patients.summarising import ENTRIES_A_ROUND, summarise_some
-from nearcase.services.runtime.context import Call, use_case
-from nearcase.services.runtime.model_cache import Served
+from nearcase.services.runtime.context import Context
+from nearcase.services.runtime.model_cache import ActiveModel
+from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.queries import summaries
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.summaries import Ranking, Summary
@@ -48,36 +49,41 @@ class Worklist:
 
 @use_case(Role.SCORER)
 async def worklist(
-    call: Call, model: str, ranking: Ranking, search: str = "", cursor: str | None = None, size: int = 50
-) -> Worklist:
-    served, skip = await call.served(model), position_in(cursor) if cursor else 0
-    search = search and read_patient_id(search, call.runtime.limits)
-    stale = not await _catch_up(call, served)
-    found = await call.runtime.read(
-        lambda connection: summaries.page(connection, served.scope, ranking, search, skip, size + 1)
+    context: Context,
+    model: str,
+    ranking: Ranking,
+    search: str = "",
+    cursor: str | None = None,
+    size: int = 50,
+) -> Prepared[Worklist]:
+    active, skip = await context.active_model(model), position_in(cursor) if cursor else 0
+    search = search and read_patient_id(search, context.limits)
+    stale = not await _catch_up(context, active)
+    found = await context.read(
+        lambda connection: summaries.page(connection, active.scope, ranking, search, skip, size + 1)
     )
-    page = page_of([_item(served, *row) for row in found.items()], size, lambda _: skip + size)
-    await call.audit(Action.READ_WORKLIST, model, [(item.patient_id, None) for item in page.items])
-    return Worklist(page.items, page.next, stale)
+    page = page_of([_item(active, *row) for row in found.items()], size, lambda _: skip + size)
+    shown = [(item.patient_id, None) for item in page.items]
+    return Prepared(Worklist(page.items, page.next, stale), context.audit(Action.READ_WORKLIST, model, shown))
 
 
-async def _catch_up(call: Call, served: Served) -> bool:
+async def _catch_up(context: Context, active: ActiveModel) -> bool:
     """Says whether every row is now up to date."""
     rounds = _ROUNDS_AWAITED
-    while behind := await call.runtime.read(
+    while behind := await context.read(
         lambda connection: summaries.backlog_size(
-            connection, served.scope, _ROUNDS_AWAITED * ENTRIES_A_ROUND + 1
+            connection, active.scope, _ROUNDS_AWAITED * ENTRIES_A_ROUND + 1
         )
     ):
         if behind > rounds * ENTRIES_A_ROUND:
             return False
-        await summarise_some(call.runtime, served.scope)
+        await summarise_some(context.runtime, active.scope)
         rounds -= 1
     return True
 
 
-def _item(served: Served, patient_id: str, summary: Summary) -> WorklistItem:
-    tier = served.tiers.tier_of(summary.probability)
+def _item(active: ActiveModel, patient_id: str, summary: Summary) -> WorklistItem:
+    tier = active.tiers.tier_of(summary.probability)
     return WorklistItem(
         patient_id=patient_id,
         score_id=summary.score_id,
@@ -87,7 +93,7 @@ def _item(served: Served, patient_id: str, summary: Summary) -> WorklistItem:
         value=summary.value,
         direction=summary.direction,
         change=summary.change,
-        alert=is_alert(summary.direction, tier, served.spec.outcome),
+        alert=is_alert(summary.direction, tier, active.spec.outcome),
         unfamiliar=summary.unfamiliar,
         reason=summary.reason,
     )

@@ -1,32 +1,25 @@
-"""Bounds on waiting work, for each site, so that one site cannot starve the others."""
+"""Bounds on each site's requests under way, so that one site cannot starve the others."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from nearcase.domain.errors import Busy
 
 
-@dataclass(frozen=True)
-class Lane:
-    what: str
-    bound: int
-    waiting: Counter[str | None] = field(default_factory=Counter)
+class ConcurrencyLimit:
+    def __init__(self, what: str, most: int) -> None:
+        self._refusal = f"This site has {most:,} {what} under way, which is the limit. Try again shortly."
+        self._most = most
+        self.waiting: Counter[str | None] = Counter()
 
-
-@dataclass(slots=True)
-class Place:
-    """A request's place in a lane, held for a `with` block."""
-
-    lane: Lane
-    site: str | None
-
-    def __enter__(self) -> None:
-        lane = self.lane
-        if lane.waiting[self.site] >= lane.bound:
-            raise Busy(
-                f"This site has {lane.bound:,} {lane.what} under way, which is the limit. Try again shortly."
-            )
-        lane.waiting[self.site] += 1
-
-    def __exit__(self, *_: object) -> None:
-        self.lane.waiting[self.site] -= 1
+    @contextmanager
+    def slot(self, site: str | None) -> Iterator[None]:
+        """Counts one request for the length of a `with` block. Raises Busy at the limit."""
+        if self.waiting[site] >= self._most:
+            raise Busy(self._refusal)
+        self.waiting[site] += 1
+        try:
+            yield
+        finally:
+            self.waiting[site] -= 1

@@ -1,27 +1,26 @@
 """Safe retries: a request that repeats an idempotency key gets the first answer, and stores nothing more."""
 
 import hashlib
-from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
-from nearcase.domain.access import Role, digest_of
+from nearcase.domain.access import digest_of
 from nearcase.domain.errors import Erased, InvalidInput
-from nearcase.services.runtime.context import Call, use_case
+from nearcase.services.runtime.context import Context
+from nearcase.services.runtime.use_case import Operation, Prepared
 from nearcase.store.queries import replies
 from nearcase.store.queries.audit import Action
-from nearcase.store.queries.replies import AlreadyAnswered, KeptReply, Reply
-
-__all__ = ["Attempt", "Reply", "answer_once"]
+from nearcase.store.queries.replies import KeptReply, Reply
 
 T = TypeVar("T")
 MOST_KEY_CHARACTERS = 255
 
 
 @dataclass(frozen=True)
-class Attempt:
+class IdempotencyKey:
     # Only a digest is kept, because callers build these keys from patients' identifiers.
-    key_digest: str
+    digest: str
     request_digest: str
 
     @classmethod
@@ -32,35 +31,29 @@ class Attempt:
 
 
 async def answer_once(
-    call: Call, attempt: Attempt, work: Callable[[], Awaitable[T]], render: Callable[[T], Reply]
+    operation: Operation[T], key: IdempotencyKey, render: Callable[[T], Awaitable[Reply]]
 ) -> Reply:
-    """The reply is stored by the same transaction as the work, so the two cannot part."""
-    if first := await _first_reply(call, attempt):
-        return first
-    kept: list[Reply] = []
+    """The first reply under this key. A new one is stored by the operation's own transaction."""
+    context, site = operation.context, operation.context.site.name
 
-    def keep(result: T, patient_ids: Collection[str]) -> KeptReply:
-        kept[:] = [render(result)]
-        return KeptReply(call.site.name, attempt.key_digest, attempt.request_digest, kept[0], patient_ids)
+    async def prepare() -> Prepared[Reply]:
+        if first := await context.read(lambda connection: replies.find(connection, site, key.digest)):
+            return _replay(context, key, first)
+        work = await operation.prepare()
+        reply, records = await render(work.result), work.records
+        if not work.is_dry_run:
+            shown = {row.patient_id for row in records.audit}.union(work.also_shown)
+            kept = KeptReply(site, key.digest, key.request_digest, reply, list(filter(None, shown)))
+            records = replace(records, reply=kept)
+        return Prepared(reply, records, work.write, work.advances, work.after_commit)
 
-    call.keep_reply = keep
-    try:
-        result = await work()
-    except AlreadyAnswered:
-        return await answer_once(call, attempt, work, render)
-    return kept[0] if kept else render(result)
+    return await Operation(context, prepare, operation.takes_turns)
 
 
-@use_case(Role.SCORER)
-async def _first_reply(call: Call, attempt: Attempt) -> Reply | None:
-    kept = await call.runtime.read(
-        lambda connection: replies.find(connection, call.site.name, attempt.key_digest)
-    )
-    if kept is None:
-        return None
-    if not kept.request_digest:
+def _replay(context: Context, key: IdempotencyKey, first: KeptReply) -> Prepared[Reply]:
+    if not first.request_digest:
         raise Erased("This request was answered before, and a patient in it has since been erased.")
-    if kept.request_digest != attempt.request_digest:
+    if first.request_digest != key.request_digest:
         raise InvalidInput("This Idempotency-Key was used for another request. Give each request its own.")
-    await call.audit(Action.REPLAY, subjects=[(patient_id, None) for patient_id in kept.patient_ids])
-    return kept.reply
+    subjects = [(patient_id, None) for patient_id in first.patient_ids]
+    return Prepared(first.reply, context.audit(Action.REPLAY, subjects=subjects))

@@ -1,15 +1,18 @@
-"""A model as one site is served it: with that site's memory and tiers."""
+"""Each site's active models, fitted to its memory and kept in this process."""
 
 import asyncio
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model import SiteModel, SiteOptions
+from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import NotFound
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.scores.score import ModelStamp, SiteTiers
+from nearcase.domain.scores.prediction import Explanation, Prediction
+from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers, new_score_id
 from nearcase.domain.spec import Spec
 from nearcase.services.models.library import Library
 from nearcase.settings import Settings
@@ -22,7 +25,9 @@ _State = tuple[str, MemoryState]
 
 
 @dataclass(frozen=True)
-class Served:
+class ActiveModel:
+    """A model's active version as one site uses it: with that site's memory and tiers."""
+
     scope: Scope
     model: SiteModel
     reader: CaseReader
@@ -36,6 +41,11 @@ class Served:
     @property
     def spec(self) -> Spec:
         return self.reader.spec
+
+    def new_score(self, case: Case, prediction: Prediction, why: Explanation | None, now: datetime) -> Score:
+        return Score(
+            new_score_id(), case, case.observed_at or now, now, prediction, self.stamp, self.tiers, why
+        )
 
 
 def active_version(snapshot: Snapshot, model: str) -> str:
@@ -52,29 +62,30 @@ def fit_site_model(library: Library, scope: Scope, memory_version: int, bundle: 
     return SiteModel.fit(bundle, Cohort.of(bundle.spec, samples), options)
 
 
-class ServedModels:
+class ModelCache:
     """Fits each site's model from its stored samples when it is first needed, and keeps the latest."""
 
     def __init__(self, library: Library, settings: Settings, threads: Executor) -> None:
         self._library = library
         self._settings = settings
         self._threads = threads
-        self._fitted: dict[Scope, tuple[_State, asyncio.Future[Served]]] = {}
+        self._fitted: dict[Scope, tuple[_State, asyncio.Future[ActiveModel]]] = {}
 
-    async def get(self, snapshot: Snapshot, scope: Scope) -> Served:
+    async def get(self, snapshot: Snapshot, scope: Scope) -> ActiveModel:
         state = _state(snapshot, scope)
         known_state, fitting = self._fitted.get(scope, (state, None))
         if fitting is None or _is_behind(known_state, state) or (fitting.done() and fitting.exception()):
             fitting = asyncio.get_running_loop().run_in_executor(self._threads, self._fit, scope, *state)
             self._fitted[scope] = state, fitting
-        served = fitting.result() if fitting.done() else await asyncio.shield(fitting)
+        active = fitting.result() if fitting.done() else await asyncio.shield(fitting)
         tiers = snapshot.sites[scope.site].tiers.get(scope.model)
-        return served if tiers is None else replace(served, tiers=tiers)
+        return active if tiers is None else replace(active, tiers=tiers)
 
-    def keep(self, scope: Scope, state: MemoryState, model: SiteModel) -> None:
-        """Takes a model that an upload has just fitted, so that no score waits for it to be fitted again."""
+    async def keep(self, snapshot: Snapshot, scope: Scope, memory_version: int, model: SiteModel) -> None:
+        """Caches a model that was fitted under `snapshot` and is now active, so no score waits for it."""
+        state = MemoryState(memory_version, snapshot.sites[scope.site].memories[scope.model].revision + 1)
         ready = asyncio.get_running_loop().create_future()
-        ready.set_result(self._served(scope, state, model))
+        ready.set_result(self._active_model(scope, state, model))
         self._fitted[scope] = (model.bundle.version, state), ready
 
     def forget_outdated(self, snapshot: Snapshot) -> None:
@@ -85,15 +96,15 @@ class ServedModels:
             if not _is_behind(kept[0], _state(snapshot, scope))
         }
 
-    def _fit(self, scope: Scope, version: str, state: MemoryState) -> Served:
+    def _fit(self, scope: Scope, version: str, state: MemoryState) -> ActiveModel:
         bundle = self._library.bundle(scope.model, version)
-        return self._served(scope, state, fit_site_model(self._library, scope, state.version, bundle))
+        return self._active_model(scope, state, fit_site_model(self._library, scope, state.version, bundle))
 
-    def _served(self, scope: Scope, state: MemoryState, model: SiteModel) -> Served:
+    def _active_model(self, scope: Scope, state: MemoryState, model: SiteModel) -> ActiveModel:
         spec = model.bundle.spec
         reader = CaseReader(spec, self._settings.time_zone, self._settings.limits)
         stamp = ModelStamp(scope.model, model.bundle.version, state.version)
-        return Served(scope, model, reader, stamp, SiteTiers(0, spec.tiers))
+        return ActiveModel(scope, model, reader, stamp, SiteTiers(0, spec.tiers))
 
 
 def _state(snapshot: Snapshot, scope: Scope) -> _State:
@@ -101,5 +112,5 @@ def _state(snapshot: Snapshot, scope: Scope) -> _State:
 
 
 def _is_behind(known: _State, wanted: _State) -> bool:
-    """A model that is ahead of the snapshot stays: the caller's commit will find that snapshot outdated."""
+    """Whether to fit again. A model newer than the snapshot stays, and the caller's commit is outdated."""
     return known != wanted and known[1].revision <= wanted[1].revision

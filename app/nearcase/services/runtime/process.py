@@ -11,8 +11,8 @@ from typing import TypeVar
 from nearcase.domain.errors import Unavailable
 from nearcase.services.models.library import Library
 from nearcase.services.runtime.batcher import Batcher
-from nearcase.services.runtime.concurrency import Lane
-from nearcase.services.runtime.model_cache import ServedModels
+from nearcase.services.runtime.concurrency import ConcurrencyLimit
+from nearcase.services.runtime.model_cache import ModelCache
 from nearcase.settings import Settings
 from nearcase.store.engine import generation
 from nearcase.store.engine.database import Connection, Database
@@ -38,19 +38,19 @@ class Runtime:
         self.writer = Writer(self.database)
         self.batcher = Batcher()
         self.library = Library(self.database)
-        self.requests = Lane("requests", settings.max_waiting_requests)
-        self.tables = Lane("large requests", settings.max_waiting_tables)
+        self.requests = ConcurrencyLimit("requests", settings.max_waiting_requests)
+        self.tables = ConcurrencyLimit("large requests", settings.max_waiting_tables)
         self.memory_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._brief_threads = ThreadPoolExecutor(4, "brief")
+        self._short_threads = ThreadPoolExecutor(4, "short")
         self._long_threads = ThreadPoolExecutor(4, "long")
         self._long_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self.models = ServedModels(self.library, settings, self._long_threads)
+        self.models = ModelCache(self.library, settings, self._long_threads)
         self._refreshing = asyncio.Lock()
         self._next_refresh: asyncio.Task[Snapshot] | None = None
 
     async def run_short(self, work: Callable[[], T]) -> T:
         """Runs work that blocks for moments, off the event loop."""
-        return await asyncio.get_running_loop().run_in_executor(self._brief_threads, work)
+        return await asyncio.get_running_loop().run_in_executor(self._short_threads, work)
 
     async def run_long(self, site: str, work: Callable[[], T]) -> T:
         """Runs work that may take seconds. A site has one thread for it at a time."""
@@ -83,16 +83,18 @@ class Runtime:
                 self.models.forget_outdated(self.snapshot)
             return self.snapshot
 
-    async def check_ready(self) -> None:
-        # A nearly full disk can take the small write below while it refuses scores.
-        if time.monotonic() - self.writer.failed_at < _UNREADY_SECONDS:
-            raise Unavailable("The database has just refused a write. Try again shortly.")
-        current = await self.refresh()
-        with suppress(Outdated):
-            await self.writer.commit(Commit(current.generation, Records(audit=()), generation.touch))
-
     def close(self) -> None:
         self._long_threads.shutdown(cancel_futures=True)
-        self._brief_threads.shutdown(cancel_futures=True)
+        self._short_threads.shutdown(cancel_futures=True)
         self.writer.close()
         self.database.close()
+
+
+async def check_ready(runtime: Runtime) -> None:
+    """Raises Unavailable unless the database takes writes."""
+    # A nearly full disk can take the small write below while it refuses scores.
+    if time.monotonic() - runtime.writer.failed_at < _UNREADY_SECONDS:
+        raise Unavailable("The database has just refused a write. Try again shortly.")
+    current = await runtime.refresh()
+    with suppress(Outdated):
+        await runtime.writer.commit(Commit(current.generation, Records(), generation.touch))

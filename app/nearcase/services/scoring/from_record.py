@@ -1,4 +1,4 @@
-"""Scoring a patient's chart: a record from which a case must first be picked."""
+"""Scoring a patient's record, from which a case must first be picked."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,14 +9,14 @@ from nearcase.domain.cases.case import Case
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Spec
-from nearcase.services.runtime.context import Call, use_case
-from nearcase.services.scoring.single import new_score
+from nearcase.services.runtime.context import Context
+from nearcase.services.runtime.use_case import Prepared, use_case
+from nearcase.services.scoring.single import unstored_score
 from nearcase.store.queries import scores
 from nearcase.store.queries.audit import Action
-from nearcase.store.scope import Scope
 
 # A record up to this size is read in moments, so it need not wait behind its site's uploads.
-_BRIEF_BYTES = 1_000_000
+_SHORT_BYTES = 1_000_000
 
 
 class HoldsCase(Protocol):
@@ -25,45 +25,48 @@ class HoldsCase(Protocol):
 
 
 C = TypeVar("C", bound=HoldsCase)
+# Takes the model's reader, and the identifier system that the site names its patients by.
+ReadRecord = Callable[[CaseReader, str | None], C]
 
 
 @dataclass(frozen=True)
 class Assessed(Generic[C]):
     spec: Spec
-    chart: C
+    extract: C
     score: Score
 
 
 @use_case(Role.SCORER)
-async def assess(call: Call, model: str, read: Callable[[CaseReader], C], size: int) -> Assessed[C]:
-    """`read` works through `size` bytes, off the event loop. It runs again if the model changes meanwhile."""
-    assessed = await _assessed(call, model, read, size, explain=False)
-    await call.commit(call.records(Action.SCORE, model, scores=[assessed.score], result=assessed))
-    return assessed
+async def assess(context: Context, model: str, read: ReadRecord[C], size: int) -> Prepared[Assessed[C]]:
+    """A new score of the case that `read` finds in a record of `size` bytes."""
+    assessed = await _assessed(context, model, read, size, explain=False)
+    return Prepared(assessed, context.audited_scores(model, [assessed.score]))
 
 
 @use_case(Role.SCORER)
-async def open_chart(call: Call, model: str, read: Callable[[CaseReader], C], size: int) -> Assessed[C]:
-    """As `assess`, with drivers. Charts are opened often, so a score that says nothing new is not stored."""
-    assessed = await _assessed(call, model, read, size, explain=True)
-    score, scope = assessed.score, Scope(call.site.name, model)
-    patient = call.patient(score.case.patient_id)
-    known = await call.runtime.read(lambda reading: scores.at(reading, scope, patient, score.observed_at))
-    if known and (known.case.features, known.model, known.tiers) == (
-        score.case.features,
-        score.model,
-        score.tiers,
-    ):
-        await call.audit(Action.READ_RECEIPT, model, [(patient, known.id)])
-        return replace(assessed, score=replace(score, id=known.id))
-    await call.commit(call.records(Action.SCORE, model, scores=[score]))
-    return assessed
+async def assess_on_view(
+    context: Context, model: str, read: ReadRecord[C], size: int
+) -> Prepared[Assessed[C]]:
+    """A score with drivers. Records are viewed often, so a repeat of a stored score takes its id."""
+    assessed = await _assessed(context, model, read, size, explain=True)
+    score, scope, patient = (
+        assessed.score,
+        context.scope(model),
+        context.patient(assessed.score.case.patient_id),
+    )
+    old = await context.read(lambda reading: scores.at(reading, scope, patient, score.observed_at))
+    if old and (old.case.features, old.model, old.tiers) == (score.case.features, score.model, score.tiers):
+        repeated = replace(assessed, score=replace(score, id=old.id))
+        return Prepared(repeated, context.audit(Action.READ_RECEIPT, model, [(patient, old.id)]))
+    return Prepared(assessed, context.audited_scores(model, [score]))
 
 
 async def _assessed(
-    call: Call, model: str, read: Callable[[CaseReader], C], size: int, *, explain: bool
+    context: Context, model: str, read: ReadRecord[C], size: int, *, explain: bool
 ) -> Assessed[C]:
-    served = await call.served(model)
-    run = call.runtime.run_short if size <= _BRIEF_BYTES else call.run_long
-    chart = await run(lambda: read(served.reader))
-    return Assessed(served.spec, chart, await new_score(call, served, chart.case, explain=explain))
+    active = await context.active_model(model)
+    run = context.run_short if size <= _SHORT_BYTES else context.run_long
+    extract = await run(lambda: read(active.reader, context.site.patient_id_system))
+    return Assessed(
+        active.spec, extract, await unstored_score(context, active, extract.case, explain=explain)
+    )

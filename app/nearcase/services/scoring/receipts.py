@@ -6,8 +6,9 @@ from nearcase.domain.access import Role
 from nearcase.domain.errors import NotFound
 from nearcase.domain.scores.score import Score
 from nearcase.services.paging import Page, bad_cursor, page_of
-from nearcase.services.runtime.context import Call, use_case
+from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
+from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.engine.database import Connection
 from nearcase.store.queries import scores, summaries
 from nearcase.store.queries.audit import Action
@@ -16,30 +17,34 @@ from nearcase.store.scope import Scope
 
 
 @use_case(Role.SCORER)
-async def receipt(call: Call, score_id: str) -> Score:
-    found = await _find(call, score_id)
-    await call.audit(Action.READ_RECEIPT, found.score.model.name, [(found.patient_id, score_id)])
-    return found.score
+async def receipt(context: Context, score_id: str) -> Prepared[Score]:
+    found = await _find(context, score_id)
+    return Prepared(
+        found.score,
+        context.audit(Action.READ_RECEIPT, found.score.model.name, [(found.patient_id, score_id)]),
+    )
 
 
 @use_case(Role.SCORER)
-async def retract(call: Call, score_id: str) -> None:
-    found = await _find(call, score_id)
-    scope = Scope(call.site.name, found.score.model.name)
+async def retract(context: Context, score_id: str) -> Prepared[None]:
+    found = await _find(context, score_id)
+    scope = context.scope(found.score.model.name)
 
     def write(connection: Connection) -> None:
         scores.retract(connection, score_id, datetime.now(UTC))
         if found.patient_id is not None:
             summaries.queue(connection, scope, found.patient_id)
 
-    await call.commit(call.records(Action.RETRACT, scope.model, [(found.patient_id, score_id)]), write)
+    return Prepared(None, context.audit(Action.RETRACT, scope.model, [(found.patient_id, score_id)]), write)
 
 
 @use_case(Role.SCORER)
-async def history(call: Call, model: str, patient_id: str, cursor: str | None, size: int) -> Page[Score]:
+async def history(
+    context: Context, model: str, patient_id: str, cursor: str | None, size: int
+) -> Prepared[Page[Score]]:
     """The patient's unretracted scores as they were answered, by the time of observation."""
-    active_version(call.snapshot, model)
-    scope, patient = Scope(call.site.name, model), call.patient(patient_id)
+    active_version(context.snapshot, model)
+    scope, patient = context.scope(model), context.patient(patient_id)
 
     def read(connection: Connection) -> list[Score]:
         check_scored(connection, scope, patient)
@@ -48,9 +53,11 @@ async def history(call: Call, model: str, patient_id: str, cursor: str | None, s
             raise bad_cursor()
         return scores.page(connection, scope, patient, after, size + 1)
 
-    found = await call.runtime.read(read)
-    await call.audit(Action.READ_HISTORY, model, [(patient, None)])
-    return page_of(found, size, lambda score: score.id)
+    found = await context.read(read)
+    return Prepared(
+        page_of(found, size, lambda score: score.id),
+        context.audit(Action.READ_HISTORY, model, [(patient, None)]),
+    )
 
 
 def check_scored(connection: Connection, scope: Scope, patient_id: str) -> None:
@@ -60,8 +67,8 @@ def check_scored(connection: Connection, scope: Scope, patient_id: str) -> None:
         )
 
 
-async def _find(call: Call, score_id: str) -> FiledScore:
-    found = await call.runtime.read(lambda connection: scores.by_id(connection, call.site.name, [score_id]))
+async def _find(context: Context, score_id: str) -> FiledScore:
+    found = await context.read(lambda connection: scores.by_id(connection, context.site.name, [score_id]))
     if score_id not in found:
         raise NotFound("This site has no score with this id.")
     return found[score_id]

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from functools import partial
 
 from nearcase.domain.access import Role
 from nearcase.domain.errors import InvalidInput, Problem
-from nearcase.services.runtime.context import Call, use_case
+from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version, fit_site_model
+from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.engine.database import Connection
 from nearcase.store.queries import memory
 from nearcase.store.queries.audit import Action
-from nearcase.store.scope import Scope
 
 
 @dataclass(frozen=True)
@@ -30,40 +31,42 @@ class MemoryEntry:
 
 
 @dataclass(frozen=True)
-class Memory:
+class MemoryHistory:
     memory_version: int
     versions: Sequence[MemoryEntry]
 
 
 @use_case(Role.STEWARD)
-async def memory_of(call: Call, model: str) -> Memory:
-    active_version(call.snapshot, model)
-    listed = await _listed(call, model, call.site.memories[model].version)
-    await call.audit(Action.READ_MEMORY, model)
-    return listed
+async def history(context: Context, model: str) -> Prepared[MemoryHistory]:
+    active_version(context.snapshot, model)
+    listed = await _listed(context, model, context.site.memories[model].version)
+    return Prepared(listed, context.audit(Action.READ_MEMORY, model))
 
 
 @use_case(Role.STEWARD)
-async def roll_back(call: Call, model: str, to: int) -> Memory:
+async def roll_back(context: Context, model: str, to: int) -> Prepared[MemoryHistory]:
     """Makes any version the active one again. None is deleted, so a rollback can be undone too."""
-    version, scope, runtime = active_version(call.snapshot, model), Scope(call.site.name, model), call.runtime
-    listed = await _listed(call, model, to)
+    version, scope, runtime = active_version(context.snapshot, model), context.scope(model), context.runtime
+    listed = await _listed(context, model, to)
     if not any(entry.active for entry in listed.versions):
         raise InvalidInput.of(
             Problem(f"no such memory version. They run from 0 to {len(listed.versions) - 1}.", "to")
         )
     # Fitting first refuses a version whose rows today's model cannot take.
-    fitted = await call.run_long(
+    fitted = await context.run_long(
         lambda: fit_site_model(runtime.library, scope, to, runtime.library.bundle(model, version))
     )
-    records = call.records(Action.ROLL_BACK, model, [(None, f"memory version {to}")], result=listed)
-    await call.commit(records, lambda writing: memory.activate(writing, scope, to), advances=True)
-    runtime.models.keep(scope, call.site.memories[model].moved_to(to), fitted)
-    return listed
+    return Prepared(
+        listed,
+        context.audit(Action.ROLL_BACK, model, [(None, f"memory version {to}")]),
+        lambda writing: memory.activate(writing, scope, to),
+        advances=True,
+        after_commit=partial(runtime.models.keep, context.snapshot, scope, to, fitted),
+    )
 
 
-async def _listed(call: Call, model: str, active: int) -> Memory:
-    scope = Scope(call.site.name, model)
+async def _listed(context: Context, model: str, active: int) -> MemoryHistory:
+    scope = context.scope(model)
 
     def read(connection: Connection) -> list[MemoryEntry]:
         sizes = memory.sizes(connection, scope)
@@ -72,4 +75,4 @@ async def _listed(call: Call, model: str, active: int) -> Memory:
             for number, version in memory.versions(connection, scope).items()
         ]
 
-    return Memory(active, [MemoryEntry(0, active == 0), *await call.runtime.read(read)])
+    return MemoryHistory(active, [MemoryEntry(0, active == 0), *await context.read(read)])

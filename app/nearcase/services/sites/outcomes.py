@@ -10,10 +10,10 @@ from nearcase.domain.errors import InvalidInput, NotFound, Problem
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.counting import RecordedOutcome, counting
 from nearcase.domain.scores.prediction import Notice
-from nearcase.services.runtime.context import Call, use_case
-from nearcase.services.runtime.model_cache import Served
-from nearcase.services.sites.uploads import Plan, Upload, UploadOptions, plan_upload
-from nearcase.store.engine.bulk import Rows
+from nearcase.services.runtime.context import Context
+from nearcase.services.runtime.model_cache import ActiveModel
+from nearcase.services.runtime.use_case import Prepared, use_case
+from nearcase.services.sites.uploads import Upload, UploadOptions, prepare_upload
 from nearcase.store.engine.database import Connection
 from nearcase.store.queries import outcomes, scores
 from nearcase.store.queries.audit import Action
@@ -32,50 +32,52 @@ class Recorded:
     warnings: tuple[Notice, ...]
 
 
-@use_case(Role.STEWARD)
+@use_case(Role.STEWARD, takes_turns=True)
 async def record_outcomes(
-    call: Call, model: str, read: Callable[[CaseReader], TableOutcomes], remember: UploadOptions | None = None
-) -> Recorded:
-    """All or nothing. An outcome that is sent again corrects the earlier one."""
+    context: Context,
+    model: str,
+    read: Callable[[CaseReader], TableOutcomes],
+    remember: UploadOptions | None = None,
+) -> Prepared[Recorded]:
+    """What was recorded, which is all or nothing. An outcome that is sent again corrects the earlier one."""
+    await context.refresh()
+    active = await context.active_model(model)
+    return await context.run_long(lambda: _prepare(context, active, read(active.reader), remember))
 
-    def judge(served: Served) -> tuple[Recorded, Plan | None, Records, Rows]:
-        sent = read(served.reader)
-        with call.runtime.database.reading() as connection:
-            by_row = _matched(connection, served, sent.rows)
-            counted = _counted(connection, served, list(by_row.values()))
-        plan = plan_upload(call, served, _samples(call, served, by_row), remember) if remember else None
-        warnings = (*sent.warnings, *_uncounted(len(by_row) - counted))
-        result = Recorded(len(by_row), counted, plan.upload if plan else None, warnings)
-        records = call.records(
-            Action.RECORD_OUTCOME,
-            model,
-            [(one.patient_id, one.score.id) for one in by_row.values()],
-            result=result,
-        )
-        if plan:
-            records = replace(
-                records, audit=[*records.audit, *call.records(Action.ADD_SAMPLES, model, plan.subjects).audit]
-            )
-        return result, plan, records, outcomes.rows_of(by_row.values())
 
-    async with call.runtime.memory_turns[call.site.name]:
-        await call.refresh()
-        served = await call.served(model)
-        result, plan, records, rows = await call.run_long(lambda: judge(served))
+def _prepare(
+    context: Context, active: ActiveModel, sent: TableOutcomes, remember: UploadOptions | None
+) -> Prepared[Recorded]:
+    with context.runtime.database.reading() as connection:
+        by_row = _matched(connection, active, sent.rows)
+        counted = _counted(connection, active, list(by_row.values()))
+    result = Recorded(len(by_row), counted, None, (*sent.warnings, *_uncounted(len(by_row) - counted)))
+    subjects = [(one.patient_id, one.score.id) for one in by_row.values()]
+    records = context.audit(Action.RECORD_OUTCOME, active.scope.model, subjects)
+    upload = (
+        prepare_upload(context, active, _samples(context, active, by_row), remember) if remember else None
+    )
+    rows = outcomes.rows_of(by_row.values())
 
-        def write(connection: Connection) -> None:
-            outcomes.UPSERT.run(connection, rows)
+    def write(connection: Connection) -> None:
+        if upload and upload.write:
+            upload.write(connection)
+        outcomes.UPSERT.run(connection, rows)
 
-        await (plan.commit(call, records, write) if plan else call.commit(records, write))
-    return result
+    if upload is None:
+        return Prepared(result, records, write)
+    records = Records([*records.audit, *upload.records.audit])
+    return Prepared(
+        replace(result, samples=upload.result), records, write, upload.advances, upload.after_commit
+    )
 
 
 def _matched(
-    connection: Connection, served: Served, rows: Sequence[OutcomeRow]
+    connection: Connection, active: ActiveModel, rows: Sequence[OutcomeRow]
 ) -> dict[int, RecordedOutcome]:
     """Each outcome with its score, by row."""
-    found = scores.by_id(connection, served.scope.site, {row.score_id for row in rows})
-    known = {score_id: one for score_id, one in found.items() if one.score.model.name == served.scope.model}
+    found = scores.by_id(connection, active.scope.site, {row.score_id for row in rows})
+    known = {score_id: one for score_id, one in found.items() if one.score.model.name == active.scope.model}
     if unknown := [row.row for row in rows if row.score_id not in known]:
         raise NotFound.of(
             *(Problem("this site has no such score from this model.", SCORE_ID, row) for row in unknown)
@@ -88,7 +90,7 @@ def _matched(
                 for row in clashes
             )
         )
-    now, version = datetime.now(UTC), served.stamp.version
+    now, version = datetime.now(UTC), active.stamp.version
     return {
         row.row: RecordedOutcome(
             known[score_id].score, known[score_id].patient_id, row.outcome, version, row.outcome_at, now
@@ -97,9 +99,9 @@ def _matched(
     }
 
 
-def _counted(connection: Connection, served: Served, sent: Sequence[RecordedOutcome]) -> int:
+def _counted(connection: Connection, active: ActiveModel, sent: Sequence[RecordedOutcome]) -> int:
     patients = {one.patient_id for one in sent if one.patient_id}
-    together = {one.score.id: one for one in outcomes.of_patients(connection, served.scope, patients)}
+    together = {one.score.id: one for one in outcomes.of_patients(connection, active.scope, patients)}
     for one in sent:
         together[one.score.id] = replace(one, recorded_at=together.get(one.score.id, one).recorded_at)
     by_patient = sorted(together.values(), key=lambda one: one.patient_id or "")
@@ -114,7 +116,7 @@ def _uncounted(count: int) -> list[Notice]:
     return [Notice("not_counted", message)] if count else []
 
 
-def _samples(call: Call, served: Served, by_row: dict[int, RecordedOutcome]) -> TableSamples:
+def _samples(context: Context, active: ActiveModel, by_row: dict[int, RecordedOutcome]) -> TableSamples:
     """A sample for each unretracted visit from before its outcome. Of two scores of one visit, the later."""
     by_visit: dict[object, tuple[int, Sample]] = {}
     for row, one in sorted(by_row.items(), key=lambda item: item[1].score.scored_at):
@@ -122,7 +124,7 @@ def _samples(call: Call, served: Served, by_row: dict[int, RecordedOutcome]) -> 
         if score.retracted_at or (one.outcome_at and one.outcome_at < score.observed_at):
             continue
         try:
-            case = replace(call.runtime.library.case_of(score, served.bundle), patient_id=one.patient_id)
+            case = replace(context.runtime.library.case_of(score, active.bundle), patient_id=one.patient_id)
         except InvalidInput as error:
             raise InvalidInput.of(
                 Problem(f"today's model cannot take this case: {error.message}", row=row)

@@ -17,8 +17,9 @@ from nearcase.evaluation.monitoring.drift import Reference
 from nearcase.evaluation.monitoring.quality import Quality, judge_quality
 from nearcase.evaluation.monitoring.score_log import ScoreLog
 from nearcase.services.models.library import Library
-from nearcase.services.runtime.context import Call, use_case
-from nearcase.services.runtime.model_cache import Served
+from nearcase.services.runtime.context import Context
+from nearcase.services.runtime.model_cache import ActiveModel
+from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.engine.database import Connection
 from nearcase.store.queries import outcomes, scores
 from nearcase.store.queries.audit import Action
@@ -31,52 +32,51 @@ _Entry = tuple[Score, str | None, Value]
 
 
 @use_case(Role.STEWARD)
-async def quality_of(call: Call, model: str) -> Quality:
-    served, library = await call.served(model), call.runtime.library
+async def quality_of(context: Context, model: str) -> Prepared[Quality]:
+    active, library = await context.active_model(model), context.runtime.library
 
     def judge() -> Quality:
-        remembered = library.memory_of(served.scope, served.stamp.memory_version, served.bundle)
-        with call.runtime.database.reading() as connection:
-            log = _log(served, library, _entries(connection, served, library, remembered))
+        remembered = library.memory_of(active.scope, active.stamp.memory_version, active.bundle)
+        with context.runtime.database.reading() as connection:
+            log = _log(active, library, _entries(connection, active, library, remembered))
         newest = sum(one.added_in == remembered[-1].added_in for one in remembered)
-        site = served.model
+        site = active.model
         return judge_quality(
-            served.spec,
+            active.spec,
             log,
-            Reference.of(served.bundle.model.training, site.samples, newest, site.options.prevalence),
+            Reference.of(active.bundle.model.training, site.samples, newest, site.options.prevalence),
         )
 
-    quality = await call.run_long(judge)
-    await call.audit(Action.READ_QUALITY, model)
-    return quality
+    quality = await context.run_long(judge)
+    return Prepared(quality, context.audit(Action.READ_QUALITY, model))
 
 
 def _entries(
-    connection: Connection, served: Served, library: Library, remembered: Sequence[StoredSample]
+    connection: Connection, active: ActiveModel, library: Library, remembered: Sequence[StoredSample]
 ) -> Iterator[_Entry]:
     """Every score whose outcome counts, and the newest of the others, which show drift."""
-    recent = {one.score.id: one for one in scores.newest(connection, served.scope, _RECENT_SCORES)}
+    recent = {one.score.id: one for one in scores.newest(connection, active.scope, _RECENT_SCORES)}
     known_from = {
         (one.sample.case.patient_id, one.sample.case.observed_at): one.added_in for one in remembered
     }
-    for one in counting(outcomes.of_scope(connection, served.scope)):
+    for one in counting(outcomes.of_scope(connection, active.scope)):
         # A visit that the memory already held, outcome and all, was scored after its outcome.
         added_in = known_from.get((one.patient_id, one.score.observed_at)) if one.patient_id else None
         if added_in is None or added_in > one.score.model.memory_version:
             # An outcome that today's model does not predict says nothing of it.
             with suppress(InvalidInput):
-                outcome = library.outcome_of(one.outcome, one.model_version, served.bundle)
+                outcome = library.outcome_of(one.outcome, one.model_version, active.bundle)
                 recent.pop(one.score.id, None)
                 yield one.score, one.patient_id, outcome
     yield from ((one.score, one.patient_id, nan) for one in recent.values())
 
 
-def _log(served: Served, library: Library, entries: Iterator[_Entry]) -> ScoreLog:
+def _log(active: ActiveModel, library: Library, entries: Iterator[_Entry]) -> ScoreLog:
     patients: dict[object, int] = {}
-    rows, facts = [encode(served.spec, [])], [np.empty((0, 6))]
+    rows, facts = [encode(active.spec, [])], [np.empty((0, 6))]
     with_risk = (entry for entry in entries if entry[0].prediction.probability is not None)
     while block := list(islice(with_risk, _BLOCK)):
-        rows.append(encode(served.spec, [_features(served, library, score) for score, _, _ in block]))
+        rows.append(encode(active.spec, [_features(active, library, score) for score, _, _ in block]))
         facts.append(
             np.array(
                 [
@@ -85,7 +85,7 @@ def _log(served: Served, library: Library, entries: Iterator[_Entry]) -> ScoreLo
                         score.observed_at.timestamp(),
                         patients.setdefault(patient_id or (score.id,), len(patients)),
                         score.prediction.is_unfamiliar,
-                        score.model == served.stamp,
+                        score.model == active.stamp,
                         outcome,
                     )
                     for score, patient_id, outcome in block
@@ -105,9 +105,9 @@ def _log(served: Served, library: Library, entries: Iterator[_Entry]) -> ScoreLo
     )
 
 
-def _features(served: Served, library: Library, score: Score) -> Mapping[str, Value]:
+def _features(active: ActiveModel, library: Library, score: Score) -> Mapping[str, Value]:
     """A case that today's model cannot read still had its receipt, which is judged in no subgroup."""
     try:
-        return library.case_of(score, served.bundle).features
+        return library.case_of(score, active.bundle).features
     except InvalidInput:
         return {}

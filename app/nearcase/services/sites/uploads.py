@@ -3,25 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
-from nearcase.bundle.site_model import SiteModel, SiteOptions
+from nearcase.bundle.site_model import SiteOptions
 from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.cases.new_samples import Difference, difference
+from nearcase.domain.cases.new_samples import difference
 from nearcase.domain.errors import InvalidInput, Problem, SuspectUpload
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.onboarding.assessment import assess_upload
 from nearcase.onboarding.upload_checks import suspicions
 from nearcase.onboarding.verdict import UploadReport
-from nearcase.services.runtime.context import Call, Subject, use_case
-from nearcase.services.runtime.model_cache import Served
-from nearcase.store.engine.bulk import Rows
-from nearcase.store.engine.database import Connection
+from nearcase.services.runtime.context import Context
+from nearcase.services.runtime.model_cache import ActiveModel
+from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.queries import memory
 from nearcase.store.queries.audit import Action
-from nearcase.store.queries.records import Records
 from nearcase.tabular.cases import TableSamples
 
 
@@ -47,105 +46,68 @@ class Upload:
     warnings: tuple[Notice, ...]
 
 
-@dataclass(frozen=True)
-class _NewVersion:
-    version: memory.MemoryVersion
-    model: SiteModel
-    rows: Rows
-    change: Difference
-
-
-@dataclass(frozen=True)
-class Plan:
-    """An upload that has been judged, and not yet committed."""
-
-    served: Served
-    upload: Upload
-    subjects: list[Subject]
-    new: _NewVersion | None = None
-
-    async def commit(
-        self, call: Call, records: Records, also: Callable[[Connection], None] | None = None
-    ) -> None:
-        new, scope = self.new, self.served.scope
-        if new is None:
-            return await call.commit(records, also)
-
-        def write(connection: Connection) -> None:
-            memory.add_version(connection, scope, new.version, new.rows, new.change.replaced)
-            if also:
-                also(connection)
-
-        await call.commit(records, write, advances=True)
-        state = call.site.memories[scope.model].moved_to(new.version.version)
-        return call.runtime.models.keep(scope, state, new.model)
-
-
-@use_case(Role.STEWARD)
+@use_case(Role.STEWARD, takes_turns=True)
 async def add_samples(
-    call: Call, model: str, read: Callable[[CaseReader], TableSamples], options: UploadOptions
-) -> Upload:
-    def judge(served: Served) -> tuple[Plan, Records]:
-        plan = plan_upload(call, served, read(served.reader), options)
-        if options.dry_run:
-            return plan, call.records(Action.TRY_SAMPLES, model)
-        return plan, call.records(Action.ADD_SAMPLES, model, plan.subjects, result=plan.upload)
-
-    # Taking turns spares a second upload the work that the first would put out of date.
-    async with call.runtime.memory_turns[call.site.name]:
-        await call.refresh()
-        served = await call.served(model)
-        plan, records = await call.run_long(lambda: judge(served))
-        await plan.commit(call, records)
-    return plan.upload
+    context: Context, model: str, read: Callable[[CaseReader], TableSamples], options: UploadOptions
+) -> Prepared[Upload]:
+    await context.refresh()
+    active = await context.active_model(model)
+    return await context.run_long(lambda: prepare_upload(context, active, read(active.reader), options))
 
 
-def plan_upload(call: Call, served: Served, sent: TableSamples, options: UploadOptions) -> Plan:
-    scope, active = served.scope, served.stamp.memory_version
-    with call.runtime.database.reading() as connection:
+def prepare_upload(
+    context: Context, active: ActiveModel, sent: TableSamples, options: UploadOptions
+) -> Prepared[Upload]:
+    """The upload's report, and the new memory version if there is one to store. It may take seconds."""
+    scope, parent = active.scope, active.stamp.memory_version
+    with context.runtime.database.reading() as connection:
         versions = memory.versions(connection, scope)
-    remembered = {one.id: one.sample for one in call.runtime.library.memory_of(scope, active, served.bundle)}
-    current = served.model.options
+    remembered = {
+        one.id: one.sample for one in context.runtime.library.memory_of(scope, parent, active.bundle)
+    }
+    current = active.model.options
     wanted = _site_options(current, options, has_samples=bool(remembered))
-    change = difference(remembered, [_filed(call, sample) for sample in sent.samples], sent.row_numbers)
+    change = difference(remembered, [_filed(context, sample) for sample in sent.samples], sent.row_numbers)
     upload = Upload(
-        len(change.new), len(change.replaced), change.duplicates, active, False, None, sent.warnings
+        len(change.new), len(change.replaced), change.duplicates, parent, False, None, sent.warnings
     )
+    audit = partial(context.audit, Action.TRY_SAMPLES if options.dry_run else Action.ADD_SAMPLES, scope.model)
     if not change.new and (wanted == current or not remembered):
-        return Plan(served, upload, [])
+        return Prepared(upload, audit(), is_dry_run=options.dry_run)
 
     kept = Cohort.of(
-        served.spec, [sample for key, sample in remembered.items() if key not in change.replaced]
+        active.spec, [sample for key, sample in remembered.items() if key not in change.replaced]
     )
-    new = Cohort.of(served.spec, change.new)
-    doubts = suspicions(served.bundle, kept, new, wanted)
+    new = Cohort.of(active.spec, change.new)
+    doubts = suspicions(active.bundle, kept, new, wanted)
     if doubts and not options.confirm:
         reasons = " ".join(map(str, doubts))
         raise SuspectUpload(
             f"{reasons} If the rows are right as they are, send them again with confirm=true.", doubts
         )
-    model, report = assess_upload(served.model, kept, new, wanted)
+    model, report = assess_upload(active.model, kept, new, wanted)
     confirmed = (Notice("confirmed", str(doubt)) for doubt in doubts)
     upload = replace(upload, report=report, warnings=(*sent.warnings, *report.warnings, *confirmed))
     if options.dry_run:
-        return Plan(served, upload, [])
+        return Prepared(upload, audit(), is_dry_run=True)
 
     number = max(versions, default=0) + 1
     version = memory.MemoryVersion(
         number,
-        active,
+        parent,
         wanted.restandardise,
         wanted.prevalence,
         report.verdict,
         datetime.now(UTC),
-        call.caller.id,
+        context.caller.id,
     )
-    patients = dict.fromkeys([None, *new.patient_ids])
-    return Plan(
-        served,
+    rows = memory.rows_of(scope, number, active.stamp.version, change.new)
+    return Prepared(
         replace(upload, memory_version=number, stored=True),
-        [(patient_id, f"memory version {number}") for patient_id in patients],
-        _NewVersion(version, model, memory.rows_of(scope, number, served.stamp.version, change.new), change),
+        audit([(patient, f"memory version {number}") for patient in dict.fromkeys([None, *new.patient_ids])]),
+        lambda writing: memory.add_version(writing, scope, version, rows, change.replaced),
+        advances=True,
+        after_commit=partial(context.runtime.models.keep, context.snapshot, scope, number, model),
     )
 
 
@@ -163,6 +125,6 @@ def _site_options(current: SiteOptions, asked: UploadOptions, has_samples: bool)
     )
 
 
-def _filed(call: Call, sample: Sample) -> Sample:
-    into = call.site.merged_into.get(sample.case.patient_id or "")
+def _filed(context: Context, sample: Sample) -> Sample:
+    into = context.site.merged_into.get(sample.case.patient_id or "")
     return sample if into is None else Sample(replace(sample.case, patient_id=into), sample.outcome)

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 from sqlalchemy import select
 
 from nearcase.store.engine.bulk import BulkInsert
 from nearcase.store.engine.database import Connection
 from nearcase.store.tables import audit
-
-INSERT = BulkInsert(audit, ("site", "at", "key_id", "action", "model", "patient_id", "detail"))
 
 
 class Action(StrEnum):
@@ -40,6 +39,19 @@ class Action(StrEnum):
     CONFIGURE_SITE = "configure_site"
 
 
+class AuditRow(NamedTuple):
+    site: str
+    at: datetime
+    key_id: str
+    action: Action
+    model: str | None
+    patient_id: str | None
+    detail: str | None
+
+
+INSERT = BulkInsert(audit, AuditRow._fields)
+
+
 @dataclass(frozen=True, slots=True)
 class AuditEntry:
     id: int
@@ -56,7 +68,7 @@ def by_operator(
     connection: Connection, site: str, action: Action, detail: str, model: str | None = None
 ) -> None:
     """Records what was done from the command line, where there is no key."""
-    INSERT.run(connection, [(site, datetime.now(UTC), "operator", action, model, None, detail)])
+    INSERT.run(connection, [AuditRow(site, datetime.now(UTC), "operator", action, model, None, detail)])
 
 
 def page(

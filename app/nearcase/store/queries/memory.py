@@ -58,7 +58,9 @@ def add_version(
         _in_version(scope, version.parent), ~is_among(connection, samples.c.id, replaced)
     )
     added = members.where(scope.of(samples), samples.c.added_in == version.version)
-    connection.execute(insert(memory_members).from_select(list(memory_members.c), inherited.union_all(added)))
+    connection.execute(
+        insert(memory_members).from_select(("sample_id", "version"), inherited.union_all(added))
+    )
     activate(connection, scope, version.version)
 
 

@@ -9,7 +9,7 @@ from nearcase.domain.scores.counting import RecordedOutcome
 from nearcase.store.columns import as_json
 from nearcase.store.engine.bulk import BulkInsert, Rows, is_among
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries.receipts import score_of
+from nearcase.store.queries.receipts import score_from_row
 from nearcase.store.scope import Scope
 from nearcase.store.tables import outcomes, scores
 
@@ -46,5 +46,10 @@ def _joined() -> Select[Any]:
 def _recorded(connection: Connection, query: Select[Any]) -> Iterator[RecordedOutcome]:
     for row in connection.execute(query):
         yield RecordedOutcome(
-            score_of(row), row.patient_id, row.outcome, row.model_version, row.outcome_at, row.recorded_at
+            score_from_row(row),
+            row.patient_id,
+            row.outcome,
+            row.model_version,
+            row.outcome_at,
+            row.recorded_at,
         )

@@ -15,7 +15,7 @@ from nearcase.store.columns import as_json
 _EXPLANATION = TypeAdapter(Explanation)
 
 
-def receipt_of(score: Score) -> str:
+def receipt_json(score: Score) -> str:
     case, prediction, tiers = score.case, score.prediction, score.tiers
     receipt: dict[str, object] = {
         "patient_id": case.patient_id,
@@ -36,7 +36,7 @@ def receipt_of(score: Score) -> str:
     return as_json(receipt)
 
 
-def score_of(row: Row[Any]) -> Score:
+def score_from_row(row: Row[Any]) -> Score:
     receipt, observed_at = row.receipt, row.observed_at
     tiers_version, low_below, high_above = receipt["tiers"]
     return Score(

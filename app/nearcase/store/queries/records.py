@@ -15,7 +15,9 @@ from nearcase.store.engine.bulk import Rows
 from nearcase.store.engine.database import Connection, Database
 from nearcase.store.engine.generation import Outdated
 from nearcase.store.queries import audit, replies, scores, summaries
+from nearcase.store.queries.audit import AuditRow
 from nearcase.store.queries.replies import AlreadyAnswered, KeptReply
+from nearcase.store.queries.scores import ScoreRow
 
 _INSERTS = (replies.INSERT, replies.LINK, scores.INSERT, audit.INSERT, summaries.QUEUE)
 _STATEMENT = "nearcase.records"
@@ -23,8 +25,8 @@ _STATEMENT = "nearcase.records"
 
 @dataclass(frozen=True, slots=True)
 class Records:
-    audit: Rows
-    scores: Rows = ()
+    audit: Sequence[AuditRow] = ()
+    scores: Sequence[ScoreRow] = ()
     reply: KeptReply | None = None
 
 
@@ -55,7 +57,7 @@ def _rows(many: Sequence[Records]) -> tuple[Rows, ...]:
         *replies.rows_of([records.reply for records in many if records.reply]),
         score_rows,
         [row for records in many for row in records.audit],
-        list(dict.fromkeys(row[1:4] for row in score_rows if row[3] is not None)),
+        list(dict.fromkeys((row.site, row.model, row.patient_id) for row in score_rows if row.patient_id)),
     )
 
 

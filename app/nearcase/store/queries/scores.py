@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Row, Select, exists, func, select, tuple_, update
 
@@ -11,13 +11,24 @@ from nearcase.domain.scores.score import Score
 from nearcase.domain.scores.trend import WINDOW
 from nearcase.store.engine.bulk import BulkInsert, is_among
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries.receipts import receipt_of, score_of
+from nearcase.store.queries.receipts import receipt_json, score_from_row
 from nearcase.store.scope import Scope
 from nearcase.store.tables import scores
 
-INSERT = BulkInsert(scores, ("id", "site", "model", "patient_id", "observed_at", "receipt"))
 # How many of a window's first visits are fetched for a long history. Only one that can be scored is needed.
 _BASELINE_CANDIDATES = 20
+
+
+class ScoreRow(NamedTuple):
+    id: str
+    site: str
+    model: str
+    patient_id: str | None
+    observed_at: datetime
+    receipt: str
+
+
+INSERT = BulkInsert(scores, ScoreRow._fields)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +40,12 @@ class FiledScore:
     seq: int
 
 
-def row_of(site: str, patient_id: str | None, score: Score) -> tuple[object, ...]:
-    return score.id, site, score.model.name, patient_id, score.observed_at, receipt_of(score)
+def row_of(site: str, patient_id: str | None, score: Score) -> ScoreRow:
+    return ScoreRow(score.id, site, score.model.name, patient_id, score.observed_at, receipt_json(score))
 
 
 def filed(row: Row[Any]) -> FiledScore:
-    return FiledScore(score_of(row), row.patient_id, row.seq)
+    return FiledScore(score_from_row(row), row.patient_id, row.seq)
 
 
 def by_id(connection: Connection, site: str, ids: Collection[str]) -> dict[str, FiledScore]:
@@ -54,7 +65,7 @@ def at(connection: Connection, scope: Scope, patient_id: str, observed_at: datet
     """The score that counts for one visit."""
     visit = _standing(scope).where(scores.c.patient_id == patient_id, scores.c.observed_at == observed_at)
     row = connection.execute(visit.order_by(scores.c.seq.desc()).limit(1)).first()
-    return None if row is None else score_of(row)
+    return None if row is None else score_from_row(row)
 
 
 def page(
@@ -66,7 +77,7 @@ def page(
             tuple_(scores.c.observed_at, scores.c.seq) > (after.score.observed_at, after.seq)
         )
     ordered = listed.order_by(scores.c.observed_at, scores.c.seq).limit(size)
-    return [score_of(row) for row in connection.execute(ordered)]
+    return [score_from_row(row) for row in connection.execute(ordered)]
 
 
 def visits(
@@ -87,7 +98,9 @@ def visits(
     counting: dict[str, dict[datetime, Row[Any]]] = {patient_id: {} for patient_id in patient_ids}
     for row in sorted(rows, key=lambda row: (row.observed_at, row.seq)):
         counting[row.patient_id][row.observed_at] = row
-    return {patient_id: [score_of(row) for row in found.values()] for patient_id, found in counting.items()}
+    return {
+        patient_id: [score_from_row(row) for row in found.values()] for patient_id, found in counting.items()
+    }
 
 
 def _ends_of_history(connection: Connection, scope: Scope, patient_id: str, most: int) -> list[Row[Any]]:

@@ -28,9 +28,10 @@ def _exists(connection: Connection, name: str) -> bool:
 def pair_with_models(connection: Connection) -> None:
     """Gives every site a row for every model, so that all later work only updates."""
     paired = exists().where(site_models.c.site == sites.c.name, site_models.c.model == models.c.name)
-    pairs = select(sites.c.name, models.c.name, literal(0), literal(0), literal(0))
-    missing = pairs.join_from(sites, models, true()).where(~paired)
-    connection.execute(insert(site_models).from_select(list(site_models.c), missing))
+    counters = dict.fromkeys(("memory_version", "memory_revision", "summary_round"), literal(0))
+    row = {"site": sites.c.name, "model": models.c.name, **counters}
+    missing = select(*(value.label(name) for name, value in row.items())).join_from(sites, models, true())
+    connection.execute(insert(site_models).from_select(list(row), missing.where(~paired)))
 
 
 def set_patient_id_system(connection: Connection, name: str, system: str | None) -> None:

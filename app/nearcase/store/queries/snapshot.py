@@ -20,14 +20,12 @@ class MemoryState:
     version: int
     revision: int
 
-    def moved_to(self, version: int) -> "MemoryState":
-        return MemoryState(version, self.revision + 1)
-
 
 @dataclass(frozen=True)
 class Site:
     name: str
     patient_id_system: str | None
+    # Counted so that an erasure changes the site, and its requests under way run again.
     erasures: int
     # By model. One whose cut-offs the site has not set has no tiers here.
     memories: Mapping[str, MemoryState]
@@ -76,6 +74,13 @@ def _sites(connection: Connection) -> dict[str, Site]:
         merges[row.site][row.patient_id] = row.into
     cutoffs = tiers.in_force(connection)
     return {
-        name: Site(name, system, erasures, memories[name], cutoffs.get(name, {}), merges[name])
-        for name, system, erasures in connection.execute(select(tables.sites))
+        row.name: Site(
+            row.name,
+            row.patient_id_system,
+            row.erasures,
+            memories[row.name],
+            cutoffs[row.name],
+            merges[row.name],
+        )
+        for row in connection.execute(select(tables.sites))
     }

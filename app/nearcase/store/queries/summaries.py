@@ -67,7 +67,7 @@ def scopes_behind(connection: Connection) -> list[Scope]:
         pending.c.site == site_models.c.site, pending.c.model == site_models.c.model
     )
     behind = select(*site_models.c["site", "model"]).where(queued.exists())
-    return [Scope(site, model) for site, model in connection.execute(behind)]
+    return [Scope(row.site, row.model) for row in connection.execute(behind)]
 
 
 def backlog_size(connection: Connection, scope: Scope, up_to: int) -> int:
@@ -115,4 +115,4 @@ def page(
         listed = listed.where(summaries.c.patient_id.icontains(search, autoescape=True))
     rank = summaries.c.risk_rank if ranking is Ranking.RISK else summaries.c.rise_rank
     found = connection.execute(listed.order_by(rank, summaries.c.patient_id).offset(skip).limit(size))
-    return {patient_id: _SUMMARY.validate_python(summary) for patient_id, summary in found}
+    return {row.patient_id: _SUMMARY.validate_python(row.summary) for row in found}

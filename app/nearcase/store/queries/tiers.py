@@ -26,8 +26,8 @@ def add(connection: Connection, scope: Scope, tiers: SiteTiers, at: datetime, by
     )
 
 
-def in_force(connection: Connection) -> dict[str, dict[str, SiteTiers]]:
-    """By site, then by model."""
+def in_force(connection: Connection) -> defaultdict[str, dict[str, SiteTiers]]:
+    """The tiers in force, by site and then by model."""
     found: defaultdict[str, dict[str, SiteTiers]] = defaultdict(dict)
     for row in connection.execute(select(tier_versions).order_by(tier_versions.c.version)):
         found[row.site][row.model] = SiteTiers(row.version, TierCutoffs(row.low_below, row.high_above))

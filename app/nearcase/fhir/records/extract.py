@@ -22,7 +22,7 @@ class Unscorable(InvalidInput):
 
 
 @dataclass(frozen=True)
-class Chart:
+class RecordExtract:
     case: Case
     as_of: AsOf
     patient: Entry
@@ -35,7 +35,9 @@ def has_codes(spec: Spec) -> bool:
     return any(feature.codes for feature in spec.features)
 
 
-def read_chart(record: Record, reader: CaseReader, as_of: AsOf, patient_id_system: str | None) -> Chart:
+def extract_case(
+    record: Record, reader: CaseReader, as_of: AsOf, patient_id_system: str | None
+) -> RecordExtract:
     patient_id = patient_id_of(record, patient_id_system)
     check_assessable(record, as_of)
     findings = {feature.name: _find(feature, record, as_of) for feature in reader.spec.features}
@@ -49,7 +51,7 @@ def read_chart(record: Record, reader: CaseReader, as_of: AsOf, patient_id_syste
         raise Unscorable.of(*(_explained(problem, findings) for problem in error.problems)) from None
     if newest is None:
         raise Unscorable.of(Problem("The record has no usable reading for this model, so no visit to score."))
-    return Chart(case, as_of, record.patient_entry, patient_id_system, findings)
+    return RecordExtract(case, as_of, record.patient_entry, patient_id_system, findings)
 
 
 def why_missing(finding: Finding) -> str:
