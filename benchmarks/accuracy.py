@@ -7,16 +7,17 @@ from pathlib import Path
 import numpy as np
 from catboost import CatBoostClassifier
 from hospitals import print_table, tables_folder
-from public_tables import read_public, tables_in
+from public_tables import published_folds, read_public, tables_in
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Feature, Kind, Spec
+from nearcase.kernels.folds import Fold
 from nearcase.training.fitting.standardiser import shaped_columns
 from nearcase.training.recipes.options import Recipe
 from nearcase.training.validation import baselines
-from nearcase.training.validation.comparison import raw_textbook, recipe_peer
-from nearcase.training.validation.folds import Fold, in_parallel, make_folds
+from nearcase.training.validation.comparison import as_served, raw_textbook
+from nearcase.training.validation.folds import in_parallel
 
 
 def ridge_on_our_columns(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:
@@ -24,21 +25,23 @@ def ridge_on_our_columns(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndar
     columns = shaped_columns(spec, train.rows)
     numbers = tuple(Feature(str(column), Kind.NUMBER) for column in range(len(columns.source)))
     shaped = replace(train, rows=columns.transform(train.rows))
-    return baselines.logistic_regression(replace(spec, features=numbers), shaped, columns.transform(rows))
+    return baselines.regression(replace(spec, features=numbers), shaped, columns.transform(rows))
 
 
 MODELS = {
-    "ridge": baselines.logistic_regression,
+    "ridge": baselines.regression,
     "forest": baselines.random_forest,
     "XGBoost": baselines.xgboost,
-    "CatBoost": baselines.peer(lambda spec, train: CatBoostClassifier(verbose=0, allow_writing_files=False)),
+    "CatBoost": replace(
+        baselines.xgboost, classifier=lambda train: CatBoostClassifier(verbose=0, allow_writing_files=False)
+    ),
     "ridge on our columns": ridge_on_our_columns,
     "textbook, raw": raw_textbook,
-    **{recipe.value: recipe_peer(recipe) for recipe in reversed(Recipe)},
+    **{recipe.value: as_served(recipe) for recipe in reversed(Recipe)},
 }
 
 
-def judge(model: baselines.Peer, spec: Spec, cohort: Cohort, fold: Fold) -> tuple[float, float]:
+def judge(model: baselines.Contender, spec: Spec, cohort: Cohort, fold: Fold) -> tuple[float, float]:
     risks, outcomes = model(spec, cohort.take(fold.train), cohort.rows[fold.test]), cohort.outcomes[fold.test]
     return roc_auc_score(outcomes, risks), brier_score_loss(outcomes, risks.clip(0, 1))
 
@@ -46,7 +49,7 @@ def judge(model: baselines.Peer, spec: Spec, cohort: Cohort, fold: Fold) -> tupl
 def figures(folder: Path, table: str) -> np.ndarray:
     """Each model's AUC and Brier score, averaged over the folds."""
     spec, cohort = read_public(folder, table)
-    folds = make_folds(spec, cohort)
+    folds = published_folds(cohort)
     jobs = [partial(judge, model, spec, cohort, fold) for model in MODELS.values() for fold in folds]
     return np.reshape(in_parallel(jobs, None), (len(MODELS), len(folds), 2)).mean(axis=1)
 

@@ -12,7 +12,7 @@ from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, TaskKind
 from nearcase.reports.svg import MUTED, PALETTE, chart
-from nearcase.training.validation.baselines import logistic_regression
+from nearcase.training.validation.baselines import regression
 
 DRAWS = 8
 TARGET_ROWS = (30, 80)
@@ -31,7 +31,7 @@ def pooled_refit(hospital: Hospital, upload: Cohort, rows: np.ndarray) -> np.nda
     pooled = training + upload
     flagged = replace(pooled, rows=np.column_stack([pooled.rows, np.arange(len(pooled)) >= len(training)]))
     with_flag = replace(spec, features=(*spec.features, Feature("at_site", Kind.FLAG)))
-    return logistic_regression(with_flag, flagged, np.column_stack([rows, np.ones(len(rows))]))
+    return regression(with_flag, flagged, np.column_stack([rows, np.ones(len(rows))]))
 
 
 def brier_scores(hospital: Hospital, rows: int, seed: int) -> list[float]:

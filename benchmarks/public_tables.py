@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import numpy as np
+from sklearn.model_selection import StratifiedKFold
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Spec
+from nearcase.kernels.folds import Fold
 from nearcase.specs.inference.whole_table import infer_spec
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table
@@ -41,3 +43,9 @@ def read_public(folder: Path, name: str, most_rows: int = 1000) -> tuple[Spec, C
     if len(cohort) > most_rows:
         cohort = cohort.take(np.random.RandomState(0).permutation(len(cohort))[:most_rows])
     return spec, cohort
+
+
+def published_folds(cohort: Cohort) -> list[Fold]:
+    """scikit-learn's folds, so that anyone can put another model beside these figures."""
+    splits = StratifiedKFold(5, shuffle=True, random_state=0).split(cohort.rows, cohort.outcomes)
+    return [Fold(*split) for split in splits]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from hospitals import print_table, tables_folder
-from public_tables import read_public, tables_in
+from public_tables import published_folds, read_public, tables_in
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -15,8 +15,9 @@ from sklearn.metrics import roc_auc_score
 from nearcase.bundle.model import Model
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Kind, Spec
+from nearcase.kernels.folds import in_row_order
 from nearcase.training.fitting.fit import fit
-from nearcase.training.validation.folds import in_parallel, in_row_order, make_folds
+from nearcase.training.validation.folds import in_parallel
 
 MASKED_SHARE = 0.5
 # In standard deviations of the feature.
@@ -35,7 +36,7 @@ class HeldOut:
     """Answers for each row from the model of the fold that never saw it."""
 
     def __init__(self, spec: Spec, cohort: Cohort) -> None:
-        self.spec, self.cohort, self.folds = spec, cohort, make_folds(spec, cohort)
+        self.spec, self.cohort, self.folds = spec, cohort, published_folds(cohort)
         jobs = [partial(fit, spec, cohort.take(fold.train), fold=True) for fold in self.folds]
         self.models = [fitted.model for fitted in in_parallel(jobs, None)]
 

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.onboarding.assessment import assess_upload
-from nearcase.onboarding.upload_checks import suspicions
+from nearcase.onboarding.upload_checks import reasons_to_refuse
 
 
 def seconds(work, repeats: int) -> float:
@@ -24,7 +24,7 @@ def seconds(work, repeats: int) -> float:
 
 
 def upload(current: SiteModel, new: Cohort) -> SiteModel:
-    suspicions(current.bundle, current.samples, new, SiteOptions())
+    reasons_to_refuse(current.bundle, current.samples, new, SiteOptions())
     return assess_upload(current, current.samples, new, SiteOptions())[0]
 
 

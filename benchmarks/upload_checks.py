@@ -8,7 +8,7 @@ from hospitals import TABLES, Hospital, hospitals, print_table, tables_folder
 from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.onboarding.assessment import assess_upload
-from nearcase.onboarding.upload_checks import suspicions
+from nearcase.onboarding.upload_checks import reasons_to_refuse
 from nearcase.onboarding.verdict import Verdict
 
 DRAWS = 25
@@ -24,7 +24,7 @@ def refusals(hospital: Hospital, rows: int, seed: int) -> dict[str, bool]:
     nothing, good = others.take(np.arange(0)), others.take(np.arange(40))
 
     def refused(new: Cohort, kept: Cohort = nothing) -> bool:
-        return bool(suspicions(hospital.bundle, kept, new, SiteOptions()))
+        return bool(reasons_to_refuse(hospital.bundle, kept, new, SiteOptions()))
 
     return {
         "honest": refused(upload),

@@ -65,7 +65,9 @@ def test_similar_cases_of_a_case_control_table_are_weighted_to_the_prevalence():
     bundle = made_up_bundle()
     rate, observed = explained(bundle, OLD).similar_cases.event_rate, bundle.model.outcomes.mean()
 
-    similar = explained(bundle, OLD, replace(bundle.model, event_rate=0.05)).similar_cases
+    similar = explained(
+        bundle, OLD, replace(bundle.model, task=replace(bundle.model.task, event_rate=0.05))
+    ).similar_cases
 
     odds = rate / (1 - rate) * (0.05 / 0.95) / (observed / (1 - observed))
     assert similar.event_rate == pytest.approx(odds / (1 + odds), abs=1e-6)

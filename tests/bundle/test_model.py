@@ -70,7 +70,7 @@ def test_many_appended_rows_are_merged_and_score_much_as_they_would_unmerged():
 
     assert len(remembering.memory.points) <= len(model.rows) + MOST_APPENDED_POINTS
     unmerged = weights @ np.append(model.outcomes, site.outcomes) / weights.sum(axis=1)
-    assert np.abs(remembering.predict(new.rows).kernel_mean - unmerged).mean() < 0.015
+    assert np.abs(remembering.kernel_means(new.rows) - unmerged).mean() < 0.015
 
 
 def test_a_merged_row_that_is_left_out_has_no_say_in_its_own_score():
@@ -130,9 +130,7 @@ def test_no_logit_rounds_to_a_probability_of_zero_or_one(task, sign):
 
     predictions = to_predictions(bundle.spec, rows, replace(estimates, link=sign * 1e5 * estimates.link))
 
-    shown = [
-        risk for each in predictions for risk in [each.probability, *(each.probabilities or {}).values()]
-    ]
+    shown = [risk for each in predictions for risk in [each.probability, *each.chances.values()]]
     assert (min(shown), max(shown)) == (0.000001, 0.999999)
 
 

@@ -111,7 +111,7 @@ def test_other_tasks_append_to_the_memory(task):
     bundle, (_, samples) = made_up_bundle(task=task), made_up(300, task, seed=1)
     worst = replace(samples, outcomes=np.full(300, samples.outcomes.max()))
     before, after = (
-        np.mean([each.value or each.probability for each in site.predict(cases_of(bundle.spec, LATER))])
+        np.mean([each.level for each in site.predict(cases_of(bundle.spec, LATER))])
         for site in (SiteModel.fit(bundle), SiteModel.fit(bundle, worst))
     )
     assert after > 1.1 * before

@@ -2,9 +2,9 @@ from datetime import UTC, datetime, timedelta
 
 from nearcase.domain.cases.case import Case
 from nearcase.domain.scores.counting import RecordedOutcome, counting
-from nearcase.domain.scores.prediction import Prediction
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.scores.tiers import TierCutoffs
+from nearcase.tasks import RiskPrediction
 
 
 def day(number):
@@ -18,7 +18,7 @@ def outcome(name, visit, scored=None, happened=None, recorded=2000, retracted=No
         Case({}, {}),
         day(visit),
         day(scored or visit),
-        Prediction(0.5),
+        RiskPrediction(0.5),
         model,
         tiers,
         None,

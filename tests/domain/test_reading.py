@@ -6,6 +6,7 @@ import pytest
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec.examples import example_case
 from nearcase.specs.loading import read_spec
+from nearcase.tasks import task_of
 from tests.support.tables import CHECKUP_CASE, HEART_CASE, demo_reader, refusal
 
 HEART, CHECKUP = demo_reader("heart"), demo_reader("checkup")
@@ -13,7 +14,7 @@ NOT_NUMBERS = ["NaN", "inf", math.nan, math.inf, 10**400, "1e999", True, "27,5",
 
 
 def outcome_reader(keys):
-    return CaseReader(read_spec(f"[outcome]\n{keys}\n[features.x]")).outcome
+    return task_of(read_spec(f"[outcome]\n{keys}\n[features.x]").outcome).read
 
 
 @pytest.mark.parametrize("bmi", NOT_NUMBERS, ids=lambda value: repr(value)[:10])

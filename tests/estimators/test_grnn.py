@@ -8,6 +8,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 from nearcase.estimators.grnn import GRNNClassifier, GRNNRegressor
 from nearcase.estimators.members.bandwidths import LeaveOneOutLoss
 from nearcase.estimators.training_set import TrainingSet
+from nearcase.tasks.classes import Categorical
+from nearcase.tasks.number import Gaussian
 
 RANDOM = np.random.default_rng(0)
 Z = RANDOM.normal(size=(150, 3))
@@ -62,7 +64,7 @@ def test_the_loss_is_penalised_leave_one_patient_out_log_loss():
     risks = expit(gain * logit(0.002 + 0.996 * means) + offset)
     penalty = 40 / 2 * np.sum((log_scales - log_scales.mean()) ** 2) + (gain - 1) ** 2 / 8
 
-    loss = LeaveOneOutLoss(TrainingSet(Z, TARGETS["two classes"], GROUPS), np.float64)
+    loss = LeaveOneOutLoss(TrainingSet(Categorical(), Z, TARGETS["two classes"], GROUPS), np.float64)
 
     expected = log_loss(EVENTS, risks, normalize=False) + penalty
     assert loss(np.array([*log_scales, gain, 0, offset]))[0] == pytest.approx(expected)
@@ -71,7 +73,7 @@ def test_the_loss_is_penalised_leave_one_patient_out_log_loss():
 @pytest.mark.parametrize("task", TARGETS)
 @pytest.mark.parametrize("precision", [np.float64, np.float32])
 def test_the_gradient_equals_finite_differences(task, precision):
-    examples = TrainingSet(Z, TARGETS[task], GROUPS)
+    examples = TrainingSet(Gaussian() if task == "number" else Categorical(), Z, TARGETS[task], GROUPS)
     at = np.array([0.3, -0.2, -0.4, 1.4, 0.2, -0.1, 0.3])[: 4 + TARGETS[task].shape[1]]
     exact = LeaveOneOutLoss(examples, np.float64)
 

@@ -12,8 +12,8 @@ from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import TaskKind
 from nearcase.onboarding.assessment import assess_upload
 from nearcase.onboarding.site_validation import held_out
-from nearcase.onboarding.upload_checks import suspicions
-from nearcase.onboarding.verdict import Figures, Verdict
+from nearcase.onboarding.upload_checks import reasons_to_refuse
+from nearcase.onboarding.verdict import UploadFigures, Verdict
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table
 from nearcase.training.recipes.options import Recipe
@@ -64,7 +64,11 @@ def test_low_risk_rows_without_an_event_are_too_few_to_tell():
 
 def test_under_ten_patients_give_no_figures():
     _, report = assess(hospital(27, seed=1, patient_ids="abcdefghi" * 3))
-    assert (report.verdict, report.before, report.after) == (Verdict.TOO_FEW_EVENTS, Figures(), Figures())
+    assert (report.verdict, report.before, report.after) == (
+        Verdict.TOO_FEW_EVENTS,
+        UploadFigures(),
+        UploadFigures(),
+    )
     assert json.loads(json.dumps(asdict(report), allow_nan=False))["events"] is None
 
 
@@ -162,7 +166,7 @@ def test_sixty_swiss_rows_pass_and_mend_the_scores_of_the_other_swiss_patients(h
     patients = Cohort.of(heart.spec, read_samples(swiss, CaseReader(heart.spec)).samples)
     new, others = patients.take(np.arange(60)), patients.take(np.arange(60, len(patients)))
     current = SiteModel.fit(heart)
-    assert suspicions(heart, current.samples, new, SiteOptions()) == []
+    assert reasons_to_refuse(heart, current.samples, new, SiteOptions()) == []
 
     site, report = assess_upload(current, current.samples, new, SiteOptions())
     before, after = (

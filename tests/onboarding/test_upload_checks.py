@@ -5,7 +5,7 @@ import pytest
 
 from nearcase.bundle.site_model import SiteOptions
 from nearcase.domain.spec import TaskKind
-from nearcase.onboarding.upload_checks import suspicions
+from nearcase.onboarding.upload_checks import reasons_to_refuse
 from tests.support.cohorts import made_up, made_up_bundle
 from tests.support.sites import hospital
 
@@ -13,7 +13,9 @@ NO_ROWS = hospital(0, seed=1)
 
 
 def messages(new, kept=NO_ROWS, task=TaskKind.TWO_CLASSES, **options):
-    return [str(each) for each in suspicions(made_up_bundle(task=task), kept, new, SiteOptions(**options))]
+    return [
+        str(each) for each in reasons_to_refuse(made_up_bundle(task=task), kept, new, SiteOptions(**options))
+    ]
 
 
 def turned(cohort):

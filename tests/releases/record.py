@@ -22,9 +22,9 @@ from tests.support.service import HEART, MILD, SEVERE, WORSE, Service, answered
 
 def numbers_for(bundle, features):
     [prediction] = SiteModel.fit(bundle).predict([CaseReader(bundle.spec).case(features)])
-    if prediction.interval:
+    if prediction.kind == "number":
         return [prediction.value, prediction.interval.low, prediction.interval.high]
-    return list(prediction.probabilities.values()) if prediction.probabilities else [prediction.probability]
+    return list(prediction.chances.values()) or [prediction.probability]
 
 
 def record_bundles(folder):

@@ -4,11 +4,12 @@ import io
 import pytest
 
 from nearcase.domain.errors import InvalidInput, Problem
-from nearcase.domain.scores.prediction import Interval, Prediction
+from nearcase.domain.scores.prediction import Interval
 from nearcase.domain.scores.tiers import Tier
 from nearcase.specs.loading import read_spec
 from nearcase.tabular.files.writing import write_csv
 from nearcase.tabular.results import ResultRow, write_results
+from nearcase.tasks import ClassPrediction, NumberPrediction, RiskPrediction
 
 
 def lines(outcome, rows, **columns):
@@ -19,7 +20,7 @@ def lines(outcome, rows, **columns):
 
 def test_a_refused_row_keeps_its_place_with_an_empty_result():
     rows = [
-        ResultRow(Prediction(0.000001, imputed=("a", "b")), Tier.LOW, "000123", "s1"),
+        ResultRow(RiskPrediction(0.000001, imputed=("a", "b")), Tier.LOW, "000123", "s1"),
         ResultRow(InvalidInput.of(Problem("wrong.", row=3)), patient_id="7"),
     ]
     assert lines("", rows, with_patient_ids=True, with_score_ids=True) == [
@@ -30,7 +31,7 @@ def test_a_refused_row_keeps_its_place_with_an_empty_result():
 
 
 def test_several_classes_get_a_column_each():
-    row = ResultRow(Prediction(probabilities={"a": 0.2, "b": 0.7, "c": 0.1}, predicted_class="b"))
+    row = ResultRow(ClassPrediction(probabilities={"a": 0.2, "b": 0.7, "c": 0.1}, predicted_class="b"))
     assert lines('classes = ["a", "b", "c"]', [row], with_patient_ids=False) == [
         "predicted_class,probability_a,probability_b,probability_c,imputed,warnings,error",
         "b,0.200000,0.700000,0.100000,,,",
@@ -38,7 +39,7 @@ def test_several_classes_get_a_column_each():
 
 
 def test_a_negative_number_stays_a_number():
-    row = ResultRow(Prediction(value=-1.5, interval=Interval(-3, 0)))
+    row = ResultRow(NumberPrediction(-1.5, Interval(-3.0, 0.0)))
     assert lines('task = "number"', [row], with_patient_ids=False)[1] == "-1.500000,-3.000000,0.000000,,,"
 
 

@@ -13,7 +13,9 @@ def test_trees_lose_to_linear_regression_on_a_linear_outcome():
     pytest.importorskip("xgboost")
     spec, cohort = made_up(60, TaskKind.NUMBER)
     cohort = replace(cohort, outcomes=cohort.rows[:, 0] + cohort.rows[:, 1])
-    rivals = {name: contenders(TaskKind.NUMBER)[name] for name in ("linear regression", "XGBoost")}
+    rivals = {
+        name: contenders(made_up(20, TaskKind.NUMBER)[0])[name] for name in ("linear regression", "XGBoost")
+    }
 
     with parallel_config(backend="sequential"):
         header, linear, boosted = comparison_table(compare_models(spec, cohort, rivals))

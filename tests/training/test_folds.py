@@ -3,11 +3,11 @@ from functools import partial
 
 import numpy as np
 import pytest
-from sklearn.model_selection import StratifiedKFold
 
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import TaskKind
-from nearcase.training.validation.folds import in_parallel, in_row_order, leaving_out, make_folds
+from nearcase.kernels.folds import in_row_order
+from nearcase.training.validation.folds import in_parallel, leaving_out, make_folds
 from tests.support.cohorts import made_up
 
 
@@ -15,28 +15,21 @@ def with_visits(cohort, patients):
     return replace(cohort, patient_ids=tuple(str(row % patients) for row in range(len(cohort))))
 
 
-def test_without_repeated_visits_the_folds_are_scikit_learns():
-    spec, cohort = made_up(100)
-    expected = StratifiedKFold(5, shuffle=True, random_state=0).split(cohort.rows, cohort.outcomes)
-
-    assert [list(fold.test) for fold in make_folds(spec, cohort)] == [list(test) for _, test in expected]
-
-
 @pytest.mark.parametrize("task", TaskKind)
 def test_every_row_is_tested_once_and_no_patient_is_on_both_sides(task):
-    spec, cohort = made_up(120, task)
+    _, cohort = made_up(120, task)
 
-    folds = make_folds(spec, with_visits(cohort, 30))
+    folds = make_folds(with_visits(cohort, 30))
 
     assert list(in_row_order(folds, [fold.test for fold in folds])) == list(range(120))
     assert all(set(fold.train % 30).isdisjoint(fold.test % 30) for fold in folds)
 
 
 def test_patients_with_a_rare_event_are_shared_out_evenly():
-    spec, cohort = made_up(300)
+    _, cohort = made_up(300)
     cohort = replace(with_visits(cohort, 100), outcomes=(np.arange(300) < 10).astype(float))
 
-    folds = make_folds(spec, cohort)
+    folds = make_folds(cohort)
 
     assert [(len(fold.test), cohort.outcomes[fold.test].sum()) for fold in folds] == [(60, 2)] * 5
 
@@ -48,10 +41,10 @@ def test_leaving_a_site_out_leaves_out_its_patients_visits_elsewhere():
 
 
 def test_fewer_patients_than_folds_are_refused():
-    spec, cohort = made_up(100)
+    _, cohort = made_up(100)
 
     with pytest.raises(InvalidInput, match="at least 5 patients"):
-        make_folds(spec, with_visits(cohort, 3))
+        make_folds(with_visits(cohort, 3))
 
 
 def test_parallel_jobs_come_back_in_order_with_progress():

@@ -42,7 +42,7 @@ def test_the_raw_score_is_the_published_recipe(imbalance):
     if imbalance is Imbalance.WEIGHTS:
         weights /= np.where(cohort.outcomes, cohort.outcomes.mean(), 1 - cohort.outcomes.mean())
     expected = weights @ cohort.outcomes / weights.sum(axis=1)
-    assert fitted.model.predict(cohort.rows).kernel_mean == pytest.approx(expected, abs=1e-9)
+    assert fitted.model.kernel_means(cohort.rows) == pytest.approx(expected, abs=1e-9)
 
 
 def test_sigma_can_be_chosen_by_leave_one_out_f1():
@@ -60,10 +60,10 @@ def test_sigma_can_be_chosen_by_leave_one_out_f1():
 def test_balancing_the_classes_inflates_the_raw_score_and_calibration_undoes_it(imbalance):
     new = rare_events(seed=1)[1]
 
-    estimates = textbook(*rare_events(seed=0), imbalance=imbalance).model.predict(new.rows)
+    model = textbook(*rare_events(seed=0), imbalance=imbalance).model
 
-    assert estimates.kernel_mean.mean() > 2 * new.outcomes.mean()
-    assert estimates.values.mean() == pytest.approx(new.outcomes.mean(), abs=0.04)
+    assert model.kernel_means(new.rows).mean() > 2 * new.outcomes.mean()
+    assert model.predict(new.rows).values.mean() == pytest.approx(new.outcomes.mean(), abs=0.04)
 
 
 def test_smote_does_not_judge_a_row_by_the_points_that_were_made_of_it():
@@ -80,7 +80,7 @@ def test_a_logged_outcome_is_a_geometric_mean_with_an_interval_of_ratios():
     fitted = textbook(spec, skewed, log_outcome=True)
 
     estimates, weights = fitted.model.predict(cohort.rows), kernel(cohort.rows, fitted.sigma_curve.chosen)
-    assert np.log(estimates.kernel_mean) == pytest.approx(
+    assert np.log(fitted.model.kernel_means(cohort.rows)) == pytest.approx(
         weights @ cohort.outcomes / 20 / weights.sum(axis=1)
     )
     assert np.sqrt(estimates.bounds.prod(axis=1)) == pytest.approx(estimates.values)

@@ -20,6 +20,7 @@ from nearcase.tabular.cases import TableCases, TableSamples, read_cases, read_sa
 from nearcase.tabular.faults import Faults
 from nearcase.tabular.files.table import read_table
 from nearcase.tabular.outcomes import OUTCOME_AT, OutcomeRow, TableOutcomes, read_outcomes
+from nearcase.tasks import task_of
 from nearcase.web.bodies import SentFile
 from nearcase.web.json_text import parse_json
 
@@ -50,7 +51,8 @@ def samples_in(sent: SentFile, reader: CaseReader) -> TableSamples:
     def read(item: object, row: int) -> Sample:
         body = SampleBody.of(item, row)
         return Sample(
-            reader.case(body.features, body.patient_id, body.observed_at), reader.outcome(body.outcome)
+            reader.case(body.features, body.patient_id, body.observed_at),
+            task_of(reader.spec.outcome).read(body.outcome),
         )
 
     items = _listed(
@@ -66,7 +68,7 @@ def outcomes_in(sent: SentFile, reader: CaseReader) -> TableOutcomes:
     def read(item: object, row: int) -> OutcomeRow:
         body = OutcomeBody.of(item, row)
         happened = None if body.outcome_at is None else read_time(body.outcome_at, reader.zone, OUTCOME_AT)
-        return OutcomeRow(row, body.score_id, reader.outcome(body.outcome), happened)
+        return OutcomeRow(row, body.score_id, task_of(reader.spec.outcome).read(body.outcome), happened)
 
     items = _listed(
         sent, reader, reader.limits.table_rows, b'"score_id"', lambda value: OutcomesBody.of(value).outcomes

@@ -101,7 +101,7 @@ def _read(data: bytes) -> Bundle:
     arrays = {name.removesuffix(".npy"): _array(content) for name, content in files.items()}
     check_spec(manifest.spec)
     model = model_of(arrays, manifest.spec)
-    check_model(manifest.spec, model, np.array(manifest.reference_predictions))
+    check_model(model, np.array(manifest.reference_predictions))
     return Bundle(manifest.name, manifest.spec, model, manifest.card)
 
 

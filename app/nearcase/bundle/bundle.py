@@ -22,6 +22,10 @@ class Bundle:
     model: Model
     card: Mapping[str, Any]
 
+    @property
+    def title(self) -> str:
+        return self.spec.title or self.name
+
     @cached_property
     def version(self) -> str:
         """A hash of all that decides a score: the spec and the arrays, but neither the name nor the card."""

@@ -5,49 +5,39 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nearcase.bundle.estimates import Estimates
-from nearcase.bundle.model import Model
-from nearcase.bundle.predictions import healthy_position
+from nearcase.bundle.predictor import Output, Predictor
 from nearcase.bundle.soundness import LEAST_ROWS
 from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import encode
-from nearcase.domain.scores.prediction import DECIMALS, Driver, Explanation, SimilarCases
-from nearcase.domain.spec import Spec, TaskKind
+from nearcase.domain.scores.prediction import DECIMALS, Driver, Explanation
+from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.grnn import log_kernel
 
 TYPICAL_VALUES = 10
 
-Estimator = Callable[[Floats], Estimates]
+Predict = Callable[[Floats], Output]
 
 
-def explain(spec: Spec, model: Model, cases: Sequence[Case], estimate: Estimator) -> list[Explanation]:
-    """`estimate` is the function that scores are served by, so the effects are those of the served score."""
+def explain(spec: Spec, model: Predictor, cases: Sequence[Case], predict: Predict) -> list[Explanation]:
+    """`predict` is the function that scores are served by, so the effects are those of the served score."""
     if model not in _backgrounds:
         _backgrounds[model] = _Background(model)
     rows = encode(spec, [case.features for case in cases])
     return [
-        _explain(spec, _backgrounds[model], case, row, estimate)
-        for case, row in zip(cases, rows, strict=True)
+        _explain(spec, _backgrounds[model], case, row, predict) for case, row in zip(cases, rows, strict=True)
     ]
 
 
 class _Background:
     """The rows that a case is set against. The kernel's memory will not do: it may be merged or synthetic."""
 
-    def __init__(self, model: Model) -> None:
-        cohorts = [model.training] + ([] if model.appended is None else [model.appended.samples])
-        self.scales = model.memory.scales
-        self.points = np.concatenate([model.standardise(cohort.rows)[0] for cohort in cohorts]) * self.scales
-        self.outcomes = np.concatenate([cohort.outcomes for cohort in cohorts])
-        self.typical = [_typical_values(column) for column in model.rows.T]
-        self.weights = np.ones(len(self.outcomes))
-        if model.event_rate is not None:
-            # A case-control table has too many events. Each row counts as often as it would among patients.
-            rate, observed = model.event_rate, model.outcomes.mean()
-            self.weights[: len(model.outcomes)] = np.where(
-                model.outcomes, rate / observed, (1 - rate) / (1 - observed)
-            )
+    def __init__(self, model: Predictor) -> None:
+        self.cohort, self.scales = model.remembered, model.scales
+        self.points = model.standardise(self.cohort.rows)[0] * self.scales
+        self.typical = [_typical_values(column) for column in (model.training or self.cohort).rows.T]
+        self.weights = np.ones(len(self.cohort))
+        self.weights[: len(model.training)] = model.task.population_weights(model.training)
 
     def nearest(self, z: Floats) -> Ints:
         exponents = log_kernel(z[None] * self.scales, self.points)[0]
@@ -55,7 +45,7 @@ class _Background:
         return np.flatnonzero(exponents >= np.partition(exponents, -LEAST_ROWS)[-LEAST_ROWS] - 1e-9)
 
 
-_backgrounds: WeakKeyDictionary[Model, _Background] = WeakKeyDictionary()
+_backgrounds: WeakKeyDictionary[Predictor, _Background] = WeakKeyDictionary()
 
 
 def _typical_values(column: Floats) -> tuple[Floats, Floats]:
@@ -68,9 +58,7 @@ def _typical_values(column: Floats) -> tuple[Floats, Floats]:
     return values, counts / max(counts.sum(), 1)
 
 
-def _explain(
-    spec: Spec, background: _Background, case: Case, row: Floats, estimate: Estimator
-) -> Explanation:
+def _explain(spec: Spec, background: _Background, case: Case, row: Floats, predict: Predict) -> Explanation:
     known = [at for at, feature in enumerate(spec.features) if feature.used and not np.isnan(row[at])]
     values, shares = (
         np.concatenate(parts) for parts in zip(*(background.typical[at] for at in known), strict=True)
@@ -78,33 +66,15 @@ def _explain(
     changed = np.repeat(known, [len(background.typical[at][0]) for at in known])
     variants = np.tile(row, (1 + len(changed), 1))
     variants[np.arange(1, len(variants)), changed] = values
-    estimates = estimate(variants)
-    counted = _counted_classes(spec, estimates)
-    scores = estimates.values if counted is None else estimates.values[:, counted].sum(axis=1)
+    output = predict(variants)
+    scores = output.task.explained(output.values)
     effects = np.bincount(changed, shares * (scores[0] - scores[1:])).round(DECIMALS)
     names = [feature.name for feature in spec.features]
     drivers = [Driver(names[at], case.features[names[at]], float(effects[at])) for at in known]
+    nearest = background.nearest(output.z[0])
     return Explanation(
         tuple(sorted(drivers, key=lambda driver: -abs(driver.effect))),
-        _similar_cases(background, estimates, counted),
+        output.task.similar_cases(
+            output.values, background.cohort.take(nearest), background.weights[nearest]
+        ),
     )
-
-
-def _counted_classes(spec: Spec, estimates: Estimates) -> Ints | None:
-    """Of several classes, those to explain: all but the healthy one, or else the predicted one."""
-    if estimates.task is not TaskKind.SEVERAL_CLASSES:
-        return None
-    healthy = healthy_position(spec)
-    if healthy is None:
-        return np.array([estimates.link[0].argmax()])
-    return np.delete(np.arange(len(spec.outcome.classes)), healthy)
-
-
-def _similar_cases(background: _Background, estimates: Estimates, counted: Ints | None) -> SimilarCases:
-    nearest = background.nearest(estimates.z[0])
-    outcomes = background.outcomes[nearest]
-    figures = outcomes if counted is None else np.isin(outcomes, counted)
-    mean = round(float(np.average(figures, weights=background.weights[nearest])), DECIMALS)
-    if estimates.task is TaskKind.NUMBER:
-        return SimilarCases(len(nearest), mean_value=mean)
-    return SimilarCases(len(nearest), event_rate=mean)

@@ -1,16 +1,17 @@
 """A model as named arrays, and back again. The names and shapes are those that its dataclasses declare."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from types import NoneType, UnionType
 from typing import Any, get_args, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearcase.bundle.model import Model, outputs_of
+from nearcase.bundle.model import Model
 from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
+from nearcase.tasks import task_of
 
 DTYPES: dict[object, str] = {Floats: "<f8", Ints: "<i8", Bools: "|b1", float: "<f8", bool: "|b1"}
 MAY_BE_EMPTY = {"patterns", "unseen", "curves"}
@@ -19,13 +20,14 @@ LONGEST = {"outputs": 200, "trees": 1000, "knots": 32, "curves": 1000, "bent": 1
 
 
 def arrays_of(model: Model) -> dict[str, NDArray[Any]]:
-    return dict(_flatten(model, ""))
+    return dict([*_flatten(model, ""), *_flatten(model.task, "")])
 
 
 def model_of(arrays: Mapping[str, NDArray[Any]], spec: Spec) -> Model:
     """Raises ValueError unless the arrays are all of a model's, and agree with each other and the spec."""
-    reader = _Reader(dict(arrays), {"features": len(spec.features), "outputs": outputs_of(spec)})
-    model = Model(task=spec.outcome.task, **reader.fields_of(Model, ""))
+    task = task_of(spec.outcome)
+    reader = _Reader(dict(arrays), {"features": len(spec.features), "outputs": task.outputs})
+    model = Model(replace(task, **reader.fields_of(type(task), "")), **reader.fields_of(Model, ""))
     reader.finish()
     return model
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
-from nearcase.bundle.estimates import Estimates
-from nearcase.domain.scores.prediction import DECIMALS, UNFAMILIAR, Interval, Notice, Prediction
-from nearcase.domain.spec import Feature, Kind, Spec, TaskKind
+from nearcase.bundle.predictor import Output
+from nearcase.domain.scores.prediction import UNFAMILIAR, Notice, Prediction, Remarks
+from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.kernels.arrays import Floats
 
 FAR_FROM_EVERY_ROW = Notice(
@@ -17,43 +16,18 @@ FAR_FROM_EVERY_ROW = Notice(
 )
 
 
-def to_predictions(spec: Spec, rows: Floats, estimates: Estimates) -> list[Prediction]:
+def to_predictions(spec: Spec, rows: Floats, output: Output) -> list[Prediction]:
     names = [feature.name for feature in spec.features]
-    imputed = [
-        tuple(name for name in compress(names, gaps) if spec.by_name[name].used)
-        for gaps in np.isnan(rows).tolist()
-    ]
-    warnings = [
-        _warnings(list(compress(spec.features, estimates.outside[row]))) if unfamiliar else ()
-        for row, unfamiliar in enumerate(estimates.unfamiliar.tolist())
-    ]
-    return [
-        Prediction(**scores, imputed=imputed[row], warnings=warnings[row])
-        for row, scores in enumerate(_scores(spec, estimates))
-    ]
-
-
-def healthy_position(spec: Spec) -> int | None:
-    names = [category.name for category in spec.outcome.classes]
-    return None if spec.outcome.healthy_class is None else names.index(spec.outcome.healthy_class)
-
-
-def _scores(spec: Spec, estimates: Estimates) -> list[dict[str, Any]]:
-    values = estimates.values.round(DECIMALS).tolist()
-    if estimates.bounds is not None:
-        intervals = [Interval(*ends) for ends in estimates.bounds.round(DECIMALS).tolist()]
-        return [{"value": value, "interval": ends} for value, ends in zip(values, intervals, strict=True)]
-    if estimates.task is TaskKind.TWO_CLASSES:
-        return [{"probability": probability} for probability in values]
-    names, healthy = [category.name for category in spec.outcome.classes], healthy_position(spec)
-    return [
+    remarks: list[Remarks] = [
         {
-            "probabilities": dict(zip(names, probabilities, strict=True)),
-            "predicted_class": names[probabilities.index(max(probabilities))],
-            "probability": None if healthy is None else round(1 - probabilities[healthy], DECIMALS),
+            "imputed": tuple(name for name in compress(names, gaps) if spec.by_name[name].used),
+            "warnings": _warnings(list(compress(spec.features, output.outside[row]))) if unfamiliar else (),
         }
-        for probabilities in values
+        for row, (gaps, unfamiliar) in enumerate(
+            zip(np.isnan(rows).tolist(), output.unfamiliar.tolist(), strict=True)
+        )
     ]
+    return output.task.predictions(output.link, output.variance, remarks)
 
 
 def _warnings(outside: Sequence[Feature]) -> tuple[Notice, ...]:

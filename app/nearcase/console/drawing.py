@@ -7,25 +7,24 @@ from functools import lru_cache
 from markupsafe import Markup
 
 from nearcase.bundle.bundle import Bundle
+from nearcase.domain import wording
 from nearcase.domain.scores.tiers import TierCutoffs
 from nearcase.domain.scores.trend import Point
 from nearcase.domain.spec import Spec
 from nearcase.evaluation.metrics.calibration import CalibrationBin
 from nearcase.evaluation.model_card.contents import card_from_json
-from nearcase.reports import wording
+from nearcase.tasks import task_of
 
 
 def trend(points: Sequence[Point], spec: Spec, cutoffs: TierCutoffs, zone: tzinfo) -> Markup:
     """Of one or more points that today's model can score."""
     from nearcase.reports.trend_chart import risk_trend_chart, value_trend_chart
 
-    if risks := [
-        wording.risk(point.probability, cutoffs) for point in points if point.probability is not None
-    ]:
-        return Markup(risk_trend_chart(points, risks, cutoffs, zone))
-    values = [wording.estimate(point.value) for point in points if point.value is not None]
-    quantity = wording.outcome(spec) + (f" ({spec.outcome.unit})" if spec.outcome.unit else "")
-    return Markup(value_trend_chart(points, values, quantity, zone))
+    task = task_of(spec.outcome)
+    labels = [task.level_in_words(point.level or 0.0, cutoffs) for point in points]
+    if task.has_tiers:
+        return Markup(risk_trend_chart(points, labels, cutoffs, zone))
+    return Markup(value_trend_chart(points, labels, wording.outcome(spec.outcome), zone))
 
 
 def calibration(curves: Mapping[str, Sequence[CalibrationBin]]) -> Markup:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from nearcase.domain import wording
 from nearcase.domain.matching import fold
 from nearcase.domain.reading import names_of
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Feature, Spec
 from nearcase.domain.spec.units import unit_name
-from nearcase.reports import wording
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ from nearcase.console import drawing, inputs
 from nearcase.console.guards import form_token
 from nearcase.console.links import HOME, link
 from nearcase.console.viewer import viewer_of
+from nearcase.domain import wording
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS
 from nearcase.domain.spec.units import units_of
-from nearcase.reports import wording
 from nearcase.reports.templating import templates_of
+from nearcase.tasks import task_of
 from nearcase.web.admission import settings_of
 
 TEMPLATES = templates_of("nearcase.console")
@@ -23,6 +24,7 @@ TEMPLATES.globals.update(
     link=link,
     draw=drawing,
     words=wording,
+    task_of=task_of,
     inputs=inputs,
     units_of=units_of,
     most_listed=MAX_LISTED_PROBLEMS,

@@ -8,7 +8,7 @@ from itertools import islice
 from nearcase.domain.cases.case import Case, Value
 from nearcase.domain.cases.identifiers import read_patient_id
 from nearcase.domain.cases.times import read_time
-from nearcase.domain.cases.values import outcome_reader, value_reader
+from nearcase.domain.cases.values import value_reader
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, Problem
 from nearcase.domain.limits import Limits
 from nearcase.domain.matching import fold, listed, misspelt, shown
@@ -35,7 +35,6 @@ class CaseReader:
         self._by_any_name |= {fold(name): name for name in self._readers}
         self._required = [feature.name for feature in spec.features if feature.required]
         self._used = frozenset(feature.name for feature in spec.features if feature.used)
-        self._read_outcome = outcome_reader(spec.outcome)
         # A batch repeats its mistake in every case.
         self._mend_for = lru_cache(self._find_mend)
 
@@ -64,14 +63,6 @@ class CaseReader:
         if problems:
             raise InvalidInput.of(*problems)
         return Case(values, features, patient, time)
-
-    def outcome(self, raw: object) -> Value:
-        try:
-            if raw is None or raw == "":
-                raise InvalidInput("the outcome is missing. Fill it in, or leave this patient out.")
-            return self._read_outcome(raw)
-        except InvalidInput as error:
-            raise InvalidInput.of(Problem(error.message, self.spec.outcome.column)) from None
 
     def _renamed(self, features: Mapping[str, object], problems: list[Problem]) -> dict[str, object]:
         named: dict[str, object] = {}

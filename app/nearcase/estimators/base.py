@@ -14,9 +14,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
+from nearcase.kernels.likelihood import Likelihood
+from nearcase.tasks.classes import Categorical
+from nearcase.tasks.number import Gaussian
 
 
 class Learner(BaseEstimator):
+    _likelihood: Likelihood
+
     def _learn(self, training: TrainingSet) -> None:
         raise NotImplementedError
 
@@ -28,7 +33,7 @@ class Learner(BaseEstimator):
         patients = np.arange(len(z)) if groups is None else np.unique(groups, return_inverse=True)[1]
         if patients.max() == 0:
             raise ValueError("Fitting needs at least two patients, but got 1 sample or 1 group.")
-        self._learn(TrainingSet(z.copy(), targets, patients))
+        self._learn(TrainingSet(self._likelihood, z.copy(), targets, patients))
         return self
 
     def _predict(self, X: ArrayLike) -> Floats:
@@ -37,6 +42,8 @@ class Learner(BaseEstimator):
 
 
 class Classifier(ClassifierMixin, Learner):
+    _likelihood = Categorical()
+
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """`groups` names each row's patient, whose rows are then always left out together."""
         z, labels = validate_data(self, X, y, dtype=np.float64)
@@ -55,6 +62,8 @@ class Classifier(ClassifierMixin, Learner):
 
 
 class Regressor(RegressorMixin, Learner):
+    _likelihood = Gaussian()
+
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """`groups` names each row's patient, whose rows are then always left out together."""
         z, numbers = validate_data(self, X, y, dtype=np.float64, y_numeric=True)

@@ -13,7 +13,6 @@ from nearcase.estimators.members.trees import MOST_ROWS_FOR_A_TREE, TREES, Growt
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.ensemble import Ensemble
-from nearcase.kernels.links import link_of, mean_of
 
 # Where the stack's weights start. On small clinical tables the regression is the hardest member to beat.
 EXPECTED_WEIGHTS = {"GRNN": 0.2, "regression": 0.55, "forest": 0.25}
@@ -30,9 +29,9 @@ def blend(training: TrainingSet, trees: int = TREES) -> tuple[Calibrated, dict[s
         grnn = learnt_grnn(training)
         regression, regression_link = fit_regression(training)
     grown = growing.result()
-    forest = calibrate(link_of(grown.out_of_bag), training.targets)
+    forest = calibrate(training.likelihood.link_of(grown.out_of_bag), training)
     links = [grnn.held_out, regression_link, forest.held_out]
-    stacked = stack(links, training.targets, np.array([*EXPECTED_WEIGHTS.values()]))
+    stacked = stack(links, training, np.array([*EXPECTED_WEIGHTS.values()]))
     weights = dict(zip(EXPECTED_WEIGHTS, stacked.weights.tolist(), strict=True))
     ensemble = Ensemble(
         intercept=stacked.intercept
@@ -59,7 +58,8 @@ class Blend(Learner):
         self.ensemble_ = calibrated.ensemble
 
     def _means(self, z: Floats) -> Floats:
-        return mean_of(self.ensemble_.link(z, self.ensemble_.memory.recall(z)[0]))
+        recalled = self.ensemble_.memory.recall(z)[0]
+        return self._likelihood.mean_of(self.ensemble_.link(self._likelihood, z, recalled))
 
 
 class BlendClassifier(Blend, Classifier):

@@ -10,7 +10,6 @@ from nearcase.estimators.members.sigma import at_sigma, choose_sigma
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.grnn import Memory, Owners
-from nearcase.kernels.links import link_of, mean_of
 
 
 class GRNN(Learner):
@@ -42,7 +41,9 @@ class GRNN(Learner):
 
     def _means(self, z: Floats) -> Floats:
         means = self.memory_.recall(z)[0]
-        return means if self.link_ is None else mean_of(self.link_.gain * link_of(means) + self.link_.offset)
+        if self.link_ is None:
+            return means
+        return self._likelihood.mean_of(self.link_.gain * self._likelihood.link_of(means) + self.link_.offset)
 
 
 class GRNNClassifier(GRNN, Classifier):

@@ -1,21 +1,21 @@
 """The rows that a member learns from, and their folds."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from nearcase.kernels.arrays import Floats, Ints
-
-FOLDS = 5
+from nearcase.kernels.folds import FOLDS, Fold, deal, in_row_order
+from nearcase.kernels.likelihood import Likelihood
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
+    likelihood: Likelihood
     z: Floats
-    # A one-hot column for each class, or one column with a number.
     targets: Floats
     # One number for each patient. No row is ever judged by a fit that saw its patient.
     groups: Ints
@@ -24,12 +24,8 @@ class TrainingSet:
     def __len__(self) -> int:
         return len(self.z)
 
-    @property
-    def is_number(self) -> bool:
-        return bool(self.targets.shape[1] == 1)
-
     def take(self, rows: Ints) -> Self:
-        return type(self)(self.z[rows], self.targets[rows], self.groups[rows], self.seed)
+        return replace(self, z=self.z[rows], targets=self.targets[rows], groups=self.groups[rows])
 
     def at_most(self, count: int) -> Self:
         if len(self) <= count:
@@ -41,13 +37,10 @@ class TrainingSet:
         """The groups, numbered from 0 without holes."""
         return np.unique(self.groups, return_inverse=True)[1].astype(np.int64)
 
-    def folds(self, count: int = FOLDS) -> Iterator[tuple[Ints, Ints]]:
-        """Rows to fit on and rows held out, with each patient on one side and outcomes spread evenly."""
-        levels = self.targets[:, 0] if self.is_number else self.targets.argmax(axis=1)
-        means = np.bincount(self.patients, levels) / np.bincount(self.patients)
-        shuffled = np.random.default_rng(self.seed).permutation(len(means))
-        fold_of_patient = np.empty(len(means), dtype=np.int64)
-        fold_of_patient[shuffled[means[shuffled].argsort(kind="stable")]] = np.arange(len(means)) % count
-        folds = fold_of_patient[self.patients]
-        for fold in np.unique(folds):
-            yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+    def folds(self, count: int = FOLDS) -> list[Fold]:
+        return deal(self.groups, self.likelihood.levels(self.targets), count, self.seed)
+
+    def held_out(self, link_of: Callable[[Self, Floats], Floats]) -> Floats:
+        """Each row's link, by `link_of(rows to fit on, z)`, from a fit that never saw its patient."""
+        folds = self.folds()
+        return in_row_order(folds, [link_of(self.take(fold.train), self.z[fold.test]) for fold in folds])

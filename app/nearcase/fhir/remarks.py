@@ -4,25 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
-from nearcase.domain.scores.prediction import Prediction
 from nearcase.domain.scores.score import ModelStamp, Score
-from nearcase.domain.spec import Outcome, Spec
+from nearcase.domain.spec import Spec
+from nearcase.domain.wording import label, labelled
 from nearcase.fhir.records.entries import Entry
 from nearcase.fhir.records.extract import RecordExtract
 from nearcase.fhir.records.finding import AsOf, Finding, Reason
-from nearcase.reports.wording import estimate, label, labelled, with_unit
 
 
 def model_of(stamp: ModelStamp) -> str:
     return f"nearcase model {stamp.name}, version {stamp.version}, memory {stamp.memory_version}"
-
-
-def estimate_of(prediction: Prediction, outcome: Outcome) -> str | None:
-    """Of a model that predicts a number."""
-    if prediction.value is None or prediction.interval is None:
-        return None
-    low, high = estimate(prediction.interval.low), estimate(prediction.interval.high)
-    return f"{with_unit(estimate(prediction.value), outcome.unit)}, likely {low} to {high}"
 
 
 def day_of(moment: datetime, as_of: AsOf) -> str:

@@ -7,6 +7,7 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from nearcase.domain import wording
 from nearcase.domain.scores.score import Score
 from nearcase.domain.scores.tiers import Tier
 from nearcase.domain.spec import Spec
@@ -14,8 +15,8 @@ from nearcase.fhir import remarks
 from nearcase.fhir.records.dates import end_of_horizon
 from nearcase.fhir.records.entries import Entry
 from nearcase.fhir.records.extract import RecordExtract
-from nearcase.reports import wording
 from nearcase.services.scoring.from_record import Assessed
+from nearcase.tasks import task_of
 
 _RISK_SYSTEM = "http://terminology.hl7.org/CodeSystem/risk-probability"
 _RISK_CODES = {Tier.LOW: "low", Tier.MEDIUM: "moderate", Tier.HIGH: "high"}
@@ -113,7 +114,7 @@ def _basis(extract: RecordExtract) -> list[FhirReference]:
 
 
 def _predictions(score: Score, spec: Spec, when: FhirPeriod) -> Iterator[RiskPrediction]:
-    prediction, whole = score.prediction, FhirText(text=wording.subject(spec))
+    prediction, whole = score.prediction, FhirText(text=task_of(spec.outcome).subject)
     if prediction.probability is not None and score.tier is not None:
         coding = FhirCoding(system=_RISK_SYSTEM, code=_RISK_CODES[score.tier])
         yield {
@@ -122,9 +123,10 @@ def _predictions(score: Score, spec: Spec, when: FhirPeriod) -> Iterator[RiskPre
             "qualitativeRisk": {"coding": [coding], "text": coding["code"]},
             "whenPeriod": when,
         }
-    for name, probability in (prediction.probabilities or {}).items():
+    for name, probability in prediction.chances.items():
         yield {"outcome": {"text": name}, "probabilityDecimal": _percentage(probability), "whenPeriod": when}
-    if estimate := remarks.estimate_of(prediction, spec.outcome):
+    if not (score.tier or prediction.chances):
+        estimate = prediction.in_words(spec.outcome, score.tiers.cutoffs)
         yield {"outcome": whole, "whenPeriod": when, "rationale": f"Predicted: {estimate}."}
 
 

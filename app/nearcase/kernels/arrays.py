@@ -10,6 +10,9 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
+# The metadata of a field that a bundle leaves out.
+NOT_STORED = {"stored": False}
+
 
 @dataclass(frozen=True)
 class Axes:

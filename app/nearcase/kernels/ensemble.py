@@ -6,7 +6,7 @@ from typing import Annotated
 from nearcase.kernels.arrays import Axes, Floats
 from nearcase.kernels.forest import Forest
 from nearcase.kernels.grnn import Memory
-from nearcase.kernels.links import link_of
+from nearcase.kernels.likelihood import Likelihood
 from nearcase.kernels.regression import Regression
 
 
@@ -29,14 +29,14 @@ class Ensemble:
     # Its link is therefore held within the span that calibration saw.
     memory_span: LinkRange | None = None
 
-    def link(self, z: Floats, recalled: Floats) -> Floats:
+    def link(self, likelihood: Likelihood, z: Floats, recalled: Floats) -> Floats:
         """The calibrated link, given the memory's means for the same rows."""
-        link = link_of(recalled)
+        link = likelihood.link_of(recalled)
         if self.memory_span is not None:
             link = link.clip(self.memory_span.low, self.memory_span.high)
         link = self.memory_weight * link + self.intercept
         if self.forest is not None:
-            link += self.forest_weight * link_of(self.forest.means(z))
+            link += self.forest_weight * likelihood.link_of(self.forest.means(z))
         if self.regression is not None:
-            link += self.regression_weight * self.regression.link(z)
+            link += self.regression_weight * likelihood.link_of_scores(self.regression.scores(z))
         return link

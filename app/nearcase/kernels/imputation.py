@@ -17,7 +17,7 @@ MOST_CACHED_CELLS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class _Estimate:
+class _Conditional:
     """For one pattern of gaps: the unknown columns' conditional mean, and the variance left in the link."""
 
     unknown: Ints
@@ -57,20 +57,20 @@ class Imputer:
         """How far each column lies from what the others lead one to expect, in standard deviations."""
         return np.abs((z - self.mean) @ self._to_residuals)
 
-    def _work_out(self, pattern: bytes) -> _Estimate:
+    def _work_out(self, pattern: bytes) -> _Conditional:
         unknown = np.frombuffer(pattern, dtype=bool).nonzero()[0]
         covariance = np.linalg.inv(self.precision[unknown[:, None], unknown])
         slopes = -self.precision[:, unknown] @ covariance
         slopes[unknown] = 0
         variance = float(np.vdot(self.slopes[unknown], covariance @ self.slopes[unknown]))
-        estimate = _Estimate(unknown, slopes, self.mean[unknown] - self.mean @ slopes, variance)
+        estimate = _Conditional(unknown, slopes, self.mean[unknown] - self.mean @ slopes, variance)
         if len(self._estimates) * max(self.precision.size, 1000) > MOST_CACHED_CELLS:
             self._estimates.clear()
         self._estimates[pattern] = estimate
         return estimate
 
     @cached_property
-    def _estimates(self) -> dict[bytes, _Estimate]:
+    def _estimates(self) -> dict[bytes, _Conditional]:
         return {}
 
     @cached_property

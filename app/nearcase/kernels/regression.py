@@ -19,11 +19,6 @@ def bumps(values: Floats, knots: Floats) -> Floats:
     return heights
 
 
-def link_of_scores(scores: Floats) -> Floats:
-    """Each class is scored against the rest, as a logit."""
-    return scores if scores.shape[1] == 1 else -np.logaddexp(0, -scores)
-
-
 @dataclass(frozen=True, eq=False)
 class Regression:
     intercept: Annotated[Floats, Axes("outputs")]
@@ -32,9 +27,9 @@ class Regression:
     knots: Annotated[Floats, Axes("knots")]
     heights: Annotated[Floats, Axes("curves knots outputs")]
 
-    def link(self, z: Floats) -> Floats:
+    def scores(self, z: Floats) -> Floats:
         scores, heights = z @ self.slopes + self.intercept, self.heights.reshape(-1, len(self.intercept))
         for block in blocks(len(z), ROWS_IN_A_BLOCK):
             curves = bumps(z[block].take(self.curved, axis=1), self.knots)
             scores[block] += curves.reshape(len(curves), len(heights)) @ heights
-        return link_of_scores(scores)
+        return scores

@@ -8,14 +8,13 @@ from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.bundle.site_model.training_copies import seen_in_training
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec import TaskKind
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.monitoring.column_comparison import ColumnComparison, compare_columns
 from nearcase.onboarding.site_validation import held_out
 from nearcase.onboarding.upload_checks import is_one_sided
 from nearcase.onboarding.verdict import (
     FEWEST_EVENTS,
-    Figures,
+    UploadFigures,
     UploadReport,
     Verdict,
     brier_change,
@@ -23,6 +22,7 @@ from nearcase.onboarding.verdict import (
     is_clearly_worse,
     verdict,
 )
+from nearcase.tasks.two_classes import TwoClasses
 
 _SUMMARIES = {
     Verdict.IMPROVED: "The scores fit these patients clearly better with the upload than without it.",
@@ -64,7 +64,7 @@ def assess_upload(
     warnings = _column_warnings(columns)
     if options.prevalence is None and is_one_sided(current, new):
         warnings.append(_ONE_OUTCOME)
-    if bundle.spec.outcome.task is not TaskKind.TWO_CLASSES:
+    if not isinstance(bundle.model.task, TwoClasses):
         done = _APPENDED_ONLY if bundle.model.ensemble.memory_weight else _NO_EFFECT
         return site, UploadReport(done.message, columns, (done, *warnings))
 
@@ -73,7 +73,13 @@ def assess_upload(
         warnings.append(_copies_warning(copies))
     untold = Verdict.TOO_FEW_EVENTS
     report = UploadReport(
-        _SUMMARIES[untold], columns, tuple(warnings), untold, Figures(), Figures(), rows=len(judged)
+        _SUMMARIES[untold],
+        columns,
+        tuple(warnings),
+        untold,
+        UploadFigures(),
+        UploadFigures(),
+        rows=len(judged),
     )
     if len(np.unique(judged.groups)) < SMALLEST_GROUP:
         return site, report

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearcase.bundle.site_model import SiteModel
-from nearcase.bundle.site_model.layer import at_most
+from nearcase.bundle.site_model.layer import NOBODY, at_most
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.kernels.arrays import Floats
+from nearcase.kernels.folds import deal
 
 FOLDS = 4
-NO_FOLD = -1
 # Each fold's model is levelled on this many rows.
 LEVELLING_ROWS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class HeldOutScores:
     probabilities: Floats
     # A fold that holds many of the events is scored by a model that learnt from few, and so scores low.
     # Across folds that would read as bad ranking, so for the AUC each model's mean logit is taken off.
@@ -30,31 +30,27 @@ class HeldOut:
         return Scored(self.levelled_logits, judged.outcomes, judged.groups)
 
 
-def held_out(site: SiteModel, judged: Cohort) -> HeldOut:
-    """Everything that the site learnt is learnt again for each fold: memory, scaling, layer and evidence.
+def held_out(site: SiteModel, judged: Cohort) -> HeldOutScores:
+    """The judged rows' scores. Each fold learns the site's memory, scaling, layer and evidence again.
 
     The folds ignore the outcomes. Balancing them would tell each model the event rate of its test rows.
     """
-    judged_patients = _patients(judged)
-    patients = list(dict.fromkeys(judged_patients))
-    order = np.random.RandomState(0).permutation(len(patients))
-    fold_of = dict(zip(patients, (order % FOLDS).tolist(), strict=True))
-    judged_folds = np.array([fold_of[patient] for patient in judged_patients])
-    sample_folds = np.array([fold_of.get(patient, NO_FOLD) for patient in _patients(site.samples)])
-    if (sample_folds == NO_FOLD).all():
-        estimates = site.estimate(judged.rows)
-        return HeldOut(estimates.values, estimates.link)
+    numbers: dict[str | bytes, int] = {}
+    patients = np.array([numbers.setdefault(patient, len(numbers)) for patient in _patients(judged)])
+    owners = np.array([numbers.get(patient, NOBODY) for patient in _patients(site.samples)])
+    if (owners == NOBODY).all():
+        output = site.estimate(judged.rows)
+        return HeldOutScores(output.values, output.link)
 
     levelling = at_most(LEVELLING_ROWS, len(judged))
     probabilities, levelled = np.empty(len(judged)), np.empty(len(judged))
-    for fold in np.unique(judged_folds):
-        others = site.samples.take(np.flatnonzero(sample_folds != fold))
+    for _, own in deal(patients, np.zeros(len(judged)), FOLDS):
+        others = site.samples.take(np.flatnonzero(~np.isin(owners, patients[own])))
         model = SiteModel.fit(site.bundle, others, site.options)
-        own = np.flatnonzero(judged_folds == fold)
-        estimates = model.estimate(judged.rows[np.concatenate([own, levelling])])
-        probabilities[own] = estimates.values[: len(own)]
-        levelled[own] = estimates.link[: len(own)] - estimates.link[len(own) :].mean()
-    return HeldOut(probabilities, levelled)
+        output = model.estimate(judged.rows[np.concatenate([own, levelling])])
+        probabilities[own] = output.values[: len(own)]
+        levelled[own] = output.link[: len(own)] - output.link[len(own) :].mean()
+    return HeldOutScores(probabilities, levelled)
 
 
 def _patients(cohort: Cohort) -> list[str | bytes]:

@@ -10,7 +10,6 @@ from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.bundle.site_model.layer import at_most
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import Problem
-from nearcase.domain.spec import TaskKind
 from nearcase.evaluation.monitoring.unit_shift import unit_shifts
 from nearcase.kernels.arrays import Floats
 
@@ -29,7 +28,7 @@ _SHIFTS = np.linspace(-8, 8, 81)
 _SHIFT_WEIGHTS = np.mean([softmax(-((_SHIFTS / spread) ** 2) / 2) for spread in (0.5, 1.5)], axis=0)
 
 
-def suspicions(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions) -> list[Problem]:
+def reasons_to_refuse(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions) -> list[Problem]:
     """Reasons to refuse `new`, on top of the samples `kept`, unless a steward confirms it."""
     if not new:
         return []
@@ -44,8 +43,7 @@ def suspicions(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions) 
                 field=spec.outcome.column,
             )
         )
-    elif spec.outcome.task is TaskKind.TWO_CLASSES and _looks_reversed(bundle, kept, new, options):
-        event = spec.outcome.classes[1].name
+    elif (event := bundle.model.task.event) and _looks_reversed(bundle, kept, new, options):
         problems.append(
             Problem(
                 "the outcomes look reversed: they fit the patients' risks far better turned round. "
@@ -58,7 +56,7 @@ def suspicions(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions) 
 
 def is_one_sided(site: SiteModel, samples: Cohort) -> bool:
     """Whether all the samples are of one class, against the odds that this site's model gives."""
-    if site.model.task is TaskKind.NUMBER or len(np.unique(samples.outcomes)) != 1:
+    if not site.bundle.spec.outcome.classes or len(np.unique(samples.outcomes)) != 1:
         return False
     outcome = int(samples.outcomes[0])
     risks = site.estimate(samples.rows).values

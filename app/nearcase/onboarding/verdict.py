@@ -27,7 +27,7 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
-class Figures:
+class UploadFigures:
     """All are None for under ten patients, and the AUC where all have one outcome."""
 
     brier: float | None = None
@@ -44,17 +44,17 @@ class UploadReport:
     warnings: tuple[Notice, ...]
     # The rest is for two-class models. `rows` and `events` count the rows that the figures rest on.
     verdict: Verdict | None = None
-    before: Figures | None = None
-    after: Figures | None = None
+    before: UploadFigures | None = None
+    after: UploadFigures | None = None
     brier_change: Estimate | None = None
     rows: int | None = None
     events: int | None = None
 
 
-def figures(scored: Scored, ranked: Scored) -> Figures:
+def figures(scored: Scored, ranked: Scored) -> UploadFigures:
     """`ranked` holds what the rows are ordered by for the AUC."""
     area = auc(ranked)
-    return Figures(
+    return UploadFigures(
         brier=brier(scored).value,
         auc=None if area is None else area.value,
         observed_to_expected=observed_to_expected(scored).value,

@@ -3,9 +3,8 @@
 from dataclasses import astuple, dataclass
 from math import floor, log10
 
-from nearcase.evaluation.figures import Figures
 from nearcase.evaluation.metrics.intervals import Estimate
-from nearcase.evaluation.metrics.numbers import NumberPerformance
+from nearcase.evaluation.model_card.evidence import Figures
 
 ABSENT = "–"
 
@@ -32,9 +31,7 @@ class Measure:
         return f"{self._written(estimate.low, figures)} to {self._written(estimate.high, figures)}"
 
     def _written(self, number: float, figures: Figures) -> str:
-        decimals = self.decimals
-        if decimals is None and isinstance(figures, NumberPerformance):
-            decimals = _decimals(figures.root_mean_squared_error.value, digits=3)
+        decimals = self.decimals or _decimals(vars(figures)["root_mean_squared_error"].value, digits=3)
         return f"{number:z,.{decimals}f}"
 
 

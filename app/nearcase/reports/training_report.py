@@ -4,7 +4,6 @@ from nearcase.bundle.bundle import Bundle
 from nearcase.evaluation.model_card.contents import ModelCard
 from nearcase.reports import charts
 from nearcase.reports.templating import templates_of
-from nearcase.reports.wording import subject
 
 _TEMPLATES = templates_of()
 
@@ -20,5 +19,5 @@ def card_markup(bundle: Bundle, card: ModelCard) -> str:
 
 def _rendered(template: str, bundle: Bundle, card: ModelCard) -> str:
     return _TEMPLATES.get_template(template).render(
-        bundle=bundle, spec=bundle.spec, card=card, charts=charts, subject=subject
+        bundle=bundle, spec=bundle.spec, card=card, charts=charts, task=bundle.model.task
     )

@@ -9,13 +9,13 @@ from pydantic_core import ErrorDetails
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.matching import fold, misspelt, shown
 from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, TaskKind
-from nearcase.domain.spec.events import event_last
+from nearcase.domain.spec import Feature, Kind, Outcome, Spec, TaskKind
 from nearcase.domain.spec.units import known_unit
 from nearcase.specs.analytes import analyte_named, with_analyte
 from nearcase.specs.rules import check_spec
 from nearcase.specs.schema import ALL_KEYS, FeatureKeys, OutcomeKeys, SpecKeys, categories_of, codes_of
 from nearcase.tabular.files.text import decode
+from nearcase.tasks import TASKS
 
 LARGEST_SPEC = 1_000_000
 _MOST_DOTS = 200
@@ -97,16 +97,12 @@ def _feature(name: str, keys: FeatureKeys, contested: set[str]) -> Feature:
 def _outcome(keys: OutcomeKeys) -> Outcome:
     classes = categories_of(keys.classes)
     task = keys.task or (TaskKind.SEVERAL_CLASSES if len(classes) > 2 else TaskKind.TWO_CLASSES)
-    if task is TaskKind.TWO_CLASSES:
-        classes = event_last(classes or (Category("0"), Category("1")), keys.event, "event in [outcome]")
-    elif keys.event is not None:
-        raise InvalidInput.of(Problem("only an outcome of two classes has an event.", "outcome.event"))
     return Outcome(
         keys.column,
         task,
         label=keys.label or "",
         aliases=tuple(keys.aliases),
-        classes=classes,
+        classes=TASKS[task].ordered(classes, keys.event),
         healthy_class=keys.healthy_class,
         unit=keys.unit and (known_unit(keys.unit) or keys.unit),
         minimum=keys.minimum,

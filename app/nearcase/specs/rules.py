@@ -3,17 +3,18 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from nearcase.domain.cases.values import choice_key, outcome_as_feature
+from nearcase.domain.cases.values import choice_key
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, listed
 from nearcase.domain.reading import names_of
-from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Category, Feature, Kind, Outcome, Spec, TaskKind
+from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Category, Feature, Kind, Outcome, Spec
+from nearcase.tasks import task_of
 
 HORIZON = re.compile(r"present|(?P<count>[1-9][0-9]{0,3}) (?P<unit>hour|day|week|month|year)s?")
 
 
 def check_spec(spec: Spec) -> None:
-    outcome = outcome_as_feature(spec.outcome)
+    outcome = task_of(spec.outcome).column
     problems = [Problem(fault, "outcome") for fault in _outcome_faults(spec.outcome)]
     problems += [Problem(fault, "outcome") for fault in _shared_faults(outcome)]
     for feature in spec.features:
@@ -33,15 +34,7 @@ def check_spec(spec: Spec) -> None:
 def _outcome_faults(outcome: Outcome) -> Iterator[str]:
     if outcome.horizon is not None and not HORIZON.fullmatch(outcome.horizon):
         yield 'the horizon is "present", or a whole number of hours, days, weeks, months or years.'
-    if outcome.task is TaskKind.TWO_CLASSES and len(outcome.classes) != 2:
-        yield "this task needs exactly two classes."
-    if outcome.task is TaskKind.SEVERAL_CLASSES and len(outcome.classes) < 3:
-        yield "this task needs three classes or more."
-    names = [category.name for category in outcome.classes if outcome.task is TaskKind.SEVERAL_CLASSES]
-    if outcome.healthy_class not in (None, *names):
-        yield "healthy_class must name one of three or more classes."
-    if outcome.direction and outcome.task is not TaskKind.NUMBER:
-        yield "only a number has a direction."
+    yield from task_of(outcome).faults()
 
 
 def _feature_faults(feature: Feature) -> Iterator[str]:

@@ -5,10 +5,11 @@ from textwrap import wrap
 
 import tomli_w
 
-from nearcase.domain.spec import Category, Code, Feature, Outcome, Spec, TaskKind
+from nearcase.domain.spec import Category, Code, Feature, Outcome, Spec
 from nearcase.domain.spec.catalogue import CATALOGUE
 from nearcase.specs.analytes import proposed_analyte
 from nearcase.specs.schema import CODE_SYSTEMS
+from nearcase.tasks import task_of
 
 _SHORT_SYSTEMS = {system: short for short, system in CODE_SYSTEMS.items()}
 
@@ -26,7 +27,7 @@ def _outcome(outcome: Outcome) -> str:
         "task": outcome.task,
         **_column_keys(outcome),
         "classes": _categories(outcome.classes),
-        "event": outcome.classes[1].name if outcome.task is TaskKind.TWO_CLASSES else None,
+        "event": task_of(outcome).event,
         "healthy_class": outcome.healthy_class,
         "horizon": outcome.horizon,
     }

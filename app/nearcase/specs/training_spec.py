@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable
 
-from nearcase.domain.cases.values import outcome_as_feature
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, listed
 from nearcase.domain.reading import names_of
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec import Feature, Kind, Outcome, Spec, TaskKind
-from nearcase.domain.spec.events import event_last
+from nearcase.domain.spec import Feature, Kind, Outcome, Spec
 from nearcase.specs.inference.feature import infer_feature
 from nearcase.specs.inference.outcome import infer_outcome
 from nearcase.specs.inference.whole_table import infer_features, infer_spec
@@ -17,6 +15,8 @@ from nearcase.specs.schema import CategoryKeys, FeatureKeys, OutcomeKeys
 from nearcase.tabular.cells.numbers import TableNumbers
 from nearcase.tabular.columns import split_unit
 from nearcase.tabular.files.table import Table
+from nearcase.tasks import TASKS, task_of
+from nearcase.tasks.two_classes import event_last
 
 
 def spec_for(
@@ -67,14 +67,12 @@ def _filled_outcome(
     keys: OutcomeKeys, table: Table, position: int, event: str | None, numbers: TableNumbers
 ) -> OutcomeKeys:
     inferred: dict[str, object] = {"column": table.header[position], "event": event}
-    if keys.task is TaskKind.NUMBER:
-        seen = infer_feature(table, position, numbers, Kind.NUMBER)
-        inferred |= {"column": seen.name, **_scale(seen)}
-    elif keys.task is TaskKind.SEVERAL_CLASSES and not keys.classes:
-        inferred |= {"classes": _listed(infer_feature(table, position, numbers, Kind.CATEGORY))}
+    if keys.task and not keys.classes and (kind := TASKS[keys.task].stated_kind):
+        seen = infer_feature(table, position, numbers, kind)
+        inferred |= {"column": seen.name, "classes": _listed(seen), **_scale(seen)}
     elif not keys.classes:
         outcome = infer_outcome(table, position, keys.event or event, numbers)
-        seen = outcome_as_feature(outcome)
+        seen = task_of(outcome).column
         inferred |= {"column": seen.name, "task": outcome.task, "classes": _listed(seen), **_scale(seen)}
     return keys.with_defaults(inferred)
 
@@ -88,7 +86,7 @@ def _scale(seen: Feature) -> dict[str, object]:
 
 
 def _check_agreement(outcome: Outcome, header: str, event: str | None) -> None:
-    names = set(map(fold, names_of(outcome_as_feature(outcome))))
+    names = set(map(fold, names_of(task_of(outcome).column)))
     if not names & {fold(header), fold(split_unit(header)[0])}:
         complaint = f"is {listed([outcome.column])}, but --outcome is {listed([header])}. Make them agree."
         raise InvalidInput.of(Problem(complaint, "outcome.column"))

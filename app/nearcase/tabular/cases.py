@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from nearcase.domain.cases.case import Case, Sample
-from nearcase.domain.cases.values import outcome_as_feature
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import listed, shown
 from nearcase.domain.reading import CaseReader
@@ -15,6 +14,7 @@ from nearcase.tabular.columns import Column, Columns, match_columns
 from nearcase.tabular.faults import Faults, placed
 from nearcase.tabular.files.table import Table
 from nearcase.tabular.files.text import ENCODING_MEND
+from nearcase.tasks import task_of
 
 _WHOSE_AND_WHEN = (Feature(PATIENT_ID, Kind.CATEGORY), Feature(OBSERVED_AT, Kind.CATEGORY))
 
@@ -55,7 +55,7 @@ def read_samples(
 ) -> TableSamples:
     """Any bad row refuses the table. Training keeps sparse rows, and leaves out those without an outcome."""
     spec, outcome = reader.spec, reader.spec.outcome.column
-    wanted = [*spec.features, outcome_as_feature(spec.outcome), *_WHOSE_AND_WHEN]
+    wanted = [*spec.features, task_of(spec.outcome).column, *_WHOSE_AND_WHEN]
     columns = match_columns(table, wanted, unread=[site] if site else [])
     _check_some_feature(columns, spec, table)
     columns.check_present([outcome, *(spec.by_name if training else ())])
@@ -67,7 +67,9 @@ def read_samples(
             continue
         if isinstance(case, InvalidInput):
             faults.add(case)
-        value = faults.read(reader.outcome, raw, columns.by_name[outcome], table.row_numbers[index])
+        value = faults.read(
+            task_of(reader.spec.outcome).read, raw, columns.by_name[outcome], table.row_numbers[index]
+        )
         if isinstance(case, Case) and value is not None:
             samples.append(Sample(case, value))
             kept.append(index)

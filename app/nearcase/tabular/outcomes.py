@@ -7,7 +7,6 @@ from functools import partial
 
 from nearcase.domain.cases.case import Value
 from nearcase.domain.cases.times import read_time
-from nearcase.domain.cases.values import outcome_as_feature
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
@@ -16,6 +15,7 @@ from nearcase.tabular.cells import Cells
 from nearcase.tabular.columns import match_columns
 from nearcase.tabular.faults import Faults
 from nearcase.tabular.files.table import Table
+from nearcase.tasks import task_of
 
 SCORE_ID = "score_id"
 OUTCOME_AT = "outcome_at"
@@ -37,7 +37,7 @@ class TableOutcomes:
 
 def read_outcomes(table: Table, reader: CaseReader) -> TableOutcomes:
     """Any bad row refuses the table. The outcome's column has the model's name for it, or `outcome`."""
-    outcome = outcome_as_feature(reader.spec.outcome)
+    outcome = task_of(reader.spec.outcome).column
     outcome = replace(outcome, aliases=(*outcome.aliases, "outcome"))
     wanted = [Feature(SCORE_ID, Kind.CATEGORY), Feature(OUTCOME_AT, Kind.CATEGORY), outcome]
     columns = match_columns(table, wanted)
@@ -48,7 +48,7 @@ def read_outcomes(table: Table, reader: CaseReader) -> TableOutcomes:
     rows, faults = [], Faults()
     for row, id_cell, outcome_cell, time_cell in zip(table.row_numbers, *by_column, strict=True):
         score_id = faults.read(_score_id, id_cell, found[SCORE_ID], row)
-        value = faults.read(reader.outcome, outcome_cell, found[outcome.name], row)
+        value = faults.read(task_of(reader.spec.outcome).read, outcome_cell, found[outcome.name], row)
         time = None if time_cell is None else faults.read(read_outcome_at, time_cell, found[OUTCOME_AT], row)
         if score_id is not None and value is not None:
             rows.append(OutcomeRow(row, score_id, value, time))

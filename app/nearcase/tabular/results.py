@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from nearcase.domain.errors import NearcaseError
 from nearcase.domain.scores.prediction import DECIMALS, Prediction
 from nearcase.domain.scores.tiers import Tier
-from nearcase.domain.spec import PATIENT_ID, Spec, TaskKind
+from nearcase.domain.spec import PATIENT_ID, Spec
 from nearcase.tabular.files.writing import write_csv
 from nearcase.tabular.outcomes import SCORE_ID
+from nearcase.tasks import task_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,21 +25,11 @@ def write_results(
 ) -> bytes:
     header = [
         *([PATIENT_ID] if with_patient_ids else []),
-        *_result_columns(spec),
+        *task_of(spec.outcome).result_columns,
         *("imputed", "warnings", "error"),
         *([SCORE_ID] if with_score_ids else []),
     ]
     return write_csv(header, ([cells.get(name) for name in header] for cells in map(_cells, rows)))
-
-
-def _result_columns(spec: Spec) -> list[str]:
-    outcome = spec.outcome
-    if outcome.task is TaskKind.NUMBER:
-        return ["value", "interval_low", "interval_high"]
-    if outcome.task is TaskKind.TWO_CLASSES:
-        return ["probability", "tier"]
-    risk = ["probability", "tier"] if outcome.healthy_class else []
-    return ["predicted_class", *(f"probability_{category.name}" for category in outcome.classes), *risk]
 
 
 def _cells(row: ResultRow) -> dict[str, str | None]:
@@ -46,15 +37,13 @@ def _cells(row: ResultRow) -> dict[str, str | None]:
     result = row.result
     if isinstance(result, NearcaseError):
         return cells | {"error": " ".join(map(str, result.problems)) or result.message}
-    numbers = {"probability": result.probability, "value": result.value}
-    numbers |= {f"probability_{name}": share for name, share in (result.probabilities or {}).items()}
-    if result.interval:
-        numbers |= {"interval_low": result.interval.low, "interval_high": result.interval.high}
     return {
         **cells,
-        **{name: f"{number:.{DECIMALS}f}" for name, number in numbers.items() if number is not None},
+        **{
+            name: f"{cell:.{DECIMALS}f}" if isinstance(cell, float) else cell
+            for name, cell in result.cells().items()
+        },
         "tier": row.tier,
-        "predicted_class": result.predicted_class,
         "imputed": "; ".join(result.imputed),
         "warnings": "; ".join(f"{notice.code}: {notice.message}" for notice in result.warnings),
     }

@@ -7,12 +7,12 @@ from typing import Literal
 
 from xlsxwriter import Workbook
 
-from nearcase.domain.cases.values import outcome_as_feature
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
 from nearcase.domain.spec.examples import example_case
 from nearcase.domain.spec.units import units_of
 from nearcase.tabular.files.workbook import GUIDE_SHEET
 from nearcase.tabular.files.writing import write_csv
+from nearcase.tasks import task_of
 
 _AS_TEXT = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
 _GUIDE_HEADER = ("Column", "Meaning", "Needed", "Values", "Example")
@@ -24,7 +24,7 @@ _WHOSE_AND_WHEN = (
 
 def template(spec: Spec, kind: Literal["csv", "xlsx"], with_outcome: bool = False) -> bytes:
     """It holds no example row, which someone would forget to delete and upload as a patient."""
-    columns = [*spec.features, *([outcome_as_feature(spec.outcome)] if with_outcome else [])]
+    columns = [*spec.features, *([task_of(spec.outcome).column] if with_outcome else [])]
     header = [PATIENT_ID, OBSERVED_AT, *map(_heading, columns)]
     if kind == "csv":
         # Excel needs the mark to read UTF-8, and a file in ASCII is better without.

@@ -15,7 +15,6 @@ from nearcase.evaluation.model_card.evidence import Validation
 from nearcase.kernels.arrays import Bools
 from nearcase.training.fitting.result import Fit
 from nearcase.training.recipes.options import TrainingOptions
-from nearcase.training.validation.folds import patients_in
 from nearcase.training.validation.held_out import is_complete
 
 
@@ -34,7 +33,7 @@ def write_card(
         recipe=options.recipe.value,
         options={name: value for name, value in asdict(options).items() if value != defaults[name]},
         release=version("nearcase"),
-        assumed_event_rate=fitted.event_rate,
+        assumed_event_rate=fitted.model.task.assumed_event_rate,
         data=_training_data(spec, cohort),
         validation=validation,
         learnt=_learnt(fitted),
@@ -45,7 +44,7 @@ def write_card(
 
 def _training_data(spec: Spec, cohort: Cohort) -> TrainingData:
     def counts(*parts: Bools) -> list[int | None]:
-        hidden = hidden_groups([patients_in(cohort, part) for part in parts])
+        hidden = hidden_groups([cohort.patients(part) for part in parts])
         return [None if position in hidden else int(part.sum()) for position, part in enumerate(parts)]
 
     def count(among: Bools) -> int | None:
@@ -55,7 +54,7 @@ def _training_data(spec: Spec, cohort: Cohort) -> TrainingData:
     by_class = counts(*(cohort.outcomes == position for position in range(len(names))))
     return TrainingData(
         rows=len(cohort),
-        patients=patients_in(cohort),
+        patients=cohort.patients(),
         rows_by_class=dict(zip(names, by_class, strict=True)),
         incomplete_rows=count(~is_complete(cohort)),
         missing_by_feature={
@@ -83,9 +82,9 @@ def _limits(fitted: Fit, options: TrainingOptions) -> Iterator[str]:
     yield "This is not a certified medical device. Validate it on your own patients before it informs care."
     if options.prevalence is not None:
         yield f"Probabilities assume an event rate of {options.prevalence:.2%}, given with --prevalence."
-    elif fitted.event_rate is not None:
+    elif (rate := fitted.model.task.assumed_event_rate) is not None:
         yield (
-            f"Probabilities assume an event rate of {fitted.event_rate:.1%}, as in the training table. "
+            f"Probabilities assume an event rate of {rate:.1%}, as in the training table. "
             "If that table is a case-control sample they are wrong: train again with --prevalence."
         )
     yield "It speaks for patients like those it learnt from, measured in the same way."

@@ -9,12 +9,10 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.bundle.model import outputs_of, targets_of
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.names import check_name
 from nearcase.domain.spec import Category, Feature, Outcome, Spec, TaskKind
-from nearcase.domain.spec.events import event_last
 from nearcase.estimators.grnn import GRNN, GRNNRegressor
 from nearcase.estimators.members.memory import Calibrated, calibrated_grnn, calibrated_memory
 from nearcase.estimators.training_set import TrainingSet
@@ -26,9 +24,10 @@ from nearcase.specs.inference.feature import infer_feature
 from nearcase.specs.rules import check_spec
 from nearcase.tabular.cells.numbers import TableNumbers
 from nearcase.tabular.files.table import Table
+from nearcase.tasks.two_classes import event_last
 from nearcase.training.card_writing import write_card
 from nearcase.training.checks.sample_size import check_enough
-from nearcase.training.fitting.assembly import Prepared, check_options, finish
+from nearcase.training.fitting.assembly import Prepared, finish, prepared_task
 from nearcase.training.fitting.imputation import imputer_of
 from nearcase.training.fitting.result import Findings
 from nearcase.training.fitting.selection import with_fewest_features
@@ -63,10 +62,10 @@ def export_pipeline(
     options = TrainingOptions(Recipe.GRNN, prevalence)
     check_spec(spec)
     check_enough(spec, cohort)
-    check_options(spec, cohort, options)
-    training = replace(grnn.training_, targets=targets_of(outcomes, outputs_of(spec), logged=False))
+    task = prepared_task(spec, cohort, options)
+    training = replace(grnn.training_, targets=task.targets(cohort))
     with threadpool_limits(1):
-        prepared = Prepared(spec, cohort, options, columns, imputer_of(training.z), training)
+        prepared = Prepared(spec, task, cohort, options, columns, imputer_of(training.z), training)
         fitted = finish(prepared, _calibrated(grnn, training), Findings())
     card = write_card(fitted, cohort, options, None, (NOT_VALIDATED, *fitted.notes))
     return Bundle(name, spec, fitted.model, card_as_json(card))

@@ -30,7 +30,7 @@ def train_model(
     plan: ValidationPlan | None,
     progress: Progress | None = None,
 ) -> Trained:
-    """Without a plan there is no outer validation. The model is the same either way."""
+    """A bundle and its card. Without a plan there is no outer validation, and the model is the same."""
     cohort, copies = join_copies(cohort)
     if plan:
         fitted, validation = fit_and_validate(spec, cohort, options, plan, progress)
@@ -38,7 +38,7 @@ def train_model(
     else:
         fitted, validation, findings = fit(spec, cohort, options, progress), None, [NOT_VALIDATED]
     notes = [*leakage_warnings(spec, cohort), *findings, *sample_size_findings(spec, cohort), *copies]
-    # Where validation measured what fitting could only estimate, its word stands alone.
+    # Validation measures what fitting only estimates, so its note replaces fitting's note of the same code.
     notes += [note for note in fitted.notes if note.code not in {each.code for each in findings}]
     card = write_card(fitted, cohort, options, validation, tuple(notes))
     return Trained(Bundle(name, fitted.spec, fitted.model, card_as_json(card)), card)

@@ -79,14 +79,9 @@ def score_view(score: Score) -> ScoreView:
         "imputed": prediction.imputed,
         "warnings": prediction.warnings,
     }
-    if prediction.probability is not None:
-        view["probability"] = prediction.probability
-        view["tier"] = score.tiers.cutoffs.tier_of(prediction.probability)
-        view["tiers"] = tiers_view(score.tiers)
-    if prediction.probabilities is not None and prediction.predicted_class is not None:
-        view["probabilities"], view["predicted_class"] = prediction.probabilities, prediction.predicted_class
-    if prediction.value is not None and prediction.interval is not None:
-        view["value"], view["interval"] = prediction.value, prediction.interval
+    view.update(prediction.figures())  # type: ignore[typeddict-item]
+    if tier := score.tier:
+        view["tier"], view["tiers"] = tier, tiers_view(score.tiers)
     if score.explanation is not None:
         view["drivers"], view["similar_cases"] = score.explanation.drivers, score.explanation.similar_cases
     return view

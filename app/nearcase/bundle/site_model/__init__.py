@@ -8,10 +8,9 @@ from typing import Self
 import numpy as np
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.bundle.estimates import Estimates
 from nearcase.bundle.explanation import explain
-from nearcase.bundle.model import Model
 from nearcase.bundle.predictions import to_predictions
+from nearcase.bundle.predictor import Output, Predictor
 from nearcase.bundle.site_model.layer import NOBODY, SiteLayer, SiteRows, at_most
 from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.bundle.site_model.scaling import SiteScaling
@@ -20,8 +19,8 @@ from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import Cohort, encode
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import Explanation, Prediction
-from nearcase.domain.spec import TaskKind
 from nearcase.kernels.arrays import Floats, Ints
+from nearcase.tasks.two_classes import TwoClasses
 
 __all__ = ["SiteModel", "SiteOptions"]
 
@@ -39,7 +38,7 @@ class SiteModel:
     samples: Cohort
     options: SiteOptions
     # The bundle's model, with the samples in its kernel memory.
-    model: Model
+    model: Predictor
     scaling: SiteScaling | None = None
     layer: SiteLayer | None = None
     _refits: dict[int, Self] = field(default_factory=dict, init=False, repr=False)
@@ -48,8 +47,7 @@ class SiteModel:
     def fit(cls, bundle: Bundle, samples: Cohort | None = None, options: SiteOptions = NO_OPTIONS) -> Self:
         """The same samples in the same order always give the same model. Nothing trained is refitted."""
         spec, trained = bundle.spec, bundle.model
-        two_classes = spec.outcome.task is TaskKind.TWO_CLASSES
-        if options.prevalence is not None and not two_classes:
+        if options.prevalence is not None and "prevalence" not in trained.task.options:
             raise InvalidInput("A prevalence is for a model with two classes. Leave it out for this one.")
         if not samples:
             return cls(bundle, Cohort.of(spec, []), options, trained)
@@ -60,7 +58,7 @@ class SiteModel:
             scaling = SiteScaling.fit(spec, trained.training.rows, samples.rows, weights)
             scaled = replace(samples, rows=scaling.apply(samples.rows))
         model = trained.remembering(scaled)
-        if not two_classes:
+        if not isinstance(model.task, TwoClasses):
             return cls(bundle, samples, options, model, scaling)
 
         chosen = at_most(MOST_LAYER_ROWS, len(samples))
@@ -68,7 +66,7 @@ class SiteModel:
         unseen = model.predict(scaled.rows[chosen], leave_out=patients)
         trained_on = seen_in_training(trained.training, samples)[chosen]
         rows = SiteRows(unseen.link, unseen.z, samples.outcomes[chosen], patients, trained_on)
-        layer = SiteLayer.fit(rows, model.memory.scales, options.oversampling(samples.outcomes))
+        layer = SiteLayer.fit(rows, model.scales, options.oversampling(samples.outcomes))
         return cls(bundle, samples, options, model, scaling, layer)
 
     def predict(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Prediction]:
@@ -90,15 +88,15 @@ class SiteModel:
             return [self._explain_without_own(case) for case in cases]
         return explain(self.bundle.spec, self.model, cases, self.estimate)
 
-    def estimate(self, rows: Floats, leave_out: Ints | None = None) -> Estimates:
+    def estimate(self, rows: Floats, leave_out: Ints | None = None) -> Output:
         """Unrounded figures for encoded rows. `leave_out` gives each one of `samples.groups`, or NOBODY."""
         if self.scaling is not None:
             rows = self.scaling.apply(rows)
-        estimates = self.model.predict(rows, leave_out)
+        output = self.model.predict(rows, leave_out)
         if self.layer is None:
-            return estimates
-        correction = self.layer.correction(estimates.link, estimates.z, leave_out)
-        return replace(estimates, link=estimates.link + correction)
+            return output
+        correction = self.layer.correction(output.link, output.z, leave_out)
+        return replace(output, link=output.link + correction)
 
     @cached_property
     def _patients(self) -> dict[str | None, int]:
@@ -117,7 +115,7 @@ class SiteModel:
         if patient in self._weighty_patients:
             return self._without(patient).explain([case])[0]
 
-        def estimate(rows: Floats) -> Estimates:
+        def estimate(rows: Floats) -> Output:
             return self.estimate(rows, np.full(len(rows), patient))
 
         return explain(self.bundle.spec, self.model, [case], estimate)[0]

@@ -14,9 +14,10 @@ from typing import Self
 
 import numpy as np
 
-from nearcase.bundle.site_model.laplace import Observations, Posterior, Prior
+from nearcase.bundle.site_model.laplace import Posterior, Prior
 from nearcase.kernels.arrays import Bools, Floats, Ints
 from nearcase.kernels.grnn import LEAST_EXPONENT, log_kernel
+from nearcase.kernels.newton import Bernoulli, Observations
 
 NOBODY = -1
 
@@ -89,7 +90,7 @@ class SiteLayer:
         # A model ranks its own training rows too well, and would learn from them to be bolder than it should.
         design[rows.trained_on, 1:] = 0
         worth = 1 / (1 + VISITS_ALIKE * (np.bincount(patients)[patients] - 1))
-        observations = Observations(design, logits + oversampling, rows.outcomes, worth)
+        observations = Observations(Bernoulli(), design, rows.outcomes, logits + oversampling, worth)
         return cls(terms, whitening, Posterior.fit(observations, _priors(sizes)), patients)
 
     def correction(self, logits: Floats, z: Floats, leave_out: Ints | None = None) -> Floats:

@@ -41,7 +41,7 @@ def compare(
         )
     cohort, copies = join_copies(labelled.cohort)
     with progress_bar("Comparing") as progress:
-        comparison = compare_models(labelled.spec, cohort, contenders(labelled.spec.outcome.task), progress)
+        comparison = compare_models(labelled.spec, cohort, contenders(labelled.spec), progress)
     tell((*leakage_warnings(labelled.spec, cohort), *copies))
     if as_json:
         typer.echo(orjson.dumps(comparison, option=orjson.OPT_INDENT_2))

@@ -11,7 +11,7 @@ from nearcase.cli.terminal import progress_bar, say, say_columns, tell
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import listed
 from nearcase.domain.names import check_name
-from nearcase.domain.spec import Feature, Kind, Spec, TaskKind
+from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.training.recipes.options import Imbalance, Recipe, SigmaMetric, TrainingOptions
 
 if TYPE_CHECKING:
@@ -91,12 +91,9 @@ def _name_from(bundle: Path) -> str:
 
 
 def _describe(spec: Spec) -> None:
-    outcome, classes = spec.outcome, [each.name for each in spec.outcome.classes]
-    if outcome.task is TaskKind.TWO_CLASSES:
-        task = f'two classes; the event is "{classes[1]}"'
-    else:
-        task = "a number" if outcome.task is TaskKind.NUMBER else f"classes {listed(classes)}"
-    say(f'Inferred the outcome "{outcome.column}": {task}. Features:')
+    from nearcase.tasks import task_of
+
+    say(f'Inferred the outcome "{spec.outcome.column}": {task_of(spec.outcome).description}. Features:')
     say_columns([(f"  {feature.name}", feature.kind, _accepted(feature)) for feature in spec.features])
     say("")
 

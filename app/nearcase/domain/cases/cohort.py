@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearcase.domain.cases.case import Sample, Value
-from nearcase.domain.spec import Category, Spec, TaskKind
+from nearcase.domain.spec import Category, Spec
 
 
 def encode(spec: Spec, cases: Sequence[Mapping[str, Value]]) -> NDArray[np.float64]:
@@ -40,10 +40,8 @@ class Cohort:
 
     @classmethod
     def of(cls, spec: Spec, samples: Sequence[Sample]) -> Self:
-        outcomes = [sample.outcome for sample in samples]
-        if spec.outcome.task is TaskKind.SEVERAL_CLASSES:
-            positions = _positions(spec.outcome.classes)
-            outcomes = [positions[outcome] for outcome in outcomes]
+        positions = _positions(spec.outcome.classes)
+        outcomes = [positions.get(sample.outcome, sample.outcome) for sample in samples]
         return cls(
             encode(spec, [sample.case.features for sample in samples]),
             np.array(outcomes, dtype=np.float64),
@@ -63,6 +61,10 @@ class Cohort:
     def take(self, positions: NDArray[np.integer[Any]]) -> Self:
         patient_ids = tuple(self.patient_ids[position] for position in positions)
         return type(self)(self.rows[positions], self.outcomes[positions], patient_ids)
+
+    def patients(self, among: NDArray[np.bool_] | NDArray[np.int64] | None = None) -> int:
+        """The number of patients in all the rows, or in some."""
+        return len(np.unique(self.groups if among is None else self.groups[among]))
 
     @cached_property
     def groups(self) -> NDArray[np.int64]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from nearcase.domain.cases.case import Value
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import fold, listed
-from nearcase.domain.spec import Category, Feature, Kind, Outcome, TaskKind
+from nearcase.domain.spec import Category, Feature, Kind
 from nearcase.domain.spec.units import convert, units_of
 
 ValueReader = Callable[[object], Value]
@@ -26,32 +26,8 @@ def value_reader(feature: Feature) -> ValueReader:
     if feature.kind is Kind.NUMBER:
         return _number_reader(feature)
     if feature.kind is Kind.FLAG:
-        return _choice_reader(FLAG_WORDS, "not a yes or a no. Use 1 or 0, true or false, or yes or no.")
+        return choice_reader(FLAG_WORDS, "not a yes or a no. Use 1 or 0, true or false, or yes or no.")
     return _category_reader(feature.categories)
-
-
-def outcome_reader(outcome: Outcome) -> ValueReader:
-    if outcome.task is TaskKind.NUMBER:
-        return _number_reader(outcome_as_feature(outcome))
-    if outcome.task is TaskKind.SEVERAL_CLASSES:
-        return _category_reader(outcome.classes)
-    other, event = (category.name for category in outcome.classes)
-    complaint = f"not one of the two outcomes. Use {listed([event])} for the event, or {listed([other])}."
-    return _choice_reader(_two_outcomes(outcome.classes), complaint)
-
-
-def outcome_as_feature(outcome: Outcome) -> Feature:
-    """An outcome's column is matched, and its numbers are read, as a feature's are."""
-    return Feature(
-        outcome.column,
-        Kind.NUMBER if outcome.task is TaskKind.NUMBER else Kind.CATEGORY,
-        outcome.label,
-        outcome.aliases,
-        unit=outcome.unit,
-        minimum=outcome.minimum,
-        maximum=outcome.maximum,
-        categories=outcome.classes,
-    )
 
 
 def choice_key(text: str) -> str:
@@ -61,28 +37,17 @@ def choice_key(text: str) -> str:
     return whole[1] if whole else key
 
 
-def _two_outcomes(classes: tuple[Category, ...]) -> dict[str, float]:
-    named = {key: float(position) for position, category in enumerate(classes) for key in _keys(category)}
-    flags = [FLAG_WORDS.get(choice_key(category.name)) for category in classes]
-    if set(flags) == {0.0, 1.0}:
-        # The event may be the class 0, as in a column `survived`. A "no" then means the event too.
-        return {word: float(flags.index(flag)) for word, flag in FLAG_WORDS.items()} | named
-    if any(PLAIN_NUMBER.fullmatch(key) for key in named):
-        return named  # Among the codes 1 and 2, a 1 cannot also stand for "the event".
-    return {"0": 0.0, "1": 1.0} | named
-
-
-def _keys(category: Category) -> list[str]:
+def category_keys(category: Category) -> list[str]:
     return [choice_key(name) for name in (category.name, *category.aliases)]
 
 
 def _category_reader(categories: tuple[Category, ...]) -> ValueReader:
-    names = {key: category.name for category in categories for key in _keys(category)}
+    names = {key: category.name for category in categories for key in category_keys(category)}
     complaint = f"not a known category. Use one of {listed(category.name for category in categories)}."
-    return _choice_reader(names, complaint)
+    return choice_reader(names, complaint)
 
 
-def _choice_reader(choices: Mapping[str, Value], complaint: str) -> ValueReader:
+def choice_reader(choices: Mapping[str, Value], complaint: str) -> ValueReader:
     # What most callers send is found in one look-up. True and 1.0 hash as 1 does.
     exact: dict[object, Value] = {key: value for key, value in choices.items() if choice_key(key) == key}
     exact |= {value: value for value in choices.values() if isinstance(value, str)}

@@ -1,11 +1,17 @@
 """What a model says of one case."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, ClassVar, TypedDict
 
 from nearcase.domain.cases.case import Value
+from nearcase.domain.scores.tiers import TierCutoffs
+from nearcase.domain.spec import Outcome
 
 DECIMALS = 6
+# The least probability that is still above 0 once it has been rounded.
+LEAST_PROBABILITY = 10.0**-DECIMALS
 UNFAMILIAR = "unfamiliar"
 
 
@@ -23,18 +29,42 @@ class Interval:
     high: float
 
 
-@dataclass(frozen=True, slots=True)
-class Prediction:
-    """Numbers are already rounded to DECIMALS, and a probability lies strictly between 0 and 1."""
+class Remarks(TypedDict):
+    imputed: tuple[str, ...]
+    warnings: tuple[Notice, ...]
 
-    # The event's probability or, with several classes, that of any class but the healthy one.
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prediction(ABC):
+    """Each task has its own kind. Numbers are rounded to DECIMALS, and a probability is never 0 or 1."""
+
+    kind: ClassVar[str]
+
+    # The risk that sets the tier, where the task has one.
     probability: float | None = None
-    probabilities: Mapping[str, float] | None = None
-    predicted_class: str | None = None
-    value: float | None = None
-    interval: Interval | None = None
     imputed: tuple[str, ...] = ()
     warnings: tuple[Notice, ...] = ()
+
+    @abstractmethod
+    def figures(self) -> dict[str, Any]:
+        """The result, under the names that answers and receipts give its parts."""
+
+    def cells(self) -> dict[str, Any]:
+        """The result, under the names of a table's columns."""
+        return self.figures()
+
+    @abstractmethod
+    def in_words(self, outcome: Outcome, cutoffs: TierCutoffs) -> str: ...
+
+    @property
+    def level(self) -> float | None:
+        """The one figure that a trend follows and the worklist ranks."""
+        return self.probability
+
+    @property
+    def chances(self) -> Mapping[str, float]:
+        """The probability of each named class."""
+        return {}
 
     @property
     def is_unfamiliar(self) -> bool:

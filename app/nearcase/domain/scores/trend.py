@@ -39,6 +39,10 @@ class Point:
     unfamiliar: bool = False
     reason: str | None = None
 
+    @property
+    def level(self) -> float | None:
+        return self.probability or self.value
+
 
 @dataclass(frozen=True, slots=True)
 class Trend:

@@ -32,6 +32,10 @@ class Direction(StrEnum):
     HIGHER_IS_WORSE = "higher_is_worse"
     HIGHER_IS_BETTER = "higher_is_better"
 
+    @property
+    def sign(self) -> int:
+        return 1 if self is Direction.HIGHER_IS_WORSE else -1
+
 
 @dataclass(frozen=True)
 class Code:

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from nearcase.estimators.loss import loss_and_slope, units_of
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats, blocks
 from nearcase.kernels.grnn import Owners, weigh
-from nearcase.kernels.links import DOUBT, link_of
 
 # Holds the log bandwidths together. A weaker penalty overfits tables with few events.
 SPREAD_PENALTY = 40.0
@@ -34,7 +32,7 @@ class LeaveOneOutLoss:
     """The penalised loss and its gradient, at (log scales, gain, offsets). Patients leave whole."""
 
     def __init__(self, training: TrainingSet, precision: type[np.floating[Any]]) -> None:
-        self.targets, self.precision = training.targets, precision
+        self.likelihood, self.targets, self.precision = training.likelihood, training.targets, precision
         self.z = (training.z - training.z.mean(axis=0)).astype(precision)
         self.squares = self.z**2
         self.counted = np.column_stack([self.targets, np.ones(len(training))]).astype(precision)
@@ -49,9 +47,9 @@ class LeaveOneOutLoss:
         log_scales, gain, offset = parameters[:columns], parameters[columns], parameters[columns + 1 :]
         squared_scales = np.exp(2 * log_scales)
         means, totals = self._means(squared_scales)
-        link = link_of(means)
-        loss, by_link = loss_and_slope(gain * link + offset, self.targets)
-        by_mean = gain * by_link * (1.0 if means.shape[1] == 1 else (1 - DOUBT) / np.exp(link))
+        link = self.likelihood.link_of(means)
+        loss, by_link = self.likelihood.loss_and_slope(gain * link + offset, self.targets)
+        by_mean = self.likelihood.slope_by_mean(gain * by_link, means)
         spread = log_scales - log_scales.mean()
         penalty = (SPREAD_PENALTY * spread @ spread + GAIN_PENALTY * (gain - 1) ** 2) / 2
         by_log_scale = -squared_scales * self._pull(by_mean / totals, means) + SPREAD_PENALTY * spread
@@ -84,7 +82,7 @@ class LeaveOneOutLoss:
 
 def learn_bandwidths(training: TrainingSet) -> Bandwidths:
     training = training.at_most(MOST_ROWS)
-    centre, spread = units_of(training.targets)
+    centre, spread = training.likelihood.units(training.targets)
     # Single precision halves the time, and a search needs no more. Predictions are made in double.
     loss = LeaveOneOutLoss(replace(training, targets=(training.targets - centre) / spread), np.float32)
     columns, outputs = training.z.shape[1], training.targets.shape[1]

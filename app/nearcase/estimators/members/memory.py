@@ -11,7 +11,6 @@ from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.ensemble import Ensemble, LinkRange
 from nearcase.kernels.grnn import Memory, Owners
-from nearcase.kernels.links import link_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +24,9 @@ class Calibrated:
 def calibrated_memory(
     training: TrainingSet, remember: Callable[[TrainingSet], tuple[Memory, Owners]]
 ) -> Calibrated:
-    """For a kernel of fixed width. Calibration also undoes any weighting of the classes."""
-    link = np.empty_like(training.targets)
-    for kept, held in training.folds():
-        link[held] = link_of(remember(training.take(kept))[0].recall(training.z[held])[0])
-    stacked = calibrate(link, training.targets)
+    """A kernel of fixed width, calibrated. That also undoes any weighting of the classes."""
+    link = training.held_out(lambda some, z: training.likelihood.link_of(remember(some)[0].recall(z)[0]))
+    stacked = calibrate(link, training)
     memory, owners = remember(training)
     span = LinkRange(link.min(axis=0), link.max(axis=0))
     ensemble = Ensemble(stacked.intercept, memory, float(stacked.weights[0]), memory_span=span)
@@ -38,7 +35,7 @@ def calibrated_memory(
 
 def calibrated_grnn(training: TrainingSet) -> Calibrated:
     learnt = learnt_grnn(training)
-    stacked = stack([learnt.held_out], training.targets, np.ones(1))
+    stacked = stack([learnt.held_out], training, np.ones(1))
     weight, ensemble = float(stacked.weights[0]), learnt.ensemble
     scaled = Ensemble(
         stacked.intercept + weight * ensemble.intercept, ensemble.memory, weight * ensemble.memory_weight
@@ -47,12 +44,14 @@ def calibrated_grnn(training: TrainingSet) -> Calibrated:
 
 
 def learnt_grnn(training: TrainingSet) -> Calibrated:
-    """Bandwidths flatter the rows that they were tuned on, even left out, so each fold learns its own."""
-    link = np.empty_like(training.targets)
-    for kept, held in training.folds():
-        ensemble, z = _with_learnt_bandwidths(training.take(kept)), training.z[held]
-        link[held] = ensemble.link(z, ensemble.memory.recall(z)[0])
-    return Calibrated(_with_learnt_bandwidths(training), link, Owners.of(training.groups))
+    """A GRNN with learnt bandwidths. They flatter the rows that they were tuned on, so folds learn anew."""
+
+    def link_of(some: TrainingSet, z: Floats) -> Floats:
+        ensemble = _with_learnt_bandwidths(some)
+        return ensemble.link(some.likelihood, z, ensemble.memory.recall(z)[0])
+
+    held_out = training.held_out(link_of)
+    return Calibrated(_with_learnt_bandwidths(training), held_out, Owners.of(training.groups))
 
 
 def _with_learnt_bandwidths(training: TrainingSet) -> Ensemble:

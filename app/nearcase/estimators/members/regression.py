@@ -1,15 +1,15 @@
 """The blend's regression: ridge on the columns, with gentle curves where the evidence asks for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from nearcase.estimators.loss import units_of
-from nearcase.estimators.members.ridge import Prior, Ridge
+from nearcase.estimators.members.ridge import Beliefs, Ridge
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats, Ints
-from nearcase.kernels.regression import Regression, bumps, link_of_scores
+from nearcase.kernels.newton import Observations
+from nearcase.kernels.regression import Regression, bumps
 
 KNOTS = np.linspace(-3, 3, 9)
 TERMS_IN_A_CURVE = 3
@@ -54,16 +54,17 @@ def fit_regression(training: TrainingSet) -> tuple[Regression, Floats]:
     curves = [Curve.of(training.z[:, column]) for column in curved]
     terms = [curve.terms(values) for curve, values in zip(curves, training.z.T[curved], strict=True)]
     design = np.hstack([_with_intercept(training.z), *terms])
-    centre, spread = units_of(training.targets)
-    two_classes = training.targets.shape[1] == 2
-    targets = (training.targets[:, two_classes:] - centre) / spread
-    fits = [_fit_output(training, design, target) for target in targets.T]
-    weights, held_out = (np.column_stack(part) * spread for part in zip(*fits, strict=True))
+    likelihood = training.likelihood
+    centre, spread = likelihood.units(training.targets)
+    fits = [
+        _fit_output(training, Observations.of(likelihood.family, design, target))
+        for target in likelihood.free_targets(training.targets).T
+    ]
+    weights, held_out = (
+        likelihood.all_scores(np.column_stack(part) * spread) for part in zip(*fits, strict=True)
+    )
     weights[0] += centre
-    held_out += centre
-    if two_classes:
-        weights, held_out = np.hstack([-weights, weights]), np.hstack([-held_out, held_out])
-    return _as_arrays(weights, curved, curves), link_of_scores(held_out)
+    return _as_arrays(weights, curved, curves), likelihood.link_of_scores(held_out + centre)
 
 
 def _with_intercept(values: Floats) -> Floats:
@@ -76,26 +77,25 @@ def _columns_to_curve(z: Floats) -> Ints:
     return curved if len(curved) <= MOST_CURVES else curved[:0]
 
 
-def _fit_output(training: TrainingSet, design: Floats, target: Floats) -> tuple[Floats, Floats]:
-    ridge = Ridge.by_evidence(design, target, _prior(training, design, target), training.is_number)
-    held_out = np.empty(len(target))
+def _fit_output(training: TrainingSet, observations: Observations) -> tuple[Floats, Floats]:
+    """One output's weights, and its held-out score for each row."""
+    ridge = Ridge.by_evidence(observations, _beliefs(training.z, observations))
+    weights, held_out = ridge.solve(), np.empty(len(training))
     for kept, held in training.folds(FOLDS):
-        held_out[held] = design[held] @ ridge.solve(design[kept], target[kept])
-    return ridge.solve(design, target), held_out
+        held_out[held] = observations.design[held] @ ridge.solve(kept, weights)
+    return weights, held_out
 
 
-def _prior(training: TrainingSet, design: Floats, target: Floats) -> Prior:
-    """Narrows down in steps: one variance for all slopes, one for flags and one for numbers, one for each."""
-    columns = training.z.shape[1]
-    lines, is_number = design[:, : 1 + columns], training.is_number
-    alike = Prior(np.zeros(columns, dtype=np.int64), np.array([1 / columns]), np.array([WEAK]))
-    overall = Ridge.by_evidence(lines, target, alike, is_number).variances[1]
-    is_flag = np.array([len(np.unique(column)) <= 2 for column in training.z.T], dtype=np.int64)
-    by_kind = Ridge.by_evidence(
-        lines, target, Prior(is_flag, np.full(2, overall), np.full(2, FIRM)), is_number
-    )
-    family = np.minimum(np.arange(design.shape[1] - 1), columns)
-    return Prior(family, np.append(by_kind.variances[1:], CURVE_SHARE * overall), np.full(columns + 1, FIRM))
+def _beliefs(z: Floats, observations: Observations) -> Beliefs:
+    """A variance for each column, narrowed down from one for all, then one for flags and for numbers."""
+    columns = z.shape[1]
+    lines = replace(observations, design=observations.design[:, : 1 + columns])
+    alike = Beliefs(np.zeros(columns, dtype=np.int64), np.array([1 / columns]), np.array([WEAK]))
+    overall = Ridge.by_evidence(lines, alike).variances[1]
+    is_flag = np.array([len(np.unique(column)) <= 2 for column in z.T], dtype=np.int64)
+    by_kind = Ridge.by_evidence(lines, Beliefs(is_flag, np.full(2, overall), np.full(2, FIRM)))
+    group = np.minimum(np.arange(observations.design.shape[1] - 1), columns)
+    return Beliefs(group, np.append(by_kind.variances[1:], CURVE_SHARE * overall), np.full(columns + 1, FIRM))
 
 
 def _as_arrays(weights: Floats, curved: Ints, curves: list[Curve]) -> Regression:

@@ -1,26 +1,22 @@
-"""Ridge regression, logistic or linear, whose penalties are chosen by evidence (MacKay 1992)."""
+"""Ridge regression, of any family, whose penalties are chosen by evidence (MacKay 1992)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
-from scipy.special import expit
 
 from nearcase.kernels.arrays import Floats, Ints
+from nearcase.kernels.newton import Observations
 
 INTERCEPT_VARIANCE = 100.0
 ROUNDS = 6
-MOST_STEPS = 20
-SMALL_STEP = 1e-4
-LEAST_NOISE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Prior:
-    """Terms of one family share a variance. It starts at `expected`, a belief worth `strength` terms."""
+class Beliefs:
+    """Terms of one group share a variance. It starts at `expected`, a belief worth `strength` terms."""
 
-    family: Ints
+    group: Ints
     expected: Floats
     strength: Floats
 
@@ -29,45 +25,33 @@ class Prior:
 class Ridge:
     """The first term of a design is its intercept."""
 
+    # With the dispersion that the evidence chose.
+    observations: Observations
+    # Each weight's under the prior.
     variances: Floats
-    # The residual variance of a standardised number. A logistic regression has none.
-    noise: float | None
 
     @classmethod
-    def by_evidence(cls, design: Floats, target: Floats, prior: Prior, is_number: bool) -> Self:
-        ridge = cls(np.append(INTERCEPT_VARIANCE, prior.expected[prior.family]), 0.5 if is_number else None)
-        weights = ridge._step(design, target, np.zeros(design.shape[1]))[0]
+    def by_evidence(cls, observations: Observations, beliefs: Beliefs) -> Self:
+        variances = np.append(INTERCEPT_VARIANCE, beliefs.expected[beliefs.group])
+        weights = cls(observations, variances)._step(np.zeros(len(variances)))[0]
         for _ in range(ROUNDS):
-            weights, curvature = ridge._step(design, target, weights)
+            weights, curvature = cls(observations, variances)._step(weights)
             # The share of each weight that the data settle, rather than the prior.
-            settled = 1 - np.linalg.inv(curvature).diagonal() / ridge.variances
+            settled = 1 - np.linalg.inv(curvature).diagonal() / variances
             squares, counts = (
-                np.bincount(prior.family, each[1:], len(prior.expected)) for each in (weights**2, settled)
+                np.bincount(beliefs.group, each[1:], len(beliefs.expected)) for each in (weights**2, settled)
             )
-            variances = (squares + prior.strength * prior.expected) / (counts + prior.strength)
-            ridge = replace(ridge, variances=np.append(INTERCEPT_VARIANCE, variances[prior.family]))
-            if is_number:
-                errors = target - design @ weights
-                noise = float(errors @ errors / max(len(target) - settled.sum(), 1))
-                ridge = replace(ridge, noise=max(noise, LEAST_NOISE))
-        return ridge
+            by_group = (squares + beliefs.strength * beliefs.expected) / (counts + beliefs.strength)
+            variances = np.append(INTERCEPT_VARIANCE, by_group[beliefs.group])
+            observations = observations.with_dispersion_at(weights, len(observations.design) - settled.sum())
+        return cls(observations, variances)
 
-    def solve(self, design: Floats, target: Floats) -> Floats:
-        weights = np.zeros(design.shape[1])
-        for _ in range(MOST_STEPS):
-            before, weights = weights, self._step(design, target, weights)[0]
-            if self.noise is not None or np.abs(weights - before).max() < SMALL_STEP:
-                break
-        return weights
+    def solve(self, rows: Ints | None = None, start: Floats | None = None) -> Floats:
+        """The weights for all the rows, or for some. `start` only saves steps."""
+        observations = self.observations if rows is None else self.observations.take(rows)
+        return observations.mode(1 / self.variances, start).weights
 
-    def _step(self, design: Floats, target: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        """One step of Newton's method, and the curvature where it began."""
-        if self.noise is None:
-            risks = expit(design @ weights)
-            pulls, weighted = target - risks, design * np.sqrt(risks * (1 - risks))[:, None]
-        else:
-            pulls, weighted = (target - design @ weights) / self.noise, design / np.sqrt(self.noise)
-        curvature = weighted.T @ weighted + np.diag(1 / self.variances)
-        return weights + cho_solve(
-            cho_factor(curvature), pulls @ design - weights / self.variances
-        ), curvature
+    def _step(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The weights after one step towards the mode, and the curvature where it began."""
+        gradient, curvature = self.observations.gradient_and_curvature(weights, 1 / self.variances)
+        return weights + np.linalg.solve(curvature, gradient), curvature

@@ -9,6 +9,8 @@ from sklearn.metrics import f1_score, r2_score, roc_auc_score
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats, spread_out
 from nearcase.kernels.grnn import Memory, Owners
+from nearcase.tasks.classes import Categorical
+from nearcase.tasks.number import Gaussian
 
 SIGMAS = np.logspace(-2, 0.7, 20)
 # A wider kernel is smoother, so it is taken when it costs little.
@@ -29,7 +31,7 @@ class SigmaCurve:
 def choose_sigma(training: TrainingSet, memory: Memory, owners: Owners, by_f1: bool = False) -> SigmaCurve:
     """`memory` holds the training rows, perhaps weighted or oversampled, at a sigma of 1."""
     judged = training.take(spread_out(len(training), MOST_JUDGED_ROWS))
-    metric, score = ("R²", r2_score) if training.is_number else ("F1", _f1) if by_f1 else ("AUC", _auc)
+    metric, score = ("F1", _f1) if by_f1 else _METRICS[type(training.likelihood)]
     score_at = _scorer(judged, memory, owners, score)
     scores = [score_at(sigma) for sigma in SIGMAS]
     best = float(SIGMAS[np.argmax(scores)])
@@ -63,3 +65,6 @@ def _auc(targets: Floats, means: Floats) -> float:
 def _f1(targets: Floats, means: Floats) -> float:
     average = "binary" if targets.shape[1] == 2 else "macro"
     return float(f1_score(targets.argmax(axis=1), means.argmax(axis=1), average=average, zero_division=0))
+
+
+_METRICS = {Categorical: ("AUC", _auc), Gaussian: ("R²", r2_score)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from nearcase.estimators.loss import loss_and_slope, units_of
+from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
 
 # Priors, as standard deviations: that the weights keep their expected proportions, and that they sum to 1.
@@ -25,31 +25,33 @@ class Stack:
     held_out: Floats
 
 
-def stack(links: Sequence[Floats], targets: Floats, expected: Floats) -> Stack:
+def stack(links: Sequence[Floats], training: TrainingSet, expected: Floats) -> Stack:
     """Weighs members that are each roughly calibrated already."""
     count = len(links)
     precision = (np.eye(count) - 1 / count) / PROPORTIONS**2 + 1 / SUM_TO_ONE**2
-    return _fit(links, targets, expected, precision, np.ones(count))
+    return _fit(links, training, expected, precision, np.ones(count))
 
 
-def calibrate(link: Floats, targets: Floats) -> Stack:
+def calibrate(link: Floats, training: TrainingSet) -> Stack:
     """Platt's scaling of one raw link, with a slope of at least 0."""
-    contrasts = link if link.shape[1] == 1 else 2 * (link - link.mean(axis=1, keepdims=True))
-    spread = float(np.sqrt(contrasts.var(axis=0).mean())) / units_of(targets)[1]
+    spread = training.likelihood.spread_of(link) / training.likelihood.units(training.targets)[1]
     unit = np.array([spread if spread > 1e-9 else np.inf])
-    return _fit([link], targets, np.zeros(1), np.eye(1) / CALIBRATED_SPREAD**2, unit)
+    return _fit([link], training, np.zeros(1), np.eye(1) / CALIBRATED_SPREAD**2, unit)
 
 
-def _fit(links: Sequence[Floats], targets: Floats, prior: Floats, precision: Floats, units: Floats) -> Stack:
-    centre, spread = units_of(targets)
+def _fit(
+    links: Sequence[Floats], training: TrainingSet, prior: Floats, precision: Floats, units: Floats
+) -> Stack:
+    likelihood, targets = training.likelihood, training.targets
+    centre, spread = likelihood.units(targets)
     members = np.stack(links, axis=-1)
     means = members.mean(axis=0)
     centred, standard = (members - means) / (spread * units), (targets - centre) / spread
-    count, outputs = len(links), targets.shape[1]
+    count, outputs = len(links), members.shape[1]
 
     def objective(parameters: Floats) -> tuple[float, Floats]:
         weights, intercept = parameters[:count], parameters[count:]
-        loss, by_link = loss_and_slope(centred @ weights + intercept, standard)
+        loss, by_link = likelihood.loss_and_slope(centred @ weights + intercept, standard)
         pull, hold = precision @ (weights - prior), intercept / INTERCEPT_SPREAD**2
         gradient = np.concatenate([np.tensordot(by_link, centred) + pull, by_link.sum(axis=0) + hold])
         return loss + float(pull @ (weights - prior) + hold @ intercept) / 2, gradient

@@ -8,7 +8,6 @@ import numpy as np
 from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
-from nearcase.estimators.loss import units_of
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.forest import LEAF_THRESHOLD, MOST_DEPTH, Forest
@@ -38,19 +37,16 @@ def grow_forest(training: TrainingSet, growth: Growth) -> Grown:
     random = np.random.RandomState(training.seed)
     z, patients = training.z.astype(np.float32), training.patients
     draws = max(int((patients.max() + 1) * min(1, MOST_ROWS_FOR_A_TREE / len(z))), 1)
-    centre, spread = units_of(training.targets)
-    # On one-hot targets squared error is Gini impurity, and of two classes one column says it all.
-    outputs = training.targets.shape[1]
-    targets = (training.targets[:, 1:] if outputs == 2 else training.targets - centre) / spread
+    # On one-hot targets, squared error is Gini impurity.
+    targets = training.likelihood.free_targets(training.targets)
     trees, values = [], []
     sums, votes = np.zeros_like(training.targets), np.zeros((len(z), 1))
     for _ in range(growth.trees):
         copies = np.bincount(random.randint(patients.max() + 1, size=draws), minlength=len(z))[patients]
         bag, out = copies.nonzero()[0], np.flatnonzero(copies == 0)
         tree = _grow_tree(z[bag], targets[bag], copies[bag], growth, random)
-        means = tree.tree_.value[:, :, 0] * spread + centre
         trees.append(tree)
-        values.append(np.hstack([1 - means, means]) if outputs == 2 else means)
+        values.append(_leaf_means(tree.tree_, z[bag], training.targets[bag], copies[bag]))
         sums[out] += values[-1][tree.tree_.apply(z[out])]
         votes[out] += 1
     out_of_bag = np.where(votes > 0, sums / np.maximum(votes, 1), training.targets.mean(axis=0))
@@ -67,6 +63,13 @@ def _grow_tree(z: Any, targets: Floats, copies: Any, growth: Growth, random: np.
     # Checking the arguments again for each tree would take longer than growing it.
     with config_context(skip_parameter_validation=True, assume_finite=True):
         return tree.fit(z, targets, sample_weight=copies.astype(np.float64), check_input=False)
+
+
+def _leaf_means(tree: Any, z: Any, targets: Floats, copies: Any) -> Floats:
+    """The mean targets at each node, which are 0 for those that are not leaves."""
+    leaves = tree.apply(z)
+    sums = np.column_stack([np.bincount(leaves, copies * column, tree.node_count) for column in targets.T])
+    return np.asarray(sums / np.maximum(np.bincount(leaves, copies, tree.node_count), 1)[:, None])
 
 
 def _flatten(trees: Sequence[Any], values: Sequence[Floats]) -> Forest:

@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
-from nearcase.domain.scores.prediction import DECIMALS
+from nearcase.domain.scores.prediction import LEAST_PROBABILITY
 from nearcase.evaluation.metrics.disclosure import quantile_bins
 from nearcase.evaluation.metrics.intervals import Estimate, share_of, share_with_error, symmetric
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.kernels.arrays import Floats
+from nearcase.kernels.newton import Bernoulli, Observations
 
-SMALLEST_PROBABILITY = 10.0**-DECIMALS
-NEWTON_STEPS = 100
+# Too slight to move a coefficient. It keeps the curvature invertible where every risk is at 0 or 1.
+PRECISION = 1e-14
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def calibration_curve(scored: Scored, most_bins: int = 10) -> tuple[CalibrationB
 def observed_to_expected(scored: Scored) -> Estimate:
     """Above 1, there were more events than predicted."""
     observed = scored.mean(scored.outcomes)
-    expected = max(scored.mean(scored.predicted), SMALLEST_PROBABILITY)
+    expected = max(scored.mean(scored.predicted), LEAST_PROBABILITY)
     error = scored.standard_error(scored.shares * (scored.outcomes - observed / expected * scored.predicted))
     rate = share_with_error(observed, error, scored.patients)
     return Estimate(rate.value / expected, rate.low / expected, rate.high / expected)
@@ -62,21 +63,14 @@ def calibration_slope(scored: Scored) -> Estimate | None:
 
 
 def _logits(scored: Scored) -> Floats:
-    logits: Floats = logit(np.clip(scored.predicted, SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY))
+    logits: Floats = logit(np.clip(scored.predicted, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY))
     return logits
 
 
-def _last_coefficient(scored: Scored, design: Floats, offset: Floats) -> Estimate | None:
-    """Logistic regression on the rows of `design`, by Newton's method."""
-    coefficients = np.zeros(len(design))
-    for _ in range(NEWTON_STEPS):
-        fitted = expit(coefficients @ design + offset)
-        residuals = scored.shares * (scored.outcomes - fitted)
-        inverse = np.linalg.pinv((design * (scored.shares * fitted * (1 - fitted))) @ design.T)
-        step = inverse @ (design @ residuals)
-        # Far from the answer the curvature vanishes, and a full step would overshoot for good.
-        coefficients += step / max(1.0, np.abs(step).max() / (1 + np.abs(coefficients).max() / 4))
-        if np.abs(step).max() < 1e-7:
-            influences = (inverse[-1] @ design) * residuals
-            return symmetric(float(coefficients[-1]), scored.standard_error(influences))
-    return None
+def _last_coefficient(scored: Scored, design: Floats, offset: Floats) -> Estimate:
+    """The last weight of a logistic regression on the rows of `design`."""
+    observations = Observations(Bernoulli(), design.T, scored.outcomes, offset, scored.shares)
+    mode = observations.mode(PRECISION, tolerance=1e-14)
+    residuals = observations.derivatives(observations.link(mode.weights))[0]
+    influences = (np.linalg.inv(mode.curvature)[-1] @ design) * residuals
+    return symmetric(float(mode.weights[-1]), scored.standard_error(influences))

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearcase.evaluation.metrics.intervals import Estimate, mean_and_error, positive, share_of, within_unit
-from nearcase.evaluation.metrics.risk import area_and_influences, squared_errors
+from nearcase.evaluation.metrics.risk import JudgedByBrier, area_and_influences, squared_errors
 from nearcase.evaluation.metrics.scored import Scored
 
 
 @dataclass(frozen=True)
-class ClassPerformance:
+class ClassPerformance(JudgedByBrier):
     count: int
     # The mean over classes of the AUC of that class against the rest.
     auc: Estimate | None

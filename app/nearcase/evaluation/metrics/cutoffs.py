@@ -84,6 +84,15 @@ def _singles_out(scored: Scored, flagged: Bools) -> bool:
     return is_small(scored.take(flagged).patients) or is_small(scored.take(~flagged).patients)
 
 
+def youden_threshold(scored: Scored) -> float | None:
+    """The risk at and above which sensitivity plus specificity is greatest. None without both outcomes."""
+    if scored.events in (0, len(scored)):
+        return None
+    negated, ranks = np.unique(-scored.predicted, return_inverse=True)
+    events, others = (np.bincount(ranks, each).cumsum() for each in (scored.outcomes, 1 - scored.outcomes))
+    return float(-negated[np.argmax(events / events[-1] - others / others[-1])])
+
+
 def tier_table(scored: Scored, cutoffs: TierCutoffs) -> TierTable:
     tier_of_row = np.array([cutoffs.tier_of(risk) for risk in scored.predicted])
     members = {tier: tier_of_row == tier for tier in Tier}

@@ -25,6 +25,20 @@ class Estimate:
         return not self.low <= value <= self.high
 
 
+@dataclass(frozen=True)
+class Signal:
+    """The figure that says how well a model tells patients apart."""
+
+    name: str
+    estimate: Estimate | None
+    chance: float
+    weak_below: float
+
+    @property
+    def beats_chance(self) -> bool:
+        return self.estimate is not None and self.estimate.low > self.chance
+
+
 def symmetric(value: float, error: float) -> Estimate:
     return Estimate(value, value - Z * error, value + Z * error)
 

@@ -7,7 +7,14 @@ import numpy as np
 
 from nearcase.evaluation.metrics.calibration import CalibrationBin
 from nearcase.evaluation.metrics.disclosure import quantile_bins
-from nearcase.evaluation.metrics.intervals import Estimate, mean_and_error, positive, share_of, symmetric
+from nearcase.evaluation.metrics.intervals import (
+    Estimate,
+    Signal,
+    mean_and_error,
+    positive,
+    share_of,
+    symmetric,
+)
 from nearcase.evaluation.metrics.risk import squared_errors
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.kernels.arrays import Floats
@@ -21,6 +28,15 @@ class NumberPerformance:
     r_squared: Estimate | None
     # Predicted minus observed.
     bias: Estimate
+
+    @property
+    def error(self) -> tuple[str, str]:
+        return "the root mean squared error", f"{self.root_mean_squared_error.value:,.4g}"
+
+    @property
+    def signal(self) -> Signal:
+        # A normal score that has an AUC of 0.7 explains 0.12 of the variance.
+        return Signal("R-squared", self.r_squared, chance=0, weak_below=0.12)
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,28 @@ from nearcase.evaluation.metrics.calibration import (
     calibration_slope,
     observed_to_expected,
 )
-from nearcase.evaluation.metrics.intervals import Estimate, mean_and_error, symmetric, within_unit
+from nearcase.evaluation.metrics.intervals import Estimate, Signal, mean_and_error, symmetric, within_unit
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.kernels.arrays import Floats
 
 
+class JudgedByBrier:
+    """The headline figures of probabilities."""
+
+    auc: Estimate | None
+    brier: Estimate
+
+    @property
+    def error(self) -> tuple[str, str]:
+        return "the Brier score", f"{self.brier.value:.4f}"
+
+    @property
+    def signal(self) -> Signal:
+        return Signal("AUC", self.auc, chance=0.5, weak_below=0.7)
+
+
 @dataclass(frozen=True)
-class Performance:
+class Performance(JudgedByBrier):
     count: int
     events: int
     auc: Estimate | None

@@ -1,14 +1,13 @@
 """What held-out predictions show about a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Spec
-from nearcase.evaluation.figures import Contrast, Figures
 from nearcase.evaluation.metrics.calibration import CalibrationBin, calibration_curve
-from nearcase.evaluation.metrics.classes import one_against_rest
+from nearcase.evaluation.metrics.classes import ClassPerformance, one_against_rest
 from nearcase.evaluation.metrics.cutoffs import (
     NetBenefit,
     OperatingPoint,
@@ -20,13 +19,27 @@ from nearcase.evaluation.metrics.cutoffs import (
     tier_table,
 )
 from nearcase.evaluation.metrics.disclosure import hidden_groups
-from nearcase.evaluation.metrics.numbers import Coverage
+from nearcase.evaluation.metrics.intervals import Estimate
+from nearcase.evaluation.metrics.numbers import Coverage, NumberPerformance
 from nearcase.evaluation.metrics.risk import Performance, performance
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.evaluation.metrics.subgroups import Subgroup
 from nearcase.kernels.arrays import Bools
 
 DECISION_THRESHOLDS = 40
+
+Figures = Performance | ClassPerformance | NumberPerformance
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The model and another, on the same rows. A difference is the model's figure minus the other's."""
+
+    model: Figures
+    other: Figures
+    # In Brier score or, for a number, mean squared error. Below 0, the model is the better.
+    error_difference: Estimate
+    auc_difference: Estimate | None
 
 
 @dataclass(frozen=True)
@@ -114,8 +127,7 @@ def risk_evidence(
     )
 
 
-def class_evidence(spec: Spec, scored: Scored, baseline: Scored) -> tuple[ClassEvidence, ...]:
-    classes = spec.outcome.classes
+def class_evidence(classes: Sequence[str], scored: Scored, baseline: Scored) -> tuple[ClassEvidence, ...]:
     hidden = hidden_groups([scored.take(scored.outcomes == each).patients for each in range(len(classes))])
 
     def judge(position: int, name: str) -> ClassEvidence:
@@ -124,4 +136,4 @@ def class_evidence(spec: Spec, scored: Scored, baseline: Scored) -> tuple[ClassE
         ours, theirs = one_against_rest(scored, position), one_against_rest(baseline, position)
         return ClassEvidence(name, performance(ours), performance(theirs), calibration_curve(ours))
 
-    return tuple(judge(position, each.name) for position, each in enumerate(classes))
+    return tuple(judge(position, name) for position, name in enumerate(classes))

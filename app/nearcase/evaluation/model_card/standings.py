@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from nearcase.domain.spec import TaskKind
-from nearcase.evaluation.figures import Figures
 from nearcase.evaluation.metrics.intervals import Estimate
+from nearcase.evaluation.model_card.evidence import Figures
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 from typing_extensions import TypedDict
 
+from nearcase.domain import wording
 from nearcase.domain.errors import Problem
 from nearcase.domain.scores.score import Score
 from nearcase.domain.scores.tiers import Tier
@@ -14,8 +15,8 @@ from nearcase.domain.scores.trend import Trend
 from nearcase.domain.spec import Outcome, Spec
 from nearcase.fhir import remarks
 from nearcase.fhir.records.extract import RecordExtract, Unscorable, why_missing
-from nearcase.reports import wording
 from nearcase.services.scoring.from_record import Assessed
+from nearcase.tasks import task_of
 
 Indicator = Literal["info", "warning", "critical"]
 _MOST_DRIVERS = 3
@@ -85,7 +86,7 @@ def hook_card_without_score(model: str, spec: Spec, refusal: Unscorable) -> Hook
 
 def _summary(spec: Spec, result: str) -> str:
     # A subject ends in its horizon, which must stay.
-    subject = _cut(wording.subject(spec), _LONGEST_SUBJECT, ending=_LONGEST_SUBJECT // 2)
+    subject = _cut(task_of(spec.outcome).subject, _LONGEST_SUBJECT, ending=_LONGEST_SUBJECT // 2)
     return _cut(f"{subject}: {result}", _LONGEST_SUMMARY)
 
 
@@ -96,12 +97,7 @@ def _cut(text: str, longest: int, ending: int = 0) -> str:
 
 def _result(score: Score, outcome: Outcome, trend: Trend) -> str:
     prediction = score.prediction
-    if prediction.probability is not None:
-        result = f"{score.tier} risk, {wording.risk(prediction.probability, score.tiers.cutoffs)}"
-    elif prediction.probabilities:
-        result = f"{wording.risk(max(prediction.probabilities.values()))} {prediction.predicted_class}"
-    else:
-        result = f"{remarks.estimate_of(prediction, outcome)}"
+    result = prediction.in_words(outcome, score.tiers.cutoffs)
     course = f", {trend.direction}" if trend.alert else ""
     return f"{result}{course}{' (unfamiliar case)' if prediction.is_unfamiliar else ''}"
 
@@ -154,4 +150,4 @@ def _drivers(score: Score, extract: RecordExtract, spec: Spec) -> Iterator[str]:
 
 
 def _difference(change: float, spec: Spec) -> str:
-    return f"{'-' if change < 0 else '+'}{wording.change(change, spec)}"
+    return f"{'-' if change < 0 else '+'}{task_of(spec.outcome).change_in_words(change)}"

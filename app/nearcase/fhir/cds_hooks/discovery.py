@@ -8,7 +8,6 @@ from typing_extensions import TypedDict
 from nearcase.bundle.bundle import Bundle
 from nearcase.fhir.cds_hooks.prefetch import templates
 from nearcase.fhir.records.extract import has_codes
-from nearcase.reports.wording import subject, title
 
 
 class CdsService(TypedDict):
@@ -32,7 +31,7 @@ def _service(bundle: Bundle) -> CdsService:
     return {
         "hook": "patient-view",
         "id": bundle.name,
-        "title": title(bundle),
-        "description": spec.description or f"Predicts from the latest readings: {subject(spec)}.",
+        "title": bundle.title,
+        "description": spec.description or f"Predicts from the latest readings: {bundle.model.task.subject}.",
         "prefetch": templates(spec),
     }

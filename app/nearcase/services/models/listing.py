@@ -9,7 +9,7 @@ from nearcase.domain.access import Role
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.score import Score, SiteTiers
 from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Spec, TaskKind
+from nearcase.domain.spec import Spec
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.runtime.process import Runtime
@@ -44,8 +44,7 @@ async def describe_model(context: Context, model: str) -> ModelView:
 @use_case(Role.STEWARD)
 async def set_tiers(context: Context, model: str, cutoffs: TierCutoffs) -> Prepared[SiteTiers]:
     view = await view_of(context, model)
-    outcome = view.bundle.spec.outcome
-    if outcome.task is not TaskKind.TWO_CLASSES and outcome.healthy_class is None:
+    if not view.bundle.model.task.has_tiers:
         raise InvalidInput("This model gives no risk, so it has no tiers.")
     tiers, scope = SiteTiers(view.tiers.version + 1, cutoffs), context.scope(model)
     detail = f"tiers version {tiers.version}: {cutoffs.low_below:g} and {cutoffs.high_above:g}"

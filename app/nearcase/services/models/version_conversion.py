@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from nearcase.domain.cases.case import Value
-from nearcase.domain.cases.values import outcome_as_feature
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold
 from nearcase.domain.reading import CaseReader, names_of
-from nearcase.domain.spec import Feature, Spec, TaskKind
+from nearcase.domain.spec import Feature, Spec
+from nearcase.tasks import task_of
 
 
 class VersionConverter:
@@ -16,7 +16,7 @@ class VersionConverter:
     def __init__(self, source: Spec, target: Spec) -> None:
         self._source, self._target = source, target
         self._reader = CaseReader(target)
-        self._outcome_names = set(map(fold, names_of(outcome_as_feature(target.outcome))))
+        self._outcome_names = set(map(fold, names_of(task_of(target.outcome).column)))
         # An alias in the target follows a feature that was renamed.
         successors = {fold(name): feature for feature in target.features for name in names_of(feature)}
         successors |= {fold(feature.name): feature for feature in target.features}
@@ -37,10 +37,9 @@ class VersionConverter:
         if fold(old.column) not in self._outcome_names:
             complaint = f'was "{old.column}" in the earlier version. If it is the same, make that an alias.'
             raise InvalidInput.of(Problem(complaint, new.column))
-        if old.task is not TaskKind.TWO_CLASSES:
-            return self._reader.outcome(_as_sent(stored, outcome_as_feature(old), outcome_as_feature(new)))
-        # By name, since the versions may disagree on which class is the event.
-        return self._reader.outcome(old.classes[int(stored)].name)
+        # As written, since the versions may disagree on which class is the event.
+        before, after = task_of(old), task_of(new)
+        return after.read(_as_sent(before.written(stored), before.column, after.column))
 
 
 def _as_sent(value: Value, old: Feature, new: Feature) -> object:

@@ -132,33 +132,30 @@ def _trend(active: ActiveModel, history: _History, predictions: Sequence[Predict
 
 
 def _movement(active: ActiveModel, before: Prediction, after: Prediction) -> tuple[Course, float | None]:
-    if before.probability is not None and after.probability is not None:
-        levels = before.probability, after.probability
-        return rules.course_of_risk(*levels), rules.change_between(*levels)
-    if before.value is not None and after.value is not None:
-        spread = float(active.bundle.model.training.outcomes.std())
-        return rules.course_of_value(before.value, after.value, spread), rules.change_between(
-            before.value, after.value
-        )
-    return Course.INSUFFICIENT_DATA, None
+    if before.level is None or after.level is None:
+        return Course.INSUFFICIENT_DATA, None
+    model = active.bundle.model
+    course = model.task.course(before.level, after.level, model.training)
+    return course, rules.change_between(before.level, after.level)
 
 
 def _point(active: ActiveModel, score: Score, today: Prediction | InvalidInput) -> Point:
+    then = score.prediction.figures()
+    point = Point(
+        score.id,
+        score.observed_at,
+        probability_when_scored=then.get("probability"),
+        value_when_scored=then.get("value"),
+    )
     if isinstance(today, InvalidInput):
-        reason, today = f"Today's model cannot score this visit: {today.message}", Prediction()
-    else:
-        reason = None
-    if reason is None and today.probability is None and today.value is None:
-        reason = _NO_RISK
-    return Point(
-        score_id=score.id,
-        observed_at=score.observed_at,
+        return replace(point, reason=f"Today's model cannot score this visit: {today.message}")
+    now = today.figures()
+    return replace(
+        point,
         probability=today.probability,
+        value=now.get("value"),
+        interval=now.get("interval"),
         tier=active.tiers.tier_of(today.probability),
-        probability_when_scored=score.prediction.probability,
-        value=today.value,
-        interval=today.interval,
-        value_when_scored=score.prediction.value,
         unfamiliar=today.is_unfamiliar,
-        reason=reason,
+        reason=_NO_RISK if today.level is None else None,
     )

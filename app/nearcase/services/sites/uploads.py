@@ -14,7 +14,7 @@ from nearcase.domain.errors import InvalidInput, Problem, SuspectUpload
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.onboarding.assessment import assess_upload
-from nearcase.onboarding.upload_checks import suspicions
+from nearcase.onboarding.upload_checks import reasons_to_refuse
 from nearcase.onboarding.verdict import UploadReport
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
@@ -79,7 +79,7 @@ def prepare_upload(
         active.spec, [sample for key, sample in remembered.items() if key not in change.replaced]
     )
     new = Cohort.of(active.spec, change.new)
-    doubts = suspicions(active.bundle, kept, new, wanted)
+    doubts = reasons_to_refuse(active.bundle, kept, new, wanted)
     if doubts and not options.confirm:
         reasons = " ".join(map(str, doubts))
         raise SuspectUpload(

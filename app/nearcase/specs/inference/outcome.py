@@ -6,10 +6,10 @@ from nearcase.domain.cases.values import choice_key
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import shown
 from nearcase.domain.spec import Category, Kind, Outcome, TaskKind
-from nearcase.domain.spec.events import event_last
 from nearcase.specs.inference.feature import categories_in, filled_cells, infer_feature, kind_of
 from nearcase.tabular.cells.numbers import TableNumbers, is_missing
 from nearcase.tabular.files.table import Table
+from nearcase.tasks.two_classes import event_last
 
 _MOST_CLASSES = 20
 _STRAY_SHARE = 0.02

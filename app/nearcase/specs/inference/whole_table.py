@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import fold, listed, misspelt
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Spec, TaskKind
+from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Spec
 from nearcase.specs.analytes import proposed_analyte
 from nearcase.specs.inference.feature import filled_cells, infer_feature
 from nearcase.specs.inference.outcome import infer_outcome
@@ -25,7 +25,7 @@ def infer_spec(
     features, notes = infer_features(table, [position, *([table.position(site)] if site else [])], numbers)
     spec = Spec(features, infer_outcome(table, position, event, numbers))
     check_spec(spec)
-    if spec.outcome.task is TaskKind.NUMBER and len(filled_cells(table, position)) <= _FEW_VALUES:
+    if not spec.outcome.classes and len(filled_cells(table, position)) <= _FEW_VALUES:
         message = "The outcome is read as a number. If its values are codes, list them as classes in a spec."
         notes += (Notice("numeric_outcome", message),)
     return spec, notes

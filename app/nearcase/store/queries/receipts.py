@@ -7,10 +7,11 @@ from pydantic import TypeAdapter
 from sqlalchemy import Row
 
 from nearcase.domain.cases.case import Case
-from nearcase.domain.scores.prediction import Explanation, Interval, Notice, Prediction
+from nearcase.domain.scores.prediction import Explanation, Notice
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.scores.tiers import TierCutoffs
 from nearcase.store.columns import as_json
+from nearcase.tasks import stored_prediction
 
 _EXPLANATION = TypeAdapter(Explanation)
 
@@ -27,10 +28,8 @@ def receipt_json(score: Score) -> str:
         "imputed": prediction.imputed,
         "warnings": prediction.warnings,
         "features_as_sent": case.features_as_sent,
+        **prediction.figures(),
     }
-    for name in ("probability", "probabilities", "predicted_class", "value", "interval"):
-        if (result := getattr(prediction, name)) is not None:
-            receipt[name] = result
     if score.explanation:
         receipt["explanation"] = score.explanation
     return as_json(receipt)
@@ -44,14 +43,8 @@ def score_from_row(row: Row[Any]) -> Score:
         case=Case(receipt["features"], receipt["features_as_sent"], receipt["patient_id"], observed_at),
         observed_at=observed_at,
         scored_at=datetime.fromisoformat(receipt["scored_at"]),
-        prediction=Prediction(
-            probability=receipt.get("probability"),
-            probabilities=receipt.get("probabilities"),
-            predicted_class=receipt.get("predicted_class"),
-            value=receipt.get("value"),
-            interval=Interval(**receipt["interval"]) if "interval" in receipt else None,
-            imputed=tuple(receipt["imputed"]),
-            warnings=tuple(Notice(**notice) for notice in receipt["warnings"]),
+        prediction=stored_prediction(
+            receipt, tuple(receipt["imputed"]), tuple(Notice(**notice) for notice in receipt["warnings"])
         ),
         model=ModelStamp(row.model, receipt["version"], receipt["memory_version"]),
         tiers=SiteTiers(tiers_version, TierCutoffs(low_below, high_above)),

@@ -10,6 +10,7 @@ from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
+from nearcase.tasks.classes import Categorical
 
 MOST_MISSING_SHARE = 0.2
 MOST_ROWS_TO_SEPARATE = 2000
@@ -27,7 +28,7 @@ def cautions(spec: Spec, cohort: Cohort, training: TrainingSet, held_out: Floats
             f"The table has more columns than its rows can support ({columns} for {rows} rows), so the model "
             "may have learnt chance patterns. Add rows, or keep only the features that matter clinically.",
         )
-    elif not training.is_number and _is_separable(training, held_out):
+    elif isinstance(training.likelihood, Categorical) and _is_separable(training, held_out):
         yield Notice(
             "separable",
             "The table is perfectly separable: its features tell the outcomes apart without one mistake. "

@@ -2,27 +2,26 @@
 
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
-from sklearn.utils.class_weight import compute_sample_weight
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec import Spec, TaskKind
+from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Floats
-from nearcase.training.validation.folds import Fold, in_row_order, make_folds
+from nearcase.kernels.folds import Fold, in_row_order
+from nearcase.tasks import task_of
+from nearcase.training.validation.folds import make_folds
 
 # A copy of the outcome with one row in twenty wrong explains 0.81.
 SUSPECT_SHARE_EXPLAINED = 0.78
 
 
 def leakage_warnings(spec: Spec, cohort: Cohort) -> tuple[Notice, ...]:
-    """For a cohort that is enough to train on."""
-    if spec.outcome.task is TaskKind.NUMBER:
-        targets, weights = cohort.outcomes[:, None] / cohort.outcomes.std(), np.ones(len(cohort))
-    else:
-        # Classes count alike, so that a rare event is no easier or harder to give away.
-        targets = (cohort.outcomes[:, None] == np.unique(cohort.outcomes)).astype(np.float64)
-        weights = compute_sample_weight("balanced", cohort.outcomes)
-    folds = make_folds(spec, cohort, count=2)
+    """A warning for each such column of a cohort that is enough to train on."""
+    task = task_of(spec.outcome)
+    # Classes count alike, so that a rare event is no easier or harder to give away.
+    weights = task.likelihood.balance(task.targets(cohort))
+    targets = task.likelihood.free_targets(task.targets(cohort))
+    folds = make_folds(cohort, count=2)
     return tuple(
         Notice(
             "leakage",

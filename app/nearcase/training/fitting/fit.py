@@ -10,7 +10,7 @@ from nearcase.domain.spec import Spec
 from nearcase.estimators.blend import blend
 from nearcase.estimators.members.memory import Calibrated, calibrated_grnn
 from nearcase.training.checks.sample_size import check_enough
-from nearcase.training.fitting.assembly import Prepared, check_options, finish
+from nearcase.training.fitting.assembly import Prepared, finish
 from nearcase.training.fitting.result import Findings, Fit
 from nearcase.training.fitting.selection import select_features
 from nearcase.training.fitting.standardiser import column_names
@@ -26,11 +26,10 @@ def fit(
     progress: Callable[[float], None] | None = None,
     fold: bool = False,
 ) -> Fit:
-    """`progress` is told the share that is done. A validation `fold` is not refused for being small."""
+    """The fitted model. `progress` is told the share done; a validation `fold` is never too small."""
     report = progress or (lambda done: None)
     if not fold:
         check_enough(spec, cohort)
-    check_options(spec, cohort, options)
     # Sums come out differently on another number of threads, and the model's version would with them.
     with threadpool_limits(1):
         spec, notes = select_features(spec, cohort, drop_correlated=options.recipe == Recipe.TEXTBOOK)

@@ -36,10 +36,5 @@ def imputer_of(z: Floats) -> Imputer:
 
 
 def with_slopes(gaps: Imputer, z: Floats, link: Floats) -> Imputer:
-    """Adds the straight line that best follows the model's link."""
-    slopes = gaps.precision @ (z - z.mean(axis=0)).T @ link / len(z)
-    outputs = link.shape[1]
-    if outputs > 1:
-        # The variances then add up to that of the logit between two classes, averaged over the pairs.
-        slopes = (slopes - slopes.mean(axis=1, keepdims=True)) * np.sqrt(2 / (outputs - 1))
-    return replace(gaps, slopes=slopes)
+    """The imputer with the straight line that best follows the link."""
+    return replace(gaps, slopes=gaps.precision @ (z - z.mean(axis=0)).T @ link / len(z))

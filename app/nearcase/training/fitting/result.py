@@ -28,7 +28,3 @@ class Fit(Findings):
     spec: Spec
     model: Model
     youden_threshold: float | None
-
-    @property
-    def event_rate(self) -> float | None:
-        return self.model.event_rate

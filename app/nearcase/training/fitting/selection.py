@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression, Ridge
 
-from nearcase.bundle.predictions import healthy_position
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec import Direction, Kind, Spec, TaskKind
+from nearcase.domain.spec import Kind, Spec
 from nearcase.kernels.arrays import Floats
+from nearcase.kernels.newton import Family, Observations
 from nearcase.kernels.standardiser import MISSING
+from nearcase.tasks import task_of
 from nearcase.training.fitting.standardiser import plain_columns, present_values, shaped_columns
 
 MOST_CORRELATION = 0.9
@@ -20,11 +20,10 @@ MOST_CORRELATION = 0.9
 LEAST_RECORDED = 5
 # In standard errors. Chance alone takes an effect of nothing this far the wrong way once in 40 times.
 CLEARLY_AGAINST = 1.96
-SIGNS = {Direction.HIGHER_IS_WORSE: 1, Direction.HIGHER_IS_BETTER: -1}
 
 
 def select_features(spec: Spec, cohort: Cohort, drop_correlated: bool) -> tuple[Spec, list[Notice]]:
-    """Decides afresh for every feature, so that a spec from an earlier training does not bind this one."""
+    """The spec with `used` set afresh, whatever an earlier training set, and a note for each one left out."""
     spec = replace(spec, features=tuple(replace(feature, used=True) for feature in spec.features))
     notes = []
     for rule in [_uninformative, *([_correlated] if drop_correlated else []), _against_direction]:
@@ -37,7 +36,7 @@ def select_features(spec: Spec, cohort: Cohort, drop_correlated: bool) -> tuple[
 
 
 def with_fewest_features(spec: Spec, rows: Floats) -> Spec:
-    """A case needs half of the used features, or as many as the sparsest training row has."""
+    """The spec with what a case needs: half the used features, or as many as the sparsest row has."""
     present = ~np.isnan(rows[:, [feature.used for feature in spec.features]])
     half, sparsest = -(-present.shape[1] // 2), int(present.sum(axis=1).min())
     return replace(spec, fewest_features=max(min(half, sparsest), 1))
@@ -80,19 +79,22 @@ def _correlated(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice]]:
 
 
 def _against_direction(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice]]:
-    """One at a time, the clearest first, because leaving one out changes the others' effects."""
-    harm = _harm(spec, cohort.outcomes)
+    """Features whose effect runs against their direction: one at a time, as each changes the others'."""
+    task = task_of(spec.outcome)
+    harm = task.harm(cohort.outcomes)
+    if harm is None or harm.std() == 0:
+        return
     expected = np.array(
         [
             0
             if feature.direction is None or feature.keep or feature.kind is Kind.CATEGORY
-            else SIGNS[feature.direction]
+            else feature.direction.sign
             for feature in spec.features
         ]
     )
-    while harm is not None and expected.any() and any(feature.used for feature in spec.features):
+    while expected.any() and any(feature.used for feature in spec.features):
         columns = shaped_columns(spec, cohort.rows)
-        effects = _effects(columns.transform(cohort.rows), harm, cohort, spec.outcome.task is TaskKind.NUMBER)
+        effects = _effects(task.likelihood.family, columns.transform(cohort.rows), harm, cohort)
         agreement = effects * expected[columns.source] * (columns.level != MISSING)
         if agreement.min() > -CLEARLY_AGAINST:
             return
@@ -106,29 +108,12 @@ def _against_direction(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice
         spec = _without(spec, position)
 
 
-def _harm(spec: Spec, outcomes: Floats) -> Floats | None:
-    """The outcome turned so that higher is worse, if the spec says which way that is."""
-    if spec.outcome.task is TaskKind.NUMBER:
-        direction = spec.outcome.direction
-        return None if direction is None else SIGNS[direction] * outcomes
-    healthy = 0 if spec.outcome.task is TaskKind.TWO_CLASSES else healthy_position(spec)
-    harm = np.not_equal(outcomes, healthy or 0).astype(np.float64)
-    return None if healthy is None or harm.std() == 0 else harm
-
-
-def _effects(z: Floats, harm: Floats, cohort: Cohort, is_number: bool) -> Floats:
+def _effects(family: Family, z: Floats, harm: Floats, cohort: Cohort) -> Floats:
     """Each column's slope in a lightly penalised regression on all of them, in standard errors."""
     # A patient counts once, however many visits they made.
-    weights = 1 / np.bincount(cohort.groups)[cohort.groups]
-    if is_number:
-        fitted = Ridge().fit(z, harm, weights)
-        curvature = weights / max(
-            np.average((harm - fitted.predict(z)) ** 2, weights=weights), 1e-12 * harm.var()
-        )
-    else:
-        fitted = LogisticRegression(solver="newton-cholesky").fit(z, harm, weights)
-        curvature = weights * fitted.predict_proba(z).prod(axis=1)
-    centred = z - np.average(z, axis=0, weights=curvature)
-    prior = np.eye(z.shape[1]) * (curvature.max() if is_number else 1)
-    errors = np.sqrt(np.linalg.inv((centred.T * curvature) @ centred + prior).diagonal())
-    return np.asarray(fitted.coef_.ravel() / errors)
+    worth = 1 / np.bincount(cohort.groups)[cohort.groups]
+    design = np.column_stack([np.ones(len(z)), z])
+    observations = Observations(family.refitted(1.0), design, harm, np.zeros(len(z)), worth)
+    mode = observations.mode(np.append(1e-9, np.ones(z.shape[1])))
+    dispersion = observations.with_dispersion_at(mode.weights, worth.sum()).family.dispersion
+    return np.asarray(mode.weights / np.sqrt(np.linalg.inv(mode.curvature).diagonal() * dispersion))[1:]

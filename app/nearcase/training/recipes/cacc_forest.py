@@ -16,7 +16,6 @@ from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.forest import LEAF_THRESHOLD, Forest
 from nearcase.kernels.grnn import Memory, Owners
-from nearcase.kernels.links import link_of
 from nearcase.kernels.standardiser import VALUE
 from nearcase.training.fitting.assembly import Prepared
 from nearcase.training.fitting.result import Findings
@@ -29,11 +28,10 @@ def cacc_forest(prepared: Prepared) -> tuple[Calibrated, Findings]:
     training, columns = prepared.training, prepared.columns
     numbers = np.flatnonzero(columns.level == VALUE)
     # The cuts have seen every outcome, so rows out of the bag are not held out. Each fold cuts afresh.
-    link = np.empty_like(training.targets)
-    for kept, held in training.folds():
-        forest, _ = _grow(training.take(kept), numbers, TREES_IN_A_FOLD)
-        link[held] = link_of(forest.means(training.z[held]))
-    stacked = calibrate(link, training.targets)
+    link = training.held_out(
+        lambda some, z: some.likelihood.link_of(_grow(some, numbers, TREES_IN_A_FOLD)[0].means(z))
+    )
+    stacked = calibrate(link, training)
     forest, cuts = _grow(training, numbers, TREES)
     # The memory has no say in the score. It finds similar cases, and tells which cases are unfamiliar.
     scales = np.full(training.z.shape[1], 2 / np.sqrt(training.z.shape[1]))
@@ -54,7 +52,7 @@ def _grow(training: TrainingSet, numbers: Ints, trees: int) -> tuple[Forest, dic
     """A forest that was grown on intervals and reads the columns themselves, with each column's cuts."""
     intervals, cuts = training.z.copy(), {}
     if len(numbers):
-        cacc = CACC().fit(training.z[:, numbers], _classes(training))
+        cacc = CACC().fit(training.z[:, numbers], training.likelihood.bands(training.targets))
         intervals[:, numbers] = cacc.transform(training.z[:, numbers])
         cuts = dict(zip(numbers.tolist(), cacc.cuts_, strict=True))
     forest = grow_forest(replace(training, z=intervals), Growth(trees)).forest
@@ -66,15 +64,8 @@ def _grow(training: TrainingSet, numbers: Ints, trees: int) -> tuple[Forest, dic
     return replace(forest, threshold=threshold), cuts
 
 
-def _classes(training: TrainingSet) -> Ints:
-    """CACC needs classes, so a number is cut by its quartiles."""
-    if not training.is_number:
-        return np.asarray(training.targets.argmax(axis=1))
-    return np.digitize(training.targets[:, 0], np.quantile(training.targets, [0.25, 0.5, 0.75]))
-
-
 def _in_words(feature: Feature, cuts: Floats, counts: Ints) -> Iterator[str]:
-    """An interval of very few rows would give their values away, so it is told with its neighbours."""
+    """Each interval in words. One of very few rows would give them away, so it joins its neighbours."""
     below, shown = np.append(0, counts.cumsum()), [0]
     for edge in range(1, len(counts)):
         if min(below[edge] - below[shown[-1]], below[-1] - below[edge]) >= LEAST_ROWS_SHOWN:

@@ -6,6 +6,11 @@ from enum import StrEnum
 from nearcase.domain.errors import InvalidInput
 
 LEAST_CENTRES = 10
+_INAPPLICABLE = {
+    "prevalence": "A prevalence applies only to an outcome of two classes. Leave it out.",
+    "imbalance": "--imbalance and --sigma-metric apply only to classes. Leave them out.",
+    "log_outcome": "--log-outcome needs an outcome that is a number above 0 in every row.",
+}
 
 
 class Recipe(StrEnum):
@@ -57,9 +62,16 @@ class TrainingOptions:
                 f"{given[0]} belongs to the textbook recipe. Add --recipe textbook, or leave it out."
             )
 
-    @property
-    def needs_classes(self) -> bool:
-        return self.sigma_metric != SigmaMetric.AUC or self.imbalance != Imbalance.NONE
+    def check_among(self, applicable: frozenset[str]) -> None:
+        """Raises InvalidInput for an option that is given, and that the outcome's task does not take."""
+        given = {
+            "prevalence": self.prevalence is not None,
+            "imbalance": self.sigma_metric != SigmaMetric.AUC or self.imbalance != Imbalance.NONE,
+            "log_outcome": self.log_outcome,
+        }
+        for name, is_given in given.items():
+            if is_given and name not in applicable:
+                raise InvalidInput(_INAPPLICABLE[name])
 
 
 DEFAULT_OPTIONS = TrainingOptions()

@@ -10,10 +10,11 @@ from nearcase.domain.scores.prediction import Notice
 from nearcase.estimators.members.memory import Calibrated, calibrated_memory
 from nearcase.estimators.members.sigma import at_sigma, choose_sigma
 from nearcase.estimators.training_set import TrainingSet
+from nearcase.evaluation.judges import judge_of
+from nearcase.evaluation.metrics.scored import Scored
 from nearcase.kernels.arrays import Ints
 from nearcase.kernels.centres import merge
 from nearcase.kernels.grnn import Memory, Owners
-from nearcase.kernels.links import mean_of
 from nearcase.training.fitting.assembly import Prepared
 from nearcase.training.fitting.result import Findings
 from nearcase.training.recipes.options import Imbalance, SigmaMetric, TrainingOptions
@@ -29,7 +30,7 @@ def textbook(prepared: Prepared) -> tuple[Calibrated, Findings]:
     notes: tuple[Notice, ...] = ()
     if options.prune_to is not None and options.prune_to < len(balanced[0].points):
         whole = calibrated_memory(training, partial(_remember, replace(options, prune_to=None), curve.chosen))
-        notes = (_cost_of_pruning(training, whole, calibrated),)
+        notes = (_cost_of_pruning(prepared, whole, calibrated),)
     return calibrated, Findings(sigma_curve=curve, notes=notes)
 
 
@@ -42,10 +43,7 @@ def _remember(options: TrainingOptions, sigma: float, training: TrainingSet) -> 
 def _balanced(training: TrainingSet, imbalance: Imbalance) -> tuple[Memory, Owners]:
     if imbalance == Imbalance.SMOTE:
         return _smote(training)
-    weights = None
-    if imbalance == Imbalance.WEIGHTS:
-        counts = training.targets.sum(axis=0)
-        weights = len(training) / len(counts) / (training.targets @ counts)
+    weights = training.likelihood.balance(training.targets) if imbalance == Imbalance.WEIGHTS else None
     memory = Memory.of(training.z, training.targets, np.ones(training.z.shape[1]), weights)
     return memory, Owners.of(training.groups)
 
@@ -75,16 +73,16 @@ def _parents(training: TrainingSet, rows: Ints, count: int, random: np.random.Ge
     return rows[np.stack([first, neighbours[first, random.integers(neighbours.shape[1], size=count)]])]
 
 
-def _cost_of_pruning(training: TrainingSet, whole: Calibrated, pruned: Calibrated) -> Notice:
-    # Of two classes' squared errors, each is the Brier score.
-    outputs = training.targets.shape[1]
-    before, after = (
-        np.mean((mean_of(each.held_out) - training.targets) ** 2) * (outputs if outputs > 2 else 1)
+def _cost_of_pruning(prepared: Prepared, whole: Calibrated, pruned: Calibrated) -> Notice:
+    task, judge = prepared.task, judge_of(prepared.spec.outcome)
+    (measure, before), (_, after) = (
+        judge.figures(
+            Scored(task.values(task.served_link(each.held_out, None)), prepared.cohort.outcomes)
+        ).error
         for each in (whole, pruned)
     )
     return Notice(
         "pruned",
         f"Pruning the memory from {len(whole.ensemble.memory.points):,} rows to "
-        f"{len(pruned.ensemble.memory.points):,} centres took the held-out "
-        f"{'mean squared error' if training.is_number else 'Brier score'} from {before:.4g} to {after:.4g}.",
+        f"{len(pruned.ensemble.memory.points):,} centres took {measure} from {before} to {after}.",
     )

@@ -10,9 +10,10 @@ from nearcase.bundle.model import Model
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Floats, Ints
+from nearcase.kernels.folds import Fold
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
-from nearcase.training.validation.folds import Fold, Progress, in_parallel, make_folds
+from nearcase.training.validation.folds import Progress, in_parallel, make_folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class LeaveOneOut:
 
     @classmethod
     def fit(cls, spec: Spec, cohort: Cohort, progress: Progress | None) -> Self:
-        folds = make_folds(spec, cohort)
+        folds = make_folds(cohort)
         return cls(
             cohort, folds, in_parallel([partial(_fit, spec, cohort, fold) for fold in folds], progress)
         )

@@ -7,6 +7,7 @@ from sklearn.metrics import pairwise_distances_chunked
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Kind, Spec
+from nearcase.evaluation.surprises import robust_spread
 from nearcase.kernels.arrays import Floats
 
 # Not the very nearest, so that a few rows with the same slip do not vouch for each other.
@@ -25,7 +26,7 @@ class Suspect:
 
 
 def outliers(spec: Spec, cohort: Cohort) -> list[Suspect]:
-    """On unclipped numbers, since the model's own clipping would hide the very values that we look for."""
+    """The suspect rows, going by unclipped numbers: the model's clipping would hide what we look for."""
     columns = [column for column, feature in enumerate(spec.features) if feature.kind is Kind.NUMBER]
     if not columns:
         return []
@@ -43,11 +44,6 @@ def outliers(spec: Spec, cohort: Cohort) -> list[Suspect]:
         )
         for row in np.flatnonzero(severity > 1)
     ]
-
-
-def robust_spread(values: Floats) -> float:
-    """A standard deviation that a few wild values cannot inflate, and so hide behind."""
-    return float(np.clip(values, *np.quantile(values, [0.02, 0.98], method="nearest")).std() or values.std())
 
 
 def _standardised(values: Floats) -> Floats:

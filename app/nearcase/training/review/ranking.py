@@ -8,8 +8,7 @@ import numpy as np
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
-from nearcase.evaluation.figures import JUDGES
-from nearcase.evaluation.metrics.numbers import NumberPerformance
+from nearcase.evaluation.judges import judge_of
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.training.checks.duplicate_rows import join_copies, later_copies
 from nearcase.training.checks.leakage import leakage_warnings
@@ -18,10 +17,6 @@ from nearcase.training.review.contradictions import contradictions
 from nearcase.training.review.leave_one_out import LeaveOneOut
 from nearcase.training.review.outliers import Suspect, outliers
 from nearcase.training.validation.folds import Progress
-
-SENTINEL_AUC = 0.7
-# The share of variance that a normal score explains when it has that AUC.
-SENTINEL_R_SQUARED = 0.12
 
 
 @dataclass(frozen=True)
@@ -53,11 +48,8 @@ def _ranked(suspects: Sequence[Suspect]) -> tuple[Suspect, ...]:
 
 
 def _sentinel(spec: Spec, scored: Scored) -> tuple[Notice, ...]:
-    figures = JUDGES[spec.outcome.task](scored)
-    if isinstance(figures, NumberPerformance):
-        name, figure, floor = "R-squared", figures.r_squared, SENTINEL_R_SQUARED
-    else:
-        name, figure, floor = "AUC", figures.auc, SENTINEL_AUC
+    signal = judge_of(spec.outcome).figures(scored).signal
+    name, figure, floor = signal.name, signal.estimate, signal.weak_below
     if figure is None or figure.value >= floor:
         return ()
     message = (

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -17,34 +18,50 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.spec import Kind, Spec, TaskKind
+from nearcase.domain.spec import Kind, Spec
 from nearcase.kernels.arrays import Floats, Ints
-from nearcase.training.validation.folds import FOLDS, Fold, make_folds, patients_in
+from nearcase.kernels.folds import FOLDS, Fold
+from nearcase.tasks import task_of
+from nearcase.tasks.classes import Categorical
+from nearcase.tasks.number import Gaussian
+from nearcase.training.validation.folds import make_folds
 
 # Fits on a cohort and predicts encoded rows: the event's probability, each class's, or the number.
-Peer = Callable[[Spec, Cohort, Floats], Floats]
-MakeEstimator = Callable[[Spec, Cohort], Any]
+Contender = Callable[[Spec, Cohort, Floats], Floats]
+MakeEstimator = Callable[[Cohort], Any]
 
 INVERSE_PENALTIES = np.logspace(-3, 2, 11)
+# With scikit-learn's default penalty a network learns a small table by heart, which is no fair rival.
+NETWORK = {"hidden_layer_sizes": (32, 16), "alpha": 3.0, "max_iter": 500, "random_state": 0}
 
 
-def peer(make_estimator: MakeEstimator) -> Peer:
-    """Puts mean imputation, one-hot columns and z-scores before a scikit-learn style estimator."""
-    return partial(_fit_and_predict, make_estimator)
+@dataclass(frozen=True)
+class Baseline:
+    """A contender: scikit-learn style estimators, after mean imputation, one-hot columns and z-scores."""
 
+    classifier: MakeEstimator
+    regressor: MakeEstimator
 
-def _fit_and_predict(make_estimator: MakeEstimator, spec: Spec, train: Cohort, rows: Floats) -> Floats:
-    pipeline = make_pipeline(_columns(spec), StandardScaler(), make_estimator(spec, train))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        if spec.outcome.task is TaskKind.NUMBER:
-            return np.asarray(pipeline.fit(train.rows, train.outcomes).predict(rows), dtype=np.float64)
+    def __call__(self, spec: Spec, train: Cohort, rows: Floats) -> Floats:
+        task, columns = task_of(spec.outcome), make_pipeline(_columns(spec), StandardScaler())
+        means = {Categorical: self._chances, Gaussian: self._numbers}[type(task.likelihood)]
+        fitted = replace(train, rows=columns.fit_transform(train.rows))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            return task.values_of_means(means(fitted, columns.transform(rows), task.outputs))
+
+    def _chances(self, train: Cohort, rows: Floats, outputs: int) -> Floats:
         # A fold can lack a rare class altogether.
         present, labels = np.unique(train.outcomes.astype(np.intp), return_inverse=True)
-        fitted = pipeline.fit(train.rows, labels).predict_proba(rows) if len(present) > 1 else 1.0
-    probabilities = np.zeros((len(rows), max(len(spec.outcome.classes), 2)))
-    probabilities[:, present] = fitted
-    return probabilities[:, 1] if spec.outcome.task is TaskKind.TWO_CLASSES else probabilities
+        chances = np.zeros((len(rows), outputs))
+        chances[:, present] = (
+            self.classifier(train).fit(train.rows, labels).predict_proba(rows) if len(present) > 1 else 1.0
+        )
+        return chances
+
+    def _numbers(self, train: Cohort, rows: Floats, outputs: int) -> Floats:
+        numbers = self.regressor(train).fit(train.rows, train.outcomes).predict(rows)
+        return np.asarray(numbers, dtype=np.float64).reshape(len(rows), outputs)
 
 
 def _columns(spec: Spec) -> Any:
@@ -57,13 +74,10 @@ def _columns(spec: Spec) -> Any:
     )
 
 
-def _ridge(spec: Spec, train: Cohort) -> Any:
-    if spec.outcome.task is TaskKind.NUMBER:
-        return RidgeCV(np.logspace(-2, 4, 13))
-    patients = [patients_in(train, train.outcomes == each) for each in np.unique(train.outcomes)]
-    if min(patients) < FOLDS:
+def _logistic(train: Cohort) -> Any:
+    if min(train.patients(train.outcomes == each) for each in np.unique(train.outcomes)) < FOLDS:
         return LogisticRegression(max_iter=1000)
-    return _TunedLogistic(make_folds(spec, train))
+    return _TunedLogistic(make_folds(train))
 
 
 class _TunedLogistic(ClassifierMixin, BaseEstimator):
@@ -96,26 +110,19 @@ def _likelihoods(columns: Floats, labels: Ints, fold: Fold) -> list[float]:
     return likelihoods
 
 
-def _forest(spec: Spec, train: Cohort) -> Any:
-    forest = RandomForestRegressor if spec.outcome.task is TaskKind.NUMBER else RandomForestClassifier
-    return forest(300, random_state=0)
+def _boosted(name: str, train: Cohort) -> Any:
+    import xgboost
+
+    return getattr(xgboost, name)(n_jobs=1, random_state=0)
 
 
-def _xgboost(spec: Spec, train: Cohort) -> Any:
-    from xgboost import XGBClassifier, XGBRegressor
-
-    return (XGBRegressor if spec.outcome.task is TaskKind.NUMBER else XGBClassifier)(n_jobs=1, random_state=0)
-
-
-def _mlp(spec: Spec, train: Cohort) -> Any:
-    # With scikit-learn's default penalty a network learns a small table by heart, which is no fair rival.
-    settings = {"hidden_layer_sizes": (32, 16), "alpha": 3.0, "max_iter": 500, "random_state": 0}
-    if spec.outcome.task is TaskKind.NUMBER:
-        return TransformedTargetRegressor(MLPRegressor(**settings), transformer=StandardScaler())
-    return MLPClassifier(**settings)
-
-
-logistic_regression = peer(_ridge)
-random_forest = peer(_forest)
-xgboost = peer(_xgboost)
-mlp = peer(_mlp)
+regression = Baseline(_logistic, lambda train: RidgeCV(np.logspace(-2, 4, 13)))
+random_forest = Baseline(
+    lambda train: RandomForestClassifier(300, random_state=0),
+    lambda train: RandomForestRegressor(300, random_state=0),
+)
+xgboost = Baseline(partial(_boosted, "XGBClassifier"), partial(_boosted, "XGBRegressor"))
+mlp = Baseline(
+    lambda train: MLPClassifier(**NETWORK),
+    lambda train: TransformedTargetRegressor(MLPRegressor(**NETWORK), transformer=StandardScaler()),
+)

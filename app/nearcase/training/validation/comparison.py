@@ -6,21 +6,22 @@ from importlib.util import find_spec
 from time import perf_counter
 
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.spec import Spec, TaskKind
-from nearcase.evaluation.figures import JUDGES, baseline_name
+from nearcase.domain.spec import Spec
+from nearcase.evaluation.judges import judge_of
 from nearcase.evaluation.metrics.risk import squared_error_difference
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.evaluation.model_card.standings import Comparison, Standing
 from nearcase.kernels.arrays import Floats
+from nearcase.kernels.folds import Fold, in_row_order
 from nearcase.training.checks.sample_size import check_enough
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.validation import baselines
-from nearcase.training.validation.baselines import Peer
-from nearcase.training.validation.folds import Fold, Progress, in_parallel, in_row_order, make_folds
+from nearcase.training.validation.baselines import Contender
+from nearcase.training.validation.folds import Progress, in_parallel, make_folds
 
 
-def recipe_peer(recipe: Recipe) -> Peer:
+def as_served(recipe: Recipe) -> Contender:
     return partial(_as_served, recipe)
 
 
@@ -29,7 +30,7 @@ def _as_served(recipe: Recipe, spec: Spec, train: Cohort, rows: Floats) -> Float
 
 
 def raw_textbook(spec: Spec, train: Cohort, rows: Floats) -> Floats:
-    return fit(spec, train, TrainingOptions(Recipe.TEXTBOOK), fold=True).model.predict(rows).kernel_mean
+    return fit(spec, train, TrainingOptions(Recipe.TEXTBOOK), fold=True).model.kernel_means(rows)
 
 
 def soft_vote(spec: Spec, train: Cohort, rows: Floats) -> Floats:
@@ -40,14 +41,14 @@ def has_xgboost() -> bool:
     return find_spec("xgboost") is not None
 
 
-def contenders(task: TaskKind) -> dict[str, Peer]:
+def contenders(spec: Spec) -> dict[str, Contender]:
     return {
-        "blend": recipe_peer(Recipe.BLEND),
-        "grnn": recipe_peer(Recipe.GRNN),
-        "textbook": recipe_peer(Recipe.TEXTBOOK),
+        "blend": as_served(Recipe.BLEND),
+        "grnn": as_served(Recipe.GRNN),
+        "textbook": as_served(Recipe.TEXTBOOK),
         "textbook, raw": raw_textbook,
-        "cacc-forest": recipe_peer(Recipe.CACC_FOREST),
-        baseline_name(task): baselines.logistic_regression,
+        "cacc-forest": as_served(Recipe.CACC_FOREST),
+        judge_of(spec.outcome).baseline: baselines.regression,
         "random forest": baselines.random_forest,
         **({"XGBoost": baselines.xgboost} if has_xgboost() else {}),
         "two-layer MLP": baselines.mlp,
@@ -56,34 +57,33 @@ def contenders(task: TaskKind) -> dict[str, Peer]:
 
 
 def compare_models(
-    spec: Spec, cohort: Cohort, rivals: Mapping[str, Peer], progress: Progress | None = None
+    spec: Spec, cohort: Cohort, rivals: Mapping[str, Contender], progress: Progress | None = None
 ) -> Comparison:
-    """`rivals` must hold the task's baseline, which the others are measured against."""
+    """Each rival's held-out figures, set against the task's baseline, which must be one of them."""
     check_enough(spec, cohort)
-    task, folds = spec.outcome.task, make_folds(spec, cohort)
-    jobs = {
-        (name, fold): partial(_timed, rivals[name], spec, cohort, fold) for name in rivals for fold in folds
-    }
-    results = dict(zip(jobs, in_parallel(list(jobs.values()), progress), strict=True))
+    judge, folds = judge_of(spec.outcome), make_folds(cohort)
+    jobs = [partial(_timed, rivals[name], spec, cohort, fold) for name in rivals for fold in folds]
+    done = iter(in_parallel(jobs, progress))
+    results = {name: [next(done) for _ in folds] for name in rivals}
     scored = {
         name: Scored(
-            in_row_order(folds, [results[name, fold][0] for fold in folds]), cohort.outcomes, cohort.groups
+            in_row_order(folds, [values for values, _ in results[name]]), cohort.outcomes, cohort.groups
         )
         for name in rivals
     }
     standings = tuple(
         Standing(
             name=name,
-            figures=JUDGES[task](scored[name]),
-            error_difference=squared_error_difference(scored[name], scored[baseline_name(task)]),
-            seconds=sum(results[name, fold][1] for fold in folds) / len(folds),
+            figures=judge.figures(scored[name]),
+            error_difference=squared_error_difference(scored[name], scored[judge.baseline]),
+            seconds=sum(seconds for _, seconds in results[name]) / len(folds),
         )
         for name in rivals
     )
-    return Comparison(task, len(cohort), len(folds), baseline_name(task), standings)
+    return Comparison(spec.outcome.task, len(cohort), len(folds), judge.baseline, standings)
 
 
-def _timed(rival: Peer, spec: Spec, cohort: Cohort, fold: Fold) -> tuple[Floats, float]:
+def _timed(rival: Contender, spec: Spec, cohort: Cohort, fold: Fold) -> tuple[Floats, float]:
     start = perf_counter()
     values = rival(spec, cohort.take(fold.train), cohort.rows[fold.test])
     return values, perf_counter() - start

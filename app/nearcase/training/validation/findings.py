@@ -2,19 +2,14 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.matching import listed
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec import Spec, TaskKind
-from nearcase.evaluation.figures import Contrast, Figures
+from nearcase.domain.spec import Spec
 from nearcase.evaluation.metrics.disclosure import is_small
-from nearcase.evaluation.metrics.numbers import NumberPerformance
-from nearcase.evaluation.metrics.risk import Performance
-from nearcase.evaluation.model_card.evidence import RiskEvidence, Validation
+from nearcase.evaluation.model_card.evidence import Contrast, Figures, RiskEvidence, Validation
+from nearcase.tasks import task_of
 from nearcase.training.recipes.options import Recipe, TrainingOptions
-from nearcase.training.validation.folds import patients_in
 from nearcase.training.validation.held_out import is_complete
 
 # Fewer leave the figures too loose to act on (Collins, Ogundimu and Altman 2016).
@@ -29,7 +24,7 @@ NOT_VALIDATED = Notice(
 
 
 def sample_size_findings(spec: Spec, cohort: Cohort) -> Iterator[Notice]:
-    scarce, count = _scarcest(spec, cohort)
+    scarce, count = task_of(spec.outcome).scarcest(cohort)
     if count < ENOUGH_EVENTS:
         yield Notice(
             "too_few_events",
@@ -39,34 +34,22 @@ def sample_size_findings(spec: Spec, cohort: Cohort) -> Iterator[Notice]:
         )
 
 
-def _scarcest(spec: Spec, cohort: Cohort) -> tuple[str, int]:
-    """What limits the precision, and its number of patients."""
-    if spec.outcome.task is TaskKind.NUMBER:
-        return "patients", patients_in(cohort)
-    count, rarest = min(
-        (patients_in(cohort, cohort.outcomes == each), each) for each in np.unique(cohort.outcomes)
-    )
-    if spec.outcome.task is TaskKind.SEVERAL_CLASSES:
-        return "patients in the rarest class", count
-    return "events" if rarest else "patients without the event", count
-
-
 def validation_findings(validation: Validation, cohort: Cohort, options: TrainingOptions) -> Iterator[Notice]:
     figures = validation.overall.model
-    if not _beats_chance(figures):
+    if not figures.signal.beats_chance:
         yield Notice(
             "no_better_than_chance",
             "Held-out rows do not show that the model beats chance. Do not use it to tell patients apart.",
         )
     # Where neither model finds anything, being the less wrong of the two is no merit.
-    if _beats_chance(figures) or validation.overall.error_difference.high >= 0:
+    if figures.signal.beats_chance or validation.overall.error_difference.high >= 0:
         yield _against_baseline(validation.overall, validation.baseline)
-    if _beats_chance(figures):
+    if figures.signal.beats_chance:
         yield from _calibration(figures)
         yield from _tiers(validation.risk)
     yield from _sites(validation)
     if pruning := validation.without_pruning:
-        (measure, pruned), (_, whole) = _error(pruning.model), _error(pruning.other)
+        (measure, pruned), (_, whole) = pruning.model.error, pruning.other.error
         yield Notice("pruned", f"Pruning the memory takes {measure} from {whole} to {pruned}.")
     if validation.number and (held := validation.number.coverage).measured.high < held.promised:
         yield Notice(
@@ -82,14 +65,8 @@ def validation_findings(validation: Validation, cohort: Cohort, options: Trainin
         )
 
 
-def _beats_chance(figures: Figures) -> bool:
-    if isinstance(figures, NumberPerformance):
-        return figures.r_squared is not None and figures.r_squared.low > 0
-    return figures.auc is not None and figures.auc.low > 0.5
-
-
 def _against_baseline(overall: Contrast, baseline: str) -> Notice:
-    (measure, ours), (_, theirs) = _error(overall.model), _error(overall.other)
+    (measure, ours), (_, theirs) = overall.model.error, overall.other.error
     figures = f"{measure} is {ours} for this model and {theirs} for {baseline} (lower is better)"
     if overall.error_difference.high < 0:
         return Notice("better_than_baseline", f"This model beats {baseline} on this table: {figures}.")
@@ -101,14 +78,8 @@ def _against_baseline(overall: Contrast, baseline: str) -> Notice:
     )
 
 
-def _error(figures: Figures) -> tuple[str, str]:
-    if isinstance(figures, NumberPerformance):
-        return "the root mean squared error", f"{figures.root_mean_squared_error.value:,.4g}"
-    return "the Brier score", f"{figures.brier.value:.4f}"
-
-
 def _calibration(figures: Figures) -> Iterator[Notice]:
-    slope = figures.calibration_slope if isinstance(figures, Performance) else None
+    slope = getattr(figures, "calibration_slope", None)
     if slope and slope.excludes(1) and not 1 / NOTABLE_SLOPE <= slope.value <= NOTABLE_SLOPE:
         fault = "too extreme" if slope.value < 1 else "too close to the average"
         yield Notice(
@@ -151,5 +122,5 @@ def _sites(validation: Validation) -> Iterator[Notice]:
 
 
 def _is_off_on_average(figures: Figures) -> bool:
-    intercept = figures.calibration_intercept if isinstance(figures, Performance) else None
+    intercept = getattr(figures, "calibration_intercept", None)
     return intercept is not None and intercept.excludes(0) and abs(intercept.value) > NOTABLE_INTERCEPT

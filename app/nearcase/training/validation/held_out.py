@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Bools, Floats
-from nearcase.training.checks.sample_size import check_enough
+from nearcase.kernels.folds import Fold, in_row_order
+from nearcase.training.checks.sample_size import is_enough
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
-from nearcase.training.validation.baselines import logistic_regression
-from nearcase.training.validation.folds import Fold, in_row_order
+from nearcase.training.validation.baselines import regression
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class FoldPredictions:
     """One entry for each test row, or None for what the task or the recipe does not have."""
 
     values: Floats
@@ -29,10 +28,10 @@ class HeldOut:
     from_complete_rows: Floats | None
 
 
-def hold_out(spec: Spec, cohort: Cohort, options: TrainingOptions, fold: Fold) -> HeldOut:
+def hold_out(spec: Spec, cohort: Cohort, options: TrainingOptions, fold: Fold) -> FoldPredictions:
     train, rows = cohort.take(fold.train), cohort.rows[fold.test]
     fitted = fit(spec, train, options, fold=True)
-    estimates = fitted.model.predict(rows)
+    output = fitted.model.predict(rows)
 
     def variant(train: Cohort, options: TrainingOptions) -> Floats:
         return fit(spec, train, options, fold=True).model.predict(rows).values
@@ -42,40 +41,32 @@ def hold_out(spec: Spec, cohort: Cohort, options: TrainingOptions, fold: Fold) -
         options.recipe is Recipe.TEXTBOOK and not is_complete(cohort).all() and is_enough(spec, complete)
     )
     youden = fitted.youden_threshold
-    return HeldOut(
-        values=estimates.values,
-        baseline=_at_prevalence(logistic_regression(spec, train, rows), train, options.prevalence),
-        bounds=estimates.bounds,
-        above_youden=None if youden is None else estimates.values >= youden,
+    return FoldPredictions(
+        values=output.values,
+        baseline=_at_prevalence(regression(spec, train, rows), train, options.prevalence),
+        bounds=output.bounds,
+        above_youden=None if youden is None else output.values >= youden,
         unpruned=variant(train, replace(options, prune_to=None)) if options.prune_to else None,
         from_complete_rows=variant(complete, options) if can_drop else None,
     )
 
 
-def pool(folds: Sequence[Fold], parts: Sequence[HeldOut]) -> HeldOut:
+def pool(folds: Sequence[Fold], parts: Sequence[FoldPredictions]) -> FoldPredictions:
     """Every fold's predictions in the cohort's order. What one fold lacks, the whole lacks."""
-    columns = {field.name: [getattr(part, field.name) for part in parts] for field in fields(HeldOut)}
+    columns = {field.name: [getattr(part, field.name) for part in parts] for field in fields(FoldPredictions)}
     pooled: dict[str, Any] = {
         name: None if any(array is None for array in arrays) else in_row_order(folds, arrays)
         for name, arrays in columns.items()
     }
-    return HeldOut(**pooled)
+    return FoldPredictions(**pooled)
 
 
 def is_complete(cohort: Cohort) -> Bools:
     return np.asarray(~np.isnan(cohort.rows).any(axis=1))
 
 
-def is_enough(spec: Spec, cohort: Cohort) -> bool:
-    try:
-        check_enough(spec, cohort)
-    except InvalidInput:
-        return False
-    return True
-
-
 def _at_prevalence(risks: Floats, train: Cohort, prevalence: float | None) -> Floats:
-    """The baseline gets the same correction for a case-control sample as the model, by Bayes' rule."""
+    """The baseline's risks, corrected for a case-control sample as the model's are, by Bayes' rule."""
     rate = float(train.outcomes.mean())
     if prevalence is None or rate in (0, 1):
         return risks

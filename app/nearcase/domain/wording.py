@@ -4,12 +4,10 @@ import re
 from datetime import datetime, time, tzinfo
 from math import floor, log10
 
-from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Value
-from nearcase.domain.cases.values import FLAG_WORDS, choice_key
 from nearcase.domain.scores.prediction import DECIMALS
 from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Feature, Kind, Spec, TaskKind
+from nearcase.domain.spec import Feature, Kind, Outcome, Spec
 
 _QUOTED = re.compile(r'"([^"]+)"')
 
@@ -23,6 +21,10 @@ def risk(probability: float, cutoffs: TierCutoffs | None = None) -> str:
     return f"{rounded:.{decimals - 2}%}"
 
 
+def tiered_risk(probability: float, cutoffs: TierCutoffs) -> str:
+    return f"{cutoffs.tier_of(probability)} risk, {risk(probability, cutoffs)}"
+
+
 def cutoff(probability: float) -> str:
     return f"{probability * 100:.10g}%"
 
@@ -34,14 +36,6 @@ def estimate(value: float, figures: int = 3) -> str:
 
 def _decimals(number: float, figures: int) -> int:
     return max(0, figures - 1 - floor(log10(abs(number)))) if number else 0
-
-
-def change(amount: float, spec: Spec) -> str:
-    """The size of a move in the score, without its sign."""
-    if spec.outcome.task is TaskKind.NUMBER:
-        return with_unit(estimate(abs(amount), figures=2), spec.outcome.unit)
-    points = abs(amount) * 100
-    return f"{points:.{0 if points >= 9.95 else 1}f} points"
 
 
 def with_unit(number: str, unit: str | None) -> str:
@@ -69,10 +63,6 @@ def sentence(message: str) -> str:
     return message[:1].upper() + message[1:]
 
 
-def title(bundle: Bundle) -> str:
-    return bundle.spec.title or bundle.name
-
-
 def name(code: str) -> str:
     return code.replace("_", " ")
 
@@ -81,22 +71,8 @@ def label(feature: Feature) -> str:
     return feature.label or name(feature.name)
 
 
-def outcome(spec: Spec) -> str:
-    return spec.outcome.label or name(spec.outcome.column)
-
-
-def subject(spec: Spec) -> str:
-    """What the score is a chance, or an estimate, of."""
-    predicted, what = spec.outcome, outcome(spec)
-    if predicted.healthy_class:
-        what += f": other than {name(predicted.healthy_class)}"
-    elif (
-        predicted.task is TaskKind.TWO_CLASSES and FLAG_WORDS.get(choice_key(predicted.classes[1].name)) != 1
-    ):
-        what += f": {name(predicted.classes[1].name)}"
-    if predicted.horizon in (None, "present"):
-        return what
-    return f"{what}, {'after' if predicted.task is TaskKind.NUMBER else 'within'} {predicted.horizon}"
+def outcome(predicted: Outcome) -> str:
+    return predicted.label or name(predicted.column)
 
 
 def labelled(message: str, spec: Spec) -> str:

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nearcase.domain import wording
 from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, TaskKind
-from nearcase.reports import wording
+from nearcase.domain.spec import Category, Feature, Kind, Outcome, TaskKind
+from nearcase.tasks import task_of
 
 
 @pytest.mark.parametrize(
@@ -70,4 +71,4 @@ def test_an_event_that_is_not_a_plain_yes_is_named(classes, horizon, subject):
     outcome = Outcome(
         "survived", TaskKind.TWO_CLASSES, classes=tuple(map(Category, classes)), horizon=horizon
     )
-    assert wording.subject(Spec((), outcome)) == subject
+    assert task_of(outcome).subject == subject

@@ -1,0 +1,124 @@
+"""One judge for each task: the figures, the baseline and the evidence that suit its predictions."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from nearcase.domain.spec import Outcome, TaskKind
+from nearcase.evaluation.metrics.classes import any_class_but, class_performance
+from nearcase.evaluation.metrics.cutoffs import youden_threshold
+from nearcase.evaluation.metrics.intervals import Estimate
+from nearcase.evaluation.metrics.numbers import agreement_curve, coverage, number_performance
+from nearcase.evaluation.metrics.risk import auc_difference, performance, squared_error_difference
+from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.model_card.evidence import (
+    ClassEvidence,
+    Contrast,
+    Figures,
+    NumberEvidence,
+    class_evidence,
+)
+from nearcase.evaluation.surprises import Surprises, far_off, unlikely
+from nearcase.kernels.arrays import Floats
+from nearcase.tasks import task_of
+from nearcase.tasks.number import COVERAGE, Number
+from nearcase.tasks.several_classes import SeveralClasses
+from nearcase.tasks.task import Task
+from nearcase.tasks.two_classes import TwoClasses
+
+Judged = TypeVar("Judged", bound=Task)
+
+
+@dataclass(frozen=True)
+class Judge(ABC, Generic[Judged]):
+    task: Judged
+
+    # The usual model that ours is held against.
+    baseline: ClassVar[str] = "logistic regression"
+
+    @abstractmethod
+    def figures(self, scored: Scored) -> Figures: ...
+
+    @abstractmethod
+    def surprises(self, scored: Scored) -> Surprises:
+        """How far each row's outcome is at odds with its prediction."""
+
+    def contrast(self, model: Scored, other: Scored) -> Contrast:
+        differences = squared_error_difference(model, other), self._auc_difference(model, other)
+        return Contrast(self.figures(model), self.figures(other), *differences)
+
+    def risks(self, scored: Scored) -> Scored | None:
+        """The risks that set the tiers, beside their events."""
+        return None
+
+    def youden_threshold(self, scored: Scored) -> float | None:
+        return None
+
+    def by_class(self, model: Scored, baseline: Scored) -> tuple[ClassEvidence, ...]:
+        return ()
+
+    def agreement(self, model: Scored, baseline: Scored, bounds: Floats | None) -> NumberEvidence | None:
+        return None
+
+    def _auc_difference(self, model: Scored, other: Scored) -> Estimate | None:
+        return None
+
+
+class TwoClassJudge(Judge[TwoClasses]):
+    def figures(self, scored: Scored) -> Figures:
+        return performance(scored)
+
+    def surprises(self, scored: Scored) -> Surprises:
+        names = [category.name for category in self.task.outcome.classes]
+        return unlikely(names, np.column_stack([1 - scored.predicted, scored.predicted]), scored.outcomes)
+
+    def risks(self, scored: Scored) -> Scored:
+        return scored
+
+    def youden_threshold(self, scored: Scored) -> float | None:
+        return youden_threshold(scored)
+
+    def _auc_difference(self, model: Scored, other: Scored) -> Estimate | None:
+        return auc_difference(model, other)
+
+
+class SeveralClassJudge(Judge[SeveralClasses]):
+    def figures(self, scored: Scored) -> Figures:
+        return class_performance(scored)
+
+    def surprises(self, scored: Scored) -> Surprises:
+        return unlikely(self.task.names, scored.predicted, scored.outcomes)
+
+    def risks(self, scored: Scored) -> Scored | None:
+        return None if self.task.healthy is None else any_class_but(scored, self.task.healthy)
+
+    def by_class(self, model: Scored, baseline: Scored) -> tuple[ClassEvidence, ...]:
+        return class_evidence(self.task.names, model, baseline)
+
+
+class NumberJudge(Judge[Number]):
+    baseline = "linear regression"
+
+    def figures(self, scored: Scored) -> Figures:
+        return number_performance(scored)
+
+    def surprises(self, scored: Scored) -> Surprises:
+        return far_off(scored.outcomes - scored.predicted)
+
+    def agreement(self, model: Scored, baseline: Scored, bounds: Floats | None) -> NumberEvidence:
+        assert bounds is not None
+        held = coverage(model, bounds, COVERAGE)
+        return NumberEvidence(held, agreement_curve(model), agreement_curve(baseline))
+
+
+_JUDGES: dict[TaskKind, type[Judge[Any]]] = {
+    TaskKind.TWO_CLASSES: TwoClassJudge,
+    TaskKind.SEVERAL_CLASSES: SeveralClassJudge,
+    TaskKind.NUMBER: NumberJudge,
+}
+
+
+def judge_of(outcome: Outcome) -> Judge[Task]:
+    return _JUDGES[outcome.task](task_of(outcome))

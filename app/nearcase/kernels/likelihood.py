@@ -1,0 +1,69 @@
+"""How a kind of target is learnt. Every member works through this, and never asks which kind it has."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from nearcase.kernels.arrays import Floats, Ints
+from nearcase.kernels.newton import Family
+
+
+class Likelihood(ABC):
+    """Three scales meet here, each an array with a row for each case.
+
+    *Targets* are what happened, and *means* are averages of them, as a kernel or a leaf gives. The *link* is
+    the scale on which members are added up. *Scores* are what a regression's straight lines give.
+    """
+
+    # The distribution of one column of `free_targets`, before a regression has seen it.
+    family: Family
+
+    @abstractmethod
+    def loss_and_slope(self, link: Floats, targets: Floats) -> tuple[float, Floats]:
+        """The negative log-likelihood, and its derivative by each link."""
+
+    @abstractmethod
+    def link_of(self, means: Floats) -> Floats: ...
+
+    @abstractmethod
+    def mean_of(self, link: Floats) -> Floats: ...
+
+    @abstractmethod
+    def slope_by_mean(self, by_link: Floats, means: Floats) -> Floats:
+        """A derivative by each mean, from one by each link."""
+
+    @abstractmethod
+    def levels(self, targets: Floats) -> Floats:
+        """One number for each row, alike for like outcomes. Folds share these out evenly."""
+
+    def bands(self, targets: Floats) -> Ints:
+        """A few groups of like outcomes, for methods that need classes."""
+        return self.levels(targets).astype(np.int64)
+
+    def balance(self, targets: Floats) -> Floats:
+        """Row weights under which a rare outcome counts as much as a common one."""
+        return np.ones(len(targets))
+
+    def units(self, targets: Floats) -> tuple[float, float]:
+        """The centre and spread that standardise the targets and the link, so that priors fit any unit."""
+        return 0.0, 1.0
+
+    def free_targets(self, targets: Floats) -> Floats:
+        """The standardised columns that a tree or a regression learns, with none that the others imply."""
+        centre, spread = self.units(targets)
+        return (targets - centre) / spread
+
+    def all_scores(self, free_scores: Floats) -> Floats:
+        """A column for each output, from one for each free target."""
+        return free_scores
+
+    def link_of_scores(self, scores: Floats) -> Floats:
+        return scores
+
+    def contrasts(self, link: Floats) -> Floats:
+        """The part of a link that moves a prediction, scaled so that its columns' variances add up."""
+        return link
+
+    def spread_of(self, link: Floats) -> float:
+        """How far a link varies between patients, as a standard deviation."""
+        return float(np.sqrt(link.var(axis=0).mean()))

@@ -1,0 +1,204 @@
+"""A number, with a conformal interval. Its target and its link are the number, or its logarithm."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from nearcase.domain import wording
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.scores.prediction import DECIMALS, Interval, Prediction, Remarks, SimilarCases
+from nearcase.domain.scores.tiers import TierCutoffs
+from nearcase.domain.scores.trend import Course, course_of_value
+from nearcase.domain.spec import Kind, Outcome
+from nearcase.kernels.arrays import Floats, Ints
+from nearcase.kernels.ensemble import Ensemble
+from nearcase.kernels.grnn import Memory
+from nearcase.kernels.likelihood import Likelihood
+from nearcase.kernels.newton import Normal
+from nearcase.tasks.task import Task
+
+COVERAGE = 0.9
+# Added to a mean squared error of standardised numbers, so that a perfect fit has a finite loss.
+LEAST_VARIANCE = 1e-8
+
+
+class Gaussian(Likelihood):
+    """The noise is normal, with the variance that fits best."""
+
+    family = Normal(0.5)
+
+    def loss_and_slope(self, link: Floats, targets: Floats) -> tuple[float, Floats]:
+        errors = link - targets
+        variance = float(np.mean(errors**2)) + LEAST_VARIANCE
+        return 0.5 * len(errors) * float(np.log(variance)), errors / variance
+
+    def link_of(self, means: Floats) -> Floats:
+        return means
+
+    def mean_of(self, link: Floats) -> Floats:
+        return link
+
+    def slope_by_mean(self, by_link: Floats, means: Floats) -> Floats:
+        return by_link
+
+    def levels(self, targets: Floats) -> Floats:
+        return targets[:, 0]
+
+    def bands(self, targets: Floats) -> Ints:
+        return np.digitize(targets[:, 0], np.quantile(targets, [0.25, 0.5, 0.75]))
+
+    def units(self, targets: Floats) -> tuple[float, float]:
+        return float(targets.mean()), float(targets.std()) or 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class NumberPrediction(Prediction):
+    kind = "number"
+
+    value: float
+    interval: Interval
+
+    @property
+    def level(self) -> float:
+        return self.value
+
+    def figures(self) -> dict[str, Any]:
+        return {"value": self.value, "interval": self.interval}
+
+    def cells(self) -> dict[str, Any]:
+        return {"value": self.value, "interval_low": self.interval.low, "interval_high": self.interval.high}
+
+    def in_words(self, outcome: Outcome, cutoffs: TierCutoffs) -> str:
+        value, low, high = map(wording.estimate, (self.value, self.interval.low, self.interval.high))
+        return f"{wording.with_unit(value, outcome.unit)}, likely {low} to {high}"
+
+
+@dataclass(frozen=True)
+class NumberScale:
+    # Whether the link is the number's logarithm.
+    logged: bool = False
+    # The conformal interval's half width and the held-out residuals' variance, both on the link's scale.
+    half_width: float = 0.0
+    variance: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Number(Task):
+    likelihood = Gaussian()
+    column_kind = stated_kind = Kind.NUMBER
+    options = frozenset({"log_outcome"})
+    change_unit = ""
+
+    number: NumberScale = NumberScale()
+
+    def faults(self) -> Iterator[str]:
+        if self.outcome.healthy_class is not None:
+            yield "healthy_class must name one of three or more classes."
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    def check_enough(self, cohort: Cohort) -> None:
+        if len(np.unique(cohort.outcomes)) == 1:
+            raise InvalidInput(
+                f'"{self.outcome.column}" is the same in every row, so there is nothing to predict.'
+            )
+
+    def scarcest(self, cohort: Cohort) -> tuple[str, int]:
+        return "patients", cohort.patients()
+
+    def harm(self, outcomes: Floats) -> Floats | None:
+        direction = self.outcome.direction
+        standard = (outcomes - outcomes.mean()) / (outcomes.std() or 1)
+        return None if direction is None else direction.sign * standard
+
+    def prepared(self, cohort: Cohort, prevalence: float | None, log_outcome: bool) -> Self:
+        if log_outcome and not (cohort.outcomes > 0).all():
+            raise InvalidInput("--log-outcome needs an outcome that is a number above 0 in every row.")
+        return replace(self, number=NumberScale(log_outcome))
+
+    def targets(self, cohort: Cohort) -> Floats:
+        return (np.log(cohort.outcomes) if self.number.logged else cohort.outcomes)[:, None]
+
+    def calibrated(self, cohort: Cohort, held_out: Floats) -> Self:
+        # A new patient's error is as likely to take any place among the held-out errors as any other.
+        errors = np.sort(np.abs(held_out - self.targets(cohort))[:, 0])
+        half_width = errors[min(math.ceil(COVERAGE * (len(errors) + 1)), len(errors)) - 1]
+        variance = max(float(np.mean(errors**2)), 1e-100)
+        return replace(self, number=NumberScale(self.number.logged, float(half_width), variance))
+
+    def is_sound(self, ensemble: Ensemble, training: Cohort) -> bool:
+        return self.number.variance > 0 and self.number.half_width >= 0
+
+    def remembered(self, samples: Cohort, training: Cohort, memory: Memory) -> tuple[Floats, Floats]:
+        if self.number.logged:
+            # The logarithm has no place for zero, so the least training outcome stands in for it.
+            floored = np.where(samples.outcomes > 0, samples.outcomes, training.outcomes.min())
+            samples = replace(samples, outcomes=floored)
+        return self.targets(samples), np.ones(len(samples))
+
+    def served_link(self, link: Floats, variance: Floats | None) -> Floats:
+        return link[:, 0]
+
+    def values(self, link: Floats) -> Floats:
+        return np.exp(link) if self.number.logged else link
+
+    def values_of_means(self, means: Floats) -> Floats:
+        return self.values(means[:, 0])
+
+    def bounds(self, link: Floats, variance: Floats | None) -> Floats:
+        widening = 1.0 if variance is None else np.sqrt(1 + variance / self.number.variance)[:, None]
+        return self.values(link[:, None] + widening * self.number.half_width * np.array([-1, 1]))
+
+    def reference(self, link: Floats) -> Floats:
+        return self.values(link)
+
+    def predictions(
+        self, link: Floats, variance: Floats | None, remarks: Sequence[Remarks]
+    ) -> list[Prediction]:
+        numbers = np.column_stack([self.values(link), self.bounds(link, variance)]).round(DECIMALS).tolist()
+        return [
+            NumberPrediction(value, Interval(low, high), **said)
+            for (value, low, high), said in zip(numbers, remarks, strict=True)
+        ]
+
+    @property
+    def result_columns(self) -> list[str]:
+        return ["value", "interval_low", "interval_high"]
+
+    def similar_cases(self, values: Floats, similar: Cohort, weights: Floats) -> SimilarCases:
+        mean = float(np.average(similar.outcomes, weights=weights))
+        return SimilarCases(len(similar), mean_value=round(mean, DECIMALS))
+
+    @property
+    def has_tiers(self) -> bool:
+        return False
+
+    @property
+    def has_level(self) -> bool:
+        return True
+
+    def course(self, before: float, after: float, training: Cohort) -> Course:
+        return course_of_value(before, after, float(training.outcomes.std()))
+
+    @property
+    def description(self) -> str:
+        return "a number"
+
+    @property
+    def subject(self) -> str:
+        return self._with_horizon(wording.outcome(self.outcome), "after")
+
+    def level_in_words(self, level: float, cutoffs: TierCutoffs) -> str:
+        return wording.with_unit(wording.estimate(level), self.outcome.unit)
+
+    def change_in_words(self, change: float) -> str:
+        return wording.with_unit(wording.estimate(abs(change), figures=2), self.outcome.unit)
+
+    def similar_in_words(self, similar: SimilarCases) -> str:
+        return f"the mean was {self.level_in_words(similar.mean_value or 0.0, TierCutoffs())}"

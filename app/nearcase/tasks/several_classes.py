@@ -1,0 +1,135 @@
+"""Three classes or more. An outcome is a class's position, and links and values have a column for each."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nearcase.domain import wording
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.matching import listed
+from nearcase.domain.scores.prediction import DECIMALS, LEAST_PROBABILITY, Prediction, Remarks, SimilarCases
+from nearcase.domain.scores.tiers import TierCutoffs
+from nearcase.domain.spec import Kind, Outcome
+from nearcase.kernels.arrays import Floats, Ints
+from nearcase.kernels.folds import FOLDS
+from nearcase.tasks.classes import Classes
+
+
+@dataclass(frozen=True, slots=True)
+class ClassPrediction(Prediction):
+    """Its `probability` is that of any class but the healthy one, where the spec names one."""
+
+    kind = "classes"
+
+    probabilities: Mapping[str, float]
+    predicted_class: str
+
+    @property
+    def chances(self) -> Mapping[str, float]:
+        return self.probabilities
+
+    def figures(self) -> dict[str, Any]:
+        risk = {} if self.probability is None else {"probability": self.probability}
+        return {**risk, "probabilities": self.probabilities, "predicted_class": self.predicted_class}
+
+    def cells(self) -> dict[str, Any]:
+        by_class = {f"probability_{name}": chance for name, chance in self.probabilities.items()}
+        return {"predicted_class": self.predicted_class, **by_class, "probability": self.probability}
+
+    def in_words(self, outcome: Outcome, cutoffs: TierCutoffs) -> str:
+        if self.probability is None:
+            return f"{wording.risk(self.probabilities[self.predicted_class])} {self.predicted_class}"
+        return wording.tiered_risk(self.probability, cutoffs)
+
+
+@dataclass(frozen=True, eq=False)
+class SeveralClasses(Classes):
+    stated_kind = Kind.CATEGORY
+    options = frozenset({"imbalance"})
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [category.name for category in self.outcome.classes]
+
+    @cached_property
+    def healthy(self) -> int | None:
+        """The healthy class's position."""
+        return None if self.outcome.healthy_class is None else self.names.index(self.outcome.healthy_class)
+
+    def faults(self) -> Iterator[str]:
+        if len(self.names) < 3:
+            yield "this task needs three classes or more."
+        if self.outcome.healthy_class not in (None, *self.names):
+            yield "healthy_class must name one of three or more classes."
+        if self.outcome.direction:
+            yield "only a number has a direction."
+
+    def check_enough(self, cohort: Cohort) -> None:
+        counts = self._patients_by_class(cohort)
+        if min(counts) < FOLDS:
+            raise InvalidInput(
+                f"At least {FOLDS} patients are needed in each class, and "
+                f'"{self.names[np.argmin(counts)]}" has {min(counts)}. '
+                "Add rows, or merge it with another class."
+            )
+
+    def scarcest(self, cohort: Cohort) -> tuple[str, int]:
+        return "patients in the rarest class", min(self._patients_by_class(cohort))
+
+    def harm(self, outcomes: Floats) -> Floats | None:
+        return None if self.healthy is None else np.not_equal(outcomes, self.healthy).astype(np.float64)
+
+    def values(self, link: Floats) -> Floats:
+        return LEAST_PROBABILITY + self.likelihood.mean_of(link) * (1 - LEAST_PROBABILITY * self.outputs)
+
+    def values_of_means(self, means: Floats) -> Floats:
+        return means
+
+    def predictions(
+        self, link: Floats, variance: Floats | None, remarks: Sequence[Remarks]
+    ) -> list[Prediction]:
+        return [
+            ClassPrediction(
+                dict(zip(self.names, chances, strict=True)),
+                self.names[chances.index(max(chances))],
+                probability=None if self.healthy is None else round(1 - chances[self.healthy], DECIMALS),
+                **said,
+            )
+            for chances, said in zip(self.values(link).round(DECIMALS).tolist(), remarks, strict=True)
+        ]
+
+    @property
+    def result_columns(self) -> list[str]:
+        risk = ["probability", "tier"] if self.has_tiers else []
+        return ["predicted_class", *(f"probability_{name}" for name in self.names), *risk]
+
+    def explained(self, values: Floats) -> Floats:
+        return np.asarray(values[:, self._explained_classes(values)].sum(axis=1))
+
+    def similar_cases(self, values: Floats, similar: Cohort, weights: Floats) -> SimilarCases:
+        rate = float(np.average(np.isin(similar.outcomes, self._explained_classes(values)), weights=weights))
+        return SimilarCases(len(similar), event_rate=round(rate, DECIMALS))
+
+    def _explained_classes(self, values: Floats) -> Ints:
+        """All but the healthy one, or else the one that the first row is predicted to have."""
+        if self.healthy is None:
+            return np.array([values[0].argmax()])
+        return np.delete(np.arange(self.outputs), self.healthy)
+
+    @property
+    def has_tiers(self) -> bool:
+        return self.healthy is not None
+
+    @property
+    def description(self) -> str:
+        return f"classes {listed(self.names)}"
+
+    @property
+    def subject(self) -> str:
+        healthy = self.outcome.healthy_class
+        other = f": other than {wording.name(healthy)}" if healthy else ""
+        return self._with_horizon(wording.outcome(self.outcome) + other, "within")

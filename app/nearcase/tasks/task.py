@@ -1,0 +1,223 @@
+"""What every task answers for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from nearcase.domain import wording
+from nearcase.domain.cases.case import Value
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.values import ValueReader, value_reader
+from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.scores.prediction import Prediction, Remarks, SimilarCases
+from nearcase.domain.scores.tiers import TierCutoffs
+from nearcase.domain.scores.trend import Course, course_of_risk
+from nearcase.domain.spec import Category, Feature, Kind, Outcome
+from nearcase.kernels.arrays import NOT_STORED, Floats
+from nearcase.kernels.ensemble import Ensemble
+from nearcase.kernels.grnn import Memory
+from nearcase.kernels.likelihood import Likelihood
+
+
+@dataclass(frozen=True, eq=False)
+class Task(ABC):
+    """A spec's outcome, from its cells to its predictions. A subclass's own fields are what training learns,
+    and a bundle stores them under their names.
+
+    *Outcomes* are a cohort's. A *link* is the ensemble's after `served_link`, and *values* are what it means.
+    """
+
+    outcome: Outcome = field(metadata=NOT_STORED)
+
+    likelihood: ClassVar[Likelihood]
+    column_kind: ClassVar[Kind] = Kind.CATEGORY
+    # The kind that the column is read as where a spec states this task and no classes. None infers it.
+    stated_kind: ClassVar[Kind | None] = None
+    # Which of the options that only some tasks take apply to this one.
+    options: ClassVar[frozenset[str]]
+    # Ends a sentence about moves in the level, where their unit needs saying.
+    change_unit: ClassVar[str] = ", in percentage points"
+
+    # The spec
+
+    @classmethod
+    def ordered(cls, classes: tuple[Category, ...], event: str | None) -> tuple[Category, ...]:
+        """The classes as the outcome keeps them, from those that a spec file lists and its `event`."""
+        if event is not None:
+            raise InvalidInput.of(Problem("only an outcome of two classes has an event.", "outcome.event"))
+        return classes
+
+    @property
+    def event(self) -> str | None:
+        return None
+
+    def faults(self) -> Iterator[str]:
+        """What is wrong with the outcome's keys."""
+        if self.outcome.healthy_class is not None:
+            yield "healthy_class must name one of three or more classes."
+        if self.outcome.direction:
+            yield "only a number has a direction."
+
+    # Reading outcomes
+
+    @cached_property
+    def column(self) -> Feature:
+        """The outcome as a feature, since its column is matched and its cells are read as a feature's are."""
+        outcome = self.outcome
+        return Feature(
+            outcome.column,
+            self.column_kind,
+            outcome.label,
+            outcome.aliases,
+            unit=outcome.unit,
+            minimum=outcome.minimum,
+            maximum=outcome.maximum,
+            categories=outcome.classes,
+        )
+
+    def read(self, raw: object) -> Value:
+        """A sample's outcome, from a cell or a JSON value. Raises InvalidInput."""
+        try:
+            if raw is None or raw == "":
+                raise InvalidInput("the outcome is missing. Fill it in, or leave this patient out.")
+            return self._reader(raw)
+        except InvalidInput as error:
+            raise InvalidInput.of(Problem(error.message, self.outcome.column)) from None
+
+    @cached_property
+    def _reader(self) -> ValueReader:
+        return value_reader(self.column)
+
+    def written(self, outcome: Value) -> Value:
+        """A sample's outcome as its column would hold it."""
+        return outcome
+
+    # Training
+
+    @property
+    @abstractmethod
+    def outputs(self) -> int:
+        """The number of columns in the ensemble's link."""
+
+    @abstractmethod
+    def check_enough(self, cohort: Cohort) -> None:
+        """Raises InvalidInput unless the outcomes vary enough to be learnt."""
+
+    @abstractmethod
+    def scarcest(self, cohort: Cohort) -> tuple[str, int]:
+        """The name of the group that limits a model's precision, and its number of patients."""
+
+    @abstractmethod
+    def harm(self, outcomes: Floats) -> Floats | None:
+        """An outcome of the likelihood's family that is higher where worse, if the spec says which is."""
+
+    def prepared(self, cohort: Cohort, prevalence: float | None, log_outcome: bool) -> Self:
+        """The task with what it must know before it can give targets."""
+        return self
+
+    @abstractmethod
+    def targets(self, cohort: Cohort) -> Floats: ...
+
+    def calibrated(self, cohort: Cohort, held_out: Floats) -> Self:
+        """The task with what it learns from the ensemble's held-out link."""
+        return self
+
+    @abstractmethod
+    def is_sound(self, ensemble: Ensemble, training: Cohort) -> bool:
+        """Whether a loaded model is one that training could have given."""
+
+    @property
+    def assumed_event_rate(self) -> float | None:
+        return None
+
+    # Scoring
+
+    @abstractmethod
+    def remembered(self, samples: Cohort, training: Cohort, memory: Memory) -> tuple[Floats, Floats]:
+        """The targets and weights with which samples join a trained memory."""
+
+    @abstractmethod
+    def served_link(self, link: Floats, variance: Floats | None) -> Floats:
+        """The link that a site layer corrects, from the ensemble's and the variance that gaps leave in it."""
+
+    @abstractmethod
+    def values(self, link: Floats) -> Floats: ...
+
+    @abstractmethod
+    def values_of_means(self, means: Floats) -> Floats:
+        """Values straight from the mean targets, with no calibration."""
+
+    def bounds(self, link: Floats, variance: Floats | None) -> Floats | None:
+        """The low and high end of each value's interval."""
+        return None
+
+    def reference(self, link: Floats) -> Floats:
+        """The figures by which a bundle shows that it still scores as it did."""
+        return link
+
+    @abstractmethod
+    def predictions(
+        self, link: Floats, variance: Floats | None, remarks: Sequence[Remarks]
+    ) -> list[Prediction]:
+        """A typed, rounded result for each row."""
+
+    @property
+    @abstractmethod
+    def result_columns(self) -> list[str]:
+        """The columns of a table of results: `tier`, and the keys of a prediction's `cells()`."""
+
+    # Explaining and following
+
+    def explained(self, values: Floats) -> Floats:
+        """One figure for each row, in terms that suit the first row's prediction."""
+        return values
+
+    def population_weights(self, training: Cohort) -> Floats:
+        """Weights under which the training rows stand for the patients whom the model is meant for."""
+        return np.ones(len(training))
+
+    @abstractmethod
+    def similar_cases(self, values: Floats, similar: Cohort, weights: Floats) -> SimilarCases:
+        """How the `similar` rows fared, in the terms of `explained`."""
+
+    @property
+    def has_tiers(self) -> bool:
+        return True
+
+    @property
+    def has_level(self) -> bool:
+        """Whether its predictions have one figure to follow, and to rank patients by."""
+        return self.has_tiers
+
+    def course(self, before: float, after: float, training: Cohort) -> Course:
+        return course_of_risk(before, after)
+
+    # Wording
+
+    @property
+    @abstractmethod
+    def description(self) -> str: ...
+
+    @property
+    def subject(self) -> str:
+        """What the score is a chance, or an estimate, of."""
+        return self._with_horizon(wording.outcome(self.outcome), "within")
+
+    def level_in_words(self, level: float, cutoffs: TierCutoffs) -> str:
+        return wording.risk(level, cutoffs)
+
+    def change_in_words(self, change: float) -> str:
+        """The size of a move in the level, without its sign."""
+        points = abs(change) * 100
+        return f"{points:.{0 if points >= 9.95 else 1}f} points"
+
+    def similar_in_words(self, similar: SimilarCases) -> str:
+        return f"{similar.event_rate:.0%} had this outcome"
+
+    def _with_horizon(self, subject: str, preposition: str) -> str:
+        horizon = self.outcome.horizon
+        return subject if horizon in (None, "present") else f"{subject}, {preposition} {horizon}"

@@ -1,0 +1,171 @@
+"""An event or none. An outcome is 1 or 0, the link is the event's logit, and the value its probability."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from nearcase.domain import wording
+from nearcase.domain.cases.case import Value
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.values import (
+    FLAG_WORDS,
+    PLAIN_NUMBER,
+    ValueReader,
+    category_keys,
+    choice_key,
+    choice_reader,
+)
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.matching import listed
+from nearcase.domain.scores.prediction import DECIMALS, LEAST_PROBABILITY, Prediction, Remarks, SimilarCases
+from nearcase.domain.scores.tiers import TierCutoffs
+from nearcase.domain.spec import Category, Outcome
+from nearcase.kernels.arrays import Floats
+from nearcase.kernels.ensemble import Ensemble
+from nearcase.tasks.classes import Classes
+
+LEAST_EVENTS = 10
+LARGEST_LOGIT = float(np.log(1 / LEAST_PROBABILITY - 1))
+
+
+@dataclass(frozen=True, slots=True)
+class RiskPrediction(Prediction):
+    kind = "risk"
+
+    probability: float = field()
+
+    def figures(self) -> dict[str, Any]:
+        return {"probability": self.probability}
+
+    def in_words(self, outcome: Outcome, cutoffs: TierCutoffs) -> str:
+        return wording.tiered_risk(self.probability, cutoffs)
+
+
+def event_last(classes: tuple[Category, ...], event: str | None, option: str) -> tuple[Category, ...]:
+    """The classes with the event second. Any pair but a yes and a no needs `event`, given by `option`.
+
+    It never guesses, since a wrong guess would turn every risk upside down.
+    """
+    names = listed(category.name for category in classes)
+    flags = {FLAG_WORDS.get(choice_key(category.name)): category for category in classes}
+    is_yes_or_no = flags.keys() == {0.0, 1.0}
+    if event is None and not is_yes_or_no:
+        raise InvalidInput(f"The outcomes are {names}. Which is the event? Name it with {option}.")
+    key = "1" if event is None else choice_key(event)
+    named = [category for category in classes if key in category_keys(category)]
+    if not named and is_yes_or_no and key in FLAG_WORDS:
+        named = [flags[FLAG_WORDS[key]]]
+    if not named:
+        raise InvalidInput(f"The event {listed([event or ''])} is not among the outcomes, which are {names}.")
+    return (*(category for category in classes if category is not named[0]), named[0])
+
+
+@dataclass(frozen=True, eq=False)
+class TwoClasses(Classes):
+    options = frozenset({"prevalence", "imbalance"})
+
+    # The event rate that the probabilities assume.
+    event_rate: float = 0.5
+
+    @classmethod
+    def ordered(cls, classes: tuple[Category, ...], event: str | None) -> tuple[Category, ...]:
+        return event_last(classes or (Category("0"), Category("1")), event, "event in [outcome]")
+
+    @property
+    def event(self) -> str:
+        return self.outcome.classes[1].name
+
+    def faults(self) -> Iterator[str]:
+        if len(self.outcome.classes) != 2:
+            yield "this task needs exactly two classes."
+        yield from super().faults()
+
+    @cached_property
+    def _reader(self) -> ValueReader:
+        classes = self.outcome.classes
+        words = {key: float(position) for position, each in enumerate(classes) for key in category_keys(each)}
+        flags = [FLAG_WORDS.get(choice_key(category.name)) for category in classes]
+        if set(flags) == {0.0, 1.0}:
+            # The event may be the class 0, as in a column `survived`. A "no" then means the event too.
+            words = {word: float(flags.index(flag)) for word, flag in FLAG_WORDS.items()} | words
+        elif not any(PLAIN_NUMBER.fullmatch(key) for key in words):
+            # Only among names: of the codes 1 and 2, a 1 cannot also stand for "the event".
+            words = {"0": 0.0, "1": 1.0} | words
+        other, event = (listed([category.name]) for category in classes)
+        return choice_reader(words, f"not one of the two outcomes. Use {event} for the event, or {other}.")
+
+    def written(self, outcome: Value) -> Value:
+        return self.outcome.classes[int(outcome)].name
+
+    def check_enough(self, cohort: Cohort) -> None:
+        without, events = self._patients_by_class(cohort)
+        if min(without, events) < LEAST_EVENTS:
+            raise InvalidInput(
+                f"Too few events to train on: at least {LEAST_EVENTS} patients with the event and "
+                f"{LEAST_EVENTS} without it are needed, and the table has {events} and {without}. Add rows."
+            )
+
+    def scarcest(self, cohort: Cohort) -> tuple[str, int]:
+        without, events = self._patients_by_class(cohort)
+        return ("events", events) if events < without else ("patients without the event", without)
+
+    def harm(self, outcomes: Floats) -> Floats:
+        return outcomes
+
+    def prepared(self, cohort: Cohort, prevalence: float | None, log_outcome: bool) -> Self:
+        return replace(self, event_rate=prevalence or observed_rate(cohort))
+
+    def is_sound(self, ensemble: Ensemble, training: Cohort) -> bool:
+        rates = self.event_rate, training.outcomes.mean()
+        return super().is_sound(ensemble, training) and all(0 < rate < 1 for rate in rates)
+
+    @property
+    def assumed_event_rate(self) -> float:
+        return self.event_rate
+
+    def served_link(self, link: Floats, variance: Floats | None) -> Floats:
+        link = super().served_link(link, variance)
+        return np.asarray(link[:, 1] - link[:, 0])
+
+    def values(self, link: Floats) -> Floats:
+        odds: Floats = np.exp(np.minimum(np.maximum(link, -LARGEST_LOGIT), LARGEST_LOGIT))
+        return odds / (1 + odds)
+
+    def values_of_means(self, means: Floats) -> Floats:
+        return means[:, 1]
+
+    def predictions(
+        self, link: Floats, variance: Floats | None, remarks: Sequence[Remarks]
+    ) -> list[Prediction]:
+        risks = self.values(link).round(DECIMALS).tolist()
+        return [RiskPrediction(risk, **said) for risk, said in zip(risks, remarks, strict=True)]
+
+    @property
+    def result_columns(self) -> list[str]:
+        return ["probability", "tier"]
+
+    def population_weights(self, training: Cohort) -> Floats:
+        # A case-control table has too many events. Each row counts as often as it would among patients.
+        rate, observed = self.event_rate, training.outcomes.mean()
+        return np.asarray(np.where(training.outcomes, rate / observed, (1 - rate) / (1 - observed)))
+
+    def similar_cases(self, values: Floats, similar: Cohort, weights: Floats) -> SimilarCases:
+        rate = float(np.average(similar.outcomes, weights=weights))
+        return SimilarCases(len(similar), event_rate=round(rate, DECIMALS))
+
+    @property
+    def description(self) -> str:
+        return f'two classes; the event is "{self.event}"'
+
+    @property
+    def subject(self) -> str:
+        named = "" if FLAG_WORDS.get(choice_key(self.event)) == 1 else f": {wording.name(self.event)}"
+        return self._with_horizon(wording.outcome(self.outcome) + named, "within")
+
+
+def observed_rate(cohort: Cohort) -> float:
+    """The share of rows with the event, kept off 0 and 1 since a validation fold can lack a class."""
+    return float(np.clip(cohort.outcomes.mean(), 0.5 / len(cohort), 1 - 0.5 / len(cohort)))
