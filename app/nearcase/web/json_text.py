@@ -16,19 +16,18 @@ def parse_json(body: bytes, limits: Limits) -> Any:
     """The body's value. NaN and Infinity pass, so that a later check can name their field."""
     try:
         value = json.loads(body, object_pairs_hook=_without_repeats)
+        brackets = body.count(b"{") + body.count(b"[")
+        if brackets <= limits.json_depth or not _is_deeper(value, limits.json_depth):
+            return value
     except json.JSONDecodeError as error:
         raise InvalidInput(
             f"The body is not JSON: {error.msg}, at line {error.lineno}, column {error.colno}."
         ) from None
     except ValueError:
-        raise InvalidInput(
-            "The body is not JSON in UTF-8, or holds a number of thousands of digits."
-        ) from None
+        raise InvalidInput("The body is not JSON in UTF-8, or has a number of thousands of digits.") from None
     except RecursionError:
-        raise _too_deep(limits) from None
-    if body.count(b"{") + body.count(b"[") > limits.json_depth and _is_deeper(value, limits.json_depth):
-        raise _too_deep(limits)
-    return value
+        pass
+    raise InvalidInput(f"The JSON is nested deeper than the limit of {limits.json_depth} levels.")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -49,7 +48,3 @@ def _is_deeper(value: object, depth: int) -> bool:
             if type(child) in (dict, list)
         ]
     return bool(level)
-
-
-def _too_deep(limits: Limits) -> InvalidInput:
-    return InvalidInput(f"The JSON is nested deeper than the limit of {limits.json_depth} levels.")

@@ -6,7 +6,7 @@ import socket
 import ssl
 import tempfile
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -42,10 +42,7 @@ class Listener:
         shown_host = f"[{host}]" if ":" in host else host
         self.url = f"{'https' if cert else 'http'}://{shown_host}:{self._socket.getsockname()[1]}"
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._socket.close()
 
     def serve(self, settings: Settings, workers: int) -> None:
@@ -65,24 +62,19 @@ class Listener:
             "timeout_worker_healthcheck": 60,
         }
         if workers == 1:
-            server = uvicorn.Server(uvicorn.Config(lambda: create_worker(settings), **options))
-            server.run([self._socket])
-            if not server.started:
-                raise Unavailable("The server did not start. The log above says why.")
+            uvicorn.Server(uvicorn.Config(lambda: create_worker(settings), **options)).run([self._socket])
             return
         # For several workers, uvicorn opens the socket itself, and each worker reads its settings afresh.
         host, port = self._socket.getsockname()[:2]
-        self._socket.close()
+        self.close()
         os.environ["NEARCASE_DATABASE"] = settings.database
         os.environ["NEARCASE_BEHIND_TLS_PROXY"] = str(settings.behind_tls_proxy)
         with tempfile.TemporaryDirectory(prefix="nearcase-metrics-") as folder:
             os.environ[SHARED_FOLDER] = folder
-            uvicorn.run(
-                f"{__name__}:worker_from_environment", host=host, port=port, workers=workers, **options
-            )
+            uvicorn.run(f"{__name__}:start_worker", host=host, port=port, workers=workers, **options)
 
 
-def worker_from_environment() -> ASGIApp:
+def start_worker() -> ASGIApp:
     return create_worker(Settings.load())
 
 

@@ -1,5 +1,6 @@
 """nearcase serve"""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -47,7 +48,7 @@ def serve(
     settings = Settings.load(
         database=database or (demo_database() if demo else None), behind_tls_proxy=behind_tls_proxy
     )
-    with Listener(host, port, tls_cert, tls_key, behind_tls_proxy) as listener:
+    with closing(Listener(host, port, tls_cert, tls_key, behind_tls_proxy)) as listener:
         with open_database(settings.database) as opened:
             for file in model or ():
                 registry.register(opened, file, activate_if_new=True)
