@@ -20,7 +20,7 @@ Predict = Callable[[Floats], Output]
 
 
 def explain(spec: Spec, model: Predictor, cases: Sequence[Case], predict: Predict) -> list[Explanation]:
-    """`predict` is the function that scores are served by, so the effects are those of the served score."""
+    """Each case's drivers and similar cases. `predict` is the function that its score is served by."""
     if model not in _backgrounds:
         _backgrounds[model] = _Background(model)
     rows = encode(spec, [case.features for case in cases])

@@ -52,7 +52,7 @@ class Predictor(Protocol):
         """The standardised columns of encoded rows, and the link's variance that their gaps leave."""
 
     def predict(self, rows: Floats, leave_out: Ints | None = None) -> Output:
-        """`leave_out` holds, for each row, a group of the remembered samples that it must not see, or -1."""
+        """The output for encoded rows. `leave_out` gives each a group of samples not to see, or -1."""
 
     def remembering(self, samples: Cohort) -> Self:
         """The predictor with these samples in its kernel memory, in place of any others."""

@@ -46,7 +46,7 @@ class CaseReader:
         *,
         allow_sparse: bool = False,
     ) -> Case:
-        """`allow_sparse` is for training, which learns from rows too empty to be scored."""
+        """The checked case. `allow_sparse` lets through one that is too empty to be scored."""
         problems: list[Problem] = []
         named = features if features.keys() <= self._readers.keys() else self._renamed(features, problems)
         values: dict[str, Value] = {}

@@ -13,7 +13,7 @@ _QUOTED = re.compile(r'"([^"]+)"')
 
 
 def risk(probability: float, cutoffs: TierCutoffs | None = None) -> str:
-    """Rounded no further than keeps it in its tier, and short of certainty: 0.2996 is 29.96%, not 30%."""
+    """A percentage, rounded no further than keeps it in its tier: 0.2996 is 29.96%, not 30%."""
     for decimals in range(2 if probability >= 0.1 else 3, DECIMALS + 1):
         rounded = round(probability, decimals)
         if 0 < rounded < 1 and (cutoffs is None or cutoffs.tier_of(rounded) is cutoffs.tier_of(probability)):

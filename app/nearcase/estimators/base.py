@@ -45,7 +45,7 @@ class Classifier(ClassifierMixin, Learner):
     _likelihood = Categorical()
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """`groups` names each row's patient, whose rows are then always left out together."""
+        """The fitted estimator. `groups` names each row's patient, whose rows are left out together."""
         z, labels = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(labels)
         self.classes_, positions = np.unique(labels, return_inverse=True)
@@ -65,7 +65,7 @@ class Regressor(RegressorMixin, Learner):
     _likelihood = Gaussian()
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """`groups` names each row's patient, whose rows are then always left out together."""
+        """The fitted estimator. `groups` names each row's patient, whose rows are left out together."""
         z, numbers = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         return self._fit(z, numbers.astype(np.float64)[:, None], groups)
 

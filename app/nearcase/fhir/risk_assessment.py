@@ -52,7 +52,7 @@ class FhirPeriod(TypedDict):
     end: datetime
 
 
-class RiskPrediction(TypedDict):
+class FhirPrediction(TypedDict):
     """`probabilityDecimal` is a percentage, from 0 to 100."""
 
     outcome: FhirText
@@ -72,7 +72,7 @@ class RiskAssessment(TypedDict):
     subject: FhirReference
     occurrenceDateTime: datetime
     basis: list[FhirReference]
-    prediction: list[RiskPrediction]
+    prediction: list[FhirPrediction]
     note: list[FhirText]
 
 
@@ -113,7 +113,7 @@ def _basis(extract: RecordExtract) -> list[FhirReference]:
     return [{"display": ", ".join(names), **_reference(entry)} for entry, names in labels.items()]
 
 
-def _predictions(score: Score, spec: Spec, when: FhirPeriod) -> Iterator[RiskPrediction]:
+def _predictions(score: Score, spec: Spec, when: FhirPeriod) -> Iterator[FhirPrediction]:
     prediction, whole = score.prediction, FhirText(text=task_of(spec.outcome).subject)
     if prediction.probability is not None and score.tier is not None:
         coding = FhirCoding(system=_RISK_SYSTEM, code=_RISK_CODES[score.tier])

@@ -61,7 +61,7 @@ class Owners:
 
     @classmethod
     def of(cls, groups: Ints, slots: Ints | None = None) -> Self:
-        """Without `slots`, each row is a point of its own."""
+        """The owners of `slots`, or of one point for each row."""
         pairs = np.stack([groups, np.arange(len(groups)) if slots is None else slots])
         return cls(*np.unique(pairs, axis=1))
 

@@ -13,7 +13,7 @@ ROWS_IN_A_BLOCK = 256
 
 
 def bumps(values: Floats, knots: Floats) -> Floats:
-    """Adds an axis, with each value's height on the bump at each knot. Curves are flat beyond the knots."""
+    """Each value's height on the bump at each knot, on a new last axis. It is flat beyond the knots."""
     inside = np.minimum(np.maximum(values, knots[0]), knots[-1])
     heights: Floats = np.exp(np.square(inside[..., None] - knots) * (-0.5 / BUMP_WIDTH**2))
     return heights

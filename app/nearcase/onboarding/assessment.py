@@ -22,7 +22,6 @@ from nearcase.onboarding.verdict import (
     is_clearly_worse,
     verdict,
 )
-from nearcase.tasks.two_classes import TwoClasses
 
 _SUMMARIES = {
     Verdict.IMPROVED: "The scores fit these patients clearly better with the upload than without it.",
@@ -64,7 +63,7 @@ def assess_upload(
     warnings = _column_warnings(columns)
     if options.prevalence is None and is_one_sided(current, new):
         warnings.append(_ONE_OUTCOME)
-    if not isinstance(bundle.model.task, TwoClasses):
+    if not bundle.model.task.has_site_layer:
         done = _APPENDED_ONLY if bundle.model.ensemble.memory_weight else _NO_EFFECT
         return site, UploadReport(done.message, columns, (done, *warnings))
 

@@ -54,7 +54,7 @@ def held_out(site: SiteModel, judged: Cohort) -> HeldOutScores:
 
 
 def _patients(cohort: Cohort) -> list[str | bytes]:
-    """Equal rows without an identifier may be one patient's, so they share a fold."""
+    """A key for each row's patient. Equal rows without an identifier may be one's, so they share it."""
     return [
         patient_id or row.tobytes() for patient_id, row in zip(cohort.patient_ids, cohort.rows, strict=True)
     ]

@@ -65,7 +65,7 @@ def is_one_sided(site: SiteModel, samples: Cohort) -> bool:
 
 
 def _looks_reversed(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions) -> bool:
-    """By the Bayes factor of the outcomes turned round against those given, with one row for each patient."""
+    """Whether the outcomes are far likelier turned round, going by one row for each patient."""
     patients = np.unique(new.groups)
     if len(patients) < FEWEST_PATIENTS:
         return False

@@ -52,7 +52,7 @@ class UploadReport:
 
 
 def figures(scored: Scored, ranked: Scored) -> UploadFigures:
-    """`ranked` holds what the rows are ordered by for the AUC."""
+    """The figures of `scored`, with the AUC taken on the order in `ranked`."""
     area = auc(ranked)
     return UploadFigures(
         brier=brier(scored).value,
@@ -63,7 +63,7 @@ def figures(scored: Scored, ranked: Scored) -> UploadFigures:
 
 
 def brier_change(before: Scored, after: Scored) -> Estimate:
-    """After minus before, so a gain is negative."""
+    """The Brier score after minus that before, so a gain is negative."""
     change = squared_error_difference(after, before)
     if has_enough_events(before):
         return change

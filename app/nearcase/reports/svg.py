@@ -59,7 +59,7 @@ def chart(description: str, draw: Callable[["Axes"], None], size: tuple[float, f
 
 
 def _printable(text: str) -> str:
-    """XML has no way to hold a control character."""
+    """The text without control characters, which XML cannot hold."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 

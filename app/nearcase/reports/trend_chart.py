@@ -25,7 +25,7 @@ _LABEL_ROOM = 0.06
 def risk_trend_chart(
     points: Sequence[Point], labels: Sequence[str], cutoffs: TierCutoffs, zone: tzinfo
 ) -> str:
-    """Points that have a probability, over the three tier bands."""
+    """A chart of points that have a probability, over the three tier bands."""
     risks = [point.probability or 0.0 for point in points]
     # Under cut-offs of a few percent, an axis up to 100% would flatten every rise.
     top = min(1.0, 1.5 * max(cutoffs.high_above, *risks))
@@ -52,7 +52,7 @@ def risk_trend_chart(
 
 
 def value_trend_chart(points: Sequence[Point], labels: Sequence[str], quantity: str, zone: tzinfo) -> str:
-    """Points that have a value, each with its interval."""
+    """A chart of points that have a value, each with its interval."""
 
     def draw(axes: Axes) -> None:
         bounded = [(date2num(point.observed_at), point.interval) for point in points if point.interval]
@@ -107,7 +107,7 @@ def _mark_dates(axes: Axes, days: Sequence[float], zone: tzinfo) -> None:
 
 
 def _apart(positions: Sequence[float], span: float) -> list[float]:
-    """Those that leave room for a label beside each earlier one."""
+    """The positions that leave room for a label beside each earlier one."""
     kept: list[float] = []
     for position in positions:
         if all(abs(position - other) >= _LABEL_ROOM * span for other in kept):

@@ -39,6 +39,8 @@ class Task(ABC):
     stated_kind: ClassVar[Kind | None] = None
     # Which of the options that only some tasks take apply to this one.
     options: ClassVar[frozenset[str]]
+    # Whether a site's samples fit a layer, and its scores are judged against outcomes.
+    has_site_layer: ClassVar[bool] = False
     # Ends a sentence about moves in the level, where their unit needs saying.
     change_unit: ClassVar[str] = ", in percentage points"
 

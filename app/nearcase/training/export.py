@@ -27,7 +27,7 @@ from nearcase.tabular.files.table import Table
 from nearcase.tasks.two_classes import event_last
 from nearcase.training.card_writing import write_card
 from nearcase.training.checks.sample_size import check_enough
-from nearcase.training.fitting.assembly import Prepared, finish, prepared_task
+from nearcase.training.fitting.assembly import RecipeInput, finish, prepared_task
 from nearcase.training.fitting.imputation import imputer_of
 from nearcase.training.fitting.result import Findings
 from nearcase.training.fitting.selection import with_fewest_features
@@ -47,7 +47,7 @@ def export_pipeline(
     event: object = None,
     prevalence: float | None = None,
 ) -> Bundle:
-    """Calibrates a fitted Pipeline(StandardScaler, GRNN) on the rows that it remembers.
+    """A bundle from a fitted Pipeline(StandardScaler, GRNN), calibrated on the rows that it remembers.
 
     `feature_names` is needed unless it was fitted on a data frame, and `event` unless two classes are
     plainly a yes and a no. `outcome` names the column that holds the outcome in uploads.
@@ -65,7 +65,7 @@ def export_pipeline(
     task = prepared_task(spec, cohort, options)
     training = replace(grnn.training_, targets=task.targets(cohort))
     with threadpool_limits(1):
-        prepared = Prepared(spec, task, cohort, options, columns, imputer_of(training.z), training)
+        prepared = RecipeInput(spec, task, cohort, options, columns, imputer_of(training.z), training)
         fitted = finish(prepared, _calibrated(grnn, training), Findings())
     card = write_card(fitted, cohort, options, None, (NOT_VALIDATED, *fitted.notes))
     return Bundle(name, spec, fitted.model, card_as_json(card))

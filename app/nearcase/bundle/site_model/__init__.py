@@ -20,7 +20,6 @@ from nearcase.domain.cases.cohort import Cohort, encode
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import Explanation, Prediction
 from nearcase.kernels.arrays import Floats, Ints
-from nearcase.tasks.two_classes import TwoClasses
 
 __all__ = ["SiteModel", "SiteOptions"]
 
@@ -45,7 +44,7 @@ class SiteModel:
 
     @classmethod
     def fit(cls, bundle: Bundle, samples: Cohort | None = None, options: SiteOptions = NO_OPTIONS) -> Self:
-        """The same samples in the same order always give the same model. Nothing trained is refitted."""
+        """The bundle fitted to a site's samples, always alike for the same ones. Nothing is retrained."""
         spec, trained = bundle.spec, bundle.model
         if options.prevalence is not None and "prevalence" not in trained.task.options:
             raise InvalidInput("A prevalence is for a model with two classes. Leave it out for this one.")
@@ -58,7 +57,7 @@ class SiteModel:
             scaling = SiteScaling.fit(spec, trained.training.rows, samples.rows, weights)
             scaled = replace(samples, rows=scaling.apply(samples.rows))
         model = trained.remembering(scaled)
-        if not isinstance(model.task, TwoClasses):
+        if not model.task.has_site_layer:
             return cls(bundle, samples, options, model, scaling)
 
         chosen = at_most(MOST_LAYER_ROWS, len(samples))
@@ -70,7 +69,7 @@ class SiteModel:
         return cls(bundle, samples, options, model, scaling, layer)
 
     def predict(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Prediction]:
-        """With `leave_own_out`, no case's score rests on the samples of its own patient."""
+        """A prediction for each case. With `leave_own_out`, none rests on its own patient's samples."""
         spec = self.bundle.spec
         rows = encode(spec, [case.features for case in cases])
         if not (leave_own_out and self._patients):
@@ -106,7 +105,7 @@ class SiteModel:
 
     @cached_property
     def _weighty_patients(self) -> Ints:
-        """Those with too many of the samples for one step back from the fit to stand for a refit."""
+        """The patients who have so many of the samples that leaving them out takes a whole refit."""
         most = min(DOWNDATED_SHARE * len(self.samples), DOWNDATED_ROWS)
         return np.flatnonzero(np.bincount(self.samples.groups) > most)
 

@@ -34,7 +34,7 @@ class Posterior:
 
     @classmethod
     def fit(cls, observations: Observations, priors: Sequence[Prior]) -> Self:
-        """Quickest where each prior is like the one before it, whose answer it starts from."""
+        """The posterior. Each prior starts from the mode of the one before, so order them by likeness."""
         modes, log_evidence = np.zeros((len(priors), observations.design.shape[1])), np.empty(len(priors))
         for position, prior in enumerate(priors):
             free = len(prior.spreads)

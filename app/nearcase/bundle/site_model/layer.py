@@ -82,7 +82,7 @@ class SiteLayer:
 
     @classmethod
     def fit(cls, rows: SiteRows, scales: Floats, oversampling: float) -> Self:
-        """`oversampling` is what the choice of rows adds to their logits. It is no part of the correction."""
+        """The fitted layer. `oversampling` is what the choice of rows adds to their logits."""
         logits, z, patients = rows.logits, rows.z, rows.patients
         terms = Terms(scales, z[at_most(MOST_CENTRES, len(z))] * scales)
         whitening, sizes = _whitening(terms, logits, z)

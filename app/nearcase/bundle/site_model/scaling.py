@@ -21,7 +21,7 @@ class SiteScaling:
 
     @classmethod
     def fit(cls, spec: Spec, training: Floats, rows: Floats, weights: Floats) -> Self:
-        """`weights` make the site's rows stand for its patients."""
+        """The scaling onto the training rows. `weights` make the site's rows stand for its patients."""
         factors, shifts = np.ones(len(spec.features)), np.zeros(len(spec.features))
         for column, feature in enumerate(spec.features):
             trained = training[~np.isnan(training[:, column]), column]
@@ -38,7 +38,7 @@ class SiteScaling:
 
 
 def _within_fences(values: Floats) -> Floats:
-    """Tukey's outer fences. One wild value would swell the spread, and so flatten the column for everyone."""
+    """The values clipped to Tukey's outer fences, so that a wild one cannot swell the spread."""
     low, high = np.quantile(values, [0.25, 0.75])
     reach = 3 * (high - low) if high > low else np.inf
     fenced: Floats = np.clip(values, low - reach, high + reach)

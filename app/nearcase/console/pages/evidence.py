@@ -6,7 +6,6 @@ from nearcase.console.links import OF_MODEL
 from nearcase.console.rendering import page
 from nearcase.console.routing import page_router
 from nearcase.console.viewer import Scorer, Steward
-from nearcase.domain.spec import TaskKind
 from nearcase.services.sites.quality import quality_of
 
 router = page_router(OF_MODEL)
@@ -19,6 +18,6 @@ async def show_the_model_card(viewer: Scorer, request: Request) -> Response:
 
 @router.get("/quality")
 async def show_the_quality(viewer: Steward, request: Request) -> Response:
-    is_judged = viewer.view.bundle.spec.outcome.task is TaskKind.TWO_CLASSES
+    is_judged = viewer.view.bundle.model.task.has_site_layer
     quality = await quality_of(viewer.context, viewer.model) if is_judged else None
     return await page(request, "quality.html", quality=quality)

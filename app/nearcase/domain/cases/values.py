@@ -31,7 +31,7 @@ def value_reader(feature: Feature) -> ValueReader:
 
 
 def choice_key(text: str) -> str:
-    """Spreadsheets and data frames write the code 2 as 2.0."""
+    """The form in which a choice is matched. 2.0 is 2, since spreadsheets write codes that way."""
     key = fold(text)
     whole = _WHOLE_NUMBER.fullmatch(key)
     return whole[1] if whole else key

@@ -46,5 +46,5 @@ class Score:
 
 
 def new_score_id() -> str:
-    """Milliseconds, then 80 random bits. Rising ids keep inserts at one end of an index; none is a secret."""
+    """An id of milliseconds and 80 random bits. Rising ids keep inserts at one end of an index."""
     return f"{time.time_ns() // 1_000_000:012x}{random.getrandbits(80):020x}"

@@ -29,7 +29,7 @@ class SigmaCurve:
 
 
 def choose_sigma(training: TrainingSet, memory: Memory, owners: Owners, by_f1: bool = False) -> SigmaCurve:
-    """`memory` holds the training rows, perhaps weighted or oversampled, at a sigma of 1."""
+    """Each sigma's score, and the one chosen. `memory` holds the training rows at a sigma of 1."""
     judged = training.take(spread_out(len(training), MOST_JUDGED_ROWS))
     metric, score = ("F1", _f1) if by_f1 else _METRICS[type(training.likelihood)]
     score_at = _scorer(judged, memory, owners, score)
@@ -56,7 +56,7 @@ def _scorer(
 
 
 def _auc(targets: Floats, means: Floats) -> float:
-    """Of the event or, for several classes, the mean of each class against the rest."""
+    """The event's AUC or, for several classes, the mean of each class's against the rest."""
     classes = [1] if targets.shape[1] == 2 else range(targets.shape[1])
     areas = [roc_auc_score(targets[:, at], means[:, at]) for at in classes if 0 < targets[:, at].mean() < 1]
     return float(np.mean(areas)) if areas else 0.5

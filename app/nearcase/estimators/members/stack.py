@@ -26,7 +26,7 @@ class Stack:
 
 
 def stack(links: Sequence[Floats], training: TrainingSet, expected: Floats) -> Stack:
-    """Weighs members that are each roughly calibrated already."""
+    """Weights for members that are each roughly calibrated already."""
     count = len(links)
     precision = (np.eye(count) - 1 / count) / PROPORTIONS**2 + 1 / SUM_TO_ONE**2
     return _fit(links, training, expected, precision, np.ones(count))

@@ -37,7 +37,7 @@ def calibration_curve(scored: Scored, most_bins: int = 10) -> tuple[CalibrationB
 
 
 def observed_to_expected(scored: Scored) -> Estimate:
-    """Above 1, there were more events than predicted."""
+    """The number of events over the number predicted."""
     observed = scored.mean(scored.outcomes)
     expected = max(scored.mean(scored.predicted), LEAST_PROBABILITY)
     error = scored.standard_error(scored.shares * (scored.outcomes - observed / expected * scored.predicted))
@@ -53,7 +53,7 @@ def calibration_intercept(scored: Scored) -> Estimate | None:
 
 
 def calibration_slope(scored: Scored) -> Estimate | None:
-    """1 is ideal; below it, the risks are too extreme. None where the outcomes' risks do not overlap."""
+    """The outcome's slope on the logit, ideally 1. None where the outcomes' risks do not overlap."""
     logits = _logits(scored)
     events, others = logits[scored.outcomes == 1], logits[scored.outcomes == 0]
     if not (events.size and others.size) or events.min() >= others.max() or others.min() >= events.max():

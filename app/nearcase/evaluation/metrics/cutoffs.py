@@ -58,7 +58,7 @@ class NetBenefit:
 
 
 def operating_point(name: str, threshold: float, scored: Scored, flagged: Bools) -> OperatingPoint:
-    """For rows with both outcomes."""
+    """What flagging these rows would decide. The rows must have both outcomes."""
     if _singles_out(scored, flagged):
         return OperatingPoint(name, threshold, None)
     is_event = scored.outcomes == 1
@@ -120,7 +120,7 @@ def most_events_are_low(scored: Scored, cutoffs: TierCutoffs) -> bool:
 
 
 def propose_cutoffs(scored: Scored) -> TierCutoffs:
-    """`low` ends where nine events in ten lie above it, and `high` is the riskiest tenth of patients."""
+    """Cut-offs that leave one event in ten `low`, and make the riskiest tenth of patients `high`."""
     low = np.quantile(scored.predicted[scored.outcomes == 1], 1 - PROPOSED_RECALL, method="inverted_cdf")
     high = np.quantile(
         scored.predicted, 1 - PROPOSED_HIGH_SHARE, weights=scored.shares, method="inverted_cdf"
@@ -143,7 +143,7 @@ def decision_curve(scored: Scored, thresholds: Sequence[float]) -> tuple[NetBene
 
 
 def _apart(scored: Scored, thresholds: Sequence[float]) -> Iterator[float]:
-    """Those that leave no small group between neighbours, whose outcomes a step in the curve would show."""
+    """The thresholds with no small group between them, whose outcomes a step in the curve would show."""
     last = 0.0
     for threshold in thresholds:
         above = scored.predicted >= threshold

@@ -44,13 +44,13 @@ def symmetric(value: float, error: float) -> Estimate:
 
 
 def positive(value: float, error: float) -> Estimate:
-    """Symmetric in the logarithm, for a figure that cannot be negative."""
+    """An interval that is symmetric in the logarithm, for a figure that cannot be negative."""
     factor = exp(Z * error / value) if value > 0 else 1.0
     return Estimate(value, value / factor, value * factor)
 
 
 def within_unit(value: float, error: float, count: int) -> Estimate:
-    """Symmetric in the logit. Where the rows show no spread, it is as unsure as a share of `count`."""
+    """An interval symmetric in the logit or, where the rows show no spread, that of a share of `count`."""
     if min(value, 1 - value, error) < NEGLIGIBLE:
         return wilson(value, count)
     reach = Z * error / (value * (1 - value))

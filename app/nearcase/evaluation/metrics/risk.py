@@ -71,7 +71,7 @@ def squared_error_difference(first: Scored, second: Scored) -> Estimate:
 
 
 def auc(scored: Scored) -> Estimate | None:
-    """With DeLong's (1988) variance, summed by patient as in Obuchowski (1997)."""
+    """The AUC, with DeLong's (1988) variance summed by patient as in Obuchowski (1997)."""
     rarer = min(scored.events, len(scored) - scored.events)
     if rarer == 0:
         return None

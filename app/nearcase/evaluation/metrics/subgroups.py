@@ -31,7 +31,7 @@ class Subgroup(Generic[Figures]):
 def subgroups(
     spec: Spec, rows: Floats, scored: Scored, judge: Callable[[Scored], Figures]
 ) -> tuple[Subgroup[Figures], ...]:
-    """By age, sex and ethnicity, then by the spec's first categories and flags. `rows` are encoded."""
+    """Figures by age, sex and ethnicity, then by the first categories and flags of the encoded `rows`."""
     return tuple(
         subgroup
         for column in _dividing_columns(spec)

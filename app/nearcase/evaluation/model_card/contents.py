@@ -70,7 +70,7 @@ def card_as_json(card: ModelCard) -> dict[str, Any]:
 
 
 def card_from_json(card: Mapping[str, Any]) -> ModelCard | None:
-    """None for a bundle that `train` did not write, whose card may hold anything."""
+    """The card, or None for a bundle that `train` did not write, whose card may hold anything."""
     try:
         return _JSON.validate_python(card)
     except ValidationError:

@@ -121,7 +121,7 @@ def _differ(kind: Kind, first: Column, second: Column, chance: float) -> bool:
 
 
 def _numbers_differ(first: Column, second: Column, chance: float) -> bool:
-    """By the Kolmogorov-Smirnov test, which ties only make more cautious."""
+    """Whether they differ by the Kolmogorov-Smirnov test, which ties only make more cautious."""
     ordered = [np.sort(column.values) for column in (first, second)]
     edges = np.concatenate(ordered)
     below = [values.searchsorted(edges, side="right") / len(values) for values in ordered]
@@ -130,7 +130,7 @@ def _numbers_differ(first: Column, second: Column, chance: float) -> bool:
 
 
 def _levels_differ(first: Column, second: Column, chance: float) -> bool:
-    """By the G test of each level against the rest. Unlike chi-square, it holds for rare levels."""
+    """Whether any level differs by the G test, which unlike chi-square holds for rare levels."""
     levels = int(max(first.values.max(), second.values.max())) + 1
     shares = np.array([first.shares(levels), second.shares(levels)])
     large = shares[:, np.abs(shares[0] - shares[1]) >= SMALLEST_GAP]

@@ -88,7 +88,7 @@ def _is_too_unfamiliar(recent: Bools, earlier: Bools, reference: Reference) -> b
 
 
 def _last_scores(log: ScoreLog) -> tuple[Ints, Ints]:
-    """Of recent patients, and of earlier ones. One each, so that a patient seen daily raises no alarm."""
+    """The last score of recent patients, and of earlier ones, so that one seen daily raises no alarm."""
     newest_first = np.argsort(log.times, kind="stable")[::-1]
     _, firsts = np.unique(log.patients[newest_first], return_index=True)
     latest: Ints = newest_first[np.sort(firsts)]

@@ -6,7 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.spec import Spec, TaskKind
+from nearcase.domain.spec import Spec
 from nearcase.evaluation.metrics.calibration import CalibrationBin, calibration_curve
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.metrics.risk import Performance, performance
@@ -16,6 +16,7 @@ from nearcase.evaluation.monitoring.drift import Drift, Reference, judge_drift
 from nearcase.evaluation.monitoring.miscalibration import miscalibration
 from nearcase.evaluation.monitoring.score_log import ScoreLog
 from nearcase.kernels.arrays import Bools, Floats
+from nearcase.tasks import task_of
 
 # The status rests on about this many of the latest outcomes, so that years of good ones hide no change.
 RECENT_OUTCOMES = 1000
@@ -55,7 +56,7 @@ class Quality:
 
 
 def judge_quality(spec: Spec, log: ScoreLog, reference: Reference) -> Quality:
-    if spec.outcome.task is not TaskKind.TWO_CLASSES:
+    if not task_of(spec.outcome).has_site_layer:
         raise InvalidInput("Quality is judged for models with two classes, and this model is not one.")
     known = ~np.isnan(log.outcomes)
     scored, times = Scored(log.probabilities, log.outcomes, log.patients).take(known), log.times[known]
@@ -105,7 +106,7 @@ def _status(recent: Scored, drift: Drift) -> tuple[Status, str]:
 
 
 def _over_time(scored: Scored, times: Floats) -> tuple[Period, ...]:
-    """By month, quarter or year: the shortest that gives few enough periods, most of them large enough."""
+    """Figures by month, quarter or year: the shortest that gives few periods, most large enough."""
     months = np.floor(times).astype(np.int64).astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
     for length in (1, 3, 12):
         starts, counts = np.unique(months - months % length, return_counts=True)

@@ -12,7 +12,7 @@ _PARTIAL = re.compile(r"(?P<year>[0-9]{4})(-(?P<month>[0-9]{2}))?")
 
 
 @dataclass(frozen=True, slots=True)
-class LinkRange:
+class TimeSpan:
     """The earliest and the latest that a date can mean. As in a request, a day stands for its start."""
 
     first: datetime
@@ -23,13 +23,13 @@ class LinkRange:
         return self.first if self.first == self.last else None
 
 
-def span_of(text: str | None, zone: tzinfo) -> LinkRange | None:
+def span_of(text: str | None, zone: tzinfo) -> TimeSpan | None:
     """None for what is no date. One that states no zone is in `zone`."""
     try:
         ends = [end.replace(tzinfo=end.tzinfo or zone).astimezone(UTC) for end in _ends(text or "")]
     except (ValueError, OverflowError):
         return None
-    return LinkRange(ends[0], ends[-1]) if ends else None
+    return TimeSpan(ends[0], ends[-1]) if ends else None
 
 
 def _ends(text: str) -> list[datetime]:

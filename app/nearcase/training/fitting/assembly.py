@@ -31,7 +31,7 @@ LEAST_PATIENTS_FOR_FLAGS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class RecipeInput:
     spec: Spec
     task: Task
     cohort: Cohort
@@ -67,7 +67,7 @@ def prepared_task(spec: Spec, cohort: Cohort, options: TrainingOptions) -> Task:
     return task.prepared(cohort, options.prevalence, options.log_outcome)
 
 
-def finish(prepared: Prepared, calibrated: Calibrated, findings: Findings) -> Fit:
+def finish(prepared: RecipeInput, calibrated: Calibrated, findings: Findings) -> Fit:
     spec, cohort = prepared.spec, prepared.cohort
     notes = (*findings.notes, *cautions(spec, cohort, prepared.training, calibrated.held_out))
     calibrated = _at_prevalence(calibrated, prepared)
@@ -77,7 +77,7 @@ def finish(prepared: Prepared, calibrated: Calibrated, findings: Findings) -> Fi
     return Fit(spec, model, threshold, **vars(replace(findings, notes=notes)))
 
 
-def _at_prevalence(calibrated: Calibrated, prepared: Prepared) -> Calibrated:
+def _at_prevalence(calibrated: Calibrated, prepared: RecipeInput) -> Calibrated:
     """The members with their logit shifted to the true event rate, which undoes sampling by outcome."""
     if prepared.options.prevalence is None:
         return calibrated
@@ -86,7 +86,7 @@ def _at_prevalence(calibrated: Calibrated, prepared: Prepared) -> Calibrated:
     return replace(calibrated, ensemble=ensemble, held_out=calibrated.held_out + shift)
 
 
-def _assemble(prepared: Prepared, calibrated: Calibrated) -> Model:
+def _assemble(prepared: RecipeInput, calibrated: Calibrated) -> Model:
     spec, cohort, training = prepared.spec, prepared.cohort, prepared.training
     as_served = replace(training, z=_completed(prepared.columns, prepared.gaps, cohort.rows))
     return Model(

@@ -68,7 +68,7 @@ def _limits(nearest: Floats, surprise: Floats, outside: Bools) -> tuple[float, f
 
 
 def _is_rarely_recorded(column: Floats) -> bool:
-    """Too few values to tell what is ordinary, in a table whose rows mostly lack the feature."""
+    """Whether most rows lack the feature, and the rest are too few to tell what is ordinary."""
     return bool(np.count_nonzero(~np.isnan(column)) < min(LEAST_VALUES_FOR_A_RANGE, len(column) / 2))
 
 

@@ -10,7 +10,7 @@ from nearcase.domain.spec import Spec
 from nearcase.estimators.blend import blend
 from nearcase.estimators.members.memory import Calibrated, calibrated_grnn
 from nearcase.training.checks.sample_size import check_enough
-from nearcase.training.fitting.assembly import Prepared, finish
+from nearcase.training.fitting.assembly import RecipeInput, finish
 from nearcase.training.fitting.result import Findings, Fit
 from nearcase.training.fitting.selection import select_features
 from nearcase.training.fitting.standardiser import column_names
@@ -33,7 +33,7 @@ def fit(
     # Sums come out differently on another number of threads, and the model's version would with them.
     with threadpool_limits(1):
         spec, notes = select_features(spec, cohort, drop_correlated=options.recipe == Recipe.TEXTBOOK)
-        prepared = Prepared.of(spec, cohort, options)
+        prepared = RecipeInput.of(spec, cohort, options)
         report(0.1)
         calibrated, findings = RECIPES[options.recipe](prepared)
         report(0.9)
@@ -42,12 +42,12 @@ def fit(
     return fitted
 
 
-def _blend(prepared: Prepared) -> tuple[Calibrated, Findings]:
+def _blend(prepared: RecipeInput) -> tuple[Calibrated, Findings]:
     calibrated, weights = blend(prepared.training)
     return calibrated, Findings(bandwidths=_bandwidths(prepared, calibrated), stack_weights=weights)
 
 
-def _grnn(prepared: Prepared) -> tuple[Calibrated, Findings]:
+def _grnn(prepared: RecipeInput) -> tuple[Calibrated, Findings]:
     calibrated = calibrated_grnn(prepared.training)
     return calibrated, Findings(bandwidths=_bandwidths(prepared, calibrated))
 
@@ -60,6 +60,6 @@ RECIPES = {
 }
 
 
-def _bandwidths(prepared: Prepared, calibrated: Calibrated) -> dict[str, float]:
+def _bandwidths(prepared: RecipeInput, calibrated: Calibrated) -> dict[str, float]:
     names = column_names(prepared.spec, prepared.columns)
     return dict(zip(names, (1 / calibrated.ensemble.memory.scales).tolist(), strict=True))

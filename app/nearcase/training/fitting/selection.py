@@ -60,7 +60,7 @@ def _uninformative(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice]]:
 
 
 def _correlated(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice]]:
-    """Of each closely correlated pair the later goes, unless it is kept or is a category of many columns."""
+    """The later of each closely correlated pair, unless it is kept or is a category of many columns."""
     columns = plain_columns(spec, cohort.rows)
     z, source = columns.transform(cohort.rows), columns.source
     may_go = (np.bincount(source)[source] == 1) & ~np.array([spec.features[at].keep for at in source])

@@ -17,14 +17,14 @@ from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.forest import LEAF_THRESHOLD, Forest
 from nearcase.kernels.grnn import Memory, Owners
 from nearcase.kernels.standardiser import VALUE
-from nearcase.training.fitting.assembly import Prepared
+from nearcase.training.fitting.assembly import RecipeInput
 from nearcase.training.fitting.result import Findings
 
 TREES_IN_A_FOLD = 100
 LEAST_ROWS_SHOWN = 10
 
 
-def cacc_forest(prepared: Prepared) -> tuple[Calibrated, Findings]:
+def cacc_forest(prepared: RecipeInput) -> tuple[Calibrated, Findings]:
     training, columns = prepared.training, prepared.columns
     numbers = np.flatnonzero(columns.level == VALUE)
     # The cuts have seen every outcome, so rows out of the bag are not held out. Each fold cuts afresh.

@@ -15,14 +15,14 @@ from nearcase.evaluation.metrics.scored import Scored
 from nearcase.kernels.arrays import Ints
 from nearcase.kernels.centres import merge
 from nearcase.kernels.grnn import Memory, Owners
-from nearcase.training.fitting.assembly import Prepared
+from nearcase.training.fitting.assembly import RecipeInput
 from nearcase.training.fitting.result import Findings
 from nearcase.training.recipes.options import Imbalance, SigmaMetric, TrainingOptions
 
 SMOTE_NEIGHBOURS = 5
 
 
-def textbook(prepared: Prepared) -> tuple[Calibrated, Findings]:
+def textbook(prepared: RecipeInput) -> tuple[Calibrated, Findings]:
     training, options = prepared.training, prepared.options
     balanced = _balanced(training, options.imbalance)
     curve = choose_sigma(training, *balanced, by_f1=options.sigma_metric == SigmaMetric.F1)
@@ -49,7 +49,7 @@ def _balanced(training: TrainingSet, imbalance: Imbalance) -> tuple[Memory, Owne
 
 
 def _smote(training: TrainingSet) -> tuple[Memory, Owners]:
-    """Fills up each class with points between neighbours (Chawla et al. 2002).
+    """A memory with each class filled up by points between neighbours (Chawla et al. 2002).
 
     A made-up point belongs to both of its parents, so leaving a patient out leaves out what was made of them.
     """
@@ -73,7 +73,7 @@ def _parents(training: TrainingSet, rows: Ints, count: int, random: np.random.Ge
     return rows[np.stack([first, neighbours[first, random.integers(neighbours.shape[1], size=count)]])]
 
 
-def _cost_of_pruning(prepared: Prepared, whole: Calibrated, pruned: Calibrated) -> Notice:
+def _cost_of_pruning(prepared: RecipeInput, whole: Calibrated, pruned: Calibrated) -> Notice:
     task, judge = prepared.task, judge_of(prepared.spec.outcome)
     (measure, before), (_, after) = (
         judge.figures(

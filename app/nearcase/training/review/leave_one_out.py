@@ -35,7 +35,7 @@ class LeaveOneOut:
         )
 
     def predict(self, positions: Ints, rows: Floats) -> Floats:
-        """`rows` stand in for the cohort's rows at these positions, and may differ from them."""
+        """The values for `rows`, each without the patient at its position in the cohort."""
         places, parts = [], []
         for fold, model in zip(self.folds, self.models, strict=True):
             here = np.flatnonzero(np.isin(positions, fold.test))
