@@ -19,12 +19,11 @@ from nearcase.console import routes as console
 from nearcase.fhir import routes as fhir
 from nearcase.fhir.cds_hooks.cors import CdsCors
 from nearcase.services.models.listing import active_bundles
-from nearcase.services.patients.summarising import keep_summarising
+from nearcase.services.patients.worklist import keep_summarising
 from nearcase.services.runtime.process import Runtime
 from nearcase.settings import Settings
 from nearcase.web.logs import log_as_json
-from nearcase.web.metrics import Metrics
-from nearcase.web.observing import Observing
+from nearcase.web.observing import Metrics, Observing
 
 _ROUTERS = (scores.router, patients.router, fhir.router, models.router, sites.router, operations.router)
 

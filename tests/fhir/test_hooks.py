@@ -5,7 +5,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from nearcase.domain.spec import Code
-from nearcase.fhir.cds_hooks.prefetch import templates
+from nearcase.fhir.cds_hooks.services import templates
 from tests.support.records import (
     PATIENT_ID,
     assert_nothing_empty,

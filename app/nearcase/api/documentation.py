@@ -10,8 +10,7 @@ from nearcase.api.problems import MEDIA_TYPE, ProblemDetails
 from nearcase.api.schemas.requests import Body
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.spec.examples import example_case
-from nearcase.web.downloads import XLSX
-from nearcase.web.replies import IDEMPOTENCY_KEY
+from nearcase.web.replies import IDEMPOTENCY_KEY, XLSX
 
 Json = dict[str, Any]
 _REFERENCE = "#/components/schemas/{model}"
@@ -23,7 +22,7 @@ _REFUSAL = {
 
 
 def takes_json(body: type[Body], *parameters: Mapping[str, Any], retry_safe: bool = True) -> Json:
-    """Routes read their own bodies, within limits, so this describes one in FastAPI's place."""
+    """The OpenAPI text for a JSON body, which FastAPI cannot see since routes read their own."""
     schema = body.model_json_schema(ref_template=_REFERENCE)
     return {
         "parameters": [*parameters, *([IDEMPOTENCY_KEY] if retry_safe else [])],
@@ -67,7 +66,7 @@ def completed(generated: Json, bundles: Sequence[Bundle]) -> Json:
 
 
 def _example(body_name: str | None, bundle: Bundle) -> Json | None:
-    """Samples get none: trying it out would teach the site's model a made-up outcome."""
+    """An example body, if any. Samples get none: trying one would teach the model a made-up outcome."""
     case = {"patient_id": "example-1", "features": example_case(bundle.spec)}
     examples: dict[str | None, Json] = {"CaseBody": case, "BatchBody": {"cases": [case]}}
     return examples.get(body_name)

@@ -50,7 +50,7 @@ def details_of(error: NearcaseError) -> ProblemDetails:
 
 
 def invalid(faults: Iterable[Mapping[str, Any]], row: int | None = None) -> InvalidInput:
-    """From pydantic's list of errors."""
+    """The refusal for pydantic's list of errors."""
     return InvalidInput.of(
         *(
             Problem(

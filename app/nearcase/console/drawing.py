@@ -1,4 +1,4 @@
-"""The charts that pages ask for. The first imports matplotlib, so that a server starts without it."""
+"""The charts that pages ask for. matplotlib is imported at the first, so a server starts without it."""
 
 from collections.abc import Mapping, Sequence
 from datetime import tzinfo
@@ -17,7 +17,7 @@ from nearcase.tasks import task_of
 
 
 def trend(points: Sequence[Point], spec: Spec, cutoffs: TierCutoffs, zone: tzinfo) -> Markup:
-    """Of one or more points that today's model can score."""
+    """An SVG chart of one or more points that today's model can score."""
     from nearcase.reports.trend_chart import risk_trend_chart, value_trend_chart
 
     task = task_of(spec.outcome)

@@ -25,7 +25,7 @@ def secret_of(request: Request) -> str:
 
 
 def set_cookie(request: Request, response: Response, secret: str) -> None:
-    """An empty secret removes the cookie."""
+    """Sets the session's cookie, or removes it if the secret is empty."""
     settings = settings_of(request)
     response.set_cookie(
         COOKIE,
@@ -40,7 +40,7 @@ def set_cookie(request: Request, response: Response, secret: str) -> None:
 
 
 def check_origin(request: Request) -> None:
-    """Browsers say where a post comes from. This also guards sign-in, which has no token yet."""
+    """Refuses a post that the browser says is from another site. Sign-in has only this, and no token."""
     relation, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     if relation is not None:
         is_ours = relation in ("same-origin", "none")
@@ -51,7 +51,7 @@ def check_origin(request: Request) -> None:
 
 
 def form_token(request: Request) -> str:
-    """Only a page of this session knows it."""
+    """The token that this session's forms carry, which no other page can know."""
     return hmac.new(secret_of(request).encode(), b"form", "sha256").hexdigest()
 
 

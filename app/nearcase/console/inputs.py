@@ -36,7 +36,7 @@ def receipt_of(score: Score, spec: Spec) -> Receipt:
 
 
 def labels_in(receipts: Sequence[Receipt]) -> dict[str, str]:
-    """Every feature that any of them has, by name."""
+    """The label of every feature in any of the receipts, by the feature's name."""
     return {name: each.label for receipt in receipts for name, each in receipt.inputs.items()}
 
 

@@ -1,24 +1,58 @@
-"""What holds for every route of the console: posts come from our own pages, and every answer is a page."""
+"""What every console route shares: posts come from our own pages, and every answer is a page."""
 
+import asyncio
 import logging
+import secrets
 from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 
-from nearcase.console.guards import SAFE_HEADERS, check_origin, secret_of, set_cookie
-from nearcase.console.links import HOME
-from nearcase.console.rendering import page
-from nearcase.domain.errors import InvalidInput, NearcaseError, Unauthenticated
-from nearcase.web.admission import refusal_for
+from nearcase.console import drawing, inputs
+from nearcase.console.guards import SAFE_HEADERS, check_origin, form_token, secret_of, set_cookie
+from nearcase.console.links import HOME, link
+from nearcase.console.viewer import viewer_of
+from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, NearcaseError, Unauthenticated
+from nearcase.domain.spec.units import units_of
+from nearcase.domain import wording
+from nearcase.tasks import task_of
+from nearcase.reports.templating import templates_of
+from nearcase.web.admission import refusal_for, settings_of
 from nearcase.web.logs import request_id
 from nearcase.web.replies import headers_for
 
+TEMPLATES = templates_of("nearcase.console")
+TEMPLATES.globals.update(
+    home=HOME,
+    link=link,
+    draw=drawing,
+    words=wording,
+    task_of=task_of,
+    inputs=inputs,
+    units_of=units_of,
+    most_listed=MAX_LISTED_PROBLEMS,
+)
 log = logging.getLogger(__name__)
+
+
+async def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
+    frame = {
+        "viewer": viewer_of(request),
+        "zone": settings_of(request).time_zone,
+        "limits": settings_of(request).limits,
+        "moment": datetime.now(UTC),
+        "token": form_token(request),
+        "once": secrets.token_hex(16),
+    }
+    # A page may draw charts, which would hold up the event loop, or the threads that scores wait for.
+    text = await asyncio.to_thread(lambda: TEMPLATES.get_template(template).render(frame | values))
+    return HTMLResponse(text, status)
 
 
 def page_router(prefix: str = "") -> APIRouter:
@@ -63,7 +97,7 @@ async def _refusal(request: Request, error: NearcaseError) -> Response:
 
 
 async def _sign_in_page(request: Request, reason: Unauthenticated) -> Response:
-    """Shown in place of the page that was asked for, which follows once the user has signed in."""
+    """The sign-in page, which leads on to the page that was asked for."""
     asked = request.scope["raw_path"].decode("latin-1") + (
         f"?{request.url.query}" if request.url.query else ""
     )

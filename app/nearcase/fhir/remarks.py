@@ -21,7 +21,7 @@ def day_of(moment: datetime, as_of: AsOf) -> str:
 
 
 def skipped_by_reason(finding: Finding) -> dict[Reason, list[Entry]]:
-    """Older readings are worth a word only where there is no newer one."""
+    """The skipped entries worth a mention. Old readings are so only where there is no newer one."""
     grouped = defaultdict(list)
     for one in finding.skipped:
         if finding.gap or one.reason is not Reason.TOO_OLD:

@@ -63,7 +63,7 @@ class FhirPrediction(TypedDict):
 
 
 class RiskAssessment(TypedDict):
-    """Its id is the score's."""
+    """A score as FHIR gives a risk. Its id is the score's."""
 
     resourceType: Literal["RiskAssessment"]
     id: str

@@ -12,8 +12,7 @@ from nearcase.domain.cases.times import read_time
 from nearcase.domain.errors import InvalidInput, NotFound
 from nearcase.domain.reading import CaseReader
 from nearcase.fhir.cds_hooks.cards import HookCard, hook_card, hook_card_without_score
-from nearcase.fhir.cds_hooks.discovery import CdsServices, services_of
-from nearcase.fhir.cds_hooks.prefetch import prefetched_record
+from nearcase.fhir.cds_hooks.services import CdsServices, prefetched_record, services_of
 from nearcase.fhir.records.demographics import Deceased
 from nearcase.fhir.records.entries import entries_of_record, parse_fhir
 from nearcase.fhir.records.extract import RecordExtract, Unscorable, extract_case, has_codes
@@ -23,7 +22,7 @@ from nearcase.fhir.refusals import FhirResponse, OperationOutcome, RefusingInFhi
 from nearcase.fhir.risk_assessment import RiskAssessment, risk_assessment
 from nearcase.services.auth.authentication import Credential
 from nearcase.services.auth.tokens import IssuerToken
-from nearcase.services.models.listing import active_bundles, view_of
+from nearcase.services.models.listing import active_bundles, model_view
 from nearcase.services.patients import trends
 from nearcase.services.runtime.context import Context
 from nearcase.services.scoring import from_record
@@ -120,7 +119,7 @@ async def call_a_cds_service(context: HookCaller, request: Request, model: str) 
     except Deceased:
         return json_response(HookCards(cards=[]))
     except Unscorable as refusal:
-        spec = (await view_of(context, model)).bundle.spec
+        spec = (await model_view(context, model)).bundle.spec
         return json_response(HookCards(cards=[hook_card_without_score(model, spec, refusal)]))
     followed = await trends.trend_of(context, model, context.patient(assessed.score.case.patient_id))
     return json_response(

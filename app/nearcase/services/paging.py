@@ -16,7 +16,7 @@ class Page(Generic[T]):
 
 
 def page_of(found: Sequence[T], size: int, cursor_after: Callable[[T], object]) -> Page[T]:
-    """`found` was fetched with one more than `size`, which tells whether another page follows."""
+    """A page of `size` items. `found` holds one more if another page follows."""
     return Page(found[:size], str(cursor_after(found[size - 1])) if len(found) > size else None)
 
 

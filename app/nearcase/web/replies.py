@@ -1,16 +1,19 @@
-"""Answers, and giving the same one to a request that is sent again."""
+"""Responses: JSON, files to save, and the same answer to a request that is sent again."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Literal, TypeVar
+from urllib.parse import quote
 
 import orjson
 from fastapi import Request, Response
 
+from nearcase.bundle.bundle import Bundle
 from nearcase.domain.errors import Busy, NearcaseError, Unauthenticated, Unavailable
 from nearcase.services.runtime.idempotency import IdempotencyKey, answer_once
 from nearcase.services.runtime.use_case import Operation
 from nearcase.store.queries.replies import Reply
+from nearcase.tabular.template import template
 
 T = TypeVar("T")
 IDEMPOTENCY_HEADER = "Idempotency-Key"
@@ -20,6 +23,7 @@ IDEMPOTENCY_KEY = {
     "description": "Makes a retry safe: a repeat gets the first answer, and stores nothing more.",
     "schema": {"type": "string", "minLength": 1, "maxLength": 255},
 }
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
 def json_reply(content: object, status: int = 200, media_type: str = "application/json") -> Reply:
@@ -58,3 +62,12 @@ def headers_for(error: NearcaseError) -> dict[str, str]:
     if isinstance(error, Unauthenticated):
         return {"WWW-Authenticate": "Bearer"}
     return {"Retry-After": "2"} if isinstance(error, Busy | Unavailable) else {}
+
+
+def template_download(bundle: Bundle, kind: Literal["csv", "xlsx"], *, with_outcome: bool) -> Response:
+    name = quote(f"{bundle.name}-template.{kind}")
+    return Response(
+        template(bundle.spec, kind, with_outcome),
+        media_type=XLSX if kind == "xlsx" else "text/csv",
+        headers={"Content-Disposition": f"attachment; filename*=UTF-8''{name}"},
+    )

@@ -16,8 +16,7 @@ from nearcase.domain.spec.units import units_of
 from nearcase.services.models import listing
 from nearcase.services.paging import Page
 from nearcase.web.admission import AnyKey, Steward
-from nearcase.web.downloads import XLSX, template_download
-from nearcase.web.replies import json_response
+from nearcase.web.replies import XLSX, json_response, template_download
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
 

@@ -11,6 +11,8 @@ from nearcase.domain.scores.trend import Trend
 from nearcase.services.paging import Page
 from nearcase.services.patients import identity, trends, worklist
 from nearcase.services.scoring import receipts
+from nearcase.store.queries.audit import AuditEntry
+from nearcase.store.queries.summaries import Ranking
 from nearcase.web.admission import Scorer, Steward
 from nearcase.web.replies import answer, json_reply, json_response
 
@@ -38,7 +40,7 @@ async def read_a_trend(context: Scorer, model: str, patient_id: str) -> Response
 async def read_the_worklist(
     context: Scorer,
     model: str,
-    sort: worklist.Ranking = worklist.Ranking.RISK,
+    sort: Ranking = Ranking.RISK,
     search: str = "",
     cursor: str | None = None,
     limit: Limit = 50,
@@ -62,7 +64,7 @@ async def erase_a_patient(context: Steward, patient_id: str) -> None:
     await identity.erase(context, patient_id)
 
 
-@router.get("/audit", response_model=Page[identity.AuditEntry])
+@router.get("/audit", response_model=Page[AuditEntry])
 async def read_the_audit_trail(
     context: Steward, patient_id: str | None = None, cursor: str | None = None, limit: Limit = 100
 ) -> Response:

@@ -31,12 +31,12 @@ def add(
 @app.command("list")
 def list_(database: DatabaseUrl = None) -> None:
     """List the issuers, with the id or else the type of each key."""
-    from nearcase.services.auth.issuers import list_issuers
+    from nearcase.store.queries import snapshot
 
     with open_database(database) as opened:
         rows = [
             (name, issuer.site, ", ".join(key.get("kid", key["kty"]) for key in issuer.jwks["keys"]))
-            for name, issuer in sorted(list_issuers(opened).items())
+            for name, issuer in sorted(snapshot.current(opened).issuers.items())
         ]
     print_rows(("issuer", "site", "keys"), rows)
 

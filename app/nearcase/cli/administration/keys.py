@@ -36,21 +36,14 @@ def add(
 @app.command("list")
 def list_(database: DatabaseUrl = None) -> None:
     """List the keys by their ids."""
-    from nearcase.services.auth.keys import list_keys
+    from nearcase.store.queries import snapshot
 
     with open_database(database) as opened:
-        rows = [
-            (
-                key.caller.id,
-                key.caller.role,
-                key.caller.site,
-                _status(key),
-                key.created_at,
-                key.expires_at,
-                key.label,
-            )
-            for key in list_keys(opened)
-        ]
+        keys = [(key.caller, key) for key in snapshot.current(opened).keys_by_digest.values()]
+    rows = [
+        (caller.id, caller.role, caller.site, _status(key), key.created_at, key.expires_at, key.label)
+        for caller, key in keys
+    ]
     print_rows(("id", "role", "site", "status", "created", "expires", "label"), rows)
 
 

@@ -22,10 +22,10 @@ def add(site: str, database: DatabaseUrl = None) -> None:
 @app.command("list")
 def list_(database: DatabaseUrl = None) -> None:
     """List the sites."""
-    from nearcase.services.auth.keys import list_sites
+    from nearcase.store.queries import snapshot
 
     with open_database(database) as opened:
-        rows = [(site.name, site.patient_id_system) for site in list_sites(opened)]
+        rows = sorted((site.name, site.patient_id_system) for site in snapshot.current(opened).sites.values())
     print_rows(("site", "patient id system"), rows)
 
 

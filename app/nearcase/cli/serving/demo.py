@@ -21,7 +21,7 @@ def demo_database() -> str:
 
 
 def prepare_demo(database: Database, settings: Settings, url: str) -> str:
-    """Returns what to tell the user. Only a key's digest is stored, so each start makes a new key."""
+    """The welcome to print, after training and registering the models. Each start makes a new key."""
     for name in DEMO_MODELS:
         with progress_bar(f"Training {name}") as progress:
             bundle = demo_bundle(name, data_folder() / "demo", progress)

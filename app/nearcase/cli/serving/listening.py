@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 from nearcase.domain.errors import InvalidInput, Unavailable
 from nearcase.server import create_worker
 from nearcase.settings import Settings
-from nearcase.web.metrics import SHARED_FOLDER
+from nearcase.web.observing import SHARED_FOLDER
 
 _DRAIN_SECONDS = 25
 

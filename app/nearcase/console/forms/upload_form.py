@@ -47,7 +47,7 @@ class UploadForm:
         return read_samples(read_table(self.data, self.fields.get("encoding") or None, reader.limits), reader)
 
     def options(self, *, dry_run: bool) -> UploadOptions:
-        """A preview passes over reasons_to_refuse, so that it can show them beside the figures."""
+        """The options ticked. A preview confirms every doubt, so that it can show them beside the figures."""
         confirm = dry_run or "confirm" in self.fields
         return UploadOptions(dry_run, confirm, "restandardise" in self.fields, self._prevalence())
 

@@ -5,8 +5,7 @@ from fastapi import Request, Response
 from nearcase.console.forms.posted import read_fields, read_form
 from nearcase.console.guards import secret_of, set_cookie
 from nearcase.console.links import HOME, link, see
-from nearcase.console.rendering import TEMPLATES, page
-from nearcase.console.routing import page_router
+from nearcase.console.routing import TEMPLATES, page, page_router
 from nearcase.console.viewer import Scorer
 from nearcase.domain.errors import Forbidden, NotFound, Unauthenticated
 from nearcase.services.auth import authentication

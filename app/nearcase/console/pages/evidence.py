@@ -3,8 +3,7 @@
 from fastapi import Request, Response
 
 from nearcase.console.links import OF_MODEL
-from nearcase.console.rendering import page
-from nearcase.console.routing import page_router
+from nearcase.console.routing import page, page_router
 from nearcase.console.viewer import Scorer, Steward
 from nearcase.services.sites.quality import quality_of
 

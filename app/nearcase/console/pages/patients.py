@@ -6,12 +6,11 @@ from fastapi import Query, Request, Response
 
 from nearcase.console.inputs import receipt_of
 from nearcase.console.links import OF_MODEL
-from nearcase.console.rendering import page
-from nearcase.console.routing import page_router
+from nearcase.console.routing import page, page_router
 from nearcase.console.viewer import Scorer
-from nearcase.services.models.listing import spec_of, view_of
+from nearcase.services.models.listing import model_view, spec_of
 from nearcase.services.patients import trends, worklist
-from nearcase.services.patients.worklist import Ranking
+from nearcase.store.queries.summaries import Ranking
 
 router = page_router(OF_MODEL)
 
@@ -29,7 +28,7 @@ async def show_the_worklist(
 ) -> Response:
     search = search.strip()
     listed = await worklist.worklist(viewer.context, viewer.model, sort, search, cursor)
-    view = await view_of(viewer.context, viewer.model)
+    view = await model_view(viewer.context, viewer.model)
     return await page(
         request, "worklist.html", view=view, worklist=listed, sort=sort, search=search, cursor=cursor
     )
@@ -42,7 +41,7 @@ async def show_a_patient(
     patient_id: Annotated[str, Query(alias="id")],
     skip: Annotated[int, Query(ge=0)] = 0,
 ) -> Response:
-    """`skip` is how many of the latest visits the table of inputs passes over."""
+    """A patient's trend, and their visits' inputs without the latest `skip`."""
     context = viewer.context
     followed = await trends.trend_of(context, viewer.model, patient_id, explain=True)
     newest_first = list(zip(followed.trend.points, followed.scores, strict=True))[::-1]
@@ -50,7 +49,7 @@ async def show_a_patient(
         (point, receipt_of(score, await spec_of(context, score)))
         for point, score in newest_first[skip : skip + VISITS_A_PAGE]
     ]
-    view = await view_of(context, viewer.model)
+    view = await model_view(context, viewer.model)
     return await page(
         request, "patient.html", view=view, followed=followed, visits=visits, skip=skip, step=VISITS_A_PAGE
     )

@@ -6,8 +6,7 @@ from nearcase.console.forms.case_form import problems_in, sent_case
 from nearcase.console.forms.posted import act_once, read_form
 from nearcase.console.inputs import receipt_of
 from nearcase.console.links import OF_MODEL, link, see
-from nearcase.console.rendering import page
-from nearcase.console.routing import page_router
+from nearcase.console.routing import page, page_router
 from nearcase.console.viewer import Scorer
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.score import Score

@@ -8,19 +8,18 @@ from fastapi import Request, Response
 from nearcase.console.forms.posted import Fields, act_once, read_form, read_form_with_file
 from nearcase.console.forms.upload_form import UploadForm, confirmation_limit
 from nearcase.console.links import OF_MODEL, link
-from nearcase.console.rendering import page
-from nearcase.console.routing import page_router
+from nearcase.console.routing import page, page_router
 from nearcase.console.viewer import Steward, Viewer
 from nearcase.domain.errors import InvalidInput, NearcaseError, SuspectUpload, TooLarge
 from nearcase.services.sites import memory, uploads
-from nearcase.web.downloads import template_download
+from nearcase.web.replies import template_download
 
 router = page_router(OF_MODEL)
 
 
 @router.get("/onboard")
 async def show_the_memory(viewer: Steward, request: Request, now: int | None = None) -> Response:
-    """`now` is the version that the steward has just put in use."""
+    """The upload form and the memory's versions. `now` is one that was just put in use."""
     return await _memory_page(viewer, request, now=now)
 
 

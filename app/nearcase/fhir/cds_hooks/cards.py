@@ -1,4 +1,4 @@
-"""The card that a clinician sees on opening a chart."""
+"""The CDS Hooks card that a clinician sees on opening a patient's record."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -22,7 +22,6 @@ Indicator = Literal["info", "warning", "critical"]
 _MOST_DRIVERS = 3
 # What GitHub's Markdown reads as markup: anywhere, at the start of a list item, and in a bare link.
 _MARKUP = re.compile(r"[\\`*_\[\]<>#|~&$@]|^[-+]|(?<=\d)[.)](?= \S)|:(?=//)|(?<=www)\.", re.IGNORECASE)
-
 _INDICATORS: dict[Tier | None, Indicator] = {Tier.MEDIUM: "warning", Tier.HIGH: "critical"}
 _LONGEST_SUMMARY = 139
 # Leaves room in a summary for the result, which must never be what is cut.
@@ -60,7 +59,7 @@ def hook_card(assessed: Assessed[RecordExtract], trend: Trend, public_url: str |
     card: HookCard = {
         "summary": _summary(assessed.spec, result),
         "indicator": _INDICATORS.get(score.tier, "info"),
-        "detail": detail_of(assessed, trend),
+        "detail": _detail(assessed, trend),
         "source": {"label": remarks.model_of(score.model)},
     }
     if public_url:
@@ -79,7 +78,7 @@ def hook_card_without_score(model: str, spec: Spec, refusal: Unscorable) -> Hook
     return {
         "summary": _summary(spec, f"not scored, missing or unusable: {labels or 'readings'}"),
         "indicator": "info",
-        "detail": section("Why there is no score", reasons),
+        "detail": _section("Why there is no score", reasons),
         "source": {"label": f"nearcase model {model}"},
     }
 
@@ -102,26 +101,27 @@ def _result(score: Score, outcome: Outcome, trend: Trend) -> str:
     return f"{result}{course}{' (unfamiliar case)' if prediction.is_unfamiliar else ''}"
 
 
-def detail_of(assessed: Assessed[RecordExtract], trend: Trend) -> str:
-    """It never gives the risk itself, which only the summary may show or withhold."""
+def _detail(assessed: Assessed[RecordExtract], trend: Trend) -> str:
+    """The card's Markdown. It leaves out the risk itself, which only the summary may show or withhold."""
     score, extract, spec = assessed.score, assessed.extract, assessed.spec
     sections = (
-        section("Missing, so filled in by the model", _gaps(score, extract)),
-        section("Cautions", remarks.cautions(score, extract, spec)),
-        section("Trend", [_trend(trend, extract, spec)]),
-        section("Main drivers (associations, not causes)", _drivers(score, extract, spec)),
-        section("Skipped", _skipped(extract)),
+        _section("Missing, so filled in by the model", _missing(score, extract)),
+        _section("Cautions", remarks.cautions(score, extract, spec)),
+        _section("Trend", [_trend(trend, extract, spec)]),
+        _section("Main drivers (associations, not causes)", _drivers(score, extract, spec)),
+        _section("Skipped", _skipped(extract)),
         f"Newest reading: {remarks.day_of(score.observed_at, extract.as_of)}. Score {score.id}.",
     )
     return "\n\n".join(filter(None, sections))
 
 
-def section(heading: str, items: Iterable[str]) -> str:
+def _section(heading: str, items: Iterable[str]) -> str:
+    """A Markdown list whose items stay plain text, or nothing if there are none."""
     lines = ["- " + _MARKUP.sub(r"\\\g<0>", " ".join(item.split())) for item in items]
     return "\n".join([f"**{heading}**", "", *lines]) if lines else ""
 
 
-def _gaps(score: Score, extract: RecordExtract) -> Iterator[str]:
+def _missing(score: Score, extract: RecordExtract) -> Iterator[str]:
     for finding in (extract.findings[name] for name in score.prediction.imputed):
         yield f"{wording.label(finding.feature)}: {why_missing(finding)}"
 

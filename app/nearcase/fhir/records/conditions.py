@@ -1,4 +1,4 @@
-"""A flag that a Condition raises."""
+"""Finding a flag's value in a record's Conditions."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -16,9 +16,9 @@ _DENIED = {"entered-in-error": Reason.IN_ERROR, "refuted": Reason.REFUTED}
 
 
 def find_flag(feature: Feature, record: Record, as_of: AsOf) -> Finding:
-    """A standing Condition of any age is a yes.
+    """Yes for an active Condition of any age, and otherwise what an Observation says.
 
-    Only an Observation can say no. A Condition may be absent because it was not sent, or has another code.
+    An absent Condition is not a no: it may not have been sent, or may have another code.
     """
     judged = {
         entry: _since(entry, feature, record, as_of) for entry in record.candidates(feature, "Condition")

@@ -12,7 +12,7 @@ _PARTIAL = re.compile(r"(?P<year>[0-9]{4})(-(?P<month>[0-9]{2}))?")
 
 
 @dataclass(frozen=True, slots=True)
-class TimeSpan:
+class Span:
     """The earliest and the latest that a date can mean. As in a request, a day stands for its start."""
 
     first: datetime
@@ -23,13 +23,13 @@ class TimeSpan:
         return self.first if self.first == self.last else None
 
 
-def span_of(text: str | None, zone: tzinfo) -> TimeSpan | None:
-    """None for what is no date. One that states no zone is in `zone`."""
+def span_of(text: str | None, zone: tzinfo) -> Span | None:
+    """The moments that the text can mean, or None if it is no date. `zone` is for one that states none."""
     try:
         ends = [end.replace(tzinfo=end.tzinfo or zone).astimezone(UTC) for end in _ends(text or "")]
     except (ValueError, OverflowError):
         return None
-    return TimeSpan(ends[0], ends[-1]) if ends else None
+    return Span(ends[0], ends[-1]) if ends else None
 
 
 def _ends(text: str) -> list[datetime]:
@@ -42,7 +42,7 @@ def _ends(text: str) -> list[datetime]:
 
 
 def moment_of(text: str | None, zone: tzinfo) -> datetime | None:
-    """None unless at least the day is given."""
+    """The moment, or None unless at least the day is given."""
     span = span_of(text, zone)
     return span.moment if span else None
 
@@ -53,7 +53,7 @@ def completed_months(birth: datetime, moment: datetime, zone: tzinfo) -> int:
 
 
 def end_of_horizon(start: datetime, horizon: str | None) -> datetime:
-    """`present` ends where it starts."""
+    """When the horizon ends. That of `present`, or of none, ends where it starts."""
     parts = HORIZON.fullmatch(horizon or "")
     if parts is None or parts["count"] is None:
         return start

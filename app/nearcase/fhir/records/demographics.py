@@ -25,7 +25,7 @@ def check_assessable(record: Record, as_of: AsOf) -> None:
 
 
 def patient_id_of(record: Record, system: str | None) -> str | None:
-    """Falling back on Patient.id where the site's system is absent would split a patient's trend in two."""
+    """The identifier in the site's system, or Patient.id if it has none. Mixing them would split a trend."""
     if system is None:
         return record.patient_entry.head.id
     values = {one.value for one in record.patient.identifier if one.system == system and one.use != "old"}

@@ -52,7 +52,7 @@ def entries_of_record(sent: object) -> list[Entry]:
 
 
 def unpacked(entry: Entry) -> Iterator[Entry]:
-    """The resource itself or, for a Bundle, all that it holds. It must be whole."""
+    """The resource itself or, for a FHIR Bundle, all that it holds. One page of several is refused."""
     if entry.kind != "Bundle":
         yield entry
     elif (bundle := entry.read(FhirBundle)).is_one_page:

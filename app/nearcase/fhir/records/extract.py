@@ -1,4 +1,4 @@
-"""A record read for one model: its case, and the findings that it rests on."""
+"""What one model takes from a record: a case, and the findings that it rests on."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -71,7 +71,7 @@ def _find(feature: Feature, record: Record, as_of: AsOf) -> Finding:
 
 
 def _newest(findings: Iterable[Finding]) -> datetime | None:
-    """A new diagnosis must not make old readings look new, so Conditions count only without any."""
+    """The newest Observation's time, or else a Condition's. A new diagnosis must not redate old readings."""
     dated = [(one.source.kind == "Observation", one.at) for one in findings if one.source and one.at]
     return max(dated)[1] if dated else None
 

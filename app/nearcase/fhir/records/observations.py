@@ -1,4 +1,4 @@
-"""A feature's latest usable reading."""
+"""Finding a feature's latest usable reading in a record's Observations."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,13 +8,13 @@ from math import isclose
 from nearcase.domain.cases.case import Value
 from nearcase.domain.cases.values import value_reader
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.spec import Feature
+from nearcase.domain.spec import LOINC, SNOMED, Code, Feature, Kind
+from nearcase.domain.spec.units import known_unit, unit_name
 from nearcase.fhir.records.dates import moment_of
 from nearcase.fhir.records.entries import Entry
 from nearcase.fhir.records.finding import AsOf, Finding, Reason, Skipped
 from nearcase.fhir.records.record import Record
-from nearcase.fhir.records.resources import Observation, Result
-from nearcase.fhir.records.results import flaw_of, value_of
+from nearcase.fhir.records.resources import Observation, Quantity, Result
 
 # Of two readings at one time, the one further along counts.
 _STAGES = {"registered": 0, "unknown": 0, "preliminary": 0, "final": 1, "amended": 2, "corrected": 2}
@@ -22,6 +22,12 @@ _WITHDRAWN = {"cancelled": Reason.CANCELLED, "entered-in-error": Reason.IN_ERROR
 _INEXACT = (Reason.COMPARATOR, Reason.OTHER_KIND)
 # A laboratory that reports one result in two units rounds each, which parts them by up to this share.
 _ROUNDING = 0.02
+UCUM = "http://unitsofmeasure.org"
+_HL7_YES_NO = "http://terminology.hl7.org/CodeSystem/v2-0136"
+_YES_OR_NO = {
+    **dict.fromkeys([Code(SNOMED, "373066001"), Code(LOINC, "LA33-6"), Code(_HL7_YES_NO, "Y")], True),
+    **dict.fromkeys([Code(SNOMED, "373067005"), Code(LOINC, "LA32-8"), Code(_HL7_YES_NO, "N")], False),
+}
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,7 @@ def _readings(entry: Entry, feature: Feature, record: Record, as_of: AsOf) -> It
         yield Skipped(entry, Reason.TOO_OLD)
     else:
         stage = _STAGES[observation.status]
-        readings = [_Reading(entry, one, at, stage, flaw_of(one, feature)) for one in results]
+        readings = [_Reading(entry, one, at, stage, _flaw_of(one, feature)) for one in results]
         # A panel that shares its component's code has no value of its own, and is not absent for that.
         yield from [one for one in readings if one.flaw is not Reason.ABSENT] or readings
 
@@ -85,9 +91,9 @@ def _objection(observation: Observation, entry: Entry, record: Record) -> Reason
 
 
 def _settled(feature: Feature, latest: Sequence[_Reading]) -> Finding:
-    """Readings that tie must agree, so that their order in the record decides nothing."""
+    """The finding from readings of one time. They must agree, so that their order decides nothing."""
     try:
-        values = [value_of(one.result, feature) for one in latest]
+        values = [_value_of(one.result, feature) for one in latest]
         if None in values:
             return _unsettled(feature, latest, Reason.UNMAPPED)
         checked = list(map(value_reader(feature), values))
@@ -114,3 +120,50 @@ def _unsettled(feature: Feature, latest: Sequence[_Reading], reason: Reason) -> 
 def _no_reading(feature: Feature) -> str:
     codes = " or ".join(code.code for code in feature.codes)
     return f"The record has no usable reading coded {codes} within {feature.lookback_days:,} days."
+
+
+def _flaw_of(result: Result, feature: Feature) -> Reason | None:
+    quantity = result.value_quantity
+    number = quantity.value if quantity else result.value_integer
+    answer, flag = result.value_codeable_concept, result.value_boolean
+    fitting = {Kind.NUMBER: (number,), Kind.CATEGORY: (answer,), Kind.FLAG: (answer, flag)}[feature.kind]
+    any_kind = (number, answer, flag, result.value_string, result.value_range, result.value_ratio)
+    if result.modifier_extension:
+        return Reason.MODIFIED
+    if result.data_absent_reason or all(value is None for value in any_kind):
+        return Reason.ABSENT
+    if all(value is None for value in fitting):
+        return Reason.OTHER_KIND
+    return Reason.COMPARATOR if quantity and quantity.comparator else None
+
+
+def _value_of(result: Result, feature: Feature) -> object:
+    """The value as a JSON request would give it. None for an answer that maps to no category, or several."""
+    if feature.kind is Kind.NUMBER:
+        quantity = result.value_quantity
+        if quantity is None:
+            return _measured(result.value_integer, None, feature)
+        return _measured(quantity.value, _unit_of(quantity), feature)
+    if result.value_codeable_concept is None:
+        return result.value_boolean
+    codes = result.value_codeable_concept.codes
+    answers: set[object] = {category.name for category in feature.categories if codes & set(category.codes)}
+    if feature.kind is Kind.FLAG:
+        answers = {_YES_OR_NO[code] for code in codes if code in _YES_OR_NO}
+    return answers.pop() if len(answers) == 1 else None
+
+
+def _measured(number: float | None, unit: str | None, feature: Feature) -> object:
+    # UCUM writes a plain number's unit as 1, or as an annotation such as {score}.
+    if feature.unit is None and unit_name(unit or "") in ("", "1"):
+        return number
+    if unit is None:
+        raise InvalidInput("the latest reading states no unit. Give its UCUM code.")
+    return {"value": number, "unit": unit}
+
+
+def _unit_of(quantity: Quantity) -> str | None:
+    code = quantity.code if quantity.system in (UCUM, None) else None
+    if len({known_unit(unit) for unit in (code, quantity.unit) if unit} - {None}) > 1:
+        raise InvalidInput('the latest reading has one unit in "code" and another in "unit". Correct it.')
+    return code or quantity.unit

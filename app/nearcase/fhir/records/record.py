@@ -33,12 +33,12 @@ class Record:
                 self._by_code[code].append(entry)
 
     def candidates(self, feature: Feature, kind: str) -> list[Entry]:
-        """Those that carry one of the feature's codes, under any system and for any subject."""
+        """The entries that carry one of the feature's codes, under any system and for any subject."""
         found = (entry for code in feature.codes for entry in self._by_code.get(code.code, ()))
         return [entry for entry in dict.fromkeys(found) if entry.kind == kind]
 
     def objection_to(self, subject: Reference, holder: Entry) -> Reason | None:
-        """None if this reference in `holder` leads to the record's Patient."""
+        """Why this reference in `holder` does not lead to the record's Patient, or None if it does."""
         if subject.reference is None and subject.identifier is None:
             return Reason.NO_SUBJECT
         return None if self._is_patient(subject, holder) else Reason.OTHER_SUBJECT
@@ -80,7 +80,7 @@ def _only_patient(entries: Sequence[Entry]) -> Entry:
 
 
 def _distinct(entries: Iterable[Entry]) -> Iterator[Entry]:
-    """Two searches may find one panel. An old version, though, could hold a result since withdrawn."""
+    """Each resource once. Two versions of one are refused, since the older may hold a withdrawn result."""
     seen: dict[str, Entry] = {}
     for entry in entries:
         name = entry.full_url or entry.reference

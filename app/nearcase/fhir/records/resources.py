@@ -25,14 +25,14 @@ class Element(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, sent: object) -> object:
-        """FHIR forbids null and empty text, but serialisers write them for what is absent."""
+        """The element without null and empty text, which FHIR forbids but serialisers write."""
         if not isinstance(sent, dict):
             return sent
         return {name: value for name, value in sent.items() if value is not None and value != ""}
 
     @classmethod
     def at(cls, path: str, sent: object) -> Self:
-        """`path` leads to the element from the top of the request, for the error."""
+        """The checked element. An error names `path`, its place in the request."""
         try:
             return cls.model_validate(sent)
         except ValidationError as error:
@@ -119,7 +119,7 @@ class FhirBundle(Element):
 
     @property
     def is_one_page(self) -> bool:
-        """Of a search's result that has more."""
+        """Whether this is one page of a search's longer result."""
         return self.total > len(self.entry) or any(link.relation == "next" for link in self.link)
 
 

@@ -1,1 +1,1 @@
-"""Who may context: keys, sessions, tokens and their issuers."""
+"""Who may call: keys, sessions, tokens and their issuers."""

@@ -13,7 +13,7 @@ from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.process import Runtime
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries import sessions
+from nearcase.store.queries import credentials
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.snapshot import Snapshot
 
@@ -61,7 +61,7 @@ def _key_holder(key_digest: str, snapshot: Snapshot) -> Caller:
 
 async def _key_digest_of(runtime: Runtime, session: Session) -> str:
     digest, now = digest_of(session.secret), datetime.now(UTC)
-    if key_digest := await runtime.read(lambda connection: sessions.key_digest_of(connection, digest, now)):
+    if key_digest := await runtime.read(credentials.key_digest_of, digest, now):
         return key_digest
     raise Unauthenticated("Your session has ended. Sign in again.")
 
@@ -83,8 +83,8 @@ async def _begin_session(context: Context, key: ApiKey) -> Prepared[Session]:
     ends = now + timedelta(minutes=context.runtime.settings.session_minutes)
 
     def write(connection: Connection) -> None:
-        sessions.remove_expired(connection, now)
-        sessions.add(connection, digest_of(session.secret), digest_of(key.secret), ends)
+        credentials.remove_expired_sessions(connection, now)
+        credentials.add_session(connection, digest_of(session.secret), digest_of(key.secret), ends)
 
     return Prepared(session, context.audit(Action.SIGN_IN), write)
 
@@ -92,6 +92,6 @@ async def _begin_session(context: Context, key: ApiKey) -> Prepared[Session]:
 async def sign_out(runtime: Runtime, session: Session) -> None:
     def end() -> None:
         with runtime.database.writing() as connection:
-            sessions.remove(connection, digest_of(session.secret))
+            credentials.remove_session(connection, digest_of(session.secret))
 
     await runtime.run_short(end)

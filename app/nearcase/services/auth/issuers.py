@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import jwt
@@ -16,9 +15,8 @@ from nearcase.domain.errors import Conflict, InvalidInput, NotFound
 from nearcase.services.auth.tokens import ALGORITHMS
 from nearcase.store.engine.database import Database
 from nearcase.store.engine.generation import changing
-from nearcase.store.queries import audit, issuers, sites, snapshot
+from nearcase.store.queries import audit, credentials, sites, snapshot
 from nearcase.store.queries.audit import Action
-from nearcase.store.queries.snapshot import Issuer
 from nearcase.tabular.files.text import decode
 
 Jwk = dict[str, Any]
@@ -37,7 +35,7 @@ _SECRET = "The file holds a private or shared key, which must stay with the issu
 
 
 def add_issuer(database: Database, issuer: str, site: str, key_file: bytes) -> int:
-    """Replaces the keys of one that the site has already. Returns how many keys it now has."""
+    """How many keys the issuer now has. They replace any that it had."""
     if not issuer or not issuer.isprintable():
         raise InvalidInput("Name the issuer exactly as the iss claim of its tokens does.")
     keys = _public_keys(decode(key_file).text)
@@ -48,14 +46,9 @@ def add_issuer(database: Database, issuer: str, site: str, key_file: bytes) -> i
             raise Conflict(
                 f'An issuer speaks for one site, and this one does for "{known.site}". Remove it first.'
             )
-        issuers.put(connection, issuer, site, {"keys": keys})
+        credentials.put_issuer(connection, issuer, site, {"keys": keys})
         audit.by_operator(connection, site, Action.ADD_ISSUER, issuer)
     return len(keys)
-
-
-def list_issuers(database: Database) -> Mapping[str, Issuer]:
-    with database.reading() as connection:
-        return snapshot.load(connection).issuers
 
 
 def remove_issuer(database: Database, issuer: str) -> None:
@@ -63,7 +56,7 @@ def remove_issuer(database: Database, issuer: str) -> None:
         known = snapshot.load(connection).issuers.get(issuer)
         if known is None:
             raise NotFound("No such issuer. `nearcase issuers list` shows them.")
-        issuers.remove(connection, issuer)
+        credentials.remove_issuer(connection, issuer)
         audit.by_operator(connection, known.site, Action.REMOVE_ISSUER, issuer)
 
 

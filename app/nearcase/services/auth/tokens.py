@@ -11,7 +11,7 @@ from nearcase.domain.errors import Unauthenticated
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries import issuers
+from nearcase.store.queries import credentials
 from nearcase.store.queries.records import Records
 from nearcase.store.queries.snapshot import Snapshot
 
@@ -80,7 +80,7 @@ async def use_up(context: Context, token: IssuerToken) -> Prepared[None]:
         raise Unauthenticated(f"This token has expired, or would last over {_LONGEST_LIFE_HOURS} hours.")
 
     def write(connection: Connection) -> None:
-        issuers.use_token(connection, digest, datetime.fromtimestamp(expiry, UTC))
-        issuers.forget_tokens(connection, datetime.now(UTC) - _KEPT_FOR)
+        credentials.use_token(connection, digest, datetime.fromtimestamp(expiry, UTC))
+        credentials.forget_tokens(connection, datetime.now(UTC) - _KEPT_FOR)
 
     return Prepared(None, Records(), write)

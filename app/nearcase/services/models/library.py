@@ -15,7 +15,7 @@ from nearcase.store.scope import Scope
 
 
 class Library:
-    """A version never changes, so what is loaded stays right. Every method may wait for the database."""
+    """A cache of bundles, which never change. Every method may wait for the database."""
 
     def __init__(self, database: Database) -> None:
         self.database = database

@@ -14,7 +14,7 @@ from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.runtime.process import Runtime
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.store.queries import tiers as stored_tiers
+from nearcase.store.queries import sites
 from nearcase.store.queries.audit import Action
 
 
@@ -33,23 +33,23 @@ async def active_bundles(runtime: Runtime) -> list[Bundle]:
 
 async def list_models(context: Context) -> list[ModelView]:
     await context.refresh()
-    return [await view_of(context, model) for model in sorted(context.snapshot.active_versions)]
+    return [await model_view(context, model) for model in sorted(context.snapshot.active_versions)]
 
 
 async def describe_model(context: Context, model: str) -> ModelView:
     await context.refresh()
-    return await view_of(context, model)
+    return await model_view(context, model)
 
 
 @use_case(Role.STEWARD)
 async def set_tiers(context: Context, model: str, cutoffs: TierCutoffs) -> Prepared[SiteTiers]:
-    view = await view_of(context, model)
+    view = await model_view(context, model)
     if not view.bundle.model.task.has_tiers:
         raise InvalidInput("This model gives no risk, so it has no tiers.")
     tiers, scope = SiteTiers(view.tiers.version + 1, cutoffs), context.scope(model)
     detail = f"tiers version {tiers.version}: {cutoffs.low_below:g} and {cutoffs.high_above:g}"
-    write = partial(stored_tiers.add, scope=scope, tiers=tiers, at=datetime.now(UTC), by=context.caller.id)
-    return Prepared(tiers, context.audit(Action.SET_TIERS, model, [(None, detail)]), write, advances=True)
+    write = partial(sites.add_tiers, scope=scope, tiers=tiers, at=datetime.now(UTC), by=context.caller.id)
+    return Prepared(tiers, context.audit(Action.SET_TIERS, model, detail=detail), write, advances=True)
 
 
 async def spec_of(context: Context, score: Score) -> Spec:
@@ -58,7 +58,7 @@ async def spec_of(context: Context, score: Score) -> Spec:
     return (await context.run_short(load)).spec
 
 
-async def view_of(context: Context, model: str) -> ModelView:
+async def model_view(context: Context, model: str) -> ModelView:
     """The model as it stood for this request's latest use case."""
     version = active_version(context.snapshot, model)
     bundle = await context.run_short(lambda: context.runtime.library.bundle(model, version))

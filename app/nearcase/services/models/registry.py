@@ -16,11 +16,9 @@ from nearcase.store.queries.audit import Action
 from nearcase.store.queries.models import ModelVersion
 from nearcase.store.scope import Scope
 
-__all__ = ["ModelVersion", "activate", "check_active", "list_versions", "register"]
-
 
 def register(database: Database, file: Path, *, activate_if_new: bool) -> ModelVersion:
-    """A model's first version always becomes active. One that is known already is left as it is."""
+    """The file's version, stored unless it is known already. A model's first version becomes active."""
     data = file.read_bytes()
     try:
         bundle = load_bundle(data)
@@ -49,7 +47,7 @@ def list_versions(database: Database) -> list[ModelVersion]:
 
 
 def check_active(database: Database) -> list[Bundle]:
-    """Loads every active bundle, so that a server does not start with one that it cannot read."""
+    """Every active bundle. Raises BadBundle, so that no server starts with one that it cannot read."""
     library, bundles = Library(database), []
     for one in list_versions(database):
         try:

@@ -11,7 +11,7 @@ from nearcase.tasks import task_of
 
 
 class VersionConverter:
-    """Built once for a pair of versions. What the target cannot take raises InvalidInput."""
+    """Converts from one version's names and units to another's. What cannot be raises InvalidInput."""
 
     def __init__(self, source: Spec, target: Spec) -> None:
         self._source, self._target = source, target
@@ -25,7 +25,7 @@ class VersionConverter:
         }
 
     def features(self, stored: Mapping[str, Value]) -> dict[str, Value]:
-        """In the target's units, without the features that it does not know."""
+        """The features in the target's names and units, without those that it does not know."""
         pairs = [(*self._pairs[name], value) for name, value in stored.items() if name in self._pairs]
         sent = {new.name: _as_sent(value, old, new) for old, new, value in pairs}
         return dict(self._reader.case(sent).features)

@@ -12,8 +12,6 @@ from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.queries import audit, patients
 from nearcase.store.queries.audit import Action, AuditEntry
 
-__all__ = ["AuditEntry", "Merge", "audit_trail", "erase", "merge"]
-
 
 @dataclass(frozen=True)
 class Merge:
@@ -23,13 +21,13 @@ class Merge:
 
 @use_case(Role.STEWARD)
 async def merge(context: Context, patient_id: str, into: object) -> Prepared[Merge]:
-    """From now on both identifiers lead to one patient, who is listed under the second."""
+    """The two identifiers, which from now on lead to one patient, listed under the second."""
     site, merged, kept = context.site, context.patient(patient_id), context.patient(into)
     await _check_known(context, patient_id)
     if into == patient_id:
         raise InvalidInput.of(Problem("names the same identifier. Give the one to keep.", "into"))
     result = Merge(patient_id, kept)
-    records = context.audit(Action.MERGE, subjects=[(patient_id, None), (kept, None)])
+    records = context.audit(Action.MERGE, None, patient_id, kept)
     if merged == kept:
         return Prepared(result, records)
     return Prepared(
@@ -58,20 +56,16 @@ async def audit_trail(
 ) -> Prepared[Page[AuditEntry]]:
     site, before = context.site, position_in(cursor) if cursor else None
     identifiers = None if patient_id is None else site.identifiers_of(context.patient(patient_id))
-    found = await context.read(
-        lambda connection: audit.page(connection, site.name, identifiers, before, size + 1)
-    )
+    found = await context.read(audit.page, site.name, identifiers, before, size + 1)
     # Only a patient who is in the trail is named, or asking after an erased one would write them back.
-    subjects = [(identifiers[0], None)] if identifiers and found else []
+    named = identifiers[0] if identifiers and found else None
     return Prepared(
-        page_of(found, size, lambda entry: entry.id), context.audit(Action.READ_AUDIT, None, subjects)
+        page_of(found, size, lambda entry: entry.id), context.audit(Action.READ_AUDIT, None, named)
     )
 
 
 async def _check_known(context: Context, patient_id: str) -> list[str]:
     identifiers = context.site.identifiers_of(context.patient(patient_id))
-    if not await context.read(
-        lambda connection: patients.is_known(connection, context.site.name, identifiers)
-    ):
+    if not await context.read(patients.is_known, context.site.name, identifiers):
         raise NotFound("This site holds nothing about this patient. Identifiers must match exactly.")
     return identifiers

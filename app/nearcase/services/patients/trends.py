@@ -1,7 +1,6 @@
 """One patient over time."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from nearcase.domain.access import Role
@@ -24,106 +23,102 @@ _NO_RISK = "This model names no healthy class, so it gives no single risk to fol
 
 
 @dataclass(frozen=True)
+class ExplainedVisit:
+    """A visit's stored score, with what today's model says of it and why."""
+
+    score: Score
+    prediction: Prediction
+    explanation: Explanation
+
+
+@dataclass(frozen=True)
 class PatientTrend:
     patient_id: str
     trend: Trend
-    # The receipt of each point, in the same order.
+    # The stored score of each point, in the same order.
     scores: Sequence[Score]
-    # Of the latest visit that today's model can score, if it was asked for.
-    explanation: Explanation | None
-    # That visit's receipt, and what today's model says of it.
-    explained: tuple[Score, Prediction] | None = None
+    # The latest visit that today's model can score, if an explanation was asked for.
+    explained: ExplainedVisit | None
+
+
+@dataclass(frozen=True)
+class _History:
+    scores: Sequence[Score]
+    # By the score's id: its case as today's model reads it, or else why that model cannot take it.
+    cases: Mapping[str, Case]
+    refusals: Mapping[str, InvalidInput]
+    # The baseline and the latest visit, cut down to the features that both have. Empty without such a pair.
+    compared: Sequence[Case]
 
 
 @use_case(Role.SCORER)
 async def trend_of(
     context: Context, model: str, patient_id: str, *, explain: bool = False
 ) -> Prepared[PatientTrend]:
+    """The patient's visits, scored again under today's model and memory."""
     active, patient = await context.active_model(model), context.patient(patient_id)
 
     def follow() -> PatientTrend:
         with context.runtime.database.reading() as connection:
             check_scored(connection, active.scope, patient)
-            visits = scores.visits(connection, active.scope, [patient], MOST_POINTS)
-        trend = trends_of(active, context.runtime.library, visits)[patient]
-        followed = PatientTrend(patient, trend, visits[patient], None)
-        return _explained(context, active, followed) if explain else followed
+            visits = scores.visits(connection, active.scope, [patient], MOST_POINTS)[patient]
+        history = _history(active, context.runtime.library, patient, visits)
+        [trend] = _trends(active, [history])
+        return PatientTrend(patient, trend, visits, _explained(active, history) if explain else None)
 
-    followed = await context.run_short(follow)
-    return Prepared(followed, context.audit(Action.READ_TREND, model, [(patient, None)]))
-
-
-def _explained(context: Context, active: ActiveModel, followed: PatientTrend) -> PatientTrend:
-    for score in reversed(followed.scores):
-        with suppress(InvalidInput):
-            case = replace(
-                context.runtime.library.case_of(score, active.bundle), patient_id=followed.patient_id
-            )
-            [today] = active.model.predict([case], leave_own_out=True)
-            [why] = active.model.explain([case], leave_own_out=True)
-            return replace(followed, explanation=why, explained=(score, today))
-    return followed
-
-
-@dataclass(frozen=True)
-class _History:
-    scores: Sequence[Score]
-    # For each score, its case or the reason that today's model cannot take it.
-    readings: Sequence[Case | InvalidInput]
-    # The baseline and the latest visit, cut down to the features that both have. Empty without such a pair.
-    compared: Sequence[Case]
-
-    @property
-    def cases(self) -> list[Case]:
-        return [*(reading for reading in self.readings if isinstance(reading, Case)), *self.compared]
+    return Prepared(await context.run_short(follow), context.audit(Action.READ_TREND, model, patient))
 
 
 def trends_of(
     active: ActiveModel, library: Library, visits: Mapping[str, Sequence[Score]]
 ) -> dict[str, Trend]:
-    """All of the patients' visits are scored as one batch, each without that patient's own samples."""
-    histories = {patient: _history(active, library, patient, scores) for patient, scores in visits.items()}
-    cases = [case for history in histories.values() for case in history.cases]
-    predictions = iter(active.model.predict(cases, leave_own_out=True))
-    return {
-        patient: _trend(active, history, [next(predictions) for _ in history.cases])
-        for patient, history in histories.items()
-    }
+    """Each patient's trend, from their stored scores in order of observation."""
+    histories = [_history(active, library, patient, scores) for patient, scores in visits.items()]
+    return dict(zip(visits, _trends(active, histories), strict=True))
 
 
 def _history(active: ActiveModel, library: Library, patient_id: str, scores: Sequence[Score]) -> _History:
-    readings: list[Case | InvalidInput] = []
+    cases, refusals = {}, {}
     for score in scores:
         try:
-            readings.append(
-                Case(library.case_of(score, active.bundle).features, {}, patient_id, score.observed_at)
+            cases[score.id] = Case(
+                library.case_of(score, active.bundle).features, {}, patient_id, score.observed_at
             )
         except InvalidInput as error:
-            readings.append(error)
-    usable = {
-        score.observed_at: case
-        for score, case in zip(scores, readings, strict=True)
-        if isinstance(case, Case)
-    }
+            refusals[score.id] = error
+    usable = {score.observed_at: cases[score.id] for score in scores if score.id in cases}
     if len(usable) < 2:
-        return _History(scores, readings, ())
+        return _History(scores, cases, refusals, ())
     times = list(usable)
-    pair = usable[times[rules.baseline_of(times)]], usable[times[-1]]
+    first, last = usable[times[rules.baseline_of(times)]], usable[times[-1]]
     # A test that was done at only one of the visits changes what is known, and not the patient.
-    shared = [
-        name for name in pair[0].features if name in pair[1].features and active.spec.by_name[name].used
-    ]
-    compared = [replace(case, features={name: case.features[name] for name in shared}) for case in pair]
-    return _History(scores, readings, compared if shared else ())
+    shared = [name for name in first.features if name in last.features and active.spec.by_name[name].used]
+    compared = [replace(one, features={name: one.features[name] for name in shared}) for one in (first, last)]
+    return _History(scores, cases, refusals, compared if shared else ())
 
 
-def _trend(active: ActiveModel, history: _History, predictions: Sequence[Prediction]) -> Trend:
-    remaining = iter(predictions)
+def _explained(active: ActiveModel, history: _History) -> ExplainedVisit | None:
+    for score in reversed(history.scores):
+        if case := history.cases.get(score.id):
+            [today] = active.model.predict([case], leave_own_out=True)
+            [why] = active.model.explain([case], leave_own_out=True)
+            return ExplainedVisit(score, today, why)
+    return None
+
+
+def _trends(active: ActiveModel, histories: Sequence[_History]) -> list[Trend]:
+    """A trend for each history. All visits are scored as one batch, each without its patient's samples."""
+    cases = [case for history in histories for case in (*history.cases.values(), *history.compared)]
+    predictions = iter(active.model.predict(cases, leave_own_out=True))
+    return [_trend(active, history, predictions) for history in histories]
+
+
+def _trend(active: ActiveModel, history: _History, predictions: Iterator[Prediction]) -> Trend:
     points = tuple(
-        _point(active, score, next(remaining) if isinstance(reading, Case) else reading)
-        for score, reading in zip(history.scores, history.readings, strict=True)
+        _point(active, score, history.refusals.get(score.id) or next(predictions)) for score in history.scores
     )
-    course, change = _movement(active, *remaining) if history.compared else (Course.INSUFFICIENT_DATA, None)
+    pair = [next(predictions) for _ in history.compared]
+    course, change = _movement(active, *pair) if pair else (Course.INSUFFICIENT_DATA, None)
     if change is None:
         return Trend(course, None, False, None, points)
     latest = next(point for point in reversed(points) if point.reason is None)

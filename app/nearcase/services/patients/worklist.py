@@ -1,42 +1,51 @@
-"""A site's patients, by their latest risk or by how far it has risen."""
+"""A site's patients by their latest risk or its rise, from summaries that are kept up in the background."""
 
+import asyncio
+import logging
+from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
 
 from nearcase.domain.access import Role
 from nearcase.domain.cases.identifiers import read_patient_id
+from nearcase.domain.errors import Unavailable
 from nearcase.domain.scores.tiers import Tier
-from nearcase.domain.scores.trend import Course, is_alert
+from nearcase.domain.scores.trend import Trend, is_alert
 from nearcase.services.paging import page_of, position_in
-from nearcase.services.patients.summarising import ENTRIES_A_ROUND, summarise_some
+from nearcase.services.patients.trends import trends_of
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
+from nearcase.services.runtime.process import Runtime
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.store.queries import summaries
+from nearcase.store.engine.generation import Outdated
+from nearcase.store.engine.writer import Commit
+from nearcase.store.queries import scores, summaries
 from nearcase.store.queries.audit import Action
-from nearcase.store.queries.summaries import Ranking, Summary
-
-__all__ = ["Ranking", "Worklist", "WorklistItem", "worklist"]
+from nearcase.store.queries.records import Records
+from nearcase.store.queries.summaries import Backlog, Ranking, Summary
+from nearcase.store.scope import Scope
 
 # A backlog of up to this many rounds is worked off before answering. A longer one is left to the background.
 _ROUNDS_AWAITED = 10
+_ENTRIES_A_ROUND = 200
+# Only the latest visit that can be scored, and its baseline, make a summary.
+_RECENT_VISITS = 10
+_BUSY_SCORES_A_SECOND = 400
+_LOOK_SECONDS = 0.5
+_MOST_LOOKS = 20
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class WorklistItem:
+class WorklistItem(Summary):
+    """A patient's latest visit and course, under today's cut-offs."""
+
     patient_id: str
-    score_id: str
-    observed_at: datetime
-    probability: float | None
     tier: Tier | None
-    value: float | None
-    direction: Course
-    change: float | None
     alert: bool
-    unfamiliar: bool
-    # Why the patient's latest visit is not the one shown, or has no risk.
-    reason: str | None
 
 
 @dataclass(frozen=True)
@@ -59,41 +68,98 @@ async def worklist(
     active, skip = await context.active_model(model), position_in(cursor) if cursor else 0
     search = search and read_patient_id(search, context.limits)
     stale = not await _catch_up(context, active)
-    found = await context.read(
-        lambda connection: summaries.page(connection, active.scope, ranking, search, skip, size + 1)
-    )
+    found = await context.read(summaries.page, active.scope, ranking, search, skip, size + 1)
     page = page_of([_item(active, *row) for row in found.items()], size, lambda _: skip + size)
-    shown = [(item.patient_id, None) for item in page.items]
-    return Prepared(Worklist(page.items, page.next, stale), context.audit(Action.READ_WORKLIST, model, shown))
+    shown = [item.patient_id for item in page.items]
+    return Prepared(
+        Worklist(page.items, page.next, stale), context.audit(Action.READ_WORKLIST, model, *shown)
+    )
 
 
 async def _catch_up(context: Context, active: ActiveModel) -> bool:
-    """Says whether every row is now up to date."""
+    """Whether every row is up to date, after working off a short backlog."""
     rounds = _ROUNDS_AWAITED
     while behind := await context.read(
-        lambda connection: summaries.backlog_size(
-            connection, active.scope, _ROUNDS_AWAITED * ENTRIES_A_ROUND + 1
-        )
+        summaries.backlog_size, active.scope, _ROUNDS_AWAITED * _ENTRIES_A_ROUND + 1
     ):
-        if behind > rounds * ENTRIES_A_ROUND:
+        if behind > rounds * _ENTRIES_A_ROUND:
             return False
-        await summarise_some(context.runtime, active.scope)
+        await _summarise_some(context.runtime, active.scope)
         rounds -= 1
     return True
 
 
 def _item(active: ActiveModel, patient_id: str, summary: Summary) -> WorklistItem:
     tier = active.tiers.tier_of(summary.probability)
-    return WorklistItem(
-        patient_id=patient_id,
-        score_id=summary.score_id,
-        observed_at=summary.observed_at,
-        probability=summary.probability,
-        tier=tier,
-        value=summary.value,
-        direction=summary.direction,
-        change=summary.change,
-        alert=is_alert(summary.direction, tier, active.spec.outcome),
-        unfamiliar=summary.unfamiliar,
-        reason=summary.reason,
+    alert = is_alert(summary.direction, tier, active.spec.outcome)
+    return WorklistItem(**asdict(summary), patient_id=patient_id, tier=tier, alert=alert)
+
+
+async def _summarise_some(runtime: Runtime, scope: Scope) -> bool:
+    """Whether more may be queued, after one round of the backlog. A change meanwhile discards the round."""
+    snapshot = runtime.snapshot
+    active = await runtime.models.get(snapshot, scope)
+
+    def work_out() -> tuple[Backlog, dict[str, Summary]]:
+        with runtime.database.reading() as connection:
+            backlog = summaries.backlog(connection, scope, _ENTRIES_A_ROUND)
+            visits = scores.visits(connection, scope, backlog.patient_ids, _RECENT_VISITS)
+        trends = trends_of(active, runtime.library, visits)
+        return backlog, {patient: _summary(trend) for patient, trend in trends.items() if trend.points}
+
+    backlog, fresh = await runtime.run_short(work_out)
+    write = partial(summaries.replace, scope=scope, done=backlog, fresh=fresh)
+    try:
+        await runtime.writer.commit(Commit(snapshot.generation, Records(), write))
+    except Outdated:
+        await runtime.refresh()
+    return len(backlog.entries) == _ENTRIES_A_ROUND
+
+
+async def keep_summarising(runtime: Runtime) -> None:
+    """Works off every site's backlog, for the life of a server."""
+    while True:
+        await _wait_for_quiet(runtime)
+        try:
+            with suppress(Unavailable):
+                await _clear_backlogs(runtime)
+        except Exception:
+            log.exception("The worklist could not be brought up to date.")
+
+
+async def _clear_backlogs(runtime: Runtime) -> None:
+    behind = deque(await runtime.read(summaries.scopes_behind))
+    await runtime.refresh()
+    while behind:
+        scope, scored = behind.popleft(), runtime.batcher.scored
+        if await _summarise_some(runtime, scope):
+            behind.append(scope)
+        if runtime.batcher.scored > scored or runtime.tables.waiting.total():
+            await _wait_for_quiet(runtime)
+
+
+async def _wait_for_quiet(runtime: Runtime) -> None:
+    """Waits until few scores and no large request are under way, or for ten seconds at most."""
+    for _ in range(_MOST_LOOKS):
+        scored = runtime.batcher.scored
+        await asyncio.sleep(_LOOK_SECONDS)
+        if (
+            runtime.batcher.scored - scored < _BUSY_SCORES_A_SECOND * _LOOK_SECONDS
+            and not runtime.tables.waiting.total()
+        ):
+            return
+
+
+def _summary(trend: Trend) -> Summary:
+    last = trend.points[-1]
+    shown = next((point for point in reversed(trend.points) if point.reason is None), last)
+    return Summary(
+        shown.score_id,
+        shown.observed_at,
+        shown.probability,
+        shown.value,
+        trend.direction,
+        trend.change,
+        shown.unfamiliar,
+        last.reason,
     )

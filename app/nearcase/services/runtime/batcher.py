@@ -1,4 +1,4 @@
-"""Scores the cases that are waiting as one batch. A lone case waits for nobody."""
+"""Scores the cases that are waiting as one batch. A lone case is scored at once."""
 
 import asyncio
 from collections.abc import Sequence
@@ -27,10 +27,12 @@ class Batcher:
         return future
 
     def _flush(self, model: SiteModel) -> None:
-        _settle(model, [waiting for waiting in self._waiting.pop(id(model)) if not waiting[1].cancelled()])
+        _predict_all(
+            model, [waiting for waiting in self._waiting.pop(id(model)) if not waiting[1].cancelled()]
+        )
 
 
-def _settle(model: SiteModel, waiting: Sequence[_Waiting]) -> None:
+def _predict_all(model: SiteModel, waiting: Sequence[_Waiting]) -> None:
     try:
         predictions = model.predict([case for case, _ in waiting])
     except Exception as error:
@@ -39,7 +41,7 @@ def _settle(model: SiteModel, waiting: Sequence[_Waiting]) -> None:
         else:
             # One bad case must not fail the others that happened to arrive with it.
             for one in waiting:
-                _settle(model, [one])
+                _predict_all(model, [one])
     else:
         for (_, future), prediction in zip(waiting, predictions, strict=True):
             future.set_result(prediction)

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
+from functools import partial
 from typing import TypeVar
 
 from nearcase.domain.access import Caller, Role
@@ -18,8 +19,6 @@ from nearcase.store.queries.snapshot import Site, Snapshot
 from nearcase.store.scope import Scope
 
 T = TypeVar("T")
-# What an audit entry is about: a patient and a detail, either of which may be absent.
-Subject = tuple[str | None, str | None]
 
 
 class Context:
@@ -70,22 +69,19 @@ class Context:
         new, site = self.snapshot, self.caller.site or ""
         return old.active_versions != new.active_versions or old.sites.get(site) != new.sites.get(site)
 
-    def audit(self, action: Action, model: str | None = None, subjects: Sequence[Subject] = ()) -> Records:
-        """Audit entries to store: one for each subject, or one that names nobody."""
-        site, now = self.site.name, datetime.now(UTC)
-        return Records(
-            [AuditRow(site, now, self.caller.id, action, model, *one) for one in subjects or [(None, None)]]
-        )
+    def audit(
+        self, action: Action, model: str | None = None, *patients: str | None, detail: str | None = None
+    ) -> Records:
+        """Audit entries to store: one for each patient, or one that names nobody."""
+        entry = partial(AuditRow, self.site.name, datetime.now(UTC), self.caller.id, action, model)
+        return Records([entry(patient_id=patient, detail=detail) for patient in patients or [None]])
 
     def audited_scores(self, model: str, scores: Sequence[Score]) -> Records:
         """Scores to store, each with its audit entry."""
-        site = self.site
-        rows = [
-            stored_scores.row_of(
-                site.name, one.case.patient_id and site.filed_under(one.case.patient_id), one
-            )
-            for one in scores
-        ]
-        return Records(
-            self.audit(Action.SCORE, model, [(row.patient_id, row.id) for row in rows]).audit, rows
-        )
+        site, now = self.site, datetime.now(UTC)
+        rows, entries = [], []
+        for score in scores:
+            patient = score.case.patient_id and site.filed_under(score.case.patient_id)
+            rows.append(stored_scores.row_of(site.name, patient, score))
+            entries.append(AuditRow(site.name, now, self.caller.id, Action.SCORE, model, patient, score.id))
+        return Records(entries, rows) if scores else self.audit(Action.SCORE, model)

@@ -37,7 +37,7 @@ async def answer_once(
     context, site = operation.context, operation.context.site.name
 
     async def prepare() -> Prepared[Reply]:
-        if first := await context.read(lambda connection: replies.find(connection, site, key.digest)):
+        if first := await context.read(replies.find, site, key.digest):
             return _replay(context, key, first)
         work = await operation.prepare()
         reply, records = await render(work.result), work.records
@@ -55,5 +55,4 @@ def _replay(context: Context, key: IdempotencyKey, first: KeptReply) -> Prepared
         raise Erased("This request was answered before, and a patient in it has since been erased.")
     if first.request_digest != key.request_digest:
         raise InvalidInput("This Idempotency-Key was used for another request. Give each request its own.")
-    subjects = [(patient_id, None) for patient_id in first.patient_ids]
-    return Prepared(first.reply, context.audit(Action.REPLAY, subjects=subjects))
+    return Prepared(first.reply, context.audit(Action.REPLAY, None, *first.patient_ids))

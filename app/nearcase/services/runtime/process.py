@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from nearcase.domain.errors import Unavailable
 from nearcase.services.models.library import Library
@@ -22,19 +22,19 @@ from nearcase.store.queries import snapshot
 from nearcase.store.queries.records import Records
 from nearcase.store.queries.snapshot import Snapshot
 
+P = ParamSpec("P")
 T = TypeVar("T")
 _UNREADY_SECONDS = 2
 
 
 class Runtime:
-    """Made, used and closed on the event loop's thread."""
+    """One for each process. It is made, used and closed on the event loop's thread."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.limits = settings.limits
         self.database = Database(settings.database)
-        with self.database.reading() as connection:
-            self.snapshot = snapshot.load(connection)
+        self.snapshot = snapshot.current(self.database)
         self.writer = Writer(self.database)
         self.batcher = Batcher()
         self.library = Library(self.database)
@@ -49,23 +49,27 @@ class Runtime:
         self._next_refresh: asyncio.Task[Snapshot] | None = None
 
     async def run_short(self, work: Callable[[], T]) -> T:
-        """Runs work that blocks for moments, off the event loop."""
+        """The result of work that blocks for moments, run off the event loop."""
         return await asyncio.get_running_loop().run_in_executor(self._short_threads, work)
 
     async def run_long(self, site: str, work: Callable[[], T]) -> T:
-        """Runs work that may take seconds. A site has one thread for it at a time."""
+        """The result of work that may take seconds. A site has one thread for it at a time."""
         async with self._long_turns[site]:
             return await asyncio.get_running_loop().run_in_executor(self._long_threads, work)
 
-    async def read(self, query: Callable[[Connection], T]) -> T:
+    async def read(
+        self, query: Callable[Concatenate[Connection, P], T], *arguments: P.args, **options: P.kwargs
+    ) -> T:
+        """The query's result, from a transaction of its own off the event loop."""
+
         def run() -> T:
             with self.database.reading() as connection:
-                return query(connection)
+                return query(connection, *arguments, **options)
 
         return await self.run_short(run)
 
     async def refresh(self) -> Snapshot:
-        """The database as it is now. Callers that ask together share one look, begun after they asked."""
+        """The current snapshot. Callers that ask together share one read, begun after they asked."""
         if self._next_refresh is None:
             self._next_refresh = asyncio.create_task(self._refresh())
         return await asyncio.shield(self._next_refresh)
@@ -73,13 +77,8 @@ class Runtime:
     async def _refresh(self) -> Snapshot:
         async with self._refreshing:
             self._next_refresh = None
-            known = self.snapshot
-            self.snapshot = await self.read(
-                lambda connection: (
-                    known if generation.read(connection) == known.generation else snapshot.load(connection)
-                )
-            )
-            if self.snapshot is not known:
+            if await self.read(generation.read) != self.snapshot.generation:
+                self.snapshot = await self.read(snapshot.load)
                 self.models.forget_outdated(self.snapshot)
             return self.snapshot
 

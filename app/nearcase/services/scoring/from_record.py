@@ -54,10 +54,10 @@ async def assess_on_view(
         context.scope(model),
         context.patient(assessed.score.case.patient_id),
     )
-    old = await context.read(lambda reading: scores.at(reading, scope, patient, score.observed_at))
+    old = await context.read(scores.at, scope, patient, score.observed_at)
     if old and (old.case.features, old.model, old.tiers) == (score.case.features, score.model, score.tiers):
         repeated = replace(assessed, score=replace(score, id=old.id))
-        return Prepared(repeated, context.audit(Action.READ_RECEIPT, model, [(patient, old.id)]))
+        return Prepared(repeated, context.audit(Action.READ_RECEIPT, model, patient, detail=old.id))
     return Prepared(assessed, context.audited_scores(model, [score]))
 
 

@@ -21,7 +21,7 @@ async def receipt(context: Context, score_id: str) -> Prepared[Score]:
     found = await _find(context, score_id)
     return Prepared(
         found.score,
-        context.audit(Action.READ_RECEIPT, found.score.model.name, [(found.patient_id, score_id)]),
+        context.audit(Action.READ_RECEIPT, found.score.model.name, found.patient_id, detail=score_id),
     )
 
 
@@ -35,7 +35,9 @@ async def retract(context: Context, score_id: str) -> Prepared[None]:
         if found.patient_id is not None:
             summaries.queue(connection, scope, found.patient_id)
 
-    return Prepared(None, context.audit(Action.RETRACT, scope.model, [(found.patient_id, score_id)]), write)
+    return Prepared(
+        None, context.audit(Action.RETRACT, scope.model, found.patient_id, detail=score_id), write
+    )
 
 
 @use_case(Role.SCORER)
@@ -56,7 +58,7 @@ async def history(
     found = await context.read(read)
     return Prepared(
         page_of(found, size, lambda score: score.id),
-        context.audit(Action.READ_HISTORY, model, [(patient, None)]),
+        context.audit(Action.READ_HISTORY, model, patient),
     )
 
 
@@ -68,7 +70,7 @@ def check_scored(connection: Connection, scope: Scope, patient_id: str) -> None:
 
 
 async def _find(context: Context, score_id: str) -> FiledScore:
-    found = await context.read(lambda connection: scores.by_id(connection, context.site.name, [score_id]))
+    found = await context.read(scores.by_id, context.site.name, [score_id])
     if score_id not in found:
         raise NotFound("This site has no score with this id.")
     return found[score_id]

@@ -17,7 +17,7 @@ from nearcase.store.queries.audit import Action
 
 @dataclass(frozen=True)
 class MemoryEntry:
-    """Version 0 is the model as trained, and has nothing but its number."""
+    """One version of a site's memory. Version 0 is the model as trained, and has only its number."""
 
     version: int
     active: bool
@@ -45,7 +45,7 @@ async def history(context: Context, model: str) -> Prepared[MemoryHistory]:
 
 @use_case(Role.STEWARD)
 async def roll_back(context: Context, model: str, to: int) -> Prepared[MemoryHistory]:
-    """Makes any version the active one again. None is deleted, so a rollback can be undone too."""
+    """The versions, with `to` made the active one. None is deleted, so a rollback can be undone too."""
     version, scope, runtime = active_version(context.snapshot, model), context.scope(model), context.runtime
     listed = await _listed(context, model, to)
     if not any(entry.active for entry in listed.versions):
@@ -58,7 +58,7 @@ async def roll_back(context: Context, model: str, to: int) -> Prepared[MemoryHis
     )
     return Prepared(
         listed,
-        context.audit(Action.ROLL_BACK, model, [(None, f"memory version {to}")]),
+        context.audit(Action.ROLL_BACK, model, detail=f"memory version {to}"),
         lambda writing: memory.activate(writing, scope, to),
         advances=True,
         after_commit=partial(runtime.models.keep, context.snapshot, scope, to, fitted),

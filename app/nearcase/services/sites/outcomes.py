@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
 from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Sample
@@ -52,8 +53,8 @@ def _prepare(
         by_row = _matched(connection, active, sent.rows)
         counted = _counted(connection, active, list(by_row.values()))
     result = Recorded(len(by_row), counted, None, (*sent.warnings, *_uncounted(len(by_row) - counted)))
-    subjects = [(one.patient_id, one.score.id) for one in by_row.values()]
-    records = context.audit(Action.RECORD_OUTCOME, active.scope.model, subjects)
+    audit = partial(context.audit, Action.RECORD_OUTCOME, active.scope.model)
+    entries = [row for one in by_row.values() for row in audit(one.patient_id, detail=one.score.id).audit]
     upload = (
         prepare_upload(context, active, _samples(context, active, by_row), remember) if remember else None
     )
@@ -65,8 +66,8 @@ def _prepare(
         outcomes.UPSERT.run(connection, rows)
 
     if upload is None:
-        return Prepared(result, records, write)
-    records = Records([*records.audit, *upload.records.audit])
+        return Prepared(result, Records(entries), write)
+    records = Records([*entries, *upload.records.audit])
     return Prepared(
         replace(result, samples=upload.result), records, write, upload.advances, upload.after_commit
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from math import nan
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,8 +28,14 @@ from nearcase.store.queries.memory import StoredSample
 
 _RECENT_SCORES = 5000
 _BLOCK = 5000
-# A score, the patient it is filed under, and its outcome if that counts.
-_Entry = tuple[Score, str | None, Value]
+
+
+class _Entry(NamedTuple):
+    score: Score
+    # The identifier that the score is filed under.
+    patient_id: str | None
+    # NaN unless it counts.
+    outcome: Value
 
 
 @use_case(Role.STEWARD)
@@ -67,14 +74,14 @@ def _entries(
             with suppress(InvalidInput):
                 outcome = library.outcome_of(one.outcome, one.model_version, active.bundle)
                 recent.pop(one.score.id, None)
-                yield one.score, one.patient_id, outcome
-    yield from ((one.score, one.patient_id, nan) for one in recent.values())
+                yield _Entry(one.score, one.patient_id, outcome)
+    yield from (_Entry(one.score, one.patient_id, nan) for one in recent.values())
 
 
 def _log(active: ActiveModel, library: Library, entries: Iterator[_Entry]) -> ScoreLog:
     patients: dict[object, int] = {}
     rows, facts = [encode(active.spec, [])], [np.empty((0, 6))]
-    with_risk = (entry for entry in entries if entry[0].prediction.probability is not None)
+    with_risk = (entry for entry in entries if entry.score.prediction.probability is not None)
     while block := list(islice(with_risk, _BLOCK)):
         rows.append(encode(active.spec, [_features(active, library, score) for score, _, _ in block]))
         facts.append(
@@ -106,7 +113,7 @@ def _log(active: ActiveModel, library: Library, entries: Iterator[_Entry]) -> Sc
 
 
 def _features(active: ActiveModel, library: Library, score: Score) -> Mapping[str, Value]:
-    """A case that today's model cannot read still had its receipt, which is judged in no subgroup."""
+    """The score's features as today's model reads them, or none, which puts it in no subgroup."""
     try:
         return library.case_of(score, active.bundle).features
     except InvalidInput:

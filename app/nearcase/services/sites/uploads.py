@@ -104,7 +104,7 @@ def prepare_upload(
     rows = memory.rows_of(scope, number, active.stamp.version, change.new)
     return Prepared(
         replace(upload, memory_version=number, stored=True),
-        audit([(patient, f"memory version {number}") for patient in dict.fromkeys([None, *new.patient_ids])]),
+        audit(*dict.fromkeys([None, *new.patient_ids]), detail=f"memory version {number}"),
         lambda writing: memory.add_version(writing, scope, version, rows, change.replaced),
         advances=True,
         after_commit=partial(context.runtime.models.keep, context.snapshot, scope, number, model),

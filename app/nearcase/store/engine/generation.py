@@ -27,7 +27,7 @@ def hold(connection: Connection) -> int:
 
 
 def advance(connection: Connection) -> int:
-    """Raises the generation and returns the old one. The transaction then has the database to itself."""
+    """The generation before this raised it. The transaction then has the database to itself."""
     if connection.dialect.name == "postgresql":
         # A table lock queues fairly, where a row lock could be starved by a stream of commits.
         connection.exec_driver_sql("LOCK TABLE generation IN EXCLUSIVE MODE")
@@ -44,5 +44,5 @@ def changing(database: Database) -> Iterator[Connection]:
 
 
 def touch(connection: Connection) -> None:
-    """A real write, which shows that the database still takes them."""
+    """Writes the time, to show that the database still takes writes."""
     connection.execute(update(generation).values(checked_at=datetime.now(UTC)))

@@ -44,7 +44,7 @@ class Writer:
         self.failed_at = float("-inf")
 
     def commit(self, commit: Commit) -> "asyncio.Future[None]":
-        """Resolves once the commit is durable."""
+        """A future that resolves once the commit is durable."""
         job = _Job(commit, self._loop.create_future())
         if not self._gathered:
             # Woken by the first request of a turn, the thread would commit it alone while the rest arrive.
@@ -68,17 +68,17 @@ class Writer:
             jobs = [job for gathered in taken for job in gathered or ()]
             outage: Unavailable | None = None
             for group in _grouped(jobs):
-                outage = outage or self._settle(group)
+                outage = outage or self._try_writing(group)
                 for job in group:
                     job.error = outage or job.error
-                self._loop.call_soon_threadsafe(_announce, group)
+                self._loop.call_soon_threadsafe(_resolve, group)
             if None in taken:
                 return
 
     def _take_waiting(self) -> list[list[_Job] | None]:
         return [self._waiting.get() for _ in range(self._waiting.qsize())]
 
-    def _settle(self, jobs: Sequence[_Job]) -> Unavailable | None:
+    def _try_writing(self, jobs: Sequence[_Job]) -> Unavailable | None:
         try:
             self._write(jobs)
         except Unavailable as outage:
@@ -91,7 +91,7 @@ class Writer:
                 return None
             # One bad request must not fail the others that happened to share its commit.
             for job in jobs:
-                job.error = self._settle([job]) or job.error
+                job.error = self._try_writing([job]) or job.error
         return None
 
     def _write(self, jobs: Sequence[_Job]) -> None:
@@ -106,7 +106,7 @@ class Writer:
 
 
 def _grouped(jobs: Sequence[_Job]) -> list[list[_Job]]:
-    """Those that can share a commit, and then each that has further work."""
+    """The jobs by transaction: those that can share one, and then each that has further work."""
     by_generation: dict[int, list[_Job]] = {}
     for job in jobs:
         if job.commit.work is None:
@@ -114,7 +114,7 @@ def _grouped(jobs: Sequence[_Job]) -> list[list[_Job]]:
     return [*by_generation.values(), *([job] for job in jobs if job.commit.work)]
 
 
-def _announce(jobs: Sequence[_Job]) -> None:
+def _resolve(jobs: Sequence[_Job]) -> None:
     for job in jobs:
         if job.done.cancelled():
             continue

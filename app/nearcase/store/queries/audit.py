@@ -74,7 +74,7 @@ def by_operator(
 def page(
     connection: Connection, site: str, patient_ids: list[str] | None, before: int | None, size: int
 ) -> list[AuditEntry]:
-    """Newest first."""
+    """Up to `size` entries from before the one numbered `before`, newest first."""
     listed = select(audit).where(audit.c.site == site)
     if patient_ids is not None:
         listed = listed.where(audit.c.patient_id.in_(patient_ids))

@@ -70,7 +70,7 @@ def activate(connection: Connection, scope: Scope, version: int) -> None:
 
 
 def outdate(connection: Connection, scope: Scope) -> None:
-    """Has servers fit the site's model again, and the worklist rebuilt with it."""
+    """Makes servers fit the site's model again, and rebuild its worklist."""
     revised = update(site_models).values(memory_revision=site_models.c.memory_revision + 1)
     connection.execute(revised.where(scope.of(site_models)))
     summaries.queue_everyone(connection, scope)
@@ -88,7 +88,7 @@ def sizes(connection: Connection, scope: Scope) -> dict[int, int]:
 
 
 def samples_in(connection: Connection, scope: Scope, version: int) -> list[StoredSample]:
-    """Oldest first, which is the order that a site's model is fitted in."""
+    """A memory version's samples, oldest first, which is the order that a site's model is fitted in."""
     found = select(samples).join(memory_members).where(_in_version(scope, version)).order_by(samples.c.id)
     return [
         StoredSample(

@@ -9,7 +9,7 @@ from nearcase.domain.scores.counting import RecordedOutcome
 from nearcase.store.columns import as_json
 from nearcase.store.engine.bulk import BulkInsert, Rows, is_among
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries.receipts import score_from_row
+from nearcase.store.queries.scores import score_from_row
 from nearcase.store.scope import Scope
 from nearcase.store.tables import outcomes, scores
 
@@ -29,7 +29,7 @@ def rows_of(recorded: Collection[RecordedOutcome]) -> Rows:
 
 
 def of_scope(connection: Connection, scope: Scope) -> Iterator[RecordedOutcome]:
-    """All of them, a patient's together, streamed so that a million need not be held at once."""
+    """Every outcome, a patient's together, streamed so that a million need not be held at once."""
     listed = _joined().where(scope.of(scores)).order_by(scores.c.patient_id)
     return _recorded(connection, listed.execution_options(yield_per=2000))
 

@@ -30,7 +30,7 @@ def merge(connection: Connection, site: str, patient_id: str, into: str) -> None
 
 
 def erase(connection: Connection, site: str, patient_ids: Collection[str]) -> None:
-    """Takes all of one patient's identifiers. Outcomes and memory versions lose their rows by cascade."""
+    """Deletes one patient, given all their identifiers. Outcomes and memory versions follow by cascade."""
     connection.execute(update(t.sites).filter_by(name=site).values(erasures=t.sites.c.erasures + 1))
     _outdate_memories(connection, site, patient_ids)
     linked = select(t.reply_patients.c.key_digest).where(
@@ -46,7 +46,7 @@ def erase(connection: Connection, site: str, patient_ids: Collection[str]) -> No
 
 
 def flush_journal(database: Database) -> None:
-    """SQLite overwrites deleted rows, but older copies of their pages stay in its journal until this."""
+    """Empties SQLite's journal, which holds older copies of deleted rows."""
     if database.is_sqlite:
         with database.committing_each() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -1,4 +1,4 @@
-"""What a request leaves behind. Those of many requests are stored together.
+"""A request's audit entries, scores and kept reply. Those of many requests are stored together.
 
 Where they are all that a commit holds, one statement checks the generation and fills every table. That is one
 round trip to PostgreSQL, and on SQLite one stretch in which the interpreter is free for other requests.
@@ -31,14 +31,14 @@ class Records:
 
 
 def store(connection: Connection, records: Records) -> None:
-    """As part of a larger transaction."""
+    """Stores the records as part of a larger transaction."""
     with _refusals_explained():
         for insert, rows in zip(_INSERTS, _rows([records]), strict=True):
             insert.run(connection, rows)
 
 
 def commit(database: Database, generation: int, many: Sequence[Records]) -> None:
-    """As a transaction of their own. Stores nothing, and raises Outdated, if the generation has moved."""
+    """Stores them in one transaction. Stores nothing, and raises Outdated, if the generation has moved."""
     with _refusals_explained(), database.committing_each() as connection:
         if _STATEMENT not in connection.info:
             connection.info[_STATEMENT] = (
@@ -62,7 +62,7 @@ def _rows(many: Sequence[Records]) -> tuple[Rows, ...]:
 
 
 def _for_sqlite(connection: Connection) -> str:
-    """Only a trigger lets one statement write to several tables. This one lives in the connection alone."""
+    """The statement for SQLite, where only a (temporary) trigger can write to several tables at once."""
     names = [insert.table.name for insert in _INSERTS]
     body = "; ".join(insert.sql(connection.dialect, f"new.{insert.table.name}") for insert in _INSERTS)
     columns = ", ".join(f"NULL AS {name}" for name in ("generation", *names))
@@ -75,7 +75,7 @@ def _for_sqlite(connection: Connection) -> str:
 
 
 def _for_postgresql(dialect: Dialect) -> str:
-    """The lock keeps the generation from being raised until this has committed."""
+    """The statement for PostgreSQL. Its lock keeps the generation from rising until it has committed."""
     inserts = (
         f"into_{insert.table.name} AS ({insert.sql(dialect, '%s', '(SELECT is_current FROM checked)')})"
         for insert in _INSERTS

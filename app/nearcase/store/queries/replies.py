@@ -39,7 +39,7 @@ class KeptReply:
 
 
 def rows_of(kept: Sequence[KeptReply]) -> tuple[Rows, Rows]:
-    """For INSERT and for LINK. Two servers that lock the same keys in the same order cannot deadlock."""
+    """Rows for INSERT and for LINK, in order of key, so that two servers cannot deadlock."""
     ordered, now = sorted(kept, key=lambda one: (one.site, one.key_digest)), datetime.now(UTC)
     return (
         [
@@ -59,7 +59,7 @@ def rows_of(kept: Sequence[KeptReply]) -> tuple[Rows, Rows]:
 
 
 def find(connection: Connection, site: str, key_digest: str) -> KeptReply | None:
-    """An erased reply has an empty `request_digest`."""
+    """The reply kept under this key, if any. An erased one has an empty `request_digest`."""
     row = connection.execute(select(replies).filter_by(site=site, key_digest=key_digest)).one_or_none()
     if row is None:
         return None

@@ -1,22 +1,28 @@
-"""Stored scores."""
+"""Stored scores. Every later release must read the receipts that this one writes."""
 
+from nearcase.tasks import stored_prediction
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from pydantic import TypeAdapter
 from sqlalchemy import Row, Select, exists, func, select, tuple_, update
 
-from nearcase.domain.scores.score import Score
+from nearcase.domain.cases.case import Case
+from nearcase.domain.scores.prediction import Explanation, Interval, Notice, Prediction
+from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
+from nearcase.domain.scores.tiers import TierCutoffs
 from nearcase.domain.scores.trend import WINDOW
+from nearcase.store.columns import as_json
 from nearcase.store.engine.bulk import BulkInsert, is_among
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries.receipts import receipt_json, score_from_row
 from nearcase.store.scope import Scope
 from nearcase.store.tables import scores
 
 # How many of a window's first visits are fetched for a long history. Only one that can be scored is needed.
 _BASELINE_CANDIDATES = 20
+_EXPLANATION = TypeAdapter(Explanation)
 
 
 class ScoreRow(NamedTuple):
@@ -41,10 +47,10 @@ class FiledScore:
 
 
 def row_of(site: str, patient_id: str | None, score: Score) -> ScoreRow:
-    return ScoreRow(score.id, site, score.model.name, patient_id, score.observed_at, receipt_json(score))
+    return ScoreRow(score.id, site, score.model.name, patient_id, score.observed_at, _receipt_json(score))
 
 
-def filed(row: Row[Any]) -> FiledScore:
+def _filed(row: Row[Any]) -> FiledScore:
     return FiledScore(score_from_row(row), row.patient_id, row.seq)
 
 
@@ -52,7 +58,7 @@ def by_id(connection: Connection, site: str, ids: Collection[str]) -> dict[str, 
     # The site is checked here and not in SQL, where SQLite would choose to walk the site's whole index.
     possible = [score_id for score_id in ids if score_id.isalnum()]
     found = connection.execute(select(scores).where(is_among(connection, scores.c.id, possible)))
-    return {row.id: filed(row) for row in found if row.site == site}
+    return {row.id: _filed(row) for row in found if row.site == site}
 
 
 def knows(connection: Connection, scope: Scope, patient_id: str) -> bool:
@@ -62,8 +68,8 @@ def knows(connection: Connection, scope: Scope, patient_id: str) -> bool:
 
 
 def at(connection: Connection, scope: Scope, patient_id: str, observed_at: datetime) -> Score | None:
-    """The score that counts for one visit."""
-    visit = _standing(scope).where(scores.c.patient_id == patient_id, scores.c.observed_at == observed_at)
+    """The latest unretracted score of the visit at this time, if any."""
+    visit = _unretracted(scope).where(scores.c.patient_id == patient_id, scores.c.observed_at == observed_at)
     row = connection.execute(visit.order_by(scores.c.seq.desc()).limit(1)).first()
     return None if row is None else score_from_row(row)
 
@@ -71,7 +77,7 @@ def at(connection: Connection, scope: Scope, patient_id: str, observed_at: datet
 def page(
     connection: Connection, scope: Scope, patient_id: str, after: FiledScore | None, size: int
 ) -> list[Score]:
-    listed = _standing(scope).where(scores.c.patient_id == patient_id)
+    listed = _unretracted(scope).where(scores.c.patient_id == patient_id)
     if after is not None:
         listed = listed.where(
             tuple_(scores.c.observed_at, scores.c.seq) > (after.score.observed_at, after.seq)
@@ -91,7 +97,7 @@ def visits(
     counted = select(scores.c.patient_id).where(scope.of(scores), chosen).group_by(scores.c.patient_id)
     frequent = set(connection.scalars(counted.having(func.count() > most)))
     others = is_among(connection, scores.c.patient_id, set(patient_ids) - frequent)
-    rows = list(connection.execute(_standing(scope).where(others)))
+    rows = list(connection.execute(_unretracted(scope).where(others)))
     for patient_id in frequent:
         rows += _ends_of_history(connection, scope, patient_id, most)
 
@@ -104,7 +110,7 @@ def visits(
 
 
 def _ends_of_history(connection: Connection, scope: Scope, patient_id: str, most: int) -> list[Row[Any]]:
-    time, theirs = scores.c.observed_at, _standing(scope).where(scores.c.patient_id == patient_id)
+    time, theirs = scores.c.observed_at, _unretracted(scope).where(scores.c.patient_id == patient_id)
     counting = theirs.with_only_columns(func.max(scores.c.seq)).group_by(time)
 
     def fetch(chosen: Select[Any]) -> list[Row[Any]]:
@@ -118,13 +124,52 @@ def _ends_of_history(connection: Connection, scope: Scope, patient_id: str, most
 
 
 def newest(connection: Connection, scope: Scope, count: int) -> Iterator[FiledScore]:
-    return map(filed, connection.execute(_standing(scope).order_by(scores.c.seq.desc()).limit(count)))
+    return map(_filed, connection.execute(_unretracted(scope).order_by(scores.c.seq.desc()).limit(count)))
 
 
 def retract(connection: Connection, score_id: str, at: datetime) -> None:
-    standing = (scores.c.id == score_id) & scores.c.retracted_at.is_(None)
-    connection.execute(update(scores).where(standing).values(retracted_at=at))
+    unretracted = (scores.c.id == score_id) & scores.c.retracted_at.is_(None)
+    connection.execute(update(scores).where(unretracted).values(retracted_at=at))
 
 
-def _standing(scope: Scope) -> Select[Any]:
+def _unretracted(scope: Scope) -> Select[Any]:
     return select(scores).where(scope.of(scores), scores.c.retracted_at.is_(None))
+
+
+def _receipt_json(score: Score) -> str:
+    case, prediction, tiers = score.case, score.prediction, score.tiers
+    receipt: dict[str, object] = {
+        "patient_id": case.patient_id,
+        "scored_at": score.scored_at,
+        "features": case.features,
+        "version": score.model.version,
+        "memory_version": score.model.memory_version,
+        "tiers": (tiers.version, tiers.cutoffs.low_below, tiers.cutoffs.high_above),
+        "imputed": prediction.imputed,
+        "warnings": prediction.warnings,
+        "features_as_sent": case.features_as_sent,
+        **prediction.figures(),
+    }
+    if score.explanation:
+        receipt["explanation"] = score.explanation
+    return as_json(receipt)
+
+
+def score_from_row(row: Row[Any]) -> Score:
+    receipt, observed_at = row.receipt, row.observed_at
+    tiers_version, low_below, high_above = receipt["tiers"]
+    return Score(
+        id=row.id,
+        case=Case(receipt["features"], receipt["features_as_sent"], receipt["patient_id"], observed_at),
+        observed_at=observed_at,
+        scored_at=datetime.fromisoformat(receipt["scored_at"]),
+        prediction=stored_prediction(
+            receipt, tuple(receipt["imputed"]), tuple(Notice(**notice) for notice in receipt["warnings"])
+        ),
+        model=ModelStamp(row.model, receipt["version"], receipt["memory_version"]),
+        tiers=SiteTiers(tiers_version, TierCutoffs(low_below, high_above)),
+        explanation=_EXPLANATION.validate_python(receipt["explanation"])
+        if "explanation" in receipt
+        else None,
+        retracted_at=row.retracted_at,
+    )

@@ -1,14 +1,20 @@
-"""Sites, and the row that each has for each model."""
+"""Sites, their settings and tier cut-offs, and the row that each has for each model."""
+
+from collections import defaultdict
+from datetime import datetime
 
 from sqlalchemy import exists, insert, literal, select, true, update
 
 from nearcase.domain.errors import NotFound
+from nearcase.domain.scores.score import SiteTiers
+from nearcase.domain.scores.tiers import TierCutoffs
 from nearcase.store.engine.database import Connection
-from nearcase.store.tables import models, site_models, sites
+from nearcase.store.scope import Scope
+from nearcase.store.tables import models, site_models, sites, tier_versions
 
 
 def add(connection: Connection, name: str) -> bool:
-    """Adds the site unless it exists, and says whether it did."""
+    """Whether the site is new, in which case it is added."""
     if _exists(connection, name):
         return False
     connection.execute(insert(sites).values(name=name, erasures=0))
@@ -36,3 +42,25 @@ def pair_with_models(connection: Connection) -> None:
 
 def set_patient_id_system(connection: Connection, name: str, system: str | None) -> None:
     connection.execute(update(sites).where(sites.c.name == name).values(patient_id_system=system))
+
+
+def add_tiers(connection: Connection, scope: Scope, tiers: SiteTiers, at: datetime, by: str) -> None:
+    connection.execute(
+        insert(tier_versions).values(
+            site=scope.site,
+            model=scope.model,
+            version=tiers.version,
+            low_below=tiers.cutoffs.low_below,
+            high_above=tiers.cutoffs.high_above,
+            created_at=at,
+            created_by=by,
+        )
+    )
+
+
+def tiers_in_force(connection: Connection) -> defaultdict[str, dict[str, SiteTiers]]:
+    """The newest tiers, by site and then by model."""
+    found: defaultdict[str, dict[str, SiteTiers]] = defaultdict(dict)
+    for row in connection.execute(select(tier_versions).order_by(tier_versions.c.version)):
+        found[row.site][row.model] = SiteTiers(row.version, TierCutoffs(row.low_below, row.high_above))
+    return found

@@ -11,8 +11,8 @@ from nearcase.domain.access import Key
 from nearcase.domain.scores.score import SiteTiers
 from nearcase.store import tables
 from nearcase.store.engine import generation
-from nearcase.store.engine.database import Connection
-from nearcase.store.queries import keys, tiers
+from nearcase.store.engine.database import Connection, Database
+from nearcase.store.queries import credentials, sites
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,15 @@ class Snapshot:
     sites: Mapping[str, Site]
 
 
+def current(database: Database) -> Snapshot:
+    with database.reading() as connection:
+        return load(connection)
+
+
 def load(connection: Connection) -> Snapshot:
     return Snapshot(
         generation.read(connection),
-        keys.by_digest(connection),
+        credentials.keys_by_digest(connection),
         {row.issuer: Issuer(row.site, row.jwks) for row in connection.execute(select(tables.issuers))},
         {row.name: row.active_version for row in connection.execute(select(tables.models))},
         _sites(connection),
@@ -72,7 +77,7 @@ def _sites(connection: Connection) -> dict[str, Site]:
     merges: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for row in connection.execute(select(tables.merged_patients)):
         merges[row.site][row.patient_id] = row.into
-    cutoffs = tiers.in_force(connection)
+    cutoffs = sites.tiers_in_force(connection)
     return {
         row.name: Site(
             row.name,

@@ -37,6 +37,7 @@ class Summary:
     direction: Course
     change: float | None
     unfamiliar: bool
+    # Why the patient's latest visit is not the one shown, or has no risk.
     reason: str | None
 
 
@@ -47,7 +48,7 @@ _SUMMARY = TypeAdapter(Summary)
 class Backlog:
     round: int
     patient_ids: Collection[str]
-    # The queue's rows that it answers.
+    # The queue's rows that name these patients.
     entries: Collection[int]
 
 

@@ -1,7 +1,7 @@
-"""What a CDS client is asked to prefetch, and the record that its answers make."""
+"""The CDS services, what each asks a client to prefetch, and the record that the answers make."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, timedelta
 from http import HTTPStatus
 from itertools import pairwise
@@ -9,12 +9,14 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
+from nearcase.bundle.bundle import Bundle
 from nearcase.domain.errors import InvalidInput, NearcaseError, Problem
 from nearcase.domain.spec import LOINC, SNOMED, Code, Feature, Kind, Spec
 from nearcase.fhir.records.dates import moment_of
 from nearcase.fhir.records.entries import Entry, entry_of, members
-from nearcase.fhir.records.extract import Unscorable
+from nearcase.fhir.records.extract import Unscorable, has_codes
 from nearcase.fhir.records.record import Record
 from nearcase.fhir.records.resources import Element, FhirBundle, Issues, Observation
 
@@ -26,6 +28,33 @@ _PRESSURES = {Code(LOINC, "8480-6"), Code(LOINC, "8462-4")}
 _PRESSURE_PANELS = (Code(LOINC, "85354-9"), Code(LOINC, "55284-4"))
 # Servers differ on where a bare date or a period sorts.
 _SORTING_SLACK = timedelta(days=1)
+
+
+class CdsService(TypedDict):
+    hook: Literal["patient-view"]
+    id: str
+    title: str
+    description: str
+    prefetch: dict[str, str]
+
+
+class CdsServices(TypedDict):
+    services: list[CdsService]
+
+
+def services_of(bundles: Iterable[Bundle]) -> CdsServices:
+    return {"services": [_service(bundle) for bundle in bundles if has_codes(bundle.spec)]}
+
+
+def _service(bundle: Bundle) -> CdsService:
+    spec = bundle.spec
+    return {
+        "hook": "patient-view",
+        "id": bundle.name,
+        "title": bundle.title,
+        "description": spec.description or f"Predicts from the latest readings: {bundle.model.task.subject}.",
+        "prefetch": templates(spec),
+    }
 
 
 class NotPrefetched(NearcaseError):
@@ -65,7 +94,7 @@ def _tokens(codes: Sequence[Code]) -> str:
 
 
 def _escaped(text: str) -> str:
-    """For FHIR's search syntax, and then for a URL."""
+    """The text, escaped for FHIR's search syntax and then for a URL."""
     return quote(re.sub(r"[\\,|$]", r"\\\g<0>", text), safe=":/")
 
 
@@ -98,13 +127,13 @@ def _results(answer: Entry) -> list[Entry]:
 
 
 def _is_failure(entry: Entry) -> bool:
-    """A search that worked may still carry an OperationOutcome of warnings."""
+    """Whether the entry reports an error. A search that worked may still carry warnings."""
     issues = entry.read(Issues).issue if entry.kind == "OperationOutcome" else []
     return any(issue.severity in ("fatal", "error") for issue in issues)
 
 
 def _holds_the_newest(page: Sequence[Entry]) -> bool:
-    """A server may ignore `_sort`, so the page must show that it did not."""
+    """Whether the page's dates fall, which shows that the server did not ignore `_sort`."""
     dates = (entry.read(Observation).effective for entry in page if entry.kind == "Observation")
     times = [moment for date in dates if (moment := moment_of(date, UTC))]
     descends = all(later - earlier <= _SORTING_SLACK for earlier, later in pairwise(times))
