@@ -18,11 +18,11 @@ from nearcase.console import drawing, inputs
 from nearcase.console.guards import SAFE_HEADERS, check_origin, form_token, secret_of, set_cookie
 from nearcase.console.links import HOME, link
 from nearcase.console.viewer import viewer_of
+from nearcase.domain import wording
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, NearcaseError, Unauthenticated
 from nearcase.domain.spec.units import units_of
-from nearcase.domain import wording
-from nearcase.tasks import task_of
 from nearcase.reports.templating import templates_of
+from nearcase.tasks import task_of
 from nearcase.web.admission import refusal_for, settings_of
 from nearcase.web.logs import request_id
 from nearcase.web.replies import headers_for

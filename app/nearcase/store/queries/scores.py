@@ -1,6 +1,5 @@
 """Stored scores. Every later release must read the receipts that this one writes."""
 
-from nearcase.tasks import stored_prediction
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,7 +9,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import Row, Select, exists, func, select, tuple_, update
 
 from nearcase.domain.cases.case import Case
-from nearcase.domain.scores.prediction import Explanation, Interval, Notice, Prediction
+from nearcase.domain.scores.prediction import Explanation, Notice
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.scores.tiers import TierCutoffs
 from nearcase.domain.scores.trend import WINDOW
@@ -19,6 +18,7 @@ from nearcase.store.engine.bulk import BulkInsert, is_among
 from nearcase.store.engine.database import Connection
 from nearcase.store.scope import Scope
 from nearcase.store.tables import scores
+from nearcase.tasks import stored_prediction
 
 # How many of a window's first visits are fetched for a long history. Only one that can be scored is needed.
 _BASELINE_CANDIDATES = 20
