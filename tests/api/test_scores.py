@@ -189,6 +189,23 @@ def test_a_gbk_file_with_chinese_headers_scores_and_uploads(steward):
     assert answered(steward.upload(rows))["duplicates"] == 40
 
 
+def test_a_json_batch_answered_as_csv_names_the_patient_of_a_refused_row(steward):
+    cases = [
+        {"patient_id": "007", "features": {**MILD, "age": "6o"}},
+        {"patient_id": "008", "features": MILD, "ward": 3},
+        {"patient_id": "0\x009", "features": MILD},
+        {"patient_id": "010", "features": MILD},
+    ]
+    headers = {"Accept": "text/csv", "Idempotency-Key": "ward-3"}
+    rows = csv.DictReader(io.StringIO(steward.post(BATCH, json={"cases": cases}, headers=headers).text))
+    assert [(row["patient_id"], row["error"][:5]) for row in rows] == [
+        ("007", "row 1"),
+        ("008", "row 2"),
+        ("", "row 3"),
+        ("010", ""),
+    ]
+
+
 def test_a_batch_comes_back_as_csv_on_request_with_identifiers_that_stay_text(steward):
     rows = [
         {"patient_id": "=1+1", "ward": "3", **SEVERE},

@@ -1,4 +1,4 @@
-"""Small tables and specs, written by other libraries than those that read them."""
+"""Small tables and specs, as several libraries write them."""
 
 import csv
 import io
@@ -7,6 +7,7 @@ from functools import cache
 
 import openpyxl
 import pytest
+import xlsxwriter
 
 from nearcase.bundled import MODELS
 from nearcase.domain.errors import InvalidInput
@@ -53,17 +54,41 @@ def as_xlsx(rows, change=lambda sheet: None):
     return data.getvalue()
 
 
-def with_sheet_xml(rows_xml, shared_strings=None, prologue=b""):
-    """A workbook whose sheet holds this XML, as no spreadsheet library would write it."""
-    namespace = b'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
-    with zipfile.ZipFile(io.BytesIO(as_xlsx([["a"]]))) as plain:
-        parts = {name: plain.read(name) for name in plain.namelist()}
-    sheet = b"%s<worksheet %s><sheetData>%s</sheetData></worksheet>" % (prologue, namespace, rows_xml)
-    parts["xl/worksheets/sheet1.xml"] = sheet
-    if shared_strings:
-        parts["xl/sharedStrings.xml"] = shared_strings
+def parts_of(workbook):
+    with zipfile.ZipFile(io.BytesIO(workbook)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def packed(parts, level=1):
     data = io.BytesIO()
-    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED, compresslevel=level) as archive:
         for name, content in parts.items():
             archive.writestr(name, content)
     return data.getvalue()
+
+
+def rewritten(workbook, old, new):
+    """The workbook with a piece of its XML replaced, in whichever parts hold it."""
+    parts = parts_of(workbook)
+    assert any(old in xml for xml in parts.values())
+    return packed({name: xml.replace(old, new) for name, xml in parts.items()})
+
+
+def by_xlsxwriter(rows, number_format="General"):
+    data = io.BytesIO()
+    with xlsxwriter.Workbook(data, {"in_memory": True}) as book:
+        sheet, style = book.add_worksheet(), book.add_format({"num_format": number_format})
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row, style)
+    return data.getvalue()
+
+
+def with_sheet_xml(rows_xml, shared_strings=None, prologue=b""):
+    """A workbook whose sheet holds this XML, as no spreadsheet library would write it."""
+    namespace = b'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+    parts = parts_of(by_xlsxwriter([["a"]]))
+    sheet = b"%s<worksheet %s><sheetData>%s</sheetData></worksheet>" % (prologue, namespace, rows_xml)
+    parts["xl/worksheets/sheet1.xml"] = sheet
+    if shared_strings:
+        parts["xl/sharedStrings.xml"] = b"<sst %s>%s</sst>" % (namespace, shared_strings)
+    return packed(parts)

@@ -8,7 +8,6 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.reading import CaseReader
 from nearcase.specs.loading import read_spec
 from nearcase.tabular.cases import read_samples
-from nearcase.tabular.files.table import read_table
 from tests.support.tables import HEART_CASE, as_csv, as_xlsx, cases_of, demo_reader, refusal, table_of
 
 HEART, CHECKUP = demo_reader("heart"), demo_reader("checkup")
@@ -84,7 +83,6 @@ def test_a_windows_file_with_a_micro_sign_is_converted():
 
 def test_a_plain_identifier_is_read_from_a_file_that_fits_two_encodings():
     data = "patient_id;Creatinine (µmol/L)\nH-0042;88,4\nJosée;70\n".encode("cp1252")
-    assert read_table(data).encoding_is_doubtful
     assert cases_of(data, KIDNEY).rows[0].patient_id == "H-0042"
 
 
@@ -100,11 +98,37 @@ def test_a_gbk_file_whose_bytes_look_like_western_prose_is_read_as_chinese(age):
     )
 
 
-@pytest.mark.parametrize(("identifier", "encoding"), [("12号", "gbk"), ("N°123", "utf-8"), ("张三", "gbk")])
-def test_an_identifier_is_never_garbled_in_silence(identifier, encoding):
-    data = as_csv([["patient_id", *HEART_CASE], [identifier, *HEART_CASE.values()]], encoding=encoding)
-    (row,) = cases_of(data, HEART).rows
-    assert "--encoding" in row.message if isinstance(row, InvalidInput) else row.patient_id == identifier
+def with_identifiers(identifiers, encoding):
+    rows = ([identifier, *HEART_CASE.values()] for identifier in identifiers)
+    return cases_of(as_csv([["patient_id", *HEART_CASE], *rows], encoding=encoding), HEART).rows
+
+
+@pytest.mark.parametrize("before", [0, 2_000])
+@pytest.mark.parametrize(
+    ("identifier", "encoding"), [("Müller", "cp1252"), ("N°123", "utf-8"), ("张三", "gbk")]
+)
+def test_an_identifier_beyond_ascii_is_read_wherever_it_stands(identifier, encoding, before):
+    assert with_identifiers([*["P1"] * before, identifier], encoding)[-1].patient_id == identifier
+
+
+@pytest.mark.parametrize(
+    ("identifier", "encoding"),
+    [("Ääääni", "cp1252"), ("Größe", "cp1252"), ("12号", "gbk"), ("王喆", "gbk")],
+)
+def test_an_identifier_that_may_be_garbled_is_refused(identifier, encoding):
+    assert "--encoding" in with_identifiers([identifier], encoding)[0].message
+
+
+def test_a_western_name_is_not_made_chinese_by_its_neighbour():
+    finnish, german = with_identifiers(["Ääääni", "Müller"], "cp1252")
+    assert ("--encoding" in finnish.message, german.patient_id) == (True, "Müller")
+
+
+def test_a_garbled_header_refuses_the_table_and_a_garbled_category_its_row():
+    text = "name,age,sex,chest_pain,总胆固醇\n王喆,61,男,typical,200\n"
+    assert "--encoding" in refusal(cases_of, text.encode("gbk"), HEART).message
+    (row,) = cases_of(text.replace("总胆固醇", "cholesterol").encode("gbk"), HEART).rows
+    assert "--encoding" in row.message
 
 
 @pytest.mark.parametrize("gap", ["", "?", "NA", "N/A", ".", "#N/A", "NULL", "-"])

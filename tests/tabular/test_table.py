@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearcase.tabular.files.table import read_table
+from nearcase.tabular.files.text import decode
 from tests.support.tables import as_csv, as_xlsx, refusal, table_of
 
 HEADER = ("patient_id", "age", "sex")
@@ -55,7 +56,22 @@ def test_utf8_is_never_taken_for_another_encoding(cell):
     assert table_of(f"id,x\n{cell},1\n").rows == [(cell, "1")]
 
 
-@pytest.mark.parametrize(("encoding", "text"), [("windows-1252", "µmol/L"), ("cp1251", "возраст")])
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(text=st.text(st.characters(codec="utf-8", exclude_characters="\ufeff")))
+def test_any_utf8_is_read_as_utf8(text):
+    assert decode(text.encode()) == (text, False)
+
+
+@pytest.mark.parametrize(("cell", "encoding"), [("≥3", "utf-8"), ("µmol/L", "cp1252"), ("男", "gbk")])
+@pytest.mark.parametrize("lines", [1, 30_000, 1_100_000])
+def test_one_sign_at_the_end_of_a_long_file_decides_its_encoding(cell, encoding, lines):
+    text = "P1,61,male\n" * lines + f"P2,58,{cell}\n"
+    assert decode(text.encode(encoding)).text[-20:] == text[-20:]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"), [("gb18030", "王喆"), ("windows-1252", "µmol/L"), ("cp1251", "возраст")]
+)
 def test_a_stated_encoding_is_used(encoding, text):
     assert read_table(f"{text},b\n1,2\n".encode(encoding), encoding).header == (text, "b")
 

@@ -1,9 +1,21 @@
+import re
 from datetime import date, datetime
 
 import pytest
 
 from nearcase.tabular.files.table import read_table
-from tests.support.tables import as_xlsx, refusal, with_sheet_xml
+from tests.support.tables import (
+    HEART_CASE,
+    as_xlsx,
+    by_xlsxwriter,
+    cases_of,
+    demo_reader,
+    packed,
+    parts_of,
+    refusal,
+    rewritten,
+    with_sheet_xml,
+)
 
 
 @pytest.mark.parametrize(
@@ -17,6 +29,18 @@ from tests.support.tables import as_xlsx, refusal, with_sheet_xml
         (5.25, "0.0", "5.25"),
         (0.065, "0.0%", "6.5%"),
         (0.07, "0%", "7%"),
+        (0.065, r"0.0\ %", "6.5%"),
+        (0.065, "0.0%_)", "6.5%"),
+        (-0.065, '[Blue]0.0%;[Red]-0.0%;"-"', "-6.5%"),
+        (0.065, '"HbA1c "0.0%', "6.5%"),
+        (6.5, '0.0"%"', "6.5"),
+        (6.5, r"0.0\%", "6.5"),
+        (6.5, "0.0_%", "6.5"),
+        (123, "000000_);@", "000123"),
+        (5, '00" mmHg"', "5"),
+        (0, None, "0"),
+        ("one_x000D_two", None, "one\rtwo"),
+        (-1e15, "yyyy-mm-dd", "#VALUE!"),
         (True, None, "TRUE"),
         (date(2024, 3, 4), "dd/mm/yyyy", "2024-03-04"),
         (datetime.fromisoformat("2024-03-04 09:30"), None, "2024-03-04 09:30:00"),
@@ -24,6 +48,7 @@ from tests.support.tables import as_xlsx, refusal, with_sheet_xml
         ("=1+1", None, "#UNCALCULATED!"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Cell A2 is marked as a date")
 def test_a_cell_reads_as_what_it_means(value, number_format, text):
     def change(sheet):
         sheet["A2"].number_format = number_format or sheet["A2"].number_format
@@ -72,12 +97,67 @@ def test_cells_need_not_state_their_places():
     ]
 
 
-@pytest.mark.parametrize(("value", "number_format"), [(-1e15, "yyyy-mm-dd"), (1e300, "[h]:mm")])
-def test_a_time_that_breaks_the_workbook_reader_is_refused(value, number_format):
-    def change(sheet):
-        sheet["A2"].number_format = number_format
+def prefixed(workbook):
+    parts = parts_of(workbook)
+    for name in ("xl/worksheets/sheet1.xml", "xl/styles.xml", "xl/workbook.xml"):
+        parts[name] = re.sub(rb"<(/?)(?=\w)", rb"<\1x:", parts[name]).replace(b"xmlns=", b"xmlns:x=")
+    return packed(parts)
 
-    assert "damaged" in refusal(read_table, as_xlsx([["a"], [value]], change)).message
+
+def strict(workbook):
+    usual, other = b"http://schemas.openxmlformats.org/", b"http://purl.oclc.org/ooxml/"
+    workbook = rewritten(workbook, usual + b"spreadsheetml/2006/", other + b"spreadsheetml/")
+    return rewritten(
+        workbook, usual + b"officeDocument/2006/relationships", other + b"officeDocument/relationships"
+    )
+
+
+OTHER_WRITERS = {
+    "a namespace prefix": prefixed,
+    "strict Open XML": strict,
+    "the type before the style": lambda book: rewritten(book, b'r="A2" s="1"', b"t='n' s='1' r='A2'"),
+    "too small a stated size": lambda book: rewritten(book, b'ref="A1:B2"', b'ref="A1"'),
+    "a vast stated size": lambda book: rewritten(book, b'ref="A1:B2"', b'ref="A1:XFD1048576"'),
+    "a vast stated count of strings": lambda book: rewritten(book, b'Count="3"', b'Count="9000000000"'),
+    "a flawed fill": lambda book: rewritten(book, b"</fills>", b"<fill/></fills>"),
+}
+
+
+@pytest.mark.parametrize("change", OTHER_WRITERS)
+@pytest.mark.parametrize(
+    ("value", "number_format", "text"), [(123, "000000", "000123"), (0.065, "0.0%", "6.5%")]
+)
+def test_a_workbook_reads_alike_however_its_xml_is_written(change, value, number_format, text):
+    workbook = OTHER_WRITERS[change](by_xlsxwriter([["a", "b"], [value, "x"]], number_format))
+    assert read_table(workbook).rows == [(text, "x")]
+
+
+@pytest.mark.parametrize("write", [as_xlsx, by_xlsxwriter, lambda rows: prefixed(by_xlsxwriter(rows))])
+@pytest.mark.parametrize("column", ["st_depression", "exercise_angina", "observed_at"])
+def test_a_formula_that_no_spreadsheet_has_calculated_refuses_its_row(write, column):
+    rows = [[*HEART_CASE, column], [*HEART_CASE.values(), "=40*2"]]
+    (row,) = cases_of(write(rows), demo_reader("heart")).rows
+    assert "Open the workbook in a spreadsheet, and save it" in row.message
+
+
+@pytest.mark.parametrize(
+    ("cell", "text"),
+    [
+        (b"><f>40*2</f><v>80</v>", "80"),
+        (b"><f>40*0</f><v>0</v>", "0"),
+        (b' t="str"><f>""</f><v></v>', ""),
+        (b"><f>40*2</f>", "#UNCALCULATED!"),
+    ],
+)
+def test_a_formula_in_a_workbook_that_a_spreadsheet_saved_gives_its_result(cell, text):
+    saved = rewritten(by_xlsxwriter([["a", "b"], ["=40*2", 1]]), b' fullCalcOnLoad="1"', b"")
+    assert read_table(rewritten(saved, b"><f>40*2</f><v>0</v>", cell)).rows == [(text, "1")]
+
+
+@pytest.mark.parametrize(("old", "new"), [(b'<row r="3"', b'<row r="2"'), (b'<c r="A2"', b'<c r="C2"')])
+def test_cells_out_of_order_are_refused_and_not_dropped(old, new):
+    workbook = rewritten(by_xlsxwriter([["a", "b"], [1, 2], [3, 4]]), old, new)
+    assert "damaged" in refusal(read_table, workbook).message
 
 
 def test_an_empty_workbook_is_refused():

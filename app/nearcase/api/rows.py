@@ -2,78 +2,47 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from nearcase.api.schemas.requests import (
     BatchBody,
+    Body,
     CaseBody,
     OutcomeBody,
     OutcomesBody,
     SampleBody,
     SamplesBody,
 )
-from nearcase.domain.cases.case import Case, Sample
-from nearcase.domain.cases.times import read_time
-from nearcase.domain.errors import InvalidInput, Problem, TooLarge
+from nearcase.domain.errors import InvalidInput, TooLarge
 from nearcase.domain.reading import CaseReader
-from nearcase.tabular.cases import TableCases, TableSamples, read_cases, read_samples
-from nearcase.tabular.faults import Faults
+from nearcase.domain.spec import PATIENT_ID
+from nearcase.tabular.cases import read_cases, read_outcomes, read_samples
 from nearcase.tabular.files.table import read_table
-from nearcase.tabular.outcomes import OUTCOME_AT, OutcomeRow, TableOutcomes, read_outcomes
-from nearcase.tasks import task_of
+from nearcase.tabular.rows import SentRow, SentRows, TableCases, TableOutcomes, TableSamples
 from nearcase.web.bodies import SentFile
 from nearcase.web.json_text import parse_json
-
-T = TypeVar("T")
 
 
 def cases_in(sent: SentFile, reader: CaseReader) -> TableCases:
     most = min(reader.limits.batch_cases, reader.limits.table_rows)
-    if not _is_json(sent):
-        return read_cases(
-            read_table(sent.data, sent.charset, replace(reader.limits, table_rows=most)), reader
-        )
-
-    def read(item: object, row: int) -> Case:
-        body = CaseBody.of(item, row)
-        return reader.case(body.features, body.patient_id, body.observed_at)
-
-    items = _listed(sent, reader, most, b'"features"', lambda value: BatchBody.of(value).cases)
-    cases = _each(items, read)
-    patient_ids = [case.patient_id if isinstance(case, Case) else None for case in cases]
-    return TableCases(cases, patient_ids if any(patient_ids) else None, range(1, len(cases) + 1), ())
+    if _is_json(sent):
+        return _json_rows(sent, reader, most, CaseBody, lambda body: BatchBody.of(body).cases).cases()
+    return read_cases(read_table(sent.data, sent.charset, replace(reader.limits, table_rows=most)), reader)
 
 
 def samples_in(sent: SentFile, reader: CaseReader) -> TableSamples:
-    if not _is_json(sent):
-        return read_samples(read_table(sent.data, sent.charset, reader.limits), reader)
-
-    def read(item: object, row: int) -> Sample:
-        body = SampleBody.of(item, row)
-        return Sample(
-            reader.case(body.features, body.patient_id, body.observed_at),
-            task_of(reader.spec.outcome).read(body.outcome),
-        )
-
-    items = _listed(
-        sent, reader, reader.limits.table_rows, b'"features"', lambda value: SamplesBody.of(value).samples
-    )
-    return TableSamples(_all(items, read), range(1, len(items) + 1), ())
+    most = reader.limits.table_rows
+    if _is_json(sent):
+        return _json_rows(sent, reader, most, SampleBody, lambda body: SamplesBody.of(body).samples).samples()
+    return read_samples(read_table(sent.data, sent.charset, reader.limits), reader)
 
 
 def outcomes_in(sent: SentFile, reader: CaseReader) -> TableOutcomes:
-    if not _is_json(sent):
-        return read_outcomes(read_table(sent.data, sent.charset, reader.limits), reader)
-
-    def read(item: object, row: int) -> OutcomeRow:
-        body = OutcomeBody.of(item, row)
-        happened = None if body.outcome_at is None else read_time(body.outcome_at, reader.zone, OUTCOME_AT)
-        return OutcomeRow(row, body.score_id, task_of(reader.spec.outcome).read(body.outcome), happened)
-
-    items = _listed(
-        sent, reader, reader.limits.table_rows, b'"score_id"', lambda value: OutcomesBody.of(value).outcomes
-    )
-    return TableOutcomes(_all(items, read), ())
+    most = reader.limits.table_rows
+    if _is_json(sent):
+        rows = _json_rows(sent, reader, most, OutcomeBody, lambda body: OutcomesBody.of(body).outcomes)
+        return rows.outcomes()
+    return read_outcomes(read_table(sent.data, sent.charset, reader.limits), reader)
 
 
 def _is_json(sent: SentFile) -> bool:
@@ -81,35 +50,29 @@ def _is_json(sent: SentFile) -> bool:
     return sent.media_type.endswith("json") or sent.data[:64].lstrip().startswith(b"{")
 
 
-def _listed(
-    sent: SentFile, reader: CaseReader, most: int, mark: bytes, items_of: Callable[[Any], Sequence[object]]
-) -> Sequence[object]:
-    """Each item holds `mark` once and a few objects, so counting refuses a huge list before it is parsed."""
+def _json_rows(
+    sent: SentFile,
+    reader: CaseReader,
+    most: int,
+    shape: type[Body],
+    items_of: Callable[[Any], Sequence[object]],
+) -> SentRows:
+    # Each item holds one key once and a few objects, so counting refuses a huge list before it is parsed.
+    key = b'"score_id"' if shape is OutcomeBody else b'"features"'
     containers = most * (len(reader.spec.features) + 2) + 2
     too_many = TooLarge(f"The list is over this route's limit of {most:,} items. Send it in parts.")
-    if sent.data.count(mark) > most or sent.data.count(b"{") + sent.data.count(b"[") > max(containers, 1000):
+    if sent.data.count(key) > most or sent.data.count(b"{") + sent.data.count(b"[") > max(containers, 1000):
         raise too_many
     items = items_of(parse_json(sent.data, reader.limits))
     if len(items) > most:
         raise too_many
-    return items
+    return SentRows([_json_row(item, number, shape) for number, item in enumerate(items, 1)], reader)
 
 
-def _each(items: Sequence[object], read: Callable[[object, int], T]) -> list[T | InvalidInput]:
-    results: list[T | InvalidInput] = []
-    for row, item in enumerate(items, 1):
-        try:
-            results.append(read(item, row))
-        except InvalidInput as error:
-            problems = error.problems or [Problem(error.message)]
-            results.append(InvalidInput.of(*(replace(problem, row=row) for problem in problems)))
-    return results
-
-
-def _all(items: Sequence[object], read: Callable[[object, int], T]) -> list[T]:
-    results, faults = _each(items, read), Faults()
-    for result in results:
-        if isinstance(result, InvalidInput):
-            faults.add(result)
-    faults.raise_any()
-    return [result for result in results if not isinstance(result, InvalidInput)]
+def _json_row(item: object, number: int, shape: type[Body]) -> SentRow:
+    try:
+        return SentRow(number, **vars(shape.of(item, number)))
+    except InvalidInput as error:
+        return SentRow(
+            number, patient_id=item.get(PATIENT_ID) if isinstance(item, dict) else None, refusal=error
+        )

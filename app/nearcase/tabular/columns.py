@@ -30,7 +30,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Columns:
+class MatchedColumns:
     by_name: Mapping[str, Column]
     warnings: tuple[Notice, ...]
 
@@ -49,8 +49,8 @@ def split_unit(header: str) -> tuple[str, str | None]:
     return header, None
 
 
-def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str] = ()) -> Columns:
-    """Finds the `wanted` columns. Any other is named in a warning, unless it is in `unread`."""
+def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str] = ()) -> MatchedColumns:
+    """The `wanted` columns that the table has. Any other is named in a warning, unless it is in `unread`."""
     by_any_name = {fold(name): feature for feature in wanted for name in names_of(feature)}
     by_any_name |= {fold(feature.name): feature for feature in wanted}
     skipped = {table.position(name) for name in unread}
@@ -74,7 +74,7 @@ def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str]
     if problems:
         raise InvalidInput.of(*problems)
     notice = Notice("ignored_columns", f"Ignored, since the model does not use them: {listed(ignored)}.")
-    return Columns(found, (*table.warnings, notice) if ignored else table.warnings)
+    return MatchedColumns(found, (*table.warnings, notice) if ignored else table.warnings)
 
 
 def _column(

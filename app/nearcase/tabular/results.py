@@ -8,7 +8,7 @@ from nearcase.domain.scores.prediction import DECIMALS, Prediction
 from nearcase.domain.scores.tiers import Tier
 from nearcase.domain.spec import PATIENT_ID, Spec
 from nearcase.tabular.files.writing import write_csv
-from nearcase.tabular.outcomes import SCORE_ID
+from nearcase.tabular.rows import SCORE_ID
 from nearcase.tasks import task_of
 
 

@@ -10,7 +10,7 @@ from xlsxwriter import Workbook
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
 from nearcase.domain.spec.examples import example_case
 from nearcase.domain.spec.units import units_of
-from nearcase.tabular.files.workbook import GUIDE_SHEET
+from nearcase.tabular.files import GUIDE_SHEET
 from nearcase.tabular.files.writing import write_csv
 from nearcase.tasks import task_of
 
@@ -23,7 +23,7 @@ _WHOSE_AND_WHEN = (
 
 
 def template(spec: Spec, kind: Literal["csv", "xlsx"], with_outcome: bool = False) -> bytes:
-    """It holds no example row, which someone would forget to delete and upload as a patient."""
+    """A file with the headers alone: someone would forget to delete an example row, and upload it."""
     columns = [*spec.features, *([task_of(spec.outcome).column] if with_outcome else [])]
     header = [PATIENT_ID, OBSERVED_AT, *map(_heading, columns)]
     if kind == "csv":

@@ -16,8 +16,8 @@ from nearcase.domain.spec import Spec
 
 if TYPE_CHECKING:
     from nearcase.domain.cases.cohort import Cohort
-    from nearcase.tabular.cases import TableSamples
     from nearcase.tabular.files.table import Table
+    from nearcase.tabular.rows import TableSamples
 
 TableFile = Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV or xlsx file.", show_default=False)]
 OutcomeColumn = Annotated[str, typer.Option("--outcome", metavar="COLUMN", help="The column to predict.")]

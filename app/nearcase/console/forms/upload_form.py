@@ -14,8 +14,9 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.limits import Limits
 from nearcase.domain.reading import CaseReader
 from nearcase.services.sites.uploads import UploadOptions
-from nearcase.tabular.cases import TableSamples, read_samples
+from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table
+from nearcase.tabular.rows import TableSamples
 
 _CHOICES = ("encoding", "restandardise", "prevalence")
 

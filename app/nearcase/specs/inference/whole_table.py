@@ -13,6 +13,7 @@ from nearcase.specs.inference.screening import reason_to_leave_out
 from nearcase.specs.rules import check_spec
 from nearcase.tabular.cells.numbers import TableNumbers
 from nearcase.tabular.files.table import Table
+from nearcase.tabular.files.text import ENCODING_MEND
 
 _FEW_VALUES = 10
 
@@ -47,6 +48,9 @@ def infer_features(
     if not features:
         reasons = " ".join(note.message for note in notes[:5])
         raise InvalidInput(f"The table has no column to predict from. {reasons}".strip())
+    words = [name for each in features for name in (each.name, *(one.name for one in each.categories))]
+    if table.encoding_is_guessed and (guessed := [word for word in words if not word.isascii()]):
+        notes.append(Notice("guessed_encoding", f"Check the spelling of {listed(guessed)}. {ENCODING_MEND}"))
     return tuple(features), (*notes, *_proposals(features))
 
 

@@ -3,47 +3,56 @@
 import re
 from collections.abc import Mapping
 
-from nearcase.domain.cases.values import choice_key
+from nearcase.domain.cases.values import FLAG_WORDS, choice_key
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Feature, Kind
 from nearcase.tabular.cells.dates import read_dates
 from nearcase.tabular.cells.numbers import TableNumbers, is_missing
 from nearcase.tabular.columns import Column
+from nearcase.tabular.files import UNCALCULATED
 from nearcase.tabular.files.table import Table
 from nearcase.tabular.files.text import ENCODING_MEND
 
 _ROUNDED_BY_EXCEL = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]{3,12}[!?]")
 _MAYBE_GARBLED = re.compile(r"[^\x00-\x7f]{2}|[\u2e80-\uffff]")
+# Read as Western text, this would be a word of four accents and nothing else.
+_CHINESE_WORD = re.compile(r"(?<![A-Za-z])[\u4e00-\u9fff]{2,}+(?![A-Za-z]{2})")
 # How exports keep Excel from dropping the zeros of 000123.
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
+_NO_RESULT = "a formula that was never calculated. Open the workbook in a spreadsheet, and save it."
 
 
 class Cells:
-    """Each different cell of a column is read once."""
+    """Gives a column's values, one for each row. A column that the table lacks is all gaps."""
 
     def __init__(self, table: Table, columns: Mapping[str, Column]) -> None:
         self._table = table
         self._columns = columns
         numeric = [column.position for column in columns.values() if column.feature.kind is Kind.NUMBER]
         self._numbers = TableNumbers(table, numeric)
+        # A header beyond ASCII that matches the spec bears a guessed encoding out.
+        self._may_be_garbled = table.encoding_is_guessed and all(c.header.isascii() for c in columns.values())
 
     def values(self, name: str) -> list[object]:
-        column, cells = self._columns[name], self._text(name)
-        meanings: Mapping[str, object]
-        if column.feature.kind is Kind.NUMBER:
+        column, cells = self._columns.get(name), self._text(name)
+        meanings: dict[str, object]
+        if column is None:
+            meanings = {"": None}
+        elif column.feature.kind is Kind.NUMBER:
             numbers = self._numbers.of_column(column.position, column.unit or column.feature.unit)
             meanings = {cell: _with_unit(number, column.unit) for cell, number in numbers.items()}
         else:
-            meanings = {cell: None if _is_gap(cell, column.feature) else cell for cell in set(cells)}
+            meanings = _choices(set(cells), column.feature, self._may_be_garbled)
+        meanings[UNCALCULATED] = InvalidInput(_NO_RESULT)
         return [meanings[cell] for cell in cells]
 
     def identifiers(self, name: str) -> list[str | InvalidInput | None]:
-        return [_identifier(cell, self._table.encoding_is_doubtful) for cell in self._text(name)]
+        return [_identifier(cell, self._may_be_garbled) for cell in self._text(name)]
 
     def times(self, name: str) -> list[object]:
         cells = self._text(name)
-        meanings = read_dates(cells)
+        meanings = read_dates(cells) | {UNCALCULATED: InvalidInput(_NO_RESULT)}
         return [meanings[cell] for cell in cells]
 
     def _text(self, name: str) -> list[str]:
@@ -55,13 +64,19 @@ def _with_unit(number: float | InvalidInput | None, unit: str | None) -> object:
     return {"value": number, "unit": unit} if unit and isinstance(number, float) else number
 
 
-def _is_gap(cell: str, feature: Feature) -> bool:
-    """A spec may make `NA` a category of its own."""
-    names = (name for category in feature.categories for name in (category.name, *category.aliases))
-    return is_missing(cell) and choice_key(cell) not in map(choice_key, names)
+def _choices(cells: set[str], feature: Feature, may_be_garbled: bool) -> dict[str, object]:
+    """What each cell of a flag or a category means. A spec may make `NA` a category of its own."""
+    known = {choice_key(name) for each in feature.categories for name in (each.name, *each.aliases)}
+    meanings: dict[str, object] = {cell: cell for cell in cells}
+    for cell in cells:
+        if is_missing(cell) and choice_key(cell) not in known:
+            meanings[cell] = None
+        elif may_be_garbled and not cell.isascii() and choice_key(cell) not in known | FLAG_WORDS.keys():
+            meanings[cell] = InvalidInput(f"not one of this column's values. {ENCODING_MEND}")
+    return meanings
 
 
-def _identifier(cell: str, encoding_is_doubtful: bool) -> str | InvalidInput | None:
+def _identifier(cell: str, may_be_garbled: bool) -> str | InvalidInput | None:
     # Taken as an identifier, NA would join every patient without one into a single trend.
     if is_missing(cell):
         return None
@@ -71,8 +86,8 @@ def _identifier(cell: str, encoding_is_doubtful: bool) -> str | InvalidInput | N
             "Format the column as text, and export it again from its source."
         )
     # A garbled header or category fails to match the spec, but a garbled identifier would be a new patient.
-    if encoding_is_doubtful and _MAYBE_GARBLED.search(cell):
-        return InvalidInput(f"reads differently in two encodings that the file fits. {ENCODING_MEND}")
+    if may_be_garbled and _MAYBE_GARBLED.search(cell) and not _CHINESE_WORD.search(cell):
+        return InvalidInput(f"depends on the encoding, which is a guess. {ENCODING_MEND}")
     if _SPREADSHEET_ERROR.fullmatch(cell):
         return InvalidInput("a formula that failed or was never calculated. Put the identifier in as text.")
     formula = _TEXT_FORMULA.fullmatch(cell)

@@ -13,7 +13,20 @@ from nearcase.tabular.files.table import Table
 
 _MISSING = frozenset(["", "?", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"])
 # Among categories these may be answers: "none" for oedema, or "-" for a negative test.
-_MISSING_NUMBER = _MISSING | {"-", "--", "–", "—", "/", "none", "missing", "unknown", "未查", "未测", "不详"}
+_MISSING_NUMBER = _MISSING | {
+    "-",
+    "--",
+    "–",
+    "—",
+    "―",
+    "/",
+    "none",
+    "missing",
+    "unknown",
+    "未查",
+    "未测",
+    "不详",
+}
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9][0-9]{{0,2}}([{other} '’])[0-9]{{3}}(?:\1[0-9]{{3}})*(?:[{mark}][0-9]+)?")
     for mark, other in (".,", ",.")
@@ -56,7 +69,7 @@ def _plain(character: str) -> str:
 
 
 def is_numeric(counts: Counter[str]) -> bool:
-    """A few bad cells leave a column numeric, so that they are refused and not taken for categories."""
+    """Whether half of the filled cells are numbers. The rest are then refused, and not made categories."""
     filled = [cell for cell in counts if not is_missing_number(cell)]
     numbers = {cell for cell in filled if readings(cell) or _has_unit(cell)}
     bounds = {cell for cell in filled if cell.startswith(_BOUNDS)}

@@ -1,4 +1,9 @@
-"""Text files whose cells are parted by commas, semicolons, tabs or bars."""
+"""Text files whose cells are parted by commas, semicolons, tabs or bars.
+
+The standard library cuts the cells. What stands round it keeps two promises of docs/tables.md. The separator
+is found under a title and among decimal commas, where `csv.Sniffer` fails or takes the comma. And a file past
+the limit on rows, or on a row's length, is refused before it is laid out in memory.
+"""
 
 import csv
 import re

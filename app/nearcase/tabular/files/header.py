@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.matching import LONGEST_NAME, fold, shown
 from nearcase.domain.spec.units import known_unit
+from nearcase.tabular.files.text import ENCODING_MEND
 
 # The header is among this many of the first rows that hold anything.
 HEADER_WINDOW = 30
 _NUMBER_OR_DATE = re.compile(r"[-+<>]?[.,]?\d[-+\d.,:/ eE%]*")
+# Four accents and signs in a row, or Chinese inside a Latin word.
+_GARBLED = re.compile("[\x80-\u2122]{4}|[A-Za-z][\u4e00-\u9fff][a-z]")
 
 
 def find_header(top: Sequence[Sequence[str]]) -> int:
-    """The header has more different words than a title or a row of group names, and numbers follow it."""
+    """The index of the header: the row with the most different words, before the numbers begin."""
     if not top:
         raise InvalidInput("The file is empty. A table needs a header and at least one row.")
     words = []
@@ -44,13 +47,19 @@ def column_names(cells: Sequence[str], row: int) -> tuple[str, ...]:
 
 
 def check_is_not_units(cells: Sequence[str], row: int) -> None:
-    """Refusing only this row would leave the others to be read in the wrong units."""
+    """Raises for a row of units. Refusing only that row would leave the others in the wrong units."""
     bare = (cell.strip("()[]（）") for cell in cells)
     # A single letter is more likely a sex or a yes than metres or years.
     units = [cell for cell in bare if known_unit(cell) and (len(cell) > 1 or cell in "%岁")]
     if units and not _numbers(cells):
         complaint = 'holds units. Move each into its header, as in "glucose (mmol/L)", and delete the row.'
         raise InvalidInput.of(Problem(complaint, row=row))
+
+
+def check_is_not_garbled(names: Sequence[str]) -> None:
+    """Raises for a name that no language spells so. Its column would be ignored, and its feature imputed."""
+    if any(map(_GARBLED.search, names)):
+        raise InvalidInput(f"The header does not read as words. {ENCODING_MEND}")
 
 
 def _numbers(cells: Sequence[str]) -> list[str]:

@@ -13,6 +13,6 @@ def check_rows(count: int, limits: Limits) -> None:
 
 
 def check_unread_rows(filled_lines: int, limits: Limits) -> None:
-    """Refuses a long file before it is read, by a count that takes in the header and any title."""
+    """Raises for a long file before it is read. The count takes in the header and any title."""
     if filled_lines > _WORTH_A_SHORTCUT:
         check_rows(filled_lines - 1, limits)

@@ -8,15 +8,20 @@ from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.limits import Limits
 from nearcase.domain.matching import fold, listed, misspelt, shown
 from nearcase.domain.scores.prediction import Notice
+from nearcase.tabular.files import ROWS_OF_A_SHEET
 from nearcase.tabular.files.delimited import read_delimited
-from nearcase.tabular.files.header import HEADER_WINDOW, check_is_not_units, column_names, find_header
+from nearcase.tabular.files.header import (
+    HEADER_WINDOW,
+    check_is_not_garbled,
+    check_is_not_units,
+    column_names,
+    find_header,
+)
 from nearcase.tabular.files.row_limit import check_rows
 from nearcase.tabular.files.text import decode
-from nearcase.tabular.files.workbook import is_workbook, read_workbook
 
 Line = tuple[int, list[str]]
-# Excel can export every one of them as a row of bare separators.
-_ROWS_OF_A_SHEET = 1_048_576
+_ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 @dataclass(frozen=True)
@@ -26,10 +31,10 @@ class Table:
     rows: Sequence[tuple[str, ...]]
     # As a spreadsheet numbers them.
     row_numbers: Sequence[int]
-    # None for a workbook.
+    # None for a workbook or a data frame, whose numbers are always written with a point.
     separator: str | None = ","
     warnings: tuple[Notice, ...] = ()
-    encoding_is_doubtful: bool = False
+    encoding_is_guessed: bool = False
 
     def position(self, name: str) -> int:
         keys = [fold(header) for header in self.header]
@@ -49,13 +54,21 @@ class Table:
 def read_table(data: bytes, encoding: str | None = None, limits: Limits = Limits()) -> Table:
     if len(data) > limits.table_bytes:
         raise TooLarge(f"The table is over the limit of {limits.table_bytes:,} bytes. Split it.")
-    if is_workbook(data):
+    if data.startswith(_OLD_OFFICE):
+        raise InvalidInput("This is an old .xls file, or one with a password. Save it as plain xlsx or CSV.")
+    if data.startswith(_ZIP):
+        # Imported here, so that a start need not wait for openpyxl.
+        from nearcase.tabular.files.workbook import read_workbook
+
         records, warnings = read_workbook(data, limits)
         table = _table(records, limits)
         return replace(table, separator=None, warnings=(*warnings, *table.warnings))
     decoded = decode(data, encoding)
     records, separator = read_delimited(decoded.text, limits)
-    return replace(_table(records, limits), separator=separator, encoding_is_doubtful=decoded.is_doubtful)
+    table = replace(_table(records, limits), separator=separator, encoding_is_guessed=decoded.is_guessed)
+    if table.encoding_is_guessed:
+        check_is_not_garbled(table.header)
+    return table
 
 
 def _table(records: Iterable[list[str]], limits: Limits) -> Table:
@@ -67,11 +80,12 @@ def _table(records: Iterable[list[str]], limits: Limits) -> Table:
         check_is_not_units(cells, number)
     even = _even_lines(chain(below, lines), len(header), len(header_cells))
     rows, row_numbers = _body(even, limits)
-    return _without_blank_names(Table(header, rows, row_numbers))
+    return without_unnamed_columns(Table(header, rows, row_numbers))
 
 
 def _filled_lines(records: Iterable[list[str]], limits: Limits) -> Iterator[Line]:
-    most_columns, last_row = limits.table_columns, max(_ROWS_OF_A_SHEET, 2 * limits.table_rows)
+    # Excel can export every row of a sheet as bare separators.
+    most_columns, last_row = limits.table_columns, max(ROWS_OF_A_SHEET, 2 * limits.table_rows)
     for number, record in enumerate(records, 1):
         if number > last_row:
             raise TooLarge(f"The table is over the limit of {last_row:,} rows, empty ones included.")
@@ -82,7 +96,7 @@ def _filled_lines(records: Iterable[list[str]], limits: Limits) -> Iterator[Line
 
 
 def _even_lines(lines: Iterable[Line], width: int, padded_width: int) -> Iterator[Line]:
-    """A cell too many or too few shifts the rest of its row into the wrong columns."""
+    """The lines at the header's width. Raises for a cell too many or too few, which shifts its row."""
     first: Line | None = None
     for number, cells in lines:
         first = first or (number, cells)
@@ -119,8 +133,8 @@ def _body(lines: Iterable[Line], limits: Limits) -> tuple[list[tuple[str, ...]],
     return rows, row_numbers
 
 
-def _without_blank_names(table: Table) -> Table:
-    """A column without a name is a margin, or the row numbers of a data frame."""
+def without_unnamed_columns(table: Table) -> Table:
+    """The table without columns that have no name, such as a margin or a data frame's row numbers."""
     if all(table.header):
         return table
     unnamed = [position for position, name in enumerate(table.header) if not name]

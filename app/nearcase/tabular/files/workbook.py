@@ -1,102 +1,173 @@
 """An xlsx workbook's cells as the text that Excel shows for them."""
 
 import io
+import re
+import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
 
-from python_calamine import (
-    CalamineError,
-    CalamineSheet,
-    CalamineWorkbook,
-    CellError,
-    SheetTypeEnum,
-    SheetVisibleEnum,
-)
+from openpyxl.cell.read_only import EMPTY_CELL
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils import range_boundaries
+from openpyxl.utils.escape import unescape
 
-from nearcase.domain.errors import InvalidInput
+from nearcase.domain.errors import InvalidInput, NearcaseError, TooLarge
 from nearcase.domain.limits import Limits
 from nearcase.domain.matching import listed
 from nearcase.domain.scores.prediction import Notice
-from nearcase.tabular.files.workbook_parts import DAMAGED, repack
+from nearcase.tabular.files import GUIDE_SHEET, ROWS_OF_A_SHEET, UNCALCULATED
+from nearcase.tabular.files.xlsx_archive import MeasuredArchive, Outline, most_unpacked
 
-# The template's second sheet, which explains the first.
-GUIDE_SHEET = "Guide"
-_ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _MOST_SHEETS_TRIED = 10
+# What one place of the sheet's grid counts against the unpacked size, filled or not.
+_BYTES_A_PLACE = 20
 # Excel keeps fifteen digits, and makes the rest zeros.
 _LARGEST_EXACT = 1e15
+# In a number format: padding, a colour or a condition; and, as group 1, text that is shown as it stands.
+_DECORATION = re.compile(r'[_*].|\[[^\]]*\]|\\? |("[^"]*"|\\.)')
+_UNREAD_PARTS = ("docProps/", "xl/theme/", "xl/chartsheets/")
 
-
-def is_workbook(data: bytes) -> bool:
-    return data.startswith((_ZIP, _OLD_OFFICE))
+# Its warnings are about what saving would lose, and one of them would put a cell's value in the log.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"openpyxl\.")
 
 
 def read_workbook(data: bytes, limits: Limits) -> tuple[Iterator[list[str]], tuple[Notice, ...]]:
-    """Every row of the first visible sheet that holds a table, from row 1."""
-    if data.startswith(_OLD_OFFICE):
-        raise InvalidInput("This is an old .xls file, or one with a password. Save it as plain xlsx or CSV.")
-    with _damage_refused(), CalamineWorkbook.from_filelike(io.BytesIO(repack(data, limits))) as book:
-        # A sheet with a single column is a cover page, unless there is nothing else.
-        sheets = _first_two_sheets(book, narrowest=2) or _first_two_sheets(book, narrowest=1)
-    if not sheets:
-        raise InvalidInput("The workbook is empty: no visible sheet holds anything.")
-    message = f"Only the sheet {listed([sheets[0].name])} was read. Send any other as a file of its own."
-    warnings = (Notice("other_sheets", message),) if len(sheets) > 1 else ()
-    return _with_merges(_rows(sheets[0]), sheets[0]), warnings
-
-
-@contextmanager
-def _damage_refused() -> Iterator[None]:
+    """Every row of the first visible sheet that holds a table, from A1, and a warning if another does."""
     try:
-        yield
-    except BaseException as error:
-        # A panic in the reader's Rust is no Exception, and its class cannot be imported.
-        if isinstance(error, CalamineError | OverflowError) or type(error).__name__ == "PanicException":
-            raise InvalidInput(DAMAGED) from None
+        book = _Workbook(data, limits)
+        widths = {name: _width_up_to_two(book.rows(name)) for name in book.sheet_names[:_MOST_SHEETS_TRIED]}
+        if not any(widths.values()):
+            raise InvalidInput("The workbook is empty: no visible sheet holds anything.")
+        # A sheet with a single column is a cover page, unless there is nothing else.
+        name, *others = (name for name, width in widths.items() if width == max(widths.values()))
+        rows, merges = list(book.rows(name)), book.merges(name)
+    except NearcaseError:
         raise
+    except Exception:
+        # openpyxl has no error of its own for a damaged file: it raises whatever the damage leads to.
+        message = "The file is damaged, or is not an xlsx workbook. Save it again as xlsx or CSV."
+        raise InvalidInput(message) from None
+    notice = Notice(
+        "other_sheets", f"Only the sheet {listed([name])} was read. Send any other as a file of its own."
+    )
+    return _filled_out(rows, merges), (notice,) if others else ()
 
 
-def _first_two_sheets(book: CalamineWorkbook, narrowest: int) -> list[CalamineSheet]:
-    names = [
-        sheet.name
-        for sheet in book.sheets_metadata
-        if sheet.visible == SheetVisibleEnum.Visible
-        and sheet.typ == SheetTypeEnum.WorkSheet
-        and sheet.name != GUIDE_SHEET
-    ]
-    sheets = (book.get_sheet_by_name(name, load_merged_cells=True) for name in names[:_MOST_SHEETS_TRIED])
-    return list(islice((sheet for sheet in sheets if sheet.width >= narrowest), 2))
+class _Workbook:
+    def __init__(self, data: bytes, limits: Limits) -> None:
+        self._limits, self._archive = limits, MeasuredArchive(data, limits)
+        reader: Any = ExcelReader(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+        reader.archive = self._archive
+        reader.valid_files = [name for name in reader.valid_files if not name.startswith(_UNREAD_PARTS)]
+        reader.read()
+        self._sheets = {
+            sheet.title: sheet for sheet in reader.wb.worksheets if sheet.sheet_state == "visible"
+        }
+        self._paths = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+        self._awaits_calculation = any(part.awaits_calculation for part in self._archive.outlines.values())
+        self.sheet_names = [name for name in self._sheets if name != GUIDE_SHEET]
+
+    def rows(self, name: str) -> Iterator[list[str]]:
+        """Each row up to its last value."""
+        sheet, outline = self._sheets[name], self._outline(name)
+        # The size that a sheet states may be too small, which would drop rows, or vast.
+        sheet.reset_dimensions()
+        most_text = most_unpacked(self._limits)
+        most_places = most_text // _BYTES_A_PLACE
+        count = places = characters = width = 0
+        for number, cells in enumerate(sheet.iter_rows(), 1):
+            row: list[str] = []
+            if not cells and number <= ROWS_OF_A_SHEET:
+                yield row
+                continue
+            for cell in (cell for cell in cells if cell is not EMPTY_CELL):
+                count += cell.row == number
+                is_uncalculated = count in outline.formulas and self._lacks_result(cell)
+                if text := UNCALCULATED if is_uncalculated else _text(cell):
+                    row += [""] * (cell.column - 1 - len(row))
+                    row.append(text)
+                    characters += len(text)
+                    if characters > most_text:
+                        raise TooLarge(f"The workbook's text is over the limit of {most_text:,} characters.")
+            places, width = places + len(cells), max(width, len(row))
+            if number > ROWS_OF_A_SHEET or max(places, number * width if row else 0) > most_places:
+                raise TooLarge(
+                    f"A sheet reaches row {number:,} and column {max(width, len(cells)):,}. The limit is "
+                    f"{self._limits.table_rows:,} rows, {self._limits.table_columns:,} columns and "
+                    f"{most_places:,} cells, empty ones included. Delete stray cells, or send CSV."
+                )
+            yield row
+        if count != outline.cell_count:
+            raise ValueError("openpyxl drops or moves cells that are out of order")
+
+    def merges(self, name: str) -> dict[int, dict[int, int]]:
+        """For each row in which a merge starts: its column, from 0, and its last row."""
+        merges: dict[int, dict[int, int]] = defaultdict(dict)
+        for column, first_row, _, last_row in map(range_boundaries, self._outline(name).merged_ranges):
+            if column and first_row and last_row:
+                merges[first_row][column - 1] = last_row
+        return merges
+
+    def _outline(self, name: str) -> Outline:
+        return self._archive.outlines[self._paths[name]]
+
+    def _lacks_result(self, formula: Any) -> bool:
+        # A formula whose result is empty text has no value either, but it has the type of text.
+        return self._awaits_calculation or (formula.value is None and formula.data_type != "str")
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[list[str]]:
-    rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
-    with _damage_refused():
-        for row in rows:
-            yield [cell if type(cell) is str else _text(cell) for cell in row]
+def _width_up_to_two(rows: Iterable[list[str]]) -> int:
+    columns: set[int] = set()
+    for row in rows:
+        columns.update(column for column, text in enumerate(row) if text)
+        if len(columns) > 1:
+            return 2
+    return len(columns)
 
 
-def _with_merges(rows: Iterator[list[str]], sheet: CalamineSheet) -> Iterator[list[str]]:
-    """A cell merged down several rows, such as one patient's identifier, belongs to each of them."""
-    margin = sheet.start[1] if sheet.start else 0
-    merges = defaultdict(list)
-    for (first_row, column), (last_row, _) in sheet.merged_cell_ranges:
-        if last_row > first_row and 0 <= column - margin < sheet.width:
-            merges[first_row].append((column - margin, last_row))
+def _filled_out(rows: list[list[str]], merges: dict[int, dict[int, int]]) -> Iterator[list[str]]:
+    """The rows at one width, with a cell that is merged down, such as an identifier, in each of its rows."""
+    while not rows[-1]:
+        rows.pop()
+    width = max(map(len, rows))
     carried: dict[int, tuple[str, int]] = {}
-    for index, cells in enumerate(rows):
-        if carried or index in merges:
-            carried = {column: merge for column, merge in carried.items() if merge[1] >= index}
-            carried |= {column: (cells[column], last_row) for column, last_row in merges.get(index, ())}
+    for number, row in enumerate(rows, 1):
+        cells = row + [""] * (width - len(row))
+        if carried or number in merges:
+            carried = {column: merge for column, merge in carried.items() if merge[1] >= number}
+            carried |= {at: (cells[at], last) for at, last in merges.get(number, {}).items() if at < width}
             for column, (text, _) in carried.items():
                 cells[column] = cells[column] or text
         yield cells
 
 
-def _text(cell: object) -> str:
-    if isinstance(cell, bool):
-        return "TRUE" if cell else "FALSE"
-    if isinstance(cell, int | float):
-        return str(cell).removesuffix(".0") if abs(cell) < _LARGEST_EXACT else f"{cell:.14E}"
-    return cell.value if isinstance(cell, CellError) else str(cell)
+def _text(cell: Any) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return unescape(value) if "_x" in value else value
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        return _number_text(value, _bare_format(cell.number_format))
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)
+
+
+def _number_text(number: float, bare_format: str) -> str:
+    """The number in full, as a percentage or with leading zeros if its format shows it so."""
+    if "%" in bare_format:
+        return f"{100 * number:.14g}%"
+    if abs(number) >= _LARGEST_EXACT:
+        return f"{number:.14E}"
+    text = str(number).removesuffix(".0")
+    return text.zfill(len(bare_format)) if text.isdigit() and not bare_format.strip("0") else text
+
+
+@lru_cache(maxsize=256)
+def _bare_format(code: str) -> str:
+    """A format's first section without its decoration, and with `t` for any text. Excel allows 255 signs."""
+    return _DECORATION.sub(lambda part: "t" if part[1] else "", code[:255]).partition(";")[0]

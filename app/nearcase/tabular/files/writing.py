@@ -12,14 +12,14 @@ _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def write_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> bytes:
-    """UTF-8 without a mark, which programs would take for part of the first header."""
+    """CSV in UTF-8, without the byte order mark that programs would take for part of the first header."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in chain([header], rows))
     return text.getvalue().encode(errors="replace")
 
 
 def _inert(cell: Cell) -> Cell:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    """The cell, with an apostrophe before text that a spreadsheet would run as a formula."""
     if not isinstance(cell, str):
         return cell
     cell = cell.replace("\r", " ")
