@@ -13,6 +13,8 @@ WEB = {"fastapi", "starlette", "uvicorn", "sqlalchemy", "jinja2"}
     [
         ("nearcase.estimators.grnn", WEB),
         ("nearcase.cli.main", WEB | {"numpy", "sklearn", "pydantic"}),
+        ("nearcase", {"numpy", "pandas"}),
+        ("nearcase.frames", WEB | {"sklearn"}),
         ("nearcase.server", {"sklearn", "matplotlib", "pandas"}),
     ],
 )

@@ -1,4 +1,4 @@
-"""Filling in a feature from the catalogue. What the spec's author wrote always stands."""
+"""Filling in a feature from the catalogue. What the spec's author wrote is never replaced."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -30,7 +30,7 @@ def catalogue_names(name: str) -> tuple[str, ...]:
 
 
 def with_analyte(feature: Feature, name: str, taken: Collection[str]) -> Feature:
-    """`taken` holds the folded names that other columns answer to, which this one must not gain."""
+    """The feature with the analyte's names, unit and range. It gains no name that is in `taken`, folded."""
     analyte = analyte_named(name)
     if feature.kind is not analyte.kind:
         raise InvalidInput(f'the analyte "{name}" is a {analyte.kind}, not a {feature.kind}.')
@@ -52,7 +52,7 @@ def _new_names(names: tuple[str, ...], taken: set[str]) -> tuple[str, ...]:
 
 
 def _with_answer(own: Category, analyte: Analyte, siblings: tuple[Category, ...]) -> Category:
-    """A table's own `M` or `男` gains the other names and the codes of the catalogue's `male`."""
+    """The category with the catalogue's other names and codes for it: `M` or `男` gains those of `male`."""
     for answer in analyte.categories:
         if [category for category in siblings if _keys(category) & _keys(answer)] == [own]:
             gained = _new_names((answer.name, *answer.aliases), _keys(own))

@@ -22,7 +22,7 @@ _MOST_DOTS = 200
 
 
 def read_spec(source: str | bytes) -> Spec:
-    """Give a file's bytes, so that it may be saved in any of the encodings that tables come in."""
+    """The checked spec. Bytes may be in any of the encodings that tables come in."""
     return spec_of(read_keys(source))
 
 

@@ -29,12 +29,12 @@ def _coded(token: str) -> str:
 
 
 def _as_text(name: object) -> object:
-    """People write the classes 0 and 1 without quotes."""
+    """A whole number as text, since people write the classes 0 and 1 without quotes."""
     return str(name) if type(name) is int else name
 
 
 def _as_table(categories: object) -> object:
-    """A plain list of names will do for categories without aliases or codes."""
+    """A plain list of names as a table of categories without aliases or codes."""
     if isinstance(categories, list) and all(type(name) in (str, int) for name in categories):
         return {str(name): {} for name in categories}
     return categories
@@ -66,7 +66,7 @@ class _ColumnKeys(_Section):
     direction: Direction | None = Field(None, strict=False)
 
     def with_defaults(self, defaults: Mapping[str, object]) -> Self:
-        """What the file states stands."""
+        """A copy with the defaults filled in for the keys that the file leaves out."""
         return self.model_copy(update={key: defaults[key] for key in defaults.keys() - self.model_fields_set})
 
 

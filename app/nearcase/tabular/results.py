@@ -1,15 +1,19 @@
-"""The CSV of results: one row for each row that was sent, in order."""
+"""The table of results: one row for each row that was sent, in order."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
+from nearcase.domain.cases.case import Case
 from nearcase.domain.errors import NearcaseError
 from nearcase.domain.scores.prediction import DECIMALS, Prediction
 from nearcase.domain.scores.tiers import Tier
 from nearcase.domain.spec import PATIENT_ID, Spec
-from nearcase.tabular.files.writing import write_csv
-from nearcase.tabular.rows import SCORE_ID
+from nearcase.tabular.files.writing import Cell, write_csv
+from nearcase.tabular.rows import SCORE_ID, TableCases
 from nearcase.tasks import task_of
+
+TEXT_COLUMNS = (PATIENT_ID, "tier", "predicted_class", "imputed", "warnings", "error")
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,31 +23,50 @@ class ResultRow:
     patient_id: str | None = None
     score_id: str | None = None
 
+    def cells(self) -> dict[str, Cell]:
+        """The row's values by column. An empty one is None or absent."""
+        cells: dict[str, Cell] = {PATIENT_ID: self.patient_id, SCORE_ID: self.score_id}
+        result = self.result
+        if isinstance(result, NearcaseError):
+            return cells | {"error": " ".join(map(str, result.problems)) or result.message}
+        return {
+            **cells,
+            **result.cells(),
+            "tier": self.tier and self.tier.value,
+            "imputed": "; ".join(result.imputed) or None,
+            "warnings": "; ".join(f"{notice.code}: {notice.message}" for notice in result.warnings) or None,
+        }
 
-def write_results(
-    spec: Spec, rows: Iterable[ResultRow], *, with_patient_ids: bool, with_score_ids: bool = False
-) -> bytes:
-    header = [
+
+def scored_rows(
+    spec: Spec, sent: TableCases, predict: Callable[[Sequence[Case]], Iterable[Prediction]]
+) -> list[ResultRow]:
+    """A result or an error for each row that was sent, with tiers by the spec's own cut-offs."""
+    predictions = iter(predict([row for row in sent.rows if isinstance(row, Case)]))
+    results = []
+    for row, patient_id in zip(sent.rows, sent.patient_ids or repeat(None), strict=False):
+        result = next(predictions) if isinstance(row, Case) else row
+        risk = None if isinstance(result, NearcaseError) else result.probability
+        results.append(ResultRow(result, None if risk is None else spec.tiers.tier_of(risk), patient_id))
+    return results
+
+
+def result_header(spec: Spec, *, with_patient_ids: bool, with_score_ids: bool = False) -> list[str]:
+    return [
         *([PATIENT_ID] if with_patient_ids else []),
         *task_of(spec.outcome).result_columns,
         *("imputed", "warnings", "error"),
         *([SCORE_ID] if with_score_ids else []),
     ]
-    return write_csv(header, ([cells.get(name) for name in header] for cells in map(_cells, rows)))
 
 
-def _cells(row: ResultRow) -> dict[str, str | None]:
-    cells = {PATIENT_ID: row.patient_id, SCORE_ID: row.score_id}
-    result = row.result
-    if isinstance(result, NearcaseError):
-        return cells | {"error": " ".join(map(str, result.problems)) or result.message}
-    return {
-        **cells,
-        **{
-            name: f"{cell:.{DECIMALS}f}" if isinstance(cell, float) else cell
-            for name, cell in result.cells().items()
-        },
-        "tier": row.tier,
-        "imputed": "; ".join(result.imputed),
-        "warnings": "; ".join(f"{notice.code}: {notice.message}" for notice in result.warnings),
-    }
+def write_results(spec: Spec, rows: Iterable[ResultRow], **columns: bool) -> bytes:
+    """The rows as CSV. `columns` are the options of `result_header`."""
+    header = result_header(spec, **columns)
+    return write_csv(
+        header, ([_rounded(cells.get(name)) for name in header] for cells in map(ResultRow.cells, rows))
+    )
+
+
+def _rounded(cell: Cell) -> Cell:
+    return f"{cell:.{DECIMALS}f}" if isinstance(cell, float) else cell

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, TypeVar
 
 from nearcase.domain.cases.case import Case, Sample, Value
@@ -121,7 +122,11 @@ class SentRows:
             return None
 
     def _outcome(self, row: SentRow) -> Value:
-        return task_of(self.reader.spec.outcome).read(row.outcome)
+        return self._read_outcome(row.outcome)
+
+    @cached_property
+    def _read_outcome(self) -> Callable[[object], Value]:
+        return task_of(self.reader.spec.outcome).read
 
     def _outcome_at(self, row: SentRow) -> datetime | None:
         return None if row.outcome_at is None else read_time(row.outcome_at, self.reader.zone, OUTCOME_AT)

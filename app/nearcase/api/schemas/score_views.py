@@ -105,7 +105,7 @@ def batch_view(batch: Batch) -> BatchView:
 
 
 def batch_csv(batch: Batch) -> bytes:
-    """A CSV has no place for the whole table's warnings, so each row carries them."""
+    """The results as CSV. It has no place for the whole table's warnings, so each row carries them."""
     patient_ids = batch.sent.patient_ids
     rows = (
         ResultRow(

@@ -11,7 +11,7 @@ from nearcase.cli.modelling.tables import (
     SiteColumn,
     SpecFile,
     TableFile,
-    read_labelled,
+    read_training_table,
 )
 from nearcase.cli.terminal import progress_bar, say, say_columns, tell
 
@@ -33,7 +33,7 @@ def compare(
     from nearcase.training.checks.leakage import leakage_warnings
     from nearcase.training.validation.comparison import compare_models, contenders, has_xgboost
 
-    labelled = read_labelled(table, outcome, spec, event, site, encoding)
+    labelled = read_training_table(table, outcome, spec, event, site, encoding)
     if not has_xgboost():
         say(
             'XGBoost is left out, since it is not installed. To add it: pip install "nearcase[compare]"',

@@ -9,7 +9,7 @@ from nearcase.cli.modelling.tables import (
     SiteColumn,
     SpecFile,
     TableFile,
-    read_labelled,
+    read_training_table,
 )
 from nearcase.cli.terminal import progress_bar, say, tell
 from nearcase.domain.spec import PATIENT_ID
@@ -27,10 +27,10 @@ def review(
     from nearcase.tabular.files.writing import write_csv
     from nearcase.training.review.ranking import review_labels
 
-    labelled = read_labelled(table, outcome, spec, event, site, encoding)
+    labelled = read_training_table(table, outcome, spec, event, site, encoding)
     with progress_bar("Reviewing") as progress:
         found = review_labels(labelled.spec, labelled.cohort, progress)
-    numbers, patient_ids = labelled.table.row_numbers, labelled.cohort.patient_ids
+    numbers, patient_ids = labelled.row_numbers, labelled.cohort.patient_ids
     rows = [(numbers[each.position], patient_ids[each.position], each.reason) for each in found.suspects]
     sys.stdout.buffer.write(write_csv(("row", PATIENT_ID, "reason"), rows))
     sys.stdout.flush()

@@ -27,22 +27,13 @@ def score(
     from nearcase.domain.cases.case import Case
     from nearcase.domain.reading import CaseReader
     from nearcase.tabular.cases import read_cases
-    from nearcase.tabular.results import ResultRow, write_results
+    from nearcase.tabular.results import scored_rows, write_results
 
     model = SiteModel.fit(load_bundle(bundle.read_bytes()))
     spec, limits = model.bundle.spec, table_limits()
     read = read_cases(open_table(table, encoding, limits), CaseReader(spec, limits=limits))
     tell(read.warnings)
-    cases = [row for row in read.rows if isinstance(row, Case)]
-    predictions = iter(model.predict(cases))
-    results = []
-    for row, patient_id in zip(read.rows, read.patient_ids or [None] * len(read.rows), strict=True):
-        if isinstance(row, Case):
-            prediction = next(predictions)
-            tier = None if prediction.probability is None else spec.tiers.tier_of(prediction.probability)
-            results.append(ResultRow(prediction, tier, patient_id))
-        else:
-            results.append(ResultRow(row, patient_id=patient_id))
+    results = scored_rows(spec, read, model.predict)
     sys.stdout.buffer.write(write_results(spec, results, with_patient_ids=read.patient_ids is not None))
     sys.stdout.flush()
     if refused := [row for row in read.rows if not isinstance(row, Case)]:

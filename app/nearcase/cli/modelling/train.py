@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nearcase.cli.modelling.tables import Encoding, Event, OutcomeColumn, SpecFile, TableFile, read_labelled
+from nearcase.cli.modelling.tables import (
+    Encoding,
+    Event,
+    OutcomeColumn,
+    SpecFile,
+    TableFile,
+    read_training_table,
+)
 from nearcase.cli.modelling.train_outputs import Outputs
 from nearcase.cli.terminal import progress_bar, say, say_columns, tell
 from nearcase.domain.errors import InvalidInput
@@ -66,15 +73,13 @@ def train(
 
     from nearcase.reports.training_report import training_report
     from nearcase.specs.saving import write_spec
-    from nearcase.tabular.cells.numbers import is_missing
     from nearcase.training.train import train_model
     from nearcase.training.validation.cross_validation import ValidationPlan
 
-    labelled = read_labelled(table, outcome, spec, event, site, encoding)
+    labelled = read_training_table(table, outcome, spec, event, site, encoding)
     if outputs.spec:
         _describe(labelled.spec)
-    sites = ["" if is_missing(each) else each for each in labelled.table.sites or ()]
-    plan = ValidationPlan(sites=sites) if validate else None
+    plan = ValidationPlan(sites=labelled.sites) if validate else None
     with progress_bar("Training and validating" if validate else "Training") as progress:
         trained = train_model(name, labelled.spec, labelled.cohort, options, plan, progress)
     outputs.write(trained.bundle, training_report(trained.bundle, trained.card), write_spec(labelled.spec))

@@ -26,7 +26,7 @@ class Outputs:
 
     @classmethod
     def plan(cls, bundle: Path, table: Path, given_spec: Path | None) -> Self:
-        """Raises now what would otherwise be found only after training."""
+        """Where each file will go. Raises now what would otherwise be found only after training."""
         if bundle.is_dir():
             raise InvalidInput(
                 f"--out names the folder {bundle}. Name a file, such as {bundle / 'model.nearcase'}."

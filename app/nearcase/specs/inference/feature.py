@@ -1,4 +1,4 @@
-"""What one column holds, judged generously, because the next hospital differs."""
+"""One column's kind, unit, categories and range. Ranges are wide, because the next hospital differs."""
 
 import math
 from collections import Counter
@@ -48,7 +48,7 @@ def kind_of(counts: Counter[str]) -> Kind:
 
 
 def categories_in(counts: Counter[str]) -> tuple[Category, ...]:
-    """`Male` and `male` are one category, under the commoner spelling."""
+    """The categories, sorted. `Male` and `male` are one, under the commoner spelling."""
     spellings: dict[str, str] = {}
     for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
         spellings.setdefault(choice_key(cell), cell)
@@ -56,7 +56,7 @@ def categories_in(counts: Counter[str]) -> tuple[Category, ...]:
 
 
 def _name_and_unit(header: str, headers: Sequence[str]) -> tuple[str, str | None]:
-    """Only what is plainly a unit: `tobacco_kg` and `glucose (fasting)` are names."""
+    """The feature's name, and its unit if it plainly has one: `tobacco_kg` and `glucose (fasting)` do not."""
     name, unit = split_unit(header)
     if unit is None:
         return header, None
@@ -80,6 +80,6 @@ def _with_range(feature: Feature, values: Sequence[float]) -> Feature:
 
 
 def _rounded_up(number: float) -> float:
-    """To one significant digit, so that the range gives away no patient's value."""
+    """The number rounded up to one digit, so that the range gives away no patient's value."""
     digit, exponent = f"{number:.12e}".split("e")
     return float(f"{math.ceil(float(digit))}e{exponent}")

@@ -41,7 +41,7 @@ def infer_outcome(table: Table, position: int, event: str | None, numbers: Table
 
 
 def _check_no_strays(table: Table, position: int, counts: Counter[str]) -> None:
-    """One 9 among the 0s and 1s must not turn a risk into the forecast of a number."""
+    """Raises for a few cells outside two usual outcomes: one 9 among 0s and 1s must not make a number."""
     usual = dict(Counter(map(choice_key, counts.elements())).most_common(2))
     if counts.total() - sum(usual.values()) > max(1, _STRAY_SHARE * counts.total()):
         return

@@ -24,7 +24,7 @@ _FOR_A_PATIENT = '. If it names the patient, head it "patient_id", so that their
 
 
 def reason_to_leave_out(name: str, counts: Counter[str]) -> str | None:
-    """`counts` holds the column's filled cells."""
+    """Why the column is no feature, or None if it is one. `counts` holds its filled cells."""
     if not counts:
         return "it is empty"
     if _IDENTIFIER.fullmatch(name):

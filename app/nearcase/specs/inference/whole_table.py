@@ -55,7 +55,7 @@ def infer_features(
 
 
 def _slips(feature: Feature) -> Iterator[Notice]:
-    """Punctuation or swapped letters. `typical` and `atypical` are as close, and are two things."""
+    """A notice for categories that differ only by punctuation or swapped letters, unlike `(a)typical`."""
     by_letters: dict[str, str] = {}
     for name in (category.name for category in feature.categories):
         letters = "".join(sorted(filter(str.isalpha, fold(name))))

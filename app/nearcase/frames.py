@@ -1,0 +1,93 @@
+"""The Python interface: `nearcase train` and `nearcase score` for pandas data frames."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from nearcase.bundle.archive import load_bundle, save_bundle
+from nearcase.bundle.bundle import Bundle
+from nearcase.bundle.site_model import SiteModel
+from nearcase.domain.names import check_name
+from nearcase.domain.reading import CaseReader
+from nearcase.domain.scores.prediction import Notice
+from nearcase.settings import Settings
+from nearcase.tabular.cases import read_cases
+from nearcase.tabular.files.frame import read_frame
+from nearcase.tabular.results import TEXT_COLUMNS, result_header, scored_rows
+from nearcase.training.from_table import training_table
+from nearcase.training.recipes.options import Imbalance, Recipe, SigmaMetric, TrainingOptions
+
+
+class TrainedModel:
+    """What `train` and `load` return. `bundle` has its spec, its card and its version."""
+
+    def __init__(self, bundle: Bundle, is_named: bool = True) -> None:
+        self.bundle, self._is_named = bundle, is_named
+        self._model = SiteModel.fit(bundle)
+
+    def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The columns of `nearcase score`, on the frame's index. A refused row has an `error`."""
+        spec, limits = self.bundle.spec, Settings.load().limits
+        sent = read_cases(read_frame(frame, limits), CaseReader(spec, limits=limits))
+        _tell(sent.warnings)
+        rows = scored_rows(spec, sent, self._model.predict)
+        header = result_header(spec, with_patient_ids=sent.patient_ids is not None)
+        # pandas cannot group by, or reset, a name that is both a column and a level of the index.
+        header = [name for name in header if name not in frame.index.names]
+        results = pd.DataFrame([row.cells() for row in rows], index=frame.index, columns=header)
+        return results.astype({name: "string" if name in TEXT_COLUMNS else float for name in header})
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes the bundle. A model that was given no name takes the file's stem."""
+        path = Path(path)
+        name = self.bundle.name if self._is_named else check_name("model", path.stem)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        save_bundle(replace(self.bundle, name=name), path)
+
+
+def load(path: str | PathLike[str]) -> TrainedModel:
+    """The model in a bundle's file."""
+    return TrainedModel(load_bundle(Path(path).read_bytes()))
+
+
+def train(
+    frame: pd.DataFrame,
+    outcome: str,
+    *,
+    name: str | None = None,
+    spec: str | PathLike[str] | None = None,
+    site: str | None = None,
+    recipe: str = Recipe.BLEND,
+    event: object = None,
+    prevalence: float | None = None,
+    validate: bool = True,
+    sigma_metric: str = SigmaMetric.AUC,
+    imbalance: str = Imbalance.NONE,
+    log_outcome: bool = False,
+    prune_to: int | None = None,
+) -> TrainedModel:
+    """The model that `nearcase train` makes of the same table, with the same options."""
+    # Imported here, so that scoring does not load scikit-learn.
+    from nearcase.training.train import train_model
+    from nearcase.training.validation.cross_validation import ValidationPlan
+
+    options = TrainingOptions(
+        Recipe(recipe), prevalence, SigmaMetric(sigma_metric), Imbalance(imbalance), log_outcome, prune_to
+    )
+    model_name, limits = "model" if name is None else check_name("model", name), Settings.load().limits
+    spec_source = None if spec is None else Path(spec).read_bytes()
+    event = None if event is None else str(event)
+    table = training_table(read_frame(frame, limits), outcome, spec_source, event, site, limits, _tell)
+    plan = ValidationPlan(sites=table.sites) if validate else None
+    trained = train_model(model_name, table.spec, table.cohort, options, plan)
+    _tell(trained.card.notes)
+    return TrainedModel(trained.bundle, is_named=name is not None)
+
+
+def _tell(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        logging.getLogger("nearcase").warning(notice.message)
