@@ -1,7 +1,6 @@
 """Who may come in, and how many at once. Both are settled before a body is read."""
 
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import AbstractContextManager
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -10,6 +9,7 @@ from nearcase.domain.access import Role
 from nearcase.domain.errors import Busy, InvalidInput, NearcaseError, Problem, Unauthenticated, Unavailable
 from nearcase.domain.matching import listed, shown
 from nearcase.services.auth.authentication import ApiKey, Credential, authenticate
+from nearcase.services.runtime.concurrency import Slot
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.process import Runtime
 from nearcase.settings import Settings
@@ -51,7 +51,7 @@ def check_parameters(request: Request, parameters: Collection[str]) -> None:
         )
 
 
-def slot_for(context: Context, request: Request) -> AbstractContextManager[None]:
+def slot_for(context: Context, request: Request) -> Slot:
     """The request's slot. A body that is larger than a case, or states no length, has the tighter limit."""
     length = request.headers.get("content-length")
     is_large = int(length) > context.limits.case_bytes if length else "transfer-encoding" in request.headers

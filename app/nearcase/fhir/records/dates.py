@@ -12,7 +12,7 @@ _PARTIAL = re.compile(r"(?P<year>[0-9]{4})(-(?P<month>[0-9]{2}))?")
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class TimeSpan:
     """The earliest and the latest that a date can mean. As in a request, a day stands for its start."""
 
     first: datetime
@@ -23,13 +23,13 @@ class Span:
         return self.first if self.first == self.last else None
 
 
-def span_of(text: str | None, zone: tzinfo) -> Span | None:
+def span_of(text: str | None, zone: tzinfo) -> TimeSpan | None:
     """The moments that the text can mean, or None if it is no date. `zone` is for one that states none."""
     try:
         ends = [end.replace(tzinfo=end.tzinfo or zone).astimezone(UTC) for end in _ends(text or "")]
     except (ValueError, OverflowError):
         return None
-    return Span(ends[0], ends[-1]) if ends else None
+    return TimeSpan(ends[0], ends[-1]) if ends else None
 
 
 def _ends(text: str) -> list[datetime]:

@@ -18,12 +18,12 @@ from nearcase.store.queries.audit import Action
 from nearcase.store.queries.snapshot import Snapshot
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ApiKey:
     secret: str = field(repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Session:
     secret: str = field(repr=False)
 

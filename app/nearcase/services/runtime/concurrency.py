@@ -1,25 +1,32 @@
 """Bounds on each site's requests under way, so that one site cannot starve the others."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from nearcase.domain.errors import Busy
 
 
+@dataclass(frozen=True)
 class ConcurrencyLimit:
-    def __init__(self, what: str, most: int) -> None:
-        self._refusal = f"This site has {most:,} {what} under way, which is the limit. Try again shortly."
-        self._most = most
-        self.waiting: Counter[str | None] = Counter()
+    what: str
+    most: int
+    waiting: Counter[str | None] = field(default_factory=Counter)
 
-    @contextmanager
-    def slot(self, site: str | None) -> Iterator[None]:
-        """Counts one request for the length of a `with` block. Raises Busy at the limit."""
-        if self.waiting[site] >= self._most:
-            raise Busy(self._refusal)
-        self.waiting[site] += 1
-        try:
-            yield
-        finally:
-            self.waiting[site] -= 1
+
+@dataclass(slots=True)
+class Slot:
+    """Counts one request against a limit for the length of a `with` block. Raises Busy at the limit."""
+
+    limit: ConcurrencyLimit
+    site: str | None
+
+    def __enter__(self) -> None:
+        limit = self.limit
+        if limit.waiting[self.site] >= limit.most:
+            raise Busy(
+                f"This site has {limit.most:,} {limit.what} under way, which is the limit. Try again shortly."
+            )
+        limit.waiting[self.site] += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.limit.waiting[self.site] -= 1

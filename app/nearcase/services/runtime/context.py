@@ -1,7 +1,6 @@
 """What one request works with: its caller, and its view of the database."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import partial
 from typing import TypeVar
@@ -10,6 +9,7 @@ from nearcase.domain.access import Caller, Role
 from nearcase.domain.cases.identifiers import read_patient_id
 from nearcase.domain.errors import Forbidden
 from nearcase.domain.scores.score import Score
+from nearcase.services.runtime.concurrency import Slot
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.process import Runtime
 from nearcase.store.queries import scores as stored_scores
@@ -39,9 +39,8 @@ class Context:
                 f"This needs a key with the role {role}, and yours has the role {self.caller.role}."
             )
 
-    def slot(self, *, is_large: bool = False) -> AbstractContextManager[None]:
-        """A `with` block in which the request counts against its site's limit."""
-        return (self.runtime.tables if is_large else self.runtime.requests).slot(self.caller.site)
+    def slot(self, *, is_large: bool = False) -> Slot:
+        return Slot(self.runtime.tables if is_large else self.runtime.requests, self.caller.site)
 
     @property
     def site(self) -> Site:

@@ -6,7 +6,6 @@ So a change made through any server holds for the very next request, at no cost 
 """
 
 from collections.abc import Awaitable, Callable, Collection, Generator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
@@ -49,17 +48,13 @@ class Operation(Generic[T]):
     takes_turns: bool
 
     def __await__(self) -> Generator[Any, None, T]:
-        return self._run().__await__()
+        return (self._run_in_turn() if self.takes_turns else self._run()).__await__()
+
+    async def _run_in_turn(self) -> T:
+        async with self.context.runtime.memory_turns[self.context.site.name]:
+            return await self._run()
 
     async def _run(self) -> T:
-        context = self.context
-        async with context.runtime.memory_turns[context.site.name] if self.takes_turns else nullcontext():
-            prepared = await self._commit()
-            if prepared.after_commit:
-                await prepared.after_commit()
-        return prepared.result
-
-    async def _commit(self) -> Prepared[T]:
         context, prepared, preparations = self.context, None, 0
         while prepared or preparations < _MOST_PREPARATIONS:
             try:
@@ -69,7 +64,6 @@ class Operation(Generic[T]):
                 await context.runtime.writer.commit(
                     Commit(context.snapshot.generation, prepared.records, prepared.write, prepared.advances)
                 )
-                return prepared
             except Outdated:
                 # After a change to another site, or to a key, what was prepared still holds.
                 if await context.refresh():
@@ -81,6 +75,10 @@ class Operation(Generic[T]):
                 if not await context.refresh():
                     raise
                 prepared = None
+            else:
+                if prepared.after_commit:
+                    await prepared.after_commit()
+                return prepared.result
         raise Unavailable(
             "The site's models are changing faster than this request can run. Try again shortly."
         )

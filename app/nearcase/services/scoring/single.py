@@ -1,8 +1,8 @@
 """Scoring one case, and storing its score before it is answered."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Case
@@ -12,7 +12,8 @@ from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
 
 
-class SentCase(NamedTuple):
+@dataclass(slots=True)
+class SentCase:
     """A case as the caller gave it, not yet checked against a spec."""
 
     features: Mapping[str, object]
