@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from nearcase.api import documentation, problems
 from nearcase.api.fast_route import FastRoute
 from nearcase.api.routes import models, operations, patients, scores, sites
-from nearcase.console import routes as console
+from nearcase.console import pages as console
 from nearcase.fhir import routes as fhir
 from nearcase.fhir.cds_hooks.cors import CdsCors
 from nearcase.services.models.listing import active_bundles

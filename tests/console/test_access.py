@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import update
 
-from nearcase.console.routes import ROUTERS
+from nearcase.console.pages import ROUTERS
 from nearcase.services.auth import keys
 from nearcase.store.tables import sessions
 from tests.support.bundles import swiss_rows

@@ -2,7 +2,7 @@
 
 from fastapi import Request, Response
 
-from nearcase.console.forms.posted import read_fields, read_form
+from nearcase.console.forms import read_fields, read_form
 from nearcase.console.guards import secret_of, set_cookie
 from nearcase.console.links import HOME, link, see
 from nearcase.console.routing import TEMPLATES, page, page_router

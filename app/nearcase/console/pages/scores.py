@@ -2,18 +2,21 @@
 
 from fastapi import Request, Response
 
-from nearcase.console.forms.case_form import problems_in, sent_case
-from nearcase.console.forms.posted import act_once, read_form
+from nearcase.console.forms import Fields, act_once, read_form
 from nearcase.console.inputs import receipt_of
 from nearcase.console.links import OF_MODEL, link, see
 from nearcase.console.routing import page, page_router
 from nearcase.console.viewer import Scorer
-from nearcase.domain.errors import InvalidInput
+from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.scores.score import Score
+from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Kind, Spec
 from nearcase.services.models.listing import spec_of
 from nearcase.services.scoring import receipts, single
+from nearcase.services.scoring.single import SentCase
+from nearcase.tabular.cells.numbers import readings
 
 router = page_router(OF_MODEL)
+_FEATURE, _UNIT = "features.", "units."
 
 
 @router.get("/score")
@@ -24,12 +27,12 @@ async def show_the_form(viewer: Scorer, request: Request, patient: str | None = 
 @router.post("/score")
 async def score_a_patient(viewer: Scorer, request: Request, patient: str | None = None) -> Response:
     fields = await read_form(request)
-    case = sent_case(fields, patient, viewer.view.bundle.spec)
+    case = _sent_case(fields, patient, viewer.view.bundle.spec)
     scoring = single.score_case(viewer.context, viewer.model, case, explain=True)
     try:
         return await act_once(request, fields, scoring, _receipt_link)
     except InvalidInput as error:
-        problems = problems_in(error, fields)
+        problems = _problems_in(error, fields)
         return await page(
             request, "score.html", error.status, patient=patient, fields=fields, problems=problems
         )
@@ -53,3 +56,30 @@ async def retract_a_score(viewer: Scorer, request: Request, score_id: str) -> Re
 
 def _receipt_link(score: Score) -> str:
     return link(score.model.name, f"scores/{score.id}")
+
+
+def _sent_case(fields: Fields, known_patient: str | None, spec: Spec) -> SentCase:
+    """The form's case. What was typed loses its outer spaces; a known patient's identifier is exact."""
+    typed = {name: text.strip() for name, text in fields.items() if text.strip()}
+    # A form from an earlier version of the model may name other features, which the reader then refuses.
+    names = [name.removeprefix(_FEATURE) for name in typed if name.startswith(_FEATURE)]
+    features = {name: _as_sent(typed, name, spec) for name in names}
+    observed_at = "T".join(typed[part] for part in ("date", "time") if part in typed)
+    return SentCase(features, known_patient or typed.get(PATIENT_ID), observed_at or None)
+
+
+def _problems_in(error: InvalidInput, fields: Fields) -> list[Problem]:
+    """The refusal's problems, in the terms of the form, where a date and a time are two fields."""
+    dateless = None if fields.get("date", "").strip() else Problem("a time needs its date.", OBSERVED_AT)
+    problems = [dateless if dateless and one.field == OBSERVED_AT else one for one in error.problems]
+    return problems or [Problem(error.message)]
+
+
+def _as_sent(typed: Fields, name: str, spec: Spec) -> object:
+    text, unit, feature = typed[_FEATURE + name], typed.get(_UNIT + name), spec.by_name.get(name)
+    if feature is None or feature.kind is not Kind.NUMBER:
+        return text
+    # A decimal comma is taken where it can mean nothing else. "1,234" stays text, and is refused.
+    meanings = set(readings(text).values())
+    number = meanings.pop() if len(meanings) == 1 else text
+    return {"value": number, "unit": unit} if unit else number

@@ -1,20 +1,74 @@
 """A steward's uploads: the template, a preview, storing it, and rolling back."""
 
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Literal
+from typing import Literal, Self
 
 from fastapi import Request, Response
 
-from nearcase.console.forms.posted import Fields, act_once, read_form, read_form_with_file
-from nearcase.console.forms.upload_form import UploadForm, confirmation_limit
+from nearcase.console.forms import Fields, act_once, read_form, read_form_with_file
 from nearcase.console.links import OF_MODEL, link
 from nearcase.console.routing import page, page_router
 from nearcase.console.viewer import Steward, Viewer
+from nearcase.domain.cases.values import PLAIN_NUMBER
 from nearcase.domain.errors import InvalidInput, NearcaseError, SuspectUpload, TooLarge
+from nearcase.domain.limits import Limits
+from nearcase.domain.reading import CaseReader
 from nearcase.services.sites import memory, uploads
+from nearcase.services.sites.uploads import UploadOptions
+from nearcase.tabular.cases import read_samples
+from nearcase.tabular.files.table import read_table
+from nearcase.tabular.rows import TableSamples
 from nearcase.web.replies import template_download
 
+_CHOICES = ("encoding", "restandardise", "prevalence")
 router = page_router(OF_MODEL)
+
+
+def _confirmation_limit(limits: Limits) -> int:
+    """The size of a form that carries the largest table."""
+    return limits.table_bytes * 4 // 3 + limits.case_bytes
+
+
+@dataclass(frozen=True)
+class _UploadForm:
+    """An upload on its way from the preview to the memory.
+
+    The preview's own form carries the file back. So what is stored is what was previewed, whichever server
+    gets the second request, and a file that is never confirmed is kept nowhere.
+    """
+
+    data: bytes
+    fields: Fields
+
+    @classmethod
+    def carried_in(cls, fields: Fields) -> Self:
+        try:
+            return cls(urlsafe_b64decode(fields["file"]), fields)
+        except (KeyError, ValueError):
+            raise InvalidInput(
+                "The previewed file did not come back with the form. Upload it again."
+            ) from None
+
+    def to_carry(self) -> Fields:
+        choices = {name: self.fields[name] for name in _CHOICES if name in self.fields}
+        return {"file": urlsafe_b64encode(self.data).decode(), **choices}
+
+    def samples(self, reader: CaseReader) -> TableSamples:
+        return read_samples(read_table(self.data, self.fields.get("encoding") or None, reader.limits), reader)
+
+    def options(self, *, dry_run: bool) -> UploadOptions:
+        """The options ticked. A preview confirms every doubt, so that it can show them beside the figures."""
+        confirm = dry_run or "confirm" in self.fields
+        return UploadOptions(dry_run, confirm, "restandardise" in self.fields, self._prevalence())
+
+    def _prevalence(self) -> float | None:
+        if not (text := self.fields.get("prevalence", "").strip()):
+            return None
+        if not (PLAIN_NUMBER.fullmatch(text) and 0 < float(text) < 100):
+            raise InvalidInput("The true event rate is a percentage between 0 and 100, such as 4.5.")
+        return round(float(text) / 100, 12)
 
 
 @router.get("/onboard")
@@ -34,14 +88,14 @@ async def preview_an_upload(viewer: Steward, request: Request) -> Response:
         fields, file = await read_form_with_file(request)
     except TooLarge as error:
         return await _memory_page(viewer, request, error)
-    return await _preview(viewer, request, UploadForm(file.data, fields))
+    return await _preview(viewer, request, _UploadForm(file.data, fields))
 
 
 @router.post("/onboard/store")
 async def store_an_upload(viewer: Steward, request: Request) -> Response:
     context = viewer.context
-    fields = await read_form(request, confirmation_limit(context.limits))
-    form = await context.run_short(lambda: UploadForm.carried_in(fields))
+    fields = await read_form(request, _confirmation_limit(context.limits))
+    form = await context.run_short(lambda: _UploadForm.carried_in(fields))
     storing = uploads.add_samples(context, viewer.model, form.samples, form.options(dry_run=False))
     try:
         return await act_once(request, fields, storing, lambda upload: _after(viewer, upload.memory_version))
@@ -69,7 +123,7 @@ async def _memory_page(
     return await page(request, "onboard.html", status, memory=versions, error=error, fields=fields, now=now)
 
 
-async def _preview(viewer: Viewer, request: Request, form: UploadForm, unticked: bool = False) -> Response:
+async def _preview(viewer: Viewer, request: Request, form: _UploadForm, unticked: bool = False) -> Response:
     try:
         upload = await uploads.add_samples(
             viewer.context, viewer.model, form.samples, form.options(dry_run=True)
