@@ -107,7 +107,7 @@ async def list_cds_services(request: Request) -> Response:
 @router.post(
     "/cds-services/{model}",
     response_model=HookCards,
-    openapi_extra=_takes("application/json", "A `patient-view` context.", "hook", "hookInstance", "context"),
+    openapi_extra=_takes("application/json", "A `patient-view` call.", "hook", "hookInstance", "context"),
 )
 async def call_a_cds_service(context: HookCaller, request: Request, model: str) -> Response:
     """Takes a site's key, or a JWT of a registered issuer. It reads only what is prefetched."""

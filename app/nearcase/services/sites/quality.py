@@ -28,6 +28,15 @@ from nearcase.store.queries.memory import StoredSample
 
 _RECENT_SCORES = 5000
 _BLOCK = 5000
+# The fields of ScoreLog that hold one value for each score.
+_FACTS = [
+    ("probabilities", float),
+    ("times", float),
+    ("patients", np.int64),
+    ("unfamiliar", bool),
+    ("current", bool),
+    ("outcomes", float),
+]
 
 
 class _Entry(NamedTuple):
@@ -80,36 +89,24 @@ def _entries(
 
 def _log(active: ActiveModel, library: Library, entries: Iterator[_Entry]) -> ScoreLog:
     patients: dict[object, int] = {}
-    rows, facts = [encode(active.spec, [])], [np.empty((0, 6))]
+    rows, facts = [encode(active.spec, [])], [np.empty(0, _FACTS)]
     with_risk = (entry for entry in entries if entry.score.prediction.probability is not None)
     while block := list(islice(with_risk, _BLOCK)):
-        rows.append(encode(active.spec, [_features(active, library, score) for score, _, _ in block]))
-        facts.append(
-            np.array(
-                [
-                    (
-                        score.prediction.probability,
-                        score.observed_at.timestamp(),
-                        patients.setdefault(patient_id or (score.id,), len(patients)),
-                        score.prediction.is_unfamiliar,
-                        score.model == active.stamp,
-                        outcome,
-                    )
-                    for score, patient_id, outcome in block
-                ],
-                dtype=np.float64,
+        rows.append(encode(active.spec, [_features(active, library, entry.score) for entry in block]))
+        found = [
+            (
+                score.prediction.probability,
+                score.observed_at.timestamp(),
+                patients.setdefault(patient_id or (score.id,), len(patients)),
+                score.prediction.is_unfamiliar,
+                score.model == active.stamp,
+                outcome,
             )
-        )
-    probabilities, times, numbers, unfamiliar, current, known = np.concatenate(facts).T
-    return ScoreLog(
-        np.concatenate(rows),
-        probabilities,
-        times,
-        numbers.astype(np.int64),
-        unfamiliar > 0,
-        current > 0,
-        known,
-    )
+            for score, patient_id, outcome in block
+        ]
+        facts.append(np.array(found, _FACTS))
+    table = np.concatenate(facts)
+    return ScoreLog(np.concatenate(rows), **{name: table[name] for name, _ in _FACTS})
 
 
 def _features(active: ActiveModel, library: Library, score: Score) -> Mapping[str, Value]:
