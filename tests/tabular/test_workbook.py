@@ -97,6 +97,11 @@ def test_cells_need_not_state_their_places():
     ]
 
 
+@pytest.mark.parametrize("built_in", [14, 31, 57, 58])
+def test_a_date_in_a_built_in_format_of_any_country_is_a_date(built_in):
+    assert read_table(by_xlsxwriter([["a", "b"], [45306, "x"]], built_in)).rows == [("2024-01-15", "x")]
+
+
 def prefixed(workbook):
     parts = parts_of(workbook)
     for name in ("xl/worksheets/sheet1.xml", "xl/styles.xml", "xl/workbook.xml"):

@@ -12,7 +12,6 @@ from typing import Any
 from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import range_boundaries
-from openpyxl.utils.escape import unescape
 
 from nearcase.domain.errors import InvalidInput, NearcaseError, TooLarge
 from nearcase.domain.limits import Limits
@@ -149,7 +148,7 @@ def _text(cell: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, str):
-        return unescape(value) if "_x" in value else value
+        return value.replace("_x000D_", "\r")
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):

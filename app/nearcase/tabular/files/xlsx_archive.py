@@ -25,6 +25,8 @@ _STRICT = {
     b"http://purl.oclc.org/ooxml/spreadsheetml/main": SHEET_MAIN_NS.encode(),
     b"http://purl.oclc.org/ooxml/officeDocument/relationships": REL_NS.encode(),
 }
+# The built-in formats of East Asian dates, such as 2024年3月4日, which openpyxl takes for numbers.
+_ASIAN_DATES, _PLAIN_DATE = {str(number) for number in (*range(27, 37), *range(50, 59))}, "22"
 _PLAIN_STYLES = (
     "<styleSheet><fonts><font/></fonts><fills><fill><patternFill/></fill></fills><borders><border/></borders>"
     '<cellStyleXfs><xf/></cellStyleXfs><cellStyles><cellStyle name="Normal" xfId="0"/></cellStyles>'
@@ -135,11 +137,13 @@ def _outline(xml: bytes) -> Outline:
 
 
 def _number_formats_alone(styles: bytes) -> bytes:
-    """The styles without fonts, fills and borders, for a flaw in which openpyxl refuses a whole workbook."""
+    """The styles without their fonts, fills and borders: openpyxl refuses a workbook for a flaw in one."""
     sent, root = ElementTree.fromstring(styles), ElementTree.fromstring(_PLAIN_STYLES)
     root.extend([*sent.findall("{*}numFmts"), *sent.findall("{*}cellXfs")])
+    dates = _ASIAN_DATES - {own.get("numFmtId") for own in root.findall("{*}numFmts/*")}
     for style in root.findall("{*}cellXfs/*"):
-        style.attrib, style[:] = {"numFmtId": style.get("numFmtId", "0")}, []
+        number = style.get("numFmtId", "0")
+        style.attrib, style[:] = {"numFmtId": _PLAIN_DATE if number in dates else number}, []
     return ElementTree.tostring(root)
 
 
