@@ -18,8 +18,8 @@ from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec.examples import example_case
 from nearcase.specs.loading import read_spec
 from nearcase.tabular.cases import read_cases
+from nearcase.tabular.files.delimited import write_csv
 from nearcase.tabular.files.table import read_table
-from nearcase.tabular.files.writing import write_csv
 
 READER = CaseReader(read_spec((MODELS / "checkup" / "spec.toml").read_bytes()))
 PATIENTS = read_table((MODELS / "checkup" / "data.csv").read_bytes())

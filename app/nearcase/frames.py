@@ -11,12 +11,12 @@ import pandas as pd
 from nearcase.bundle.archive import load_bundle, save_bundle
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model import SiteModel
-from nearcase.domain.names import check_name
+from nearcase.domain.limits import check_name
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.settings import Settings
 from nearcase.tabular.cases import read_cases
-from nearcase.tabular.files.frame import read_frame
+from nearcase.tabular.files.table import read_frame
 from nearcase.tabular.results import TEXT_COLUMNS, result_header, scored_rows
 from nearcase.training.from_table import training_table
 from nearcase.training.recipes.options import Imbalance, Recipe, SigmaMetric, TrainingOptions

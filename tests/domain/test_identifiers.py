@@ -1,7 +1,7 @@
 import pytest
 
-from nearcase.domain.cases.identifiers import read_patient_id
 from nearcase.domain.limits import Limits
+from nearcase.domain.reading import read_patient_id
 from tests.support.tables import refusal
 
 

@@ -176,9 +176,3 @@ def test_a_spec_inferred_at_three_hospitals_refuses_nobody_at_the_fourth():
     spec, _ = infer_spec(read_table((MODELS / "heart/data.csv").read_bytes()), "outcome")
     swiss = read_table((MODELS / "heart/switzerland.csv").read_bytes())
     assert len(read_samples(swiss, CaseReader(spec)).samples) == 123
-
-
-@pytest.mark.parametrize(("encoding", "codes"), [("cp1252", ["guessed_encoding"]), ("utf-8", [])])
-def test_names_from_a_guessed_encoding_are_shown_for_checking(encoding, codes):
-    table = read_table("town,outcome\nZürich,1\nBern,0\n".encode(encoding))
-    assert [note.code for note in infer_spec(table, "outcome")[1]] == codes

@@ -128,7 +128,7 @@ def test_a_garbled_header_refuses_the_table_and_a_garbled_category_its_row():
     text = "name,age,sex,chest_pain,总胆固醇\n王喆,61,男,typical,200\n"
     assert "--encoding" in refusal(cases_of, text.encode("gbk"), HEART).message
     (row,) = cases_of(text.replace("总胆固醇", "cholesterol").encode("gbk"), HEART).rows
-    assert "--encoding" in row.message
+    assert 'column "sex": not a known category' in row.message
 
 
 @pytest.mark.parametrize("gap", ["", "?", "NA", "N/A", ".", "#N/A", "NULL", "-"])

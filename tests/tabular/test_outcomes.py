@@ -2,8 +2,7 @@ from datetime import UTC, datetime
 
 from nearcase.domain.reading import CaseReader
 from nearcase.specs.loading import read_spec
-from nearcase.tabular.cases import read_outcomes
-from nearcase.tabular.rows import OutcomeRow
+from nearcase.tabular.cases import OutcomeRow, read_outcomes
 from tests.support.tables import refusal, table_of
 
 READER = CaseReader(read_spec('outcome.column = "died"\n[features.x]'))

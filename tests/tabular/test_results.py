@@ -7,7 +7,7 @@ from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.scores.prediction import Interval
 from nearcase.domain.scores.tiers import Tier
 from nearcase.specs.loading import read_spec
-from nearcase.tabular.files.writing import write_csv
+from nearcase.tabular.files.delimited import write_csv
 from nearcase.tabular.results import ResultRow, write_results
 from nearcase.tasks import ClassPrediction, NumberPrediction, RiskPrediction
 

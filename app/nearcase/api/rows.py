@@ -16,9 +16,17 @@ from nearcase.api.schemas.requests import (
 from nearcase.domain.errors import InvalidInput, TooLarge
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import PATIENT_ID
-from nearcase.tabular.cases import read_cases, read_outcomes, read_samples
+from nearcase.tabular.cases import (
+    SentRow,
+    SentRows,
+    TableCases,
+    TableOutcomes,
+    TableSamples,
+    read_cases,
+    read_outcomes,
+    read_samples,
+)
 from nearcase.tabular.files.table import read_table
-from nearcase.tabular.rows import SentRow, SentRows, TableCases, TableOutcomes, TableSamples
 from nearcase.web.bodies import SentFile
 from nearcase.web.json_text import parse_json
 

@@ -4,10 +4,9 @@ import sys
 
 import typer
 
-from nearcase.cli.administration import db, issuers, keys, models, sites
-from nearcase.cli.modelling.compare import compare
-from nearcase.cli.modelling.review import review
-from nearcase.cli.modelling.score import score
+from nearcase.cli.access import issuer_commands, key_commands, site_commands
+from nearcase.cli.database import db_commands, model_commands
+from nearcase.cli.modelling.tables import compare, review, score
 from nearcase.cli.modelling.train import train
 from nearcase.cli.serving.serve import serve
 from nearcase.domain.errors import NearcaseError
@@ -21,8 +20,8 @@ app = typer.Typer(
 )
 for command in (serve, train, score, compare, review):
     app.command()(command)
-for group in (keys, issuers, sites, models, db):
-    app.add_typer(group.app, no_args_is_help=True)
+for group in (key_commands, issuer_commands, site_commands, model_commands, db_commands):
+    app.add_typer(group, no_args_is_help=True)
 
 
 def main() -> None:

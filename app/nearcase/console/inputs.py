@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from nearcase.domain import wording
 from nearcase.domain.matching import fold
-from nearcase.domain.reading import names_of
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Feature, Spec
 from nearcase.domain.spec.units import unit_name
@@ -44,7 +43,7 @@ def _input(score: Score, feature: Feature, sent: Mapping[str, object]) -> Input:
     label, used = wording.label(feature), score.case.features.get(feature.name)
     if used is None:
         return Input(label, None, None, False, feature.name in score.prediction.imputed)
-    by_any_name = next((sent[key] for key in map(fold, names_of(feature)) if key in sent), used)
+    by_any_name = next((sent[key] for key in map(fold, feature.names) if key in sent), used)
     raw = score.case.features_as_sent.get(feature.name, by_any_name)
     if isinstance(raw, Mapping):
         as_sent = wording.with_unit(_text(raw["value"]), raw["unit"])

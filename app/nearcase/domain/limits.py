@@ -1,6 +1,14 @@
-"""How large an input may be."""
+"""How large an input may be, and what a model or a site may be called."""
 
+import re
 from dataclasses import dataclass
+
+from nearcase.domain.errors import InvalidInput, TooLarge
+
+# Names appear in URLs and logs.
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+# So few rows are read quickly, and then counted exactly.
+_WORTH_A_SHORTCUT = 20_000
 
 
 @dataclass(frozen=True)
@@ -13,3 +21,21 @@ class Limits:
     batch_cases: int = 10_000
     json_depth: int = 64
     identifier_length: int = 128
+
+    def check_rows(self, count: int) -> None:
+        if count > self.table_rows:
+            raise TooLarge(f"The table is over the limit of {self.table_rows:,} rows. Split it.")
+
+    def check_unread_rows(self, filled_lines: int) -> None:
+        """Raises for a long file before it is read. The count takes in the header and any title."""
+        if filled_lines > _WORTH_A_SHORTCUT:
+            self.check_rows(filled_lines - 1)
+
+
+def check_name(kind: str, name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise InvalidInput(
+            f"A {kind}'s name has 1 to 64 letters, digits, dots, dashes or underscores, "
+            "and does not start with a dot or a dash."
+        )
+    return name

@@ -1,26 +1,23 @@
 """The one gate that a request, a table's row and a FHIR bundle all pass to become a case."""
 
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from itertools import islice
 
 from nearcase.domain.cases.case import Case, Value
-from nearcase.domain.cases.identifiers import read_patient_id
 from nearcase.domain.cases.times import read_time
 from nearcase.domain.cases.values import value_reader
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, Problem
 from nearcase.domain.limits import Limits
 from nearcase.domain.matching import fold, listed, misspelt, shown
-from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Spec
+from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Spec
 
 # Looking for a near name is slow, and a caller with this many wrong has the wrong model.
 _MOST_SUGGESTIONS = 5
-
-
-def names_of(feature: Feature) -> tuple[str, ...]:
-    """A label counts as a name, since people copy what the form and the template show them."""
-    return tuple(name for name in (feature.name, feature.label, *feature.aliases) if name)
+# PostgreSQL can store neither NUL nor half a surrogate pair, and a line break would not survive a URL.
+_UNSTORABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class CaseReader:
@@ -31,7 +28,7 @@ class CaseReader:
         self.zone = zone
         self.limits = limits
         self._readers = {feature.name: value_reader(feature) for feature in spec.features}
-        self._by_any_name = {fold(name): f.name for f in spec.features for name in names_of(f)}
+        self._by_any_name = {fold(name): f.name for f in spec.features for name in f.names}
         self._by_any_name |= {fold(name): name for name in self._readers}
         self._required = [feature.name for feature in spec.features if feature.required]
         self._used = frozenset(feature.name for feature in spec.features if feature.used)
@@ -111,3 +108,20 @@ class CaseReader:
         except InvalidInput as error:
             problems += error.problems
         return patient, time
+
+
+def read_patient_id(raw: object, limits: Limits) -> str:
+    """The identifier, exactly as it was sent."""
+    if not isinstance(raw, str):
+        complaint = 'must be text, in quotes, so that "007" and "7" stay two patients.'
+    elif len(raw) > limits.identifier_length:
+        complaint = f"longer than the limit of {limits.identifier_length} characters."
+    elif not raw.strip():
+        complaint = "is blank. Leave it out to score without an identifier."
+    elif raw in (".", ".."):
+        complaint = "cannot be only one or two dots, which no URL can carry."
+    elif _UNSTORABLE.search(raw):
+        complaint = "holds a control character or broken Unicode. Use printable text."
+    else:
+        return raw
+    raise InvalidInput.of(Problem(complaint, PATIENT_ID))

@@ -55,13 +55,13 @@ def _with_answer(own: Category, analyte: Analyte, siblings: tuple[Category, ...]
     """The category with the catalogue's other names and codes for it: `M` or `男` gains those of `male`."""
     for answer in analyte.categories:
         if [category for category in siblings if _keys(category) & _keys(answer)] == [own]:
-            gained = _new_names((answer.name, *answer.aliases), _keys(own))
+            gained = _new_names(answer.names, _keys(own))
             return Category(own.name, (*own.aliases, *gained), own.codes or answer.codes)
     return own
 
 
 def _keys(category: Category) -> set[str]:
-    return {fold(name) for name in (category.name, *category.aliases)}
+    return set(map(fold, category.names))
 
 
 def _with_measurement(feature: Feature, measurement: Measurement) -> Feature:

@@ -1,24 +1,149 @@
-"""Reading a spec from TOML."""
+"""Reading a spec from TOML: the keys that it may hold, as in docs/spec.md, and the spec that they make."""
 
 import tomllib
 from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated, Self
 
-from pydantic import ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
+from nearcase.domain.cases.values import LARGEST_NUMBER
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
-from nearcase.domain.matching import fold, misspelt, shown
+from nearcase.domain.matching import LONGEST_NAME, fold, misspelt, shown
 from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Feature, Kind, Outcome, Spec, TaskKind
+from nearcase.domain.spec import (
+    LOINC,
+    SNOMED,
+    Category,
+    Code,
+    Direction,
+    Feature,
+    Kind,
+    Outcome,
+    Spec,
+    TaskKind,
+)
+from nearcase.domain.spec.catalogue import CATALOGUE
 from nearcase.domain.spec.units import known_unit
-from nearcase.specs.analytes import analyte_named, with_analyte
+from nearcase.specs.analytes import analyte_named, catalogue_names, with_analyte
 from nearcase.specs.rules import check_spec
-from nearcase.specs.schema import ALL_KEYS, FeatureKeys, OutcomeKeys, SpecKeys, categories_of, codes_of
 from nearcase.tabular.files.text import decode
 from nearcase.tasks import TASKS
 
+CODE_SYSTEMS = {"loinc": LOINC, "snomed": SNOMED}
 LARGEST_SPEC = 1_000_000
 _MOST_DOTS = 200
+
+
+def _printable(name: str) -> str:
+    if not fold(name) or "\x00" in name:
+        raise ValueError("a name cannot be blank or hold a NUL character")
+    return name
+
+
+def _coded(token: str) -> str:
+    system, _, code = token.partition("|")
+    if not code or (system not in CODE_SYSTEMS and ":" not in system):
+        raise ValueError('write a code as "loinc|2093-3", "snomed|44054006" or "SYSTEM-URI|CODE"')
+    return token
+
+
+def _as_text(name: object) -> object:
+    """A whole number as text, since people write the classes 0 and 1 without quotes."""
+    return str(name) if type(name) is int else name
+
+
+def _as_table(categories: object) -> object:
+    """A plain list of names as a table of categories without aliases or codes."""
+    if isinstance(categories, list) and all(type(name) in (str, int) for name in categories):
+        return {str(name): {} for name in categories}
+    return categories
+
+
+Name = Annotated[str, BeforeValidator(_as_text), Field(max_length=LONGEST_NAME), AfterValidator(_printable)]
+Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)]
+CodeToken = Annotated[str, AfterValidator(_coded)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class CategoryKeys(_Section):
+    aliases: list[Name] = []
+    codes: list[CodeToken] = []
+
+
+Categories = Annotated[dict[Name, CategoryKeys], BeforeValidator(_as_table)]
+
+
+class _ColumnKeys(_Section):
+    label: Name | None = None
+    aliases: list[Name] = []
+    unit: Name | None = None
+    minimum: Number | None = None
+    maximum: Number | None = None
+    direction: Direction | None = Field(None, strict=False)
+
+    def with_defaults(self, defaults: Mapping[str, object]) -> Self:
+        """A copy with the defaults filled in for the keys that the file leaves out."""
+        return self.model_copy(update={key: defaults[key] for key in defaults.keys() - self.model_fields_set})
+
+
+class FeatureKeys(_ColumnKeys):
+    kind: Kind | None = Field(None, strict=False)
+    analyte: str | None = None
+    required: bool = False
+    keep: bool = False
+    example: Number | None = None
+    categories: Categories = {}
+    codes: list[CodeToken] | None = None
+    lookback_days: int = Field(Feature.lookback_days, ge=1, le=50_000)
+
+    def names(self, own: str) -> list[str]:
+        """Every name that the feature's column might have, the surest first."""
+        known = catalogue_names(self.analyte) if self.analyte and self.analyte in CATALOGUE else ()
+        return [own, self.label or own, *self.aliases, *known]
+
+
+class OutcomeKeys(_ColumnKeys):
+    column: Name = "outcome"
+    task: TaskKind | None = Field(None, strict=False)
+    classes: Categories = {}
+    event: Name | None = None
+    healthy_class: Name | None = None
+    horizon: str | None = None
+
+    def names(self) -> list[str]:
+        return [self.column, self.label or self.column, *self.aliases]
+
+
+class TierKeys(_Section):
+    low_below: float = TierCutoffs.low_below
+    high_above: float = TierCutoffs.high_above
+
+
+class SpecKeys(_Section):
+    title: str = ""
+    description: str = ""
+    tiers: TierKeys = TierKeys()
+    outcome: OutcomeKeys = OutcomeKeys()
+    features: dict[Name, FeatureKeys] = {}
+
+
+_ALL_KEYS = {
+    key for section in (SpecKeys, TierKeys, OutcomeKeys, FeatureKeys) for key in section.model_fields
+}
+
+
+def _codes_of(tokens: list[str]) -> tuple[Code, ...]:
+    pairs = (token.split("|", 1) for token in tokens)
+    return tuple(Code(CODE_SYSTEMS.get(system, system), code) for system, code in pairs)
+
+
+def _categories_of(keys: Categories) -> tuple[Category, ...]:
+    return tuple(Category(name, tuple(own.aliases), _codes_of(own.codes)) for name, own in keys.items())
 
 
 def read_spec(source: str | bytes) -> Spec:
@@ -65,7 +190,7 @@ def _problem(error: ErrorDetails) -> Problem:
     path = [shown(str(part)) for part in error["loc"]]
     complaint = f"{error['msg'].removeprefix('Value error, ')}."
     if error["type"] == "extra_forbidden":
-        near = misspelt(path[-1], sorted(ALL_KEYS - {path[-1]}))
+        near = misspelt(path[-1], sorted(_ALL_KEYS - {path[-1]}))
         complaint = "no such key here. " + (f'Did you mean "{near}"?' if near else "docs/spec.md lists them.")
     elif error["type"] in ("model_type", "dict_type"):
         complaint = "should be a TOML table, such as [features.age] or { aliases = [...] }."
@@ -85,8 +210,8 @@ def _feature(name: str, keys: FeatureKeys, contested: set[str]) -> Feature:
         minimum=keys.minimum,
         maximum=keys.maximum,
         example=keys.example,
-        categories=categories_of(keys.categories),
-        codes=analyte.codes if analyte and keys.codes is None else codes_of(keys.codes or []),
+        categories=_categories_of(keys.categories),
+        codes=analyte.codes if analyte and keys.codes is None else _codes_of(keys.codes or []),
         lookback_days=keys.lookback_days,
         direction=keys.direction,
         keep=keys.keep,
@@ -95,7 +220,7 @@ def _feature(name: str, keys: FeatureKeys, contested: set[str]) -> Feature:
 
 
 def _outcome(keys: OutcomeKeys) -> Outcome:
-    classes = categories_of(keys.classes)
+    classes = _categories_of(keys.classes)
     task = keys.task or (TaskKind.SEVERAL_CLASSES if len(classes) > 2 else TaskKind.TWO_CLASSES)
     return Outcome(
         keys.column,

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from nearcase.domain.cases.values import choice_key
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, listed
-from nearcase.domain.reading import names_of
-from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Category, Feature, Kind, Outcome, Spec
+from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Outcome, Spec
 from nearcase.tasks import task_of
 
 HORIZON = re.compile(r"present|(?P<count>[1-9][0-9]{0,3}) (?P<unit>hour|day|week|month|year)s?")
@@ -20,7 +19,7 @@ def check_spec(spec: Spec) -> None:
     for feature in spec.features:
         faults = [*_feature_faults(feature), *_shared_faults(feature)]
         problems += [Problem(fault, f"features.{feature.name}") for fault in faults]
-    columns = [(PATIENT_ID,), (OBSERVED_AT,), *map(names_of, (outcome, *spec.features))]
+    columns = [(PATIENT_ID,), (OBSERVED_AT,), *(each.names for each in (outcome, *spec.features))]
     problems += [Problem(fault) for fault in _clashes(columns, fold)]
     if not spec.features:
         problems.append(Problem("The spec has no features. Add a [features.NAME] table for each."))
@@ -52,11 +51,7 @@ def _shared_faults(feature: Feature) -> Iterator[str]:
         yield f"a {feature.kind} has no categories or classes."
     if feature.minimum is not None and feature.maximum is not None and feature.minimum >= feature.maximum:
         yield "the minimum must be below the maximum."
-    yield from _clashes(map(_category_names, feature.categories), choice_key)
-
-
-def _category_names(category: Category) -> tuple[str, ...]:
-    return (category.name, *category.aliases)
+    yield from _clashes((category.names for category in feature.categories), choice_key)
 
 
 def _clashes(things: Iterable[tuple[str, ...]], key: Callable[[str], str]) -> Iterator[str]:

@@ -8,7 +8,7 @@ import tomli_w
 from nearcase.domain.spec import Category, Code, Feature, Outcome, Spec
 from nearcase.domain.spec.catalogue import CATALOGUE
 from nearcase.specs.analytes import proposed_analyte
-from nearcase.specs.schema import CODE_SYSTEMS
+from nearcase.specs.loading import CODE_SYSTEMS
 from nearcase.tasks import task_of
 
 _SHORT_SYSTEMS = {system: short for short, system in CODE_SYSTEMS.items()}

@@ -4,14 +4,11 @@ from collections.abc import Iterable
 
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, listed
-from nearcase.domain.reading import names_of
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Feature, Kind, Outcome, Spec
-from nearcase.specs.inference.feature import infer_feature
-from nearcase.specs.inference.outcome import infer_outcome
+from nearcase.specs.inference.columns import infer_feature, infer_outcome
 from nearcase.specs.inference.whole_table import infer_features, infer_spec
-from nearcase.specs.loading import read_keys, spec_of
-from nearcase.specs.schema import CategoryKeys, FeatureKeys, OutcomeKeys
+from nearcase.specs.loading import CategoryKeys, FeatureKeys, OutcomeKeys, read_keys, spec_of
 from nearcase.tabular.cells.numbers import TableNumbers
 from nearcase.tabular.columns import split_unit
 from nearcase.tabular.files.table import Table
@@ -86,7 +83,7 @@ def _scale(seen: Feature) -> dict[str, object]:
 
 
 def _check_agreement(outcome: Outcome, header: str, event: str | None) -> None:
-    names = set(map(fold, names_of(task_of(outcome).column)))
+    names = set(map(fold, task_of(outcome).column.names))
     if not names & {fold(header), fold(split_unit(header)[0])}:
         complaint = f"is {listed([outcome.column])}, but --outcome is {listed([header])}. Make them agree."
         raise InvalidInput.of(Problem(complaint, "outcome.column"))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, listed, misspelt, shown
-from nearcase.domain.reading import names_of
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Feature, Kind
 from nearcase.domain.spec.catalogue import analyte_called
@@ -51,7 +50,7 @@ def split_unit(header: str) -> tuple[str, str | None]:
 
 def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str] = ()) -> MatchedColumns:
     """The `wanted` columns that the table has. Any other is named in a warning, unless it is in `unread`."""
-    by_any_name = {fold(name): feature for feature in wanted for name in names_of(feature)}
+    by_any_name = {fold(name): feature for feature in wanted for name in feature.names}
     by_any_name |= {fold(feature.name): feature for feature in wanted}
     skipped = {table.position(name) for name in unread}
     found: dict[str, Column] = {}

@@ -9,8 +9,8 @@ from nearcase.domain.errors import NearcaseError
 from nearcase.domain.scores.prediction import DECIMALS, Prediction
 from nearcase.domain.scores.tiers import Tier
 from nearcase.domain.spec import PATIENT_ID, Spec
-from nearcase.tabular.files.writing import Cell, write_csv
-from nearcase.tabular.rows import SCORE_ID, TableCases
+from nearcase.tabular.cases import SCORE_ID, TableCases
+from nearcase.tabular.files.delimited import Cell, write_csv
 from nearcase.tasks import task_of
 
 TEXT_COLUMNS = (PATIENT_ID, "tier", "predicted_class", "imputed", "warnings", "error")

@@ -11,7 +11,7 @@ from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
 from nearcase.domain.spec.examples import example_case
 from nearcase.domain.spec.units import units_of
 from nearcase.tabular.files import GUIDE_SHEET
-from nearcase.tabular.files.writing import write_csv
+from nearcase.tabular.files.delimited import write_csv
 from nearcase.tasks import task_of
 
 _AS_TEXT = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}

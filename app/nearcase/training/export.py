@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.names import check_name
+from nearcase.domain.limits import check_name
 from nearcase.domain.spec import Category, Feature, Outcome, Spec, TaskKind
 from nearcase.estimators.grnn import GRNN, GRNNRegressor
 from nearcase.estimators.members.memory import Calibrated, calibrated_grnn, calibrated_memory
@@ -20,7 +20,7 @@ from nearcase.evaluation.model_card.contents import card_as_json
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.grnn import Memory, Owners
 from nearcase.kernels.standardiser import VALUE, Standardiser
-from nearcase.specs.inference.feature import infer_feature
+from nearcase.specs.inference.columns import infer_feature
 from nearcase.specs.rules import check_spec
 from nearcase.tabular.cells.numbers import TableNumbers
 from nearcase.tabular.files.table import Table

@@ -1,13 +1,14 @@
-"""The options and the reading that the commands which take a table share."""
+"""The commands that answer with a table (score, compare and review), and how any command reads one."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nearcase.cli.options import table_limits
-from nearcase.cli.terminal import tell
+from nearcase.cli.terminal import progress_bar, say, say_columns, tell
 from nearcase.domain.limits import Limits
+from nearcase.domain.spec import PATIENT_ID
 
 if TYPE_CHECKING:
     from nearcase.tabular.files.table import Table
@@ -41,14 +42,112 @@ def read_training_table(
     """The file's spec and samples. Says on standard error what was left out on the way."""
     from nearcase.training.from_table import training_table
 
-    limits = table_limits()
-    table = open_table(path, encoding, limits)
+    table, limits = _open_table(path, encoding)
     return training_table(table, outcome, spec.read_bytes() if spec else None, event, site, limits, tell)
 
 
-def open_table(path: Path, encoding: str | None, limits: Limits) -> "Table":
+def _open_table(path: Path, encoding: str | None) -> tuple["Table", Limits]:
+    from nearcase.settings import Settings
     from nearcase.tabular.files.table import read_table
 
+    limits = Settings.load().limits
     with path.open("rb") as file:
         # One byte past the limit is enough for the reader to refuse the file.
-        return read_table(file.read(limits.table_bytes + 1), encoding, limits)
+        return read_table(file.read(limits.table_bytes + 1), encoding, limits), limits
+
+
+def score(
+    bundle: Annotated[
+        Path, typer.Argument(metavar="BUNDLE", help="A file that `train` wrote.", show_default=False)
+    ],
+    table: TableFile,
+    encoding: Encoding = None,
+) -> None:
+    """Score each row of a table, as CSV on standard output.
+
+    A row that cannot be scored keeps its place, with an error, and the exit status is then 1.
+    """
+    from nearcase.bundle.archive import load_bundle
+    from nearcase.bundle.site_model import SiteModel
+    from nearcase.domain.cases.case import Case
+    from nearcase.domain.reading import CaseReader
+    from nearcase.tabular.cases import read_cases
+    from nearcase.tabular.results import scored_rows, write_results
+
+    model = SiteModel.fit(load_bundle(bundle.read_bytes()))
+    spec = model.bundle.spec
+    opened, limits = _open_table(table, encoding)
+    read = read_cases(opened, CaseReader(spec, limits=limits))
+    tell(read.warnings)
+    results = scored_rows(spec, read, model.predict)
+    sys.stdout.buffer.write(write_results(spec, results, with_patient_ids=read.patient_ids is not None))
+    sys.stdout.flush()
+    if refused := [row for row in read.rows if not isinstance(row, Case)]:
+        say(
+            f"{len(refused):,} of {len(results):,} rows could not be scored. The first: {refused[0].message}",
+            err=True,
+        )
+        raise typer.Exit(1)
+
+
+def compare(
+    table: TableFile,
+    outcome: OutcomeColumn,
+    spec: SpecFile = None,
+    event: Event = None,
+    site: SiteColumn = None,
+    encoding: Encoding = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every figure and interval as JSON.")] = False,
+) -> None:
+    """Cross-validate our recipes and the usual alternatives on the same folds."""
+    import orjson
+
+    from nearcase.reports.comparison_table import comparison_table
+    from nearcase.training.checks.duplicate_rows import join_copies
+    from nearcase.training.checks.leakage import leakage_warnings
+    from nearcase.training.validation.comparison import compare_models, contenders, has_xgboost
+
+    labelled = read_training_table(table, outcome, spec, event, site, encoding)
+    if not has_xgboost():
+        say(
+            'XGBoost is left out, since it is not installed. To add it: pip install "nearcase[compare]"',
+            err=True,
+        )
+    cohort, copies = join_copies(labelled.cohort)
+    with progress_bar("Comparing") as progress:
+        comparison = compare_models(labelled.spec, cohort, contenders(labelled.spec), progress)
+    tell((*leakage_warnings(labelled.spec, cohort), *copies))
+    if as_json:
+        typer.echo(orjson.dumps(comparison, option=orjson.OPT_INDENT_2))
+        return
+    say_columns(comparison_table(comparison))
+    say("")
+    say(f"{comparison.rows:,} rows in {comparison.folds} folds. Seconds are for one fold, on one core.")
+    say('"Better" and "worse" mean that the 95% interval of the difference in squared error excludes 0.')
+
+
+def review(
+    table: TableFile,
+    outcome: OutcomeColumn,
+    spec: SpecFile = None,
+    event: Event = None,
+    site: SiteColumn = None,
+    encoding: Encoding = None,
+) -> None:
+    """List rows whose label or values look wrong, worst first, as CSV on standard output."""
+    from nearcase.tabular.files.delimited import write_csv
+    from nearcase.training.review.ranking import review_labels
+
+    labelled = read_training_table(table, outcome, spec, event, site, encoding)
+    with progress_bar("Reviewing") as progress:
+        found = review_labels(labelled.spec, labelled.cohort, progress)
+    numbers, patient_ids = labelled.row_numbers, labelled.cohort.patient_ids
+    rows = [(numbers[each.position], patient_ids[each.position], each.reason) for each in found.suspects]
+    sys.stdout.buffer.write(write_csv(("row", PATIENT_ID, "reason"), rows))
+    sys.stdout.flush()
+    tell(found.warnings)
+    say(
+        f"{len(rows):,} of {len(numbers):,} rows deserve a second look. Correct a row only from its source: "
+        "dropping those that surprise a model makes it look better than it is.",
+        err=True,
+    )

@@ -16,8 +16,8 @@ from nearcase.cli.modelling.tables import (
 from nearcase.cli.modelling.train_outputs import Outputs
 from nearcase.cli.terminal import progress_bar, say, say_columns, tell
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.limits import check_name
 from nearcase.domain.matching import listed
-from nearcase.domain.names import check_name
 from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.training.recipes.options import Imbalance, Recipe, SigmaMetric, TrainingOptions
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from nearcase.cli.options import DatabaseUrl, open_database
+from nearcase.cli.database import DatabaseUrl, open_database
 
 
 def serve(

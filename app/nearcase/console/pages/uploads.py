@@ -17,9 +17,8 @@ from nearcase.domain.limits import Limits
 from nearcase.domain.reading import CaseReader
 from nearcase.services.sites import memory, uploads
 from nearcase.services.sites.uploads import UploadOptions
-from nearcase.tabular.cases import read_samples
+from nearcase.tabular.cases import TableSamples, read_samples
 from nearcase.tabular.files.table import read_table
-from nearcase.tabular.rows import TableSamples
 from nearcase.web.replies import template_download
 
 _CHOICES = ("encoding", "restandardise", "prevalence")

@@ -52,10 +52,8 @@ class Cohort:
         return len(self.outcomes)
 
     def __add__(self, other: Self) -> Self:
-        rows, outcomes = (
-            np.concatenate([self.rows, other.rows]),
-            np.concatenate([self.outcomes, other.outcomes]),
-        )
+        rows = np.concatenate([self.rows, other.rows])
+        outcomes = np.concatenate([self.outcomes, other.outcomes])
         return type(self)(rows, outcomes, self.patient_ids + other.patient_ids)
 
     def take(self, positions: NDArray[np.integer[Any]]) -> Self:

@@ -38,7 +38,7 @@ def choice_key(text: str) -> str:
 
 
 def category_keys(category: Category) -> list[str]:
-    return [choice_key(name) for name in (category.name, *category.aliases)]
+    return [choice_key(name) for name in category.names]
 
 
 def _category_reader(categories: tuple[Category, ...]) -> ValueReader:

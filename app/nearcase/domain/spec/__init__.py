@@ -49,6 +49,10 @@ class Category:
     aliases: tuple[str, ...] = ()
     codes: tuple[Code, ...] = ()
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *self.aliases)
+
 
 @dataclass(frozen=True)
 class Feature:
@@ -71,6 +75,11 @@ class Feature:
     keep: bool = False
     # False once training has left it out. It is still accepted, checked and recorded, but moves no score.
     used: bool = True
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """A label counts as a name, since people copy what the form and the template show them."""
+        return tuple(name for name in (self.name, self.label, *self.aliases) if name)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from nearcase.domain.access import Caller, Key, Role, digest_of
 from nearcase.domain.errors import InvalidInput, NotFound
-from nearcase.domain.names import check_name
+from nearcase.domain.limits import check_name
 from nearcase.store.engine.database import Database
 from nearcase.store.engine.generation import changing
 from nearcase.store.queries import audit, credentials, sites

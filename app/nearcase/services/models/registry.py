@@ -6,7 +6,7 @@ from pathlib import Path
 from nearcase.bundle.archive import load_bundle
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.errors import BadBundle, Conflict, InvalidInput, NotFound
-from nearcase.domain.names import check_name
+from nearcase.domain.limits import check_name
 from nearcase.services.models.library import Library
 from nearcase.services.runtime.model_cache import fit_site_model
 from nearcase.store.engine.database import Connection, Database

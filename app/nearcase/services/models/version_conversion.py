@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from nearcase.domain.cases.case import Value
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold
-from nearcase.domain.reading import CaseReader, names_of
+from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Feature, Spec
 from nearcase.tasks import task_of
 
@@ -16,9 +16,9 @@ class VersionConverter:
     def __init__(self, source: Spec, target: Spec) -> None:
         self._source, self._target = source, target
         self._reader = CaseReader(target)
-        self._outcome_names = set(map(fold, names_of(task_of(target.outcome).column)))
+        self._outcome_names = set(map(fold, task_of(target.outcome).column.names))
         # An alias in the target follows a feature that was renamed.
-        successors = {fold(name): feature for feature in target.features for name in names_of(feature)}
+        successors = {fold(name): feature for feature in target.features for name in feature.names}
         successors |= {fold(feature.name): feature for feature in target.features}
         self._pairs = {
             old.name: (old, new) for old in source.features if (new := successors.get(fold(old.name)))

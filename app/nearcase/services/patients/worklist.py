@@ -9,8 +9,8 @@ from dataclasses import asdict, dataclass
 from functools import partial
 
 from nearcase.domain.access import Role
-from nearcase.domain.cases.identifiers import read_patient_id
 from nearcase.domain.errors import Unavailable
+from nearcase.domain.reading import read_patient_id
 from nearcase.domain.scores.tiers import Tier
 from nearcase.domain.scores.trend import Trend, is_alert
 from nearcase.services.paging import page_of, position_in

@@ -6,8 +6,8 @@ from functools import partial
 from typing import TypeVar
 
 from nearcase.domain.access import Caller, Role
-from nearcase.domain.cases.identifiers import read_patient_id
 from nearcase.domain.errors import Forbidden
+from nearcase.domain.reading import read_patient_id
 from nearcase.domain.scores.score import Score
 from nearcase.services.runtime.concurrency import Slot
 from nearcase.services.runtime.model_cache import ActiveModel

@@ -15,7 +15,7 @@ from nearcase.domain.spec import Spec
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.tabular.rows import TableCases
+from nearcase.tabular.cases import TableCases
 
 MOST_EXPLAINED = 200
 # Single scores wait for the writer while it stores one part.

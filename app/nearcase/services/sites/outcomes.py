@@ -19,7 +19,7 @@ from nearcase.store.engine.database import Connection
 from nearcase.store.queries import outcomes, scores
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.records import Records
-from nearcase.tabular.rows import SCORE_ID, OutcomeRow, TableOutcomes, TableSamples
+from nearcase.tabular.cases import SCORE_ID, OutcomeRow, TableOutcomes, TableSamples
 
 
 @dataclass(frozen=True)

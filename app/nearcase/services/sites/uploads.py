@@ -21,7 +21,7 @@ from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.queries import memory
 from nearcase.store.queries.audit import Action
-from nearcase.tabular.rows import TableSamples
+from nearcase.tabular.cases import TableSamples
 
 
 @dataclass(frozen=True)

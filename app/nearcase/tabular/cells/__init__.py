@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from nearcase.domain.cases.values import FLAG_WORDS, choice_key
+from nearcase.domain.cases.values import category_keys, choice_key
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Feature, Kind
 from nearcase.tabular.cells.dates import read_dates
@@ -43,7 +43,7 @@ class Cells:
             numbers = self._numbers.of_column(column.position, column.unit or column.feature.unit)
             meanings = {cell: _with_unit(number, column.unit) for cell, number in numbers.items()}
         else:
-            meanings = _choices(set(cells), column.feature, self._may_be_garbled)
+            meanings = _choices(set(cells), column.feature)
         meanings[UNCALCULATED] = InvalidInput(_NO_RESULT)
         return [meanings[cell] for cell in cells]
 
@@ -64,16 +64,10 @@ def _with_unit(number: float | InvalidInput | None, unit: str | None) -> object:
     return {"value": number, "unit": unit} if unit and isinstance(number, float) else number
 
 
-def _choices(cells: set[str], feature: Feature, may_be_garbled: bool) -> dict[str, object]:
+def _choices(cells: set[str], feature: Feature) -> dict[str, object]:
     """What each cell of a flag or a category means. A spec may make `NA` a category of its own."""
-    known = {choice_key(name) for each in feature.categories for name in (each.name, *each.aliases)}
-    meanings: dict[str, object] = {cell: cell for cell in cells}
-    for cell in cells:
-        if is_missing(cell) and choice_key(cell) not in known:
-            meanings[cell] = None
-        elif may_be_garbled and not cell.isascii() and choice_key(cell) not in known | FLAG_WORDS.keys():
-            meanings[cell] = InvalidInput(f"not one of this column's values. {ENCODING_MEND}")
-    return meanings
+    known = {key for category in feature.categories for key in category_keys(category)}
+    return {cell: None if is_missing(cell) and choice_key(cell) not in known else cell for cell in cells}
 
 
 def _identifier(cell: str, may_be_garbled: bool) -> str | InvalidInput | None:
@@ -85,7 +79,7 @@ def _identifier(cell: str, may_be_garbled: bool) -> str | InvalidInput | None:
             "a spreadsheet has rounded this long number, so patients may have been merged. "
             "Format the column as text, and export it again from its source."
         )
-    # A garbled header or category fails to match the spec, but a garbled identifier would be a new patient.
+    # A garbled category fails to match the spec, but a garbled identifier would be a new patient.
     if may_be_garbled and _MAYBE_GARBLED.search(cell) and not _CHINESE_WORD.search(cell):
         return InvalidInput(f"depends on the encoding, which is a guess. {ENCODING_MEND}")
     if _SPREADSHEET_ERROR.fullmatch(cell):

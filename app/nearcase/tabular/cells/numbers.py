@@ -13,20 +13,8 @@ from nearcase.tabular.files.table import Table
 
 _MISSING = frozenset(["", "?", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"])
 # Among categories these may be answers: "none" for oedema, or "-" for a negative test.
-_MISSING_NUMBER = _MISSING | {
-    "-",
-    "--",
-    "–",
-    "—",
-    "―",
-    "/",
-    "none",
-    "missing",
-    "unknown",
-    "未查",
-    "未测",
-    "不详",
-}
+_DASHES = {"-", "--", "–", "—", "―", "/"}
+_MISSING_NUMBER = _MISSING | _DASHES | {"none", "missing", "unknown", "未查", "未测", "不详"}
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9][0-9]{{0,2}}([{other} '’])[0-9]{{3}}(?:\1[0-9]{{3}})*(?:[{mark}][0-9]+)?")
     for mark, other in (".,", ",.")

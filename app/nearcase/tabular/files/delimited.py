@@ -1,4 +1,4 @@
-"""Text files whose cells are parted by commas, semicolons, tabs or bars.
+"""Reading and writing text files whose cells are parted by commas, semicolons, tabs or bars.
 
 The standard library cuts the cells. What stands round it keeps two promises of docs/tables.md. The separator
 is found under a title and among decimal commas, where `csv.Sniffer` fails or takes the comma. And a file past
@@ -6,16 +6,17 @@ the limit on rows, or on a row's length, is refused before it is laid out in mem
 """
 
 import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 
+from nearcase.domain.cases.values import PLAIN_NUMBER
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.limits import Limits
 from nearcase.tabular.files.header import HEADER_WINDOW
-from nearcase.tabular.files.row_limit import check_unread_rows
 from nearcase.tabular.files.text import ENCODING_MEND
 
 # On a tie the comma loses, since it may be a decimal mark.
@@ -24,6 +25,8 @@ _STATED_SEPARATOR = re.compile(rf'"?sep=([{_SEPARATORS}])"?[\r\n]+', re.IGNORECA
 _LONGEST_ROW = 1_000_000
 _LINE = re.compile(rf"[^\r\n]{{1,{_LONGEST_ROW + 1}}}(?:\r\n?|\n)?|\r\n?|\n")
 _FILLED_ROW = re.compile(rf'(?:[^\s"{_SEPARATORS}]|"[^"]*+")(?:[^"\r\n]++|"[^"]*+")*+')
+Cell = str | float | None
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def read_delimited(text: str, limits: Limits) -> tuple[Iterator[list[str]], str]:
@@ -31,7 +34,7 @@ def read_delimited(text: str, limits: Limits) -> tuple[Iterator[list[str]], str]
     if (nul := text.find("\0")) >= 0:
         line = text.count("\n", 0, nul) + 1
         raise InvalidInput(f"Line {line} holds a NUL character. Remove it. {ENCODING_MEND}")
-    check_unread_rows(sum(1 for _ in islice(_FILLED_ROW.finditer(text), limits.table_rows + 2)), limits)
+    limits.check_unread_rows(sum(1 for _ in islice(_FILLED_ROW.finditer(text), limits.table_rows + 2)))
     if stated := _STATED_SEPARATOR.match(text):
         return _rows(text[stated.end() :], stated[1]), stated[1]
     top = text[:_LONGEST_ROW]
@@ -69,3 +72,19 @@ def _rows(text: str, separator: str) -> Iterator[list[str]]:
         if "field limit" in str(error):
             complaint = f"a cell is over the limit of {csv.field_size_limit():,} characters, or {complaint}"
         raise InvalidInput.of(Problem(complaint, row=number)) from None
+
+
+def write_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> bytes:
+    """CSV in UTF-8, without the byte order mark that programs would take for part of the first header."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in chain([header], rows))
+    return text.getvalue().encode(errors="replace")
+
+
+def _inert(cell: Cell) -> Cell:
+    """The cell, with an apostrophe before text that a spreadsheet would run as a formula."""
+    if not isinstance(cell, str):
+        return cell
+    cell = cell.replace("\r", " ")
+    is_formula = cell.lstrip().startswith(_FORMULA_STARTS) and not PLAIN_NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell

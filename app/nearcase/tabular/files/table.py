@@ -1,13 +1,15 @@
-"""The one reader of CSV and xlsx files. Cells stay text until a spec says what they are."""
+"""The one reader of CSV, xlsx and data frames. Cells stay text until a spec says what they are."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress, islice
+from typing import Any
 
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.limits import Limits
 from nearcase.domain.matching import fold, listed, misspelt, shown
 from nearcase.domain.scores.prediction import Notice
+from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID
 from nearcase.tabular.files import ROWS_OF_A_SHEET
 from nearcase.tabular.files.delimited import read_delimited
 from nearcase.tabular.files.header import (
@@ -17,7 +19,6 @@ from nearcase.tabular.files.header import (
     column_names,
     find_header,
 )
-from nearcase.tabular.files.row_limit import check_rows
 from nearcase.tabular.files.text import decode
 
 Line = tuple[int, list[str]]
@@ -80,7 +81,7 @@ def _table(records: Iterable[list[str]], limits: Limits) -> Table:
         check_is_not_units(cells, number)
     even = _even_lines(chain(below, lines), len(header), len(header_cells))
     rows, row_numbers = _body(even, limits)
-    return without_unnamed_columns(Table(header, rows, row_numbers))
+    return _without_unnamed_columns(Table(header, rows, row_numbers))
 
 
 def _filled_lines(records: Iterable[list[str]], limits: Limits) -> Iterator[Line]:
@@ -127,13 +128,13 @@ def _body(lines: Iterable[Line], limits: Limits) -> tuple[list[tuple[str, ...]],
     for number, cells in islice(lines, limits.table_rows + 1):
         rows.append(tuple(map(seen.setdefault, cells, cells)))
         row_numbers.append(number)
-    check_rows(len(rows), limits)
+    limits.check_rows(len(rows))
     if not rows:
         raise InvalidInput("The table has a header but no rows.")
     return rows, row_numbers
 
 
-def without_unnamed_columns(table: Table) -> Table:
+def _without_unnamed_columns(table: Table) -> Table:
     """The table without columns that have no name, such as a margin or a data frame's row numbers."""
     if all(table.header):
         return table
@@ -146,3 +147,36 @@ def without_unnamed_columns(table: Table) -> Table:
         rows=[tuple(compress(row, table.header)) for row in table.rows],
         warnings=(notice,) if filled else (),
     )
+
+
+def read_frame(frame: Any, limits: Limits) -> Table:
+    """Every row, numbered as under a header in a spreadsheet. An index of patients or times is a column."""
+    if frame.empty or frame.columns.nlevels > 1 or not any(fold(str(name)) for name in frame.columns):
+        raise InvalidInput("The data frame needs at least one row, and one level of column names.")
+    limits.check_rows(len(frame))
+    if len(frame.columns) > limits.table_columns:
+        raise TooLarge(f"The data frame is over the limit of {limits.table_columns:,} columns.")
+    absent = {fold(PATIENT_ID), fold(OBSERVED_AT)} - {fold(str(name)) for name in frame.columns}
+    levels = [
+        (name, frame.index.get_level_values(name)) for name in frame.index.names if fold(str(name)) in absent
+    ]
+    names, columns = zip(*levels, *frame.items(), strict=True)
+    header = column_names([str(name).strip() for name in names], row=1)
+    rows = list(zip(*map(_frame_cells, columns[: len(header)]), strict=True))
+    return _without_unnamed_columns(Table(header, rows, range(2, len(rows) + 2), separator=None))
+
+
+def _frame_cells(column: Any) -> list[str]:
+    # One gap makes pandas hold a column of whole numbers, such as codes or identifiers, as 1.0 and 2.0.
+    return [
+        "" if is_gap else value.strip() if isinstance(value, str) else str(value).removesuffix(".0")
+        for value, is_gap in zip(_frame_values(column), column.isna(), strict=True)
+    ]
+
+
+def _frame_values(column: Any) -> Any:
+    """The values in their own types: as a Python float, a float32 of 5.1 is 5.099999904632568."""
+    if column.dtype == "category":
+        categories = list(column.array.categories.array)
+        return [categories[code] if code >= 0 else None for code in column.array.codes]
+    return column.array

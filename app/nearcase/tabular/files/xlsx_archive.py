@@ -12,7 +12,6 @@ from openpyxl.xml.constants import ARC_STYLE, REL_NS, SHEET_MAIN_NS
 
 from nearcase.domain.errors import TooLarge
 from nearcase.domain.limits import Limits
-from nearcase.tabular.files.row_limit import check_unread_rows
 
 # A sheet's XML is several times the size of the same table as CSV, and packs to about a tenth.
 _UNPACKED_PER_BYTE, _TIGHTEST_PACKING = 4, 200
@@ -83,7 +82,7 @@ class MeasuredArchive(ZipFile):
         with super().open(part) as stream:
             xml = stream.read(part.file_size)
         if path not in self.outlines:
-            check_unread_rows(xml.count(b"</c></row>"), self._limits)
+            self._limits.check_unread_rows(xml.count(b"</c></row>"))
             self.outlines[path] = _outline(xml)
         for strict, usual in _STRICT.items():
             xml = xml.replace(strict, usual)

@@ -1,4 +1,7 @@
-"""One column's kind, unit, categories and range. Ranges are wide, because the next hospital differs."""
+"""One column as a feature or as the outcome: its kind, unit, categories and range.
+
+Ranges are wide, because the next hospital differs.
+"""
 
 import math
 from collections import Counter
@@ -9,15 +12,18 @@ from statistics import median
 from nearcase.domain.cases.values import FLAG_WORDS, LARGEST_NUMBER, choice_key
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, shown
-from nearcase.domain.spec import Category, Feature, Kind
+from nearcase.domain.spec import Category, Feature, Kind, Outcome, TaskKind
 from nearcase.domain.spec.units import known_unit
 from nearcase.tabular.cells.numbers import TableNumbers, is_missing, is_missing_number, is_numeric
 from nearcase.tabular.columns import split_unit
 from nearcase.tabular.files.table import Table
 from nearcase.tabular.files.text import ENCODING_MEND
+from nearcase.tasks.two_classes import event_last
 
 # A range this many times the largest value stops a gross slip of unit or decimal point, and no patient.
 _HEADROOM = 10
+_MOST_CLASSES = 20
+_STRAY_SHARE = 0.02
 
 
 def filled_cells(table: Table, position: int) -> Counter[str]:
@@ -27,9 +33,9 @@ def filled_cells(table: Table, position: int) -> Counter[str]:
 
 def infer_feature(table: Table, position: int, numbers: TableNumbers, kind: Kind | None = None) -> Feature:
     header, counts = table.header[position], filled_cells(table, position)
-    kind = kind or kind_of(counts)
+    kind = kind or _kind_of(counts)
     if kind is not Kind.NUMBER:
-        return Feature(header, kind, categories=categories_in(counts) if kind is Kind.CATEGORY else ())
+        return Feature(header, kind, categories=_categories_in(counts) if kind is Kind.CATEGORY else ())
     name, unit = _name_and_unit(header, table.header)
     in_percent = any(cell.endswith("%") for cell in counts)
     if unit is None and in_percent and all(cell.endswith("%") or is_missing_number(cell) for cell in counts):
@@ -39,7 +45,7 @@ def infer_feature(table: Table, position: int, numbers: TableNumbers, kind: Kind
     return _with_range(Feature(name, Kind.NUMBER, unit=unit), values)
 
 
-def kind_of(counts: Counter[str]) -> Kind:
+def _kind_of(counts: Counter[str]) -> Kind:
     keys = set(map(choice_key, counts))
     # A column of nothing but 0 may be a count, and one of nothing but F a sex.
     if {FLAG_WORDS.get(key) for key in keys} == {0.0, 1.0} or keys in ({"yes"}, {"no"}, {"true"}, {"false"}):
@@ -47,7 +53,7 @@ def kind_of(counts: Counter[str]) -> Kind:
     return Kind.NUMBER if is_numeric(counts) else Kind.CATEGORY
 
 
-def categories_in(counts: Counter[str]) -> tuple[Category, ...]:
+def _categories_in(counts: Counter[str]) -> tuple[Category, ...]:
     """The categories, sorted. `Male` and `male` are one, under the commoner spelling."""
     spellings: dict[str, str] = {}
     for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
@@ -83,3 +89,46 @@ def _rounded_up(number: float) -> float:
     """The number rounded up to one digit, so that the range gives away no patient's value."""
     digit, exponent = f"{number:.12e}".split("e")
     return float(f"{math.ceil(float(digit))}e{exponent}")
+
+
+def infer_outcome(table: Table, position: int, event: str | None, numbers: TableNumbers) -> Outcome:
+    header, counts = table.header[position], filled_cells(table, position)
+    kind, classes = _kind_of(counts), _categories_in(counts)
+    if len(classes) < 2:
+        complaint = "has fewer than two different outcomes, so there is nothing to learn."
+        raise InvalidInput.of(Problem(complaint, shown(header)))
+    if kind is Kind.FLAG:
+        classes = (Category("0"), Category("1"))
+    if len(classes) == 2:
+        return Outcome(header, TaskKind.TWO_CLASSES, classes=event_last(classes, event, "--event"))
+    _check_no_strays(table, position, counts)
+    if event is not None:
+        complaint = f"--event needs two different outcomes, and there are {len(classes):,}."
+        raise InvalidInput.of(Problem(complaint, shown(header)))
+    if kind is Kind.NUMBER:
+        number = infer_feature(table, position, numbers)
+        return Outcome(
+            number.name, TaskKind.NUMBER, unit=number.unit, minimum=number.minimum, maximum=number.maximum
+        )
+    if len(classes) > _MOST_CLASSES:
+        complaint = f"has {len(classes):,} different outcomes, and a model takes {_MOST_CLASSES} at most."
+        raise InvalidInput.of(Problem(complaint, shown(header)))
+    return Outcome(header, TaskKind.SEVERAL_CLASSES, classes=classes)
+
+
+def _check_no_strays(table: Table, position: int, counts: Counter[str]) -> None:
+    """Raises for a few cells outside two usual outcomes: one 9 among 0s and 1s must not make a number."""
+    usual = dict(Counter(map(choice_key, counts.elements())).most_common(2))
+    if counts.total() - sum(usual.values()) > max(1, _STRAY_SHARE * counts.total()):
+        return
+    complaint = (
+        "not one of the two outcomes that nearly every row has. Mend it or leave it empty; "
+        "if it is meant, state the task in a spec."
+    )
+    raise InvalidInput.of(
+        *(
+            Problem(complaint, shown(table.header[position]), row)
+            for row, cell in zip(table.row_numbers, table.cells(position), strict=True)
+            if not is_missing(cell) and choice_key(cell) not in usual
+        )
+    )

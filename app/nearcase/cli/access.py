@@ -1,0 +1,156 @@
+"""The commands that say who may call: keys, issuers and sites."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nearcase.cli.database import DatabaseUrl, open_database
+from nearcase.cli.terminal import print_rows
+from nearcase.domain.access import Key, Role
+from nearcase.domain.cases.times import parse_time
+from nearcase.domain.errors import InvalidInput
+
+key_commands = typer.Typer(name="keys", help="Add, list and revoke API keys.")
+issuer_commands = typer.Typer(
+    name="issuers", help="Add, list and remove the issuers whose JWTs may call CDS Hooks."
+)
+IssuerName = Annotated[str, typer.Argument(help="Exactly the iss claim of its tokens.")]
+site_commands = typer.Typer(name="sites", help="Add, list and configure sites.")
+
+
+@key_commands.command("add")
+def add_key(
+    role: Annotated[
+        Role, typer.Option(help="A steward may do all that a scorer may. An admin reads metrics.")
+    ],
+    site: Annotated[str | None, typer.Option(help="Created if it is new. An admin key has none.")] = None,
+    label: Annotated[str, typer.Option(help="Who or what holds the key.")] = "",
+    expires: Annotated[
+        str | None, typer.Option(help="A number of days such as 90d, a date, or a time (UTC unless it says).")
+    ] = None,
+    database: DatabaseUrl = None,
+) -> None:
+    """Print a new key. It is shown only this once."""
+    from nearcase.services.auth import keys
+
+    with open_database(database) as opened:
+        typer.echo(keys.add_key(opened, role, site, label, _expiry(expires) if expires else None))
+
+
+@key_commands.command("list")
+def list_keys(database: DatabaseUrl = None) -> None:
+    """List the keys by their ids."""
+    from nearcase.store.queries import snapshot
+
+    with open_database(database) as opened:
+        keys = [(key.caller, key) for key in snapshot.current(opened).keys_by_digest.values()]
+    rows = [
+        (caller.id, caller.role, caller.site, _status(key), key.created_at, key.expires_at, key.label)
+        for caller, key in keys
+    ]
+    print_rows(("id", "role", "site", "status", "created", "expires", "label"), rows)
+
+
+@key_commands.command()
+def revoke(
+    key: Annotated[str, typer.Argument(help="The key's id, or the key itself.")], database: DatabaseUrl = None
+) -> None:
+    """Stop a key from working, on every server, from the next request on."""
+    from nearcase.services.auth.keys import revoke_key
+
+    with open_database(database) as opened:
+        typer.echo(f"Revoked {revoke_key(opened, key).caller.id}.")
+
+
+def _expiry(text: str) -> datetime:
+    days = text.removesuffix("d")
+    if days != text and days.isdecimal() and len(days) < 6:
+        return datetime.now(UTC) + timedelta(days=int(days))
+    if moment := parse_time(text):
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    raise InvalidInput("--expires takes a number of days such as 90d, or a date such as 2030-01-31.")
+
+
+def _status(key: Key) -> str:
+    if key.revoked_at:
+        return "revoked"
+    return "active" if key.works_at(datetime.now(UTC)) else "expired"
+
+
+@issuer_commands.command("add")
+def add_issuer(
+    issuer: IssuerName,
+    keys: Annotated[Path, typer.Argument(help="Its public keys: a JWK Set, or PEM.")],
+    site: Annotated[str, typer.Option(help="The site that its tokens score for.")],
+    database: DatabaseUrl = None,
+) -> None:
+    """Trust an issuer, or replace its keys."""
+    from nearcase.services.auth import issuers
+
+    key_file = keys.read_bytes()
+    with open_database(database) as opened:
+        count = issuers.add_issuer(opened, issuer, site, key_file)
+    typer.echo(f"{site} trusts {issuer}, with {count} {'key' if count == 1 else 'keys'}.")
+
+
+@issuer_commands.command("list")
+def list_issuers(database: DatabaseUrl = None) -> None:
+    """List the issuers, with the id or else the type of each key."""
+    from nearcase.store.queries import snapshot
+
+    with open_database(database) as opened:
+        rows = [
+            (name, issuer.site, ", ".join(key.get("kid", key["kty"]) for key in issuer.jwks["keys"]))
+            for name, issuer in sorted(snapshot.current(opened).issuers.items())
+        ]
+    print_rows(("issuer", "site", "keys"), rows)
+
+
+@issuer_commands.command()
+def remove(issuer: IssuerName, database: DatabaseUrl = None) -> None:
+    """Stop an issuer's tokens from working, on every server, from the next request on."""
+    from nearcase.services.auth.issuers import remove_issuer
+
+    with open_database(database) as opened:
+        remove_issuer(opened, issuer)
+    typer.echo(f"Removed {issuer}.")
+
+
+@site_commands.command("add")
+def add_site(site: str, database: DatabaseUrl = None) -> None:
+    """Add a site. `keys add` does that too."""
+    from nearcase.services.auth import keys
+
+    with open_database(database) as opened:
+        typer.echo(f"Added {site}." if keys.add_site(opened, site) else f"{site} exists already.")
+
+
+@site_commands.command("list")
+def list_sites(database: DatabaseUrl = None) -> None:
+    """List the sites."""
+    from nearcase.store.queries import snapshot
+
+    with open_database(database) as opened:
+        rows = sorted((site.name, site.patient_id_system) for site in snapshot.current(opened).sites.values())
+    print_rows(("site", "patient id system"), rows)
+
+
+@site_commands.command("set")
+def set_site(
+    site: str,
+    patient_id_system: Annotated[
+        str,
+        typer.Option(
+            metavar="URI", help="The FHIR identifier system that names patients. Empty for Patient.id."
+        ),
+    ],
+    database: DatabaseUrl = None,
+) -> None:
+    """Change a site's settings."""
+    from nearcase.services.auth.keys import set_patient_id_system
+
+    with open_database(database) as opened:
+        set_patient_id_system(opened, site, patient_id_system or None)
+    typer.echo(f"{site} names patients by {patient_id_system or 'Patient.id'}.")
