@@ -9,7 +9,7 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Spec
 from nearcase.kernels.folds import Fold
-from nearcase.specs.inference.whole_table import infer_spec
+from nearcase.specs.training_spec import infer_spec
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table
 

@@ -12,7 +12,7 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Kind
-from nearcase.specs.inference.whole_table import infer_spec
+from nearcase.specs.training_spec import infer_spec
 from nearcase.tabular.cases import read_cases, read_samples
 from nearcase.tabular.files.table import Table, read_table
 

@@ -12,10 +12,10 @@ from hospitals import print_table
 from xlsxwriter import Workbook
 
 from nearcase.bundled import MODELS
+from nearcase.domain.cases.values import example_case
 from nearcase.domain.errors import TooLarge
 from nearcase.domain.limits import Limits
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.spec.examples import example_case
 from nearcase.specs.loading import read_spec
 from nearcase.tabular.cases import read_cases
 from nearcase.tabular.files.delimited import write_csv

@@ -4,8 +4,8 @@ import openpyxl
 import pytest
 
 from nearcase.bundle.archive import save_bundle
+from nearcase.domain.cases.values import example_case
 from nearcase.domain.spec import TaskKind
-from nearcase.domain.spec.examples import example_case
 from tests.support.cohorts import made_up_bundle
 from tests.support.service import HEART, MILD, WORSE, Service, answered, refused
 

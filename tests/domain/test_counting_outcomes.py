@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 from nearcase.domain.cases.case import Case
 from nearcase.domain.scores.counting import RecordedOutcome, counting
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
-from nearcase.domain.scores.tiers import TierCutoffs
+from nearcase.domain.spec import TierCutoffs
 from nearcase.tasks import RiskPrediction
 
 

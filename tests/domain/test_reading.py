@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
+from nearcase.domain.cases.values import example_case
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.spec.examples import example_case
 from nearcase.specs.loading import read_spec
 from nearcase.tasks import task_of
 from tests.support.tables import CHECKUP_CASE, HEART_CASE, demo_reader, refusal

@@ -2,9 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from nearcase.domain.scores.tiers import Tier, TierCutoffs
 from nearcase.domain.scores.trend import Course, baseline_of, course_of_risk, course_of_value, is_alert
-from nearcase.domain.spec import Direction, Outcome, TaskKind
+from nearcase.domain.spec import Direction, Outcome, TaskKind, Tier, TierCutoffs
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearcase.domain import wording
-from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Category, Feature, Kind, Outcome, TaskKind
+from nearcase.domain.spec import Category, Feature, Kind, Outcome, TaskKind, TierCutoffs
 from nearcase.tasks import task_of
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score, precision_score, recall_score
 
-from nearcase.domain.scores.tiers import Tier, TierCutoffs
+from nearcase.domain.spec import Tier, TierCutoffs
 from nearcase.evaluation.metrics.cutoffs import decision_curve, operating_point, propose_cutoffs, tier_table
 from nearcase.evaluation.metrics.scored import Scored
 

@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 
 from nearcase.bundle.archive import load_bundle, save_bundle
 from nearcase.bundle.site_model import SiteModel
+from nearcase.domain.cases.values import example_case
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import TaskKind
-from nearcase.domain.spec.examples import example_case
 from nearcase.store.engine.backup import back_up
 from tests.support.bundles import swiss_rows, train_demo
 from tests.support.cohorts import made_up_bundle

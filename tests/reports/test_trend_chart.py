@@ -4,8 +4,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from nearcase.domain.scores.tiers import TierCutoffs
 from nearcase.domain.scores.trend import Point
+from nearcase.domain.spec import TierCutoffs
 from nearcase.reports.trend_chart import risk_trend_chart
 
 START = datetime(2025, 3, 1, 20, tzinfo=UTC)

@@ -3,7 +3,7 @@ import pytest
 from nearcase.bundled import MODELS
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Kind, TaskKind
-from nearcase.specs.inference.whole_table import infer_spec
+from nearcase.specs.training_spec import infer_spec
 from nearcase.tabular.cases import read_cases, read_samples
 from nearcase.tabular.files.table import read_table
 from tests.support.tables import as_csv, refusal, table_of

@@ -6,10 +6,9 @@ from nearcase.bundled import MODELS
 from nearcase.domain.errors import NearcaseError
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import LOINC, SNOMED, Code, Kind
-from nearcase.specs.inference.whole_table import infer_spec
 from nearcase.specs.loading import read_spec
 from nearcase.specs.saving import write_spec
-from nearcase.specs.training_spec import spec_for
+from nearcase.specs.training_spec import infer_spec, spec_for
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table
 from tests.support.tables import demo_reader, refusal, table_of

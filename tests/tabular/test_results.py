@@ -5,7 +5,7 @@ import pytest
 
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.scores.prediction import Interval
-from nearcase.domain.scores.tiers import Tier
+from nearcase.domain.spec import Tier
 from nearcase.specs.loading import read_spec
 from nearcase.tabular.files.delimited import write_csv
 from nearcase.tabular.results import ResultRow, write_results

@@ -3,8 +3,8 @@ import io
 import openpyxl
 import pytest
 
+from nearcase.domain.cases.values import example_case
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.spec.examples import example_case
 from nearcase.specs.loading import read_spec
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table

@@ -6,9 +6,9 @@ import pytest
 
 import nearcase
 from nearcase.bundle.site_model import SiteModel
+from nearcase.domain.cases.values import example_case
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import TaskKind
-from nearcase.domain.spec.examples import example_case
 from nearcase.tasks import stored_prediction
 from tests.support.cohorts import made_up_bundle
 

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from nearcase.api.problems import MEDIA_TYPE, ProblemDetails
 from nearcase.api.schemas.requests import Body
 from nearcase.bundle.bundle import Bundle
-from nearcase.domain.spec.examples import example_case
+from nearcase.domain.cases.values import example_case
 from nearcase.web.replies import IDEMPOTENCY_KEY, XLSX
 
 Json = dict[str, Any]

@@ -6,9 +6,9 @@ import typer
 
 from nearcase.cli.access import issuer_commands, key_commands, site_commands
 from nearcase.cli.database import db_commands, model_commands
-from nearcase.cli.modelling.tables import compare, review, score
-from nearcase.cli.modelling.train import train
 from nearcase.cli.serving.serve import serve
+from nearcase.cli.tables import compare, review, score
+from nearcase.cli.train import train
 from nearcase.domain.errors import NearcaseError
 
 app = typer.Typer(

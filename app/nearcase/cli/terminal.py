@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import datetime
 
 import typer
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -31,11 +31,7 @@ def say_columns(rows: Sequence[Sequence[str]]) -> None:
     """Prints rows in aligned columns. No line is wrapped or cut, so grep finds it whole."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        say(
-            "  ".join(
-                cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
-            ).rstrip()
-        )
+        say("  ".join(map(set_cell_size, row, widths)).rstrip())
 
 
 def print_rows(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -8,9 +8,8 @@ from markupsafe import Markup
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain import wording
-from nearcase.domain.scores.tiers import TierCutoffs
 from nearcase.domain.scores.trend import Point
-from nearcase.domain.spec import Spec
+from nearcase.domain.spec import Spec, TierCutoffs
 from nearcase.evaluation.metrics.calibration import CalibrationBin
 from nearcase.evaluation.model_card.contents import card_from_json
 from nearcase.tasks import task_of

@@ -6,8 +6,7 @@ from math import floor, log10
 
 from nearcase.domain.cases.case import Value
 from nearcase.domain.scores.prediction import DECIMALS
-from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Feature, Kind, Outcome, Spec
+from nearcase.domain.spec import Feature, Kind, Outcome, Spec, TierCutoffs
 
 _QUOTED = re.compile(r'"([^"]+)"')
 

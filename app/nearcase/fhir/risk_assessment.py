@@ -9,8 +9,7 @@ from typing_extensions import TypedDict
 
 from nearcase.domain import wording
 from nearcase.domain.scores.score import Score
-from nearcase.domain.scores.tiers import Tier
-from nearcase.domain.spec import Spec
+from nearcase.domain.spec import Spec, Tier
 from nearcase.fhir import remarks
 from nearcase.fhir.records.dates import end_of_horizon
 from nearcase.fhir.records.entries import Entry

@@ -6,8 +6,8 @@ from datetime import tzinfo
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter, date2num
 
-from nearcase.domain.scores.tiers import TierCutoffs
 from nearcase.domain.scores.trend import Point
+from nearcase.domain.spec import TierCutoffs
 from nearcase.reports.svg import INK, PALETTE, chart
 
 _SIZE = (7.0, 3.1)

@@ -66,7 +66,7 @@ def _keys(category: Category) -> set[str]:
 
 def _with_measurement(feature: Feature, measurement: Measurement) -> Feature:
     first, choices = next(iter(measurement.units)), " or ".join(measurement.units)
-    if feature.unit is None and needs_unit(measurement):
+    if feature.unit is None and _needs_unit(measurement):
         raise InvalidInput(f"the values cannot show which unit this is in. State it: {choices}.")
     unit = unit_name(feature.unit or first)
     if unit not in measurement.units:
@@ -83,7 +83,7 @@ def _with_measurement(feature: Feature, measurement: Measurement) -> Feature:
     )
 
 
-def needs_unit(measurement: Measurement) -> bool:
+def _needs_unit(measurement: Measurement) -> bool:
     """Whether a table in another unit would pass the range unnoticed, as pounds do for kilograms."""
     first, *others = measurement.units
     typical = (rescale(measurement.typical, first, unit, measurement) for unit in others)

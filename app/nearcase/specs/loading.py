@@ -11,7 +11,6 @@ from pydantic_core import ErrorDetails
 from nearcase.domain.cases.values import LARGEST_NUMBER
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.matching import LONGEST_NAME, fold, misspelt, shown
-from nearcase.domain.scores.tiers import TierCutoffs
 from nearcase.domain.spec import (
     LOINC,
     SNOMED,
@@ -23,6 +22,7 @@ from nearcase.domain.spec import (
     Outcome,
     Spec,
     TaskKind,
+    TierCutoffs,
 )
 from nearcase.domain.spec.catalogue import CATALOGUE
 from nearcase.domain.spec.units import known_unit

@@ -1,6 +1,7 @@
 """Writing an inferred spec as TOML, for a person to edit and train with again."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from textwrap import wrap
 
 import tomli_w
@@ -15,8 +16,7 @@ _SHORT_SYSTEMS = {system: short for short, system in CODE_SYSTEMS.items()}
 
 
 def write_spec(spec: Spec) -> str:
-    tiers = {"low_below": spec.tiers.low_below, "high_above": spec.tiers.high_above}
-    top = {"title": spec.title, "description": spec.description, "tiers": tiers}
+    top = {"title": spec.title, "description": spec.description, "tiers": asdict(spec.tiers)}
     sections = [tomli_w.dumps(top), _outcome(spec.outcome), *map(_feature, spec.features)]
     return "\n".join(sections)
 

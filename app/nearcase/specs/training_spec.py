@@ -1,19 +1,22 @@
-"""The spec that a table is trained under: what its author wrote, with the gaps filled from the table."""
+"""The spec that a table is trained under: what its author wrote, if anything, and the rest inferred."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 from nearcase.domain.errors import InvalidInput, Problem
-from nearcase.domain.matching import fold, listed
+from nearcase.domain.matching import fold, listed, misspelt
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec import Feature, Kind, Outcome, Spec
-from nearcase.specs.inference.columns import infer_feature, infer_outcome
-from nearcase.specs.inference.whole_table import infer_features, infer_spec
+from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Outcome, Spec
+from nearcase.specs.analytes import proposed_analyte
+from nearcase.specs.inference import filled_cells, infer_feature, infer_outcome, reason_to_leave_out
 from nearcase.specs.loading import CategoryKeys, FeatureKeys, OutcomeKeys, read_keys, spec_of
+from nearcase.specs.rules import check_spec
 from nearcase.tabular.cells.numbers import TableNumbers
 from nearcase.tabular.columns import split_unit
 from nearcase.tabular.files.table import Table
 from nearcase.tasks import TASKS, task_of
 from nearcase.tasks.two_classes import event_last
+
+_FEW_VALUES = 10
 
 
 def spec_for(
@@ -27,7 +30,7 @@ def spec_for(
     keys.outcome = _filled_outcome(keys.outcome, table, aside[0], event, numbers)
     notes: tuple[Notice, ...] = ()
     if not keys.features:
-        features, notes = infer_features(table, aside, numbers)
+        features, notes = _infer_features(table, aside, numbers)
         keys.features = {feature.name: FeatureKeys() for feature in features}
     keys.features = {
         name: _filled_feature(own, table, position, numbers) if position is not None else own
@@ -89,3 +92,56 @@ def _check_agreement(outcome: Outcome, header: str, event: str | None) -> None:
         raise InvalidInput.of(Problem(complaint, "outcome.column"))
     if event is not None and outcome.classes != event_last(outcome.classes, event, "--event"):
         raise InvalidInput.of(Problem("the spec and --event name different events.", "outcome.event"))
+
+
+def infer_spec(
+    table: Table, outcome: str, event: str | None = None, site: str | None = None
+) -> tuple[Spec, tuple[Notice, ...]]:
+    position = table.position(outcome)
+    numbers = TableNumbers(table, range(len(table.header)))
+    features, notes = _infer_features(table, [position, *([table.position(site)] if site else [])], numbers)
+    spec = Spec(features, infer_outcome(table, position, event, numbers))
+    check_spec(spec)
+    if not spec.outcome.classes and len(filled_cells(table, position)) <= _FEW_VALUES:
+        message = "The outcome is read as a number. If its values are codes, list them as classes in a spec."
+        notes += (Notice("numeric_outcome", message),)
+    return spec, notes
+
+
+def _infer_features(
+    table: Table, aside: Sequence[int], numbers: TableNumbers
+) -> tuple[tuple[Feature, ...], tuple[Notice, ...]]:
+    """A feature for each column but those `aside` and those that tell who, when or where."""
+    features, notes = [], []
+    for position, header in enumerate(table.header):
+        if position in aside or fold(header) in (fold(PATIENT_ID), fold(OBSERVED_AT)):
+            continue
+        if reason := reason_to_leave_out(header, filled_cells(table, position)):
+            notes.append(Notice("column_left_out", f"{listed([header])} is left out: {reason}."))
+        else:
+            features.append(infer_feature(table, position, numbers))
+            notes += _slips(features[-1])
+    if not features:
+        reasons = " ".join(note.message for note in notes[:5])
+        raise InvalidInput(f"The table has no column to predict from. {reasons}".strip())
+    return tuple(features), (*notes, *_proposals(features))
+
+
+def _slips(feature: Feature) -> Iterator[Notice]:
+    """A notice for categories that differ only by punctuation or swapped letters, unlike `(a)typical`."""
+    by_letters: dict[str, str] = {}
+    for name in (category.name for category in feature.categories):
+        letters = "".join(sorted(filter(str.isalpha, fold(name))))
+        twin = by_letters.setdefault(letters, name)
+        if twin != name and len(letters) > 2 and misspelt(name, [twin]):
+            message = f"{listed([feature.name])} has the categories {listed([twin, name])}. Is one a slip?"
+            yield Notice("similar_categories", message)
+
+
+def _proposals(features: Sequence[Feature]) -> list[Notice]:
+    names = [feature.name for feature in features if proposed_analyte(feature)]
+    message = (
+        f"The catalogue may know {listed(names)}. To get their units, ranges and codes, accept the "
+        "proposals in the written spec and train again with --spec. No unit is assumed until then."
+    )
+    return [Notice("catalogue_match", message)] if names else []

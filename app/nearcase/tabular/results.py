@@ -7,8 +7,7 @@ from itertools import repeat
 from nearcase.domain.cases.case import Case
 from nearcase.domain.errors import NearcaseError
 from nearcase.domain.scores.prediction import DECIMALS, Prediction
-from nearcase.domain.scores.tiers import Tier
-from nearcase.domain.spec import PATIENT_ID, Spec
+from nearcase.domain.spec import PATIENT_ID, Spec, Tier
 from nearcase.tabular.cases import SCORE_ID, TableCases
 from nearcase.tabular.files.delimited import Cell, write_csv
 from nearcase.tasks import task_of

@@ -7,8 +7,8 @@ from typing import Literal
 
 from xlsxwriter import Workbook
 
+from nearcase.domain.cases.values import example_case
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
-from nearcase.domain.spec.examples import example_case
 from nearcase.domain.spec.units import units_of
 from nearcase.tabular.files import GUIDE_SHEET
 from nearcase.tabular.files.delimited import write_csv

@@ -11,9 +11,8 @@ from nearcase.domain import wording
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import DECIMALS, Interval, Prediction, Remarks, SimilarCases
-from nearcase.domain.scores.tiers import TierCutoffs
 from nearcase.domain.scores.trend import Course, course_of_value
-from nearcase.domain.spec import Kind, Outcome
+from nearcase.domain.spec import Kind, Outcome, TierCutoffs
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.grnn import Memory

@@ -12,8 +12,7 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import listed
 from nearcase.domain.scores.prediction import DECIMALS, LEAST_PROBABILITY, Prediction, Remarks, SimilarCases
-from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Kind, Outcome
+from nearcase.domain.spec import Kind, Outcome, TierCutoffs
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.folds import FOLDS
 from nearcase.tasks.classes import Classes

@@ -14,9 +14,8 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.cases.values import ValueReader, value_reader
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.scores.prediction import Prediction, Remarks, SimilarCases
-from nearcase.domain.scores.tiers import TierCutoffs
 from nearcase.domain.scores.trend import Course, course_of_risk
-from nearcase.domain.spec import Category, Feature, Kind, Outcome
+from nearcase.domain.spec import Category, Feature, Kind, Outcome, TierCutoffs
 from nearcase.kernels.arrays import NOT_STORED, Floats
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.grnn import Memory

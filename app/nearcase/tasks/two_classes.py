@@ -21,8 +21,7 @@ from nearcase.domain.cases.values import (
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import listed
 from nearcase.domain.scores.prediction import DECIMALS, LEAST_PROBABILITY, Prediction, Remarks, SimilarCases
-from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Category, Outcome
+from nearcase.domain.spec import Category, Outcome, TierCutoffs
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.tasks.classes import Classes

@@ -20,7 +20,7 @@ from nearcase.evaluation.model_card.contents import card_as_json
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.grnn import Memory, Owners
 from nearcase.kernels.standardiser import VALUE, Standardiser
-from nearcase.specs.inference.columns import infer_feature
+from nearcase.specs.inference import infer_feature
 from nearcase.specs.rules import check_spec
 from nearcase.tabular.cells.numbers import TableNumbers
 from nearcase.tabular.files.table import Table

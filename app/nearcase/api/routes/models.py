@@ -10,8 +10,7 @@ from typing_extensions import TypedDict
 from nearcase.api.documentation import takes_json
 from nearcase.api.schemas.requests import TiersBody
 from nearcase.api.schemas.score_views import TiersView, tiers_view
-from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Feature, Outcome, TaskKind
+from nearcase.domain.spec import Feature, Outcome, TaskKind, TierCutoffs
 from nearcase.domain.spec.units import units_of
 from nearcase.services.models import listing
 from nearcase.services.paging import Page

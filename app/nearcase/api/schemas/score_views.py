@@ -11,7 +11,7 @@ from nearcase.api.problems import ProblemDetails, details_of
 from nearcase.domain.cases.case import Value
 from nearcase.domain.scores.prediction import Driver, Interval, Notice, SimilarCases
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
-from nearcase.domain.scores.tiers import Tier
+from nearcase.domain.spec import Tier
 from nearcase.services.scoring.batch import Batch
 from nearcase.tabular.results import ResultRow, write_results
 

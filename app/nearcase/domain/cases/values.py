@@ -1,4 +1,4 @@
-"""Checking one value against its feature. Each reader is built once, and raises InvalidInput."""
+"""The values that a feature takes: a reader, built once, which raises InvalidInput, and an example."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from nearcase.domain.cases.case import Value
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import fold, listed
-from nearcase.domain.spec import Category, Feature, Kind
-from nearcase.domain.spec.units import convert, units_of
+from nearcase.domain.spec import Category, Feature, Kind, Spec
+from nearcase.domain.spec.units import convert, measurement_of, units_of
 
 ValueReader = Callable[[object], Value]
 
@@ -110,3 +110,26 @@ def _finite(raw: object) -> float:
     if not abs(raw) < 1e300:
         raise InvalidInput("not a finite number. Leave the value out if it is unknown.")
     return float(raw)
+
+
+def example_case(spec: Spec) -> dict[str, Value]:
+    """A made-up case that the model accepts, for the API's documentation and for templates."""
+    return {feature.name: _example_of(feature) for feature in spec.features}
+
+
+def _example_of(feature: Feature) -> Value:
+    if feature.kind is Kind.CATEGORY:
+        return feature.categories[0].name
+    if feature.kind is Kind.FLAG:
+        return 0
+    number = feature.example
+    if number is None and (measurement := measurement_of(feature)):
+        number = float(f"{convert(measurement.typical, next(iter(measurement.units)), feature):.3g}")
+    if number is None:
+        bounds = [bound for bound in (feature.minimum, feature.maximum) if bound is not None]
+        number = sum(bounds) / len(bounds) if bounds else 1.0
+    if feature.minimum is not None:
+        number = max(number, feature.minimum)
+    if feature.maximum is not None:
+        number = min(number, feature.maximum)
+    return int(number) if number == int(number) else number

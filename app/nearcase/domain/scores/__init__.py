@@ -1,1 +1,1 @@
-"""Predictions and scores, and the rules for tiers, trends and outcomes."""
+"""Predictions and scores, and the rules for trends and outcomes."""

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypedDict
 
 from nearcase.domain.cases.case import Value
-from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Outcome
+from nearcase.domain.spec import Outcome, TierCutoffs
 
 DECIMALS = 6
 # The least probability that is still above 0 once it has been rounded.

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from nearcase.domain.cases.case import Case
 from nearcase.domain.scores.prediction import Explanation, Prediction
-from nearcase.domain.scores.tiers import Tier, TierCutoffs
+from nearcase.domain.spec import Tier, TierCutoffs
 
 
 @dataclass(frozen=True, slots=True)

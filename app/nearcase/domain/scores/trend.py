@@ -7,8 +7,7 @@ from enum import StrEnum
 from math import log
 
 from nearcase.domain.scores.prediction import DECIMALS, Interval
-from nearcase.domain.scores.tiers import Tier
-from nearcase.domain.spec import Direction, Outcome
+from nearcase.domain.spec import Direction, Outcome, Tier
 
 WINDOW = timedelta(days=365)
 LEAST_LOGIT_CHANGE = 0.4

@@ -1,10 +1,10 @@
-"""What a model takes and what it predicts."""
+"""What a model takes, what it predicts, and the tiers of its risks."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
-from nearcase.domain.scores.tiers import TierCutoffs
+from nearcase.domain.errors import InvalidInput
 
 # In any table these columns mean what they mean in a request, so no feature may take their names.
 PATIENT_ID = "patient_id"
@@ -97,6 +97,29 @@ class Outcome:
     direction: Direction | None = None
     # "present", or a duration such as "5 years".
     horizon: str | None = None
+
+
+class Tier(StrEnum):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+
+
+@dataclass(frozen=True)
+class TierCutoffs:
+    low_below: float = 0.3
+    high_above: float = 0.7
+
+    def __post_init__(self) -> None:
+        if not 0 < self.low_below <= self.high_above < 1:
+            raise InvalidInput(
+                "Tier cut-offs are probabilities with 0 < low_below <= high_above < 1. Write 5% as 0.05."
+            )
+
+    def tier_of(self, probability: float) -> Tier:
+        if probability < self.low_below:
+            return Tier.LOW
+        return Tier.HIGH if probability > self.high_above else Tier.MEDIUM
 
 
 @dataclass(frozen=True)

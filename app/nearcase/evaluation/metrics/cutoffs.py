@@ -6,7 +6,7 @@ from decimal import ROUND_FLOOR, Context
 
 import numpy as np
 
-from nearcase.domain.scores.tiers import Tier, TierCutoffs
+from nearcase.domain.spec import Tier, TierCutoffs
 from nearcase.evaluation.metrics.disclosure import hidden_groups, is_small
 from nearcase.evaluation.metrics.intervals import Estimate, share_of, within_unit
 from nearcase.evaluation.metrics.scored import Scored

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearcase.domain.scores.tiers import TierCutoffs
+from nearcase.domain.spec import TierCutoffs
 from nearcase.evaluation.metrics.calibration import CalibrationBin, calibration_curve
 from nearcase.evaluation.metrics.classes import ClassPerformance, one_against_rest
 from nearcase.evaluation.metrics.cutoffs import (

@@ -10,9 +10,8 @@ from typing_extensions import TypedDict
 from nearcase.domain import wording
 from nearcase.domain.errors import Problem
 from nearcase.domain.scores.score import Score
-from nearcase.domain.scores.tiers import Tier
 from nearcase.domain.scores.trend import Trend
-from nearcase.domain.spec import Outcome, Spec
+from nearcase.domain.spec import Outcome, Spec, Tier
 from nearcase.fhir import remarks
 from nearcase.fhir.records.extract import RecordExtract, Unscorable, why_missing
 from nearcase.services.scoring.from_record import Assessed

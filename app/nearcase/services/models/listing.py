@@ -8,8 +8,7 @@ from nearcase.bundle.bundle import Bundle
 from nearcase.domain.access import Role
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.score import Score, SiteTiers
-from nearcase.domain.scores.tiers import TierCutoffs
-from nearcase.domain.spec import Spec
+from nearcase.domain.spec import Spec, TierCutoffs
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.runtime.process import Runtime

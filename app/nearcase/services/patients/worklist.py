@@ -11,8 +11,8 @@ from functools import partial
 from nearcase.domain.access import Role
 from nearcase.domain.errors import Unavailable
 from nearcase.domain.reading import read_patient_id
-from nearcase.domain.scores.tiers import Tier
 from nearcase.domain.scores.trend import Trend, is_alert
+from nearcase.domain.spec import Tier
 from nearcase.services.paging import page_of, position_in
 from nearcase.services.patients.trends import trends_of
 from nearcase.services.runtime.context import Context

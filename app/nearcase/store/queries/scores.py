@@ -11,8 +11,8 @@ from sqlalchemy import Row, Select, exists, func, select, tuple_, update
 from nearcase.domain.cases.case import Case
 from nearcase.domain.scores.prediction import Explanation, Notice
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
-from nearcase.domain.scores.tiers import TierCutoffs
 from nearcase.domain.scores.trend import WINDOW
+from nearcase.domain.spec import TierCutoffs
 from nearcase.store.columns import as_json
 from nearcase.store.engine.bulk import BulkInsert, is_among
 from nearcase.store.engine.database import Connection

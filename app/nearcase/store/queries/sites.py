@@ -7,7 +7,7 @@ from sqlalchemy import exists, insert, literal, select, true, update
 
 from nearcase.domain.errors import NotFound
 from nearcase.domain.scores.score import SiteTiers
-from nearcase.domain.scores.tiers import TierCutoffs
+from nearcase.domain.spec import TierCutoffs
 from nearcase.store.engine.database import Connection
 from nearcase.store.scope import Scope
 from nearcase.store.tables import models, site_models, sites, tier_versions

@@ -1,9 +1,10 @@
-"""One column as a feature or as the outcome: its kind, unit, categories and range.
+"""What a column is: a feature with its kind, unit, categories and range, the outcome, or neither.
 
 Ranges are wide, because the next hospital differs.
 """
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +14,9 @@ from nearcase.domain.cases.values import FLAG_WORDS, LARGEST_NUMBER, choice_key
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, shown
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, TaskKind
+from nearcase.domain.spec.catalogue import analyte_called
 from nearcase.domain.spec.units import known_unit
+from nearcase.tabular.cells.dates import is_date
 from nearcase.tabular.cells.numbers import TableNumbers, is_missing, is_missing_number, is_numeric
 from nearcase.tabular.columns import split_unit
 from nearcase.tabular.files.table import Table
@@ -24,6 +27,20 @@ from nearcase.tasks.two_classes import event_last
 _HEADROOM = 10
 _MOST_CLASSES = 20
 _STRAY_SHARE = 0.02
+# Columns that tell who, when or where must not become features.
+_IDENTIFIER = re.compile(
+    r"(.*[ _.-])?(?i:id|ids|uuid|mrn|ssn|identifier)|.*[a-z](ID|Id)|(?i:id)[ _.-].*"
+    r"|(?i:no\.?|nr\.?|#|index|row|seqn?|unnamed: \d+|patient|subject|phone|e-?mail|address)"
+    r"|(?i:((patient|first|last|full|sur|family|given)[ _]?)?name)"
+    r"|(?i:(patient|pat|subject|record|case|chart|study|sample|serial|row|nhs)[ _.-]?(id|no\.?|nr|number))"
+    r"|.*(姓名|编号|序号|病案号|病历号|住院号|门诊号|身份证号?|卡号|床号|电话|[^\x00-\x7f]ID号?)"
+)
+_DATE = re.compile(r"(.*[ _.-])?(date|dob)([ _.-].*)?|.*日期", re.IGNORECASE)
+_SITE_NAMES = {"site", "hospital", "centre", "center", "clinic", "医院", "中心", "院区"}
+_MOST_CATEGORIES = 100
+# Fewer values than this can be all different by chance.
+_ENOUGH_TO_TELL = 20
+_FOR_A_PATIENT = '. If it names the patient, head it "patient_id", so that their visits stay together'
 
 
 def filled_cells(table: Table, position: int) -> Counter[str]:
@@ -132,3 +149,42 @@ def _check_no_strays(table: Table, position: int, counts: Counter[str]) -> None:
             if not is_missing(cell) and choice_key(cell) not in usual
         )
     )
+
+
+def reason_to_leave_out(name: str, counts: Counter[str]) -> str | None:
+    """Why the column is no feature, or None if it is one. `counts` holds its filled cells."""
+    if not counts:
+        return "it is empty"
+    if _IDENTIFIER.fullmatch(name):
+        return f"its name is that of an identifier{_FOR_A_PATIENT}"
+    if fold(name) in _SITE_NAMES:
+        return (
+            "it seems to name the hospital, and a model that used it would refuse every new one. "
+            "Name it with --site, or rename it if it is something else"
+        )
+    if (_DATE.fullmatch(name) and len(counts) > 2) or 2 * sum(map(is_date, counts)) > len(counts):
+        return "it holds dates"
+    if not is_numeric(counts):
+        return (
+            "it has too many different values, as identifiers and free text do" if _is_text(counts) else None
+        )
+    if analyte_called(name) is None and _are_serial_numbers(counts):
+        return f"its values look like identifiers{_FOR_A_PATIENT}"
+    return None
+
+
+def _is_text(counts: Counter[str]) -> bool:
+    mostly_different = counts.total() >= _ENOUGH_TO_TELL and 2 * len(counts) > counts.total()
+    return mostly_different or len(counts) > _MOST_CATEGORIES
+
+
+def _are_serial_numbers(counts: Counter[str]) -> bool:
+    if len(counts) < _ENOUGH_TO_TELL or not all(re.fullmatch("[0-9]{1,30}", cell) for cell in counts):
+        return False
+    widths = set(map(len, counts))
+    if len(widths) == 1 and (min(widths) >= 8 or any(cell.startswith("0") for cell in counts)):
+        return True
+    if len(counts) < counts.total():
+        return False
+    numbers = list(map(int, counts))
+    return max(numbers) - min(numbers) < 1.5 * len(numbers) or (len(widths) == 1 and min(widths) >= 5)

@@ -1,1 +1,0 @@
-"""The commands that read a table: train, compare, review and score."""

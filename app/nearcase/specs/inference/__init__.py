@@ -1,1 +1,0 @@
-"""A spec from a table alone."""
