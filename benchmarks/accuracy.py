@@ -13,7 +13,7 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.kernels.folds import Fold
-from nearcase.training.fitting.standardiser import shaped_columns
+from nearcase.training.fitting.columns import shaped_columns
 from nearcase.training.recipes.options import Recipe
 from nearcase.training.validation import baselines
 from nearcase.training.validation.comparison import as_served, raw_textbook

@@ -13,10 +13,8 @@ from scipy.special import expit, logit
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.evaluation.metrics.scored import Scored
-from nearcase.evaluation.monitoring.drift import Reference, judge_drift
-from nearcase.evaluation.monitoring.miscalibration import miscalibration
-from nearcase.evaluation.monitoring.quality import judge_quality
-from nearcase.evaluation.monitoring.score_log import ScoreLog
+from nearcase.evaluation.monitoring.drift import Reference, ScoreLog, judge_drift
+from nearcase.evaluation.monitoring.quality import judge_quality, miscalibration
 
 STREAMS = 25
 LENGTH = 1000

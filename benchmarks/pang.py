@@ -14,7 +14,7 @@ from nearcase.domain.spec import Spec
 from nearcase.estimators.cacc import CACC
 from nearcase.estimators.forest import ForestClassifier
 from nearcase.kernels.standardiser import VALUE
-from nearcase.training.fitting.standardiser import plain_columns
+from nearcase.training.fitting.columns import plain_columns
 from nearcase.training.validation.folds import in_parallel
 
 TABLES = ("pima", "statlog_heart", "wdbc")

@@ -14,8 +14,8 @@ from public_tables import read_public
 from threadpoolctl import threadpool_limits
 
 from nearcase.domain.spec import Kind
+from nearcase.training.fitting.columns import plain_columns
 from nearcase.training.fitting.fit import fit
-from nearcase.training.fitting.standardiser import plain_columns
 
 TABLES = ("gusto", "ist_hospitals", "nhanes_checkup")
 SIZES = (5_000, 50_000)

@@ -7,9 +7,8 @@ from hospitals import TABLES, Hospital, hospitals, print_table, tables_folder
 
 from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.onboarding.assessment import assess_upload
+from nearcase.onboarding.assessment import Verdict, assess_upload
 from nearcase.onboarding.upload_checks import reasons_to_refuse
-from nearcase.onboarding.verdict import Verdict
 
 DRAWS = 25
 SIZES = (30, 80)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nearcase.bundle.model import MOST_APPENDED_POINTS
-from nearcase.bundle.predictions import to_predictions
+from nearcase.bundle.predictor import to_predictions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import TaskKind
 from nearcase.estimators.blend import BlendClassifier

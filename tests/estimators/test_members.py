@@ -6,9 +6,9 @@ from sklearn.linear_model import Ridge as PlainRidge
 from sklearn.metrics import roc_auc_score
 
 from nearcase.estimators.forest import ForestClassifier
+from nearcase.estimators.members.calibration import calibrate, stack
 from nearcase.estimators.members.regression import fit_regression
 from nearcase.estimators.members.ridge import Beliefs, Ridge
-from nearcase.estimators.members.stack import calibrate, stack
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.newton import Bernoulli, Normal, Observations
 from nearcase.tasks.classes import Categorical

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, brier_score_loss, roc_auc_score
 
-from nearcase.evaluation.metrics.classes import class_performance
+from nearcase.evaluation.metrics.risk import class_performance
 from nearcase.evaluation.metrics.scored import Scored
 
 

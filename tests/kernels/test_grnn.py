@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from nearcase.kernels.centres import merge
-from nearcase.kernels.grnn import PAIRS_WORTH_THREADS, Memory, Owners, log_kernel
+from nearcase.kernels.grnn import PAIRS_WORTH_THREADS, Memory, Owners, log_kernel, merge
 
 RANDOM = np.random.default_rng(0)
 Z, QUERIES = RANDOM.normal(size=(700, 4)), RANDOM.normal(size=(400, 4))

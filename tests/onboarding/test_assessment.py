@@ -10,10 +10,9 @@ from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import TaskKind
-from nearcase.onboarding.assessment import assess_upload
+from nearcase.onboarding.assessment import UploadFigures, Verdict, assess_upload
 from nearcase.onboarding.site_validation import held_out
 from nearcase.onboarding.upload_checks import reasons_to_refuse
-from nearcase.onboarding.verdict import UploadFigures, Verdict
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table
 from nearcase.training.recipes.options import Recipe
@@ -79,7 +78,7 @@ def test_no_outcome_of_a_patient_moves_that_patients_held_out_score(patient_ids)
     samples.rows[1:3] = samples.rows[0] + (patient_ids is not None) * np.array([1, 1, 1, 1, 0, 0])
     turned = replace(samples, outcomes=np.where(np.arange(45) < 3, 1 - samples.outcomes, samples.outcomes))
     first, second = (
-        held_out(SiteModel.fit(made_up_bundle(), each, SiteOptions(restandardise=True)), each).probabilities
+        held_out(SiteModel.fit(made_up_bundle(), each, SiteOptions(restandardise=True)), each)[0]
         for each in (samples, turned)
     )
     assert first[:3].tolist() == second[:3].tolist()

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, TaskKind
-from nearcase.evaluation.monitoring.score_log import ScoreLog
+from nearcase.evaluation.monitoring.drift import ScoreLog
 
 AGE, CHOLESTEROL, SMOKER, WARD = range(4)
 SPEC = Spec(

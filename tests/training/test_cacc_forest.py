@@ -22,7 +22,7 @@ def fitted():
 
 
 def test_intervals_are_told_in_words(fitted):
-    assert fitted.intervals == {"glucose": ("glucose up to 127.5 mg/dL", "glucose above 127.5 mg/dL")}
+    assert fitted.learnt.intervals == {"glucose": ("glucose up to 127.5 mg/dL", "glucose above 127.5 mg/dL")}
 
 
 def test_the_served_score_steps_at_the_cut_and_nowhere_else(fitted):
@@ -33,6 +33,6 @@ def test_the_served_score_steps_at_the_cut_and_nowhere_else(fitted):
 
 
 def test_an_interval_of_under_ten_rows_is_not_shown_on_its_own():
-    intervals = fitted_on((GLUCOSE[:, 0] > 127) & (GLUCOSE[:, 0] < 155)).intervals["glucose"]
+    intervals = fitted_on((GLUCOSE[:, 0] > 127) & (GLUCOSE[:, 0] < 155)).learnt.intervals["glucose"]
 
     assert intervals == ("glucose up to 127.5 mg/dL", "glucose above 127.5 mg/dL (2 narrow intervals)")

@@ -4,7 +4,7 @@ import pytest
 from joblib import parallel_config
 
 from nearcase.domain.spec import TaskKind
-from nearcase.reports.comparison_table import comparison_table
+from nearcase.reports.measures import comparison_table
 from nearcase.training.validation.comparison import compare_models, contenders
 from tests.support.cohorts import made_up
 

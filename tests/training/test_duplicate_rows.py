@@ -1,7 +1,7 @@
 import numpy as np
 
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.training.checks.duplicate_rows import join_copies
+from nearcase.training.duplicate_rows import join_copies
 from tests.support.cohorts import made_up
 
 

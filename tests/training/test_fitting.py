@@ -130,7 +130,7 @@ def test_a_prevalence_multiplies_everyones_odds_by_one_factor():
     shifts = fitted.model.predict(cohort.rows).link - made_up_bundle().model.predict(cohort.rows).link
     assert shifts == pytest.approx(logit(0.05) - logit(cohort.outcomes.mean()))
     assert fitted.model.task.event_rate == 0.05
-    assert 0.02 < fitted.youden_threshold < 0.12
+    assert 0.02 < fitted.learnt.youden_threshold < 0.12
 
 
 def test_one_mistyped_value_does_not_flatten_its_column():

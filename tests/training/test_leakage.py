@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nearcase.domain.spec import TaskKind
-from nearcase.training.checks.leakage import leakage_warnings
+from nearcase.training.checks import leakage_warnings
 from tests.support.cohorts import made_up
 
 NOISE = np.random.default_rng(0).normal(size=400)

@@ -38,7 +38,7 @@ def test_the_raw_score_is_the_published_recipe(imbalance):
 
     fitted = textbook(spec, cohort, imbalance=imbalance)
 
-    weights = kernel(cohort.rows, fitted.sigma_curve.chosen)
+    weights = kernel(cohort.rows, fitted.learnt.sigma_search.chosen)
     if imbalance is Imbalance.WEIGHTS:
         weights /= np.where(cohort.outcomes, cohort.outcomes.mean(), 1 - cohort.outcomes.mean())
     expected = weights @ cohort.outcomes / weights.sum(axis=1)
@@ -48,7 +48,7 @@ def test_the_raw_score_is_the_published_recipe(imbalance):
 def test_sigma_can_be_chosen_by_leave_one_out_f1():
     spec, cohort = made_up(200)
 
-    curve = textbook(spec, cohort, sigma_metric=SigmaMetric.F1).sigma_curve
+    curve = textbook(spec, cohort, sigma_metric=SigmaMetric.F1).learnt.sigma_search
 
     weights = kernel(cohort.rows, curve.sigmas[14]) - np.eye(200)
     assert curve.sigmas == pytest.approx(np.logspace(-2, 0.7, 20))
@@ -70,7 +70,7 @@ def test_smote_does_not_judge_a_row_by_the_points_that_were_made_of_it():
     spec, cohort = rare_events(seed=0)
     noise = replace(cohort, outcomes=np.random.default_rng(0).permutation(cohort.outcomes))
 
-    assert max(textbook(spec, noise, imbalance=Imbalance.SMOTE).sigma_curve.scores) < 0.62
+    assert max(textbook(spec, noise, imbalance=Imbalance.SMOTE).learnt.sigma_search.scores) < 0.62
 
 
 def test_a_logged_outcome_is_a_geometric_mean_with_an_interval_of_ratios():
@@ -79,7 +79,10 @@ def test_a_logged_outcome_is_a_geometric_mean_with_an_interval_of_ratios():
 
     fitted = textbook(spec, skewed, log_outcome=True)
 
-    estimates, weights = fitted.model.predict(cohort.rows), kernel(cohort.rows, fitted.sigma_curve.chosen)
+    estimates, weights = (
+        fitted.model.predict(cohort.rows),
+        kernel(cohort.rows, fitted.learnt.sigma_search.chosen),
+    )
     assert np.log(fitted.model.kernel_means(cohort.rows)) == pytest.approx(
         weights @ cohort.outcomes / 20 / weights.sum(axis=1)
     )

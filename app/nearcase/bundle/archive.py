@@ -16,9 +16,11 @@ from pydantic import BaseModel, ValidationError
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.layout import arrays_of, model_of
-from nearcase.bundle.soundness import check_model, reference_predictions
+from nearcase.bundle.model import Model
+from nearcase.bundle.predictor import LEAST_ROWS
 from nearcase.domain.errors import BadBundle, NearcaseError, TooLarge
 from nearcase.domain.spec import Spec
+from nearcase.kernels.arrays import Floats, spread_out
 from nearcase.specs.rules import check_spec
 
 FORMAT = 1
@@ -30,6 +32,9 @@ MOST_BYTES = 2_000_000_000
 MOST_ENTRIES = 100_000
 ENTRY_MARK = b"PK\x01\x02"
 PICKLE_MARK = b"\x80"
+
+REFERENCE_ROWS = 8
+TOLERANCE = 1e-7
 
 
 class Manifest(BaseModel):
@@ -159,3 +164,23 @@ def _array(content: bytes) -> NDArray[Any]:
     except Exception as error:
         raise ValueError("one of its arrays is not plain numbers of the size that it claims") from error
     return array
+
+
+def reference_predictions(model: Model) -> Floats:
+    """Figures for a few training rows, which show whether another machine or release scores alike."""
+    link = model.predict(model.rows[spread_out(len(model.rows), REFERENCE_ROWS)]).link
+    return model.task.reference(link).ravel()
+
+
+def check_model(model: Model, expected: Floats) -> None:
+    """Raises ValueError unless a loaded model, beyond its arrays' shapes, is fit to score anyone."""
+    if not model.task.is_sound(model.ensemble, model.training) or len(model.rows) < LEAST_ROWS:
+        raise ValueError("its model does not fit its spec")
+    try:
+        with np.errstate(over="raise", invalid="raise", divide="raise"):
+            np.linalg.cholesky(model.gaps.precision)
+            found = reference_predictions(model)
+    except (FloatingPointError, np.linalg.LinAlgError) as error:
+        raise ValueError("its model cannot be computed") from error
+    if found.shape != expected.shape or not np.allclose(found, expected, rtol=TOLERANCE, atol=TOLERANCE):
+        raise ValueError("its model does not give the predictions that it gave when it was trained")

@@ -5,8 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nearcase.bundle.predictor import Output, Predictor
-from nearcase.bundle.soundness import LEAST_ROWS
+from nearcase.bundle.predictor import LEAST_ROWS, Output, Predictor
 from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import encode
 from nearcase.domain.scores.prediction import DECIMALS, Driver, Explanation

@@ -7,10 +7,9 @@ from typing import Annotated, Self
 from nearcase.bundle.predictor import Output
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.kernels.arrays import NOT_STORED, Axes, Floats, Ints
-from nearcase.kernels.centres import merge
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.familiarity import Familiarity
-from nearcase.kernels.grnn import Memory, Owners
+from nearcase.kernels.grnn import Memory, Owners, merge
 from nearcase.kernels.imputation import Imputer
 from nearcase.kernels.standardiser import Standardiser
 from nearcase.tasks.task import Task

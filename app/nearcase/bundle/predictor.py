@@ -1,11 +1,25 @@
-"""What the site layer, explanations and scoring need of a model, whatever it is made of."""
+"""What scoring needs of a model, whatever it is made of, and what each case is told of its output."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Protocol, Self
 
+import numpy as np
+
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.scores.prediction import UNFAMILIAR, Notice, Prediction, Remarks
+from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.kernels.arrays import Bools, Floats, Ints
 from nearcase.tasks.task import Task
+
+# The fewest rows that a model can be trained on, and that a figure about similar cases is taken over.
+LEAST_ROWS = 20
+
+FAR_FROM_EVERY_ROW = Notice(
+    UNFAMILIAR,
+    "This combination of values is unlike any that the model has seen, so the score is less certain.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,3 +70,28 @@ class Predictor(Protocol):
 
     def remembering(self, samples: Cohort) -> Self:
         """The predictor with these samples in its kernel memory, in place of any others."""
+
+
+def to_predictions(spec: Spec, rows: Floats, output: Output) -> list[Prediction]:
+    names = [feature.name for feature in spec.features]
+    flags = zip(np.isnan(rows).tolist(), output.unfamiliar.tolist(), strict=True)
+    remarks: list[Remarks] = [
+        {
+            "imputed": tuple(name for name in compress(names, gaps) if spec.by_name[name].used),
+            "warnings": _warnings(compress(spec.features, output.outside[row])) if unfamiliar else (),
+        }
+        for row, (gaps, unfamiliar) in enumerate(flags)
+    ]
+    return output.task.predictions(output.link, output.variance, remarks)
+
+
+def _warnings(outside: Iterable[Feature]) -> tuple[Notice, ...]:
+    return tuple(_outside_warning(feature) for feature in outside) or (FAR_FROM_EVERY_ROW,)
+
+
+def _outside_warning(feature: Feature) -> Notice:
+    if feature.kind is Kind.NUMBER:
+        cause = "is well outside the range of the training data"
+    else:
+        cause = "has a value that no training row had"
+    return Notice(UNFAMILIAR, f'"{feature.name}" {cause}, so the score is less certain.')

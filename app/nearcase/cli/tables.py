@@ -102,9 +102,9 @@ def compare(
     """Cross-validate our recipes and the usual alternatives on the same folds."""
     import orjson
 
-    from nearcase.reports.comparison_table import comparison_table
-    from nearcase.training.checks.duplicate_rows import join_copies
-    from nearcase.training.checks.leakage import leakage_warnings
+    from nearcase.reports.measures import comparison_table
+    from nearcase.training.checks import leakage_warnings
+    from nearcase.training.duplicate_rows import join_copies
     from nearcase.training.validation.comparison import compare_models, contenders, has_xgboost
 
     labelled = read_training_table(table, outcome, spec, event, site, encoding)
@@ -136,7 +136,7 @@ def review(
 ) -> None:
     """List rows whose label or values look wrong, worst first, as CSV on standard output."""
     from nearcase.tabular.files.delimited import write_csv
-    from nearcase.training.review.ranking import review_labels
+    from nearcase.training.review import review_labels
 
     labelled = read_training_table(table, outcome, spec, event, site, encoding)
     with progress_bar("Reviewing") as progress:

@@ -21,7 +21,7 @@ from nearcase.training.recipes.options import Imbalance, Recipe, SigmaMetric, Tr
 
 if TYPE_CHECKING:
     from nearcase.bundle.bundle import Bundle
-    from nearcase.evaluation.model_card.contents import ModelCard
+    from nearcase.evaluation.model_card import ModelCard
 
 TEXTBOOK = "For the textbook recipe"
 
@@ -70,7 +70,7 @@ def train(
     outputs = Outputs.plan(out, table, spec)
     name = _name_from(out) if name is None else check_name("model", name)
 
-    from nearcase.reports.training_report import training_report
+    from nearcase.reports.pages import training_report
     from nearcase.specs.saving import write_spec
     from nearcase.training.train import train_model
     from nearcase.training.validation.cross_validation import ValidationPlan

@@ -11,7 +11,7 @@ from nearcase.domain import wording
 from nearcase.domain.scores.trend import Point
 from nearcase.domain.spec import Spec, TierCutoffs
 from nearcase.evaluation.metrics.calibration import CalibrationBin
-from nearcase.evaluation.model_card.contents import card_from_json
+from nearcase.evaluation.model_card import card_from_json
 from nearcase.tasks import task_of
 
 
@@ -34,7 +34,7 @@ def calibration(curves: Mapping[str, Sequence[CalibrationBin]]) -> Markup:
 
 @lru_cache(maxsize=8)
 def model_card(bundle: Bundle) -> Markup | None:
-    from nearcase.reports.training_report import card_markup
+    from nearcase.reports.pages import card_markup
 
     card = card_from_json(bundle.card)
     return Markup(card_markup(bundle, card)) if card else None

@@ -21,7 +21,7 @@ from nearcase.console.viewer import viewer_of
 from nearcase.domain import wording
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, NearcaseError, Unauthenticated
 from nearcase.domain.spec.units import units_of
-from nearcase.reports.templating import templates_of
+from nearcase.reports.pages import templates_of
 from nearcase.tasks import task_of
 from nearcase.web.admission import refusal_for, settings_of
 from nearcase.web.logs import request_id

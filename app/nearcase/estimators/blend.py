@@ -6,10 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from nearcase.estimators.base import Classifier, Learner, Regressor
-from nearcase.estimators.members.memory import Calibrated, learnt_grnn
+from nearcase.estimators.forest import MOST_ROWS_FOR_A_TREE, TREES, grow_forest
+from nearcase.estimators.members.calibration import Calibrated, calibrate, learnt_grnn, stack
 from nearcase.estimators.members.regression import fit_regression
-from nearcase.estimators.members.stack import calibrate, stack
-from nearcase.estimators.members.trees import MOST_ROWS_FOR_A_TREE, TREES, Growth, grow_forest
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.ensemble import Ensemble
@@ -25,7 +24,7 @@ def blend(training: TrainingSet, trees: int = TREES) -> tuple[Calibrated, dict[s
     """The blend, and each member's weight in it."""
     doublings = max(math.ceil(math.log2(min(len(training), MOST_ROWS_FOR_A_TREE) / 1000)), 0)
     with ThreadPoolExecutor(1) as other_core:
-        growing = other_core.submit(grow_forest, training, Growth(trees, LEAST_IN_A_LEAF, DEPTH + doublings))
+        growing = other_core.submit(grow_forest, training, trees, LEAST_IN_A_LEAF, DEPTH + doublings)
         grnn = learnt_grnn(training)
         regression, regression_link = fit_regression(training)
     grown = growing.result()

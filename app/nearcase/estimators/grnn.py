@@ -5,8 +5,7 @@ from typing import Literal
 import numpy as np
 
 from nearcase.estimators.base import Classifier, Learner, Regressor
-from nearcase.estimators.members.bandwidths import learn_bandwidths
-from nearcase.estimators.members.sigma import at_sigma, choose_sigma
+from nearcase.estimators.members.bandwidths import choose_sigma, learn_bandwidths
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.grnn import Memory, Owners
@@ -32,9 +31,9 @@ class GRNN(Learner):
         if self.link_ is not None:
             self.memory_ = Memory.of(training.z, training.targets, self.link_.scales)
         elif self.sigma == "grid":
-            self.memory_ = at_sigma(plain, choose_sigma(training, plain, Owners.of(training.groups)).chosen)
+            self.memory_ = plain.at_sigma(choose_sigma(training, plain, Owners.of(training.groups)).chosen)
         elif not isinstance(self.sigma, str) and 0 < self.sigma < np.inf:
-            self.memory_ = at_sigma(plain, self.sigma)
+            self.memory_ = plain.at_sigma(self.sigma)
         else:
             raise ValueError(f'sigma must be a number above 0, "grid" or "learned", not {self.sigma!r}.')
         self.sigma_ = 1 / self.memory_.scales

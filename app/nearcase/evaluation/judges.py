@@ -1,26 +1,31 @@
 """One judge for each task: the figures, the baseline and the evidence that suit its predictions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from nearcase.domain.spec import Outcome, TaskKind
-from nearcase.evaluation.metrics.classes import any_class_but, class_performance
 from nearcase.evaluation.metrics.cutoffs import youden_threshold
 from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.metrics.numbers import agreement_curve, coverage, number_performance
-from nearcase.evaluation.metrics.risk import auc_difference, performance, squared_error_difference
+from nearcase.evaluation.metrics.risk import (
+    any_class_but,
+    auc_difference,
+    class_performance,
+    performance,
+    squared_error_difference,
+)
 from nearcase.evaluation.metrics.scored import Scored
-from nearcase.evaluation.model_card.evidence import (
+from nearcase.evaluation.model_card import (
     ClassEvidence,
     Contrast,
     Figures,
     NumberEvidence,
     class_evidence,
 )
-from nearcase.evaluation.surprises import Surprises, far_off, unlikely
 from nearcase.kernels.arrays import Floats
 from nearcase.tasks import task_of
 from nearcase.tasks.number import COVERAGE, Number
@@ -28,7 +33,44 @@ from nearcase.tasks.several_classes import SeveralClasses
 from nearcase.tasks.task import Task
 from nearcase.tasks.two_classes import TwoClasses
 
+SUSPECT_PROBABILITY = 0.25
+SUSPECT_ODDS_RATIO = 0.5
+SUSPECT_DEVIATIONS = 2.5
+
 Judged = TypeVar("Judged", bound=Task)
+
+
+class Surprises(NamedTuple):
+    # In multiples of the least that is suspect.
+    severities: Floats
+    reasons: list[str]
+
+
+def unlikely(names: Sequence[str], by_class: Floats, outcomes: Floats) -> Surprises:
+    labels = outcomes.astype(np.intp)
+    chances, priors = by_class[np.arange(len(labels)), labels], np.bincount(labels)[labels] / len(labels)
+    # A rare event is unlikely for nearly everyone, so a label must also be less likely here than overall.
+    stands_out = chances * (1 - priors) < SUSPECT_ODDS_RATIO * (1 - chances) * priors
+    reasons = [
+        f'Label contradicted: similar rows give "{names[label]}" a probability of {chance:.2g}'
+        for label, chance in zip(labels, chances, strict=True)
+    ]
+    return Surprises(stands_out * np.log(chances) / np.log(SUSPECT_PROBABILITY), reasons)
+
+
+def far_off(errors: Floats) -> Surprises:
+    deviations = errors / (robust_spread(errors) or 1.0)
+    reasons = [
+        f"Outcome contradicted: it is {abs(deviation):.1f} standard deviations "
+        f"{'above' if deviation > 0 else 'below'} what similar rows suggest"
+        for deviation in deviations
+    ]
+    return Surprises(np.abs(deviations) / SUSPECT_DEVIATIONS, reasons)
+
+
+def robust_spread(values: Floats) -> float:
+    """A standard deviation that a few wild values cannot inflate, and so hide behind."""
+    return float(np.clip(values, *np.quantile(values, [0.02, 0.98], method="nearest")).std() or values.std())
 
 
 @dataclass(frozen=True)

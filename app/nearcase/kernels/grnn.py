@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from nearcase.kernels.arrays import Axes, Floats, Ints, blocks
+from nearcase.kernels.arrays import Axes, Floats, Ints, blocks, spread_out
 
 # Weights below exp(-60) change no sum, and exp() is many times slower where it underflows.
 LEAST_EXPONENT = -60.0
@@ -22,6 +22,8 @@ PAIRS_IN_A_BLOCK = 1 << 17
 LEAST_QUERIES_IN_A_BLOCK = 8
 PAIRS_WORTH_THREADS = 20_000_000
 MOST_THREADS = 8
+MERGING_ROUNDS = 4
+ROWS_IN_A_BLOCK = 256
 
 
 def log_kernel(points: Floats, others: Floats) -> Floats:
@@ -50,6 +52,15 @@ def _for_each(work: Callable[[slice], None], parts: Iterable[slice], in_threads:
     # The time goes into exp(), which only our own threads can share out. BLAS's would fight them for cores.
     with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
         list(pool.map(work, parts))
+
+
+@dataclass(frozen=True)
+class SigmaSearch:
+    sigmas: tuple[float, ...]
+    # Leave-one-out, and higher is better.
+    scores: tuple[float, ...]
+    metric: str
+    chosen: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +96,10 @@ class Memory:
     @classmethod
     def of(cls, z: Floats, targets: Floats, scales: Floats, weights: Floats | None = None) -> Self:
         return cls(scales, z * scales, targets, np.ones(len(z)) if weights is None else weights)
+
+    def at_sigma(self, sigma: float) -> Self:
+        """The same memory, whose sigma was 1."""
+        return type(self)(self.scales / sigma, self.points / sigma, self.targets, self.weights)
 
     def joined(self, other: Self) -> Self:
         return type(self)(
@@ -123,3 +138,29 @@ class Memory:
     @cached_property
     def _totals(self) -> Floats:
         return np.ascontiguousarray(np.vstack([self.targets.T * self.weights, self.weights]))
+
+
+def merge(memory: Memory, most: int) -> tuple[Memory, Ints]:
+    """At most `most` centres by k-means, and the centre that each point went into.
+
+    Servers merge a site's rows as they load them, so this needs numpy alone and draws no random numbers.
+    """
+    if len(memory.points) <= most:
+        return memory, np.arange(len(memory.points))
+    centres = memory.points[spread_out(len(memory.points), most)]
+    for _ in range(MERGING_ROUNDS):
+        slots = np.unique(_nearest(memory.points, centres), return_inverse=True)[1]
+        centres = _means(memory.points, memory.weights, slots)
+    targets = _means(memory.targets, memory.weights, slots)
+    return Memory(memory.scales, centres, targets, np.bincount(slots, memory.weights).astype(float)), slots
+
+
+def _nearest(points: Floats, centres: Floats) -> Ints:
+    halves = 0.5 * np.vecdot(centres, centres)
+    parts = (points[block] for block in blocks(len(points), ROWS_IN_A_BLOCK))
+    return np.concatenate([(part @ centres.T - halves).argmax(axis=1) for part in parts])
+
+
+def _means(values: Floats, weights: Floats, slots: Ints) -> Floats:
+    totals = np.column_stack([np.bincount(slots, weights * column) for column in values.T])
+    return np.divide(totals, np.bincount(slots, weights)[:, None], dtype=np.float64)

@@ -1,13 +1,10 @@
 """Scores for a site's samples from models that never saw them, or any other sample of the same patient."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nearcase.bundle.site_model import SiteModel
 from nearcase.bundle.site_model.layer import NOBODY, at_most
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.evaluation.metrics.scored import Scored
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.folds import deal
 
@@ -16,23 +13,10 @@ FOLDS = 4
 LEVELLING_ROWS = 16
 
 
-@dataclass(frozen=True, eq=False)
-class HeldOutScores:
-    probabilities: Floats
-    # A fold that holds many of the events is scored by a model that learnt from few, and so scores low.
-    # Across folds that would read as bad ranking, so for the AUC each model's mean logit is taken off.
-    levelled_logits: Floats
+def held_out(site: SiteModel, judged: Cohort) -> tuple[Floats, Floats]:
+    """The judged rows' probabilities, and their levelled logits, by which the AUC ranks them.
 
-    def scored(self, judged: Cohort, prevalence: float | None) -> Scored:
-        return Scored(self.probabilities, judged.outcomes, judged.groups).at_prevalence(prevalence)
-
-    def ranked(self, judged: Cohort) -> Scored:
-        return Scored(self.levelled_logits, judged.outcomes, judged.groups)
-
-
-def held_out(site: SiteModel, judged: Cohort) -> HeldOutScores:
-    """The judged rows' scores. Each fold learns the site's memory, scaling, layer and evidence again.
-
+    Each fold learns the site's memory, scaling, layer and evidence again.
     The folds ignore the outcomes. Balancing them would tell each model the event rate of its test rows.
     """
     numbers: dict[str | bytes, int] = {}
@@ -40,8 +24,10 @@ def held_out(site: SiteModel, judged: Cohort) -> HeldOutScores:
     owners = np.array([numbers.get(patient, NOBODY) for patient in _patients(site.samples)])
     if (owners == NOBODY).all():
         output = site.estimate(judged.rows)
-        return HeldOutScores(output.values, output.link)
+        return output.values, output.link
 
+    # A fold that holds many of the events is scored by a model that learnt from few, and so scores low.
+    # Across folds that would read as bad ranking, so each model's mean logit is taken off.
     levelling = at_most(LEVELLING_ROWS, len(judged))
     probabilities, levelled = np.empty(len(judged)), np.empty(len(judged))
     for _, own in deal(patients, np.zeros(len(judged)), FOLDS):
@@ -50,7 +36,7 @@ def held_out(site: SiteModel, judged: Cohort) -> HeldOutScores:
         output = model.estimate(judged.rows[np.concatenate([own, levelling])])
         probabilities[own] = output.values[: len(own)]
         levelled[own] = output.link[: len(own)] - output.link[len(own) :].mean()
-    return HeldOutScores(probabilities, levelled)
+    return probabilities, levelled
 
 
 def _patients(cohort: Cohort) -> list[str | bytes]:

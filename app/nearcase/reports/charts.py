@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from nearcase.evaluation.metrics.calibration import CalibrationBin
 from nearcase.evaluation.metrics.cutoffs import NetBenefit
-from nearcase.evaluation.model_card.contents import SigmaSearch
+from nearcase.kernels.grnn import SigmaSearch
 from nearcase.reports.svg import MUTED, PALETTE, chart
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from dataclasses import astuple, dataclass
 from math import floor, log10
 
 from nearcase.evaluation.metrics.intervals import Estimate
-from nearcase.evaluation.model_card.evidence import Figures
+from nearcase.evaluation.model_card import Comparison, Figures
 
 ABSENT = "–"
 
@@ -91,3 +91,25 @@ def difference(estimate: Estimate) -> str:
 def percent(share: float) -> str:
     """A small share keeps two digits, since 0.04% is not 0%."""
     return f"{share * 100:.2g}%" if 0 < share < 0.01 else f"{share:.1%}"
+
+
+def comparison_table(comparison: Comparison) -> list[list[str]]:
+    """The cells of the table that `compare` prints."""
+    measures = measures_of(comparison.models[0].figures, brief=True)
+    header = ["Model", *(measure.short_label for measure in measures), "Seconds", "Against baseline"]
+    rows = [
+        [
+            each.name,
+            *(measure.value(each.figures) for measure in measures),
+            f"{each.seconds:.2f}",
+            "baseline" if each.name == comparison.baseline else _verdict(each.error_difference),
+        ]
+        for each in comparison.models
+    ]
+    return [header, *rows]
+
+
+def _verdict(error_difference: Estimate) -> str:
+    if not error_difference.excludes(0):
+        return "no clear difference"
+    return "better" if error_difference.value < 0 else "worse"

@@ -20,18 +20,12 @@ def demo_bundle(name: str, cache_folder: Path, progress: Callable[[float], None]
     spec, data = ((MODELS / name / file).read_bytes() for file in ("spec.toml", "data.csv"))
     key = sha256(b"\0".join([spec, data, version("nearcase").encode()])).hexdigest()[:12]
     path = cache_folder / f"{name}-{key}.nearcase"
-    if not _is_sound(path):
-        cache_folder.mkdir(parents=True, exist_ok=True)
-        save_bundle(_train(name, spec.decode(), data, progress), path)
-    return path
-
-
-def _is_sound(path: Path) -> bool:
     try:
         load_bundle(path.read_bytes())
     except (FileNotFoundError, BadBundle):
-        return False
-    return True
+        cache_folder.mkdir(parents=True, exist_ok=True)
+        save_bundle(_train(name, spec.decode(), data, progress), path)
+    return path
 
 
 def _train(name: str, spec_text: str, data: bytes, progress: Callable[[float], None] | None) -> Bundle:

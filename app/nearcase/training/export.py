@@ -14,9 +14,9 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.limits import check_name
 from nearcase.domain.spec import Category, Feature, Outcome, Spec, TaskKind
 from nearcase.estimators.grnn import GRNN, GRNNRegressor
-from nearcase.estimators.members.memory import Calibrated, calibrated_grnn, calibrated_memory
+from nearcase.estimators.members.calibration import Calibrated, calibrated_grnn, calibrated_memory
 from nearcase.estimators.training_set import TrainingSet
-from nearcase.evaluation.model_card.contents import card_as_json
+from nearcase.evaluation.model_card import Learnt, card_as_json
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.grnn import Memory, Owners
 from nearcase.kernels.standardiser import VALUE, Standardiser
@@ -25,13 +25,12 @@ from nearcase.specs.rules import check_spec
 from nearcase.tabular.cells.numbers import TableNumbers
 from nearcase.tabular.files.table import Table
 from nearcase.tasks.two_classes import event_last
-from nearcase.training.card_writing import write_card
-from nearcase.training.checks.sample_size import check_enough
-from nearcase.training.fitting.assembly import RecipeInput, finish, prepared_task
-from nearcase.training.fitting.imputation import imputer_of
-from nearcase.training.fitting.result import Findings
+from nearcase.training.checks import check_enough
+from nearcase.training.fitting.assembly import RecipeInput, RecipeOutput, finish, prepared_task
+from nearcase.training.fitting.columns import imputer_of
 from nearcase.training.fitting.selection import with_fewest_features
 from nearcase.training.recipes.options import Recipe, TrainingOptions
+from nearcase.training.train import write_card
 from nearcase.training.validation.findings import NOT_VALIDATED
 
 # Undoing the scaler is exact to about 16 digits of a column's spread, so this many are the value's own.
@@ -66,7 +65,7 @@ def export_pipeline(
     training = replace(grnn.training_, targets=task.targets(cohort))
     with threadpool_limits(1):
         prepared = RecipeInput(spec, task, cohort, options, columns, imputer_of(training.z), training)
-        fitted = finish(prepared, _calibrated(grnn, training), Findings())
+        fitted = finish(prepared, RecipeOutput(_calibrated(grnn, training), Learnt()))
     card = write_card(fitted, cohort, options, None, (NOT_VALIDATED, *fitted.notes))
     return Bundle(name, spec, fitted.model, card_as_json(card))
 
@@ -113,9 +112,8 @@ def _outcome(grnn: GRNN, column: str, event: object) -> tuple[Outcome, Floats]:
         return Outcome(column, TaskKind.NUMBER), targets[:, 0]
     fitted = tuple(Category(_as_text(label)) for label in grnn.classes_)
     if len(fitted) > 2:
-        return Outcome(column, TaskKind.SEVERAL_CLASSES, classes=fitted), targets.argmax(axis=1).astype(
-            np.float64
-        )
+        positions = targets.argmax(axis=1).astype(np.float64)
+        return Outcome(column, TaskKind.SEVERAL_CLASSES, classes=fitted), positions
     classes = event_last(fitted, None if event is None else _as_text(event), "the event argument")
     return Outcome(column, TaskKind.TWO_CLASSES, classes=classes), targets[:, fitted.index(classes[1])]
 

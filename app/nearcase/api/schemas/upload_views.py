@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 from nearcase.domain.scores.prediction import Notice
 from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.monitoring.column_comparison import ColumnComparison
-from nearcase.onboarding.verdict import UploadFigures, Verdict
+from nearcase.onboarding.assessment import UploadFigures, Verdict
 from nearcase.services.sites.outcomes import Recorded
 from nearcase.services.sites.uploads import Upload
 from nearcase.store.queries.replies import Reply

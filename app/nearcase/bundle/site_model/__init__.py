@@ -9,12 +9,9 @@ import numpy as np
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.explanation import explain
-from nearcase.bundle.predictions import to_predictions
-from nearcase.bundle.predictor import Output, Predictor
-from nearcase.bundle.site_model.layer import NOBODY, SiteLayer, SiteRows, at_most
-from nearcase.bundle.site_model.options import SiteOptions
-from nearcase.bundle.site_model.scaling import SiteScaling
-from nearcase.bundle.site_model.training_copies import seen_in_training
+from nearcase.bundle.predictor import Output, Predictor, to_predictions
+from nearcase.bundle.site_model.layer import NOBODY, SiteLayer, SiteRows, at_most, seen_in_training
+from nearcase.bundle.site_model.options import SiteOptions, SiteScaling
 from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import Cohort, encode
 from nearcase.domain.errors import InvalidInput

@@ -47,7 +47,7 @@ class Posterior:
     @property
     def weights(self) -> Floats:
         """The modes, averaged by evidence."""
-        return _average(self.modes, self.log_evidence)
+        return np.asarray(softmax(self.log_evidence) @ self.modes)
 
     def weights_without(self, rows: Ints) -> Floats:
         """Nearly the weights of a fit that never saw these rows: one Newton step back from each mode."""
@@ -61,7 +61,7 @@ class Posterior:
         gain = (residuals * (variances @ shares)).sum(axis=(1, 2)) / 2
         widening = -np.linalg.slogdet(remaining).logabsdet / 2
         log_evidence = self.log_evidence - own.log_likelihood(link) + gain + widening
-        return _average(self.modes - (pulls @ shares)[:, :, 0], log_evidence)
+        return np.asarray(softmax(log_evidence) @ (self.modes - (pulls @ shares)[:, :, 0]))
 
     @cached_property
     def _covariances(self) -> Floats:
@@ -71,11 +71,6 @@ class Posterior:
             curvature = scaled.gradient_and_curvature(mode[:free] / prior.spreads, 1.0)[1]
             covariance[:free, :free] = np.linalg.inv(curvature) * np.outer(prior.spreads, prior.spreads)
         return covariances
-
-
-def _average(modes: Floats, log_evidence: Floats) -> Floats:
-    average: Floats = softmax(log_evidence) @ modes
-    return average
 
 
 def _scaled(observations: Observations, prior: Prior) -> Observations:

@@ -15,6 +15,7 @@ from typing import Self
 import numpy as np
 
 from nearcase.bundle.site_model.laplace import Posterior, Prior
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.kernels.arrays import Bools, Floats, Ints
 from nearcase.kernels.grnn import LEAST_EXPONENT, log_kernel
 from nearcase.kernels.newton import Bernoulli, Observations
@@ -35,6 +36,9 @@ VISITS_ALIKE = 0.5
 MOST_CENTRES = 32
 MOST_DIRECTIONS = 100
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+# Above this share of repeated training rows, equal rows are often different patients.
+MOST_REPEATED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,3 +149,17 @@ def _priors(sizes: Sequence[int]) -> list[Prior]:
         for kernel, linear, offset, slope in product(KERNEL, LINEAR, OFFSETS, SLOPES)
     ]
     return [Prior(NO_CORRECTION, np.empty(0)), *corrections]
+
+
+def seen_in_training(training: Cohort, samples: Cohort) -> Bools:
+    """Which samples are copies of training rows, as far as that can be told."""
+    trained = set(_fingerprints(training))
+    if len(trained) < (1 - MOST_REPEATED) * len(training):
+        return np.zeros(len(samples), dtype=np.bool_)
+    return np.array([fingerprint in trained for fingerprint in _fingerprints(samples)], dtype=np.bool_)
+
+
+def _fingerprints(cohort: Cohort) -> list[bytes]:
+    table = np.column_stack([cohort.rows, cohort.outcomes])
+    cells, width = table.tobytes(), table.itemsize * table.shape[1]
+    return [cells[start : start + width] for start in range(0, len(cells), width)]

@@ -1,14 +1,17 @@
-"""One bandwidth for each column, learnt on leave-one-out loss."""
+"""A kernel's width by leave-one-out: learnt for each column, or chosen from a grid for all of them."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
+from sklearn.metrics import f1_score, r2_score, roc_auc_score
 
 from nearcase.estimators.training_set import TrainingSet
-from nearcase.kernels.arrays import Floats, blocks
-from nearcase.kernels.grnn import Owners, weigh
+from nearcase.kernels.arrays import Floats, blocks, spread_out
+from nearcase.kernels.grnn import Memory, Owners, SigmaSearch, weigh
+from nearcase.tasks.classes import Categorical
+from nearcase.tasks.number import Gaussian
 
 # Holds the log bandwidths together. A weaker penalty overfits tables with few events.
 SPREAD_PENALTY = 40.0
@@ -18,6 +21,12 @@ MOST_ROWS = 2000
 ROWS_IN_A_BLOCK = 64
 MOST_STEPS = 40
 LOG_SCALE_BOUNDS = (-6.0, 4.0)
+
+SIGMAS = np.logspace(-2, 0.7, 20)
+# A wider kernel is smoother, so it is taken when it costs little.
+WIDENING = 1.5
+MOST_COST_OF_WIDENING = 0.01
+MOST_JUDGED_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,3 +101,33 @@ def learn_bandwidths(training: TrainingSet) -> Bandwidths:
     best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     gain = float(best[columns])
     return Bandwidths(np.exp(best[:columns]), gain, best[columns + 1 :] * spread + centre * (1 - gain))
+
+
+def choose_sigma(training: TrainingSet, memory: Memory, owners: Owners, by_f1: bool = False) -> SigmaSearch:
+    """Each sigma's score, and the one chosen. `memory` holds the training rows at a sigma of 1."""
+    judged = training.take(spread_out(len(training), MOST_JUDGED_ROWS))
+    metric, score = ("F1", _f1) if by_f1 else _METRICS[type(training.likelihood)]
+
+    def score_at(sigma: float) -> float:
+        means = memory.at_sigma(sigma).recall(judged.z, (owners, judged.groups))[0]
+        return float(score(judged.targets, means))
+
+    scores = [score_at(sigma) for sigma in SIGMAS]
+    best = float(SIGMAS[np.argmax(scores)])
+    is_cheap = max(scores) - score_at(WIDENING * best) <= MOST_COST_OF_WIDENING
+    return SigmaSearch(tuple(SIGMAS.tolist()), tuple(scores), metric, WIDENING * best if is_cheap else best)
+
+
+def _auc(targets: Floats, means: Floats) -> float:
+    """The event's AUC or, for several classes, the mean of each class's against the rest."""
+    classes = [1] if targets.shape[1] == 2 else range(targets.shape[1])
+    areas = [roc_auc_score(targets[:, at], means[:, at]) for at in classes if 0 < targets[:, at].mean() < 1]
+    return float(np.mean(areas)) if areas else 0.5
+
+
+def _f1(targets: Floats, means: Floats) -> float:
+    average = "binary" if targets.shape[1] == 2 else "macro"
+    return float(f1_score(targets.argmax(axis=1), means.argmax(axis=1), average=average, zero_division=0))
+
+
+_METRICS = {Categorical: ("AUC", _auc), Gaussian: ("R²", r2_score)}

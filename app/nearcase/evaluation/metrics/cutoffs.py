@@ -59,7 +59,7 @@ class NetBenefit:
 
 def operating_point(name: str, threshold: float, scored: Scored, flagged: Bools) -> OperatingPoint:
     """What flagging these rows would decide. The rows must have both outcomes."""
-    if _singles_out(scored, flagged):
+    if is_small(scored.take(flagged).patients) or is_small(scored.take(~flagged).patients):
         return OperatingPoint(name, threshold, None)
     is_event = scored.outcomes == 1
     decisions = Decisions(
@@ -78,10 +78,6 @@ def _f1(scored: Scored, flagged: Bools) -> Estimate:
     f1 = scored.mean(found) / scored.mean(either)
     error = scored.standard_error(scored.shares * (found - f1 * either) / scored.mean(either))
     return within_unit(f1, error, scored.events)
-
-
-def _singles_out(scored: Scored, flagged: Bools) -> bool:
-    return is_small(scored.take(flagged).patients) or is_small(scored.take(~flagged).patients)
 
 
 def youden_threshold(scored: Scored) -> float | None:
@@ -113,10 +109,6 @@ def _tier_figures(scored: Scored, among: Bools) -> TierFigures:
         share_of_events=events / scored.events,
         event_rate=share_of(scored, scored.outcomes == 1, among) if among.any() else None,
     )
-
-
-def most_events_are_low(scored: Scored, cutoffs: TierCutoffs) -> bool:
-    return bool(np.mean(scored.predicted[scored.outcomes == 1] < cutoffs.low_below) > 0.5)
 
 
 def propose_cutoffs(scored: Scored) -> TierCutoffs:

@@ -1,6 +1,6 @@
-"""How good probabilities of an event are. A figure that the rows cannot give is None."""
+"""How good probabilities of an event, or of classes, are. A figure that the rows cannot give is None."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,15 @@ from nearcase.evaluation.metrics.calibration import (
     calibration_slope,
     observed_to_expected,
 )
-from nearcase.evaluation.metrics.intervals import Estimate, Signal, mean_and_error, symmetric, within_unit
+from nearcase.evaluation.metrics.intervals import (
+    Estimate,
+    Signal,
+    mean_and_error,
+    positive,
+    share_of,
+    symmetric,
+    within_unit,
+)
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.kernels.arrays import Floats
 
@@ -101,3 +109,43 @@ def area_and_influences(scored: Scored) -> tuple[float, Floats]:
     area = float(placements[is_event].mean())
     scales = [np.sqrt(count * max(count - 1, 1)) for count in (events, others)]
     return area, (placements - area) / np.where(is_event, *scales)
+
+
+@dataclass(frozen=True)
+class ClassPerformance(JudgedByBrier):
+    count: int
+    # The mean over classes of the AUC of that class against the rest.
+    auc: Estimate | None
+    # Summed over classes, so it runs from 0 to 2.
+    brier: Estimate
+    accuracy: Estimate
+
+
+def class_performance(scored: Scored) -> ClassPerformance:
+    return ClassPerformance(
+        count=len(scored),
+        auc=_mean_auc(scored),
+        brier=positive(*mean_and_error(scored, squared_errors(scored))),
+        accuracy=share_of(scored, scored.predicted.argmax(axis=1) == scored.outcomes),
+    )
+
+
+def one_against_rest(scored: Scored, position: int) -> Scored:
+    outcomes = (scored.outcomes == position).astype(np.float64)
+    return replace(scored, predicted=scored.predicted[:, position], outcomes=outcomes)
+
+
+def any_class_but(scored: Scored, position: int) -> Scored:
+    healthy = one_against_rest(scored, position)
+    return replace(healthy, predicted=1 - healthy.predicted, outcomes=1 - healthy.outcomes)
+
+
+def _mean_auc(scored: Scored) -> Estimate | None:
+    present, counts = np.unique(scored.outcomes.astype(np.intp), return_counts=True)
+    if len(present) < 2:
+        return None
+    areas, influences = zip(
+        *(area_and_influences(one_against_rest(scored, position)) for position in present), strict=True
+    )
+    error = scored.standard_error(np.mean(influences, axis=0))
+    return within_unit(float(np.mean(areas)), error, int(counts.min()))

@@ -10,7 +10,6 @@ from nearcase.domain.spec import Spec
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.metrics.intervals import wilson
 from nearcase.evaluation.monitoring.column_comparison import ColumnComparison, compare_columns
-from nearcase.evaluation.monitoring.score_log import ScoreLog
 from nearcase.evaluation.monitoring.unit_shift import unit_shifts
 from nearcase.kernels.arrays import Bools, Floats, Ints
 
@@ -19,6 +18,25 @@ RECENT_PATIENTS = 100
 FEWEST_REFERENCE_ROWS = 30
 # A few in a hundred patients are unfamiliar even where nothing has changed.
 MOST_UNFAMILIAR = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreLog:
+    """A site's receipts for one model: an entry for each score that has not been retracted, in any order."""
+
+    # Encoded features.
+    rows: Floats
+    # As on the receipt, never scored again.
+    probabilities: Floats
+    # `observed_at`, in seconds since 1970.
+    times: Floats
+    # One number, from 0 up, for each patient. A score without an identifier has a number of its own.
+    patients: Ints
+    unfamiliar: Bools
+    # Whether it was made under the model and memory that are active now.
+    current: Bools
+    # NaN, except on the score that counts for an outcome.
+    outcomes: Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from math import sqrt
 
 import numpy as np
+from scipy.special import logit
 
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Spec
@@ -12,9 +14,7 @@ from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.metrics.risk import Performance, performance
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.evaluation.metrics.subgroups import Subgroup, judge_levels, subgroups
-from nearcase.evaluation.monitoring.drift import Drift, Reference, judge_drift
-from nearcase.evaluation.monitoring.miscalibration import miscalibration
-from nearcase.evaluation.monitoring.score_log import ScoreLog
+from nearcase.evaluation.monitoring.drift import Drift, Reference, ScoreLog, judge_drift
 from nearcase.kernels.arrays import Bools, Floats
 from nearcase.tasks import task_of
 
@@ -23,6 +23,12 @@ RECENT_OUTCOMES = 1000
 # Under this many events, or patients without one, finding no fault means little.
 FEWEST_EVENTS = 10
 MOST_PERIODS = 24
+
+# Three standard errors, not two, because a steward looks again and again.
+STANDARD_ERRORS = 3.0
+# In the logit: a risk of 0.20 that should be 0.25.
+SMALLEST_SHIFT = 0.25
+SMALLEST_SLOPE_ERROR = 0.25
 
 
 class Status(StrEnum):
@@ -123,3 +129,29 @@ def _over_time(scored: Scored, times: Floats) -> tuple[Period, ...]:
 def _name(months_since_1970: int, length: int) -> str:
     years, month = divmod(months_since_1970, 12)
     return str(1970 + years) + {1: f"-{month + 1:02}", 3: f"-Q{month // 3 + 1}", 12: ""}[length]
+
+
+def miscalibration(scored: Scored) -> str | None:
+    """The fault in plain words, where risks are wrong by more than chance and by enough to matter."""
+    if scored.patients < SMALLEST_GROUP:
+        return None
+    risks = scored.predicted
+    if _is_off(scored, np.ones(len(scored)), SMALLEST_SHIFT):
+        direction = "low" if scored.events > risks.sum() else "high"
+        return f"Risks are too {direction}: {scored.events:,} events, where {risks.sum():,.0f} were expected."
+    logits = logit(risks)
+    spread = logits - np.average(logits, weights=risks * (1 - risks))
+    if np.ptp(logits) > 0 and _is_off(scored, spread, SMALLEST_SLOPE_ERROR):
+        if spread @ (scored.outcomes - risks) < 0:
+            return "Risks are too extreme: high ones come true less often than they say, and low ones more."
+        return "Risks are too timid: high ones come true more often than they say, and low ones less."
+    return None
+
+
+def _is_off(scored: Scored, term: Floats, smallest: float) -> bool:
+    """The score test for adding this term to the logit, with a first estimate of its coefficient."""
+    residuals = term * (scored.outcomes - scored.predicted)
+    information = term**2 @ (scored.predicted * (1 - scored.predicted))
+    # The model's own variance holds where events are few; the one by patient, where patients come again.
+    error = max(sqrt(information), scored.standard_error(residuals - residuals.mean()))
+    return bool(abs(residuals.sum()) > max(STANDARD_ERRORS * error, smallest * information))

@@ -14,9 +14,8 @@ from nearcase.domain.cases.cohort import encode
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.counting import counting
 from nearcase.domain.scores.score import Score
-from nearcase.evaluation.monitoring.drift import Reference
+from nearcase.evaluation.monitoring.drift import Reference, ScoreLog
 from nearcase.evaluation.monitoring.quality import Quality, judge_quality
-from nearcase.evaluation.monitoring.score_log import ScoreLog
 from nearcase.services.models.library import Library
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel

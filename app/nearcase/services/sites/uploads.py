@@ -13,9 +13,8 @@ from nearcase.domain.cases.new_samples import difference
 from nearcase.domain.errors import InvalidInput, Problem, SuspectUpload
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
-from nearcase.onboarding.assessment import assess_upload
+from nearcase.onboarding.assessment import UploadReport, assess_upload
 from nearcase.onboarding.upload_checks import reasons_to_refuse
-from nearcase.onboarding.verdict import UploadReport
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case

@@ -8,22 +8,22 @@ from scipy.special import logit
 
 from nearcase.bundle.model import Model
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
-from nearcase.estimators.members.memory import Calibrated
+from nearcase.estimators.members.calibration import Calibrated
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.evaluation.judges import judge_of
 from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.model_card import Learnt
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.imputation import Imputer
 from nearcase.kernels.standardiser import Standardiser
 from nearcase.tasks import task_of
 from nearcase.tasks.task import Task
 from nearcase.tasks.two_classes import observed_rate
-from nearcase.training.checks.cautions import cautions
+from nearcase.training.checks import cautions
+from nearcase.training.fitting.columns import fit_imputer, plain_columns, shaped_columns, with_slopes
 from nearcase.training.fitting.familiarity import fit_familiarity
-from nearcase.training.fitting.imputation import fit_imputer, with_slopes
-from nearcase.training.fitting.result import Findings, Fit
-from nearcase.training.fitting.standardiser import plain_columns, shaped_columns
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 
 # A pattern of gaps that fewer patients share is too rare for its missing flags to teach anything.
@@ -54,6 +54,22 @@ class RecipeInput:
         return cls(spec, task, cohort, options, columns, gaps, training)
 
 
+@dataclass(frozen=True, eq=False)
+class RecipeOutput:
+    calibrated: Calibrated
+    learnt: Learnt
+    notes: tuple[Notice, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    # With `used` and `fewest_features` set.
+    spec: Spec
+    model: Model
+    learnt: Learnt
+    notes: tuple[Notice, ...]
+
+
 def _completed(columns: Standardiser, gaps: Imputer, rows: Floats) -> Floats:
     z, missing = columns.read(rows)
     gaps.estimate(z, missing)
@@ -67,14 +83,16 @@ def prepared_task(spec: Spec, cohort: Cohort, options: TrainingOptions) -> Task:
     return task.prepared(cohort, options.prevalence, options.log_outcome)
 
 
-def finish(prepared: RecipeInput, calibrated: Calibrated, findings: Findings) -> Fit:
-    spec, cohort = prepared.spec, prepared.cohort
-    notes = (*findings.notes, *cautions(spec, cohort, prepared.training, calibrated.held_out))
+def finish(prepared: RecipeInput, output: RecipeOutput) -> Fit:
+    spec, cohort, calibrated = prepared.spec, prepared.cohort, output.calibrated
+    notes = (*output.notes, *cautions(spec, cohort, prepared.training, calibrated.held_out))
     calibrated = _at_prevalence(calibrated, prepared)
     model = _assemble(prepared, calibrated)
     values = model.task.values(model.task.served_link(calibrated.held_out, None))
     threshold = judge_of(spec.outcome).youden_threshold(Scored(values, cohort.outcomes))
-    return Fit(spec, model, threshold, **vars(replace(findings, notes=notes)))
+    left_out = tuple(feature.name for feature in spec.features if not feature.used)
+    learnt = replace(output.learnt, youden_threshold=threshold, features_left_out=left_out)
+    return Fit(spec, model, learnt, notes)
 
 
 def _at_prevalence(calibrated: Calibrated, prepared: RecipeInput) -> Calibrated:

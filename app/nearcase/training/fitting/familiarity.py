@@ -3,13 +3,12 @@
 import numpy as np
 
 from nearcase.domain.spec import Kind, Spec
-from nearcase.estimators.members.memory import Calibrated
+from nearcase.estimators.members.calibration import Calibrated
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Bools, Floats, spread_out
 from nearcase.kernels.familiarity import Familiarity
 from nearcase.kernels.standardiser import VALUE, Standardiser
-from nearcase.training.fitting.imputation import imputer_of
-from nearcase.training.fitting.standardiser import present_values
+from nearcase.training.fitting.columns import imputer_of, present_values
 
 UNFAMILIAR_SHARE = 0.02
 # A value is clearly outside once it passes the extreme by this share of the way from the median to there.

@@ -8,12 +8,12 @@ from threadpoolctl import threadpool_limits
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
 from nearcase.estimators.blend import blend
-from nearcase.estimators.members.memory import Calibrated, calibrated_grnn
-from nearcase.training.checks.sample_size import check_enough
-from nearcase.training.fitting.assembly import RecipeInput, finish
-from nearcase.training.fitting.result import Findings, Fit
+from nearcase.estimators.members.calibration import Calibrated, calibrated_grnn
+from nearcase.evaluation.model_card import Learnt
+from nearcase.training.checks import check_enough
+from nearcase.training.fitting.assembly import Fit, RecipeInput, RecipeOutput, finish
+from nearcase.training.fitting.columns import column_names
 from nearcase.training.fitting.selection import select_features
-from nearcase.training.fitting.standardiser import column_names
 from nearcase.training.recipes.cacc_forest import cacc_forest
 from nearcase.training.recipes.options import DEFAULT_OPTIONS, Recipe, TrainingOptions
 from nearcase.training.recipes.textbook import textbook
@@ -35,21 +35,21 @@ def fit(
         spec, notes = select_features(spec, cohort, drop_correlated=options.recipe == Recipe.TEXTBOOK)
         prepared = RecipeInput.of(spec, cohort, options)
         report(0.1)
-        calibrated, findings = RECIPES[options.recipe](prepared)
+        output = RECIPES[options.recipe](prepared)
         report(0.9)
-        fitted = finish(prepared, calibrated, replace(findings, notes=(*notes, *findings.notes)))
+        fitted = finish(prepared, replace(output, notes=(*notes, *output.notes)))
     report(1.0)
     return fitted
 
 
-def _blend(prepared: RecipeInput) -> tuple[Calibrated, Findings]:
+def _blend(prepared: RecipeInput) -> RecipeOutput:
     calibrated, weights = blend(prepared.training)
-    return calibrated, Findings(bandwidths=_bandwidths(prepared, calibrated), stack_weights=weights)
+    return RecipeOutput(calibrated, Learnt(weights, _bandwidths(prepared, calibrated)))
 
 
-def _grnn(prepared: RecipeInput) -> tuple[Calibrated, Findings]:
+def _grnn(prepared: RecipeInput) -> RecipeOutput:
     calibrated = calibrated_grnn(prepared.training)
-    return calibrated, Findings(bandwidths=_bandwidths(prepared, calibrated))
+    return RecipeOutput(calibrated, Learnt(bandwidths=_bandwidths(prepared, calibrated)))
 
 
 RECIPES = {

@@ -13,7 +13,7 @@ from nearcase.kernels.arrays import Floats
 from nearcase.kernels.newton import Family, Observations
 from nearcase.kernels.standardiser import MISSING
 from nearcase.tasks import task_of
-from nearcase.training.fitting.standardiser import plain_columns, present_values, shaped_columns
+from nearcase.training.fitting.columns import plain_columns, present_values, shaped_columns
 
 MOST_CORRELATION = 0.9
 # Low, because a site that does record a feature can only teach the model one that it has kept.

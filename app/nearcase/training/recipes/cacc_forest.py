@@ -8,23 +8,22 @@ import numpy as np
 
 from nearcase.domain.spec import Feature
 from nearcase.estimators.cacc import CACC
-from nearcase.estimators.members.memory import Calibrated
-from nearcase.estimators.members.stack import calibrate
-from nearcase.estimators.members.trees import TREES, Growth, grow_forest
+from nearcase.estimators.forest import TREES, grow_forest
+from nearcase.estimators.members.calibration import Calibrated, calibrate
 from nearcase.estimators.training_set import TrainingSet
+from nearcase.evaluation.model_card import Learnt
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.forest import LEAF_THRESHOLD, Forest
 from nearcase.kernels.grnn import Memory, Owners
 from nearcase.kernels.standardiser import VALUE
-from nearcase.training.fitting.assembly import RecipeInput
-from nearcase.training.fitting.result import Findings
+from nearcase.training.fitting.assembly import RecipeInput, RecipeOutput
 
 TREES_IN_A_FOLD = 100
 LEAST_ROWS_SHOWN = 10
 
 
-def cacc_forest(prepared: RecipeInput) -> tuple[Calibrated, Findings]:
+def cacc_forest(prepared: RecipeInput) -> RecipeOutput:
     training, columns = prepared.training, prepared.columns
     numbers = np.flatnonzero(columns.level == VALUE)
     # The cuts have seen every outcome, so rows out of the bag are not held out. Each fold cuts afresh.
@@ -39,13 +38,12 @@ def cacc_forest(prepared: RecipeInput) -> tuple[Calibrated, Findings]:
     ensemble = Ensemble(stacked.intercept, memory, 0.0, forest, float(stacked.weights[0]))
     intervals = {}
     for column, at in zip(numbers.tolist(), columns.source[numbers], strict=True):
-        feature, counts = (
-            prepared.spec.features[at],
-            np.bincount(cuts[column].searchsorted(training.z[:, column])),
-        )
+        feature = prepared.spec.features[at]
+        counts = np.bincount(cuts[column].searchsorted(training.z[:, column]))
         in_units = cuts[column] * columns.spread[column] + columns.centre[column]
         intervals[feature.name] = tuple(_in_words(feature, in_units, counts))
-    return Calibrated(ensemble, stacked.held_out, Owners.of(training.groups)), Findings(intervals=intervals)
+    calibrated = Calibrated(ensemble, stacked.held_out, Owners.of(training.groups))
+    return RecipeOutput(calibrated, Learnt(intervals=intervals))
 
 
 def _grow(training: TrainingSet, numbers: Ints, trees: int) -> tuple[Forest, dict[int, Floats]]:
@@ -55,7 +53,7 @@ def _grow(training: TrainingSet, numbers: Ints, trees: int) -> tuple[Forest, dic
         cacc = CACC().fit(training.z[:, numbers], training.likelihood.bands(training.targets))
         intervals[:, numbers] = cacc.transform(training.z[:, numbers])
         cuts = dict(zip(numbers.tolist(), cacc.cuts_, strict=True))
-    forest = grow_forest(replace(training, z=intervals), Growth(trees)).forest
+    forest = grow_forest(replace(training, z=intervals), trees).forest
     threshold = forest.threshold.copy()
     for column, its_cuts in cuts.items():
         splits = (forest.column == column) & (forest.threshold != LEAF_THRESHOLD)
@@ -73,8 +71,7 @@ def _in_words(feature: Feature, cuts: Floats, counts: Ints) -> Iterator[str]:
     # Rounding undoes the error of going through z-scores and back.
     words = [f"{round(cut, 10) + 0:.6g}" for cut in cuts]
     for start, end in pairwise([*shown, len(counts)]):
-        ends = ([f"above {words[start - 1]}"] if start else []) + (
-            [f"up to {words[end - 1]}"] if end < len(counts) else []
-        )
+        ends = [f"above {words[start - 1]}"] if start else []
+        ends += [f"up to {words[end - 1]}"] if end < len(counts) else []
         span = f"{', '.join(ends)} {feature.unit or ''}".strip() if ends else "of any value"
         yield f"{feature.name} {span}" + (f" ({end - start} narrow intervals)" if end - start > 1 else "")

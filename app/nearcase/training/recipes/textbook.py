@@ -7,22 +7,21 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from nearcase.domain.scores.prediction import Notice
-from nearcase.estimators.members.memory import Calibrated, calibrated_memory
-from nearcase.estimators.members.sigma import at_sigma, choose_sigma
+from nearcase.estimators.members.bandwidths import choose_sigma
+from nearcase.estimators.members.calibration import Calibrated, calibrated_memory
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.evaluation.judges import judge_of
 from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.model_card import Learnt
 from nearcase.kernels.arrays import Ints
-from nearcase.kernels.centres import merge
-from nearcase.kernels.grnn import Memory, Owners
-from nearcase.training.fitting.assembly import RecipeInput
-from nearcase.training.fitting.result import Findings
+from nearcase.kernels.grnn import Memory, Owners, merge
+from nearcase.training.fitting.assembly import RecipeInput, RecipeOutput
 from nearcase.training.recipes.options import Imbalance, SigmaMetric, TrainingOptions
 
 SMOTE_NEIGHBOURS = 5
 
 
-def textbook(prepared: RecipeInput) -> tuple[Calibrated, Findings]:
+def textbook(prepared: RecipeInput) -> RecipeOutput:
     training, options = prepared.training, prepared.options
     balanced = _balanced(training, options.imbalance)
     curve = choose_sigma(training, *balanced, by_f1=options.sigma_metric == SigmaMetric.F1)
@@ -31,13 +30,13 @@ def textbook(prepared: RecipeInput) -> tuple[Calibrated, Findings]:
     if options.prune_to is not None and options.prune_to < len(balanced[0].points):
         whole = calibrated_memory(training, partial(_remember, replace(options, prune_to=None), curve.chosen))
         notes = (_cost_of_pruning(prepared, whole, calibrated),)
-    return calibrated, Findings(sigma_curve=curve, notes=notes)
+    return RecipeOutput(calibrated, Learnt(sigma_search=curve), notes)
 
 
 def _remember(options: TrainingOptions, sigma: float, training: TrainingSet) -> tuple[Memory, Owners]:
     memory, owners = _balanced(training, options.imbalance)
     memory, slots = merge(memory, options.prune_to or len(memory.points))
-    return at_sigma(memory, sigma), Owners.of(owners.groups, slots[owners.slots])
+    return memory.at_sigma(sigma), Owners.of(owners.groups, slots[owners.slots])
 
 
 def _balanced(training: TrainingSet, imbalance: Imbalance) -> tuple[Memory, Owners]:
@@ -75,12 +74,9 @@ def _parents(training: TrainingSet, rows: Ints, count: int, random: np.random.Ge
 
 def _cost_of_pruning(prepared: RecipeInput, whole: Calibrated, pruned: Calibrated) -> Notice:
     task, judge = prepared.task, judge_of(prepared.spec.outcome)
-    (measure, before), (_, after) = (
-        judge.figures(
-            Scored(task.values(task.served_link(each.held_out, None)), prepared.cohort.outcomes)
-        ).error
-        for each in (whole, pruned)
-    )
+    values = (task.values(task.served_link(each.held_out, None)) for each in (whole, pruned))
+    scored = (Scored(each, prepared.cohort.outcomes) for each in values)
+    (measure, before), (_, after) = (judge.figures(each).error for each in scored)
     return Notice(
         "pruned",
         f"Pruning the memory from {len(whole.ensemble.memory.points):,} rows to "

@@ -1,13 +1,12 @@
 """The usual models that ours is held against, prepared as a careful analyst would prepare them."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.exceptions import ConvergenceWarning
@@ -75,29 +74,17 @@ def _columns(spec: Spec) -> Any:
 
 
 def _logistic(train: Cohort) -> Any:
-    if min(train.patients(train.outcomes == each) for each in np.unique(train.outcomes)) < FOLDS:
-        return LogisticRegression(max_iter=1000)
-    return _TunedLogistic(make_folds(train))
-
-
-class _TunedLogistic(ClassifierMixin, BaseEstimator):
     """Ridge logistic regression, with the penalty that gives the best held-out likelihood.
 
     scikit-learn's releases name the penalty differently, and warn of each other's names. Weighting every
-    row by its inverse is the same model in all of them.
+    class by its inverse is the same model in all of them.
     """
-
-    def __init__(self, folds: Sequence[Fold]) -> None:
-        self.folds = folds
-
-    def fit(self, columns: Floats, labels: Ints) -> Self:
-        likelihoods = np.mean([_likelihoods(columns, labels, fold) for fold in self.folds], axis=0)
-        weights = np.full(len(labels), INVERSE_PENALTIES[likelihoods.argmax()])
-        self.regression_ = LogisticRegression(max_iter=1000).fit(columns, labels, weights)
-        return self
-
-    def predict_proba(self, columns: Floats) -> Floats:
-        return np.asarray(self.regression_.predict_proba(columns))
+    present, labels = np.unique(train.outcomes, return_inverse=True)
+    if min(train.patients(train.outcomes == each) for each in present) < FOLDS:
+        return LogisticRegression(max_iter=1000)
+    likelihoods = np.mean([_likelihoods(train.rows, labels, fold) for fold in make_folds(train)], axis=0)
+    weights = dict.fromkeys(range(len(present)), INVERSE_PENALTIES[likelihoods.argmax()])
+    return LogisticRegression(max_iter=1000, class_weight=weights)
 
 
 def _likelihoods(columns: Floats, labels: Ints, fold: Fold) -> list[float]:

@@ -10,10 +10,10 @@ from nearcase.domain.spec import Spec
 from nearcase.evaluation.judges import judge_of
 from nearcase.evaluation.metrics.risk import squared_error_difference
 from nearcase.evaluation.metrics.scored import Scored
-from nearcase.evaluation.model_card.standings import Comparison, Standing
+from nearcase.evaluation.model_card import Comparison, Standing
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.folds import Fold, in_row_order
-from nearcase.training.checks.sample_size import check_enough
+from nearcase.training.checks import check_enough
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.validation import baselines
@@ -22,11 +22,8 @@ from nearcase.training.validation.folds import Progress, in_parallel, make_folds
 
 
 def as_served(recipe: Recipe) -> Contender:
-    return partial(_as_served, recipe)
-
-
-def _as_served(recipe: Recipe, spec: Spec, train: Cohort, rows: Floats) -> Floats:
-    return fit(spec, train, TrainingOptions(recipe), fold=True).model.predict(rows).values
+    options = TrainingOptions(recipe)
+    return lambda spec, train, rows: fit(spec, train, options, fold=True).model.predict(rows).values
 
 
 def raw_textbook(spec: Spec, train: Cohort, rows: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Outer validation: every figure comes from rows that the model which scored them never saw."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
@@ -11,25 +11,19 @@ from nearcase.domain import matching
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
 from nearcase.evaluation.judges import judge_of
+from nearcase.evaluation.metrics.cutoffs import operating_point
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP, hidden_groups
 from nearcase.evaluation.metrics.scored import Scored, Selection
 from nearcase.evaluation.metrics.subgroups import subgroups
-from nearcase.evaluation.model_card.evidence import (
-    Contrast,
-    SiteEvidence,
-    Validation,
-    Youden,
-    risk_evidence,
-)
-from nearcase.kernels.arrays import Floats
-from nearcase.kernels.folds import FOLDS, Fold
-from nearcase.training.checks.sample_size import check_enough, is_enough
-from nearcase.training.fitting.assembly import prepared_task
+from nearcase.evaluation.model_card import Contrast, SiteEvidence, Validation, risk_evidence
+from nearcase.kernels.arrays import Bools, Floats
+from nearcase.kernels.folds import FOLDS, Fold, in_row_order
+from nearcase.training.checks import check_enough, is_enough
+from nearcase.training.fitting.assembly import Fit, prepared_task
 from nearcase.training.fitting.fit import fit
-from nearcase.training.fitting.result import Fit
-from nearcase.training.recipes.options import TrainingOptions
+from nearcase.training.recipes.options import Recipe, TrainingOptions
+from nearcase.training.validation.baselines import regression
 from nearcase.training.validation.folds import Progress, in_parallel, leaving_out, make_folds
-from nearcase.training.validation.held_out import FoldPredictions, hold_out, is_complete, pool
 
 
 @dataclass(frozen=True)
@@ -75,8 +69,10 @@ def fit_and_validate(
 
     model, baseline, by_site = scored(held_out.values), scored(held_out.baseline), iter(results[len(folds) :])
     risks, baseline_risks = judge.risks(model), judge.risks(baseline)
-    threshold, flagged = fitted.youden_threshold, held_out.above_youden
-    youden = None if threshold is None or flagged is None else Youden(threshold, flagged)
+    threshold, flagged, youden = fitted.learnt.youden_threshold, held_out.above_youden, None
+    if threshold is not None and flagged is not None:
+        # Each row is flagged by its own fold's threshold, so none is judged by one that it helped to set.
+        youden = operating_point("Youden's threshold", threshold, model, flagged)
     return fitted, Validation(
         method=_method(cohort, options, len(folds)),
         overall=judge.contrast(model, baseline),
@@ -116,3 +112,61 @@ def _method(cohort: Cohort, options: TrainingOptions, folds: int) -> str:
             " checked from this table; counts are those of the table."
         )
     return method
+
+
+@dataclass(frozen=True, eq=False)
+class FoldPredictions:
+    """One entry for each test row, or None for what the task or the recipe does not have."""
+
+    values: Floats
+    baseline: Floats
+    bounds: Floats | None
+    above_youden: Bools | None
+    unpruned: Floats | None
+    from_complete_rows: Floats | None
+
+
+def hold_out(spec: Spec, cohort: Cohort, options: TrainingOptions, fold: Fold) -> FoldPredictions:
+    train, rows = cohort.take(fold.train), cohort.rows[fold.test]
+    fitted = fit(spec, train, options, fold=True)
+    output = fitted.model.predict(rows)
+
+    def variant(train: Cohort, options: TrainingOptions) -> Floats:
+        return fit(spec, train, options, fold=True).model.predict(rows).values
+
+    complete = train.take(np.flatnonzero(is_complete(train)))
+    can_drop = (
+        options.recipe is Recipe.TEXTBOOK and not is_complete(cohort).all() and is_enough(spec, complete)
+    )
+    youden = fitted.learnt.youden_threshold
+    return FoldPredictions(
+        values=output.values,
+        baseline=_at_prevalence(regression(spec, train, rows), train, options.prevalence),
+        bounds=output.bounds,
+        above_youden=None if youden is None else output.values >= youden,
+        unpruned=variant(train, replace(options, prune_to=None)) if options.prune_to else None,
+        from_complete_rows=variant(complete, options) if can_drop else None,
+    )
+
+
+def pool(folds: Sequence[Fold], parts: Sequence[FoldPredictions]) -> FoldPredictions:
+    """Every fold's predictions in the cohort's order. What one fold lacks, the whole lacks."""
+    columns = {field.name: [getattr(part, field.name) for part in parts] for field in fields(FoldPredictions)}
+    pooled: dict[str, Any] = {
+        name: None if any(array is None for array in arrays) else in_row_order(folds, arrays)
+        for name, arrays in columns.items()
+    }
+    return FoldPredictions(**pooled)
+
+
+def is_complete(cohort: Cohort) -> Bools:
+    return np.asarray(~np.isnan(cohort.rows).any(axis=1))
+
+
+def _at_prevalence(risks: Floats, train: Cohort, prevalence: float | None) -> Floats:
+    """The baseline's risks, corrected for a case-control sample as the model's are, by Bayes' rule."""
+    rate = float(train.outcomes.mean())
+    if prevalence is None or rate in (0, 1):
+        return risks
+    events, others = risks * prevalence / rate, (1 - risks) * (1 - prevalence) / (1 - rate)
+    return events / (events + others)

@@ -7,10 +7,10 @@ from nearcase.domain.matching import listed
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
 from nearcase.evaluation.metrics.disclosure import is_small
-from nearcase.evaluation.model_card.evidence import Contrast, Figures, RiskEvidence, Validation
+from nearcase.evaluation.model_card import Contrast, Figures, RiskEvidence, Validation
 from nearcase.tasks import task_of
 from nearcase.training.recipes.options import Recipe, TrainingOptions
-from nearcase.training.validation.held_out import is_complete
+from nearcase.training.validation.cross_validation import is_complete
 
 # Fewer leave the figures too loose to act on (Collins, Ogundimu and Altman 2016).
 ENOUGH_EVENTS = 100

@@ -5,7 +5,7 @@ import pytest
 from joblib import parallel_config
 
 from nearcase.domain.spec import TaskKind
-from nearcase.reports.training_report import training_report
+from nearcase.reports.pages import training_report
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import train_model
 from nearcase.training.validation.cross_validation import ValidationPlan

@@ -1,4 +1,4 @@
-"""Learning how features become standardised columns."""
+"""Learning how features become standardised columns, and how their gaps are estimated."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ from scipy.stats import yeojohnson_normmax
 
 from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.kernels.arrays import Floats, Ints
+from nearcase.kernels.imputation import Imputer
 from nearcase.kernels.standardiser import MISSING, VALUE, Bend, Standardiser, yeo_johnson
 
 MOST_VALUES_LEFT_STRAIGHT = 5
@@ -16,6 +17,9 @@ LEAST_FLAG_SPREAD = 0.4
 # A distance from the median, in widths of the middle 90% of the values.
 GROSS_ERROR = 20
 POWER_BOUNDS = (-3.0, 5.0)
+
+# The covariance is shrunk as if this many rows had shown no correlation, or one for each column if more.
+PRIOR_ROWS = 10
 
 
 def plain_columns(spec: Spec, rows: Floats) -> Standardiser:
@@ -102,3 +106,30 @@ def _bend(columns: Ints, values: Floats) -> Bend:
     power[np.isin(power, (0, 2))] += 1e-9
     bent = yeo_johnson(standard, power)
     return Bend(columns, centre, spread, power, np.nanmean(bent, axis=0), np.nanstd(bent, axis=0))
+
+
+def fit_imputer(columns: Standardiser, rows: Floats, groups: Ints, least_patients: int) -> Imputer:
+    """A pattern is left as filled once `least_patients` have it, unless it lacks most features."""
+    z, gaps = columns.read(rows)
+    patterns, pattern_of_row = np.unique(gaps, axis=0, return_inverse=True)
+    patients = np.bincount(np.unique(np.stack([pattern_of_row, groups]), axis=1)[0])
+    first_columns = np.unique(columns.source, return_index=True)[1]
+    # Whoever sends so little has usually left things out, and is not like the few who were never tested.
+    is_sparse = patterns[:, first_columns].mean(axis=1) > 0.5
+    return replace(imputer_of(z), left_filled=patterns[(patients >= least_patients) & ~is_sparse])
+
+
+def imputer_of(z: Floats) -> Imputer:
+    """The columns' normal distribution alone, which estimates every gap and knows no slope."""
+    mean = z.mean(axis=0)
+    scatter = (z - mean).T @ (z - mean)
+    prior_rows = max(PRIOR_ROWS, z.shape[1])
+    variances = np.where(z.var(axis=0) > 1e-12, z.var(axis=0), 1.0)
+    covariance = (scatter + prior_rows * np.diag(variances)) / (len(z) + prior_rows)
+    no_patterns, no_slopes = np.zeros((0, len(mean)), dtype=bool), np.zeros((len(mean), 1))
+    return Imputer(no_patterns, mean, np.linalg.inv(covariance), no_slopes)
+
+
+def with_slopes(gaps: Imputer, z: Floats, link: Floats) -> Imputer:
+    """The imputer with the straight line that best follows the link."""
+    return replace(gaps, slopes=gaps.precision @ (z - z.mean(axis=0)).T @ link / len(z))

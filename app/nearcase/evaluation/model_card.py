@@ -1,19 +1,20 @@
-"""What held-out predictions show about a model."""
+"""The model card: what a reader needs in order to judge a model, after TRIPOD+AI (Collins et al. 2024)."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
-from nearcase.domain.spec import TierCutoffs
+from nearcase.domain.scores.prediction import Notice
+from nearcase.domain.spec import TaskKind, TierCutoffs
 from nearcase.evaluation.metrics.calibration import CalibrationBin, calibration_curve
-from nearcase.evaluation.metrics.classes import ClassPerformance, one_against_rest
 from nearcase.evaluation.metrics.cutoffs import (
     NetBenefit,
     OperatingPoint,
     TierTable,
     decision_curve,
-    most_events_are_low,
     operating_point,
     propose_cutoffs,
     tier_table,
@@ -21,10 +22,10 @@ from nearcase.evaluation.metrics.cutoffs import (
 from nearcase.evaluation.metrics.disclosure import hidden_groups
 from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.metrics.numbers import Coverage, NumberPerformance
-from nearcase.evaluation.metrics.risk import Performance, performance
+from nearcase.evaluation.metrics.risk import ClassPerformance, Performance, one_against_rest, performance
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.evaluation.metrics.subgroups import Subgroup
-from nearcase.kernels.arrays import Bools
+from nearcase.kernels.grnn import SigmaSearch
 
 DECISION_THRESHOLDS = 40
 
@@ -97,31 +98,90 @@ class Validation:
     without_pruning: Contrast | None
 
 
-@dataclass(frozen=True, eq=False)
-class Youden:
-    threshold: float
-    # By the threshold that each row's own fold chose, so that no row is judged by one that it helped to set.
-    flagged: Bools
+@dataclass(frozen=True)
+class Standing:
+    name: str
+    figures: Figures
+    # Its Brier score, or mean squared error, minus the baseline's. Below 0, it is the better.
+    error_difference: Estimate
+    # To fit and predict one fold.
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Several models, judged on the same folds."""
+
+    task: TaskKind
+    rows: int
+    folds: int
+    baseline: str
+    models: tuple[Standing, ...]
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """A count is None where it is hidden, because it would single out under ten patients."""
+
+    rows: int
+    patients: int
+    rows_by_class: dict[str, int | None]
+    incomplete_rows: int | None
+    missing_by_feature: dict[str, int | None]
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """What training settled on. A recipe fills the parts that it has."""
+
+    stack_weights: dict[str, float] = field(default_factory=dict)
+    # In standard deviations: the narrower, the more a column matters.
+    bandwidths: dict[str, float] = field(default_factory=dict)
+    sigma_search: SigmaSearch | None = None
+    # By feature, CACC's intervals in words.
+    intervals: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    youden_threshold: float | None = None
+    features_left_out: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    title: str
+    description: str
+    task: TaskKind
+    recipe: str
+    # The options that differ from their defaults.
+    options: dict[str, Any]
+    release: str
+    # The event rate among the patients whom the probabilities are meant for. None without an event.
+    assumed_event_rate: float | None
+    data: TrainingData
+    # None after --no-validate.
+    validation: Validation | None
+    learnt: Learnt
+    notes: tuple[Notice, ...]
+    limits: tuple[str, ...]
+
+
+_JSON = TypeAdapter(ModelCard)
 
 
 def risk_evidence(
-    risks: Scored, baseline: Scored, cutoffs: TierCutoffs, youden: Youden | None
+    risks: Scored, baseline: Scored, cutoffs: TierCutoffs, youden: OperatingPoint | None
 ) -> RiskEvidence:
     points = [
         operating_point("medium or high", cutoffs.low_below, risks, risks.predicted >= cutoffs.low_below),
         operating_point("high", cutoffs.high_above, risks, risks.predicted > cutoffs.high_above),
     ]
-    if youden:
-        points.append(operating_point("Youden's threshold", youden.threshold, risks, youden.flagged))
     highest = float(np.clip(np.round(np.quantile(risks.predicted, 0.98), 1), 0.1, 0.8))
     thresholds = np.linspace(0, highest, DECISION_THRESHOLDS + 1)[1:].round(4).tolist()
-    needs_others = most_events_are_low(risks, cutoffs)
+    most_events_are_low = np.mean(risks.predicted[risks.outcomes == 1] < cutoffs.low_below) > 0.5
     return RiskEvidence(
         calibration=calibration_curve(risks),
         baseline_calibration=calibration_curve(baseline),
-        operating_points=tuple(points),
+        operating_points=(*points, youden) if youden else tuple(points),
         tiers=tier_table(risks, cutoffs),
-        proposed_tiers=tier_table(risks, propose_cutoffs(risks)) if needs_others else None,
+        proposed_tiers=tier_table(risks, propose_cutoffs(risks)) if most_events_are_low else None,
         decision_curve=decision_curve(risks, thresholds),
         baseline_decision_curve=decision_curve(baseline, thresholds),
     )
@@ -137,3 +197,15 @@ def class_evidence(classes: Sequence[str], scored: Scored, baseline: Scored) -> 
         return ClassEvidence(name, performance(ours), performance(theirs), calibration_curve(ours))
 
     return tuple(judge(position, name) for position, name in enumerate(classes))
+
+
+def card_as_json(card: ModelCard) -> dict[str, Any]:
+    return dict(_JSON.dump_python(card, mode="json"))
+
+
+def card_from_json(card: Mapping[str, Any]) -> ModelCard | None:
+    """The card, or None for a bundle that `train` did not write, whose card may hold anything."""
+    try:
+        return _JSON.validate_python(card)
+    except ValidationError:
+        return None

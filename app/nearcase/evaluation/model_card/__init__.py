@@ -1,1 +1,0 @@
-"""What a model card and a comparison hold."""

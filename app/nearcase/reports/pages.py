@@ -1,0 +1,41 @@
+"""The report that `train` writes, and its templates, which other pages build on."""
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.evaluation.model_card import ModelCard
+from nearcase.reports import charts, measures
+
+
+def templates_of(*packages: str) -> Environment:
+    templates = Environment(
+        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, "nearcase.reports")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(measures_of=measures.measures_of, absent=measures.ABSENT)
+    templates.filters.update(
+        percent=measures.percent, difference=measures.difference, thousands="{:,}".format
+    )
+    return templates
+
+
+def training_report(bundle: Bundle, card: ModelCard) -> str:
+    """One HTML file, with no script and nothing loaded from elsewhere."""
+    return _rendered("report.html", bundle, card)
+
+
+def card_markup(bundle: Bundle, card: ModelCard) -> str:
+    """The report's content, for a page that links report.css."""
+    return _rendered("card.html", bundle, card)
+
+
+_TEMPLATES = templates_of()
+
+
+def _rendered(template: str, bundle: Bundle, card: ModelCard) -> str:
+    return _TEMPLATES.get_template(template).render(
+        bundle=bundle, spec=bundle.spec, card=card, charts=charts, task=bundle.model.task
+    )

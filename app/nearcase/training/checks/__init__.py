@@ -1,1 +1,0 @@
-"""What is checked of a table before and after fitting."""

@@ -1,0 +1,199 @@
+"""Rows that deserve a second look: far from all others, or with an outcome at odds with their like."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+from sklearn.metrics import pairwise_distances_chunked
+
+from nearcase.bundle.model import Model
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.scores.prediction import Notice
+from nearcase.domain.spec import Feature, Kind, Spec
+from nearcase.evaluation.judges import judge_of, robust_spread
+from nearcase.evaluation.metrics.risk import squared_errors
+from nearcase.evaluation.metrics.scored import Scored
+from nearcase.kernels.arrays import Floats, Ints
+from nearcase.kernels.folds import Fold
+from nearcase.tasks import task_of
+from nearcase.training.checks import check_enough, leakage_warnings
+from nearcase.training.duplicate_rows import join_copies, later_copies
+from nearcase.training.fitting.fit import fit
+from nearcase.training.recipes.options import Recipe, TrainingOptions
+from nearcase.training.validation.folds import Progress, in_parallel, make_folds
+
+# Not the very nearest, so that a few rows with the same slip do not vouch for each other.
+NEIGHBOURS = 8
+MOST_REFERENCE_ROWS = 5000
+# In standard deviations: how much further from its neighbours than the usual row a suspect is.
+SUSPECT_DISTANCE = 5.0
+
+
+@dataclass(frozen=True)
+class Suspect:
+    position: int
+    # In multiples of the least that is suspect, which lets reasons of different kinds share one ranking.
+    severity: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class Review:
+    # The worst comes first.
+    suspects: tuple[Suspect, ...]
+    warnings: tuple[Notice, ...]
+
+
+def review_labels(spec: Spec, cohort: Cohort, progress: Progress | None = None) -> Review:
+    cohort, _ = join_copies(cohort)
+    check_enough(spec, cohort)
+    others = LeaveOneOut.fit(spec, cohort, progress)
+    scored = Scored(others.predict(np.arange(len(cohort)), cohort.rows), cohort.outcomes, cohort.groups)
+    copied = [Suspect(row, 1.0, "An exact copy of an earlier row.") for row in later_copies(cohort)]
+    suspects = _ranked([*outliers(spec, cohort), *contradictions(spec, others, scored), *copied])
+    return Review(suspects, (*_sentinel(spec, scored), *leakage_warnings(spec, cohort)))
+
+
+def _ranked(suspects: Sequence[Suspect]) -> tuple[Suspect, ...]:
+    """One entry for each row, with its gravest reason first."""
+    by_row: dict[int, Suspect] = {}
+    for suspect in sorted(suspects, key=lambda suspect: -suspect.severity):
+        graver = by_row.get(suspect.position)
+        by_row[suspect.position] = (
+            replace(graver, reason=f"{graver.reason} {suspect.reason}") if graver else suspect
+        )
+    return tuple(by_row.values())
+
+
+def _sentinel(spec: Spec, scored: Scored) -> tuple[Notice, ...]:
+    signal = judge_of(spec.outcome).figures(scored).signal
+    name, figure, floor = signal.name, signal.estimate, signal.weak_below
+    if figure is None or figure.value >= floor:
+        return ()
+    message = (
+        f"Leave-one-out {name} is {figure.value:.2f}, under {floor}: the data, not the model, is the likely "
+        "problem. Check how the outcome was recorded, and whether the columns can be expected to predict it."
+    )
+    return (Notice("weak_signal", message),)
+
+
+def outliers(spec: Spec, cohort: Cohort) -> list[Suspect]:
+    """Rows far from all others, as a slipped decimal point or another unit puts them."""
+    columns = [column for column, feature in enumerate(spec.features) if feature.kind is Kind.NUMBER]
+    if not columns:
+        return []
+    # The numbers are unclipped: the model's clipping would hide what we look for.
+    z = np.column_stack([_standardised(cohort.rows[:, column]) for column in columns])
+    offsets = z - _neighbourhoods(z, cohort)
+    distances = np.linalg.norm(offsets, axis=1)
+    severity = np.sqrt(np.maximum(distances**2 - np.median(distances) ** 2, 0)) / SUSPECT_DISTANCE
+    blamed = np.where(z == 0, 0, np.abs(offsets)).argmax(axis=1)
+    return [
+        Suspect(
+            int(row),
+            float(severity[row]),
+            f'Far from all other rows: "{spec.features[columns[blamed[row]]].name}" is much '
+            f"{'higher' if offsets[row, blamed[row]] > 0 else 'lower'} than in the nearest ones.",
+        )
+        for row in np.flatnonzero(severity > 1)
+    ]
+
+
+def _standardised(values: Floats) -> Floats:
+    known = values[~np.isnan(values)]
+    spread = robust_spread(known) if known.size else 0.0
+    return np.nan_to_num((values - np.median(known)) / spread) if spread else np.zeros(len(values))
+
+
+def _neighbourhoods(z: Floats, cohort: Cohort) -> Floats:
+    """For each row, the median of the nearest rows of other patients."""
+    reference = np.random.default_rng(0).permutation(len(z))[:MOST_REFERENCE_ROWS]
+    count = min(NEIGHBOURS, len(reference) - 1)
+
+    def medians(distances: Floats, start: int) -> Floats:
+        distances[cohort.groups[start : start + len(distances), None] == cohort.groups[reference]] = np.inf
+        nearest = reference[np.argpartition(distances, count, axis=1)[:, :count]]
+        return np.asarray(np.median(z[nearest], axis=1))
+
+    parts = pairwise_distances_chunked(z, z[reference], reduce_func=medians, working_memory=64)
+    return np.concatenate(list(parts))
+
+
+@dataclass(frozen=True, eq=False)
+class LeaveOneOut:
+    """One GRNN for each fold, which remembers the whole cohort but was tuned without that fold's rows.
+
+    Bandwidths tuned on a row would bend to suit its label, right or wrong.
+    """
+
+    cohort: Cohort
+    folds: list[Fold]
+    models: list[Model]
+
+    @classmethod
+    def fit(cls, spec: Spec, cohort: Cohort, progress: Progress | None) -> Self:
+        folds = make_folds(cohort)
+        models = in_parallel([partial(_fit, spec, cohort, fold) for fold in folds], progress)
+        return cls(cohort, folds, models)
+
+    def predict(self, positions: Ints, rows: Floats) -> Floats:
+        """The values for `rows`, each without the patient at its position in the cohort."""
+        places, parts = [], []
+        for fold, model in zip(self.folds, self.models, strict=True):
+            here = np.flatnonzero(np.isin(positions, fold.test))
+            if here.size:
+                patients = self.cohort.take(fold.test).groups[np.searchsorted(fold.test, positions[here])]
+                places.append(here)
+                parts.append(model.predict(rows[here], leave_out=patients).values)
+        return np.concatenate(parts)[np.argsort(np.concatenate(places))]
+
+
+def _fit(spec: Spec, cohort: Cohort, fold: Fold) -> Model:
+    model = fit(spec, cohort.take(fold.train), TrainingOptions(Recipe.GRNN), fold=True).model
+    return model.remembering(cohort.take(fold.test))
+
+
+def contradictions(spec: Spec, others: LeaveOneOut, scored: Scored) -> list[Suspect]:
+    """Rows whose outcome is at odds with their leave-one-out prediction in `scored`."""
+    severities, reasons = judge_of(spec.outcome).surprises(scored)
+    positions = np.flatnonzero(severities > 1)
+    if not positions.size:
+        return []
+    return [
+        Suspect(int(row), float(severities[row]), f'{reasons[row]}, and "{feature.name}" fits it least.')
+        for row, feature in zip(positions, _most_to_blame(spec, others, positions), strict=True)
+    ]
+
+
+def _most_to_blame(spec: Spec, others: LeaveOneOut, positions: Ints) -> list[Feature]:
+    """The feature that brings each prediction nearest its outcome, once it is typical of that outcome."""
+    suspects = others.cohort.take(positions)
+    typical = _typical_rows(spec, others.cohort, positions)
+    misses = np.empty_like(typical)
+    for column in range(len(spec.features)):
+        rows = suspects.rows.copy()
+        rows[:, column] = typical[:, column]
+        misses[:, column] = squared_errors(Scored(others.predict(positions, rows), suspects.outcomes))
+    blamed = np.where(np.isnan(suspects.rows), np.inf, misses).argmin(axis=1)
+    return [spec.features[column] for column in blamed]
+
+
+def _typical_rows(spec: Spec, cohort: Cohort, positions: Ints) -> Floats:
+    task = task_of(spec.outcome)
+    bands = task.likelihood.bands(task.targets(cohort))
+    typical = {
+        band: [_typical(*pair) for pair in zip(spec.features, cohort.rows[bands == band].T, strict=True)]
+        for band in np.unique(bands[positions])
+    }
+    return np.array([typical[band] for band in bands[positions]])
+
+
+def _typical(feature: Feature, values: Floats) -> float:
+    known = values[~np.isnan(values)]
+    if not known.size:
+        return np.nan
+    return float(
+        np.median(known) if feature.kind is Kind.NUMBER else np.bincount(known.astype(np.intp)).argmax()
+    )

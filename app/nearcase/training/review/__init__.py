@@ -1,1 +1,0 @@
-"""Rows that deserve a second look."""
