@@ -13,11 +13,9 @@ from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
 from nearcase.api import documentation, problems
-from nearcase.api.fast_route import FastRoute
 from nearcase.api.routes import models, operations, patients, scores, sites
 from nearcase.console import pages as console
 from nearcase.fhir import routes as fhir
-from nearcase.fhir.cds_hooks.cors import CdsCors
 from nearcase.services.models.listing import active_bundles
 from nearcase.services.patients.worklist import keep_summarising
 from nearcase.services.runtime.process import Runtime
@@ -59,19 +57,8 @@ def create_app(settings: Settings) -> FastAPI:
     for error in problems.HANDLED:
         app.add_exception_handler(error, problems.handle)
     if settings.cors_origins:
-        app.add_middleware(CdsCors, origins=settings.cors_origins)
+        app.add_middleware(fhir.CdsCors, origins=settings.cors_origins)
     app.state.metrics = Metrics()
-    _document_active_models(app)
-    return app
-
-
-def observed(app: FastAPI) -> ASGIApp:
-    """The application as a server runs it."""
-    direct = FastRoute(app, scores.router.prefix + scores.SCORES, scores.score_a_case)
-    return Observing(direct, app.state.metrics)
-
-
-def _document_active_models(app: FastAPI) -> None:
     generate = app.openapi
 
     def openapi() -> documentation.Json:
@@ -80,6 +67,12 @@ def _document_active_models(app: FastAPI) -> None:
         return documentation.completed(generate(), bundles)
 
     app.openapi = openapi  # type: ignore[method-assign]
+    return app
+
+
+def observed(app: FastAPI) -> ASGIApp:
+    """The application as a server runs it."""
+    return Observing(scores.FastRoute(app), app.state.metrics)
 
 
 def create_worker(settings: Settings) -> ASGIApp:

@@ -6,10 +6,9 @@ from datetime import UTC, datetime
 import pytest
 
 from nearcase.domain.errors import InvalidInput
-from nearcase.fhir.records.entries import entries_of_record
-from nearcase.fhir.records.finding import AsOf
-from nearcase.fhir.records.observations import find_reading
-from nearcase.fhir.records.record import Record
+from nearcase.fhir.records.readings import find_reading
+from nearcase.fhir.records.record import AsOf, Record
+from nearcase.fhir.records.resources import entries_of_record
 from tests.support.records import assessment, bundle, chart_of, open_chart, outcome, send, spec_with
 from tests.support.service import answered
 

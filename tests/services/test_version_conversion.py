@@ -1,6 +1,6 @@
 import pytest
 
-from nearcase.services.models.version_conversion import VersionConverter
+from nearcase.services.models.library import VersionConverter
 from nearcase.specs.loading import read_spec
 from tests.support.tables import refusal
 

@@ -8,8 +8,10 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import inspect
 
 from nearcase.domain.errors import Conflict, InvalidInput
-from nearcase.store.engine import generation
-from nearcase.store.engine.database import Database
+from nearcase.store.engine.database import (
+    Database,
+    read_generation,
+)
 from nearcase.store.engine.migration import upgrade
 from nearcase.store.tables import metadata
 
@@ -70,8 +72,8 @@ def test_concurrent_changes_lose_no_update(database_url):
         upgrade(database)
 
         def change(_):
-            with generation.changing(database) as connection:
-                return generation.read(connection)
+            with database.changing() as connection:
+                return read_generation(connection)
 
         with ThreadPoolExecutor(6) as threads:
             assert sorted(threads.map(change, range(60))) == list(range(1, 61))

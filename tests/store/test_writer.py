@@ -5,10 +5,9 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy import event, exc
 
-from nearcase.store.engine.database import Database
-from nearcase.store.engine.generation import Outdated
+from nearcase.store.engine.database import Database, Outdated
 from nearcase.store.engine.migration import upgrade
-from nearcase.store.engine.writer import Commit, Writer
+from nearcase.store.engine.writer import Writer
 from nearcase.store.queries import audit
 from nearcase.store.queries.records import Records
 
@@ -21,9 +20,8 @@ def database(database_url):
 
 
 def entry(key_id, generation=0):
-    return Commit(
-        generation, Records([audit.AuditRow("north", datetime.now(UTC), key_id, "score", None, None, None)])
-    )
+    row = audit.AuditRow("north", datetime.now(UTC), key_id, "score", None, None, None)
+    return {"generation": generation, "records": Records([row])}
 
 
 def commit_together(database, commits):
@@ -31,9 +29,9 @@ def commit_together(database, commits):
 
     async def run():
         writer, busy, go = Writer(database), threading.Event(), threading.Event()
-        holding = writer.commit(Commit(0, Records([]), lambda _: (busy.set(), go.wait(30))))
+        holding = writer.commit(0, Records([]), lambda _: (busy.set(), go.wait(30)))
         await asyncio.to_thread(busy.wait, 30)
-        waiting = [writer.commit(commit) for commit in commits]
+        waiting = [writer.commit(**commit) for commit in commits]
         await asyncio.sleep(0)
         go.set()
         results = await asyncio.gather(holding, *waiting, return_exceptions=True)
@@ -62,9 +60,7 @@ def test_a_bad_or_outdated_request_fails_alone(database):
 
 
 def test_work_that_fails_leaves_none_of_its_records(database):
-    [error], stored = commit_together(
-        database, [Commit(0, entry("a").records, lambda _: 1 / 0, advances=True)]
-    )
+    [error], stored = commit_together(database, [entry("a") | {"work": lambda _: 1 / 0, "advances": True}])
     assert isinstance(error, ZeroDivisionError)
     assert stored == []
     assert commit_together(database, [entry("b")]) == ([None], ["b"])

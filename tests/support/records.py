@@ -9,10 +9,9 @@ from fhir.resources.R4B.operationoutcome import OperationOutcome
 from fhir.resources.R4B.riskassessment import RiskAssessment
 
 from nearcase.domain.reading import CaseReader
-from nearcase.fhir.records.entries import entries_of_record
 from nearcase.fhir.records.extract import extract_case
-from nearcase.fhir.records.finding import AsOf
-from nearcase.fhir.records.record import Record
+from nearcase.fhir.records.record import AsOf, Record
+from nearcase.fhir.records.resources import entries_of_record
 from nearcase.specs.loading import read_spec
 from tests.support.service import answered
 

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from nearcase.api.problems import MEDIA_TYPE, ProblemDetails
-from nearcase.api.schemas.requests import Body
+from nearcase.api.requests import Body
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.values import example_case
 from nearcase.web.replies import IDEMPOTENCY_KEY, XLSX

@@ -7,15 +7,14 @@ from urllib.parse import parse_qsl
 
 from fastapi import Request, Response
 
-from nearcase.console.guards import check_token
-from nearcase.console.links import see
+from nearcase.console.access import check_token
+from nearcase.console.routing import see
 from nearcase.domain.access import digest_of
 from nearcase.domain.errors import InvalidInput
-from nearcase.services.runtime.idempotency import IdempotencyKey, answer_once
-from nearcase.services.runtime.use_case import Operation
-from nearcase.store.queries.replies import Reply
+from nearcase.services.runtime.use_case import IdempotencyKey, Operation, answer_once
+from nearcase.store.queries.records import Reply
 from nearcase.web.admission import settings_of
-from nearcase.web.bodies import SentFile, read_body, read_multipart
+from nearcase.web.bodies import read_body
 
 T = TypeVar("T")
 Fields = Mapping[str, str]
@@ -40,12 +39,6 @@ async def read_form(request: Request, limit: int | None = None) -> Fields:
     fields = await read_fields(request, limit)
     check_token(request, fields.get("token", ""))
     return fields
-
-
-async def read_form_with_file(request: Request) -> tuple[Fields, SentFile]:
-    fields, file = await read_multipart(request, settings_of(request).limits.table_bytes)
-    check_token(request, fields.get("token", ""))
-    return fields, file
 
 
 async def act_once(

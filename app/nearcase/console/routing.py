@@ -1,4 +1,4 @@
-"""What every console route shares: posts come from our own pages, and every answer is a page."""
+"""What every console route shares: its addresses, the check of a post's origin, and pages as answers."""
 
 import asyncio
 import logging
@@ -7,17 +7,24 @@ from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 
 from nearcase.console import drawing, inputs
-from nearcase.console.guards import SAFE_HEADERS, check_origin, form_token, secret_of, set_cookie
-from nearcase.console.links import HOME, link
-from nearcase.console.viewer import viewer_of
+from nearcase.console.access import (
+    HOME,
+    SAFE_HEADERS,
+    VIEWER,
+    check_origin,
+    form_token,
+    secret_of,
+    set_cookie,
+)
 from nearcase.domain import wording
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, NearcaseError, Unauthenticated
 from nearcase.domain.spec.units import units_of
@@ -26,6 +33,21 @@ from nearcase.tasks import task_of
 from nearcase.web.admission import refusal_for, settings_of
 from nearcase.web.logs import request_id
 from nearcase.web.replies import headers_for
+
+OF_MODEL = HOME + "models/{model}"
+log = logging.getLogger(__name__)
+
+
+def link(model: str, page: str, **query: object) -> str:
+    """A page's address. A patient goes in the query, where nothing takes slashes and dots for a path."""
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{OF_MODEL.format(model=quote(model))}/{page}" + (f"?{urlencode(given)}" if given else "")
+
+
+def see(address: str) -> RedirectResponse:
+    """A redirect that the browser follows with a GET, so that a reload posts nothing again."""
+    return RedirectResponse(address, 303)
+
 
 TEMPLATES = templates_of("nearcase.console")
 TEMPLATES.globals.update(
@@ -38,12 +60,11 @@ TEMPLATES.globals.update(
     units_of=units_of,
     most_listed=MAX_LISTED_PROBLEMS,
 )
-log = logging.getLogger(__name__)
 
 
 async def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
     frame = {
-        "viewer": viewer_of(request),
+        "viewer": request.scope.get(VIEWER),
         "zone": settings_of(request).time_zone,
         "limits": settings_of(request).limits,
         "moment": datetime.now(UTC),

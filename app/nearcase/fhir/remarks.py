@@ -7,9 +7,9 @@ from datetime import datetime
 from nearcase.domain.scores.score import ModelStamp, Score
 from nearcase.domain.spec import Spec
 from nearcase.domain.wording import label, labelled
-from nearcase.fhir.records.entries import Entry
 from nearcase.fhir.records.extract import RecordExtract
-from nearcase.fhir.records.finding import AsOf, Finding, Reason
+from nearcase.fhir.records.record import AsOf, Finding, Reason
+from nearcase.fhir.records.resources import Entry
 
 
 def model_of(stamp: ModelStamp) -> str:

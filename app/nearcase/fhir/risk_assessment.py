@@ -12,9 +12,9 @@ from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Spec, Tier
 from nearcase.fhir import remarks
 from nearcase.fhir.records.dates import end_of_horizon
-from nearcase.fhir.records.entries import Entry
 from nearcase.fhir.records.extract import RecordExtract
-from nearcase.services.scoring.from_record import Assessed
+from nearcase.fhir.records.resources import Entry
+from nearcase.services.scoring.single import Assessed
 from nearcase.tasks import task_of
 
 _RISK_SYSTEM = "http://terminology.hl7.org/CodeSystem/risk-probability"

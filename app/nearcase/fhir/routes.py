@@ -1,40 +1,101 @@
-"""The routes of FHIR and CDS Hooks."""
+"""The routes of FHIR and CDS Hooks, and their refusals."""
 
+from collections.abc import Callable, Coroutine, Sequence
 from datetime import UTC, datetime
 from functools import partial
-from typing import Annotated, Any
+from http import HTTPStatus
+from typing import Annotated, Any, Literal, NotRequired
 
 from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
 from typing_extensions import TypedDict
 
 from nearcase.domain.access import Role
 from nearcase.domain.cases.times import read_time
-from nearcase.domain.errors import InvalidInput, NotFound
+from nearcase.domain.errors import InvalidInput, NearcaseError, NotFound, Problem
 from nearcase.domain.reading import CaseReader
 from nearcase.fhir.cds_hooks.cards import HookCard, hook_card, hook_card_without_score
 from nearcase.fhir.cds_hooks.services import CdsServices, prefetched_record, services_of
-from nearcase.fhir.records.demographics import Deceased
-from nearcase.fhir.records.entries import entries_of_record, parse_fhir
-from nearcase.fhir.records.extract import RecordExtract, Unscorable, extract_case, has_codes
-from nearcase.fhir.records.finding import AsOf
-from nearcase.fhir.records.record import Record
-from nearcase.fhir.refusals import FhirResponse, OperationOutcome, RefusingInFhir
+from nearcase.fhir.records.extract import Deceased, RecordExtract, Unscorable, extract_case, has_codes
+from nearcase.fhir.records.record import AsOf, Record
+from nearcase.fhir.records.resources import entries_of_record, parse_fhir
 from nearcase.fhir.risk_assessment import RiskAssessment, risk_assessment
-from nearcase.services.auth.authentication import Credential
-from nearcase.services.auth.tokens import IssuerToken
+from nearcase.services.auth.authentication import Credential, IssuerToken
 from nearcase.services.models.listing import active_bundles, model_view
 from nearcase.services.patients import trends
 from nearcase.services.runtime.context import Context
-from nearcase.services.scoring import from_record
-from nearcase.store.queries.replies import Reply
-from nearcase.web.admission import Scorer, admitting, key_of, runtime_of, settings_of
+from nearcase.services.scoring.single import Assessed, assess, assess_on_view
+from nearcase.store.queries.records import Reply
+from nearcase.web.admission import Scorer, admitting, key_of, refusal_for, runtime_of, settings_of
 from nearcase.web.bodies import read_body
-from nearcase.web.replies import IDEMPOTENCY_KEY, answer, json_reply, json_response
+from nearcase.web.replies import IDEMPOTENCY_KEY, answer, headers_for, json_reply, json_response
 
+_ISSUE_CODES = {
+    HTTPStatus.UNAUTHORIZED: "login",
+    HTTPStatus.FORBIDDEN: "forbidden",
+    HTTPStatus.NOT_FOUND: "not-found",
+    HTTPStatus.GONE: "deleted",
+    HTTPStatus.PRECONDITION_FAILED: "incomplete",
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: "too-long",
+    HTTPStatus.UNPROCESSABLE_ENTITY: "invalid",
+    HTTPStatus.TOO_MANY_REQUESTS: "throttled",
+    HTTPStatus.SERVICE_UNAVAILABLE: "transient",
+}
 _NO_CODES = "This model's spec has no codes, so nothing can be found for it in a FHIR record."
 _REFUSAL = "A refusal that names its cause."
-_OUTCOME = {FhirResponse.media_type: {"schema": {"$ref": "#/components/schemas/OperationOutcome"}}}
+_FHIR_JSON = "application/fhir+json"
+_OUTCOME = {_FHIR_JSON: {"schema": {"$ref": "#/components/schemas/OperationOutcome"}}}
 _PROBLEM = {"application/problem+json": {"schema": {"$ref": "#/components/schemas/ProblemDetails"}}}
+
+
+class FhirResponse(JSONResponse):
+    media_type = _FHIR_JSON
+
+
+class OutcomeIssue(TypedDict):
+    severity: Literal["error"]
+    code: str
+    diagnostics: str
+    expression: NotRequired[list[str]]
+
+
+class OperationOutcome(TypedDict):
+    resourceType: Literal["OperationOutcome"]
+    issue: list[OutcomeIssue]
+
+
+class RefusingInFhir(APIRoute):
+    """Answers a refusal as an OperationOutcome, which is what the callers of these routes can read."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_or_refuse(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except NearcaseError as error:
+                refusal = await refusal_for(request, error)
+                return FhirResponse(operation_outcome(refusal), refusal.status.value, headers_for(refusal))
+
+        return handle_or_refuse
+
+
+def operation_outcome(error: NearcaseError) -> OperationOutcome:
+    is_sound = isinstance(error, Unscorable | Deceased)
+    code = "business-rule" if is_sound else _ISSUE_CODES.get(error.status, "processing")
+    issues = [_issue(code, problem) for problem in error.problems or [Problem(error.message)]]
+    return {"resourceType": "OperationOutcome", "issue": issues}
+
+
+def _issue(code: str, problem: Problem) -> OutcomeIssue:
+    issue = OutcomeIssue(severity="error", code=code, diagnostics=str(problem))
+    if problem.field and problem.field.startswith("Bundle."):
+        issue["expression"] = [problem.field]
+    return issue
+
 
 router = APIRouter(
     tags=["FHIR and CDS Hooks"],
@@ -71,7 +132,7 @@ def _takes(media_type: str, description: str, *required: str) -> dict[str, Any]:
     responses={"4XX": {"description": _REFUSAL, "model": OperationOutcome}},
     openapi_extra={
         "parameters": [IDEMPOTENCY_KEY],
-        **_takes(FhirResponse.media_type, "A FHIR R4 Bundle with one Patient.", "resourceType"),
+        **_takes(_FHIR_JSON, "A FHIR R4 Bundle with one Patient.", "resourceType"),
     },
 )
 async def assess_a_record(
@@ -84,7 +145,7 @@ async def assess_a_record(
 ) -> Response:
     """Finds each feature by the spec's codes, and stores an ordinary score."""
     when, body = _as_of(request, as_of), await read_body(request, context.limits.fhir_bytes)
-    assessing = from_record.assess(context, model, partial(_read_record, body, when), len(body))
+    assessing = assess(context, model, partial(_read_record, body, when), len(body))
     return await answer(request, body, assessing, _as_reply)
 
 
@@ -94,8 +155,8 @@ def _read_record(body: bytes, when: AsOf, reader: CaseReader, id_system: str | N
     return extract_case(Record(entries_of_record(parse_fhir(body, reader.limits))), reader, when, id_system)
 
 
-def _as_reply(assessed: from_record.Assessed[RecordExtract]) -> Reply:
-    return json_reply(risk_assessment(assessed), media_type=FhirResponse.media_type)
+def _as_reply(assessed: Assessed[RecordExtract]) -> Reply:
+    return json_reply(risk_assessment(assessed), media_type=_FHIR_JSON)
 
 
 @router.get("/cds-services", response_model=CdsServices, openapi_extra={"security": []})
@@ -113,9 +174,7 @@ async def call_a_cds_service(context: HookCaller, request: Request, model: str) 
     """Takes a site's key, or a JWT of a registered issuer. It reads only what is prefetched."""
     when, body = _as_of(request, None), await read_body(request, context.limits.fhir_bytes)
     try:
-        assessed = await from_record.assess_on_view(
-            context, model, partial(_read_hook, body, when), len(body)
-        )
+        assessed = await assess_on_view(context, model, partial(_read_hook, body, when), len(body))
     except Deceased:
         return json_response(HookCards(cards=[]))
     except Unscorable as refusal:
@@ -138,3 +197,17 @@ def _read_hook(body: bytes, when: AsOf, reader: CaseReader, id_system: str | Non
 def _as_of(request: Request, sent: str | None) -> AsOf:
     zone = settings_of(request).time_zone
     return AsOf(datetime.now(UTC) if sent is None else read_time(sent, zone, "as_of"), zone)
+
+
+class CdsCors:
+    """Lets the pages of named origins call the CDS services, and nothing else."""
+
+    def __init__(self, app: ASGIApp, origins: Sequence[str]) -> None:
+        self._app = app
+        # A browser sends its origin without the slash that people copy from the address bar.
+        allowed = [origin.rstrip("/") for origin in origins]
+        self._shared = CORSMiddleware(app, allowed, ("GET", "POST"), ("Authorization",))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_shared = scope.get("path", "").startswith("/cds-services")
+        await (self._shared if is_shared else self._app)(scope, receive, send)

@@ -9,9 +9,9 @@ from nearcase.domain.access import Role
 from nearcase.domain.errors import Busy, InvalidInput, NearcaseError, Problem, Unauthenticated, Unavailable
 from nearcase.domain.matching import listed, shown
 from nearcase.services.auth.authentication import ApiKey, Credential, authenticate
-from nearcase.services.runtime.concurrency import Slot
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.process import Runtime
+from nearcase.services.runtime.waiting import Slot
 from nearcase.settings import Settings
 
 _CONTEXT = "nearcase.context"

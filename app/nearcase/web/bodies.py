@@ -1,12 +1,18 @@
-"""Request bodies, read up to a limit."""
+"""Request bodies: bytes, a file or JSON, each read up to a limit."""
 
+import json
+from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 from fastapi import Request
 from python_multipart import create_form_parser
 from python_multipart.multipart import Field, File, parse_options_header
+from starlette.requests import ClientDisconnect
 
-from nearcase.domain.errors import InvalidInput, TooLarge
+from nearcase.domain.errors import InvalidInput, Problem, TooLarge
+from nearcase.domain.limits import Limits
+from nearcase.domain.matching import shown
 
 # Room for a multipart body's boundaries and part headers, beyond the limit on the file in it.
 _ENVELOPE_BYTES = 4096
@@ -24,9 +30,14 @@ async def read_body(request: Request, limit: int, envelope: int = 0) -> bytes:
     # Starlette's own limit answers in plain text, where our documented 413 is JSON that names the limit.
     if int(request.headers.get("content-length") or 0) > limit + envelope:
         raise _too_large(limit)
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
+    # The single-score benchmark needs plain ASGI messages in place of `request.stream()`, a generator.
+    body, more = bytearray(), True
+    while more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        body += message.get("body", b"")
+        more = message.get("more_body", False)
         if len(body) > limit + envelope:
             raise _too_large(limit)
     return bytes(body)
@@ -74,3 +85,51 @@ def _sent(data: bytes, content_type: str) -> SentFile:
 
 def _too_large(limit: int) -> TooLarge:
     return TooLarge(f"The body is over this route's limit of {limit:,} bytes.")
+
+
+def parse_json(body: bytes, limits: Limits) -> Any:
+    """The body's value. NaN and Infinity pass, so that a later check can name their field.
+
+    The API documents two refusals that `json.loads` lacks: a field given twice, and NEARCASE_MAX_JSON_DEPTH.
+    """
+    try:
+        if body.startswith(b'{"'):
+            value = _DECODER.decode(body.decode(errors="surrogatepass"))
+        else:
+            value = json.loads(body, object_pairs_hook=_without_repeats)
+        brackets = body.count(b"{") + body.count(b"[")
+        if brackets <= limits.json_depth or not _is_deeper(value, limits.json_depth):
+            return value
+    except json.JSONDecodeError as error:
+        raise InvalidInput(
+            f"The body is not JSON: {error.msg}, at line {error.lineno}, column {error.colno}."
+        ) from None
+    except ValueError:
+        raise InvalidInput("The body is not JSON in UTF-8, or has a number of thousands of digits.") from None
+    except RecursionError:
+        pass
+    raise InvalidInput(f"The JSON is nested deeper than the limit of {limits.json_depth} levels.")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise InvalidInput.of(Problem("given twice in one object. Send it once.", shown(name)))
+    return members
+
+
+# The single-score benchmark needs this kept decoder for plain UTF-8: `json.loads` builds one at each call.
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
+def _is_deeper(value: object, depth: int) -> bool:
+    level: list[Any] = [value] if isinstance(value, dict | list) else []
+    for _ in range(depth):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) in (dict, list)
+        ]
+    return bool(level)

@@ -80,7 +80,7 @@ class Observing:
             # It has been answered with a 500 on its way here.
             log.exception("A request failed.")
         seconds = time.perf_counter() - started
-        method, route = scope["method"], getattr(scope.get("route"), "path_format", "(other)")
+        method, route = scope["method"], getattr(scope.get("route"), "path", "(other)").replace(":path}", "}")
         self.metrics.count(method, route, status, seconds)
         return self.requests.add(
             {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 2)}

@@ -10,9 +10,8 @@ from fastapi import Request, Response
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.errors import Busy, NearcaseError, Unauthenticated, Unavailable
-from nearcase.services.runtime.idempotency import IdempotencyKey, answer_once
-from nearcase.services.runtime.use_case import Operation
-from nearcase.store.queries.replies import Reply
+from nearcase.services.runtime.use_case import IdempotencyKey, Operation, answer_once
+from nearcase.store.queries.records import Reply
 from nearcase.tabular.template import template
 
 T = TypeVar("T")

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Request, Response
 from typing_extensions import TypedDict
 
 from nearcase.api.documentation import takes_json
-from nearcase.api.schemas.requests import TiersBody
-from nearcase.api.schemas.score_views import TiersView, tiers_view
+from nearcase.api.requests import TiersBody
+from nearcase.api.score_views import TiersView, tiers_view
 from nearcase.domain.spec import Feature, Outcome, TaskKind, TierCutoffs
 from nearcase.domain.spec.units import units_of
 from nearcase.services.models import listing

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from nearcase.api.documentation import takes_json
-from nearcase.api.schemas.requests import MergeBody
-from nearcase.api.schemas.score_views import ScoreView, score_view
+from nearcase.api.requests import MergeBody
+from nearcase.api.score_views import ScoreView, score_view
 from nearcase.domain.scores.trend import Trend
 from nearcase.services.paging import Page
 from nearcase.services.patients import identity, trends, worklist

@@ -1,45 +1,47 @@
 """Routes that make, read and retract scores."""
 
+import re
+from dataclasses import dataclass
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ValidationError
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from nearcase.api import problems
 from nearcase.api.documentation import takes_json, takes_rows
-from nearcase.api.problems import invalid
-from nearcase.api.rows import cases_in
-from nearcase.api.schemas.requests import BatchBody, CaseBody
-from nearcase.api.schemas.score_views import (
+from nearcase.api.requests import BatchBody, CaseBody, cases_in
+from nearcase.api.score_views import (
     BatchView,
     ReceiptView,
     ScoreView,
-    batch_csv,
-    batch_view,
+    batch_reply,
+    csv_reply,
     receipt_view,
     score_view,
 )
 from nearcase.domain.access import Role
-from nearcase.domain.scores.score import Score
+from nearcase.domain.errors import NearcaseError
 from nearcase.services.scoring import receipts
-from nearcase.services.scoring.batch import Batch, score_batch
-from nearcase.services.scoring.single import SentCase, score_case
-from nearcase.store.queries.replies import Reply
+from nearcase.services.scoring.batch import score_batch
+from nearcase.services.scoring.single import score_case
 from nearcase.web.admission import Scorer, admit, check_parameters, key_of
 from nearcase.web.bodies import read_file
 from nearcase.web.replies import IDEMPOTENCY_HEADER, answer, json_reply, json_response
 
 router = APIRouter(prefix="/v1", tags=["Scores"])
 
-SCORES = "/models/{model}/scores"
+_SCORES = "/models/{model}/scores"
 _SCORE_PARAMETERS = (
     {"name": "model", "in": "path", "required": True, "schema": {"type": "string"}},
     {"name": "explain", "in": "query", "schema": {"type": "boolean", "default": False}},
 )
 
 
-# This route reads its own parameters, so that fast_route.py can call it without FastAPI.
+# This route reads its own parameters, so that FastRoute can call it without FastAPI.
 @router.post(
-    SCORES,
+    _SCORES,
     status_code=201,
     response_model=ScoreView,
     openapi_extra=takes_json(CaseBody, *_SCORE_PARAMETERS),
@@ -50,9 +52,9 @@ async def score_a_case(request: Request) -> Response:
     explain = _wants_explanation(request)
     with context.slot():
         sent, body = await CaseBody.read(request, context.limits)
-        case = SentCase(sent.features, sent.patient_id, sent.observed_at)
-        scoring = score_case(context, request.path_params["model"], case, explain=explain)
-        return await answer(request, body, scoring, _score_reply)
+        model = request.path_params["model"]
+        scoring = score_case(context, model, sent.features, sent.patient_id, sent.observed_at, explain)
+        return await answer(request, body, scoring, lambda score: json_reply(score_view(score), 201))
 
 
 @router.post(
@@ -67,7 +69,7 @@ async def score_a_batch(context: Scorer, request: Request, model: str, explain: 
     is_keyed = IDEMPOTENCY_HEADER in request.headers
     scoring = score_batch(context, model, partial(cases_in, sent), explain=explain, in_one_commit=is_keyed)
     wants_csv = "text/csv" in request.headers.get("accept", "").partition("application/json")[0]
-    return await answer(request, sent.data, scoring, _csv_reply if wants_csv else _batch_reply)
+    return await answer(request, sent.data, scoring, csv_reply if wants_csv else batch_reply)
 
 
 @router.get("/scores/{score_id}", response_model=ReceiptView)
@@ -94,16 +96,32 @@ def _wants_explanation(request: Request) -> bool:
     try:
         return _ScoreQuery.model_validate(dict(request.query_params)).explain
     except ValidationError as error:
-        raise invalid(error.errors()) from None
+        raise problems.invalid(error.errors()) from None
 
 
-def _score_reply(score: Score) -> Reply:
-    return json_reply(score_view(score), 201)
+@dataclass(frozen=True)
+class FastRoute:
+    """Takes the busiest route's requests straight to it.
 
+    FastAPI's routing, dependency and exit-stack layers cost about as much as all else that a score needs.
+    The route stays registered as usual too, which documents it and refuses its other methods.
+    """
 
-def _batch_reply(batch: Batch) -> Reply:
-    return json_reply(batch_view(batch))
+    app: ASGIApp
+    route = Route(router.prefix + _SCORES, score_a_case)
+    address = re.compile(route.path.format(model="(?P<model>[^/]+)"))
 
-
-def _csv_reply(batch: Batch) -> Reply:
-    return Reply(200, "text/csv; charset=utf-8", batch_csv(batch))
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        match = scope.get("method") == "POST" and self.address.fullmatch(scope["path"])
+        if not match:
+            return await self.app(scope, receive, send)
+        scope["route"], scope["path_params"] = self.route, match.groupdict()
+        request = Request(scope, receive)
+        try:
+            response = await score_a_case(request)
+        except NearcaseError as refusal:
+            response = await problems.handle(request, refusal)
+        except Exception as failure:
+            await (await problems.handle(request, failure))(scope, receive, send)
+            raise
+        return await response(scope, receive, send)

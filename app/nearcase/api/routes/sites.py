@@ -1,17 +1,23 @@
 """A steward's routes: samples, memory versions, outcomes and quality."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from typing_extensions import TypedDict
 
 from nearcase.api.documentation import takes_json, takes_rows
-from nearcase.api.rows import outcomes_in, samples_in
-from nearcase.api.schemas.requests import OutcomesBody, RollbackBody, SamplesBody
-from nearcase.api.schemas.upload_views import RecordedView, UploadView, recorded_reply, upload_reply
+from nearcase.api.requests import OutcomesBody, RollbackBody, SamplesBody, outcomes_in, samples_in
+from nearcase.domain.scores.prediction import Notice
+from nearcase.evaluation.metrics.intervals import Estimate
+from nearcase.evaluation.monitoring.column_comparison import ColumnComparison
 from nearcase.evaluation.monitoring.quality import Quality
-from nearcase.services.sites import memory, outcomes, quality, uploads
-from nearcase.services.sites.uploads import UploadOptions
+from nearcase.onboarding.assessment import UploadFigures, Verdict
+from nearcase.services.sites import memory, outcomes, quality
+from nearcase.services.sites.memory import Upload, UploadOptions
+from nearcase.services.sites.outcomes import Recorded
+from nearcase.store.queries.records import Reply
 from nearcase.web.admission import Steward
 from nearcase.web.bodies import read_file
 from nearcase.web.replies import answer, json_reply, json_response
@@ -19,6 +25,59 @@ from nearcase.web.replies import answer, json_reply, json_response
 router = APIRouter(prefix="/v1/models/{model}", tags=["Onboarding"])
 
 Confirm = Annotated[bool, Query(description="Accepts rows that look reversed, one-sided or in another unit.")]
+
+
+class UploadView(TypedDict):
+    """`before` and `after` judge the uploaded rows, each by a model that has not seen it."""
+
+    added: int
+    replaced: int
+    duplicates: int
+    stored: bool
+    memory_version: int
+    before: UploadFigures | None
+    after: UploadFigures | None
+    brier_change: Estimate | None
+    verdict: Verdict | None
+    summary: str
+    columns: Sequence[ColumnComparison]
+    warnings: Sequence[Notice]
+
+
+class RecordedView(TypedDict):
+    """`counted` is how many of them `quality` judges. `samples` is null unless they were to be remembered."""
+
+    recorded: int
+    counted: int
+    samples: UploadView | None
+    warnings: Sequence[Notice]
+
+
+def _upload_view(upload: Upload) -> UploadView:
+    report = upload.report
+    return {
+        "added": upload.added,
+        "replaced": upload.replaced,
+        "duplicates": upload.duplicates,
+        "stored": upload.stored,
+        "memory_version": upload.memory_version,
+        "before": report.before if report else None,
+        "after": report.after if report else None,
+        "brier_change": report.brier_change if report else None,
+        "verdict": report.verdict if report else None,
+        "summary": report.summary if report else "No row is new to the memory, so nothing has changed.",
+        "columns": report.columns if report else (),
+        "warnings": upload.warnings,
+    }
+
+
+def _upload_reply(upload: Upload) -> Reply:
+    return json_reply(_upload_view(upload), 201 if upload.stored else 200)
+
+
+def _recorded_reply(recorded: Recorded) -> Reply:
+    samples = _upload_view(recorded.samples) if recorded.samples else None
+    return json_reply(vars(recorded) | {"samples": samples})
 
 
 @router.post(
@@ -40,8 +99,8 @@ async def add_samples(
     """Fits the model to your site from its own rows, all or none, with nothing retrained."""
     sent = await read_file(request, context.limits.table_bytes)
     options = UploadOptions(dry_run, confirm, restandardise, prevalence)
-    upload = uploads.add_samples(context, model, partial(samples_in, sent), options)
-    return await answer(request, sent.data, upload, upload_reply)
+    upload = memory.add_samples(context, model, partial(samples_in, sent), options)
+    return await answer(request, sent.data, upload, _upload_reply)
 
 
 @router.get("/memory", response_model=memory.MemoryHistory)
@@ -68,7 +127,7 @@ async def record_outcomes(
     sent = await read_file(request, context.limits.table_bytes)
     options = UploadOptions(confirm=confirm) if remember else None
     recording = outcomes.record_outcomes(context, model, partial(outcomes_in, sent), options)
-    return await answer(request, sent.data, recording, recorded_reply)
+    return await answer(request, sent.data, recording, _recorded_reply)
 
 
 @router.get("/quality", response_model=Quality)

@@ -12,7 +12,7 @@ from nearcase.services.auth import keys
 from nearcase.services.auth.authentication import ApiKey, authenticate
 from nearcase.services.models import registry
 from nearcase.services.runtime.process import Runtime
-from nearcase.services.scoring.single import SentCase, score_case
+from nearcase.services.scoring.single import score_case
 from nearcase.settings import Settings, data_folder
 from nearcase.store.engine.database import Database
 from nearcase.training.demo import DEMO_MODELS, demo_bundle
@@ -116,7 +116,7 @@ async def _add_demo_patients(settings: Settings, key: str) -> None:
     with closing(Runtime(settings)) as runtime:
         context = await authenticate(runtime, ApiKey(key))
         for model, patient_id, day, features in _visits(datetime.now(settings.time_zone).date()):
-            await score_case(context, model, SentCase(features, patient_id, str(day)), explain=True)
+            await score_case(context, model, features, patient_id, str(day), explain=True)
 
 
 def _visits(today: date) -> Iterator[tuple[str, str, date, Features]]:

@@ -1,6 +1,6 @@
 """The console's routes, a file for each group of pages."""
 
-from nearcase.console.pages import entrance, evidence, patients, scores, uploads
+from nearcase.console.pages import entrance, models, patients
 
 # The entrance ends with a route that takes any address, so it comes last.
-ROUTERS = (patients.router, scores.router, uploads.router, evidence.router, entrance.router)
+ROUTERS = (patients.router, models.router, entrance.router)

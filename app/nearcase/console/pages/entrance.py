@@ -2,11 +2,9 @@
 
 from fastapi import Request, Response
 
+from nearcase.console.access import HOME, Scorer, secret_of, set_cookie
 from nearcase.console.forms import read_fields, read_form
-from nearcase.console.guards import secret_of, set_cookie
-from nearcase.console.links import HOME, link, see
-from nearcase.console.routing import TEMPLATES, page, page_router
-from nearcase.console.viewer import Scorer
+from nearcase.console.routing import TEMPLATES, link, page, page_router, see
 from nearcase.domain.errors import Forbidden, NotFound, Unauthenticated
 from nearcase.services.auth import authentication
 from nearcase.services.auth.authentication import ApiKey, Session

@@ -14,7 +14,7 @@ from nearcase.domain.scores.trend import Trend
 from nearcase.domain.spec import Outcome, Spec, Tier
 from nearcase.fhir import remarks
 from nearcase.fhir.records.extract import RecordExtract, Unscorable, why_missing
-from nearcase.services.scoring.from_record import Assessed
+from nearcase.services.scoring.single import Assessed
 from nearcase.tasks import task_of
 
 Indicator = Literal["info", "warning", "critical"]

@@ -15,10 +15,9 @@ from nearcase.bundle.bundle import Bundle
 from nearcase.domain.errors import InvalidInput, NearcaseError, Problem
 from nearcase.domain.spec import LOINC, SNOMED, Code, Feature, Kind, Spec
 from nearcase.fhir.records.dates import moment_of
-from nearcase.fhir.records.entries import Entry, entry_of, members
 from nearcase.fhir.records.extract import Unscorable, has_codes
 from nearcase.fhir.records.record import Record
-from nearcase.fhir.records.resources import Element, FhirBundle, Issues, Observation
+from nearcase.fhir.records.resources import Element, Entry, FhirBundle, Issues, Observation, entry_of, members
 
 _PATIENT = "{{context.patientId}}"
 # More than one, because the newest may be cancelled or have no value.

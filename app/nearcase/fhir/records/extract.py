@@ -7,18 +7,21 @@ from datetime import datetime
 
 from nearcase.domain.cases.case import Case
 from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.matching import fold
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Feature, Kind, Spec
-from nearcase.fhir.records.conditions import find_flag
-from nearcase.fhir.records.demographics import check_assessable, find_age, find_sex, patient_id_of
-from nearcase.fhir.records.entries import Entry
-from nearcase.fhir.records.finding import AsOf, Finding
-from nearcase.fhir.records.observations import find_reading
-from nearcase.fhir.records.record import Record
+from nearcase.fhir.records.dates import completed_months, span_of
+from nearcase.fhir.records.readings import find_flag, find_reading
+from nearcase.fhir.records.record import AsOf, Finding, Record
+from nearcase.fhir.records.resources import Entry
 
 
 class Unscorable(InvalidInput):
     """The request is sound, but the patient's readings do not make a case."""
+
+
+class Deceased(InvalidInput):
+    pass
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,8 @@ def has_codes(spec: Spec) -> bool:
 def extract_case(
     record: Record, reader: CaseReader, as_of: AsOf, patient_id_system: str | None
 ) -> RecordExtract:
-    patient_id = patient_id_of(record, patient_id_system)
-    check_assessable(record, as_of)
+    patient_id = _patient_id_of(record, patient_id_system)
+    _check_assessable(record, as_of)
     findings = {feature.name: _find(feature, record, as_of) for feature in reader.spec.features}
     if faults := [Problem(one.fault, name) for name, one in findings.items() if one.fault]:
         raise Unscorable.of(*faults)
@@ -64,9 +67,9 @@ def _find(feature: Feature, record: Record, as_of: AsOf) -> Finding:
     if feature.codes:
         return (find_flag if feature.kind is Kind.FLAG else find_reading)(feature, record, as_of)
     if feature.analyte == "age":
-        return find_age(feature, record, as_of)
+        return _find_age(feature, record, as_of)
     if feature.analyte == "sex":
-        return find_sex(feature, record)
+        return _find_sex(feature, record)
     return Finding(feature, gap="The model's spec has no code to find it by.")
 
 
@@ -81,3 +84,47 @@ def _explained(problem: Problem, findings: Mapping[str, Finding]) -> Problem:
     if finding is None or finding.gap is None:
         return problem
     return Problem(f"{problem.message} {why_missing(finding)}", problem.field)
+
+
+def _check_assessable(record: Record, as_of: AsOf) -> None:
+    patient, path = record.patient, record.patient_entry.path
+    if patient.modifier_extension:
+        raise InvalidInput.of(
+            Problem("its meaning is unknown here. Leave it out.", f"{path}.modifierExtension")
+        )
+    death = span_of(patient.deceased_date_time, as_of.zone)
+    has_died = patient.deceased_boolean or patient.deceased_date_time or patient.about_date_of_death
+    if has_died and not (death and death.first > as_of.moment):
+        raise Deceased.of(Problem("the patient is deceased, so a risk has no meaning.", path))
+
+
+def _patient_id_of(record: Record, system: str | None) -> str | None:
+    """The identifier in the site's system, or Patient.id if it has none. Mixing them would split a trend."""
+    if system is None:
+        return record.patient_entry.head.id
+    values = {one.value for one in record.patient.identifier if one.system == system and one.use != "old"}
+    if len(values) != 1 or None in values:
+        complaint = f"this site names patients by the system {system}. Give exactly one current value of it."
+        raise InvalidInput.of(Problem(complaint, f"{record.patient_entry.path}.identifier"))
+    return values.pop()
+
+
+def _find_age(feature: Feature, record: Record, as_of: AsOf) -> Finding:
+    birth = span_of(record.patient.birth_date, as_of.zone)
+    if birth is None or birth.first.year == 1:
+        return Finding(feature, gap="The Patient has no readable birthDate.")
+    unit, months = ("months", 1) if feature.unit == "months" else ("years", 12)
+    ages = {completed_months(day, as_of.moment, as_of.zone) // months for day in (birth.first, birth.last)}
+    if len(ages) > 1:
+        return Finding(feature, gap="The Patient's birthDate is too partial to settle it.")
+    return Finding(feature, {"value": ages.pop(), "unit": unit}, record.patient_entry)
+
+
+def _find_sex(feature: Feature, record: Record) -> Finding:
+    gender = record.patient.gender or "unknown"
+    names = {fold(name) for category in feature.categories for name in (category.name, *category.aliases)}
+    if gender not in ("female", "male", "other") or gender not in names:
+        return Finding(
+            feature, gap="The Patient's gender is absent, unknown, or not one that the model takes."
+        )
+    return Finding(feature, gender, record.patient_entry)

@@ -12,9 +12,8 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from jwt.algorithms import ECAlgorithm, OKPAlgorithm, RSAAlgorithm
 
 from nearcase.domain.errors import Conflict, InvalidInput, NotFound
-from nearcase.services.auth.tokens import ALGORITHMS
+from nearcase.services.auth.authentication import ALGORITHMS
 from nearcase.store.engine.database import Database
-from nearcase.store.engine.generation import changing
 from nearcase.store.queries import audit, credentials, sites, snapshot
 from nearcase.store.queries.audit import Action
 from nearcase.tabular.files.text import decode
@@ -39,7 +38,7 @@ def add_issuer(database: Database, issuer: str, site: str, key_file: bytes) -> i
     if not issuer or not issuer.isprintable():
         raise InvalidInput("Name the issuer exactly as the iss claim of its tokens does.")
     keys = _public_keys(decode(key_file).text)
-    with changing(database) as connection:
+    with database.changing() as connection:
         sites.check_exists(connection, site)
         known = snapshot.load(connection).issuers.get(issuer)
         if known and known.site != site:
@@ -52,7 +51,7 @@ def add_issuer(database: Database, issuer: str, site: str, key_file: bytes) -> i
 
 
 def remove_issuer(database: Database, issuer: str) -> None:
-    with changing(database) as connection:
+    with database.changing() as connection:
         known = snapshot.load(connection).issuers.get(issuer)
         if known is None:
             raise NotFound("No such issuer. `nearcase issuers list` shows them.")

@@ -7,7 +7,6 @@ from nearcase.domain.access import Caller, Key, Role, digest_of
 from nearcase.domain.errors import InvalidInput, NotFound
 from nearcase.domain.limits import check_name
 from nearcase.store.engine.database import Database
-from nearcase.store.engine.generation import changing
 from nearcase.store.queries import audit, credentials, sites
 from nearcase.store.queries.audit import Action
 
@@ -24,7 +23,7 @@ def add_key(
     if expires_at is not None and expires_at <= now:
         raise InvalidInput("That time of expiry has passed already.")
     secret = f"{key_id}_{secrets.token_hex(32)}"
-    with changing(database) as connection:
+    with database.changing() as connection:
         if site is not None:
             sites.add(connection, check_name("site", site))
             audit.by_operator(connection, site, Action.ADD_KEY, key_id)
@@ -35,7 +34,7 @@ def add_key(
 
 
 def revoke_key(database: Database, key_or_id: str) -> Key:
-    with changing(database) as connection:
+    with database.changing() as connection:
         known = credentials.keys_by_digest(connection)
         by_id = {key.caller.id: key for key in known.values()}
         key = known.get(digest_of(key_or_id)) or by_id.get(key_or_id)
@@ -49,12 +48,12 @@ def revoke_key(database: Database, key_or_id: str) -> Key:
 
 def add_site(database: Database, name: str) -> bool:
     """Whether the site is new."""
-    with changing(database) as connection:
+    with database.changing() as connection:
         return sites.add(connection, check_name("site", name))
 
 
 def set_patient_id_system(database: Database, site: str, system: str | None) -> None:
-    with changing(database) as connection:
+    with database.changing() as connection:
         sites.check_exists(connection, site)
         sites.set_patient_id_system(connection, site, system)
         audit.by_operator(

@@ -10,11 +10,10 @@ from nearcase.domain.limits import check_name
 from nearcase.services.models.library import Library
 from nearcase.services.runtime.model_cache import fit_site_model
 from nearcase.store.engine.database import Connection, Database
-from nearcase.store.engine.generation import changing
 from nearcase.store.queries import audit, models, snapshot, summaries
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.models import ModelVersion
-from nearcase.store.scope import Scope
+from nearcase.store.tables import Scope
 
 
 def register(database: Database, file: Path, *, activate_if_new: bool) -> ModelVersion:
@@ -25,7 +24,7 @@ def register(database: Database, file: Path, *, activate_if_new: bool) -> ModelV
     except BadBundle as error:
         raise BadBundle(f"{file}: {error.message}") from None
     check_name("model", bundle.name)
-    with changing(database) as connection:
+    with database.changing() as connection:
         known = _versions_of(connection, bundle.name)
         if bundle.version not in known:
             models.add(connection, bundle.name, bundle.version, data, datetime.now(UTC))
@@ -35,7 +34,7 @@ def register(database: Database, file: Path, *, activate_if_new: bool) -> ModelV
 
 
 def activate(database: Database, model: str, version: str) -> None:
-    with changing(database) as connection:
+    with database.changing() as connection:
         if version not in _versions_of(connection, model):
             raise NotFound("No such model or version. `nearcase models list` shows them.")
         _activate(database, connection, Library(database).bundle(model, version))

@@ -19,13 +19,12 @@ from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.process import Runtime
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.store.engine.generation import Outdated
-from nearcase.store.engine.writer import Commit
+from nearcase.store.engine.database import Outdated
 from nearcase.store.queries import scores, summaries
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.records import Records
 from nearcase.store.queries.summaries import Backlog, Ranking, Summary
-from nearcase.store.scope import Scope
+from nearcase.store.tables import Scope
 
 # A backlog of up to this many rounds is worked off before answering. A longer one is left to the background.
 _ROUNDS_AWAITED = 10
@@ -110,7 +109,7 @@ async def _summarise_some(runtime: Runtime, scope: Scope) -> bool:
     backlog, fresh = await runtime.run_short(work_out)
     write = partial(summaries.replace, scope=scope, done=backlog, fresh=fresh)
     try:
-        await runtime.writer.commit(Commit(snapshot.generation, Records(), write))
+        await runtime.writer.commit(snapshot.generation, Records(), write)
     except Outdated:
         await runtime.refresh()
     return len(backlog.entries) == _ENTRIES_A_ROUND

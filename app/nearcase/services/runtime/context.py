@@ -9,14 +9,14 @@ from nearcase.domain.access import Caller, Role
 from nearcase.domain.errors import Forbidden
 from nearcase.domain.reading import read_patient_id
 from nearcase.domain.scores.score import Score
-from nearcase.services.runtime.concurrency import Slot
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.process import Runtime
+from nearcase.services.runtime.waiting import Slot
 from nearcase.store.queries import scores as stored_scores
 from nearcase.store.queries.audit import Action, AuditRow
 from nearcase.store.queries.records import Records
 from nearcase.store.queries.snapshot import Site, Snapshot
-from nearcase.store.scope import Scope
+from nearcase.store.tables import Scope
 
 T = TypeVar("T")
 

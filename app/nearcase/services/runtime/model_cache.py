@@ -18,7 +18,7 @@ from nearcase.services.models.library import Library
 from nearcase.settings import Settings
 from nearcase.store.queries import memory
 from nearcase.store.queries.snapshot import MemoryState, Snapshot
-from nearcase.store.scope import Scope
+from nearcase.store.tables import Scope
 
 # A model's version, and a site's memory of it.
 _State = tuple[str, MemoryState]

@@ -10,14 +10,17 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from nearcase.domain.errors import Unavailable
 from nearcase.services.models.library import Library
-from nearcase.services.runtime.batcher import Batcher
-from nearcase.services.runtime.concurrency import ConcurrencyLimit
 from nearcase.services.runtime.model_cache import ModelCache
+from nearcase.services.runtime.waiting import Batcher, ConcurrencyLimit
 from nearcase.settings import Settings
-from nearcase.store.engine import generation
-from nearcase.store.engine.database import Connection, Database
-from nearcase.store.engine.generation import Outdated
-from nearcase.store.engine.writer import Commit, Writer
+from nearcase.store.engine.database import (
+    Connection,
+    Database,
+    Outdated,
+    read_generation,
+    touch,
+)
+from nearcase.store.engine.writer import Writer
 from nearcase.store.queries import snapshot
 from nearcase.store.queries.records import Records
 from nearcase.store.queries.snapshot import Snapshot
@@ -77,7 +80,7 @@ class Runtime:
     async def _refresh(self) -> Snapshot:
         async with self._refreshing:
             self._next_refresh = None
-            if await self.read(generation.read) != self.snapshot.generation:
+            if await self.read(read_generation) != self.snapshot.generation:
                 self.snapshot = await self.read(snapshot.load)
                 self.models.forget_outdated(self.snapshot)
             return self.snapshot
@@ -96,4 +99,4 @@ async def check_ready(runtime: Runtime) -> None:
         raise Unavailable("The database has just refused a write. Try again shortly.")
     current = await runtime.refresh()
     with suppress(Outdated):
-        await runtime.writer.commit(Commit(current.generation, Records(), generation.touch))
+        await runtime.writer.commit(current.generation, Records(), touch)

@@ -5,23 +5,23 @@ The commit, which every use case has because reads are audited too, checks that 
 So a change made through any server holds for the very next request, at no cost to the others.
 """
 
+import hashlib
 from collections.abc import Awaitable, Callable, Collection, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, wraps
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from nearcase.domain.access import Role
-from nearcase.domain.errors import Conflict, InvalidInput, NotFound, Unavailable
+from nearcase.domain.access import Role, digest_of
+from nearcase.domain.errors import Conflict, Erased, InvalidInput, NotFound, Unavailable
 from nearcase.services.runtime.context import Context
-from nearcase.store.engine.database import Connection
-from nearcase.store.engine.generation import Outdated
-from nearcase.store.engine.writer import Commit
-from nearcase.store.queries.records import Records
-from nearcase.store.queries.replies import AlreadyAnswered
+from nearcase.store.engine.database import Connection, Outdated
+from nearcase.store.queries.audit import Action
+from nearcase.store.queries.records import AlreadyAnswered, KeptReply, Records, Reply, kept_reply
 
 P = ParamSpec("P")
 T = TypeVar("T")
 _MOST_PREPARATIONS = 50
+MOST_KEY_CHARACTERS = 255
 
 
 @dataclass(slots=True)
@@ -62,7 +62,7 @@ class Operation(Generic[T]):
                     preparations += 1
                     prepared = await self.prepare()
                 await context.runtime.writer.commit(
-                    Commit(context.snapshot.generation, prepared.records, prepared.write, prepared.advances)
+                    context.snapshot.generation, prepared.records, prepared.write, prepared.advances
                 )
             except Outdated:
                 # After a change to another site, or to a key, what was prepared still holds.
@@ -107,3 +107,46 @@ def use_case(
         return operation
 
     return decorate
+
+
+@dataclass(frozen=True)
+class IdempotencyKey:
+    """Makes a retry safe: a request that repeats it gets the first answer, and stores nothing more."""
+
+    # Only a digest is kept, because callers build these keys from patients' identifiers.
+    digest: str
+    request_digest: str
+
+    @classmethod
+    def of(cls, key: str, target: str, body: bytes) -> Self:
+        if not 0 < len(key) <= MOST_KEY_CHARACTERS:
+            raise InvalidInput(f"An Idempotency-Key has 1 to {MOST_KEY_CHARACTERS} characters.")
+        return cls(digest_of(key), digest_of(target + hashlib.sha256(body).hexdigest()))
+
+
+async def answer_once(
+    operation: Operation[T], key: IdempotencyKey, render: Callable[[T], Awaitable[Reply]]
+) -> Reply:
+    """The first reply under this key. A new one is stored by the operation's own transaction."""
+    context, site = operation.context, operation.context.site.name
+
+    async def prepare() -> Prepared[Reply]:
+        if first := await context.read(kept_reply, site, key.digest):
+            return _replay(context, key, first)
+        work = await operation.prepare()
+        reply, records = await render(work.result), work.records
+        if not work.is_dry_run:
+            shown = {row.patient_id for row in records.audit}.union(work.also_shown)
+            kept = KeptReply(site, key.digest, key.request_digest, reply, list(filter(None, shown)))
+            records = replace(records, reply=kept)
+        return Prepared(reply, records, work.write, work.advances, work.after_commit)
+
+    return await Operation(context, prepare, operation.takes_turns)
+
+
+def _replay(context: Context, key: IdempotencyKey, first: KeptReply) -> Prepared[Reply]:
+    if not first.request_digest:
+        raise Erased("This request was answered before, and a patient in it has since been erased.")
+    if first.request_digest != key.request_digest:
+        raise InvalidInput("This Idempotency-Key was used for another request. Give each request its own.")
+    return Prepared(first.reply, context.audit(Action.REPLAY, None, *first.patient_ids))

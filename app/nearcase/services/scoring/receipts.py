@@ -13,7 +13,7 @@ from nearcase.store.engine.database import Connection
 from nearcase.store.queries import scores, summaries
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.scores import FiledScore
-from nearcase.store.scope import Scope
+from nearcase.store.tables import Scope
 
 
 @use_case(Role.SCORER)

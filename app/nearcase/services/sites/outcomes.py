@@ -14,7 +14,7 @@ from nearcase.domain.scores.prediction import Notice
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.services.sites.uploads import Upload, UploadOptions, prepare_upload
+from nearcase.services.sites.memory import Upload, UploadOptions, prepare_upload
 from nearcase.store.engine.database import Connection
 from nearcase.store.queries import outcomes, scores
 from nearcase.store.queries.audit import Action

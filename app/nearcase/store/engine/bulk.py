@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, Connection, Dialect, Table, any_, func, literal, select
 from sqlalchemy.dialects import postgresql
 
-from nearcase.store.columns import as_json
+from nearcase.store.tables import as_json
 
 Rows = Sequence[tuple[object, ...]]
 

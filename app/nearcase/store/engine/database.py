@@ -1,14 +1,19 @@
-"""Connections and transactions, on SQLite or PostgreSQL. Neither driver begins a transaction by itself."""
+"""Connections, transactions and the generation that orders them, on SQLite or PostgreSQL.
+
+Neither driver begins a transaction by itself.
+"""
 
 import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, select, update
 
 from nearcase.domain.errors import InvalidInput, NotFound, Unavailable
+from nearcase.store.tables import generation
 
 __all__ = ["Connection", "Database"]
 
@@ -21,6 +26,7 @@ _SQLITE_PRAGMAS = (
     "wal_autocheckpoint=4000",
 )
 _POSTGRESQL_SETTINGS = (f"lock_timeout='{PATIENCE_SECONDS}s'", "synchronous_commit=on", "timezone='UTC'")
+_GENERATION = select(generation.c.value)
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +45,13 @@ class Database:
         """A transaction that is on disk when the block ends."""
         # SQLite's default takes the write lock late, and then fails where it could have waited.
         return self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+
+    @contextmanager
+    def changing(self) -> Iterator[Connection]:
+        """A transaction whose effect every server sees by its next request."""
+        with self.writing() as connection:
+            advance_generation(connection)
+            yield connection
 
     @contextmanager
     def committing_each(self) -> Iterator[Connection]:
@@ -121,3 +134,31 @@ def _engine(url: URL, arguments: dict[str, Any], set_up: list[str]) -> Engine:
             connection.execute(statement)
 
     return engine
+
+
+class Outdated(Exception):
+    """What the work was based on has changed since, so nothing was written."""
+
+
+def read_generation(connection: Connection) -> int:
+    """The counter that tells a server when its cached keys, models and memories are out of date."""
+    return int(connection.execute(_GENERATION).scalar_one())
+
+
+def hold_generation(connection: Connection) -> int:
+    """The generation, which nobody can raise until this transaction ends."""
+    return int(connection.execute(_GENERATION.with_for_update(read=True, key_share=True)).scalar_one())
+
+
+def advance_generation(connection: Connection) -> int:
+    """The generation before this raised it. The transaction then has the database to itself."""
+    if connection.dialect.name == "postgresql":
+        # A table lock queues fairly, where a row lock could be starved by a stream of commits.
+        connection.exec_driver_sql("LOCK TABLE generation IN EXCLUSIVE MODE")
+    raised = update(generation).values(value=generation.c.value + 1).returning(generation.c.value)
+    return int(connection.execute(raised).scalar_one()) - 1
+
+
+def touch(connection: Connection) -> None:
+    """Writes the time, to show that the database still takes writes."""
+    connection.execute(update(generation).values(checked_at=datetime.now(UTC)))

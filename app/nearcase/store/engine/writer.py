@@ -8,27 +8,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from nearcase.domain.errors import Unavailable
-from nearcase.store.engine import generation
-from nearcase.store.engine.database import Connection, Database
-from nearcase.store.engine.generation import Outdated
+from nearcase.store.engine.database import (
+    Connection,
+    Database,
+    Outdated,
+    advance_generation,
+    hold_generation,
+)
 from nearcase.store.queries import records
 from nearcase.store.queries.records import Records
 
-
-@dataclass(frozen=True, slots=True)
-class Commit:
-    # What the work was based on. If the database has moved on, nothing is written and Outdated is raised.
-    generation: int
-    records: Records
-    # Further writes. They get a transaction to themselves.
-    work: Callable[[Connection], object] | None = None
-    # Whether the work changes what servers cache.
-    advances: bool = False
+Work = Callable[[Connection], object]
 
 
 @dataclass(slots=True)
 class _Job:
-    commit: Commit
+    # What the work was based on. If the database has moved on, nothing is written and Outdated is raised.
+    generation: int
+    records: Records
+    # Further writes. They get a transaction to themselves.
+    work: Work | None
+    # Whether the work changes what servers cache.
+    advances: bool
     done: "asyncio.Future[None]"
     error: Exception | None = None
 
@@ -43,9 +44,11 @@ class Writer:
         self._thread.start()
         self.failed_at = float("-inf")
 
-    def commit(self, commit: Commit) -> "asyncio.Future[None]":
+    def commit(
+        self, generation: int, records: Records, work: Work | None = None, advances: bool = False
+    ) -> "asyncio.Future[None]":
         """A future that resolves once the commit is durable."""
-        job = _Job(commit, self._loop.create_future())
+        job = _Job(generation, records, work, advances, self._loop.create_future())
         if not self._gathered:
             # Woken by the first request of a turn, the thread would commit it alone while the rest arrive.
             self._loop.call_soon(self._hand_over)
@@ -64,7 +67,8 @@ class Writer:
 
     def _run(self) -> None:
         while True:
-            taken = [self._waiting.get(), *self._take_waiting()]
+            taken = [self._waiting.get()]
+            taken += [self._waiting.get() for _ in range(self._waiting.qsize())]
             jobs = [job for gathered in taken for job in gathered or ()]
             outage: Unavailable | None = None
             for group in _grouped(jobs):
@@ -74,9 +78,6 @@ class Writer:
                 self._loop.call_soon_threadsafe(_resolve, group)
             if None in taken:
                 return
-
-    def _take_waiting(self) -> list[list[_Job] | None]:
-        return [self._waiting.get() for _ in range(self._waiting.qsize())]
 
     def _try_writing(self, jobs: Sequence[_Job]) -> Unavailable | None:
         try:
@@ -95,11 +96,11 @@ class Writer:
         return None
 
     def _write(self, jobs: Sequence[_Job]) -> None:
-        first = jobs[0].commit
+        first = jobs[0]
         if first.work is None:
-            return records.commit(self._database, first.generation, [job.commit.records for job in jobs])
+            return records.commit(self._database, first.generation, [job.records for job in jobs])
         with self._database.writing() as connection:
-            if first.generation != (generation.advance if first.advances else generation.hold)(connection):
+            if first.generation != (advance_generation if first.advances else hold_generation)(connection):
                 raise Outdated
             first.work(connection)
             return records.store(connection, first.records)
@@ -109,9 +110,9 @@ def _grouped(jobs: Sequence[_Job]) -> list[list[_Job]]:
     """The jobs by transaction: those that can share one, and then each that has further work."""
     by_generation: dict[int, list[_Job]] = {}
     for job in jobs:
-        if job.commit.work is None:
-            by_generation.setdefault(job.commit.generation, []).append(job)
-    return [*by_generation.values(), *([job] for job in jobs if job.commit.work)]
+        if job.work is None:
+            by_generation.setdefault(job.generation, []).append(job)
+    return [*by_generation.values(), *([job] for job in jobs if job.work)]
 
 
 def _resolve(jobs: Sequence[_Job]) -> None:

@@ -5,10 +5,9 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from nearcase.store.engine.bulk import BulkInsert
-from nearcase.store.engine.database import Connection
 from nearcase.store.tables import audit
 
 

@@ -1,16 +1,17 @@
 """Keys, sessions, and issuers with their used tokens. Of a secret, only its digest is stored."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import delete, exc, func, insert, literal, select, update
+from sqlalchemy import Connection, delete, exc, func, insert, literal, select, update
 
 from nearcase.domain.access import Caller, Key, Role
 from nearcase.domain.errors import Unauthenticated
-from nearcase.store.columns import UtcTime
-from nearcase.store.engine.database import Connection
-from nearcase.store.tables import issuers, keys, sessions, used_tokens
+from nearcase.store.tables import UtcTime, issuers, keys, sessions, used_tokens
+
+# A used token is remembered past its expiry, for the server whose clock is slow.
+_KEPT_FOR = timedelta(minutes=10)
 
 
 def add_key(connection: Connection, digest: str, key: Key) -> None:
@@ -46,6 +47,8 @@ def revoke_key(connection: Connection, key_id: str, at: datetime) -> None:
 
 
 def add_session(connection: Connection, digest: str, key_digest: str, expires_at: datetime) -> None:
+    """Stores the session, and removes those that have expired."""
+    connection.execute(delete(sessions).where(sessions.c.expires_at <= datetime.now(UTC)))
     connection.execute(insert(sessions).values(digest=digest, key_digest=key_digest, expires_at=expires_at))
 
 
@@ -57,10 +60,6 @@ def key_digest_of(connection: Connection, digest: str, now: datetime) -> str | N
 
 def remove_session(connection: Connection, digest: str) -> None:
     connection.execute(delete(sessions).where(sessions.c.digest == digest))
-
-
-def remove_expired_sessions(connection: Connection, now: datetime) -> None:
-    connection.execute(delete(sessions).where(sessions.c.expires_at <= now))
 
 
 def put_issuer(connection: Connection, issuer: str, site: str, jwks: Mapping[str, Any]) -> None:
@@ -78,7 +77,4 @@ def use_token(connection: Connection, digest: str, expires_at: datetime) -> None
         connection.execute(insert(used_tokens).values(digest=digest, expires_at=expires_at))
     except exc.IntegrityError:
         raise Unauthenticated("This token has been used before. Give each call a new jti.") from None
-
-
-def forget_tokens(connection: Connection, expired_before: datetime) -> None:
-    connection.execute(delete(used_tokens).where(used_tokens.c.expires_at < expired_before))
+    connection.execute(delete(used_tokens).where(used_tokens.c.expires_at < datetime.now(UTC) - _KEPT_FOR))

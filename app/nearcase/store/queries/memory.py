@@ -4,15 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, func, insert, literal, select, update
+from sqlalchemy import ColumnElement, Connection, func, insert, literal, select, update
 
 from nearcase.domain.cases.case import Case, Sample
-from nearcase.store.columns import as_json
 from nearcase.store.engine.bulk import BulkInsert, Rows, is_among
-from nearcase.store.engine.database import Connection
 from nearcase.store.queries import summaries
-from nearcase.store.scope import Scope
-from nearcase.store.tables import memory_members, memory_versions, samples, site_models
+from nearcase.store.tables import Scope, as_json, memory_members, memory_versions, samples, site_models
 
 _INSERT = BulkInsert(
     samples,

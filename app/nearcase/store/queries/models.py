@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import insert, select, update
+from sqlalchemy import Connection, insert, select, update
 
-from nearcase.store.engine.database import Connection
 from nearcase.store.queries import sites
 from nearcase.store.tables import model_versions, models
 

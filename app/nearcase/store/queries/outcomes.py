@@ -3,15 +3,12 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from sqlalchemy import Select, select
+from sqlalchemy import Connection, Select, select
 
 from nearcase.domain.scores.counting import RecordedOutcome
-from nearcase.store.columns import as_json
 from nearcase.store.engine.bulk import BulkInsert, Rows, is_among
-from nearcase.store.engine.database import Connection
 from nearcase.store.queries.scores import score_from_row
-from nearcase.store.scope import Scope
-from nearcase.store.tables import outcomes, scores
+from nearcase.store.tables import Scope, as_json, outcomes, scores
 
 # A correction keeps the time of the first record: from then on, the outcome was known.
 UPSERT = BulkInsert(
@@ -19,6 +16,7 @@ UPSERT = BulkInsert(
     ("score_id", "outcome", "model_version", "outcome_at", "recorded_at"),
     on_conflict_set=("outcome", "model_version", "outcome_at"),
 )
+_WITH_SCORES = select(scores, outcomes).join_from(scores, outcomes)
 
 
 def rows_of(recorded: Collection[RecordedOutcome]) -> Rows:
@@ -30,17 +28,13 @@ def rows_of(recorded: Collection[RecordedOutcome]) -> Rows:
 
 def of_scope(connection: Connection, scope: Scope) -> Iterator[RecordedOutcome]:
     """Every outcome, a patient's together, streamed so that a million need not be held at once."""
-    listed = _joined().where(scope.of(scores)).order_by(scores.c.patient_id)
+    listed = _WITH_SCORES.where(scope.of(scores)).order_by(scores.c.patient_id)
     return _recorded(connection, listed.execution_options(yield_per=2000))
 
 
 def of_patients(connection: Connection, scope: Scope, patient_ids: Collection[str]) -> list[RecordedOutcome]:
     chosen = is_among(connection, scores.c.patient_id, patient_ids)
-    return list(_recorded(connection, _joined().where(scope.of(scores), chosen)))
-
-
-def _joined() -> Select[Any]:
-    return select(scores, outcomes).join_from(scores, outcomes)
+    return list(_recorded(connection, _WITH_SCORES.where(scope.of(scores), chosen)))
 
 
 def _recorded(connection: Connection, query: Select[Any]) -> Iterator[RecordedOutcome]:

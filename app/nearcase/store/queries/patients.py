@@ -7,7 +7,7 @@ from sqlalchemy import Table, delete, exists, insert, select, update
 from nearcase.store import tables as t
 from nearcase.store.engine.database import Connection, Database
 from nearcase.store.queries import memory, summaries
-from nearcase.store.scope import Scope
+from nearcase.store.tables import Scope
 
 
 def is_known(connection: Connection, site: str, patient_ids: Collection[str]) -> bool:

@@ -4,23 +4,60 @@ Where they are all that a commit holds, one statement checks the generation and 
 round trip to PostgreSQL, and on SQLite one stretch in which the interpreter is free for other requests.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
-from sqlalchemy import Dialect, exc
+from sqlalchemy import Connection, Dialect, exc, select
 
-from nearcase.store.columns import as_json
-from nearcase.store.engine.bulk import Rows
-from nearcase.store.engine.database import Connection, Database
-from nearcase.store.engine.generation import Outdated
-from nearcase.store.queries import audit, replies, scores, summaries
+from nearcase.store.engine.bulk import BulkInsert, Rows
+from nearcase.store.engine.database import Database, Outdated
+from nearcase.store.queries import audit, scores, summaries
 from nearcase.store.queries.audit import AuditRow
-from nearcase.store.queries.replies import AlreadyAnswered, KeptReply
 from nearcase.store.queries.scores import ScoreRow
+from nearcase.store.tables import as_json, replies, reply_patients
 
-_INSERTS = (replies.INSERT, replies.LINK, scores.INSERT, audit.INSERT, summaries.QUEUE)
+_KEEP_REPLY = BulkInsert(
+    replies, ("site", "key_digest", "request_digest", "status", "media_type", "body", "created_at")
+)
+_LINK_REPLY = BulkInsert(reply_patients, ("site", "patient_id", "key_digest"))
+_INSERTS = (_KEEP_REPLY, _LINK_REPLY, scores.INSERT, audit.INSERT, summaries.QUEUE)
 _STATEMENT = "nearcase.records"
+
+
+class AlreadyAnswered(Exception):
+    """Another request with the same key was committed first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    media_type: str
+    # Text, in UTF-8.
+    body: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class KeptReply:
+    """The first answer to a request that carried an idempotency key."""
+
+    site: str
+    key_digest: str
+    request_digest: str
+    reply: Reply
+    # Erasing any of these erases the reply.
+    patient_ids: Collection[str]
+
+
+def kept_reply(connection: Connection, site: str, key_digest: str) -> KeptReply | None:
+    """The reply kept under this key, if any. An erased one has an empty `request_digest`."""
+    row = connection.execute(select(replies).filter_by(site=site, key_digest=key_digest)).one_or_none()
+    if row is None:
+        return None
+    patients = select(reply_patients.c.patient_id).filter_by(site=site, key_digest=key_digest)
+    reply = Reply(row.status, row.media_type, row.body.encode())
+    return KeptReply(site, key_digest, row.request_digest, reply, connection.scalars(patients).all())
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,13 +89,21 @@ def commit(database: Database, generation: int, many: Sequence[Records]) -> None
 
 
 def _rows(many: Sequence[Records]) -> tuple[Rows, ...]:
+    now, kept = datetime.now(UTC), [records.reply for records in many if records.reply]
+    # In order of key, so that two servers cannot deadlock.
+    kept.sort(key=lambda one: (one.site, one.key_digest))
     score_rows = [row for records in many for row in records.scores]
     return (
-        *replies.rows_of([records.reply for records in many if records.reply]),
+        [(one.site, one.key_digest, one.request_digest, *_columns_of(one.reply), now) for one in kept],
+        [(one.site, patient, one.key_digest) for one in kept for patient in one.patient_ids],
         score_rows,
         [row for records in many for row in records.audit],
         list(dict.fromkeys((row.site, row.model, row.patient_id) for row in score_rows if row.patient_id)),
     )
+
+
+def _columns_of(reply: Reply) -> tuple[int, str, str]:
+    return reply.status, reply.media_type, reply.body.decode()
 
 
 def _for_sqlite(connection: Connection) -> str:

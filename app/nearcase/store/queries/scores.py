@@ -6,18 +6,15 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
-from sqlalchemy import Row, Select, exists, func, select, tuple_, update
+from sqlalchemy import Connection, Row, Select, exists, func, select, tuple_, update
 
 from nearcase.domain.cases.case import Case
 from nearcase.domain.scores.prediction import Explanation, Notice
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.scores.trend import WINDOW
 from nearcase.domain.spec import TierCutoffs
-from nearcase.store.columns import as_json
 from nearcase.store.engine.bulk import BulkInsert, is_among
-from nearcase.store.engine.database import Connection
-from nearcase.store.scope import Scope
-from nearcase.store.tables import scores
+from nearcase.store.tables import Scope, as_json, scores
 from nearcase.tasks import stored_prediction
 
 # How many of a window's first visits are fetched for a long history. Only one that can be scored is needed.
@@ -44,10 +41,6 @@ class FiledScore:
     patient_id: str | None
     # The order of arrival.
     seq: int
-
-
-def row_of(site: str, patient_id: str | None, score: Score) -> ScoreRow:
-    return ScoreRow(score.id, site, score.model.name, patient_id, score.observed_at, _receipt_json(score))
 
 
 def _filed(row: Row[Any]) -> FiledScore:
@@ -136,7 +129,7 @@ def _unretracted(scope: Scope) -> Select[Any]:
     return select(scores).where(scope.of(scores), scores.c.retracted_at.is_(None))
 
 
-def _receipt_json(score: Score) -> str:
+def row_of(site: str, patient_id: str | None, score: Score) -> ScoreRow:
     case, prediction, tiers = score.case, score.prediction, score.tiers
     receipt: dict[str, object] = {
         "patient_id": case.patient_id,
@@ -152,7 +145,7 @@ def _receipt_json(score: Score) -> str:
     }
     if score.explanation:
         receipt["explanation"] = score.explanation
-    return as_json(receipt)
+    return ScoreRow(score.id, site, score.model.name, patient_id, score.observed_at, as_json(receipt))
 
 
 def score_from_row(row: Row[Any]) -> Score:

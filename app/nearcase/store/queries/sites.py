@@ -1,16 +1,13 @@
 """Sites, their settings and tier cut-offs, and the row that each has for each model."""
 
-from collections import defaultdict
+from dataclasses import asdict
 from datetime import datetime
 
-from sqlalchemy import exists, insert, literal, select, true, update
+from sqlalchemy import Connection, exists, insert, literal, select, true, update
 
 from nearcase.domain.errors import NotFound
 from nearcase.domain.scores.score import SiteTiers
-from nearcase.domain.spec import TierCutoffs
-from nearcase.store.engine.database import Connection
-from nearcase.store.scope import Scope
-from nearcase.store.tables import models, site_models, sites, tier_versions
+from nearcase.store.tables import Scope, models, site_models, sites, tier_versions
 
 
 def add(connection: Connection, name: str) -> bool:
@@ -45,22 +42,5 @@ def set_patient_id_system(connection: Connection, name: str, system: str | None)
 
 
 def add_tiers(connection: Connection, scope: Scope, tiers: SiteTiers, at: datetime, by: str) -> None:
-    connection.execute(
-        insert(tier_versions).values(
-            site=scope.site,
-            model=scope.model,
-            version=tiers.version,
-            low_below=tiers.cutoffs.low_below,
-            high_above=tiers.cutoffs.high_above,
-            created_at=at,
-            created_by=by,
-        )
-    )
-
-
-def tiers_in_force(connection: Connection) -> defaultdict[str, dict[str, SiteTiers]]:
-    """The newest tiers, by site and then by model."""
-    found: defaultdict[str, dict[str, SiteTiers]] = defaultdict(dict)
-    for row in connection.execute(select(tier_versions).order_by(tier_versions.c.version)):
-        found[row.site][row.model] = SiteTiers(row.version, TierCutoffs(row.low_below, row.high_above))
-    return found
+    row = {**asdict(scope), **asdict(tiers.cutoffs), "version": tiers.version}
+    connection.execute(insert(tier_versions).values(**row, created_at=at, created_by=by))

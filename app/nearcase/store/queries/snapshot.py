@@ -9,10 +9,14 @@ from sqlalchemy import select
 
 from nearcase.domain.access import Key
 from nearcase.domain.scores.score import SiteTiers
+from nearcase.domain.spec import TierCutoffs
 from nearcase.store import tables
-from nearcase.store.engine import generation
-from nearcase.store.engine.database import Connection, Database
-from nearcase.store.queries import credentials, sites
+from nearcase.store.engine.database import (
+    Connection,
+    Database,
+    read_generation,
+)
+from nearcase.store.queries import credentials
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ def current(database: Database) -> Snapshot:
 
 def load(connection: Connection) -> Snapshot:
     return Snapshot(
-        generation.read(connection),
+        read_generation(connection),
         credentials.keys_by_digest(connection),
         {row.issuer: Issuer(row.site, row.jwks) for row in connection.execute(select(tables.issuers))},
         {row.name: row.active_version for row in connection.execute(select(tables.models))},
@@ -77,14 +81,17 @@ def _sites(connection: Connection) -> dict[str, Site]:
     merges: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for row in connection.execute(select(tables.merged_patients)):
         merges[row.site][row.patient_id] = row.into
-    cutoffs = sites.tiers_in_force(connection)
+    tiers: defaultdict[str, dict[str, SiteTiers]] = defaultdict(dict)
+    # In order of version, so that the newest stay.
+    for row in connection.execute(select(tables.tier_versions).order_by(tables.tier_versions.c.version)):
+        tiers[row.site][row.model] = SiteTiers(row.version, TierCutoffs(row.low_below, row.high_above))
     return {
         row.name: Site(
             row.name,
             row.patient_id_system,
             row.erasures,
             memories[row.name],
-            cutoffs[row.name],
+            tiers[row.name],
             merges[row.name],
         )
         for row in connection.execute(select(tables.sites))

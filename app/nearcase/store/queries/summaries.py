@@ -6,15 +6,12 @@ from datetime import datetime
 from enum import StrEnum
 
 from pydantic import TypeAdapter
-from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from nearcase.domain.scores.trend import Course
-from nearcase.store.columns import as_json
 from nearcase.store.engine.bulk import BulkInsert, is_among
-from nearcase.store.engine.database import Connection
-from nearcase.store.scope import Scope
+from nearcase.store.tables import Scope, as_json, site_models, summaries
 from nearcase.store.tables import pending_summaries as pending
-from nearcase.store.tables import site_models, summaries
 
 QUEUE = BulkInsert(pending, ("site", "model", "patient_id"))
 _INSERT = BulkInsert(summaries, ("site", "model", "patient_id", "risk_rank", "rise_rank", "summary"))

@@ -13,7 +13,9 @@ from nearcase.domain.scores.prediction import Driver, Interval, Notice, SimilarC
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.spec import Tier
 from nearcase.services.scoring.batch import Batch
+from nearcase.store.queries.records import Reply
 from nearcase.tabular.results import ResultRow, write_results
+from nearcase.web.replies import json_reply
 
 
 class TiersView(TypedDict):
@@ -96,15 +98,15 @@ def receipt_view(score: Score) -> ReceiptView:
     }
 
 
-def batch_view(batch: Batch) -> BatchView:
+def batch_reply(batch: Batch) -> Reply:
     results = [
         score_view(one) if isinstance(one, Score) else RefusedCase(error=details_of(one))
         for one in batch.results
     ]
-    return {"results": results, "warnings": batch.sent.warnings}
+    return json_reply(BatchView(results=results, warnings=batch.sent.warnings))
 
 
-def batch_csv(batch: Batch) -> bytes:
+def csv_reply(batch: Batch) -> Reply:
     """The results as CSV. It has no place for the whole table's warnings, so each row carries them."""
     patient_ids = batch.sent.patient_ids
     rows = (
@@ -118,4 +120,5 @@ def batch_csv(batch: Batch) -> bytes:
         else ResultRow(one, patient_id=patient_id)
         for one, patient_id in zip(batch.results, patient_ids or [None] * len(batch.results), strict=True)
     )
-    return write_results(batch.spec, rows, with_patient_ids=patient_ids is not None, with_score_ids=True)
+    table = write_results(batch.spec, rows, with_patient_ids=patient_ids is not None, with_score_ids=True)
+    return Reply(200, "text/csv; charset=utf-8", table)

@@ -1,4 +1,4 @@
-"""A steward's uploads: the template, a preview, storing it, and rolling back."""
+"""A model at this site: its card, its quality, and the uploads and rollbacks that change its memory."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from dataclasses import dataclass
@@ -7,27 +7,34 @@ from typing import Literal, Self
 
 from fastapi import Request, Response
 
-from nearcase.console.forms import Fields, act_once, read_form, read_form_with_file
-from nearcase.console.links import OF_MODEL, link
-from nearcase.console.routing import page, page_router
-from nearcase.console.viewer import Steward, Viewer
+from nearcase.console.access import Scorer, Steward, Viewer, check_token
+from nearcase.console.forms import Fields, act_once, read_form
+from nearcase.console.routing import OF_MODEL, link, page, page_router
 from nearcase.domain.cases.values import PLAIN_NUMBER
 from nearcase.domain.errors import InvalidInput, NearcaseError, SuspectUpload, TooLarge
-from nearcase.domain.limits import Limits
 from nearcase.domain.reading import CaseReader
-from nearcase.services.sites import memory, uploads
-from nearcase.services.sites.uploads import UploadOptions
+from nearcase.services.sites import memory
+from nearcase.services.sites.memory import UploadOptions
+from nearcase.services.sites.quality import quality_of
 from nearcase.tabular.cases import TableSamples, read_samples
 from nearcase.tabular.files.table import read_table
+from nearcase.web.bodies import read_multipart
 from nearcase.web.replies import template_download
 
-_CHOICES = ("encoding", "restandardise", "prevalence")
 router = page_router(OF_MODEL)
+_CHOICES = ("encoding", "restandardise", "prevalence")
 
 
-def _confirmation_limit(limits: Limits) -> int:
-    """The size of a form that carries the largest table."""
-    return limits.table_bytes * 4 // 3 + limits.case_bytes
+@router.get("/card")
+async def show_the_model_card(viewer: Scorer, request: Request) -> Response:
+    return await page(request, "model_card.html")
+
+
+@router.get("/quality")
+async def show_the_quality(viewer: Steward, request: Request) -> Response:
+    is_judged = viewer.view.bundle.model.task.has_site_layer
+    quality = await quality_of(viewer.context, viewer.model) if is_judged else None
+    return await page(request, "quality.html", quality=quality)
 
 
 @dataclass(frozen=True)
@@ -84,18 +91,20 @@ async def download_the_template(viewer: Steward, format: Literal["csv", "xlsx"] 
 @router.post("/onboard")
 async def preview_an_upload(viewer: Steward, request: Request) -> Response:
     try:
-        fields, file = await read_form_with_file(request)
+        fields, file = await read_multipart(request, viewer.context.limits.table_bytes)
     except TooLarge as error:
         return await _memory_page(viewer, request, error)
+    check_token(request, fields.get("token", ""))
     return await _preview(viewer, request, _UploadForm(file.data, fields))
 
 
 @router.post("/onboard/store")
 async def store_an_upload(viewer: Steward, request: Request) -> Response:
     context = viewer.context
-    fields = await read_form(request, _confirmation_limit(context.limits))
+    # The form carries a whole table, in base64.
+    fields = await read_form(request, context.limits.table_bytes * 4 // 3 + context.limits.case_bytes)
     form = await context.run_short(lambda: _UploadForm.carried_in(fields))
-    storing = uploads.add_samples(context, viewer.model, form.samples, form.options(dry_run=False))
+    storing = memory.add_samples(context, viewer.model, form.samples, form.options(dry_run=False))
     try:
         return await act_once(request, fields, storing, lambda upload: _after(viewer, upload.memory_version))
     except SuspectUpload:
@@ -124,7 +133,7 @@ async def _memory_page(
 
 async def _preview(viewer: Viewer, request: Request, form: _UploadForm, unticked: bool = False) -> Response:
     try:
-        upload = await uploads.add_samples(
+        upload = await memory.add_samples(
             viewer.context, viewer.model, form.samples, form.options(dry_run=True)
         )
     except (InvalidInput, TooLarge) as error:

@@ -1,16 +1,49 @@
-"""Scores the cases that are waiting as one batch. A lone case is scored at once."""
+"""Requests that wait together: a bound on each site's, and one prediction for all their cases."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.case import Case
+from nearcase.domain.errors import Busy
 from nearcase.domain.scores.prediction import Prediction
 
 _Waiting = tuple[Case, "asyncio.Future[Prediction]"]
 
 
+@dataclass(frozen=True)
+class ConcurrencyLimit:
+    """A bound on each site's requests under way, so that one site cannot starve the others."""
+
+    what: str
+    most: int
+    waiting: Counter[str | None] = field(default_factory=Counter)
+
+
+@dataclass(slots=True)
+class Slot:
+    """Counts one request against a limit for the length of a `with` block. Raises Busy at the limit."""
+
+    limit: ConcurrencyLimit
+    site: str | None
+
+    def __enter__(self) -> None:
+        limit = self.limit
+        if limit.waiting[self.site] >= limit.most:
+            raise Busy(
+                f"This site has {limit.most:,} {limit.what} under way, which is the limit. Try again shortly."
+            )
+        limit.waiting[self.site] += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.limit.waiting[self.site] -= 1
+
+
 class Batcher:
+    """Scores the cases that are waiting as one batch. A lone case is scored at once."""
+
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[int, list[_Waiting]] = {}

@@ -1,0 +1,136 @@
+"""What routes take: JSON or, for many rows, a table. This checks its shape; a spec checks the values."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+from fastapi import Request
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
+
+from nearcase.api.problems import invalid
+from nearcase.domain.errors import InvalidInput, TooLarge
+from nearcase.domain.limits import Limits
+from nearcase.domain.reading import CaseReader
+from nearcase.domain.spec import PATIENT_ID
+from nearcase.tabular.cases import (
+    SentRow,
+    SentRows,
+    TableCases,
+    TableOutcomes,
+    TableSamples,
+    read_cases,
+    read_outcomes,
+    read_samples,
+)
+from nearcase.tabular.files.table import read_table
+from nearcase.web.bodies import SentFile, parse_json, read_body
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    @classmethod
+    def of(cls, value: object, row: int | None = None) -> Self:
+        try:
+            return cls.model_validate(value)
+        except ValidationError as error:
+            raise invalid(error.errors(include_input=False, include_url=False), row) from None
+
+    @classmethod
+    async def read(cls, request: Request, limits: Limits) -> tuple[Self, bytes]:
+        body = await read_body(request, limits.case_bytes)
+        return cls.of(parse_json(body, limits)), body
+
+
+class CaseBody(Body):
+    features: dict[str, Any] = Field(
+        description='By name: a number, a category, null, or {"value": 6.1, "unit": "mmol/L"}.'
+    )
+    patient_id: SkipValidation[str | None] = Field(None, description="Without it, the score is in no trend.")
+    observed_at: SkipValidation[str | None] = Field(
+        None, description="A date, or a time. The default is now."
+    )
+
+
+class SampleBody(CaseBody):
+    outcome: SkipValidation[float | str | bool]
+
+
+class OutcomeBody(Body):
+    score_id: str
+    outcome: SkipValidation[float | str | bool]
+    outcome_at: SkipValidation[str | None] = Field(None, description="When it happened. The default is now.")
+
+
+class BatchBody(Body):
+    cases: list[SkipValidation[CaseBody]] = Field(min_length=1)
+
+
+class SamplesBody(Body):
+    samples: list[SkipValidation[SampleBody]] = Field(min_length=1)
+
+
+class OutcomesBody(Body):
+    outcomes: list[SkipValidation[OutcomeBody]] = Field(min_length=1)
+
+
+class RollbackBody(Body):
+    to: int = Field(ge=0, description="A memory version. 0 is the model as trained.")
+
+
+class TiersBody(Body):
+    low_below: float = Field(gt=0, lt=1)
+    high_above: float = Field(gt=0, lt=1)
+
+
+class MergeBody(Body):
+    into: str = Field(description="The identifier to keep.")
+
+
+def cases_in(sent: SentFile, reader: CaseReader) -> TableCases:
+    most = min(reader.limits.batch_cases, reader.limits.table_rows)
+    if _is_json(sent):
+        return _json_rows(sent, reader, most, BatchBody, CaseBody).cases()
+    return read_cases(read_table(sent.data, sent.charset, replace(reader.limits, table_rows=most)), reader)
+
+
+def samples_in(sent: SentFile, reader: CaseReader) -> TableSamples:
+    most = reader.limits.table_rows
+    if _is_json(sent):
+        return _json_rows(sent, reader, most, SamplesBody, SampleBody).samples()
+    return read_samples(read_table(sent.data, sent.charset, reader.limits), reader)
+
+
+def outcomes_in(sent: SentFile, reader: CaseReader) -> TableOutcomes:
+    most = reader.limits.table_rows
+    if _is_json(sent):
+        return _json_rows(sent, reader, most, OutcomesBody, OutcomeBody).outcomes()
+    return read_outcomes(read_table(sent.data, sent.charset, reader.limits), reader)
+
+
+def _is_json(sent: SentFile) -> bool:
+    # curl labels a body as a form unless told otherwise, and no table starts with a brace.
+    return sent.media_type.endswith("json") or sent.data[:64].lstrip().startswith(b"{")
+
+
+def _json_rows(
+    sent: SentFile, reader: CaseReader, most: int, whole: type[Body], shape: type[Body]
+) -> SentRows:
+    # Each item holds one key once and a few objects, so counting refuses a huge list before it is parsed.
+    key = b'"score_id"' if shape is OutcomeBody else b'"features"'
+    containers = most * (len(reader.spec.features) + 2) + 2
+    too_many = TooLarge(f"The list is over this route's limit of {most:,} items. Send it in parts.")
+    if sent.data.count(key) > most or sent.data.count(b"{") + sent.data.count(b"[") > max(containers, 1000):
+        raise too_many
+    [items] = vars(whole.of(parse_json(sent.data, reader.limits))).values()
+    if len(items) > most:
+        raise too_many
+    return SentRows([_json_row(item, number, shape) for number, item in enumerate(items, 1)], reader)
+
+
+def _json_row(item: object, number: int, shape: type[Body]) -> SentRow:
+    try:
+        return SentRow(number, **vars(shape.of(item, number)))
+    except InvalidInput as error:
+        return SentRow(
+            number, patient_id=item.get(PATIENT_ID) if isinstance(item, dict) else None, refusal=error
+        )

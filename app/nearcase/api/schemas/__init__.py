@@ -1,1 +1,0 @@
-"""The JSON that routes take and give."""
