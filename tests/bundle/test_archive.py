@@ -13,10 +13,9 @@ import pytest
 from nearcase.bundle.archive import dump_bundle, load_bundle, save_bundle
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.errors import BadBundle
-from nearcase.domain.spec import TaskKind
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
-from tests.support.cohorts import made_up, made_up_bundle
+from tests.support.cohorts import RECIPES_AND_TASKS, made_up, made_up_bundle
 
 
 class RunsCode:
@@ -63,8 +62,7 @@ def with_first(value):
     return change
 
 
-@pytest.mark.parametrize("task", TaskKind)
-@pytest.mark.parametrize("recipe", Recipe)
+@pytest.mark.parametrize(("recipe", "task"), RECIPES_AND_TASKS)
 def test_a_bundle_loads_as_it_was_saved(recipe, task):
     bundle, rows = (
         replace(made_up_bundle(recipe, task), card={"auc": [0.8, None]}),

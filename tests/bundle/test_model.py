@@ -11,7 +11,7 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import TaskKind
 from nearcase.estimators.blend import BlendClassifier
 from nearcase.training.recipes.options import Recipe
-from tests.support.cohorts import made_up, made_up_bundle
+from tests.support.cohorts import RECIPES_AND_TASKS, made_up, made_up_bundle
 
 ORDINARY = {"age": 55, "glucose": 100, "weight": 80, "waist": 95, "smoker": 0, "pain": 1}
 
@@ -30,8 +30,7 @@ def test_the_served_blend_equals_the_plain_estimator():
     assert model.predict(new.rows).values == pytest.approx(expected, abs=1e-6)
 
 
-@pytest.mark.parametrize("task", TaskKind)
-@pytest.mark.parametrize("recipe", Recipe)
+@pytest.mark.parametrize(("recipe", "task"), RECIPES_AND_TASKS)
 def test_a_rows_result_does_not_depend_on_its_batch(recipe, task):
     model, rows = made_up_bundle(recipe, task).model, made_up(500, seed=1)[1].rows
     rows[np.random.default_rng(0).random(rows.shape) < 0.15] = np.nan

@@ -6,6 +6,8 @@ from scipy.optimize import brentq
 from scipy.special import expit, softmax
 
 from nearcase.bundle.site_model.layer import SiteLayer, SiteRows
+from nearcase.kernels.newton import Bernoulli
+from nearcase.tasks.task import SiteTarget
 
 SCALES = np.array([0.9, 0.5, 0.2])
 
@@ -20,7 +22,13 @@ def site_rows(count, seed=0, shift=1.0):
 
 def fit(logits, z, outcomes, patients=None, oversampling=0.0):
     patients = np.arange(len(z)) if patients is None else patients
-    rows = SiteRows(logits, z, outcomes, patients, trained_on=np.zeros(len(z), dtype=bool))
+    rows = SiteRows(
+        logits,
+        z,
+        SiteTarget(Bernoulli(), outcomes, np.zeros(len(z))),
+        patients,
+        trained_on=np.zeros(len(z), dtype=bool),
+    )
     return SiteLayer.fit(rows, SCALES, oversampling)
 
 

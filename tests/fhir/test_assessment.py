@@ -3,7 +3,7 @@ from datetime import datetime
 
 import pytest
 
-from nearcase.fhir.records.dates import end_of_horizon
+from nearcase.domain.spec.horizon import end_of_horizon
 from nearcase.services.auth import keys
 from tests.support.records import (
     MAY,

@@ -27,12 +27,38 @@ OUTCOMES = {
         healthy_class="well",
     ),
     TaskKind.NUMBER: Outcome("outcome", TaskKind.NUMBER),
+    TaskKind.TIME_TO_EVENT: Outcome(
+        "outcome",
+        TaskKind.TIME_TO_EVENT,
+        classes=(Category("0"), Category("1"), Category("2")),
+        horizon="5 years",
+        time_column="years",
+        time_unit="years",
+    ),
 }
+
+
+RECIPES_AND_TASKS = [
+    (recipe, task)
+    for task in TaskKind
+    for recipe in Recipe
+    if task != TaskKind.TIME_TO_EVENT or recipe in (Recipe.BLEND, Recipe.GRNN)
+]
 
 
 def true_logit(rows):
     age, glucose, _, _, smoker, pain = rows.T
     return (age - 55) / 10 + 4 * np.log(glucose / 100) + 0.8 * smoker + (pain == 2) - 1
+
+
+def true_hazards(rows):
+    """A year's hazard of the event, and of a competing one that rises with age alone."""
+    return 0.1 * np.exp(0.6 * true_logit(rows)), 0.03 * np.exp((rows[:, 0] - 55) / 10)
+
+
+def true_incidence(rows, years=5):
+    event, competing = true_hazards(rows)
+    return event / (event + competing) * -np.expm1(-(event + competing) * years)
 
 
 def made_up(n_rows, task=TaskKind.TWO_CLASSES, seed=0):
@@ -49,6 +75,12 @@ def made_up(n_rows, task=TaskKind.TWO_CLASSES, seed=0):
             random.integers(3, size=n_rows),
         ]
     )
+    if task is TaskKind.TIME_TO_EVENT:
+        ends = np.array(
+            [random.uniform(0, 12, n_rows), *(random.exponential(1 / h) for h in true_hazards(rows))]
+        )
+        cohort = Cohort(rows, 1.0 * ends.argmin(axis=0), (None,) * n_rows, 365.25 * ends.min(axis=0))
+        return Spec(FEATURES, OUTCOMES[task]), cohort
     severity = true_logit(rows) + random.logistic(size=n_rows)
     outcomes = {
         TaskKind.TWO_CLASSES: severity > 0,

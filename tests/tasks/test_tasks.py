@@ -23,7 +23,7 @@ def predicted(task):
 def test_a_prediction_comes_back_from_its_stored_figures(task):
     _, prediction = predicted(task)
 
-    figures = orjson.loads(orjson.dumps(prediction.figures()))
+    figures = orjson.loads(orjson.dumps(prediction.stored()))
 
     assert stored_prediction(figures, prediction.imputed, prediction.warnings) == prediction
 

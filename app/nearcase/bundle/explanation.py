@@ -76,4 +76,5 @@ def _explain(spec: Spec, background: _Background, case: Case, row: Floats, predi
         output.task.similar_cases(
             output.values, background.cohort.take(nearest), background.weights[nearest]
         ),
+        output.task.curve(output.link),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from types import NoneType, UnionType
-from typing import Any, get_args, get_type_hints
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,15 @@ from nearcase.tasks import task_of
 DTYPES: dict[object, str] = {Floats: "<f8", Ints: "<i8", Bools: "|b1", float: "<f8", bool: "|b1"}
 MAY_BE_EMPTY = {"patterns", "unseen", "curves"}
 # Scoring allocates along these axes for each row, so a small file could otherwise ask for any amount.
-LONGEST = {"outputs": 200, "trees": 1000, "knots": 32, "curves": 1000, "bent": 10_000, "unseen": 10_000}
+LONGEST = {
+    "outputs": 200,
+    "targets": 200,
+    "trees": 1000,
+    "knots": 32,
+    "curves": 1000,
+    "bent": 10_000,
+    "unseen": 10_000,
+}
 
 
 def arrays_of(model: Model) -> dict[str, NDArray[Any]]:
@@ -26,7 +34,7 @@ def arrays_of(model: Model) -> dict[str, NDArray[Any]]:
 def model_of(arrays: Mapping[str, NDArray[Any]], spec: Spec) -> Model:
     """Raises ValueError unless the arrays are all of a model's, and agree with each other and the spec."""
     task = task_of(spec.outcome)
-    reader = _Reader(dict(arrays), {"features": len(spec.features), "outputs": task.outputs})
+    reader = _Reader(dict(arrays), {"features": len(spec.features), **task.axes})
     model = Model(replace(task, **reader.fields_of(type(task), "")), **reader.fields_of(Model, ""))
     reader.finish()
     return model
@@ -38,7 +46,7 @@ def _stored_fields(kind: type) -> Iterator[tuple[str, Any, bool]]:
     for field in fields(kind):
         hint = hints[field.name]
         if field.metadata.get("stored", True):
-            optional = isinstance(hint, UnionType) and NoneType in get_args(hint)
+            optional = get_origin(hint) in (Union, UnionType) and NoneType in get_args(hint)
             yield field.name, get_args(hint)[0] if optional else hint, optional
 
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Self
 
+import numpy as np
+
 from nearcase.bundle.predictor import Output
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.kernels.arrays import NOT_STORED, Axes, Floats, Ints
@@ -11,6 +13,7 @@ from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.familiarity import Familiarity
 from nearcase.kernels.grnn import Memory, Owners, merge
 from nearcase.kernels.imputation import Imputer
+from nearcase.kernels.regression import Regression
 from nearcase.kernels.standardiser import Standardiser
 from nearcase.tasks.task import Task
 
@@ -37,11 +40,14 @@ class Model:
     familiarity: Familiarity
     rows: Annotated[Floats, Axes("rows features", may_have_gaps=True)]
     outcomes: Annotated[Floats, Axes("rows")]
+    # For follow-up: how long each row's lasted, and the log relative hazard of a competing event.
+    days: Annotated[Floats, Axes("rows")] | None = None
+    competing: Regression | None = None
     appended: Appended | None = field(default=None, metadata=NOT_STORED)
 
     @cached_property
     def training(self) -> Cohort:
-        return Cohort(self.rows, self.outcomes, (None,) * len(self.rows))
+        return Cohort(self.rows, self.outcomes, (None,) * len(self.rows), self.days)
 
     @property
     def remembered(self) -> Cohort:
@@ -59,7 +65,10 @@ class Model:
         z, variance = self.standardise(rows)
         hidden = None if leave_out is None or self.appended is None else (self.appended.owners, leave_out)
         recalled, nearest = self.memory.recall(z, hidden)
-        link = self.task.served_link(self.ensemble.link(self.task.likelihood, z, recalled), variance)
+        link = self.ensemble.link(self.task.likelihood, z, recalled)
+        if self.competing is not None:
+            link = np.concatenate([link, self.competing.scores(z)], axis=1)
+        link = self.task.served_link(link, variance)
         outside = self.familiarity.outside(rows)
         unfamiliar = self.familiarity.is_odd(nearest, self.gaps.surprise(z)) | outside.any(axis=1)
         return Output(self.task, link, variance, z, unfamiliar, outside)

@@ -15,7 +15,6 @@ from nearcase.kernels.ensemble import Ensemble
 
 # Where the stack's weights start. On small clinical tables the regression is the hardest member to beat.
 EXPECTED_WEIGHTS = {"GRNN": 0.2, "regression": 0.55, "forest": 0.25}
-LEAST_IN_A_LEAF = 3
 # Up to 1,000 rows. Deeper trees are no more accurate there, and every level is paid for in every score.
 DEPTH = 8
 
@@ -24,7 +23,9 @@ def blend(training: TrainingSet, trees: int = TREES) -> tuple[Calibrated, dict[s
     """The blend, and each member's weight in it."""
     doublings = max(math.ceil(math.log2(min(len(training), MOST_ROWS_FOR_A_TREE) / 1000)), 0)
     with ThreadPoolExecutor(1) as other_core:
-        growing = other_core.submit(grow_forest, training, trees, LEAST_IN_A_LEAF, DEPTH + doublings)
+        growing = other_core.submit(
+            grow_forest, training, trees, training.likelihood.least_in_a_leaf, DEPTH + doublings
+        )
         grnn = learnt_grnn(training)
         regression, regression_link = fit_regression(training)
     grown = growing.result()

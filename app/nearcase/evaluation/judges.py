@@ -7,8 +7,10 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from nearcase.domain.spec import Outcome, TaskKind
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.spec import Outcome, TaskKind, TierCutoffs
 from nearcase.evaluation.metrics.cutoffs import youden_threshold
+from nearcase.evaluation.metrics.follow_up import FollowedUp, FollowUpEvidence, follow_up_evidence
 from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.metrics.numbers import agreement_curve, coverage, number_performance
 from nearcase.evaluation.metrics.risk import (
@@ -31,6 +33,7 @@ from nearcase.tasks import task_of
 from nearcase.tasks.number import COVERAGE, Number
 from nearcase.tasks.several_classes import SeveralClasses
 from nearcase.tasks.task import Task
+from nearcase.tasks.time_to_event import TimeToEvent
 from nearcase.tasks.two_classes import TwoClasses
 
 SUSPECT_PROBABILITY = 0.25
@@ -80,6 +83,9 @@ class Judge(ABC, Generic[Judged]):
     # The usual model that ours is held against.
     baseline: ClassVar[str] = "logistic regression"
 
+    def scored(self, values: Floats, cohort: Cohort) -> Scored:
+        return Scored(values, cohort.outcomes, cohort.groups)
+
     @abstractmethod
     def figures(self, scored: Scored) -> Figures: ...
 
@@ -95,13 +101,17 @@ class Judge(ABC, Generic[Judged]):
         """The risks that set the tiers, beside their events."""
         return None
 
-    def youden_threshold(self, scored: Scored) -> float | None:
+    def youden_threshold(self, held_out: Floats, cohort: Cohort) -> float | None:
+        """The best single cut-off for the ensemble's held-out link."""
         return None
 
     def by_class(self, model: Scored, baseline: Scored) -> tuple[ClassEvidence, ...]:
         return ()
 
     def agreement(self, model: Scored, baseline: Scored, bounds: Floats | None) -> NumberEvidence | None:
+        return None
+
+    def over_time(self, model: Scored, cutoffs: TierCutoffs) -> FollowUpEvidence | None:
         return None
 
     def _auc_difference(self, model: Scored, other: Scored) -> Estimate | None:
@@ -119,8 +129,8 @@ class TwoClassJudge(Judge[TwoClasses]):
     def risks(self, scored: Scored) -> Scored:
         return scored
 
-    def youden_threshold(self, scored: Scored) -> float | None:
-        return youden_threshold(scored)
+    def youden_threshold(self, held_out: Floats, cohort: Cohort) -> float | None:
+        return youden_threshold(self.scored(self.task.values(self.task.served_link(held_out, None)), cohort))
 
     def _auc_difference(self, model: Scored, other: Scored) -> Estimate | None:
         return auc_difference(model, other)
@@ -155,10 +165,38 @@ class NumberJudge(Judge[Number]):
         return NumberEvidence(held, agreement_curve(model), agreement_curve(baseline))
 
 
+class FollowUpJudge(Judge[TimeToEvent]):
+    """Judges the risk by the horizon as that of two classes, with rows weighted to allow for censoring."""
+
+    baseline = "Cox regression"
+
+    def scored(self, values: Floats, cohort: Cohort) -> Scored:
+        return FollowedUp.of(values, self.task.times(cohort), cohort.outcomes, cohort.groups)
+
+    def figures(self, scored: Scored) -> Figures:
+        return performance(scored)
+
+    def surprises(self, scored: Scored) -> Surprises:
+        names = [f"{event} within {self.task.horizon}" for event in ("no event", "an event")]
+        found = unlikely(names, np.column_stack([1 - scored.predicted, scored.predicted]), scored.outcomes)
+        return Surprises(found.severities * (scored.shares > 0), found.reasons)
+
+    def risks(self, scored: Scored) -> Scored:
+        return scored
+
+    def over_time(self, model: Scored, cutoffs: TierCutoffs) -> FollowUpEvidence:
+        assert isinstance(model, FollowedUp)
+        return follow_up_evidence(model, cutoffs, self.task.horizon)
+
+    def _auc_difference(self, model: Scored, other: Scored) -> Estimate | None:
+        return auc_difference(model, other)
+
+
 _JUDGES: dict[TaskKind, type[Judge[Any]]] = {
     TaskKind.TWO_CLASSES: TwoClassJudge,
     TaskKind.SEVERAL_CLASSES: SeveralClassJudge,
     TaskKind.NUMBER: NumberJudge,
+    TaskKind.TIME_TO_EVENT: FollowUpJudge,
 }
 
 

@@ -20,6 +20,7 @@ from nearcase.evaluation.metrics.cutoffs import (
     tier_table,
 )
 from nearcase.evaluation.metrics.disclosure import hidden_groups
+from nearcase.evaluation.metrics.follow_up import FollowUpEvidence
 from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.metrics.numbers import Coverage, NumberPerformance
 from nearcase.evaluation.metrics.risk import ClassPerformance, Performance, one_against_rest, performance
@@ -85,7 +86,7 @@ class SiteEvidence:
 @dataclass(frozen=True)
 class Validation:
     method: str
-    # The model against logistic regression or, for a number, linear regression.
+    # The model against the task's usual regression: logistic, linear or Cox.
     overall: Contrast
     baseline: str
     subgroups: tuple[Subgroup[Figures], ...]
@@ -96,6 +97,7 @@ class Validation:
     # Against the same recipe trained on complete rows alone, judged on complete rows.
     dropping_incomplete_rows: Contrast | None
     without_pruning: Contrast | None
+    follow_up: FollowUpEvidence | None = None
 
 
 @dataclass(frozen=True)

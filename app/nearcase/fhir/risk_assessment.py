@@ -10,8 +10,8 @@ from typing_extensions import TypedDict
 from nearcase.domain import wording
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Spec, Tier
+from nearcase.domain.spec.horizon import end_of_horizon
 from nearcase.fhir import remarks
-from nearcase.fhir.records.dates import end_of_horizon
 from nearcase.fhir.records.extract import RecordExtract
 from nearcase.fhir.records.resources import Entry
 from nearcase.services.scoring.single import Assessed

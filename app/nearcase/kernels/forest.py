@@ -21,7 +21,7 @@ class Forest:
     threshold: Annotated[Floats, Axes("nodes")]
     # The child for values up to the threshold; the other child follows it. A leaf points at itself.
     left: Annotated[Ints, Axes("nodes", within="nodes")]
-    values: Annotated[Floats, Axes("outputs nodes")]
+    values: Annotated[Floats, Axes("targets nodes")]
 
     def means(self, z: Floats) -> Floats:
         means = np.empty((len(z), len(self.values)))

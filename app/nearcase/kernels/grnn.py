@@ -90,7 +90,7 @@ class Memory:
     # Inverse bandwidths: a point is a row of standardised columns times these.
     scales: Annotated[Floats, Axes("columns", positive=True)]
     points: Annotated[Floats, Axes("points columns")]
-    targets: Annotated[Floats, Axes("points outputs")]
+    targets: Annotated[Floats, Axes("points targets")]
     weights: Annotated[Floats, Axes("points", positive=True)]
 
     @classmethod

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from nearcase.kernels.arrays import Floats, Ints
-from nearcase.kernels.newton import Family
+from nearcase.kernels.newton import Family, Observations
 
 
 class Likelihood(ABC):
@@ -17,6 +17,12 @@ class Likelihood(ABC):
 
     # The distribution of one column of `free_targets`, before a regression has seen it.
     family: Family
+    # The fewest rows in a leaf of the blend's forest.
+    least_in_a_leaf = 3
+
+    def outputs(self, targets: Floats) -> int:
+        """The number of columns in the link."""
+        return int(targets.shape[1])
 
     @abstractmethod
     def loss_and_slope(self, link: Floats, targets: Floats) -> tuple[float, Floats]:
@@ -52,6 +58,14 @@ class Likelihood(ABC):
         """The standardised columns that a tree or a regression learns, with none that the others imply."""
         centre, spread = self.units(targets)
         return (targets - centre) / spread
+
+    def observed(self, targets: Floats) -> Floats:
+        """The standardised columns that say what happened, which a leaking feature would give away."""
+        return self.free_targets(targets)
+
+    def regressions(self, design: Floats, targets: Floats) -> list[Observations]:
+        """A regression for each free target, on a design whose first column is its intercept."""
+        return [Observations.of(self.family, design, target) for target in self.free_targets(targets).T]
 
     def all_scores(self, free_scores: Floats) -> Floats:
         """A column for each output, from one for each free target."""

@@ -9,6 +9,8 @@ from nearcase.kernels.arrays import Floats, Ints
 
 MOST_STEPS = 100
 LEAST_VARIANCE = 1e-6
+# Keeps a step that overshoots finite, so that it can be halved.
+LARGEST_LOG_COUNT = 100.0
 
 
 class Family(Protocol):
@@ -38,6 +40,23 @@ class Bernoulli:
     def derivatives(self, link: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
         fitted = 0.5 + 0.5 * np.tanh(link / 2)
         return outcomes - fitted, fitted * (1 - fitted)
+
+    def refitted(self, variance: float) -> Self:
+        return self
+
+
+@dataclass(frozen=True)
+class Poisson:
+    """A count of events, whose link is the logarithm of the number expected."""
+
+    dispersion: float = 1.0
+
+    def log_likelihoods(self, link: Floats, outcomes: Floats) -> Floats:
+        return link * outcomes - np.exp(np.minimum(link, LARGEST_LOG_COUNT))
+
+    def derivatives(self, link: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
+        expected = np.exp(np.minimum(link, LARGEST_LOG_COUNT))
+        return outcomes - expected, expected
 
     def refitted(self, variance: float) -> Self:
         return self

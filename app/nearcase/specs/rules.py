@@ -1,15 +1,13 @@
 """What makes a spec unusable, whoever wrote it."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 
 from nearcase.domain.cases.values import choice_key
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, listed
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Outcome, Spec
+from nearcase.domain.spec.horizon import PRESENT, Horizon
 from nearcase.tasks import task_of
-
-HORIZON = re.compile(r"present|(?P<count>[1-9][0-9]{0,3}) (?P<unit>hour|day|week|month|year)s?")
 
 
 def check_spec(spec: Spec) -> None:
@@ -31,7 +29,7 @@ def check_spec(spec: Spec) -> None:
 
 
 def _outcome_faults(outcome: Outcome) -> Iterator[str]:
-    if outcome.horizon is not None and not HORIZON.fullmatch(outcome.horizon):
+    if outcome.horizon not in (None, PRESENT) and not Horizon.parse(outcome.horizon):
         yield 'the horizon is "present", or a whole number of hours, days, weeks, months or years.'
     yield from task_of(outcome).faults()
 

@@ -9,12 +9,14 @@ from nearcase.domain.spec import Outcome, TaskKind
 from nearcase.tasks.number import Number, NumberPrediction
 from nearcase.tasks.several_classes import ClassPrediction, SeveralClasses
 from nearcase.tasks.task import Task
+from nearcase.tasks.time_to_event import FollowUpPrediction, TimeToEvent
 from nearcase.tasks.two_classes import RiskPrediction, TwoClasses
 
 TASKS: dict[TaskKind, type[Task]] = {
     TaskKind.TWO_CLASSES: TwoClasses,
     TaskKind.SEVERAL_CLASSES: SeveralClasses,
     TaskKind.NUMBER: Number,
+    TaskKind.TIME_TO_EVENT: TimeToEvent,
 }
 
 
@@ -27,7 +29,7 @@ def task_of(outcome: Outcome) -> Task:
 def stored_prediction(
     figures: Mapping[str, Any], imputed: tuple[str, ...], warnings: tuple[Notice, ...]
 ) -> Prediction:
-    """The prediction whose `figures()` a receipt holds."""
+    """The prediction whose `stored()` a receipt holds."""
     if "value" in figures:
         interval = Interval(**figures["interval"])
         return NumberPrediction(figures["value"], interval, imputed=imputed, warnings=warnings)
@@ -36,4 +38,7 @@ def stored_prediction(
         return ClassPrediction(
             *classes, probability=figures.get("probability"), imputed=imputed, warnings=warnings
         )
+    if "hazard" in figures:
+        risk = figures["probability"], figures["hazard"]
+        return FollowUpPrediction(*risk, imputed=imputed, warnings=warnings)
     return RiskPrediction(figures["probability"], imputed=imputed, warnings=warnings)

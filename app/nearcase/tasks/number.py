@@ -17,10 +17,12 @@ from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.grnn import Memory
 from nearcase.kernels.likelihood import Likelihood
-from nearcase.kernels.newton import Normal
-from nearcase.tasks.task import Task
+from nearcase.kernels.newton import Normal, Observations
+from nearcase.tasks.task import SiteTarget, Task
 
 COVERAGE = 0.9
+# The training error counts as this many of a site's rows.
+PRIOR_ROWS = 5
 # Added to a mean squared error of standardised numbers, so that a perfect fit has a finite loss.
 LEAST_VARIANCE = 1e-8
 
@@ -89,14 +91,13 @@ class NumberScale:
 class Number(Task):
     likelihood = Gaussian()
     column_kind = stated_kind = Kind.NUMBER
-    options = frozenset({"log_outcome"})
+    options = frozenset({"log_outcome", "published_recipes"})
     change_unit = ""
 
     number: NumberScale = NumberScale()
 
     def faults(self) -> Iterator[str]:
-        if self.outcome.healthy_class is not None:
-            yield "healthy_class must name one of three or more classes."
+        return self._misplaced("healthy_class", "time_column", "time_unit")
 
     @property
     def outputs(self) -> int:
@@ -111,10 +112,9 @@ class Number(Task):
     def scarcest(self, cohort: Cohort) -> tuple[str, int]:
         return "patients", cohort.patients()
 
-    def harm(self, outcomes: Floats) -> Floats | None:
-        direction = self.outcome.direction
-        standard = (outcomes - outcomes.mean()) / (outcomes.std() or 1)
-        return None if direction is None else direction.sign * standard
+    def harm(self, cohort: Cohort, design: Floats) -> Observations | None:
+        direction, standard = self.outcome.direction, self.likelihood.free_targets(cohort.outcomes)
+        return None if direction is None else Observations.of(Normal(1.0), design, direction.sign * standard)
 
     def prepared(self, cohort: Cohort, prevalence: float | None, log_outcome: bool) -> Self:
         if log_outcome and not (cohort.outcomes > 0).all():
@@ -169,6 +169,26 @@ class Number(Task):
     @property
     def result_columns(self) -> list[str]:
         return ["value", "interval_low", "interval_high"]
+
+    def site_links(self, link: Floats) -> Floats:
+        """The link in standard deviations of the model's own error."""
+        return link[:, None] / math.sqrt(self.number.variance)
+
+    def site_targets(self, link: Floats, samples: Cohort) -> list[SiteTarget]:
+        if self.number.logged:
+            # The logarithm has no place for zero, so it counts as far below its prediction.
+            floored = np.where(
+                samples.outcomes > 0, samples.outcomes, np.exp(link - 2 * self.number.half_width)
+            )
+            samples = replace(samples, outcomes=floored)
+        outcomes = self.site_links(self.targets(samples)[:, 0])[:, 0]
+        # A site whose outcomes are noisier than training's must not have that noise taken for a pattern.
+        scatter = len(samples) * np.var(outcomes - self.site_links(link)[:, 0])
+        noise = (PRIOR_ROWS + scatter) / (PRIOR_ROWS + len(samples) - 1)
+        return [SiteTarget(Normal(max(float(noise), 1.0)), outcomes, np.zeros(len(samples)))]
+
+    def from_site_links(self, site_links: Floats) -> Floats:
+        return site_links[:, 0] * math.sqrt(self.number.variance)
 
     def similar_cases(self, values: Floats, similar: Cohort, weights: Floats) -> SimilarCases:
         mean = float(np.average(similar.outcomes, weights=weights))

@@ -15,7 +15,9 @@ from nearcase.domain.scores.prediction import DECIMALS, LEAST_PROBABILITY, Predi
 from nearcase.domain.spec import Kind, Outcome, TierCutoffs
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.folds import FOLDS
+from nearcase.kernels.newton import Bernoulli, Observations
 from nearcase.tasks.classes import Classes
+from nearcase.tasks.task import SiteTarget
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +50,7 @@ class ClassPrediction(Prediction):
 @dataclass(frozen=True, eq=False)
 class SeveralClasses(Classes):
     stated_kind = Kind.CATEGORY
-    options = frozenset({"imbalance"})
+    options = frozenset({"imbalance", "published_recipes"})
 
     @cached_property
     def names(self) -> list[str]:
@@ -64,8 +66,7 @@ class SeveralClasses(Classes):
             yield "this task needs three classes or more."
         if self.outcome.healthy_class not in (None, *self.names):
             yield "healthy_class must name one of three or more classes."
-        if self.outcome.direction:
-            yield "only a number has a direction."
+        yield from self._misplaced("direction", "time_column", "time_unit")
 
     def check_enough(self, cohort: Cohort) -> None:
         counts = self._patients_by_class(cohort)
@@ -79,8 +80,9 @@ class SeveralClasses(Classes):
     def scarcest(self, cohort: Cohort) -> tuple[str, int]:
         return "patients in the rarest class", min(self._patients_by_class(cohort))
 
-    def harm(self, outcomes: Floats) -> Floats | None:
-        return None if self.healthy is None else np.not_equal(outcomes, self.healthy).astype(np.float64)
+    def harm(self, cohort: Cohort, design: Floats) -> Observations | None:
+        is_ill = np.not_equal(cohort.outcomes, self.healthy or 0).astype(np.float64)
+        return None if self.healthy is None else Observations.of(Bernoulli(), design, is_ill)
 
     def values(self, link: Floats) -> Floats:
         return LEAST_PROBABILITY + self.likelihood.mean_of(link) * (1 - LEAST_PROBABILITY * self.outputs)
@@ -105,6 +107,17 @@ class SeveralClasses(Classes):
     def result_columns(self) -> list[str]:
         risk = ["probability", "tier"] if self.has_tiers else []
         return ["predicted_class", *(f"probability_{name}" for name in self.names), *risk]
+
+    def site_links(self, link: Floats) -> Floats:
+        """Each class's logit against the rest. The softmax makes the corrected ones sum to 1 again."""
+        chances = np.clip(self.likelihood.mean_of(link), 1e-12, 1 - 1e-12)
+        return np.asarray(np.log(chances / (1 - chances)))
+
+    def site_targets(self, link: Floats, samples: Cohort) -> list[SiteTarget]:
+        return [SiteTarget(Bernoulli(), column, np.zeros(len(samples))) for column in self.targets(samples).T]
+
+    def from_site_links(self, site_links: Floats) -> Floats:
+        return self.likelihood.link_of_scores(site_links)
 
     def explained(self, values: Floats) -> Floats:
         return np.asarray(values[:, self._explained_classes(values)].sum(axis=1))

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -13,13 +13,30 @@ from nearcase.domain.cases.case import Value
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.cases.values import ValueReader, value_reader
 from nearcase.domain.errors import InvalidInput, Problem
-from nearcase.domain.scores.prediction import Prediction, Remarks, SimilarCases
+from nearcase.domain.scores.prediction import CurvePoint, Prediction, Remarks, SimilarCases
 from nearcase.domain.scores.trend import Course, course_of_risk
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, TierCutoffs
 from nearcase.kernels.arrays import NOT_STORED, Floats
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.grnn import Memory
 from nearcase.kernels.likelihood import Likelihood
+from nearcase.kernels.newton import Family, Observations
+
+# Keys of an outcome that only one task has.
+_OWN_KEYS = {
+    "healthy_class": "healthy_class must name one of three or more classes.",
+    "direction": "only a number has a direction.",
+    "time_column": "only time to an event has a time_column.",
+    "time_unit": "only time to an event has a time_unit.",
+}
+
+
+class SiteTarget(NamedTuple):
+    """What a site's samples say of one site link. The offsets are added to that link."""
+
+    family: Family
+    outcomes: Floats
+    offsets: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +75,10 @@ class Task(ABC):
 
     def faults(self) -> Iterator[str]:
         """What is wrong with the outcome's keys."""
-        if self.outcome.healthy_class is not None:
-            yield "healthy_class must name one of three or more classes."
-        if self.outcome.direction:
-            yield "only a number has a direction."
+        return self._misplaced(*_OWN_KEYS)
+
+    def _misplaced(self, *keys: str) -> Iterator[str]:
+        return (_OWN_KEYS[key] for key in keys if getattr(self.outcome, key) is not None)
 
     # Reading outcomes
 
@@ -104,6 +121,11 @@ class Task(ABC):
     def outputs(self) -> int:
         """The number of columns in the ensemble's link."""
 
+    @property
+    def axes(self) -> dict[str, int]:
+        """The lengths that it sets for the axes of a model's arrays."""
+        return {"outputs": self.outputs, "targets": self.outputs}
+
     @abstractmethod
     def check_enough(self, cohort: Cohort) -> None:
         """Raises InvalidInput unless the outcomes vary enough to be learnt."""
@@ -113,8 +135,8 @@ class Task(ABC):
         """The name of the group that limits a model's precision, and its number of patients."""
 
     @abstractmethod
-    def harm(self, outcomes: Floats) -> Floats | None:
-        """An outcome of the likelihood's family that is higher where worse, if the spec says which is."""
+    def harm(self, cohort: Cohort, design: Floats) -> Observations | None:
+        """A regression whose link is higher for worse outcomes, if the spec says which those are."""
 
     def prepared(self, cohort: Cohort, prevalence: float | None, log_outcome: bool) -> Self:
         """The task with what it must know before it can give targets."""
@@ -122,6 +144,10 @@ class Task(ABC):
 
     @abstractmethod
     def targets(self, cohort: Cohort) -> Floats: ...
+
+    def competing_targets(self, cohort: Cohort) -> Floats | None:
+        """The targets of a second model, whose link becomes a further column."""
+        return None
 
     def calibrated(self, cohort: Cohort, held_out: Floats) -> Self:
         """The task with what it learns from the ensemble's held-out link."""
@@ -171,7 +197,24 @@ class Task(ABC):
     def result_columns(self) -> list[str]:
         """The columns of a table of results: `tier`, and the keys of a prediction's `cells()`."""
 
+    # The site layer
+
+    @abstractmethod
+    def site_links(self, link: Floats) -> Floats:
+        """The columns that a site layer corrects one by one, each on a scale where 1 is a large effect."""
+
+    @abstractmethod
+    def site_targets(self, link: Floats, samples: Cohort) -> list[SiteTarget]:
+        """What the samples say of each of those columns."""
+
+    @abstractmethod
+    def from_site_links(self, site_links: Floats) -> Floats: ...
+
     # Explaining and following
+
+    def curve(self, link: Floats) -> tuple[CurvePoint, ...]:
+        """The first row's risk over time."""
+        return ()
 
     def explained(self, values: Floats) -> Floats:
         """One figure for each row, in terms that suit the first row's prediction."""

@@ -24,7 +24,9 @@ from nearcase.domain.scores.prediction import DECIMALS, LEAST_PROBABILITY, Predi
 from nearcase.domain.spec import Category, Outcome, TierCutoffs
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.ensemble import Ensemble
+from nearcase.kernels.newton import Bernoulli, Observations
 from nearcase.tasks.classes import Classes
+from nearcase.tasks.task import SiteTarget
 
 LEAST_EVENTS = 10
 LARGEST_LOGIT = float(np.log(1 / LEAST_PROBABILITY - 1))
@@ -64,7 +66,7 @@ def event_last(classes: tuple[Category, ...], event: str | None, option: str) ->
 
 @dataclass(frozen=True, eq=False)
 class TwoClasses(Classes):
-    options = frozenset({"prevalence", "imbalance"})
+    options = frozenset({"prevalence", "imbalance", "published_recipes"})
     has_site_layer = True
 
     # The event rate that the probabilities assume.
@@ -112,8 +114,8 @@ class TwoClasses(Classes):
         without, events = self._patients_by_class(cohort)
         return ("events", events) if events < without else ("patients without the event", without)
 
-    def harm(self, outcomes: Floats) -> Floats:
-        return outcomes
+    def harm(self, cohort: Cohort, design: Floats) -> Observations:
+        return Observations.of(Bernoulli(), design, cohort.outcomes)
 
     def prepared(self, cohort: Cohort, prevalence: float | None, log_outcome: bool) -> Self:
         return replace(self, event_rate=prevalence or observed_rate(cohort))
@@ -146,6 +148,15 @@ class TwoClasses(Classes):
     @property
     def result_columns(self) -> list[str]:
         return ["probability", "tier"]
+
+    def site_links(self, link: Floats) -> Floats:
+        return link[:, None]
+
+    def site_targets(self, link: Floats, samples: Cohort) -> list[SiteTarget]:
+        return [SiteTarget(Bernoulli(), samples.outcomes, np.zeros(len(samples)))]
+
+    def from_site_links(self, site_links: Floats) -> Floats:
+        return site_links[:, 0]
 
     def population_weights(self, training: Cohort) -> Floats:
         # A case-control table has too many events. Each row counts as often as it would among patients.

@@ -85,7 +85,7 @@ def leakage_warnings(spec: Spec, cohort: Cohort) -> tuple[Notice, ...]:
     task = task_of(spec.outcome)
     # Classes count alike, so that a rare event is no easier or harder to give away.
     weights = task.likelihood.balance(task.targets(cohort))
-    targets = task.likelihood.free_targets(task.targets(cohort))
+    targets = task.likelihood.observed(task.targets(cohort))
     folds = make_folds(cohort, count=2)
     return tuple(
         Notice(

@@ -15,7 +15,7 @@ _COPY = "\0"
 
 def join_copies(cohort: Cohort) -> tuple[Cohort, tuple[Notice, ...]]:
     """The cohort with equal, detailed, unidentified rows as one patient, and a note if there are any."""
-    table = np.nan_to_num(np.column_stack([cohort.rows, cohort.outcomes]), nan=np.inf)
+    table = np.nan_to_num(cohort.table, nan=np.inf)
     distinct, original, counts = np.unique(table, axis=0, return_inverse=True, return_counts=True)
     log_expected = np.full(len(distinct), np.log(len(distinct)))
     for column in distinct.T:

@@ -50,7 +50,7 @@ def review_labels(spec: Spec, cohort: Cohort, progress: Progress | None = None) 
     cohort, _ = join_copies(cohort)
     check_enough(spec, cohort)
     others = LeaveOneOut.fit(spec, cohort, progress)
-    scored = Scored(others.predict(np.arange(len(cohort)), cohort.rows), cohort.outcomes, cohort.groups)
+    scored = judge_of(spec.outcome).scored(others.predict(np.arange(len(cohort)), cohort.rows), cohort)
     copied = [Suspect(row, 1.0, "An exact copy of an earlier row.") for row in later_copies(cohort)]
     suspects = _ranked([*outliers(spec, cohort), *contradictions(spec, others, scored), *copied])
     return Review(suspects, (*_sentinel(spec, scored), *leakage_warnings(spec, cohort)))
@@ -175,7 +175,9 @@ def _most_to_blame(spec: Spec, others: LeaveOneOut, positions: Ints) -> list[Fea
     for column in range(len(spec.features)):
         rows = suspects.rows.copy()
         rows[:, column] = typical[:, column]
-        misses[:, column] = squared_errors(Scored(others.predict(positions, rows), suspects.outcomes))
+        misses[:, column] = squared_errors(
+            judge_of(spec.outcome).scored(others.predict(positions, rows), suspects)
+        )
     blamed = np.where(np.isnan(suspects.rows), np.inf, misses).argmin(axis=1)
     return [spec.features[column] for column in blamed]
 

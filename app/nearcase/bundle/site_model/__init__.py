@@ -36,7 +36,8 @@ class SiteModel:
     # The bundle's model, with the samples in its kernel memory.
     model: Predictor
     scaling: SiteScaling | None = None
-    layer: SiteLayer | None = None
+    # One for each of the task's site links.
+    layers: tuple[SiteLayer, ...] = ()
     _refits: dict[int, Self] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -54,16 +55,17 @@ class SiteModel:
             scaling = SiteScaling.fit(spec, trained.training.rows, samples.rows, weights)
             scaled = replace(samples, rows=scaling.apply(samples.rows))
         model = trained.remembering(scaled)
-        if not model.task.has_site_layer:
-            return cls(bundle, samples, options, model, scaling)
-
         chosen = at_most(MOST_LAYER_ROWS, len(samples))
         patients = samples.groups[chosen]
         unseen = model.predict(scaled.rows[chosen], leave_out=patients)
         trained_on = seen_in_training(trained.training, samples)[chosen]
-        rows = SiteRows(unseen.link, unseen.z, samples.outcomes[chosen], patients, trained_on)
-        layer = SiteLayer.fit(rows, model.scales, options.oversampling(samples.outcomes))
-        return cls(bundle, samples, options, model, scaling, layer)
+        targets = model.task.site_targets(unseen.link, samples.take(chosen))
+        oversampling = options.oversampling(samples.outcomes)
+        layers = tuple(
+            SiteLayer.fit(SiteRows(links, unseen.z, target, patients, trained_on), model.scales, oversampling)
+            for links, target in zip(model.task.site_links(unseen.link).T, targets, strict=True)
+        )
+        return cls(bundle, samples, options, model, scaling, layers)
 
     def predict(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Prediction]:
         """A prediction for each case. With `leave_own_out`, none rests on its own patient's samples."""
@@ -89,10 +91,12 @@ class SiteModel:
         if self.scaling is not None:
             rows = self.scaling.apply(rows)
         output = self.model.predict(rows, leave_out)
-        if self.layer is None:
+        if not self.layers:
             return output
-        correction = self.layer.correction(output.link, output.z, leave_out)
-        return replace(output, link=output.link + correction)
+        links = output.task.site_links(output.link).copy()
+        for column, layer in zip(links.T, self.layers, strict=True):
+            column += layer.correction(column, output.z, leave_out)
+        return replace(output, link=output.task.from_site_links(links))
 
     @cached_property
     def _patients(self) -> dict[str | None, int]:

@@ -1,4 +1,4 @@
-"""A Gaussian-process correction to a model's logit, learnt from one site's rows.
+"""A Gaussian-process correction to a model's link, learnt from one site's rows.
 
 Its covariance is `s0² + s1² (f - mean f)(f' - mean f) + s2² z·z'/d + s3² k(x, x')`: an offset, a slope, a
 linear term and the GRNN's own kernel. Each setting of the four is solved, as is no correction at all, and
@@ -18,7 +18,8 @@ from nearcase.bundle.site_model.laplace import Posterior, Prior
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.kernels.arrays import Bools, Floats, Ints
 from nearcase.kernels.grnn import LEAST_EXPONENT, log_kernel
-from nearcase.kernels.newton import Bernoulli, Observations
+from nearcase.kernels.newton import Observations
+from nearcase.tasks.task import SiteTarget
 
 NOBODY = -1
 
@@ -43,18 +44,18 @@ MOST_REPEATED = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """What a correction is made of: 1, the logit, the standardised columns, and the kernel at each centre."""
+    """What a correction is made of: 1, the link, the standardised columns, and the kernel at each centre."""
 
     # The GRNN's inverse bandwidths, and some of the site's rows multiplied by them.
     scales: Floats
     centres: Floats
 
-    def of(self, logits: Floats, z: Floats) -> Floats:
+    def of(self, links: Floats, z: Floats) -> Floats:
         """A row of terms for each case."""
         terms = np.empty((len(z), 2 + len(self.scales) + len(self.centres)))
         first_centre = 2 + len(self.scales)
         terms[:, 0] = 1
-        terms[:, 1] = logits
+        terms[:, 1] = links
         terms[:, 2:first_centre] = z
         terms[:, first_centre:] = self.closeness(z * self.scales)
         return terms
@@ -67,9 +68,9 @@ class Terms:
 @dataclass(frozen=True, eq=False)
 class SiteRows:
     # The model's, with the row's own patient left out of the kernel memory.
-    logits: Floats
+    links: Floats
     z: Floats
-    outcomes: Floats
+    target: SiteTarget
     patients: Ints
     # Copies of training rows. They inform the offset alone.
     trained_on: Bools
@@ -86,20 +87,21 @@ class SiteLayer:
 
     @classmethod
     def fit(cls, rows: SiteRows, scales: Floats, oversampling: float) -> Self:
-        """The fitted layer. `oversampling` is what the choice of rows adds to their logits."""
-        logits, z, patients = rows.logits, rows.z, rows.patients
+        """The fitted layer. `oversampling` is what the choice of rows adds to their links."""
+        links, z, patients = rows.links, rows.z, rows.patients
         terms = Terms(scales, z[at_most(MOST_CENTRES, len(z))] * scales)
-        whitening, sizes = _whitening(terms, logits, z)
-        design = terms.of(logits, z) @ whitening
+        whitening, sizes = _whitening(terms, links, z)
+        design = terms.of(links, z) @ whitening
         # A model ranks its own training rows too well, and would learn from them to be bolder than it should.
         design[rows.trained_on, 1:] = 0
+        family, outcomes, offsets = rows.target
         worth = 1 / (1 + VISITS_ALIKE * (np.bincount(patients)[patients] - 1))
-        observations = Observations(Bernoulli(), design, rows.outcomes, logits + oversampling, worth)
+        observations = Observations(family, design, outcomes, links + offsets + oversampling, worth)
         return cls(terms, whitening, Posterior.fit(observations, _priors(sizes)), patients)
 
-    def correction(self, logits: Floats, z: Floats, leave_out: Ints | None = None) -> Floats:
-        """What to add to each logit, as if the patient in `leave_out` had given no rows."""
-        terms = self.terms.of(logits, z)
+    def correction(self, links: Floats, z: Floats, leave_out: Ints | None = None) -> Floats:
+        """What to add to each link, as if the patient in `leave_out` had given no rows."""
+        terms = self.terms.of(links, z)
         correction = terms @ self._weights
         if leave_out is not None:
             for patient in np.intersect1d(leave_out, self.patients):
@@ -119,14 +121,14 @@ def at_most(most: int, count: int) -> Ints:
     return np.sort(np.argsort(np.arange(count) * _GOLDEN_RATIO % 1)[:most])
 
 
-def _whitening(terms: Terms, logits: Floats, z: Floats) -> tuple[Floats, list[int]]:
+def _whitening(terms: Terms, links: Floats, z: Floats) -> tuple[Floats, list[int]]:
     """The matrix, and how many of its columns belong to the offset, slope, linear term and kernel."""
     _, directions = _leading(z.T @ z)
     # Nyström's features: their products equal the kernel wherever one of the two cases is a centre.
     strengths, shapes = _leading(terms.closeness(terms.centres))
     width, sizes = z.shape[1], [1, 1, directions.shape[1], shapes.shape[1]]
     whitening = np.zeros((2 + width + len(shapes), sum(sizes)))
-    whitening[:2, :2] = [[1, -logits.mean()], [0, 1]]
+    whitening[:2, :2] = [[1, -links.mean()], [0, 1]]
     whitening[2 : 2 + width, 2 : 2 + sizes[2]] = directions / np.sqrt(width)
     whitening[2 + width :, 2 + sizes[2] :] = shapes / np.sqrt(strengths)
     return whitening, sizes
@@ -160,6 +162,6 @@ def seen_in_training(training: Cohort, samples: Cohort) -> Bools:
 
 
 def _fingerprints(cohort: Cohort) -> list[bytes]:
-    table = np.column_stack([cohort.rows, cohort.outcomes])
+    table = cohort.table
     cells, width = table.tobytes(), table.itemsize * table.shape[1]
     return [cells[start : start + width] for start in range(0, len(cells), width)]

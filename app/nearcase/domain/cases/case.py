@@ -21,4 +21,7 @@ class Case:
 class Sample:
     case: Case
     # 1 for the event and 0 without it, a class's name where there are several, or the number.
+    # For follow-up, how it ended: 0 censored, 1 in the event, 2 in a competing one.
     outcome: Value
+    # For follow-up, how long it lasted.
+    days: float | None = None

@@ -37,6 +37,8 @@ class Cohort:
     rows: NDArray[np.float64]
     outcomes: NDArray[np.float64]
     patient_ids: tuple[str | None, ...]
+    # How long each row was followed, where the spec has a time column.
+    days: NDArray[np.float64] | None = None
 
     @classmethod
     def of(cls, spec: Spec, samples: Sequence[Sample]) -> Self:
@@ -46,6 +48,9 @@ class Cohort:
             encode(spec, [sample.case.features for sample in samples]),
             np.array(outcomes, dtype=np.float64),
             tuple(sample.case.patient_id for sample in samples),
+            np.array([sample.days for sample in samples], dtype=np.float64)
+            if spec.outcome.time_column
+            else None,
         )
 
     def __len__(self) -> int:
@@ -54,11 +59,18 @@ class Cohort:
     def __add__(self, other: Self) -> Self:
         rows = np.concatenate([self.rows, other.rows])
         outcomes = np.concatenate([self.outcomes, other.outcomes])
-        return type(self)(rows, outcomes, self.patient_ids + other.patient_ids)
+        days = None if self.days is None or other.days is None else np.concatenate([self.days, other.days])
+        return type(self)(rows, outcomes, self.patient_ids + other.patient_ids, days)
 
     def take(self, positions: NDArray[np.integer[Any]]) -> Self:
         patient_ids = tuple(self.patient_ids[position] for position in positions)
-        return type(self)(self.rows[positions], self.outcomes[positions], patient_ids)
+        days = None if self.days is None else self.days[positions]
+        return type(self)(self.rows[positions], self.outcomes[positions], patient_ids, days)
+
+    @property
+    def table(self) -> NDArray[np.float64]:
+        """All that is known of each row, side by side."""
+        return np.column_stack([self.rows, self.outcomes, *([] if self.days is None else [self.days])])
 
     def patients(self, among: NDArray[np.bool_] | NDArray[np.int64] | None = None) -> int:
         """The number of patients in all the rows, or in some."""

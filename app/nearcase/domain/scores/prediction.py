@@ -46,7 +46,11 @@ class Prediction(ABC):
 
     @abstractmethod
     def figures(self) -> dict[str, Any]:
-        """The result, under the names that answers and receipts give its parts."""
+        """The result, under the names that answers give its parts."""
+
+    def stored(self) -> dict[str, Any]:
+        """All that a receipt keeps of the result."""
+        return self.figures()
 
     def cells(self) -> dict[str, Any]:
         """The result, under the names of a table's columns."""
@@ -89,7 +93,18 @@ class SimilarCases:
 
 
 @dataclass(frozen=True, slots=True)
+class CurvePoint:
+    """The risk by a time after the visit."""
+
+    time: float
+    unit: str
+    probability: float
+
+
+@dataclass(frozen=True, slots=True)
 class Explanation:
     # The largest effect comes first.
     drivers: tuple[Driver, ...]
     similar_cases: SimilarCases
+    # For follow-up, from the visit to the horizon.
+    curve: tuple[CurvePoint, ...] = ()

@@ -24,6 +24,7 @@ class TaskKind(StrEnum):
     TWO_CLASSES = "two_classes"
     SEVERAL_CLASSES = "several_classes"
     NUMBER = "number"
+    TIME_TO_EVENT = "time_to_event"
 
 
 class Direction(StrEnum):
@@ -88,7 +89,7 @@ class Outcome:
     task: TaskKind
     label: str = ""
     aliases: tuple[str, ...] = ()
-    # For two classes, the event comes second.
+    # The event comes second. For follow-up the first is censored, and any after the second compete with it.
     classes: tuple[Category, ...] = ()
     healthy_class: str | None = None
     unit: str | None = None
@@ -97,6 +98,9 @@ class Outcome:
     direction: Direction | None = None
     # "present", or a duration such as "5 years".
     horizon: str | None = None
+    # For follow-up, the column that says how long it lasted, and the unit of that column's numbers.
+    time_column: str | None = None
+    time_unit: str | None = None
 
 
 class Tier(StrEnum):

@@ -94,7 +94,7 @@ def learn_bandwidths(training: TrainingSet) -> Bandwidths:
     centre, spread = training.likelihood.units(training.targets)
     # Single precision halves the time, and a search needs no more. Predictions are made in double.
     loss = LeaveOneOutLoss(replace(training, targets=(training.targets - centre) / spread), np.float32)
-    columns, outputs = training.z.shape[1], training.targets.shape[1]
+    columns, outputs = training.z.shape[1], training.likelihood.outputs(training.targets)
     start = np.concatenate([np.full(columns, np.log(2 / np.sqrt(columns))), [1.0], np.zeros(outputs)])
     bounds = [LOG_SCALE_BOUNDS] * columns + [(0.0, np.inf)] + [(-np.inf, np.inf)] * outputs
     options = {"maxiter": MOST_STEPS, "ftol": 1e-4}

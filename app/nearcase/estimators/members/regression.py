@@ -56,10 +56,7 @@ def fit_regression(training: TrainingSet) -> tuple[Regression, Floats]:
     design = np.hstack([_with_intercept(training.z), *terms])
     likelihood = training.likelihood
     centre, spread = likelihood.units(training.targets)
-    fits = [
-        _fit_output(training, Observations.of(likelihood.family, design, target))
-        for target in likelihood.free_targets(training.targets).T
-    ]
+    fits = [_fit_output(training, each) for each in likelihood.regressions(design, training.targets)]
     weights, held_out = (
         likelihood.all_scores(np.column_stack(part) * spread) for part in zip(*fits, strict=True)
     )

@@ -25,21 +25,17 @@ class CalibrationBin:
 
 def calibration_curve(scored: Scored, most_bins: int = 10) -> tuple[CalibrationBin, ...]:
     """Event rates in bins of like risk, lowest first. Empty for under ten patients."""
-    is_event = scored.outcomes == 1
+    bins = [scored.take(among) for among in quantile_bins(scored, most_bins)]
     return tuple(
-        CalibrationBin(
-            count=int(among.sum()),
-            predicted=scored.mean(scored.predicted * among) / scored.mean(among),
-            observed=share_of(scored, is_event, among),
-        )
-        for among in quantile_bins(scored, most_bins)
+        CalibrationBin(len(rows), rows.mean_of_all(rows.predicted), share_of(rows, rows.outcomes == 1))
+        for rows in bins
     )
 
 
 def observed_to_expected(scored: Scored) -> Estimate:
     """The number of events over the number predicted."""
     observed = scored.mean(scored.outcomes)
-    expected = max(scored.mean(scored.predicted), LEAST_PROBABILITY)
+    expected = max(scored.mean_of_all(scored.predicted), LEAST_PROBABILITY)
     error = scored.standard_error(scored.shares * (scored.outcomes - observed / expected * scored.predicted))
     rate = share_with_error(observed, error, scored.patients)
     return Estimate(rate.value / expected, rate.low / expected, rate.high / expected)
@@ -55,7 +51,7 @@ def calibration_intercept(scored: Scored) -> Estimate | None:
 def calibration_slope(scored: Scored) -> Estimate | None:
     """The outcome's slope on the logit, ideally 1. None where the outcomes' risks do not overlap."""
     logits = _logits(scored)
-    events, others = logits[scored.outcomes == 1], logits[scored.outcomes == 0]
+    events, others = (logits[(scored.outcomes == each) & (scored.shares > 0)] for each in (1, 0))
     if not (events.size and others.size) or events.min() >= others.max() or others.min() >= events.max():
         return None
     design = np.stack([np.ones(len(scored)), logits - logits.mean()])

@@ -63,11 +63,11 @@ def operating_point(name: str, threshold: float, scored: Scored, flagged: Bools)
         return OperatingPoint(name, threshold, None)
     is_event = scored.outcomes == 1
     decisions = Decisions(
-        flagged_share=scored.mean(flagged),
+        flagged_share=scored.mean_of_all(flagged),
         sensitivity=share_of(scored, flagged, is_event),
         specificity=share_of(scored, ~flagged, ~is_event),
-        ppv=share_of(scored, is_event, flagged) if flagged.any() else None,
-        npv=None if flagged.all() else share_of(scored, ~is_event, ~flagged),
+        ppv=share_of(scored, is_event, flagged) if scored.mean(flagged) else None,
+        npv=share_of(scored, ~is_event, ~flagged) if scored.mean(~flagged) else None,
         f1=_f1(scored, flagged),
     )
     return OperatingPoint(name, threshold, decisions)
@@ -101,13 +101,13 @@ def tier_table(scored: Scored, cutoffs: TierCutoffs) -> TierTable:
 
 
 def _tier_figures(scored: Scored, among: Bools) -> TierFigures:
-    events = scored.take(among).events
+    rows = scored.take(among)
     return TierFigures(
         count=int(among.sum()),
-        events=events,
-        share_of_patients=scored.mean(among),
-        share_of_events=events / scored.events,
-        event_rate=share_of(scored, scored.outcomes == 1, among) if among.any() else None,
+        events=rows.events,
+        share_of_patients=scored.mean_of_all(among),
+        share_of_events=scored.mean(scored.outcomes * among) / scored.mean(scored.outcomes),
+        event_rate=share_of(rows, rows.outcomes == 1) if among.any() else None,
     )
 
 
@@ -128,8 +128,13 @@ def decision_curve(scored: Scored, thresholds: Sequence[float]) -> tuple[NetBene
     """Net benefit (Vickers and Elkin 2006) at rising thresholds."""
 
     def at(threshold: float) -> NetBenefit:
-        gains = scored.outcomes - (1 - scored.outcomes) * threshold / (1 - threshold)
-        return NetBenefit(threshold, scored.mean(gains * (scored.predicted >= threshold)), scored.mean(gains))
+        def benefit(treated: Scored) -> float:
+            return (treated.mean(treated.outcomes) - threshold) / (1 - threshold) if treated else 0.0
+
+        flagged = scored.predicted >= threshold
+        return NetBenefit(
+            threshold, scored.mean_of_all(flagged) * benefit(scored.take(flagged)), benefit(scored)
+        )
 
     return tuple(map(at, _apart(scored, thresholds)))
 

@@ -101,14 +101,16 @@ def area_and_influences(scored: Scored) -> tuple[float, Floats]:
     is_event = scored.outcomes == 1
     _, ranks = np.unique(scored.predicted, return_inverse=True)
     events, others = scored.events, len(scored) - scored.events
-    events_at, others_at = np.bincount(ranks, is_event), np.bincount(ranks, ~is_event)
+    # Each row's share of its own class, which differs between rows only where censoring is allowed for.
+    shares = scored.shares / np.where(is_event, scored.mean(is_event), scored.mean(~is_event))
+    events_at, others_at = np.bincount(ranks, shares * is_event), np.bincount(ranks, shares * ~is_event)
     # The share of the other class that each row is rightly ordered against. A tie counts as half.
-    others_below = (np.cumsum(others_at) - others_at / 2) / others
-    events_above = 1 - (np.cumsum(events_at) - events_at / 2) / events
+    others_below = np.cumsum(others_at) - others_at / 2
+    events_above = 1 - (np.cumsum(events_at) - events_at / 2)
     placements = np.where(is_event, others_below[ranks], events_above[ranks])
-    area = float(placements[is_event].mean())
-    scales = [np.sqrt(count * max(count - 1, 1)) for count in (events, others)]
-    return area, (placements - area) / np.where(is_event, *scales)
+    area = round(float(shares * is_event @ placements), 14)
+    scales = [np.sqrt(count / max(count - 1, 1)) for count in (events, others)]
+    return area, (placements - area) * shares * np.where(is_event, *scales)
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,10 @@ class Scored:
     def patients(self) -> int:
         return len(self) if self.groups is None else int(np.count_nonzero(np.bincount(self.groups)))
 
+    def mean_of_all(self, values: Floats | Bools) -> float:
+        """The mean of what is known of every row, whatever became of it."""
+        return self.mean(values)
+
     def mean(self, values: Floats | Bools) -> float:
         return float(self.shares @ values)
 

@@ -3,10 +3,9 @@
 import re
 from calendar import monthrange
 from dataclasses import dataclass
-from datetime import MAXYEAR, UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, tzinfo
 
 from nearcase.domain.cases.times import parse_time
-from nearcase.specs.rules import HORIZON
 
 _PARTIAL = re.compile(r"(?P<year>[0-9]{4})(-(?P<month>[0-9]{2}))?")
 
@@ -50,16 +49,3 @@ def moment_of(text: str | None, zone: tzinfo) -> datetime | None:
 def completed_months(birth: datetime, moment: datetime, zone: tzinfo) -> int:
     born, day = birth.astimezone(zone), moment.astimezone(zone)
     return 12 * (day.year - born.year) + day.month - born.month - (day.day < born.day)
-
-
-def end_of_horizon(start: datetime, horizon: str | None) -> datetime:
-    """When the horizon ends. That of `present`, or of none, ends where it starts."""
-    parts = HORIZON.fullmatch(horizon or "")
-    if parts is None or parts["count"] is None:
-        return start
-    count, unit = int(parts["count"]), parts["unit"]
-    if unit not in ("month", "year"):
-        return start + timedelta(**{f"{unit}s": count})
-    years, month = divmod(start.month - 1 + count * (12 if unit == "year" else 1), 12)
-    year = min(start.year + years, MAXYEAR)
-    return start.replace(year=year, month=month + 1, day=min(start.day, monthrange(year, month + 1)[1]))

@@ -141,7 +141,7 @@ def row_of(site: str, patient_id: str | None, score: Score) -> ScoreRow:
         "imputed": prediction.imputed,
         "warnings": prediction.warnings,
         "features_as_sent": case.features_as_sent,
-        **prediction.figures(),
+        **prediction.stored(),
     }
     if score.explanation:
         receipt["explanation"] = score.explanation

@@ -11,9 +11,9 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
 from nearcase.estimators.members.calibration import Calibrated
+from nearcase.estimators.survival import with_competing_event
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.evaluation.judges import judge_of
-from nearcase.evaluation.metrics.scored import Scored
 from nearcase.evaluation.model_card import Learnt
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.imputation import Imputer
@@ -88,8 +88,7 @@ def finish(prepared: RecipeInput, output: RecipeOutput) -> Fit:
     notes = (*output.notes, *cautions(spec, cohort, prepared.training, calibrated.held_out))
     calibrated = _at_prevalence(calibrated, prepared)
     model = _assemble(prepared, calibrated)
-    values = model.task.values(model.task.served_link(calibrated.held_out, None))
-    threshold = judge_of(spec.outcome).youden_threshold(Scored(values, cohort.outcomes))
+    threshold = judge_of(spec.outcome).youden_threshold(calibrated.held_out, cohort)
     left_out = tuple(feature.name for feature in spec.features if not feature.used)
     learnt = replace(output.learnt, youden_threshold=threshold, features_left_out=left_out)
     return Fit(spec, model, learnt, notes)
@@ -107,12 +106,15 @@ def _at_prevalence(calibrated: Calibrated, prepared: RecipeInput) -> Calibrated:
 def _assemble(prepared: RecipeInput, calibrated: Calibrated) -> Model:
     spec, cohort, training = prepared.spec, prepared.cohort, prepared.training
     as_served = replace(training, z=_completed(prepared.columns, prepared.gaps, cohort.rows))
+    competing, held_out = with_competing_event(prepared.task, cohort, training, calibrated.held_out)
     return Model(
-        task=prepared.task.calibrated(cohort, calibrated.held_out),
+        task=prepared.task.calibrated(cohort, held_out),
         columns=prepared.columns,
         gaps=with_slopes(prepared.gaps, training.z, training.likelihood.contrasts(calibrated.held_out)),
         ensemble=calibrated.ensemble,
         familiarity=fit_familiarity(spec, cohort.rows, prepared.columns, as_served, calibrated),
         rows=cohort.rows,
         outcomes=cohort.outcomes,
+        days=cohort.days,
+        competing=competing,
     )

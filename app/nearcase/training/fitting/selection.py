@@ -10,7 +10,7 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Kind, Spec
 from nearcase.kernels.arrays import Floats
-from nearcase.kernels.newton import Family, Observations
+from nearcase.kernels.newton import Observations
 from nearcase.kernels.standardiser import MISSING
 from nearcase.tasks import task_of
 from nearcase.training.fitting.columns import plain_columns, present_values, shaped_columns
@@ -81,9 +81,6 @@ def _correlated(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice]]:
 def _against_direction(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice]]:
     """Features whose effect runs against their direction: one at a time, as each changes the others'."""
     task = task_of(spec.outcome)
-    harm = task.harm(cohort.outcomes)
-    if harm is None or harm.std() == 0:
-        return
     expected = np.array(
         [
             0
@@ -94,8 +91,10 @@ def _against_direction(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice
     )
     while expected.any() and any(feature.used for feature in spec.features):
         columns = shaped_columns(spec, cohort.rows)
-        effects = _effects(task.likelihood.family, columns.transform(cohort.rows), harm, cohort)
-        agreement = effects * expected[columns.source] * (columns.level != MISSING)
+        harm = task.harm(cohort, np.column_stack([np.ones(len(cohort)), columns.transform(cohort.rows)]))
+        if harm is None or harm.outcomes.std() == 0:
+            return
+        agreement = _effects(harm, cohort) * expected[columns.source] * (columns.level != MISSING)
         if agreement.min() > -CLEARLY_AGAINST:
             return
         position = int(columns.source[agreement.argmin()])
@@ -108,12 +107,11 @@ def _against_direction(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice
         spec = _without(spec, position)
 
 
-def _effects(family: Family, z: Floats, harm: Floats, cohort: Cohort) -> Floats:
+def _effects(harm: Observations, cohort: Cohort) -> Floats:
     """Each column's slope in a lightly penalised regression on all of them, in standard errors."""
     # A patient counts once, however many visits they made.
     worth = 1 / np.bincount(cohort.groups)[cohort.groups]
-    design = np.column_stack([np.ones(len(z)), z])
-    observations = Observations(family.refitted(1.0), design, harm, np.zeros(len(z)), worth)
-    mode = observations.mode(np.append(1e-9, np.ones(z.shape[1])))
+    observations = replace(harm, family=harm.family.refitted(1.0), worth=worth)
+    mode = observations.mode(np.append(1e-9, np.ones(harm.design.shape[1] - 1)))
     dispersion = observations.with_dispersion_at(mode.weights, worth.sum()).family.dispersion
     return np.asarray(mode.weights / np.sqrt(np.linalg.inv(mode.curvature).diagonal() * dispersion))[1:]

@@ -7,6 +7,7 @@ from nearcase.domain.errors import InvalidInput
 
 LEAST_CENTRES = 10
 _INAPPLICABLE = {
+    "published_recipes": "This recipe cannot allow for censoring. Time to an event takes blend or grnn.",
     "prevalence": "A prevalence applies only to an outcome of two classes. Leave it out.",
     "imbalance": "--imbalance and --sigma-metric apply only to classes. Leave them out.",
     "log_outcome": "--log-outcome needs an outcome that is a number above 0 in every row.",
@@ -68,10 +69,11 @@ class TrainingOptions:
             "prevalence": self.prevalence is not None,
             "imbalance": self.sigma_metric != SigmaMetric.AUC or self.imbalance != Imbalance.NONE,
             "log_outcome": self.log_outcome,
+            "published_recipes": self.recipe in (Recipe.TEXTBOOK, Recipe.CACC_FOREST),
         }
-        for name, is_given in given.items():
-            if is_given and name not in applicable:
-                raise InvalidInput(_INAPPLICABLE[name])
+        for name, complaint in _INAPPLICABLE.items():
+            if given[name] and name not in applicable:
+                raise InvalidInput(complaint)
 
 
 DEFAULT_OPTIONS = TrainingOptions()

@@ -17,12 +17,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.spec import Kind, Spec
+from nearcase.domain.spec import Kind, Spec, TaskKind
+from nearcase.estimators.members.ridge import Beliefs, Ridge
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.folds import FOLDS, Fold
 from nearcase.tasks import task_of
 from nearcase.tasks.classes import Categorical
 from nearcase.tasks.number import Gaussian
+from nearcase.tasks.time_to_event import TimeToEvent
 from nearcase.training.validation.folds import make_folds
 
 # Fits on a cohort and predicts encoded rows: the event's probability, each class's, or the number.
@@ -113,3 +115,19 @@ mlp = Baseline(
     lambda train: MLPClassifier(**NETWORK),
     lambda train: TransformedTargetRegressor(MLPRegressor(**NETWORK), transformer=StandardScaler()),
 )
+
+
+def cox(spec: Spec, train: Cohort, rows: Floats) -> Floats:
+    """The risks by ridge Cox regression, with a model for each cause and its penalty chosen by evidence."""
+    task, columns = TimeToEvent(spec.outcome), make_pipeline(_columns(spec), StandardScaler())
+    z = np.vstack([columns.fit_transform(train.rows), columns.transform(rows)])
+    design, width = np.column_stack([np.ones(len(z)), z]), z.shape[1]
+    alike = Beliefs(np.zeros(width, dtype=np.int64), np.array([1 / width]), np.array([0.5]))
+    causes = [each for each in (task.targets(train), task.competing_targets(train)) if each is not None]
+    fits = [task.likelihood.regressions(design[: len(train)], targets)[0] for targets in causes]
+    links = design @ np.column_stack([Ridge.by_evidence(each, alike).solve() for each in fits])
+    return task.calibrated(train, links[: len(train)]).values(links[len(train) :])
+
+
+# What each task's model is held against.
+USUAL: dict[TaskKind, Contender] = {**dict.fromkeys(TaskKind, regression), TaskKind.TIME_TO_EVENT: cox}

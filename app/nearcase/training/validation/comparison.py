@@ -9,10 +9,10 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
 from nearcase.evaluation.judges import judge_of
 from nearcase.evaluation.metrics.risk import squared_error_difference
-from nearcase.evaluation.metrics.scored import Scored
 from nearcase.evaluation.model_card import Comparison, Standing
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.folds import Fold, in_row_order
+from nearcase.tasks import task_of
 from nearcase.training.checks import check_enough
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
@@ -39,13 +39,16 @@ def has_xgboost() -> bool:
 
 
 def contenders(spec: Spec) -> dict[str, Contender]:
+    ours = {"blend": as_served(Recipe.BLEND), "grnn": as_served(Recipe.GRNN)}
+    usual = {judge_of(spec.outcome).baseline: baselines.USUAL[spec.outcome.task]}
+    if "published_recipes" not in task_of(spec.outcome).options:
+        return ours | usual
     return {
-        "blend": as_served(Recipe.BLEND),
-        "grnn": as_served(Recipe.GRNN),
+        **ours,
         "textbook": as_served(Recipe.TEXTBOOK),
         "textbook, raw": raw_textbook,
         "cacc-forest": as_served(Recipe.CACC_FOREST),
-        judge_of(spec.outcome).baseline: baselines.regression,
+        **usual,
         "random forest": baselines.random_forest,
         **({"XGBoost": baselines.xgboost} if has_xgboost() else {}),
         "two-layer MLP": baselines.mlp,
@@ -63,9 +66,7 @@ def compare_models(
     done = iter(in_parallel(jobs, progress))
     results = {name: [next(done) for _ in folds] for name in rivals}
     scored = {
-        name: Scored(
-            in_row_order(folds, [values for values, _ in results[name]]), cohort.outcomes, cohort.groups
-        )
+        name: judge.scored(in_row_order(folds, [values for values, _ in results[name]]), cohort)
         for name in rivals
     }
     standings = tuple(

@@ -22,7 +22,7 @@ from nearcase.training.checks import check_enough, is_enough
 from nearcase.training.fitting.assembly import Fit, prepared_task
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
-from nearcase.training.validation.baselines import regression
+from nearcase.training.validation.baselines import USUAL
 from nearcase.training.validation.folds import Progress, in_parallel, leaving_out, make_folds
 
 
@@ -53,7 +53,7 @@ def fit_and_validate(
     judge = judge_of(spec.outcome)
 
     def scored(values: Floats) -> Scored:
-        return Scored(values, cohort.outcomes, cohort.groups).at_prevalence(options.prevalence)
+        return judge.scored(values, cohort).at_prevalence(options.prevalence)
 
     def against(values: Floats | None, among: Selection) -> Contrast | None:
         if values is None or model.take(among).patients < SMALLEST_GROUP:
@@ -87,6 +87,7 @@ def fit_and_validate(
         number=judge.agreement(model, baseline, held_out.bounds),
         dropping_incomplete_rows=against(held_out.from_complete_rows, is_complete(cohort)),
         without_pruning=against(held_out.unpruned, np.arange(len(cohort))),
+        follow_up=judge.over_time(model, spec.tiers),
     )
 
 
@@ -141,7 +142,7 @@ def hold_out(spec: Spec, cohort: Cohort, options: TrainingOptions, fold: Fold) -
     youden = fitted.learnt.youden_threshold
     return FoldPredictions(
         values=output.values,
-        baseline=_at_prevalence(regression(spec, train, rows), train, options.prevalence),
+        baseline=_at_prevalence(USUAL[spec.outcome.task](spec, train, rows), train, options.prevalence),
         bounds=output.bounds,
         above_youden=None if youden is None else output.values >= youden,
         unpruned=variant(train, replace(options, prune_to=None)) if options.prune_to else None,

@@ -1,0 +1,79 @@
+"""Hazards from follow-up. `times` is how long each row was followed, and `events` is 1 where one ended it."""
+
+import numpy as np
+
+from nearcase.kernels.arrays import Bools, Floats
+from nearcase.kernels.newton import Observations, Poisson
+
+# Stands for no exposure at all, and has a logarithm.
+LEAST_EXPOSURE = 1e-9
+# Refitting the weights and the baseline in turn converges on Cox's estimate, to three digits in this many.
+COX_ROUNDS = 6
+
+
+def cumulative_hazard(times: Floats, events: Floats, at: Floats, link: Floats | None = None) -> Floats:
+    """Breslow's baseline at the times `at`, for these log relative hazards. Without any, Nelson and Aalen's.
+
+    Tied events leave the risk set by equal shares (Efron 1977), or whole years would understate the hazard.
+    """
+    risks = np.ones(len(times)) if link is None else np.exp(link)
+    distinct, places = np.unique(times, return_inverse=True)
+    at_risk = np.bincount(places, risks)[::-1].cumsum()[::-1]
+    counts, leaving = np.bincount(places, events), np.bincount(places, events * risks)
+    ended = np.sort(places[events > 0])
+    earlier_ties = np.arange(len(ended)) - (counts.cumsum() - counts)[ended]
+    steps = 1 / (at_risk[ended] - earlier_ties / counts[ended] * leaving[ended])
+    return np.append(0, steps.cumsum())[distinct[ended].searchsorted(at, side="right")]
+
+
+def partial_likelihood(link: Floats, times: Floats, events: Floats) -> tuple[float, Floats]:
+    """Cox's (1972) negative log partial likelihood, with Breslow's ties, and its derivative by each link."""
+    link = np.maximum(link - link.max(), -300)
+    risks, places = np.exp(link), np.unique(times, return_inverse=True)[1]
+    at_risk, counts = np.bincount(places, risks)[::-1].cumsum()[::-1], np.bincount(places, events)
+    return float(counts @ np.log(at_risk) - events @ link), risks * (counts / at_risk).cumsum()[
+        places
+    ] - events
+
+
+def cox_observations(design: Floats, times: Floats, events: Floats, precision: Floats) -> Observations:
+    """The Poisson regression whose exposures are the baseline of a ridge Cox model, and which so equals it.
+
+    The design's first column is its intercept.
+    """
+    weights = np.zeros(design.shape[1])
+    for _ in range(COX_ROUNDS):
+        link = design @ weights
+        # A tied event was at risk for only a part of the step that it is in, so it takes the step's middle.
+        ends, starts = (cumulative_hazard(times, events, at, link) for at in (times, np.nextafter(times, -1)))
+        ties = np.unique(times, return_inverse=True)[1]
+        tied = np.maximum(np.bincount(ties, events)[ties], 1)
+        exposures = ends - events * (ends - starts) * (tied - 1) / (2 * tied)
+        offsets = np.log(np.maximum(exposures, LEAST_EXPOSURE))
+        observations = Observations(Poisson(), design, events, offsets, np.ones(len(times)))
+        weights = observations.mode(precision, weights, tolerance=0.01).weights
+    return observations
+
+
+def incidence(hazards: Floats) -> Floats:
+    """The first cause's risk by each time, from cumulative hazards shaped (rows, causes, times) from 0."""
+    if hazards.shape[1] == 1:
+        return -np.expm1(-hazards[:, 0])
+    total = hazards.sum(axis=1)
+    shares = np.diff(hazards[:, 0]) / np.maximum(np.diff(total), 1e-300)
+    risks = np.zeros_like(total)
+    risks[:, 1:] = (-np.diff(np.exp(-total)) * shares).cumsum(axis=1)
+    return np.asarray(risks)
+
+
+def censoring_weights(times: Floats, censored: Bools, until: float) -> Floats:
+    """One over each row's Kaplan-Meier chance of being followed to its end or to `until`; 0 if it was not.
+
+    They sum to the number of rows, and the weighted share of events is the Aalen-Johansen estimate. An event
+    comes before a censoring at the same time. The longest followed count as followed to `until`.
+    """
+    lost = censored & (times < min(until, times.max(initial=0)))
+    distinct, places = np.unique(times, return_inverse=True)
+    losses, later = np.bincount(places, lost, len(distinct)), len(times) - np.bincount(places).cumsum()
+    staying = np.divide(later, later + losses, out=np.ones(len(distinct)), where=losses > 0)
+    return np.where(lost, 0, 1 / np.append(1, staying.cumprod())[places])

@@ -1,0 +1,334 @@
+"""The risk of an event by a horizon, learnt from patients who were followed for any length of time.
+
+An outcome says how follow-up ended: CENSORED, EVENT or COMPETING. The link has a log relative hazard for the
+event, and another for a competing event if the spec has one. The value is the event's cumulative incidence.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+import numpy as np
+
+from nearcase.domain import wording
+from nearcase.domain.cases.case import Value
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.values import FLAG_WORDS, ValueReader, category_keys, choice_key, choice_reader
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.matching import listed
+from nearcase.domain.scores.prediction import (
+    DECIMALS,
+    LEAST_PROBABILITY,
+    CurvePoint,
+    Prediction,
+    Remarks,
+    SimilarCases,
+)
+from nearcase.domain.spec.horizon import DAYS_IN, Horizon
+from nearcase.kernels.arrays import Axes, Floats, Ints
+from nearcase.kernels.ensemble import Ensemble
+from nearcase.kernels.grnn import Memory
+from nearcase.kernels.hazards import (
+    LEAST_EXPOSURE,
+    censoring_weights,
+    cox_observations,
+    cumulative_hazard,
+    incidence,
+    partial_likelihood,
+)
+from nearcase.kernels.likelihood import Likelihood
+from nearcase.kernels.newton import Observations, Poisson
+from nearcase.tasks.task import SiteTarget, Task
+from nearcase.tasks.two_classes import LEAST_EVENTS, RiskPrediction
+
+CENSORED, EVENT, COMPETING = 0.0, 1.0, 2.0
+# In horizons. Events after this would bend the early hazard more than they would steady it.
+LONGEST_FOLLOW_UP = 2.0
+# Follow-up of 365 days is a year's.
+NEARLY_THE_HORIZON = 0.998
+# With fewer patients still followed at the horizon, the risk by then would rest on a handful.
+LEAST_REACHING = 10
+# Added to a mean of events and to one of exposures, so that no member is ever certain.
+DOUBT = 0.01
+# The baseline is kept at this many even steps up to the horizon, and a curve shows every third.
+STEPS = 60
+STEPS_IN_A_CURVE_POINT = 3
+LARGEST_LINK = 30.0
+_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+
+
+class ProportionalHazards(Likelihood):
+    """The targets are an event, 0 or 1, and an exposure: the Nelson-Aalen hazard at the end of follow-up.
+
+    Exposures order the rows as their times do, which is all that the partial likelihood needs.
+    """
+
+    family = Poisson()
+    least_in_a_leaf = 8
+
+    def outputs(self, targets: Floats) -> int:
+        return 1
+
+    def loss_and_slope(self, link: Floats, targets: Floats) -> tuple[float, Floats]:
+        loss, slopes = partial_likelihood(link[:, 0], targets[:, 1], targets[:, 0])
+        return loss, slopes[:, None]
+
+    def link_of(self, means: Floats) -> Floats:
+        return np.asarray(np.log((means[:, :1] + DOUBT) / (means[:, 1:] + DOUBT)))
+
+    def mean_of(self, link: Floats) -> Floats:
+        return np.asarray(np.exp(link))
+
+    def slope_by_mean(self, by_link: Floats, means: Floats) -> Floats:
+        return np.asarray(by_link * np.array([1, -1]) / (means + DOUBT))
+
+    def levels(self, targets: Floats) -> Floats:
+        return np.asarray(targets[:, 0] - targets[:, 1] / (1 + targets[:, 1].max()))
+
+    def bands(self, targets: Floats) -> Ints:
+        return targets[:, 0].astype(np.int64)
+
+    def free_targets(self, targets: Floats) -> Floats:
+        """The martingale residual: the event, less the events expected."""
+        return targets[:, :1] - targets[:, 1:]
+
+    def observed(self, targets: Floats) -> Floats:
+        return targets[:, :1]
+
+    def regressions(self, design: Floats, targets: Floats) -> list[Observations]:
+        precision = np.append(0.01, np.full(design.shape[1] - 1, float(design.shape[1])))
+        return [cox_observations(design, targets[:, 1], targets[:, 0], precision)]
+
+
+@dataclass(frozen=True, slots=True)
+class FollowUpPrediction(RiskPrediction):
+    # The event's own cumulative hazard at the horizon, by which follow-up that stops short of it is judged.
+    hazard: float
+
+    def stored(self) -> dict[str, Any]:
+        return {"probability": self.probability, "hazard": self.hazard}
+
+
+@dataclass(frozen=True, eq=False)
+class TimeToEvent(Task):
+    """The outcome's classes are the censored one, the event, and then any that compete with it."""
+
+    likelihood = ProportionalHazards()
+    options = frozenset()
+
+    # Each cause's cumulative hazard at even steps from 0 to the horizon, for a link of 0.
+    baseline: Annotated[Floats, Axes("causes steps")] = field(default_factory=lambda: np.zeros((1, 1)))
+
+    @cached_property
+    def horizon(self) -> Horizon:
+        horizon = Horizon.parse(self.outcome.horizon)
+        assert horizon is not None, "checked by `faults`"
+        return horizon
+
+    @property
+    def causes(self) -> list[float]:
+        return [EVENT, COMPETING] if len(self.outcome.classes) > 2 else [EVENT]
+
+    @property
+    def event(self) -> str:
+        return self.outcome.classes[1].name
+
+    def faults(self) -> Iterator[str]:
+        if len(self.outcome.classes) < 2:
+            yield "this task needs a class for the event, and one for being censored."
+        if Horizon.parse(self.outcome.horizon) is None:
+            yield 'time to an event needs a horizon, such as "5 years".'
+        if not self.outcome.time_column:
+            yield "time to an event needs a time_column, which says how long each patient was followed."
+        if self.outcome.time_unit not in (None, *DAYS_IN):
+            yield f"time_unit is one of {listed(DAYS_IN)}."
+        yield from self._misplaced("healthy_class", "direction")
+
+    @cached_property
+    def _reader(self) -> ValueReader:
+        classes = self.outcome.classes
+        words = {
+            key: min(float(at), COMPETING) for at, each in enumerate(classes) for key in category_keys(each)
+        }
+        flags = [FLAG_WORDS.get(choice_key(category.name)) for category in classes]
+        if flags in ([0, 1], [1, 0]):
+            words = {word: float(flags.index(flag)) for word, flag in FLAG_WORDS.items()} | words
+        return choice_reader(words, f"not a way that follow-up ends. The outcome is {self._endings}.")
+
+    def written(self, outcome: Value) -> Value:
+        return self.outcome.classes[int(outcome)].name
+
+    def times(self, cohort: Cohort) -> Floats:
+        """How long each row was followed, in horizons."""
+        assert cohort.days is not None
+        times = (cohort.days / self.horizon.days).round(9)
+        return np.where((times >= NEARLY_THE_HORIZON) & (times < 1) & (cohort.outcomes == CENSORED), 1, times)
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    @property
+    def axes(self) -> dict[str, int]:
+        return {"outputs": 1, "targets": 2, "causes": len(self.causes), "steps": STEPS + 1}
+
+    def check_enough(self, cohort: Cohort) -> None:
+        times = self.times(cohort)
+        if (reaching := cohort.patients(times >= 1)) < LEAST_REACHING:
+            by_patient = np.zeros(len(cohort))
+            np.maximum.at(by_patient, cohort.groups, times * self.horizon.days)
+            reached = float(np.sort(by_patient)[-LEAST_REACHING:][0])
+            longest = Horizon.within(reached, self.horizon.unit)
+            raise InvalidInput(
+                f"Too few patients reach the horizon of {self.horizon}: {reaching} are still followed then, "
+                f"and {LEAST_REACHING} are needed. "
+                + (f'The longest that this table supports is "{longest}". ' if longest else "")
+                + "Check the unit of the times too."
+            )
+        if (events := self.scarcest(cohort)[1]) < LEAST_EVENTS:
+            raise InvalidInput(
+                f"Too few events to train on: at least {LEAST_EVENTS} patients must have the event within "
+                f"{self.horizon}, and the table has {events}. Add rows, or choose a longer horizon."
+            )
+
+    def scarcest(self, cohort: Cohort) -> tuple[str, int]:
+        return "events", cohort.patients((cohort.outcomes == EVENT) & (self.times(cohort) <= 1))
+
+    def harm(self, cohort: Cohort, design: Floats) -> Observations:
+        return self.likelihood.regressions(design, self.targets(cohort))[0]
+
+    def targets(self, cohort: Cohort) -> Floats:
+        return self._targets(cohort, cohort, EVENT)
+
+    def competing_targets(self, cohort: Cohort) -> Floats | None:
+        return self._targets(cohort, cohort, COMPETING) if COMPETING in self.causes else None
+
+    def _targets(self, cohort: Cohort, training: Cohort, cause: float) -> Floats:
+        times, events = self._followed(cohort, cause, LONGEST_FOLLOW_UP)
+        exposures = cumulative_hazard(*self._followed(training, cause, LONGEST_FOLLOW_UP), times)
+        return np.column_stack([events, exposures])
+
+    def _followed(self, cohort: Cohort, cause: float, until: float) -> tuple[Floats, Floats]:
+        """Each row's time, and whether this cause ended it, with follow-up cut at `until` horizons."""
+        times = self.times(cohort)
+        return np.minimum(times, until), ((cohort.outcomes == cause) & (times <= until)).astype(np.float64)
+
+    def calibrated(self, cohort: Cohort, held_out: Floats) -> Self:
+        steps = np.linspace(0, 1, STEPS + 1).round(9)
+        baseline = np.array(
+            [
+                cumulative_hazard(*self._followed(cohort, cause, 1), steps, link)
+                for cause, link in zip(self.causes, held_out.T, strict=True)
+            ]
+        )
+        # An event on the day of the visit falls in the first step.
+        baseline[:, 0] = 0
+        return replace(self, baseline=baseline)
+
+    def is_sound(self, ensemble: Ensemble, training: Cohort) -> bool:
+        means = [ensemble.memory.targets] + ([] if ensemble.forest is None else [ensemble.forest.values])
+        rises = [np.diff(self.baseline, prepend=0), *means]
+        return training.days is not None and all((part >= 0).all() for part in rises)
+
+    def remembered(self, samples: Cohort, training: Cohort, memory: Memory) -> tuple[Floats, Floats]:
+        return self._targets(samples, training, EVENT), np.ones(len(samples))
+
+    def served_link(self, link: Floats, variance: Floats | None) -> Floats:
+        link = np.minimum(np.maximum(link, -LARGEST_LINK), LARGEST_LINK)
+        if variance is not None and (scale := self.baseline[0, -1]) > 0:
+            # The link whose risk is the mean over all that the gaps might hold, by Gauss-Hermite quadrature.
+            hazards = scale * np.exp(link[:, :1] + np.sqrt(variance)[:, None] * _NODES)
+            risks = np.minimum(-np.expm1(-hazards) @ _NODE_WEIGHTS / _NODE_WEIGHTS.sum(), 1 - 1e-15)
+            link[:, 0] = np.where(variance > 0, np.log(-np.log1p(-risks) / scale), link[:, 0])
+        return link
+
+    def values(self, link: Floats) -> Floats:
+        # Without a competing event, the risk by the horizon does not depend on the way there.
+        return self._risks(link, self.baseline if link.shape[1] > 1 else self.baseline[:, -1:])[:, -1]
+
+    def _risks(self, link: Floats, baseline: Floats) -> Floats:
+        risks = incidence(np.exp(np.minimum(link, LARGEST_LINK))[:, :, None] * baseline)
+        return np.minimum(np.maximum(risks, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY)
+
+    def risks_by(self, link: Floats, times: Floats) -> Floats:
+        """Each row's risk by each of the times, which are in horizons and at most 1."""
+        steps = np.linspace(0, 1, STEPS + 1)
+        return np.array([np.interp(times, steps, risks) for risks in self._risks(link, self.baseline)])
+
+    def share_of_hazard(self, times: Floats, cause: int = 0) -> Floats:
+        """The share of a cause's hazard up to the horizon that falls before each time, in horizons."""
+        baseline = self.baseline[cause]
+        if baseline[-1] == 0:
+            return np.minimum(times, 1)
+        return np.asarray(np.interp(times, np.linspace(0, 1, STEPS + 1), baseline / baseline[-1]))
+
+    def values_of_means(self, means: Floats) -> Floats:
+        return self.likelihood.mean_of(self.likelihood.link_of(means))[:, 0]
+
+    def reference(self, link: Floats) -> Floats:
+        return self.values(link)
+
+    def predictions(
+        self, link: Floats, variance: Floats | None, remarks: Sequence[Remarks]
+    ) -> list[Prediction]:
+        hazards = np.exp(np.minimum(link[:, 0], LARGEST_LINK)) * self.baseline[0, -1]
+        figures = zip(
+            self.values(link).round(DECIMALS).tolist(), hazards.round(DECIMALS).tolist(), strict=True
+        )
+        return [FollowUpPrediction(*pair, **said) for pair, said in zip(figures, remarks, strict=True)]
+
+    @property
+    def result_columns(self) -> list[str]:
+        return ["probability", "tier"]
+
+    def site_links(self, link: Floats) -> Floats:
+        return link
+
+    def site_targets(self, link: Floats, samples: Cohort) -> list[SiteTarget]:
+        # The exposure is the model's own hazard up to each patient's time, so a month counts for a month.
+        targets = []
+        for position, cause in enumerate(self.causes):
+            times, events = self._followed(samples, cause, 1)
+            exposures = self.baseline[position, -1] * self.share_of_hazard(times, position)
+            targets.append(SiteTarget(Poisson(), events, np.log(np.maximum(exposures, LEAST_EXPOSURE))))
+        return targets
+
+    def from_site_links(self, site_links: Floats) -> Floats:
+        return site_links
+
+    def curve(self, link: Floats) -> tuple[CurvePoint, ...]:
+        risks = self._risks(link[:1], self.baseline)[0].round(DECIMALS).tolist()
+        return tuple(
+            CurvePoint(
+                round(self.horizon.count * step / STEPS, DECIMALS),
+                self.horizon.unit,
+                risks[step] * (step > 0),
+            )
+            for step in range(0, STEPS + 1, STEPS_IN_A_CURVE_POINT)
+        )
+
+    def similar_cases(self, values: Floats, similar: Cohort, weights: Floats) -> SimilarCases:
+        times = self.times(similar)
+        had_event = (similar.outcomes == EVENT) & (times <= 1)
+        rate = censoring_weights(times, similar.outcomes == CENSORED, 1) @ had_event / len(similar)
+        return SimilarCases(len(similar), event_rate=round(float(rate), DECIMALS))
+
+    def similar_in_words(self, similar: SimilarCases) -> str:
+        return f"{similar.event_rate:.0%} had this outcome within {self.horizon}"
+
+    @property
+    def description(self) -> str:
+        return f"time to an event, within {self.horizon}; {self._endings}"
+
+    @property
+    def subject(self) -> str:
+        is_plain = FLAG_WORDS.get(choice_key(self.event)) == 1 or self.event.isdigit()
+        named = "" if is_plain else f": {wording.name(self.event)}"
+        return self._with_horizon(wording.outcome(self.outcome) + named, "within")
+
+    @property
+    def _endings(self) -> str:
+        censored, event, *competing = (category.name for category in self.outcome.classes)
+        others = f", {listed(competing)} for a competing event" if competing else ""
+        return f"{listed([event])} for the event{others}, and {listed([censored])} for censored"
