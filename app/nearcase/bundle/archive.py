@@ -23,7 +23,7 @@ from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Floats, spread_out
 from nearcase.specs.rules import check_spec
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 LIBRARIES = ("nearcase", "numpy", "scipy", "scikit-learn")
 MOST_MANIFEST_BYTES = 4_000_000

@@ -32,6 +32,7 @@ def grow_forest(
     """Breiman's (2001) forest, except that a bag draws whole patients, which scikit-learn's cannot."""
     random = np.random.RandomState(training.seed)
     z, patients = training.z.astype(np.float32), training.patients
+    served = training.served.astype(np.float32)
     draws = max(int((patients.max() + 1) * min(1, MOST_ROWS_FOR_A_TREE / len(z))), 1)
     # On one-hot targets, squared error is Gini impurity.
     targets = training.likelihood.free_targets(training.targets)
@@ -46,10 +47,10 @@ def grow_forest(
         # Checking the arguments again for each tree would take longer than growing it.
         with config_context(skip_parameter_validation=True, assume_finite=True):
             tree.fit(z[bag], targets[bag], sample_weight=copies[bag].astype(np.float64), check_input=False)
-        leaves = tree.apply(z, check_input=False)
+        leaves = tree.apply(z[bag], check_input=False)
         trees.append(tree)
-        values.append(_leaf_means(leaves[bag], tree.tree_.node_count, training.targets[bag], copies[bag]))
-        sums[out] += values[-1][leaves[out]]
+        values.append(_leaf_means(leaves, tree.tree_.node_count, training.targets[bag], copies[bag]))
+        sums[out] += values[-1][tree.apply(served[out], check_input=False)]
         votes[out] += 1
     out_of_bag = np.where(votes > 0, sums / np.maximum(votes, 1), training.targets.mean(axis=0))
     return Grown(_flatten(trees, values), out_of_bag, trees)

@@ -20,12 +20,21 @@ class TrainingSet:
     # One number for each patient. No row is ever judged by a fit that saw its patient.
     groups: Ints
     seed: int = 0
+    # The columns as a score would have them, where training filled its gaps otherwise.
+    as_served: Floats | None = None
+
+    @property
+    def served(self) -> Floats:
+        """The columns that held-out links are taken on."""
+        return self.z if self.as_served is None else self.as_served
 
     def __len__(self) -> int:
         return len(self.z)
 
     def take(self, rows: Ints) -> Self:
-        return replace(self, z=self.z[rows], targets=self.targets[rows], groups=self.groups[rows])
+        return replace(
+            self, z=self.z[rows], targets=self.targets[rows], groups=self.groups[rows], as_served=None
+        )
 
     def at_most(self, count: int) -> Self:
         if len(self) <= count:
@@ -43,4 +52,4 @@ class TrainingSet:
     def held_out(self, link_of: Callable[[Self, Floats], Floats]) -> Floats:
         """Each row's link, by `link_of(rows to fit on, z)`, from a fit that never saw its patient."""
         folds = self.folds()
-        return in_row_order(folds, [link_of(self.take(fold.train), self.z[fold.test]) for fold in folds])
+        return in_row_order(folds, [link_of(self.take(fold.train), self.served[fold.test]) for fold in folds])

@@ -1,7 +1,6 @@
 """What to make of a missing feature.
 
-That a caller left a feature out says nothing about the patient, although in the training rows it may have
-told one hospital from another. So all its columns, its missing flag too, are estimated from the rest.
+That a caller left a feature out says nothing about the patient, so its columns are estimated from the rest.
 """
 
 from collections import defaultdict

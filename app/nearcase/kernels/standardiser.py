@@ -8,9 +8,10 @@ import numpy as np
 
 from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
 
-# Levels that stand for no category: the column is the value itself, or says that the value is missing.
+# Levels that stand for no category. The column is the value itself; or says that the value is absent. In
+# bundles of format 1, -2 is a flag of absence that is itself estimated wherever its feature is.
 VALUE = -1
-MISSING = -2
+ABSENT = -3
 SOFT_LIMIT = 3.0
 # Far beyond any patient, and within the single precision that forests read.
 HARD_LIMIT = 1e30
@@ -44,7 +45,7 @@ class Bend:
 class Standardiser:
     # The feature that each column comes from.
     source: Annotated[Ints, Axes("columns", within="features")]
-    # The category that the column stands for, or VALUE, or MISSING.
+    # The category that the column stands for, or VALUE, or ABSENT.
     level: Annotated[Ints, Axes("columns")]
     bend: Bend | None
     centre: Annotated[Floats, Axes("columns")]
@@ -56,7 +57,7 @@ class Standardiser:
         return self.read(rows)[0]
 
     def read(self, rows: Floats) -> tuple[Floats, Bools]:
-        """The standardised columns, and which of their cells were filled in."""
+        """The standardised columns, and which of their cells are unknown, and so only filled in."""
         values = rows.take(self.source, axis=1)
         gaps = np.isnan(values)
         z = np.where(self._is_value, values, values == self.level)
@@ -64,8 +65,13 @@ class Standardiser:
             self.bend.apply(z)
         z -= self.centre
         z /= self.spread
-        return np.where(gaps, self.fill, np.minimum(np.maximum(z, -HARD_LIMIT), HARD_LIMIT)), gaps
+        z = np.where(gaps, self.fill, np.minimum(np.maximum(z, -HARD_LIMIT), HARD_LIMIT))
+        return z, gaps & self._may_be_unknown
 
     @cached_property
     def _is_value(self) -> Bools:
         return np.equal(self.level, VALUE)
+
+    @cached_property
+    def _may_be_unknown(self) -> Bools:
+        return np.not_equal(self.level, ABSENT)

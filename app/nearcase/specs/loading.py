@@ -96,6 +96,7 @@ class FeatureKeys(_ColumnKeys):
     analyte: str | None = None
     required: bool = False
     keep: bool = False
+    informative_absence: bool = False
     example: Number | None = None
     categories: Categories = {}
     codes: list[CodeToken] | None = None
@@ -215,6 +216,7 @@ def _feature(name: str, keys: FeatureKeys, contested: set[str]) -> Feature:
         lookback_days=keys.lookback_days,
         direction=keys.direction,
         keep=keys.keep,
+        informative_absence=keys.informative_absence,
     )
     return feature if keys.analyte is None else with_analyte(feature, keys.analyte, contested)
 

@@ -41,6 +41,7 @@ def _feature(feature: Feature) -> str:
         "analyte": feature.analyte,
         "required": feature.required or None,
         "keep": feature.keep or None,
+        "informative_absence": feature.informative_absence or None,
         **_column_keys(feature),
         "example": feature.example,
         "lookback_days": None if feature.lookback_days == Feature.lookback_days else feature.lookback_days,

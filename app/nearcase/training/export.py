@@ -27,7 +27,7 @@ from nearcase.tabular.files.table import Table
 from nearcase.tasks.two_classes import event_last
 from nearcase.training.checks import check_enough
 from nearcase.training.fitting.assembly import RecipeInput, RecipeOutput, finish, prepared_task
-from nearcase.training.fitting.columns import imputer_of
+from nearcase.training.fitting.imputation import imputer_of
 from nearcase.training.fitting.selection import with_fewest_features
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import write_card

@@ -74,6 +74,8 @@ class Feature:
     direction: Direction | None = None
     # On the keep list: training never leaves it out.
     keep: bool = False
+    # Whether its being missing says something about the patient, which the model may then use.
+    informative_absence: bool = False
     # False once training has left it out. It is still accepted, checked and recorded, but moves no score.
     used: bool = True
 

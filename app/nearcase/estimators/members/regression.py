@@ -52,16 +52,20 @@ def fit_regression(training: TrainingSet) -> tuple[Regression, Floats]:
     """The regression, and its held-out link for each row."""
     curved = _columns_to_curve(training.z)
     curves = [Curve.of(training.z[:, column]) for column in curved]
-    terms = [curve.terms(values) for curve, values in zip(curves, training.z.T[curved], strict=True)]
-    design = np.hstack([_with_intercept(training.z), *terms])
+    design, served = (_design(z, curved, curves) for z in (training.z, training.served))
     likelihood = training.likelihood
     centre, spread = likelihood.units(training.targets)
-    fits = [_fit_output(training, each) for each in likelihood.regressions(design, training.targets)]
+    fits = [_fit_output(training, each, served) for each in likelihood.regressions(design, training.targets)]
     weights, held_out = (
         likelihood.all_scores(np.column_stack(part) * spread) for part in zip(*fits, strict=True)
     )
     weights[0] += centre
     return _as_arrays(weights, curved, curves), likelihood.link_of_scores(held_out + centre)
+
+
+def _design(z: Floats, curved: Ints, curves: list[Curve]) -> Floats:
+    terms = [curve.terms(values) for curve, values in zip(curves, z.T[curved], strict=True)]
+    return np.hstack([_with_intercept(z), *terms])
 
 
 def _with_intercept(values: Floats) -> Floats:
@@ -74,12 +78,12 @@ def _columns_to_curve(z: Floats) -> Ints:
     return curved if len(curved) <= MOST_CURVES else curved[:0]
 
 
-def _fit_output(training: TrainingSet, observations: Observations) -> tuple[Floats, Floats]:
+def _fit_output(training: TrainingSet, observations: Observations, served: Floats) -> tuple[Floats, Floats]:
     """One output's weights, and its held-out score for each row."""
     ridge = Ridge.by_evidence(observations, _beliefs(training.z, observations))
     weights, held_out = ridge.solve(), np.empty(len(training))
     for kept, held in training.folds(FOLDS):
-        held_out[held] = observations.design[held] @ ridge.solve(kept, weights)
+        held_out[held] = served[held] @ ridge.solve(kept, weights)
     return weights, held_out
 
 

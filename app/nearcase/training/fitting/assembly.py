@@ -22,12 +22,10 @@ from nearcase.tasks import task_of
 from nearcase.tasks.task import Task
 from nearcase.tasks.two_classes import observed_rate
 from nearcase.training.checks import cautions
-from nearcase.training.fitting.columns import fit_imputer, plain_columns, shaped_columns, with_slopes
+from nearcase.training.fitting.columns import plain_columns, shaped_columns
 from nearcase.training.fitting.familiarity import fit_familiarity
+from nearcase.training.fitting.imputation import impute_for_training, keeping_fills, with_slopes
 from nearcase.training.recipes.options import Recipe, TrainingOptions
-
-# A pattern of gaps that fewer patients share is too rare for its missing flags to teach anything.
-LEAST_PATIENTS_FOR_FLAGS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +40,17 @@ class RecipeInput:
 
     @classmethod
     def of(cls, spec: Spec, cohort: Cohort, options: TrainingOptions) -> Self:
-        is_shaped = options.recipe in (Recipe.BLEND, Recipe.GRNN)
-        columns = (shaped_columns if is_shaped else plain_columns)(spec, cohort.rows)
-        gaps = fit_imputer(columns, cohort.rows, cohort.groups, LEAST_PATIENTS_FOR_FLAGS if is_shaped else 1)
-        z = _completed(columns, gaps, cohort.rows)
-        if is_shaped:
-            # In training, flags soak up what sets the rows with gaps apart. No case is ever scored on them.
-            gaps = replace(gaps, left_filled=gaps.left_filled[:0])
         task = prepared_task(spec, cohort, options)
-        training = TrainingSet(task.likelihood, z, task.targets(cohort), cohort.groups, options.seed)
+        targets = task.targets(cohort)
+        if options.recipe in (Recipe.TEXTBOOK, Recipe.CACC_FOREST):
+            columns = plain_columns(spec, cohort.rows)
+            gaps = keeping_fills(columns, cohort.rows)
+            z = served = _completed(columns, gaps, cohort.rows)
+        else:
+            columns = shaped_columns(spec, cohort.rows)
+            gaps, z = impute_for_training(columns, cohort.rows, targets, options.seed)
+            served = _completed(columns, gaps, cohort.rows)
+        training = TrainingSet(task.likelihood, z, targets, cohort.groups, options.seed, served)
         return cls(spec, task, cohort, options, columns, gaps, training)
 
 
@@ -105,7 +105,7 @@ def _at_prevalence(calibrated: Calibrated, prepared: RecipeInput) -> Calibrated:
 
 def _assemble(prepared: RecipeInput, calibrated: Calibrated) -> Model:
     spec, cohort, training = prepared.spec, prepared.cohort, prepared.training
-    as_served = replace(training, z=_completed(prepared.columns, prepared.gaps, cohort.rows))
+    as_served = replace(training, z=training.served)
     competing, held_out = with_competing_event(prepared.task, cohort, training, calibrated.held_out)
     return Model(
         task=prepared.task.calibrated(cohort, held_out),

@@ -1,4 +1,4 @@
-"""Learning how features become standardised columns, and how their gaps are estimated."""
+"""Learning how features become standardised columns."""
 
 from dataclasses import replace
 
@@ -7,38 +7,34 @@ from scipy.stats import yeojohnson_normmax
 
 from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.kernels.arrays import Floats, Ints
-from nearcase.kernels.imputation import Imputer
-from nearcase.kernels.standardiser import MISSING, VALUE, Bend, Standardiser, yeo_johnson
+from nearcase.kernels.standardiser import ABSENT, VALUE, Bend, Standardiser, yeo_johnson
 
 MOST_VALUES_LEFT_STRAIGHT = 5
-FLAGGED_ABOVE_MISSING_SHARE = 0.02
 # A rare flag has a tiny standard deviation, and dividing by that would let it rule the distance.
 LEAST_FLAG_SPREAD = 0.4
 # A distance from the median, in widths of the middle 90% of the values.
 GROSS_ERROR = 20
 POWER_BOUNDS = (-3.0, 5.0)
 
-# The covariance is shrunk as if this many rows had shown no correlation, or one for each column if more.
-PRIOR_ROWS = 10
-
 
 def plain_columns(spec: Spec, rows: Floats) -> Standardiser:
     """Mean and mode imputation, one-hot categories and z-scores."""
-    columns = _unscaled(spec, rows, flag_gaps=False)
+    columns = _unscaled(spec, rows)
     usual = [_mean_or_mode(feature, column) for feature, column in zip(spec.features, rows.T, strict=True)]
-    columns = replace(columns, fill=columns.transform(np.array([usual]))[0])
+    fill = np.where(columns.level == ABSENT, 1.0, columns.transform(np.array([usual]))[0])
+    columns = replace(columns, fill=fill)
     values = columns.transform(rows)
     return _standardised(columns, values.mean(axis=0), values.std(axis=0))
 
 
 def shaped_columns(spec: Spec, rows: Floats) -> Standardiser:
-    """Symmetric, softly clipped numbers, one-hot categories, and flags for features often missing."""
-    columns = _unscaled(spec, rows, flag_gaps=True)
+    """Symmetric, softly clipped numbers, and one-hot categories."""
+    columns = _unscaled(spec, rows)
     distinct = np.array([len(present_values(column)) for column in rows.T])[columns.source]
     bent = np.flatnonzero((columns.level == VALUE) & (distinct > MOST_VALUES_LEFT_STRAIGHT))
     columns = replace(columns, bend=_bend(bent, rows[:, columns.source[bent]]) if len(bent) else None)
     values, gaps = columns.read(rows)
-    columns = replace(columns, fill=np.where(columns.level == MISSING, 1.0, values.mean(axis=0, where=~gaps)))
+    columns = replace(columns, fill=np.where(columns.level == ABSENT, 1.0, values.mean(axis=0, where=~gaps)))
     values = columns.transform(rows)
     # Counting the filled cells would shrink a mostly missing number's spread, and blow up its few values.
     spread = np.where(
@@ -58,18 +54,18 @@ def present_values(column: Floats) -> Floats:
 
 
 def _name(feature: Feature, level: int) -> str:
-    if level == MISSING:
+    if level == ABSENT:
         return f"{feature.name} is missing"
     return f"{feature.name} = {feature.categories[level].name}" if feature.categories else feature.name
 
 
-def _unscaled(spec: Spec, rows: Floats, flag_gaps: bool) -> Standardiser:
+def _unscaled(spec: Spec, rows: Floats) -> Standardiser:
     pairs = []
     for at, feature in enumerate(spec.features):
         if feature.used:
             pairs += [(at, level) for level in _levels(feature, rows[:, at])]
-            if flag_gaps and np.isnan(rows[:, at]).mean() > FLAGGED_ABOVE_MISSING_SHARE:
-                pairs.append((at, MISSING))
+            if feature.informative_absence and np.isnan(rows[:, at]).any():
+                pairs.append((at, ABSENT))
     source, level = np.array(pairs).T
     zeros = np.zeros(len(pairs))
     return Standardiser(source, level, None, centre=zeros, spread=zeros + 1, fill=zeros)
@@ -106,30 +102,3 @@ def _bend(columns: Ints, values: Floats) -> Bend:
     power[np.isin(power, (0, 2))] += 1e-9
     bent = yeo_johnson(standard, power)
     return Bend(columns, centre, spread, power, np.nanmean(bent, axis=0), np.nanstd(bent, axis=0))
-
-
-def fit_imputer(columns: Standardiser, rows: Floats, groups: Ints, least_patients: int) -> Imputer:
-    """A pattern is left as filled once `least_patients` have it, unless it lacks most features."""
-    z, gaps = columns.read(rows)
-    patterns, pattern_of_row = np.unique(gaps, axis=0, return_inverse=True)
-    patients = np.bincount(np.unique(np.stack([pattern_of_row, groups]), axis=1)[0])
-    first_columns = np.unique(columns.source, return_index=True)[1]
-    # Whoever sends so little has usually left things out, and is not like the few who were never tested.
-    is_sparse = patterns[:, first_columns].mean(axis=1) > 0.5
-    return replace(imputer_of(z), left_filled=patterns[(patients >= least_patients) & ~is_sparse])
-
-
-def imputer_of(z: Floats) -> Imputer:
-    """The columns' normal distribution alone, which estimates every gap and knows no slope."""
-    mean = z.mean(axis=0)
-    scatter = (z - mean).T @ (z - mean)
-    prior_rows = max(PRIOR_ROWS, z.shape[1])
-    variances = np.where(z.var(axis=0) > 1e-12, z.var(axis=0), 1.0)
-    covariance = (scatter + prior_rows * np.diag(variances)) / (len(z) + prior_rows)
-    no_patterns, no_slopes = np.zeros((0, len(mean)), dtype=bool), np.zeros((len(mean), 1))
-    return Imputer(no_patterns, mean, np.linalg.inv(covariance), no_slopes)
-
-
-def with_slopes(gaps: Imputer, z: Floats, link: Floats) -> Imputer:
-    """The imputer with the straight line that best follows the link."""
-    return replace(gaps, slopes=gaps.precision @ (z - z.mean(axis=0)).T @ link / len(z))

@@ -8,7 +8,8 @@ from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Bools, Floats, spread_out
 from nearcase.kernels.familiarity import Familiarity
 from nearcase.kernels.standardiser import VALUE, Standardiser
-from nearcase.training.fitting.columns import imputer_of, present_values
+from nearcase.training.fitting.columns import present_values
+from nearcase.training.fitting.imputation import imputer_of
 
 UNFAMILIAR_SHARE = 0.02
 # A value is clearly outside once it passes the extreme by this share of the way from the median to there.

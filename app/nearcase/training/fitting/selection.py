@@ -11,7 +11,7 @@ from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Kind, Spec
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.newton import Observations
-from nearcase.kernels.standardiser import MISSING
+from nearcase.kernels.standardiser import ABSENT
 from nearcase.tasks import task_of
 from nearcase.training.fitting.columns import plain_columns, present_values, shaped_columns
 
@@ -94,7 +94,7 @@ def _against_direction(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice
         harm = task.harm(cohort, np.column_stack([np.ones(len(cohort)), columns.transform(cohort.rows)]))
         if harm is None or harm.outcomes.std() == 0:
             return
-        agreement = _effects(harm, cohort) * expected[columns.source] * (columns.level != MISSING)
+        agreement = _effects(harm, cohort) * expected[columns.source] * (columns.level != ABSENT)
         if agreement.min() > -CLEARLY_AGAINST:
             return
         position = int(columns.source[agreement.argmin()])
