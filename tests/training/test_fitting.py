@@ -77,9 +77,46 @@ def test_leaving_a_feature_out_does_not_place_a_patient_in_the_hospital_that_nev
     with_weight = model.predict(rows).values.mean()
     rows[:, 2] = np.nan
 
-    # At face value the gap would mean that hospital, and a risk near 1. It is one patient in four.
-    assert with_weight < 0.5
-    assert model.predict(rows).values.mean() < with_weight + (1 - with_weight) / 4 + 0.03
+    # At face value the gap would mean that hospital, and a risk near 1.
+    assert with_weight == pytest.approx(cohort.outcomes.mean(), abs=0.04)
+    assert model.predict(rows).values.mean() == pytest.approx(with_weight, abs=0.03)
+
+
+def ordered_for_the_ill(seed, columns, kept_shares):
+    spec, cohort = made_up(1500, seed=seed)
+    is_dropped = np.random.default_rng(seed).random(1500) > np.where(cohort.outcomes == 1, *kept_shares)
+    cohort.rows[np.ix_(is_dropped, columns)] = np.nan
+    return spec, cohort, is_dropped
+
+
+@pytest.mark.parametrize("recipe", [Recipe.BLEND, Recipe.GRNN])
+@pytest.mark.parametrize(("columns", "kept_shares"), [([1], (0.7, 0.2)), ([2, 4, 5], (0.1, 0.9))])
+def test_informative_gaps_bias_neither_like_patients_nor_a_caller_who_leaves_tests_out(
+    recipe, columns, kept_shares
+):
+    model = fit(*ordered_for_the_ill(0, columns, kept_shares)[:2], TrainingOptions(recipe)).model
+    alike, all_tests, no_tests = (
+        ordered_for_the_ill(1, columns, kept_shares)[1],
+        *(made_up(1500, seed=1)[1] for _ in "ab"),
+    )
+    no_tests.rows[:, columns] = np.nan
+
+    for new in (alike, all_tests, no_tests):
+        assert 0.9 < new.outcomes.mean() / model.predict(new.rows).values.mean() < 1.1
+
+
+@pytest.mark.parametrize("recipe", [Recipe.BLEND, Recipe.TEXTBOOK])
+def test_a_spec_may_say_that_absence_is_informative(recipe):
+    spec, cohort, _ = ordered_for_the_ill(0, [2], (0.7, 0.2))
+    features = tuple(replace(each, informative_absence=each.name == "weight") for each in spec.features)
+    _, new, untested = ordered_for_the_ill(1, [2], (0.7, 0.2))
+
+    risks = (
+        fit(replace(spec, features=features), cohort, TrainingOptions(recipe)).model.predict(new.rows).values
+    )
+
+    for among in (untested, ~untested):
+        assert risks[among].mean() == pytest.approx(new.outcomes[among].mean(), abs=0.05)
 
 
 @pytest.mark.parametrize("visits", [1, 3])
