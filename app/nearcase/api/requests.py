@@ -53,6 +53,11 @@ class CaseBody(Body):
 
 class SampleBody(CaseBody):
     outcome: SkipValidation[float | str | bool]
+    time: SkipValidation[float | str | dict[str, float | str] | None] = Field(
+        None,
+        description="For time to an event, how long follow-up lasted: a number in the model's unit, "
+        '{"value": 18, "unit": "months"}, or the date on which it ended.',
+    )
 
 
 class OutcomeBody(Body):

@@ -17,6 +17,7 @@ from nearcase.tabular.cells import Cells
 from nearcase.tabular.columns import MatchedColumns, match_columns
 from nearcase.tabular.files.table import Table
 from nearcase.tabular.files.text import ENCODING_MEND
+from nearcase.tabular.follow_up import TIME, read_days, time_column
 from nearcase.tasks import task_of
 
 SCORE_ID = "score_id"
@@ -36,6 +37,7 @@ class SentRow:
     outcome: object = None
     score_id: object = None
     outcome_at: object = None
+    time: object = None
     # Set for an item of a JSON list that has the wrong shape.
     refusal: InvalidInput | None = None
 
@@ -88,7 +90,7 @@ class SentRows:
 
     def samples(self, allow_sparse: bool = False) -> TableSamples:
         """A sample for each row. Any bad row refuses them all."""
-        read = _all(self._each(lambda row: self._case(row, allow_sparse), self._outcome_reader()))
+        read = _all(self._each(lambda row: self._case(row, allow_sparse), self._outcome_reader(), self._days))
         return TableSamples([Sample(*one) for one in read], [row.number for row in self.rows], self.warnings)
 
     def outcomes(self) -> TableOutcomes:
@@ -130,6 +132,17 @@ class SentRows:
         read = task_of(self.reader.spec.outcome).read
         return lambda row: read(row.outcome)
 
+    def _days(self, row: SentRow) -> float | None:
+        # A feature may be called "time" too, so a table's column goes by the spec's name for it.
+        name = self.reader.spec.outcome.time_column
+        field = name if name in self.headers else TIME
+        try:
+            if isinstance(row.time, InvalidInput):
+                raise InvalidInput(row.time.message)
+            return read_days(row.time, row.observed_at, self.reader)
+        except InvalidInput as error:
+            raise InvalidInput.of(Problem(error.message, field)) from None
+
     def _outcome_at(self, row: SentRow) -> datetime | None:
         return None if row.outcome_at is None else read_time(row.outcome_at, self.reader.zone, OUTCOME_AT)
 
@@ -165,10 +178,13 @@ def read_cases(table: Table, reader: CaseReader) -> TableCases:
 def read_samples(
     table: Table, reader: CaseReader, *, training: bool = False, site: str | None = None
 ) -> TableSamples:
-    """A sample for each row, or raises. Training keeps sparse rows, and drops those without an outcome."""
+    """A sample for each row, or raises. Training keeps sparse rows, and drops those that lack an outcome."""
     spec = reader.spec
     wanted = [*spec.features, task_of(spec.outcome).column, *_WHOSE_AND_WHEN]
-    columns = match_columns(table, wanted, unread=[site] if site else [])
+    time = time_column(table, spec.outcome)
+    columns = match_columns(table, wanted, unread=[name for name in (site, time and time.header) if name])
+    if time:
+        columns = replace(columns, by_name={**columns.by_name, time.feature.name: time})
     _check_some_feature(columns, spec, table)
     columns.check_present([spec.outcome.column, *(spec.by_name if training else ())])
     sent = _sent_rows(table, columns, reader)
@@ -176,6 +192,11 @@ def read_samples(
     warnings = sent.warnings
     if left_out := kept.count(False):
         warnings += (Notice("no_outcome", f"Rows left out because they have no outcome: {left_out:,}."),)
+    if training and time:
+        timed = [is_kept and row.time is not None for is_kept, row in zip(kept, sent.rows, strict=True)]
+        if left_out := sum(kept) - sum(timed):
+            warnings += (Notice("no_time", f"Rows left out because they have no time: {left_out:,}."),)
+        kept = timed
     read = replace(sent, rows=list(compress(sent.rows, kept)), warnings=warnings).samples(training)
     return replace(read, sites=list(compress(table.column(site), kept))) if site else read
 
@@ -205,12 +226,12 @@ def _sent_rows(table: Table, columns: MatchedColumns, reader: CaseReader) -> Sen
     features = {name: cells.values(name) for name in reader.spec.by_name if name in columns.by_name}
     patient_ids, observed_at = cells.identifiers(PATIENT_ID), cells.times(OBSERVED_AT)
     outcomes, score_ids = cells.values(reader.spec.outcome.column), cells.values(SCORE_ID)
-    outcome_at = cells.times(OUTCOME_AT)
+    outcome_at, times = cells.times(OUTCOME_AT), cells.durations(reader.spec.outcome.time_column or "")
     rows = [
         SentRow(
             number,
             {name: values[at] for name, values in features.items()},
-            *(patient_ids[at], observed_at[at], outcomes[at], score_ids[at], outcome_at[at]),
+            *(patient_ids[at], observed_at[at], outcomes[at], score_ids[at], outcome_at[at], times[at]),
         )
         for at, number in enumerate(table.row_numbers)
     ]

@@ -8,7 +8,7 @@ from typing import Literal
 from xlsxwriter import Workbook
 
 from nearcase.domain.cases.values import example_case
-from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
+from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Outcome, Spec
 from nearcase.domain.spec.units import units_of
 from nearcase.tabular.files import GUIDE_SHEET
 from nearcase.tabular.files.delimited import write_csv
@@ -25,7 +25,8 @@ _WHOSE_AND_WHEN = (
 def template(spec: Spec, kind: Literal["csv", "xlsx"], with_outcome: bool = False) -> bytes:
     """A file with the headers alone: someone would forget to delete an example row, and upload it."""
     columns = [*spec.features, *([task_of(spec.outcome).column] if with_outcome else [])]
-    header = [PATIENT_ID, OBSERVED_AT, *map(_heading, columns)]
+    follow_up = _follow_up(spec.outcome) if with_outcome else []
+    header = [PATIENT_ID, OBSERVED_AT, *map(_heading, columns), *(heading for heading, *_ in follow_up)]
     if kind == "csv":
         # Excel needs the mark to read UTF-8, and a file in ASCII is better without.
         text = write_csv(header, [])
@@ -35,7 +36,19 @@ def template(spec: Spec, kind: Literal["csv", "xlsx"], with_outcome: bool = Fals
         (_heading(column), column.label, _need(column, spec), _values(column), examples.get(column.name, ""))
         for column in columns
     ]
-    return _workbook(header, [*_WHOSE_AND_WHEN, *guide])
+    return _workbook(header, [*_WHOSE_AND_WHEN, *guide, *follow_up])
+
+
+def _follow_up(outcome: Outcome) -> list[tuple[str, ...]]:
+    """The guide's row for the time column, if the model has one."""
+    if (name := outcome.time_column) is None:
+        return []
+    meaning = "Time until the event, or until last known free of it"
+    a_date = f"a date, counted from {OBSERVED_AT}"
+    if (unit := outcome.time_unit) is None:
+        return [(name, meaning, "required", a_date, "2025-09-04")]
+    heading = name if name == unit else _heading(Feature(name, Kind.NUMBER, unit=unit))
+    return [(heading, meaning, "required", f"a number of {unit} from 0, or {a_date}", "2")]
 
 
 def _heading(column: Feature) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from nearcase.domain.cases.values import category_keys, choice_key
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Feature, Kind
-from nearcase.tabular.cells.dates import read_dates
-from nearcase.tabular.cells.numbers import TableNumbers, is_missing
+from nearcase.tabular.cells.dates import is_date, read_dates
+from nearcase.tabular.cells.numbers import TableNumbers, is_missing, is_missing_number
 from nearcase.tabular.columns import Column
 from nearcase.tabular.files import UNCALCULATED
 from nearcase.tabular.files.table import Table
@@ -54,6 +54,11 @@ class Cells:
         cells = self._text(name)
         meanings = read_dates(cells) | {UNCALCULATED: InvalidInput(_NO_RESULT)}
         return [meanings[cell] for cell in cells]
+
+    def durations(self, name: str) -> list[object]:
+        """Dates if most of the column's cells are, and otherwise numbers."""
+        filled = [cell for cell in set(self._text(name)) if not is_missing_number(cell)]
+        return self.times(name) if 2 * sum(map(is_date, filled)) > len(filled) else self.values(name)
 
     def _text(self, name: str) -> list[str]:
         column = self._columns.get(name)
