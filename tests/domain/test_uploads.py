@@ -1,7 +1,11 @@
+from dataclasses import replace
 from datetime import UTC, datetime
+
+import pytest
 
 from nearcase.domain.cases.case import Case, Sample
 from nearcase.domain.cases.new_samples import difference
+from nearcase.domain.errors import InvalidInput
 
 DAY = datetime(2025, 1, 1, tzinfo=UTC)
 
@@ -31,3 +35,20 @@ def test_a_visit_that_is_twice_in_a_file_is_kept_once():
 def test_a_visit_replaces_both_of_its_selves_after_a_merge():
     visit = sample(61, "p", DAY)
     assert changes([visit, sample(62, "p", DAY)], visit) == ([visit], {0, 1}, 0)
+
+
+@pytest.mark.parametrize("day", [DAY, None])
+def test_a_longer_follow_up_of_a_visit_replaces_the_shorter(day):
+    short, long = (replace(sample(61, "p", day, outcome=0), days=days) for days in (100, 400))
+    assert changes([short], short) == ([], set(), 1)
+    assert changes([short], long) == ([long], {0}, 0)
+    assert changes([], short, long) == changes([], long, short) == ([long], set(), 1)
+    with pytest.raises(InvalidInput, match="Keep the one that is right"):
+        changes([], replace(short, outcome=1), long)
+
+
+def test_a_score_tells_a_visit_that_has_no_identifier():
+    first, alike = (replace(sample(61), score_id=name) for name in "ab")
+    corrected = replace(first, outcome=0)
+    assert changes([first], corrected, alike) == ([corrected, alike], {0}, 0)
+    assert changes([sample(61)], first) == changes([first], sample(61)) == ([], set(), 1)

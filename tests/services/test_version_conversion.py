@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
+from nearcase.domain.spec import Spec, TaskKind
 from nearcase.services.models.library import VersionConverter
 from nearcase.specs.loading import read_spec
+from tests.support.cohorts import FEATURES, OUTCOMES
 from tests.support.tables import refusal
 
 GLUCOSE = 'g = { analyte = "glucose", unit = "mmol/L" }'
@@ -40,3 +44,12 @@ def test_an_outcome_keeps_its_class_when_the_event_changes():
 @pytest.mark.parametrize("outcome", ['column = "readmitted"', 'task = "number"'])
 def test_an_outcome_does_not_carry_over_to_another_question(outcome):
     refusal(VersionConverter(version(), version(outcome=outcome)).outcome, 1.0)
+
+
+def test_follow_up_means_the_same_under_another_horizon_and_two_classes_do_not():
+    def carried(task):
+        old, new = (Spec(FEATURES, replace(OUTCOMES[task], horizon=each)) for each in ("2 years", "5 years"))
+        return VersionConverter(old, new).outcome(1.0)
+
+    assert carried(TaskKind.TIME_TO_EVENT) == 1
+    assert "different things" in refusal(carried, TaskKind.TWO_CLASSES).message

@@ -201,6 +201,8 @@ samples = Table(
     Column("observed_at", UtcTime),
     _required("features", JsonText),
     _required("outcome", JsonText),
+    Column("days", Double),
+    Column("score_id", Text),
     Index("samples_by_patient", "site", "patient_id"),
     Index("samples_by_upload", "site", "model", "added_in"),
 )
@@ -247,7 +249,9 @@ outcomes = Table(
     _required("outcome", JsonText),
     _required("model_version"),
     Column("outcome_at", UtcTime),
+    # When it was first sent, and when last. Without the second, the first stands for both.
     _required("recorded_at", UtcTime),
+    Column("sent_at", UtcTime),
 )
 
 summaries = Table(

@@ -25,3 +25,5 @@ class Sample:
     outcome: Value
     # For follow-up, how long it lasted.
     days: float | None = None
+    # The score whose case it is, if it was remembered from a recorded outcome.
+    score_id: str | None = None

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from nearcase.bundle.archive import load_bundle
 from nearcase.bundle.bundle import Bundle
-from nearcase.domain.cases.case import Case, Sample, Value
+from nearcase.domain.cases.case import Case, Value
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold
 from nearcase.domain.reading import CaseReader
@@ -40,7 +40,11 @@ class VersionConverter:
 
     def outcome(self, stored: Value) -> Value:
         old, new = self._source.outcome, self._target.outcome
-        if old.task is not new.task or (old.horizon and new.horizon and old.horizon != new.horizon):
+        # Follow-up says what happened and when, which holds for any horizon.
+        is_another_horizon = (
+            old.horizon and new.horizon and old.horizon != new.horizon and not new.time_column
+        )
+        if old.task is not new.task or is_another_horizon:
             raise InvalidInput.of(Problem("the two versions predict different things.", new.column))
         if fold(old.column) not in self._outcome_names:
             complaint = f'was "{old.column}" in the earlier version. If it is the same, make that an alias.'
@@ -90,7 +94,7 @@ class Library:
             return stored
         case = self._converted(stored.sample.case, stored.model_version, target)
         outcome = self.outcome_of(stored.sample.outcome, stored.model_version, target)
-        return replace(stored, sample=Sample(case, outcome))
+        return replace(stored, sample=replace(stored.sample, case=case, outcome=outcome))
 
     def _converted(self, case: Case, version: str, target: Bundle) -> Case:
         if version == target.version:

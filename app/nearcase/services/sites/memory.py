@@ -127,7 +127,7 @@ def _site_options(current: SiteOptions, asked: UploadOptions, has_samples: bool)
 
 def _filed(context: Context, sample: Sample) -> Sample:
     into = context.site.merged_into.get(sample.case.patient_id or "")
-    return sample if into is None else Sample(replace(sample.case, patient_id=into), sample.outcome)
+    return sample if into is None else replace(sample, case=replace(sample.case, patient_id=into))
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from nearcase.store.engine.bulk import BulkInsert, Rows, is_among
 from nearcase.store.queries import summaries
 from nearcase.store.tables import Scope, as_json, memory_members, memory_versions, samples, site_models
 
+_PLACE = ("site", "model", "added_in", "model_version")
 _INSERT = BulkInsert(
-    samples,
-    ("site", "model", "added_in", "model_version", "patient_id", "observed_at", "features", "outcome"),
+    samples, (*_PLACE, "patient_id", "observed_at", "features", "outcome", "days", "score_id")
 )
 
 
@@ -38,10 +38,13 @@ class StoredSample:
 
 def rows_of(scope: Scope, version: int, model_version: str, new: Sequence[Sample]) -> Rows:
     place = (scope.site, scope.model, version, model_version)
-    return [
-        (*place, one.case.patient_id, one.case.observed_at, as_json(one.case.features), as_json(one.outcome))
-        for one in new
-    ]
+    return [(*place, *_columns_of(sample)) for sample in new]
+
+
+def _columns_of(sample: Sample) -> tuple[object, ...]:
+    case = sample.case
+    values = as_json(case.features), as_json(sample.outcome)
+    return case.patient_id, case.observed_at, *values, sample.days, sample.score_id
 
 
 def add_version(
@@ -92,7 +95,9 @@ def samples_in(connection: Connection, scope: Scope, version: int) -> list[Store
             row.id,
             row.added_in,
             row.model_version,
-            Sample(Case(row.features, {}, row.patient_id, row.observed_at), row.outcome),
+            Sample(
+                Case(row.features, {}, row.patient_id, row.observed_at), row.outcome, row.days, row.score_id
+            ),
         )
         for row in connection.execute(found)
     ]
