@@ -1,7 +1,7 @@
 """The Python interface: `nearcase train` and `nearcase score` for pandas data frames."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -15,6 +15,7 @@ from nearcase.domain.limits import check_name
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.settings import Settings
+from nearcase.specs.roles import Roles
 from nearcase.tabular.cases import read_cases
 from nearcase.tabular.files.table import read_frame
 from nearcase.tabular.results import TEXT_COLUMNS, result_header, scored_rows
@@ -61,6 +62,12 @@ def train(
     name: str | None = None,
     spec: str | PathLike[str] | None = None,
     site: str | None = None,
+    patient: str | None = None,
+    ignore: str | Sequence[str] = (),
+    time: str | None = None,
+    horizon: str | None = None,
+    time_unit: str | None = None,
+    competing: object = (),
     recipe: str = Recipe.BLEND,
     event: object = None,
     prevalence: float | None = None,
@@ -81,11 +88,18 @@ def train(
     model_name, limits = "model" if name is None else check_name("model", name), Settings.load().limits
     spec_source = None if spec is None else Path(spec).read_bytes()
     event = None if event is None else str(event)
-    table = training_table(read_frame(frame, limits), outcome, spec_source, event, site, limits, _tell)
+    roles = Roles(outcome, event, site, patient, _texts(ignore), time, horizon, time_unit, _texts(competing))
+    table = training_table(read_frame(frame, limits), roles, spec_source, limits, _tell)
     plan = ValidationPlan(sites=table.sites) if validate else None
     trained = train_model(model_name, table.spec, table.cohort, options, plan)
     _tell(trained.card.notes)
     return TrainedModel(trained.bundle, is_named=name is not None)
+
+
+def _texts(one_or_more: object) -> list[str]:
+    if isinstance(one_or_more, Iterable) and not isinstance(one_or_more, str):
+        return list(map(str, one_or_more))
+    return [] if one_or_more is None else [str(one_or_more)]
 
 
 def _tell(notices: Iterable[Notice]) -> None:

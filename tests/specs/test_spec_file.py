@@ -7,6 +7,7 @@ from nearcase.domain.errors import NearcaseError
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import LOINC, SNOMED, Code, Kind
 from nearcase.specs.loading import read_spec
+from nearcase.specs.roles import Roles
 from nearcase.specs.saving import write_spec
 from nearcase.specs.training_spec import infer_spec, spec_for
 from nearcase.tabular.cases import read_samples
@@ -102,7 +103,7 @@ def test_a_demo_spec_takes_its_whole_table_and_survives_being_written(name, rows
 def test_an_inferred_spec_survives_being_written_whatever_its_names():
     table = table_of('"a ""b"".c",年龄 (岁),[x],结局\n1.5,61,# no,1\n2.5,58,\\,2\n')
     spec, _ = infer_spec(table, "结局", event="1")
-    assert spec_for(table, "结局", write_spec(spec).encode())[0] == spec
+    assert spec_for(table, Roles("结局"), write_spec(spec).encode())[0] == spec
 
 
 def test_a_proposal_is_accepted_by_removing_its_hash_signs():

@@ -1,6 +1,7 @@
 import pytest
 
 from nearcase.domain.spec import Kind, TaskKind
+from nearcase.specs.roles import Roles
 from nearcase.specs.training_spec import spec_for
 from tests.support.tables import refusal, table_of
 
@@ -8,7 +9,7 @@ TABLE = table_of("Weight (kg),sex,stage,ward,result\n70,f,1,a,benign\n80,m,2,b,m
 
 
 def spec(text, outcome="result", event="malignant", site=None):
-    return spec_for(TABLE, outcome, text.encode(), event, site)[0]
+    return spec_for(TABLE, Roles(outcome, event, site), text.encode())[0]
 
 
 def test_what_a_spec_leaves_out_is_filled_from_the_table():

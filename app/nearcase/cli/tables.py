@@ -11,6 +11,7 @@ from nearcase.domain.limits import Limits
 from nearcase.domain.spec import PATIENT_ID
 
 if TYPE_CHECKING:
+    from nearcase.specs.roles import Roles
     from nearcase.tabular.files.table import Table
     from nearcase.training.from_table import TrainingTable
 
@@ -22,11 +23,51 @@ SpecFile = Annotated[
         "--spec", metavar="FILE", help="The features, in TOML.", show_default="inferred from the table"
     ),
 ]
-Event = Annotated[
-    str | None, typer.Option("--event", metavar="VALUE", help="Which of two outcomes is the event.")
-]
+Event = Annotated[str | None, typer.Option("--event", metavar="VALUE", help="Which outcome is the event.")]
 SiteColumn = Annotated[
     str | None, typer.Option("--site", metavar="COLUMN", help="The column of hospitals, which is no feature.")
+]
+PatientColumn = Annotated[
+    str | None,
+    typer.Option(
+        "--patient", metavar="COLUMN", help="The column that names the patient.", show_default=PATIENT_ID
+    ),
+]
+Ignored = Annotated[
+    list[str] | None,
+    typer.Option("--ignore", metavar="COLUMN", help="A column to leave out. Repeat it for more."),
+]
+Horizon = Annotated[
+    str | None, typer.Option("--horizon", metavar="TIME", help='When the outcome falls, such as "5 years".')
+]
+FOLLOW_UP = "For time to an event"
+TimeColumn = Annotated[
+    str | None,
+    typer.Option(
+        "--time",
+        metavar="COLUMN",
+        help="How long each patient was followed. Needs --horizon.",
+        rich_help_panel=FOLLOW_UP,
+    ),
+]
+TimeUnit = Annotated[
+    str | None,
+    typer.Option(
+        "--time-unit",
+        metavar="UNIT",
+        help="days, weeks, months or years.",
+        show_default="from the header",
+        rich_help_panel=FOLLOW_UP,
+    ),
+]
+Competing = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--competing",
+        metavar="VALUE",
+        help="An outcome that rules the event out. Repeat it for more.",
+        rich_help_panel=FOLLOW_UP,
+    ),
 ]
 Encoding = Annotated[
     str | None,
@@ -37,13 +78,13 @@ Encoding = Annotated[
 
 
 def read_training_table(
-    path: Path, outcome: str, spec: Path | None, event: str | None, site: str | None, encoding: str | None
+    path: Path, roles: "Roles", spec: Path | None, encoding: str | None
 ) -> "TrainingTable":
     """The file's spec and samples. Says on standard error what was left out on the way."""
     from nearcase.training.from_table import training_table
 
     table, limits = _open_table(path, encoding)
-    return training_table(table, outcome, spec.read_bytes() if spec else None, event, site, limits, tell)
+    return training_table(table, roles, spec.read_bytes() if spec else None, limits, tell)
 
 
 def _open_table(path: Path, encoding: str | None) -> tuple["Table", Limits]:
@@ -96,6 +137,12 @@ def compare(
     spec: SpecFile = None,
     event: Event = None,
     site: SiteColumn = None,
+    patient: PatientColumn = None,
+    ignore: Ignored = None,
+    time: TimeColumn = None,
+    horizon: Horizon = None,
+    time_unit: TimeUnit = None,
+    competing: Competing = None,
     encoding: Encoding = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure and interval as JSON.")] = False,
 ) -> None:
@@ -103,11 +150,13 @@ def compare(
     import orjson
 
     from nearcase.reports.measures import comparison_table
+    from nearcase.specs.roles import Roles
     from nearcase.training.checks import leakage_warnings
     from nearcase.training.duplicate_rows import join_copies
     from nearcase.training.validation.comparison import compare_models, contenders, has_xgboost
 
-    labelled = read_training_table(table, outcome, spec, event, site, encoding)
+    roles = Roles(outcome, event, site, patient, ignore or (), time, horizon, time_unit, competing or ())
+    labelled = read_training_table(table, roles, spec, encoding)
     if not has_xgboost():
         say(
             'XGBoost is left out, since it is not installed. To add it: pip install "nearcase[compare]"',
@@ -132,13 +181,21 @@ def review(
     spec: SpecFile = None,
     event: Event = None,
     site: SiteColumn = None,
+    patient: PatientColumn = None,
+    ignore: Ignored = None,
+    time: TimeColumn = None,
+    horizon: Horizon = None,
+    time_unit: TimeUnit = None,
+    competing: Competing = None,
     encoding: Encoding = None,
 ) -> None:
     """List rows whose label or values look wrong, worst first, as CSV on standard output."""
+    from nearcase.specs.roles import Roles
     from nearcase.tabular.files.delimited import write_csv
     from nearcase.training.review import review_labels
 
-    labelled = read_training_table(table, outcome, spec, event, site, encoding)
+    roles = Roles(outcome, event, site, patient, ignore or (), time, horizon, time_unit, competing or ())
+    labelled = read_training_table(table, roles, spec, encoding)
     with progress_bar("Reviewing") as progress:
         found = review_labels(labelled.spec, labelled.cohort, progress)
     numbers, patient_ids = labelled.row_numbers, labelled.cohort.patient_ids

@@ -11,7 +11,20 @@ from zipfile import ZipFile, is_zipfile
 
 import typer
 
-from nearcase.cli.tables import Encoding, Event, OutcomeColumn, SpecFile, TableFile, read_training_table
+from nearcase.cli.tables import (
+    Competing,
+    Encoding,
+    Event,
+    Horizon,
+    Ignored,
+    OutcomeColumn,
+    PatientColumn,
+    SpecFile,
+    TableFile,
+    TimeColumn,
+    TimeUnit,
+    read_training_table,
+)
 from nearcase.cli.terminal import progress_bar, say, say_columns, tell
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.limits import check_name
@@ -40,6 +53,12 @@ def train(
         str | None,
         typer.Option(metavar="COLUMN", help="The column of hospitals. Each is also left out in turn."),
     ] = None,
+    patient: PatientColumn = None,
+    ignore: Ignored = None,
+    time: TimeColumn = None,
+    horizon: Horizon = None,
+    time_unit: TimeUnit = None,
+    competing: Competing = None,
     recipe: Annotated[Recipe, typer.Option(help="The kind of model.")] = Recipe.BLEND,
     event: Event = None,
     prevalence: Annotated[
@@ -71,11 +90,13 @@ def train(
     name = _name_from(out) if name is None else check_name("model", name)
 
     from nearcase.reports.pages import training_report
+    from nearcase.specs.roles import Roles
     from nearcase.specs.saving import write_spec
     from nearcase.training.train import train_model
     from nearcase.training.validation.cross_validation import ValidationPlan
 
-    labelled = read_training_table(table, outcome, spec, event, site, encoding)
+    roles = Roles(outcome, event, site, patient, ignore or (), time, horizon, time_unit, competing or ())
+    labelled = read_training_table(table, roles, spec, encoding)
     if outputs.spec:
         _describe(labelled.spec)
     plan = ValidationPlan(sites=labelled.sites) if validate else None

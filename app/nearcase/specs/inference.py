@@ -40,7 +40,7 @@ _SITE_NAMES = {"site", "hospital", "centre", "center", "clinic", "医院", "中�
 _MOST_CATEGORIES = 100
 # Fewer values than this can be all different by chance.
 _ENOUGH_TO_TELL = 20
-_FOR_A_PATIENT = '. If it names the patient, head it "patient_id", so that their visits stay together'
+_FOR_A_PATIENT = ". If it names the patient, give it to --patient, so that their visits stay together"
 
 
 def filled_cells(table: Table, position: int) -> Counter[str]:
@@ -65,9 +65,18 @@ def infer_feature(table: Table, position: int, numbers: TableNumbers, kind: Kind
 def _kind_of(counts: Counter[str]) -> Kind:
     keys = set(map(choice_key, counts))
     # A column of nothing but 0 may be a count, and one of nothing but F a sex.
-    if {FLAG_WORDS.get(key) for key in keys} == {0.0, 1.0} or keys in ({"yes"}, {"no"}, {"true"}, {"false"}):
+    if _is_yes_or_no(counts) or keys in ({"yes"}, {"no"}, {"true"}, {"false"}):
         return Kind.FLAG
     return Kind.NUMBER if is_numeric(counts) else Kind.CATEGORY
+
+
+def classes_in(counts: Counter[str]) -> tuple[Category, ...]:
+    """An outcome's classes. Any spellings of yes and no are 1 and 0."""
+    return (Category("0"), Category("1")) if _is_yes_or_no(counts) else _categories_in(counts)
+
+
+def _is_yes_or_no(counts: Counter[str]) -> bool:
+    return {FLAG_WORDS.get(choice_key(cell)) for cell in counts} == {0.0, 1.0}
 
 
 def _categories_in(counts: Counter[str]) -> tuple[Category, ...]:
@@ -110,12 +119,10 @@ def _rounded_up(number: float) -> float:
 
 def infer_outcome(table: Table, position: int, event: str | None, numbers: TableNumbers) -> Outcome:
     header, counts = table.header[position], filled_cells(table, position)
-    kind, classes = _kind_of(counts), _categories_in(counts)
+    kind, classes = _kind_of(counts), classes_in(counts)
     if len(classes) < 2:
         complaint = "has fewer than two different outcomes, so there is nothing to learn."
         raise InvalidInput.of(Problem(complaint, shown(header)))
-    if kind is Kind.FLAG:
-        classes = (Category("0"), Category("1"))
     if len(classes) == 2:
         return Outcome(header, TaskKind.TWO_CLASSES, classes=event_last(classes, event, "--event"))
     _check_no_strays(table, position, counts)
@@ -162,7 +169,7 @@ def reason_to_leave_out(name: str, counts: Counter[str]) -> str | None:
             "it seems to name the hospital, and a model that used it would refuse every new one. "
             "Name it with --site, or rename it if it is something else"
         )
-    if (_DATE.fullmatch(name) and len(counts) > 2) or 2 * sum(map(is_date, counts)) > len(counts):
+    if (_DATE.fullmatch(name) and len(counts) > 2) or holds_dates(counts):
         return "it holds dates"
     if not is_numeric(counts):
         return (
@@ -171,6 +178,10 @@ def reason_to_leave_out(name: str, counts: Counter[str]) -> str | None:
     if analyte_called(name) is None and _are_serial_numbers(counts):
         return f"its values look like identifiers{_FOR_A_PATIENT}"
     return None
+
+
+def holds_dates(counts: Counter[str]) -> bool:
+    return 2 * sum(map(is_date, counts)) > len(counts)
 
 
 def _is_text(counts: Counter[str]) -> bool:

@@ -13,6 +13,7 @@ from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.matching import LONGEST_NAME, fold, misspelt, shown
 from nearcase.domain.spec import (
     LOINC,
+    PATIENT_ID,
     SNOMED,
     Category,
     Code,
@@ -115,6 +116,9 @@ class OutcomeKeys(_ColumnKeys):
     event: Name | None = None
     healthy_class: Name | None = None
     horizon: str | None = None
+    time_column: Name | None = None
+    time_unit: str | None = None
+    competing: list[Name] = []
 
     def names(self) -> list[str]:
         return [self.column, self.label or self.column, *self.aliases]
@@ -128,6 +132,8 @@ class TierKeys(_Section):
 class SpecKeys(_Section):
     title: str = ""
     description: str = ""
+    patient: Name | None = None
+    ignore: list[Name] = []
     tiers: TierKeys = TierKeys()
     outcome: OutcomeKeys = OutcomeKeys()
     features: dict[Name, FeatureKeys] = {}
@@ -165,7 +171,10 @@ def spec_of(keys: SpecKeys) -> Spec:
     if problems:
         raise InvalidInput.of(*problems)
     tiers = TierCutoffs(keys.tiers.low_below, keys.tiers.high_above)
-    spec = Spec(tuple(features), _outcome(keys.outcome), keys.title, keys.description, tiers)
+    patient = None if fold(keys.patient or PATIENT_ID) == fold(PATIENT_ID) else keys.patient
+    spec = Spec(
+        tuple(features), _outcome(keys.outcome), keys.title, keys.description, tiers, patient_column=patient
+    )
     check_spec(spec)
     return spec
 
@@ -223,17 +232,22 @@ def _feature(name: str, keys: FeatureKeys, contested: set[str]) -> Feature:
 
 def _outcome(keys: OutcomeKeys) -> Outcome:
     classes = _categories_of(keys.classes)
-    task = keys.task or (TaskKind.SEVERAL_CLASSES if len(classes) > 2 else TaskKind.TWO_CLASSES)
+    by_classes = TaskKind.SEVERAL_CLASSES if len(classes) > 2 else TaskKind.TWO_CLASSES
+    task = keys.task or (TaskKind.TIME_TO_EVENT if keys.time_column else by_classes)
+    if keys.competing and not keys.time_column:
+        raise InvalidInput.of(Problem("only an outcome with a time_column has any.", "outcome.competing"))
     return Outcome(
         keys.column,
         task,
         label=keys.label or "",
         aliases=tuple(keys.aliases),
-        classes=TASKS[task].ordered(classes, keys.event),
+        classes=TASKS[task].ordered(classes, keys.event, keys.competing),
         healthy_class=keys.healthy_class,
         unit=keys.unit and (known_unit(keys.unit) or keys.unit),
         minimum=keys.minimum,
         maximum=keys.maximum,
         direction=keys.direction,
         horizon=keys.horizon,
+        time_column=keys.time_column,
+        time_unit=keys.time_unit,
     )

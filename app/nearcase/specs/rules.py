@@ -17,8 +17,11 @@ def check_spec(spec: Spec) -> None:
     for feature in spec.features:
         faults = [*_feature_faults(feature), *_shared_faults(feature)]
         problems += [Problem(fault, f"features.{feature.name}") for fault in faults]
-    columns = [(PATIENT_ID,), (OBSERVED_AT,), *(each.names for each in (outcome, *spec.features))]
-    problems += [Problem(fault) for fault in _clashes(columns, fold)]
+    named = [each.names for each in (outcome, *spec.features)]
+    columns = [
+        (name,) for name in (PATIENT_ID, OBSERVED_AT, spec.patient_column, spec.outcome.time_column) if name
+    ]
+    problems += [Problem(fault) for fault in _clashes([*columns, *named], fold)]
     if not spec.features:
         problems.append(Problem("The spec has no features. Add a [features.NAME] table for each."))
     if spec.outcome.horizon is None and any(feature.codes for feature in spec.features):

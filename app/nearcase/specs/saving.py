@@ -16,7 +16,8 @@ _SHORT_SYSTEMS = {system: short for short, system in CODE_SYSTEMS.items()}
 
 
 def write_spec(spec: Spec) -> str:
-    top = {"title": spec.title, "description": spec.description, "tiers": asdict(spec.tiers)}
+    top: dict[str, object] = {"title": spec.title, "description": spec.description}
+    top |= _stated({"patient": spec.patient_column, "tiers": asdict(spec.tiers)})
     sections = [tomli_w.dumps(top), _outcome(spec.outcome), *map(_feature, spec.features)]
     return "\n".join(sections)
 
@@ -28,8 +29,11 @@ def _outcome(outcome: Outcome) -> str:
         **_column_keys(outcome),
         "classes": _categories(outcome.classes),
         "event": task_of(outcome).event,
+        "competing": task_of(outcome).competing,
         "healthy_class": outcome.healthy_class,
         "horizon": outcome.horizon,
+        "time_column": outcome.time_column,
+        "time_unit": outcome.time_unit,
     }
     hint = '# horizon = "present"  # or when the outcome falls, as "5 years". Analytes need it.\n'
     return _with_comment(tomli_w.dumps({"outcome": _stated(keys)}), "" if outcome.horizon else hint)

@@ -1,57 +1,65 @@
 """The spec that a table is trained under: what its author wrote, if anything, and the rest inferred."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, listed, misspelt
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Outcome, Spec
 from nearcase.specs.analytes import proposed_analyte
-from nearcase.specs.inference import filled_cells, infer_feature, infer_outcome, reason_to_leave_out
-from nearcase.specs.loading import CategoryKeys, FeatureKeys, OutcomeKeys, read_keys, spec_of
-from nearcase.specs.rules import check_spec
+from nearcase.specs.inference import (
+    classes_in,
+    filled_cells,
+    infer_feature,
+    infer_outcome,
+    reason_to_leave_out,
+)
+from nearcase.specs.loading import CategoryKeys, FeatureKeys, OutcomeKeys, spec_of
+from nearcase.specs.roles import Headers, Roles, stated_keys
+from nearcase.specs.time_column import time_column_keys
 from nearcase.tabular.cells.numbers import TableNumbers
 from nearcase.tabular.columns import split_unit
 from nearcase.tabular.files.table import Table
 from nearcase.tasks import TASKS, task_of
-from nearcase.tasks.two_classes import event_last
 
 _FEW_VALUES = 10
 
 
-def spec_for(
-    table: Table, outcome: str, spec_source: bytes | None, event: str | None = None, site: str | None = None
+def infer_spec(
+    table: Table, outcome: str, event: str | None = None, site: str | None = None
 ) -> tuple[Spec, tuple[Notice, ...]]:
-    if spec_source is None:
-        return infer_spec(table, outcome, event, site)
-    keys = read_keys(spec_source)
+    return spec_for(table, Roles(outcome, event, site))
+
+
+def spec_for(table: Table, roles: Roles, spec_source: bytes | None = None) -> tuple[Spec, tuple[Notice, ...]]:
+    keys, headers = stated_keys(table, roles, spec_source), Headers(table)
     numbers = TableNumbers(table, range(len(table.header)))
-    aside = [_outcome_position(table, outcome, keys.outcome), *([table.position(site)] if site else [])]
-    keys.outcome = _filled_outcome(keys.outcome, table, aside[0], event, numbers)
+    position = _outcome_position(headers, roles.outcome, keys.outcome)
+    others = [roles.site, keys.patient, keys.outcome.time_column]
+    aside = {headers.position(name) for name in others if name} | set(map(headers.find, keys.ignore)) - {None}
     notes: tuple[Notice, ...] = ()
     if not keys.features:
-        features, notes = _infer_features(table, aside, numbers)
+        features, notes = _infer_features(table, aside | {position}, numbers)
         keys.features = {feature.name: FeatureKeys() for feature in features}
+    is_inferred = not (keys.outcome.task or keys.outcome.classes)
+    keys.outcome = _filled_outcome(keys.outcome, table, position, roles.event, numbers)
     keys.features = {
-        name: _filled_feature(own, table, position, numbers) if position is not None else own
+        name: _filled_feature(own, table, found, numbers) if found is not None else own
         for name, own in keys.features.items()
-        if (position := _find(table, own.names(name))) not in aside[1:]
+        if (found := headers.find(*own.names(name))) not in aside
     }
     spec = spec_of(keys)
-    _check_agreement(spec.outcome, table.header[aside[0]], event)
+    _check_agreement(spec.outcome, table.header[position], roles.event)
+    if is_inferred and not spec.outcome.classes and len(filled_cells(table, position)) <= _FEW_VALUES:
+        message = "The outcome is read as a number. If its values are codes, list them as classes in a spec."
+        notes += (Notice("numeric_outcome", message),)
     return spec, notes
 
 
-def _find(table: Table, names: Iterable[str]) -> int | None:
-    positions = {fold(split_unit(header)[0]): position for position, header in enumerate(table.header)}
-    positions |= {fold(header): position for position, header in enumerate(table.header)}
-    return next((positions[key] for key in map(fold, names) if key in positions), None)
-
-
-def _outcome_position(table: Table, outcome: str, keys: OutcomeKeys) -> int:
+def _outcome_position(headers: Headers, outcome: str, keys: OutcomeKeys) -> int:
     names = keys.names()
-    position = _find(table, [outcome, *names] if fold(outcome) in map(fold, names) else [outcome])
-    return table.position(outcome) if position is None else position
+    position = headers.find(outcome, *names) if fold(outcome) in map(fold, names) else None
+    return headers.position(outcome) if position is None else position
 
 
 def _filled_feature(keys: FeatureKeys, table: Table, position: int, numbers: TableNumbers) -> FeatureKeys:
@@ -67,7 +75,12 @@ def _filled_outcome(
     keys: OutcomeKeys, table: Table, position: int, event: str | None, numbers: TableNumbers
 ) -> OutcomeKeys:
     inferred: dict[str, object] = {"column": table.header[position], "event": event}
-    if keys.task and not keys.classes and (kind := TASKS[keys.task].stated_kind):
+    if keys.time_column:
+        keys = keys.model_copy(update=time_column_keys(table, keys.time_column, keys.time_unit))
+        inferred["classes"] = {
+            each.name: CategoryKeys() for each in classes_in(filled_cells(table, position))
+        }
+    elif keys.task and not keys.classes and (kind := TASKS[keys.task].stated_kind):
         seen = infer_feature(table, position, numbers, kind)
         inferred |= {"column": seen.name, "classes": _listed(seen), **_scale(seen)}
     elif not keys.classes:
@@ -90,26 +103,13 @@ def _check_agreement(outcome: Outcome, header: str, event: str | None) -> None:
     if not names & {fold(header), fold(split_unit(header)[0])}:
         complaint = f"is {listed([outcome.column])}, but --outcome is {listed([header])}. Make them agree."
         raise InvalidInput.of(Problem(complaint, "outcome.column"))
-    if event is not None and outcome.classes != event_last(outcome.classes, event, "--event"):
+    task = task_of(outcome)
+    if event is not None and outcome.classes != task.ordered(outcome.classes, event, task.competing):
         raise InvalidInput.of(Problem("the spec and --event name different events.", "outcome.event"))
 
 
-def infer_spec(
-    table: Table, outcome: str, event: str | None = None, site: str | None = None
-) -> tuple[Spec, tuple[Notice, ...]]:
-    position = table.position(outcome)
-    numbers = TableNumbers(table, range(len(table.header)))
-    features, notes = _infer_features(table, [position, *([table.position(site)] if site else [])], numbers)
-    spec = Spec(features, infer_outcome(table, position, event, numbers))
-    check_spec(spec)
-    if not spec.outcome.classes and len(filled_cells(table, position)) <= _FEW_VALUES:
-        message = "The outcome is read as a number. If its values are codes, list them as classes in a spec."
-        notes += (Notice("numeric_outcome", message),)
-    return spec, notes
-
-
 def _infer_features(
-    table: Table, aside: Sequence[int], numbers: TableNumbers
+    table: Table, aside: Container[int | None], numbers: TableNumbers
 ) -> tuple[tuple[Feature, ...], tuple[Notice, ...]]:
     """A feature for each column but those `aside` and those that tell who, when or where."""
     features, notes = [], []

@@ -63,8 +63,10 @@ class Task(ABC):
     # The spec
 
     @classmethod
-    def ordered(cls, classes: tuple[Category, ...], event: str | None) -> tuple[Category, ...]:
-        """The classes as the outcome keeps them, from those that a spec file lists and its `event`."""
+    def ordered(
+        cls, classes: tuple[Category, ...], event: str | None, competing: Sequence[str]
+    ) -> tuple[Category, ...]:
+        """The classes as the outcome keeps them, from a spec file's `classes`, `event` and `competing`."""
         if event is not None:
             raise InvalidInput.of(Problem("only an outcome of two classes has an event.", "outcome.event"))
         return classes
@@ -72,6 +74,11 @@ class Task(ABC):
     @property
     def event(self) -> str | None:
         return None
+
+    @property
+    def competing(self) -> list[str]:
+        """The classes that end follow-up in another event."""
+        return []
 
     def faults(self) -> Iterator[str]:
         """What is wrong with the outcome's keys."""

@@ -25,6 +25,7 @@ from nearcase.domain.scores.prediction import (
     Remarks,
     SimilarCases,
 )
+from nearcase.domain.spec import Category
 from nearcase.domain.spec.horizon import DAYS_IN, Horizon
 from nearcase.kernels.arrays import Axes, Floats, Ints
 from nearcase.kernels.ensemble import Ensemble
@@ -110,6 +111,17 @@ class FollowUpPrediction(RiskPrediction):
         return {"probability": self.probability, "hazard": self.hazard}
 
 
+def _class_called(name: str, classes: Sequence[Category]) -> Category:
+    key = choice_key(name)
+    named = [category for category in classes if key in category_keys(category)]
+    if not named and key in FLAG_WORDS:
+        named = [each for each in classes if FLAG_WORDS.get(choice_key(each.name)) == FLAG_WORDS[key]]
+    if not named:
+        names = listed(category.name for category in classes)
+        raise InvalidInput(f"The event {listed([name])} is not among the outcomes, which are {names}.")
+    return named[0]
+
+
 @dataclass(frozen=True, eq=False)
 class TimeToEvent(Task):
     """The outcome's classes are the censored one, the event, and then any that compete with it."""
@@ -133,6 +145,33 @@ class TimeToEvent(Task):
     @property
     def event(self) -> str:
         return self.outcome.classes[1].name
+
+    @property
+    def competing(self) -> list[str]:
+        return [category.name for category in self.outcome.classes[2:]]
+
+    @classmethod
+    def ordered(
+        cls, classes: tuple[Category, ...], event: str | None, competing: Sequence[str]
+    ) -> tuple[Category, ...]:
+        if not classes:
+            classes = tuple(map(Category, dict.fromkeys([event or "1", *competing])))
+        others = tuple(dict.fromkeys(_class_called(name, classes) for name in competing))
+        rest = [category for category in classes if category not in others]
+        is_yes_or_no = all(choice_key(category.name) in FLAG_WORDS for category in rest)
+        named = _class_called(event or "yes", classes) if event or is_yes_or_no else None
+        if named in others:
+            raise InvalidInput(f"{listed([named.name])} cannot be both the event and a competing one.")
+        censored = [category for category in rest if category != named]
+        if named is None or len(censored) > 1:
+            raise InvalidInput(
+                f"Follow-up ends in {listed(category.name for category in classes)}. Name the event with "
+                "--event, and each other event with --competing (in a spec, event and competing in "
+                "[outcome]). The one value left over means censored."
+            )
+        # A table in which every patient had an event has no such value, but an upload may need one.
+        unused = "censored" if any("0" in category_keys(category) for category in classes) else "0"
+        return (*(censored or [Category(unused)]), named, *others)
 
     def faults(self) -> Iterator[str]:
         if len(self.outcome.classes) < 2:

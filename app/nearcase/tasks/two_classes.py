@@ -73,7 +73,9 @@ class TwoClasses(Classes):
     event_rate: float = 0.5
 
     @classmethod
-    def ordered(cls, classes: tuple[Category, ...], event: str | None) -> tuple[Category, ...]:
+    def ordered(
+        cls, classes: tuple[Category, ...], event: str | None, competing: Sequence[str]
+    ) -> tuple[Category, ...]:
         return event_last(classes or (Category("0"), Category("1")), event, "event in [outcome]")
 
     @property

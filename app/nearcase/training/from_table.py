@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.errors import InvalidInput
 from nearcase.domain.limits import Limits
-from nearcase.domain.matching import fold
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
+from nearcase.specs.roles import Roles
 from nearcase.specs.training_spec import spec_for
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.cells.numbers import is_missing
@@ -29,20 +28,16 @@ class TrainingTable:
 
 def training_table(
     table: Table,
-    outcome: str,
+    roles: Roles,
     spec_source: bytes | None,
-    event: str | None,
-    site: str | None,
     limits: Limits,
     tell: Callable[[Iterable[Notice]], None],
 ) -> TrainingTable:
     """The table's spec and samples. `tell` is given what was left out on the way."""
-    if site is not None and fold(site) == fold(outcome):
-        raise InvalidInput("--site and --outcome name the same column. Give --site the column of hospitals.")
-    spec, notes = spec_for(table, outcome, spec_source, event, site)
+    spec, notes = spec_for(table, roles, spec_source)
     proposals = tuple(note for note in notes if note.code == "catalogue_match")
     tell(note for note in notes if note not in proposals)
-    read = read_samples(table, CaseReader(spec, limits=limits), training=True, site=site)
+    read = read_samples(table, CaseReader(spec, limits=limits), training=True, site=roles.site)
     # Inference has already said why it left each column out.
     tell(warning for warning in read.warnings if spec_source is not None or warning.code != "ignored_columns")
     sites = ["" if is_missing(each) else each for each in read.sites or ()]

@@ -137,6 +137,8 @@ class Spec:
     tiers: TierCutoffs = field(default_factory=TierCutoffs)
     # A case that holds fewer of the used features is refused. Training sets it.
     fewest_features: int = 1
+    # A header that means `patient_id` in this model's tables.
+    patient_column: str | None = None
 
     @cached_property
     def by_name(self) -> dict[str, Feature]:

@@ -1,0 +1,76 @@
+"""What a command's flags say of a table's columns, and how that joins what a spec file says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.matching import fold
+from nearcase.domain.spec import TaskKind
+from nearcase.specs.loading import SpecKeys, read_keys
+from nearcase.tabular.columns import split_unit
+from nearcase.tabular.files.table import Table
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Each field is the flag of that name."""
+
+    outcome: str
+    event: str | None = None
+    site: str | None = None
+    patient: str | None = None
+    ignore: Sequence[str] = ()
+    time: str | None = None
+    horizon: str | None = None
+    time_unit: str | None = None
+    competing: Sequence[str] = ()
+
+
+class Headers:
+    """Finds a table's columns by name, with or without the unit in their headers."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._positions = {fold(split_unit(header)[0]): at for at, header in enumerate(table.header)}
+        self._positions |= {fold(header): at for at, header in enumerate(table.header)}
+
+    def find(self, *names: str | None) -> int | None:
+        """The position of the column with the first of these names that any has."""
+        keys = (fold(name) for name in names if name)
+        return next((self._positions[key] for key in keys if key in self._positions), None)
+
+    def position(self, name: str) -> int:
+        """Raises InvalidInput, with the nearest name, if there is no such column."""
+        found = self.find(name)
+        return self._table.position(name) if found is None else found
+
+
+def stated_keys(table: Table, roles: Roles, spec_source: bytes | None) -> SpecKeys:
+    """The spec file's keys, if there is one, with the flags written over them."""
+    keys, headers = SpecKeys() if spec_source is None else read_keys(spec_source), Headers(table)
+    _check_distinct(roles, headers)
+    if roles.patient:
+        keys.patient = table.header[headers.position(roles.patient)]
+    outcome = keys.outcome
+    if roles.time:
+        outcome.task, outcome.time_column = TaskKind.TIME_TO_EVENT, roles.time
+        outcome.unit = outcome.minimum = outcome.maximum = None
+    if not outcome.time_column and (roles.time_unit or roles.competing):
+        raise InvalidInput("--time-unit and --competing need --time, the column of follow-up times.")
+    outcome.horizon = outcome.horizon if roles.horizon is None else roles.horizon
+    outcome.time_unit = roles.time_unit or outcome.time_unit
+    outcome.competing = list(roles.competing) or outcome.competing
+    taken = {headers.find(roles.time), headers.find(roles.patient)} - {None}
+    keys.ignore = [name for name in keys.ignore if headers.find(name) not in taken]
+    keys.ignore += [table.header[headers.position(name)] for name in roles.ignore]
+    return keys
+
+
+def _check_distinct(roles: Roles, headers: Headers) -> None:
+    named = [("--outcome", roles.outcome), ("--site", roles.site), ("--patient", roles.patient)]
+    named += [("--time", roles.time), *(("--ignore", name) for name in roles.ignore)]
+    flags: dict[int | None, str] = {}
+    for flag, name in named:
+        position = headers.find(name)
+        if position is not None and (first := flags.setdefault(position, flag)) != flag:
+            raise InvalidInput(f"{flag} and {first} name the same column. Give each its own.")
