@@ -6,12 +6,15 @@ import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.limits import Limits
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Spec
 from nearcase.kernels.folds import Fold
+from nearcase.specs.roles import Roles
 from nearcase.specs.training_spec import infer_spec
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table
+from nearcase.training.from_table import training_table
 
 TEN_TABLES = (
     "gusto",
@@ -25,6 +28,16 @@ TEN_TABLES = (
     "saheart",
     "wdbc",
 )
+HORIZONS = {
+    "colon": 5,
+    "dialysis": 2,
+    "flchain": 10,
+    "mgus": 10,
+    "pbc": 5,
+    "smart": 5,
+    "support": 2,
+    "whas": 3,
+}
 
 
 def tables_in(folder: Path) -> list[str]:
@@ -43,6 +56,24 @@ def read_public(folder: Path, name: str, most_rows: int = 1000) -> tuple[Spec, C
     if len(cohort) > most_rows:
         cohort = cohort.take(np.random.RandomState(0).permutation(len(cohort))[:most_rows])
     return spec, cohort
+
+
+def read_follow_up(folder: Path, name: str, most_rows: int | None = 1000) -> tuple[Spec, Cohort, np.ndarray]:
+    """A table of follow_up/ at its horizon, cut down likewise, and each row's site where it has them."""
+    table = read_table((folder / "follow_up" / f"time_{name}.csv").read_bytes())
+    roles = Roles(
+        "outcome",
+        event="1",
+        site="site" if "site" in table.header else None,
+        time="years",
+        horizon=f"{HORIZONS[name]} years",
+        competing=["2"] if "2" in table.column("outcome") else [],
+    )
+    read = training_table(table, roles, None, Limits(), tell=list)
+    rows = np.arange(len(read.cohort))
+    if most_rows and len(rows) > most_rows:
+        rows = np.random.RandomState(0).permutation(len(rows))[:most_rows]
+    return read.spec, read.cohort.take(rows), np.array(read.sites)[rows] if read.sites else np.array([])
 
 
 def published_folds(cohort: Cohort) -> list[Fold]:

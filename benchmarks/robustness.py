@@ -51,7 +51,7 @@ class HeldOut:
 
     def calibration(self, masked: np.ndarray) -> list[str]:
         logits, outcomes = self.logits(np.where(masked, np.nan, self.cohort.rows)), self.cohort.outcomes
-        slope = LogisticRegression(C=1e6).fit(logits[:, None], outcomes).coef_[0, 0]
+        slope = LogisticRegression(class_weight={0: 1e6, 1: 1e6}).fit(logits[:, None], outcomes).coef_[0, 0]
         return [f"{expit(logits).mean() - outcomes.mean():+.3f}", f"{slope:.2f}"]
 
     def jumps(self) -> list[str]:

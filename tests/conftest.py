@@ -62,6 +62,11 @@ def checkup_bundle(tmp_path_factory):
     return train_demo("checkup", tmp_path_factory.mktemp("bundles"), rows=1200)
 
 
+@pytest.fixture(scope="session")
+def liver_bundle(tmp_path_factory):
+    return train_demo("liver", tmp_path_factory.mktemp("bundles"))
+
+
 @pytest.fixture
 def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path}/nearcase.db"

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 from sklearn.linear_model import Ridge as PlainRidge
 from sklearn.metrics import roc_auc_score
 
@@ -12,6 +11,7 @@ from nearcase.estimators.members.ridge import Beliefs, Ridge
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.newton import Bernoulli, Normal, Observations
 from nearcase.tasks.classes import Categorical
+from tests.support.logistic import logistic
 
 RANDOM = np.random.default_rng(0)
 Z = RANDOM.normal(size=(1500, 4))
@@ -64,10 +64,10 @@ def test_ridge_solves_what_scikit_learn_solves():
     events, numbers = one_hot(Z[:, 0])[:, 1], Z[:, 0] + Z[::-1, 1]
     variances = np.array([1e8, 0.01, 0.01, 0.01, 0.01])
 
-    logistic, linear = LogisticRegression(C=0.01, tol=1e-10).fit(Z, events), PlainRidge(200).fit(Z, numbers)
+    logit, linear = logistic(0.01).fit(Z, events), PlainRidge(200).fit(Z, numbers)
 
     assert Ridge(Observations.of(Bernoulli(), DESIGN, events), variances).solve()[1:] == pytest.approx(
-        logistic.coef_[0], abs=1e-5
+        logit.coef_[0], abs=1e-5
     )
     assert Ridge(Observations.of(Normal(2.0), DESIGN, numbers), variances).solve()[1:] == pytest.approx(
         linear.coef_, abs=1e-8
@@ -100,7 +100,7 @@ def test_the_regression_follows_a_u_shaped_risk():
 
 def test_calibration_stretches_a_squeezed_link_as_platt_scaling_does():
     targets, squeezed = one_hot(2 * Z[:, 0] - 1), Z[:, 0] / 20
-    platt = LogisticRegression(C=1e9, tol=1e-10).fit(squeezed[:, None], targets[:, 1])
+    platt = logistic(1e9).fit(squeezed[:, None], targets[:, 1])
 
     stacked = calibrate(as_link(squeezed), training(targets))
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 from scipy.stats import binomtest
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from nearcase.evaluation.metrics.calibration import calibration_curve, observed_to_expected
 from nearcase.evaluation.metrics.intervals import share_of
 from nearcase.evaluation.metrics.risk import auc, auc_difference, performance, squared_error_difference
 from nearcase.evaluation.metrics.scored import Scored
+from tests.support.logistic import logistic
 
 FIGURES = ["auc", "brier", "observed_to_expected", "calibration_slope", "calibration_intercept"]
 
@@ -28,7 +28,7 @@ def width(estimate):
 def test_figures_agree_with_scikit_learn_even_with_ties():
     scored = calibrated(500)
     scored = replace(scored, predicted=np.clip(scored.predicted.round(1), 0.05, 0.95))
-    line = LogisticRegression(C=np.inf, tol=1e-10).fit(logit(scored.predicted)[:, None], scored.outcomes)
+    line = logistic(1e12).fit(logit(scored.predicted)[:, None], scored.outcomes)
 
     figures = performance(scored)
 

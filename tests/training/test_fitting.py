@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import expit, logit
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import r2_score
 
 from nearcase.domain.cases.cohort import Cohort
@@ -12,6 +11,7 @@ from nearcase.domain.spec import TaskKind
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Imbalance, Recipe, TrainingOptions
 from tests.support.cohorts import made_up, made_up_bundle, numbers_only, true_logit
+from tests.support.logistic import logistic
 
 GRNN = TrainingOptions(Recipe.GRNN)
 # Of the true risk's variance, from 300 rows. CACC's few intervals lose much of a smooth effect.
@@ -19,7 +19,7 @@ LEAST_EXPLAINED = {Recipe.BLEND: 0.85, Recipe.GRNN: 0.75, Recipe.TEXTBOOK: 0.6, 
 
 
 def slope(logits, outcomes):
-    return LogisticRegression(C=1e6).fit(logits[:, None], outcomes).coef_.item()
+    return logistic(1e6).fit(logits[:, None], outcomes).coef_.item()
 
 
 @pytest.mark.parametrize("recipe", Recipe)

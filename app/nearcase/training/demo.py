@@ -1,4 +1,4 @@
-"""The two demonstration models, trained on first use and kept."""
+"""The demonstration models, trained on first use and kept."""
 
 from collections.abc import Callable
 from hashlib import sha256
@@ -11,12 +11,12 @@ from nearcase.bundled import MODELS
 from nearcase.domain.errors import BadBundle
 
 # Fewer folds for the larger table keep the first start well within a minute on two cores.
-_FOLDS = {"heart": 5, "checkup": 3}
+_FOLDS = {"heart": 5, "checkup": 3, "liver": 5}
 DEMO_MODELS = tuple(_FOLDS)
 
 
 def demo_bundle(name: str, cache_folder: Path, progress: Callable[[float], None] | None = None) -> Path:
-    """`progress` is called only if the model has to be trained."""
+    """The path of the bundle. `progress` is called only if the model has to be trained."""
     spec, data = ((MODELS / name / file).read_bytes() for file in ("spec.toml", "data.csv"))
     key = sha256(b"\0".join([spec, data, version("nearcase").encode()])).hexdigest()[:12]
     path = cache_folder / f"{name}-{key}.nearcase"

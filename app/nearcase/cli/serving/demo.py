@@ -1,4 +1,4 @@
-"""What `serve --demo` sets up: two models, a key, and made-up patients for the console to show."""
+"""What `serve --demo` sets up: the models, a key, and made-up patients for the console to show."""
 
 import asyncio
 import json
