@@ -8,13 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from nearcase.bundle.bundle import Bundle
+from nearcase.bundle.site_model import SiteOptions
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.new_samples import difference
+from nearcase.domain.errors import SuspectUpload
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Spec
+from nearcase.onboarding.upload_checks import reasons_to_refuse
 from nearcase.specs.training_spec import infer_spec
 from nearcase.tabular.cases import read_samples
-from nearcase.tabular.files.table import read_table
+from nearcase.tabular.files.delimited import write_csv
+from nearcase.tabular.files.table import Table, read_table
 from nearcase.training.fitting.fit import fit
 
 TABLES = ("heart4", "ist_hospitals", "gusto")
@@ -31,11 +36,26 @@ class Hospital:
     patients: Cohort
     # The other hospitals' patients, of whom the training rows are a sample.
     trained_population: Cohort
+    # Its patients as the file has them.
+    export: Table
 
     def draw(self, rows: int, seed: int) -> tuple[Cohort, Cohort]:
         """Random rows to upload, and others to judge the result on."""
-        order = np.random.default_rng(seed).permutation(len(self.patients))
+        order = self._order(seed)
         return self.patients.take(order[:rows]), self.patients.take(order[rows : rows + TEST_ROWS])
+
+    def upload(self, rows: int, seed: int) -> Cohort:
+        """The rows of that draw, sent as CSV through an upload's reader and checks. Raises InvalidInput."""
+        spec = self.bundle.spec
+        data = write_csv(self.export.header, [self.export.rows[at] for at in self._order(seed)[:rows]])
+        sent = read_samples(read_table(data), CaseReader(spec))
+        new = Cohort.of(spec, difference({}, sent.samples, sent.row_numbers).new)
+        if doubts := reasons_to_refuse(self.bundle, Cohort.of(spec, []), new, SiteOptions()):
+            raise SuspectUpload.of(*doubts)
+        return new
+
+    def _order(self, seed: int) -> np.ndarray:
+        return np.random.default_rng(seed).permutation(len(self.patients))
 
     def in_another_unit(self, cohort: Cohort, factor: float, seed: int) -> Cohort:
         """With a random one of the measurements that this hospital mostly records multiplied by `factor`."""
@@ -61,17 +81,19 @@ def read_sites(path: Path) -> tuple[Spec, Sequence[Sample], np.ndarray]:
     return spec, read.samples, np.array(read.sites)
 
 
-def hospitals(folder: Path) -> Iterator[Hospital]:
-    for table in TABLES:
+def hospitals(folder: Path, tables: Sequence[str] = TABLES) -> Iterator[Hospital]:
+    for table in tables:
+        whole = read_table((folder / f"{table}.csv").read_bytes())
         spec, samples, sites = read_sites(folder / f"{table}.csv")
         cohort = Cohort.of(spec, samples)
         names, sizes = np.unique(sites, return_counts=True)
         for name in names[np.argsort(-sizes, kind="stable")[:SITES_PER_TABLE]]:
             others = np.random.default_rng(0).permutation(np.flatnonzero(sites != name))
             own = cohort.take(np.flatnonzero(sites == name))
-            yield Hospital(
-                table, str(name), trained(spec, cohort.take(others[:TRAINING_ROWS])), own, cohort.take(others)
-            )
+            lines = [row for row, site in zip(whole.rows, sites, strict=True) if site == name]
+            export = Table(whole.header, lines, range(2, len(lines) + 2))
+            bundle = trained(spec, cohort.take(others[:TRAINING_ROWS]))
+            yield Hospital(table, str(name), bundle, own, cohort.take(others), export)
 
 
 def tables_folder(description: str | None) -> Path:

@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, TaskKind
 from nearcase.reports.svg import MUTED, PALETTE, chart
 from nearcase.training.validation.baselines import regression
@@ -35,7 +36,13 @@ def pooled_refit(hospital: Hospital, upload: Cohort, rows: np.ndarray) -> np.nda
 
 
 def brier_scores(hospital: Hospital, rows: int, seed: int) -> list[float]:
-    upload, test = hospital.draw(rows, seed)
+    """The score of each method, then whether the upload was refused, which leaves the model as it was."""
+    _, test = hospital.draw(rows, seed)
+    try:
+        upload = hospital.upload(rows, seed)
+    except InvalidInput:
+        untaught = hospital.bundle.model.predict(test.rows).values
+        return [float(np.mean((untaught - test.outcomes) ** 2))] * len(METHODS) + [1]
     site = SiteModel.fit(hospital.bundle, upload)
     risks = (
         hospital.bundle.model.predict(test.rows).values,
@@ -43,17 +50,20 @@ def brier_scores(hospital: Hospital, rows: int, seed: int) -> list[float]:
         pooled_refit(hospital, upload, test.rows),
         site.estimate(test.rows).values,
     )
-    return [float(np.mean((each - test.outcomes) ** 2)) for each in risks]
+    return [float(np.mean((each - test.outcomes) ** 2)) for each in risks] + [0]
 
 
 def real_hospitals(folder: Path) -> None:
-    by_site = {
+    measured = {
         (hospital.table, hospital.name, rows): np.mean(
             [brier_scores(hospital, rows, seed) for seed in range(DRAWS)], axis=0
         )
         for hospital in hospitals(folder)
         for rows in PLOTTED_ROWS
     }
+    by_site = {key: figures[:-1] for key, figures in measured.items()}
+    refused = {key: round(figures[-1] * DRAWS) for key, figures in measured.items() if figures[-1]}
+    print(f"Uploads refused: {sum(refused.values())} of {DRAWS * len(measured)} {refused or ''}\n")
     means = {
         (table, rows): np.mean(
             [scores for key, scores in by_site.items() if key[::2] == (table, rows)], axis=0

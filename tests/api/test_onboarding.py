@@ -48,13 +48,20 @@ def test_a_misspelt_dry_run_stores_nothing(service, steward):
     assert service.count("samples") == 0
 
 
+def test_a_sparse_sample_is_used_and_an_empty_one_is_listed(steward):
+    samples = [{"features": features, "outcome": 0} for features in (MILD, {"age": 40}, {"age": None})]
+    answer = answered(steward.post(f"{HEART}/samples", json={"samples": samples}), 201)
+    assert answer["added"] == 2
+    assert answer["warnings"][0]["message"] == "Left out, having no feature at all: row 3."
+
+
 def test_a_bad_row_refuses_the_whole_upload_and_every_one_is_listed(service, steward):
     rows = [*SWISS[:5], SWISS[5] | {"age": "6o"}, SWISS[6], SWISS[7] | {"outcome": "maybe"}]
     assert [(fault["row"], fault["field"]) for fault in refused(steward.upload(rows))["errors"]] == [
         (7, "age"),
         (9, "outcome"),
     ]
-    samples = [{"features": MILD, "outcome": 0}, {"features": MILD}, {"features": {}, "outcome": 1}]
+    samples = [{"features": MILD, "outcome": 0}, {"features": MILD}, {"features": {"x": 1}, "outcome": 1}]
     assert {
         fault["row"]
         for fault in refused(steward.post(f"{HEART}/samples", json={"samples": samples}))["errors"]

@@ -37,6 +37,11 @@ def needing_cholesterol(tmp_path_factory):
     return heart_with(tmp_path_factory.mktemp("bundles"), required=True)
 
 
+@pytest.fixture(scope="module")
+def with_lower_cholesterol(tmp_path_factory):
+    return heart_with(tmp_path_factory.mktemp("bundles"), required=True, maximum=700)
+
+
 def test_rows_and_trends_carry_over_into_the_new_versions_units(service, steward, in_other_units):
     in_mg = {"cholesterol": {"value": 230, "unit": "mg/dL"}}
     rows = [row | {"cholesterol": 180 + 2 * number} for number, row in enumerate(swiss_rows()[:40])]
@@ -59,11 +64,21 @@ def test_rows_and_trends_carry_over_into_the_new_versions_units(service, steward
     assert steward.history("p")[0] == before
 
 
-def test_activation_is_refused_while_a_sites_rows_cannot_follow(service, steward, needing_cholesterol):
+def test_rows_that_lack_a_newly_required_feature_stay_in_the_memory(service, steward, needing_cholesterol):
     answered(steward.upload(swiss_rows()[:30]), 201)
+    service.register(needing_cholesterol)
+    fresh = service.client("steward", "south")
+    untaught = fresh.score(SEVERE)["probability"]
+    answered(fresh.upload([row | {"cholesterol": ""} for row in swiss_rows()[:30]]), 201)
+    assert steward.score(SEVERE)["probability"] == fresh.score(SEVERE)["probability"] != untaught
+
+
+def test_activation_is_refused_while_a_sites_rows_cannot_follow(service, steward, with_lower_cholesterol):
+    first, *others = (row | {"cholesterol": ""} for row in swiss_rows()[:30])
+    answered(steward.upload([first | {"cholesterol": 750}, *others]), 201)
     before = steward.score(WORSE | {"cholesterol": None}, "p", "2025-01-01")
     steward.score(SEVERE, "p", "2025-02-01")
-    waiting = registry.register(service.database, needing_cholesterol, activate_if_new=False)
+    waiting = registry.register(service.database, with_lower_cholesterol, activate_if_new=False)
     with pytest.raises(Conflict, match=r"north.*cholesterol"):
         registry.activate(service.database, "heart", waiting.version)
     assert steward.score()["model"] == before["model"]

@@ -239,11 +239,21 @@ def test_outcomes_read_alike_in_any_words(pair):
 
 def test_any_bad_row_refuses_the_samples_and_each_is_listed():
     error = refusal(read_samples, table_of("x,outcome\n1,1\n12o,1\n3,\n,0\n"), PLAIN)
-    assert [(problem.row, problem.field) for problem in error.problems] == [
-        (3, "x"),
-        (4, "outcome"),
-        (5, None),
-    ]
+    assert [(problem.row, problem.field) for problem in error.problems] == [(3, "x"), (4, "outcome")]
+
+
+def test_an_upload_uses_sparse_rows_and_lists_those_without_any_feature():
+    table = table_of("age,sex,chest_pain,outcome\n61,,,1\n,,,0\n,male,typical,0\nNA,,,\n")
+    read = read_samples(table, HEART)
+    assert read.row_numbers == [2, 4]
+    assert [notice.message for notice in read.warnings] == ["Left out, having no feature at all: rows 3, 5."]
+
+
+def test_an_upload_needs_some_values_and_each_required_column():
+    assert "No row has a value" in refusal(read_samples, table_of("x,outcome\n,1\n"), PLAIN).message
+    assert (
+        refusal(read_samples, table_of("age,sex,outcome\n61,m,1\n"), HEART).problems[0].field == "chest_pain"
+    )
 
 
 def test_a_long_list_of_faults_is_cut_and_counted():

@@ -101,7 +101,7 @@ def cases_in(sent: SentFile, reader: CaseReader) -> TableCases:
 def samples_in(sent: SentFile, reader: CaseReader) -> TableSamples:
     most = reader.limits.table_rows
     if _is_json(sent):
-        return _json_rows(sent, reader, most, SamplesBody, SampleBody).samples()
+        return _json_rows(sent, reader, most, SamplesBody, SampleBody).with_features().samples()
     return read_samples(read_table(sent.data, sent.charset, reader.limits), reader)
 
 

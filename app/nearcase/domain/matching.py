@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
 LONGEST_NAME = 1_000
@@ -49,6 +49,11 @@ def shown(name: str) -> str:
     """A name that came from outside, cut short and made printable for a message."""
     printable = "".join(letter if letter.isprintable() else " " for letter in name[:_LONGEST_SHOWN])
     return printable + "…" if len(name) > _LONGEST_SHOWN else printable
+
+
+def listed_rows(numbers: Sequence[int], most: int = 100) -> str:
+    rest = f" and {len(numbers) - most:,} more" if len(numbers) > most else ""
+    return f"{'row' if len(numbers) == 1 else 'rows'} {', '.join(map(str, numbers[:most]))}{rest}"
 
 
 def listed(names: Iterable[str], most: int = 20) -> str:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from nearcase.domain.cases.case import Case, Sample, Value
 from nearcase.domain.cases.times import read_time
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, Problem
-from nearcase.domain.matching import listed, shown
+from nearcase.domain.matching import listed, listed_rows, shown
 from nearcase.domain.reading import CaseReader, read_patient_id
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
@@ -88,9 +89,22 @@ class SentRows:
         has_ids = PATIENT_ID in self.headers or any(row.patient_id is not None for row in self.rows)
         return TableCases(cases, list(map(self._patient_id, self.rows)) if has_ids else None, self.warnings)
 
-    def samples(self, allow_sparse: bool = False) -> TableSamples:
-        """A sample for each row. Any bad row refuses them all."""
-        read = _all(self._each(lambda row: self._case(row, allow_sparse), self._outcome_reader(), self._days))
+    def with_features(self) -> Self:
+        """Without the rows that have no feature at all, which a warning lists. Raises if none is left."""
+        empty = [row.number for row in self.rows if _has_no_feature(row)]
+        if len(empty) == len(self.rows):
+            takes = listed(self.reader.spec.by_name)
+            raise InvalidInput(f"No row has a value for any feature. This model takes {takes}.")
+        if not empty:
+            return self
+        notice = Notice("no_features", f"Left out, having no feature at all: {listed_rows(empty)}.")
+        left_out = set(empty)
+        rows = [row for row in self.rows if row.number not in left_out]
+        return replace(self, rows=rows, warnings=(*self.warnings, notice))
+
+    def samples(self) -> TableSamples:
+        """A sample for each row, even one too sparse to be scored. Any bad row refuses them all."""
+        read = _all(self._each(partial(self._case, allow_sparse=True), self._outcome_reader(), self._days))
         return TableSamples([Sample(*one) for one in read], [row.number for row in self.rows], self.warnings)
 
     def outcomes(self) -> TableOutcomes:
@@ -147,6 +161,10 @@ class SentRows:
         return None if row.outcome_at is None else read_time(row.outcome_at, self.reader.zone, OUTCOME_AT)
 
 
+def _has_no_feature(row: SentRow) -> bool:
+    return not row.refusal and all(value is None or value == "" for value in row.features.values())
+
+
 def _score_id(row: SentRow) -> str:
     if not isinstance(row.score_id, str):
         raise InvalidInput.of(Problem("missing. Give the id that the score was answered with.", SCORE_ID))
@@ -178,7 +196,7 @@ def read_cases(table: Table, reader: CaseReader) -> TableCases:
 def read_samples(
     table: Table, reader: CaseReader, *, training: bool = False, site: str | None = None
 ) -> TableSamples:
-    """A sample for each row, or raises. Training keeps sparse rows, and drops those that lack an outcome."""
+    """A sample for each row, or raises. Training drops rows without an outcome, and an upload empty ones."""
     spec = reader.spec
     wanted = [*spec.features, task_of(spec.outcome).column, *_WHOSE_AND_WHEN]
     time = time_column(table, spec.outcome)
@@ -186,18 +204,21 @@ def read_samples(
     if time:
         columns = replace(columns, by_name={**columns.by_name, time.feature.name: time})
     _check_some_feature(columns, spec, table)
-    columns.check_present([spec.outcome.column, *(spec.by_name if training else ())])
+    needed = [feature.name for feature in spec.features if training or feature.required]
+    columns.check_present([spec.outcome.column, *needed])
     sent = _sent_rows(table, columns, reader)
-    kept = [not training or row.outcome is not None for row in sent.rows]
+    if not training:
+        return sent.with_features().samples()
+    kept = [row.outcome is not None for row in sent.rows]
     warnings = sent.warnings
     if left_out := kept.count(False):
         warnings += (Notice("no_outcome", f"Rows left out because they have no outcome: {left_out:,}."),)
-    if training and time:
+    if time:
         timed = [is_kept and row.time is not None for is_kept, row in zip(kept, sent.rows, strict=True)]
         if left_out := sum(kept) - sum(timed):
             warnings += (Notice("no_time", f"Rows left out because they have no time: {left_out:,}."),)
         kept = timed
-    read = replace(sent, rows=list(compress(sent.rows, kept)), warnings=warnings).samples(training)
+    read = replace(sent, rows=list(compress(sent.rows, kept)), warnings=warnings).samples()
     return replace(read, sites=list(compress(table.column(site), kept))) if site else read
 
 

@@ -32,11 +32,12 @@ class VersionConverter:
             old.name: (old, new) for old in source.features if (new := successors.get(fold(old.name)))
         }
 
-    def features(self, stored: Mapping[str, Value]) -> dict[str, Value]:
+    def features(self, stored: Mapping[str, Value], allow_sparse: bool = False) -> dict[str, Value]:
         """The features in the target's names and units, without those that it does not know."""
         pairs = [(*self._pairs[name], value) for name, value in stored.items() if name in self._pairs]
         sent = {new.name: _as_sent(value, old, new) for old, new, value in pairs}
-        return dict(self._reader.case(sent).features)
+        # A version that knows none of the earlier one's features is another model.
+        return dict(self._reader.case(sent, allow_sparse=allow_sparse and bool(self._pairs)).features)
 
     def outcome(self, stored: Value) -> Value:
         old, new = self._source.outcome, self._target.outcome
@@ -69,9 +70,9 @@ class Library:
         self.bundle = lru_cache(maxsize=16)(self._load)
         self._converters: dict[tuple[str, str, str], VersionConverter] = {}
 
-    def case_of(self, score: Score, target: Bundle) -> Case:
+    def case_of(self, score: Score, target: Bundle, allow_sparse: bool = False) -> Case:
         """A score's inputs in the target's names and units. Raises InvalidInput if it cannot score them."""
-        return self._converted(score.case, score.model.version, target)
+        return self._converted(score.case, score.model.version, target, allow_sparse)
 
     def outcome_of(self, outcome: Value, version: str, target: Bundle) -> Value:
         if version == target.version:
@@ -92,14 +93,14 @@ class Library:
     def _converted_sample(self, stored: memory.StoredSample, target: Bundle) -> memory.StoredSample:
         if stored.model_version == target.version:
             return stored
-        case = self._converted(stored.sample.case, stored.model_version, target)
+        case = self._converted(stored.sample.case, stored.model_version, target, allow_sparse=True)
         outcome = self.outcome_of(stored.sample.outcome, stored.model_version, target)
         return replace(stored, sample=replace(stored.sample, case=case, outcome=outcome))
 
-    def _converted(self, case: Case, version: str, target: Bundle) -> Case:
+    def _converted(self, case: Case, version: str, target: Bundle, allow_sparse: bool) -> Case:
         if version == target.version:
             return case
-        return replace(case, features=self._converter(version, target).features(case.features))
+        return replace(case, features=self._converter(version, target).features(case.features, allow_sparse))
 
     def _load(self, model: str, version: str) -> Bundle:
         with self.database.reading() as connection:

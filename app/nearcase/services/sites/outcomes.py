@@ -124,7 +124,10 @@ def _samples(context: Context, active: ActiveModel, by_row: dict[int, RecordedOu
         if score.retracted_at or (one.outcome_at and one.outcome_at < score.observed_at):
             continue
         try:
-            case = replace(context.runtime.library.case_of(score, active.bundle), patient_id=one.patient_id)
+            case = replace(
+                context.runtime.library.case_of(score, active.bundle, allow_sparse=True),
+                patient_id=one.patient_id,
+            )
         except InvalidInput as error:
             raise InvalidInput.of(
                 Problem(f"today's model cannot take this case: {error.message}", row=row)
