@@ -12,9 +12,10 @@ from scipy.special import expit, logit
 
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.evaluation.forecasts.risks import miscalibration
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.evaluation.monitoring.drift import Reference, ScoreLog, judge_drift
-from nearcase.evaluation.monitoring.quality import judge_quality, miscalibration
+from nearcase.evaluation.monitoring.quality import judge_quality
 
 STREAMS = 25
 LENGTH = 1000
@@ -26,8 +27,9 @@ def log_of(site: SiteModel, stream: Cohort, patients: np.ndarray | None = None) 
     estimates, order = site.estimate(stream.rows), np.arange(len(stream))
     patients = order if patients is None else patients
     current = np.ones(len(stream), dtype=bool)
+    risks, days = estimates.values[:, None], np.full(len(stream), np.nan)
     return ScoreLog(
-        stream.rows, estimates.values, order * 600.0, patients, estimates.unfamiliar, current, stream.outcomes
+        stream.rows, risks, order * 600.0, patients, estimates.unfamiliar, current, stream.outcomes, days
     )
 
 
@@ -96,7 +98,7 @@ def cost(hospital: Hospital) -> None:
         log = ScoreLog(*(array[picks] for array in vars(scored).values()))
         log = replace(log, times=order * 60.0, patients=order)
         start = process_time()
-        judge_quality(hospital.bundle.spec, log, reference)
+        judge_quality(hospital.bundle.spec, site.model.task, site.model.training, log, reference)
         lines.append([f"{count:,}", f"{process_time() - start:.2f}"])
     print_table(["scores, each with an outcome", "CPU seconds"], lines)
 

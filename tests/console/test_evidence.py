@@ -104,14 +104,6 @@ def test_classes_without_a_healthy_one_show_the_likeliest_and_no_tier(tasks):
     assert "Low is below" not in page.text
 
 
-@pytest.mark.parametrize(("model", "outcome"), [("number", 150), ("classes", "ill")])
-def test_other_tasks_are_onboarded_without_a_verdict_or_quality(tasks, model, outcome):
-    user, _ = tasks
-    preview = user.preview([CASE | {"age": age, "outcome": outcome} for age in (40, 50, 60)], model)
-    assert "Not judged" in preview.text
-    assert "Not judged for this model" in user.open(preview.links["Quality"]).text
-
-
 def test_a_card_has_the_reports_figures_or_says_that_it_has_none(tasks):
     user, _ = tasks
     validated = user.open("/console/models/number/card")

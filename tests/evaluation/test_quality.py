@@ -1,22 +1,21 @@
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 import pytest
 from scipy.special import expit
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from nearcase.domain.errors import InvalidInput
-from nearcase.domain.spec import Outcome, TaskKind
 from nearcase.evaluation.monitoring.drift import Reference
 from nearcase.evaluation.monitoring.quality import Status, judge_quality
+from nearcase.tasks import task_of
 from tests.support.streams import CHOLESTEROL, NEW_YEAR_2024, SPEC, WARD, log_of, patients, true_logits
 
 REFERENCE = Reference(patients(800), "training")
 
 
 def quality(cohort, **changes):
-    return judge_quality(SPEC, log_of(cohort, **changes), REFERENCE)
+    return judge_quality(SPEC, task_of(SPEC.outcome), REFERENCE.cohort, log_of(cohort, **changes), REFERENCE)
 
 
 def test_figures_are_those_of_the_receipts_that_have_an_outcome():
@@ -112,9 +111,3 @@ def test_a_handful_of_outcomes_gives_no_figure_and_valid_json(count):
     found = quality(patients(count, seed=1))
     assert (found.status, found.overall, found.calibration) == (Status.TOO_FEW_OUTCOMES, None, ())
     assert json.loads(json.dumps(asdict(found), allow_nan=False))["outcomes"] == count
-
-
-def test_other_tasks_are_told_that_quality_is_for_two_classes():
-    spec = replace(SPEC, outcome=Outcome("days", TaskKind.NUMBER))
-    with pytest.raises(InvalidInput, match="two classes"):
-        judge_quality(spec, log_of(patients(20)), REFERENCE)

@@ -9,15 +9,15 @@ from nearcase.bundle.archive import load_bundle
 from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.spec import TaskKind
-from nearcase.onboarding.assessment import UploadFigures, Verdict, assess_upload
+from nearcase.evaluation.forecasts.risks import RiskOutline
+from nearcase.onboarding.assessment import Verdict, assess_upload
 from nearcase.onboarding.site_validation import held_out
 from nearcase.onboarding.upload_checks import reasons_to_refuse
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table
 from nearcase.training.recipes.options import Recipe
 from tests.support.bundles import as_csv, swiss_rows
-from tests.support.cohorts import made_up, made_up_bundle
+from tests.support.cohorts import made_up_bundle
 from tests.support.sites import hospital
 
 
@@ -65,8 +65,8 @@ def test_under_ten_patients_give_no_figures():
     _, report = assess(hospital(27, seed=1, patient_ids="abcdefghi" * 3))
     assert (report.verdict, report.before, report.after) == (
         Verdict.TOO_FEW_EVENTS,
-        UploadFigures(),
-        UploadFigures(),
+        RiskOutline(),
+        RiskOutline(),
     )
     assert json.loads(json.dumps(asdict(report), allow_nan=False))["events"] is None
 
@@ -137,14 +137,6 @@ def test_a_case_control_upload_is_judged_at_its_prevalence():
     assert report.verdict is Verdict.IMPROVED
     assert report.before.observed_to_expected < 0.35
     assert report.after.observed_to_expected == pytest.approx(1, abs=0.25)
-
-
-@pytest.mark.parametrize("task", [TaskKind.SEVERAL_CLASSES, TaskKind.NUMBER])
-def test_other_tasks_say_that_they_only_append(task):
-    current = SiteModel.fit(made_up_bundle(task=task))
-    site, report = assess_upload(current, current.samples, made_up(30, task, seed=1)[1], SiteOptions())
-    assert (len(site.samples), report.verdict, report.before) == (30, None, None)
-    assert codes(report) == {"appended_only"}
 
 
 def test_a_list_of_confirmed_cases_on_top_of_good_rows_is_warned_of():

@@ -45,11 +45,12 @@ def log_of(cohort, **changes):
     count = len(cohort)
     fields = {
         "rows": cohort.rows,
-        "probabilities": expit(true_logits(cohort.rows)),
+        "forecasts": changes.pop("probabilities", expit(true_logits(cohort.rows)))[:, None],
         "times": NEW_YEAR_2024 + DAY * np.arange(count, dtype=float),
         "patients": np.arange(count),
         "unfamiliar": np.zeros(count, dtype=bool),
         "current": np.ones(count, dtype=bool),
         "outcomes": cohort.outcomes,
+        "days": np.full(count, np.nan),
     }
     return ScoreLog(**(fields | changes))

@@ -59,9 +59,13 @@ def completed(generated: Json, bundles: Sequence[Bundle]) -> Json:
                 parameter.setdefault("examples", {one.name: {"value": one.name} for one in bundles})
         if content := operation.get("requestBody", {}).get("content", {}).get("application/json"):
             schemas |= content["schema"].pop("$defs", {})
-            examples = {one.name: _example(content["schema"].get("title"), one) for one in bundles}
-            if any(examples.values()):
-                content["examples"] = {name: {"value": example} for name, example in examples.items()}
+            examples = {
+                one.name: {"summary": f"{one.name}: {one.model.task.subject}", "value": example}
+                for one in bundles
+                if (example := _example(content["schema"].get("title"), one))
+            }
+            if examples:
+                content["examples"] = examples
     return document
 
 

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from nearcase.api.problems import ProblemDetails, details_of
 from nearcase.domain.cases.case import Value
-from nearcase.domain.scores.prediction import Driver, Interval, Notice, SimilarCases
+from nearcase.domain.scores.prediction import CurvePoint, Driver, Interval, Notice, SimilarCases
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.spec import Tier
 from nearcase.services.scoring.batch import Batch
@@ -27,7 +27,10 @@ class TiersView(TypedDict):
 
 
 class ScoreView(TypedDict):
-    """Two classes give `probability` and `tier`; several give `probabilities`; a number gives `value`."""
+    """Two classes give `probability` and `tier`; several give `probabilities`; a number gives `value`.
+
+    For follow-up, `probability` is the risk by the `horizon`, and an explanation has its `curve` up to then.
+    """
 
     id: str
     patient_id: str | None
@@ -39,12 +42,14 @@ class ScoreView(TypedDict):
     predicted_class: NotRequired[str]
     value: NotRequired[float]
     interval: NotRequired[Interval]
+    horizon: NotRequired[str]
     model: ModelStamp
     imputed: Sequence[str]
     warnings: Sequence[Notice]
     scored_at: datetime
     drivers: NotRequired[Sequence[Driver]]
     similar_cases: NotRequired[SimilarCases]
+    curve: NotRequired[Sequence[CurvePoint]]
 
 
 class ReceiptView(ScoreView):
@@ -82,10 +87,14 @@ def score_view(score: Score) -> ScoreView:
         "warnings": prediction.warnings,
     }
     view.update(prediction.figures())  # type: ignore[typeddict-item]
+    if score.horizon:
+        view["horizon"] = score.horizon
     if tier := score.tier:
         view["tier"], view["tiers"] = tier, tiers_view(score.tiers)
     if score.explanation is not None:
         view["drivers"], view["similar_cases"] = score.explanation.drivers, score.explanation.similar_cases
+        if score.explanation.curve:
+            view["curve"] = score.explanation.curve
     return view
 
 
@@ -115,6 +124,7 @@ def csv_reply(batch: Batch) -> Reply:
             one.tier,
             patient_id,
             one.id,
+            one.horizon,
         )
         if isinstance(one, Score)
         else ResultRow(one, patient_id=patient_id)

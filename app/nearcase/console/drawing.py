@@ -8,8 +8,10 @@ from markupsafe import Markup
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain import wording
+from nearcase.domain.scores.prediction import CurvePoint
 from nearcase.domain.scores.trend import Point
 from nearcase.domain.spec import Spec, TierCutoffs
+from nearcase.evaluation.forecasts import forecasts_for
 from nearcase.evaluation.metrics.calibration import CalibrationBin
 from nearcase.evaluation.model_card import card_from_json
 from nearcase.tasks import task_of
@@ -26,10 +28,22 @@ def trend(points: Sequence[Point], spec: Spec, cutoffs: TierCutoffs, zone: tzinf
     return Markup(value_trend_chart(points, labels, wording.outcome(spec.outcome), zone))
 
 
-def calibration(curves: Mapping[str, Sequence[CalibrationBin]]) -> Markup:
-    from nearcase.reports.charts import calibration_chart
+def calibration(curves: Mapping[str, Sequence[CalibrationBin]], spec: Spec) -> Markup:
+    from nearcase.reports.charts import agreement_chart, calibration_chart
 
-    return Markup(calibration_chart(curves))
+    if forecasts_for(spec.outcome).are_chances:
+        return Markup(calibration_chart(curves))
+    return Markup(agreement_chart(curves, wording.outcome(spec.outcome)))
+
+
+def calibration_caption(spec: Spec) -> str:
+    return forecasts_for(spec.outcome).caption(task_of(spec.outcome))
+
+
+def risk_curve(curve: Sequence[CurvePoint], cutoffs: TierCutoffs) -> Markup:
+    from nearcase.reports.trend_chart import risk_curve_chart
+
+    return Markup(risk_curve_chart(curve, wording.risk(curve[-1].probability, cutoffs)))
 
 
 @lru_cache(maxsize=8)

@@ -5,6 +5,7 @@ import numpy as np
 from nearcase.bundle.site_model import SiteModel
 from nearcase.bundle.site_model.layer import NOBODY, at_most
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.evaluation.forecasts import forecasts_for
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.folds import deal
 
@@ -14,29 +15,34 @@ LEVELLING_ROWS = 16
 
 
 def held_out(site: SiteModel, judged: Cohort) -> tuple[Floats, Floats]:
-    """The judged rows' probabilities, and their levelled logits, by which the AUC ranks them.
+    """The judged rows' forecasts, and those of their levelled links, by which the AUC ranks them.
 
     Each fold learns the site's memory, scaling, layer and evidence again.
     The folds ignore the outcomes. Balancing them would tell each model the event rate of its test rows.
     """
+    forecasts = forecasts_for(site.bundle.spec.outcome).from_link
     numbers: dict[str | bytes, int] = {}
     patients = np.array([numbers.setdefault(patient, len(numbers)) for patient in _patients(judged)])
     owners = np.array([numbers.get(patient, NOBODY) for patient in _patients(site.samples)])
     if (owners == NOBODY).all():
         output = site.estimate(judged.rows)
-        return output.values, output.link
+        return (forecasts(output.task, output.link, output.variance),) * 2
 
     # A fold that holds many of the events is scored by a model that learnt from few, and so scores low.
-    # Across folds that would read as bad ranking, so each model's mean logit is taken off.
+    # Across folds that would read as bad ranking, so each model's mean link is taken off.
     levelling = at_most(LEVELLING_ROWS, len(judged))
-    probabilities, levelled = np.empty(len(judged)), np.empty(len(judged))
+    positions, found, centred, levels = [], [], [], []
     for _, own in deal(patients, np.zeros(len(judged)), FOLDS):
         others = site.samples.take(np.flatnonzero(~np.isin(owners, patients[own])))
         model = SiteModel.fit(site.bundle, others, site.options)
         output = model.estimate(judged.rows[np.concatenate([own, levelling])])
-        probabilities[own] = output.values[: len(own)]
-        levelled[own] = output.link[: len(own)] - output.link[len(own) :].mean()
-    return probabilities, levelled
+        positions.append(own)
+        found.append(forecasts(output.task, output.link, output.variance)[: len(own)])
+        levels.append(output.link[len(own) :].mean(axis=0))
+        centred.append(output.link[: len(own)] - levels[-1])
+    order = np.argsort(np.concatenate(positions))
+    levelled = forecasts(site.model.task, np.concatenate(centred) + np.mean(levels, axis=0), None)
+    return np.concatenate(found)[order], levelled[order]
 
 
 def _patients(cohort: Cohort) -> list[str | bytes]:

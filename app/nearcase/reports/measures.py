@@ -3,6 +3,7 @@
 from dataclasses import astuple, dataclass
 from math import floor, log10
 
+from nearcase.evaluation.forecasts.base import Outline
 from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.model_card import Comparison, Figures
 
@@ -30,8 +31,15 @@ class Measure:
             return ""
         return f"{self._written(estimate.low, figures)} to {self._written(estimate.high, figures)}"
 
-    def _written(self, number: float, figures: Figures) -> str:
-        decimals = self.decimals or _decimals(vars(figures)["root_mean_squared_error"].value, digits=3)
+    def plain(self, figures: Outline) -> str:
+        """The figure, from an outline that has no intervals."""
+        number: float | None = getattr(figures, self.attribute)
+        return ABSENT if number is None else self._written(number, figures)
+
+    def _written(self, number: float, figures: Figures | Outline) -> str:
+        if (decimals := self.decimals) is None:
+            error = vars(figures)["root_mean_squared_error"]
+            decimals = _decimals(error.value if isinstance(error, Estimate) else error, digits=3)
         return f"{number:z,.{decimals}f}"
 
 
@@ -71,10 +79,24 @@ _MEASURES = (
     Measure("mean_absolute_error", "Mean absolute error", "MAE", "The usual size of a miss.", None),
     Measure("r_squared", "R²", "R²", "The share of the outcome's variance that it explains.", 3),
     Measure("bias", "Bias", "Bias", "Predicted minus observed, on average. 0 is ideal.", None),
+    Measure(
+        "coverage",
+        "Interval coverage",
+        "Coverage",
+        "The share of outcomes within their interval. It should be 0.90.",
+        2,
+    ),
+    Measure(
+        "deviance",
+        "Deviance",
+        "Deviance",
+        "The misfit over each patient's own follow-up. Lower is better.",
+        3,
+    ),
 )
 
 
-def measures_of(figures: Figures, brief: bool = False) -> list[Measure]:
+def measures_of(figures: Figures | Outline, brief: bool = False) -> list[Measure]:
     return [each for each in _MEASURES if hasattr(figures, each.attribute) and (each.brief or not brief)]
 
 

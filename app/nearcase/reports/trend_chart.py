@@ -1,4 +1,4 @@
-"""One patient's visits over time, as inline SVG."""
+"""One patient's visits over time, and the risk after a visit, as inline SVG."""
 
 from collections.abc import Sequence
 from datetime import tzinfo
@@ -6,11 +6,14 @@ from datetime import tzinfo
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter, date2num
 
+from nearcase.domain.scores.prediction import CurvePoint
 from nearcase.domain.scores.trend import Point
 from nearcase.domain.spec import TierCutoffs
 from nearcase.reports.svg import INK, PALETTE, chart
 
 _SIZE = (7.0, 3.1)
+_CURVE_SIZE = (7.0, 2.4)
+_LEAST_TOP = 0.1
 # Each tier's band, and the darker shade of its name.
 _TIERS = {"Low": ("#e9f4ee", "#256548"), "Medium": ("#fdf4e0", "#80520a"), "High": ("#fbeae7", "#a0332a")}
 # For ticks that are years, months, days, hours, minutes and seconds apart, and for those that start a day.
@@ -63,6 +66,26 @@ def value_trend_chart(points: Sequence[Point], labels: Sequence[str], quantity: 
         _course(axes, points, [point.value or 0.0 for point in points], labels, zone)
 
     return chart(f"The patient's predicted {quantity} at each visit", draw, _SIZE)
+
+
+def risk_curve_chart(curve: Sequence[CurvePoint], label: str) -> str:
+    """A chart of the risk by each time from the visit to the horizon, where it is labelled."""
+    times, risks = [point.time for point in curve], [point.probability for point in curve]
+
+    def draw(axes: Axes) -> None:
+        axes.fill_between(times, risks, color=PALETTE[0], alpha=0.08, linewidth=0)
+        axes.plot(
+            times, risks, "o-", color=PALETTE[0], linewidth=2, markersize=7, markevery=[-1], clip_on=False
+        )
+        axes.annotate(
+            label, (times[-1], risks[-1]), (9, 0), textcoords="offset points", va="center", weight="bold"
+        )
+        # A small risk must look small.
+        axes.set(xlim=(0, times[-1]), ylim=(0, min(1.0, max(1.25 * risks[-1], _LEAST_TOP))))
+        axes.set(xlabel=f"{curve[0].unit.capitalize()} after the visit")
+        axes.yaxis.set_major_formatter(lambda share, _: f"{share * 100:.6g}%")
+
+    return chart("The patient's risk by each time from the visit to the horizon", draw, _CURVE_SIZE)
 
 
 def _course(

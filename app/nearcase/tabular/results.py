@@ -8,11 +8,12 @@ from nearcase.domain.cases.case import Case
 from nearcase.domain.errors import NearcaseError
 from nearcase.domain.scores.prediction import DECIMALS, Prediction
 from nearcase.domain.spec import PATIENT_ID, Spec, Tier
+from nearcase.domain.spec.horizon import Horizon
 from nearcase.tabular.cases import SCORE_ID, TableCases
 from nearcase.tabular.files.delimited import Cell, write_csv
 from nearcase.tasks import task_of
 
-TEXT_COLUMNS = (PATIENT_ID, "tier", "predicted_class", "imputed", "warnings", "error")
+TEXT_COLUMNS = (PATIENT_ID, "tier", "predicted_class", "imputed", "warnings", "error", "horizon")
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,7 @@ class ResultRow:
     tier: Tier | None = None
     patient_id: str | None = None
     score_id: str | None = None
+    horizon: str | None = None
 
     def cells(self) -> dict[str, Cell]:
         """The row's values by column. An empty one is None or absent."""
@@ -32,6 +34,7 @@ class ResultRow:
             **cells,
             **result.cells(),
             "tier": self.tier and self.tier.value,
+            "horizon": self.horizon,
             "imputed": "; ".join(result.imputed) or None,
             "warnings": "; ".join(f"{notice.code}: {notice.message}" for notice in result.warnings) or None,
         }
@@ -46,7 +49,8 @@ def scored_rows(
     for row, patient_id in zip(sent.rows, sent.patient_ids or repeat(None), strict=False):
         result = next(predictions) if isinstance(row, Case) else row
         risk = None if isinstance(result, NearcaseError) else result.probability
-        results.append(ResultRow(result, None if risk is None else spec.tiers.tier_of(risk), patient_id))
+        tier = None if risk is None else spec.tiers.tier_of(risk)
+        results.append(ResultRow(result, tier, patient_id, horizon=spec.outcome.horizon))
     return results
 
 
@@ -56,6 +60,7 @@ def result_header(spec: Spec, *, with_patient_ids: bool, with_score_ids: bool = 
         *task_of(spec.outcome).result_columns,
         *("imputed", "warnings", "error"),
         *([SCORE_ID] if with_score_ids else []),
+        *(["horizon"] if Horizon.parse(spec.outcome.horizon) else []),
     ]
 
 

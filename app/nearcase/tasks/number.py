@@ -1,18 +1,19 @@
 """A number, with a conformal interval. Its target and its link are the number, or its logarithm."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import bdtr, bdtrc
 
 from nearcase.domain import wording
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import DECIMALS, Interval, Prediction, Remarks, SimilarCases
 from nearcase.domain.scores.trend import Course, course_of_value
-from nearcase.domain.spec import Kind, Outcome, TierCutoffs
+from nearcase.domain.spec import Direction, Kind, Outcome, TierCutoffs
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.grnn import Memory
@@ -23,6 +24,9 @@ from nearcase.tasks.task import SiteTarget, Task
 COVERAGE = 0.9
 # The training error counts as this many of a site's rows.
 PRIOR_ROWS = 5
+# A site gets its own interval where it misses the trained one so often, or so seldom, at under these chances.
+# Too narrow an interval misleads, and too wide a one does not.
+CHANCE_TO_WIDEN, CHANCE_TO_NARROW = 0.1, 0.005
 # Added to a mean squared error of standardised numbers, so that a perfect fit has a finite loss.
 LEAST_VARIANCE = 1e-8
 
@@ -125,11 +129,9 @@ class Number(Task):
         return (np.log(cohort.outcomes) if self.number.logged else cohort.outcomes)[:, None]
 
     def calibrated(self, cohort: Cohort, held_out: Floats) -> Self:
-        # A new patient's error is as likely to take any place among the held-out errors as any other.
-        errors = np.sort(np.abs(held_out - self.targets(cohort))[:, 0])
-        half_width = errors[min(math.ceil(COVERAGE * (len(errors) + 1)), len(errors)) - 1]
+        errors = np.abs(held_out - self.targets(cohort))[:, 0]
         variance = max(float(np.mean(errors**2)), 1e-100)
-        return replace(self, number=NumberScale(self.number.logged, float(half_width), variance))
+        return replace(self, number=NumberScale(self.number.logged, _conformal_width(errors), variance))
 
     def is_sound(self, ensemble: Ensemble, training: Cohort) -> bool:
         return self.number.variance > 0 and self.number.half_width >= 0
@@ -151,8 +153,11 @@ class Number(Task):
         return self.values(means[:, 0])
 
     def bounds(self, link: Floats, variance: Floats | None) -> Floats:
-        widening = 1.0 if variance is None else np.sqrt(1 + variance / self.number.variance)[:, None]
-        return self.values(link[:, None] + widening * self.number.half_width * np.array([-1, 1]))
+        reach = self._widening(link, variance) * self.number.half_width
+        return self.values(link[:, None] + reach[:, None] * np.array([-1, 1]))
+
+    def _widening(self, link: Floats, variance: Floats | None) -> Floats:
+        return np.ones(len(link)) if variance is None else np.sqrt(1 + variance / self.number.variance)
 
     def reference(self, link: Floats) -> Floats:
         return self.values(link)
@@ -174,14 +179,15 @@ class Number(Task):
         """The link in standard deviations of the model's own error."""
         return link[:, None] / math.sqrt(self.number.variance)
 
+    def _targets_beside(self, link: Floats, samples: Cohort) -> Floats:
+        if not self.number.logged:
+            return samples.outcomes
+        # The logarithm has no place for zero, so it counts as far below its prediction.
+        floor = np.exp(link - 2 * self.number.half_width)
+        return np.log(np.where(samples.outcomes > 0, samples.outcomes, floor))
+
     def site_targets(self, link: Floats, samples: Cohort) -> list[SiteTarget]:
-        if self.number.logged:
-            # The logarithm has no place for zero, so it counts as far below its prediction.
-            floored = np.where(
-                samples.outcomes > 0, samples.outcomes, np.exp(link - 2 * self.number.half_width)
-            )
-            samples = replace(samples, outcomes=floored)
-        outcomes = self.site_links(self.targets(samples)[:, 0])[:, 0]
+        outcomes = self.site_links(self._targets_beside(link, samples))[:, 0]
         # A site whose outcomes are noisier than training's must not have that noise taken for a pattern.
         scatter = len(samples) * np.var(outcomes - self.site_links(link)[:, 0])
         noise = (PRIOR_ROWS + scatter) / (PRIOR_ROWS + len(samples) - 1)
@@ -189,6 +195,15 @@ class Number(Task):
 
     def from_site_links(self, site_links: Floats) -> Floats:
         return site_links[:, 0] * math.sqrt(self.number.variance)
+
+    def at_site(self, samples: Cohort, held_out: Callable[[], tuple[Floats, Floats | None]]) -> Self:
+        link, variance = held_out()
+        errors = np.abs(self._targets_beside(link, samples) - link) / self._widening(link, variance)
+        misses, rows = int((errors > self.number.half_width).sum()), len(errors)
+        too_narrow = misses and bdtrc(misses - 1, rows, 1 - COVERAGE) < CHANCE_TO_WIDEN
+        if not (too_narrow or bdtr(misses, rows, 1 - COVERAGE) < CHANCE_TO_NARROW):
+            return self
+        return replace(self, number=replace(self.number, half_width=_conformal_width(errors)))
 
     def similar_cases(self, values: Floats, similar: Cohort, weights: Floats) -> SimilarCases:
         mean = float(np.average(similar.outcomes, weights=weights))
@@ -201,6 +216,10 @@ class Number(Task):
     @property
     def has_level(self) -> bool:
         return True
+
+    @property
+    def lower_is_worse(self) -> bool:
+        return self.outcome.direction is Direction.HIGHER_IS_BETTER
 
     def course(self, before: float, after: float, training: Cohort) -> Course:
         return course_of_value(before, after, float(training.outcomes.std()))
@@ -221,3 +240,8 @@ class Number(Task):
 
     def similar_in_words(self, similar: SimilarCases) -> str:
         return f"the mean was {self.level_in_words(similar.mean_value or 0.0, TierCutoffs())}"
+
+
+def _conformal_width(errors: Floats) -> float:
+    # A new patient's error is as likely to take any place among the held-out errors as any other.
+    return float(np.sort(errors)[min(math.ceil(COVERAGE * (len(errors) + 1)), len(errors)) - 1])

@@ -1,7 +1,7 @@
 """What every task answers for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
@@ -55,8 +55,6 @@ class Task(ABC):
     stated_kind: ClassVar[Kind | None] = None
     # Which of the options that only some tasks take apply to this one.
     options: ClassVar[frozenset[str]]
-    # Whether a site's samples fit a layer, and its scores are judged against outcomes.
-    has_site_layer: ClassVar[bool] = False
     # Ends a sentence about moves in the level, where their unit needs saying.
     change_unit: ClassVar[str] = ", in percentage points"
 
@@ -217,6 +215,13 @@ class Task(ABC):
     @abstractmethod
     def from_site_links(self, site_links: Floats) -> Floats: ...
 
+    def at_site(self, samples: Cohort, held_out: Callable[[], tuple[Floats, Floats | None]]) -> Self:
+        """The task with what it learns from a site's errors.
+
+        `held_out` gives each sample's link and variance, from the site's model without that patient.
+        """
+        return self
+
     # Explaining and following
 
     def curve(self, link: Floats) -> tuple[CurvePoint, ...]:
@@ -243,6 +248,10 @@ class Task(ABC):
     def has_level(self) -> bool:
         """Whether its predictions have one figure to follow, and to rank patients by."""
         return self.has_tiers
+
+    @property
+    def lower_is_worse(self) -> bool:
+        return False
 
     def course(self, before: float, after: float, training: Cohort) -> Course:
         return course_of_risk(before, after)

@@ -67,7 +67,6 @@ def event_last(classes: tuple[Category, ...], event: str | None, option: str) ->
 @dataclass(frozen=True, eq=False)
 class TwoClasses(Classes):
     options = frozenset({"prevalence", "imbalance", "published_recipes"})
-    has_site_layer = True
 
     # The event rate that the probabilities assume.
     event_rate: float = 0.5

@@ -45,7 +45,10 @@ async def read_the_worklist(
     cursor: str | None = None,
     limit: Limit = 50,
 ) -> Response:
-    """The site's patients, by their latest risk or by its rise. `search` matches part of an identifier."""
+    """The site's patients, worst first: by their latest risk or value, or by its change.
+
+    `search` matches part of an identifier.
+    """
     return json_response(await worklist.worklist(context, model, sort, search, cursor, limit))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Annotated
+from typing import Annotated, cast
 
 from fastapi import APIRouter, Query, Request, Response
 from typing_extensions import TypedDict
@@ -10,10 +10,11 @@ from typing_extensions import TypedDict
 from nearcase.api.documentation import takes_json, takes_rows
 from nearcase.api.requests import OutcomesBody, RollbackBody, SamplesBody, outcomes_in, samples_in
 from nearcase.domain.scores.prediction import Notice
+from nearcase.evaluation.forecasts import AnyOutline
 from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.monitoring.column_comparison import ColumnComparison
 from nearcase.evaluation.monitoring.quality import Quality
-from nearcase.onboarding.assessment import UploadFigures, Verdict
+from nearcase.onboarding.assessment import Verdict
 from nearcase.services.sites import memory, outcomes, quality
 from nearcase.services.sites.memory import Upload, UploadOptions
 from nearcase.services.sites.outcomes import Recorded
@@ -28,15 +29,20 @@ Confirm = Annotated[bool, Query(description="Accepts rows that look reversed, on
 
 
 class UploadView(TypedDict):
-    """`before` and `after` judge the uploaded rows, each by a model that has not seen it."""
+    """`before` and `after` judge the uploaded rows, each by a model that has not seen it.
+
+    `change` is that of the figure named in `judged_by`, and decides the verdict. A gain is negative.
+    """
 
     added: int
     replaced: int
     duplicates: int
     stored: bool
     memory_version: int
-    before: UploadFigures | None
-    after: UploadFigures | None
+    before: AnyOutline | None
+    after: AnyOutline | None
+    judged_by: str | None
+    change: Estimate | None
     brier_change: Estimate | None
     verdict: Verdict | None
     summary: str
@@ -61,8 +67,10 @@ def _upload_view(upload: Upload) -> UploadView:
         "duplicates": upload.duplicates,
         "stored": upload.stored,
         "memory_version": upload.memory_version,
-        "before": report.before if report else None,
-        "after": report.after if report else None,
+        "before": cast(AnyOutline, report.before) if report else None,
+        "after": cast(AnyOutline, report.after) if report else None,
+        "judged_by": report.judged_by if report else None,
+        "change": report.change if report else None,
         "brier_change": report.brier_change if report else None,
         "verdict": report.verdict if report else None,
         "summary": report.summary if report else "No row is new to the memory, so nothing has changed.",
@@ -132,5 +140,5 @@ async def record_outcomes(
 
 @router.get("/quality", response_model=Quality)
 async def read_the_quality(context: Steward, model: str) -> Response:
-    """Whether the probabilities on your site's receipts came true, and whether its inputs have drifted."""
+    """Whether the scores on your site's receipts came true, and whether its inputs have drifted."""
     return json_response(await quality.quality_of(context, model))

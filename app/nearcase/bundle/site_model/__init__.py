@@ -17,6 +17,7 @@ from nearcase.domain.cases.cohort import Cohort, encode
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import Explanation, Prediction
 from nearcase.kernels.arrays import Floats, Ints
+from nearcase.tasks.task import Task
 
 __all__ = ["SiteModel", "SiteOptions"]
 
@@ -25,6 +26,8 @@ DOWNDATED_SHARE = 0.05
 DOWNDATED_ROWS = 200
 # The layer learns from a sample of this many rows at most. More would cost time and teach it nothing.
 MOST_LAYER_ROWS = 20_000
+# Its errors are measured on this many patients at most.
+MOST_HELD_OUT = 500
 NO_OPTIONS = SiteOptions()
 
 
@@ -38,6 +41,8 @@ class SiteModel:
     scaling: SiteScaling | None = None
     # One for each of the task's site links.
     layers: tuple[SiteLayer, ...] = ()
+    # The model's task, with what it learnt from the site's errors.
+    site_task: Task | None = None
     _refits: dict[int, Self] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -65,7 +70,23 @@ class SiteModel:
             SiteLayer.fit(SiteRows(links, unseen.z, target, patients, trained_on), model.scales, oversampling)
             for links, target in zip(model.task.site_links(unseen.link).T, targets, strict=True)
         )
-        return cls(bundle, samples, options, model, scaling, layers)
+        site = cls(bundle, samples, options, model, scaling, layers)
+        return replace(site, site_task=site._task_by_errors(chosen[~trained_on]))
+
+    def _task_by_errors(self, positions: Ints) -> Task:
+        """The task, once it has seen the errors on one of these samples for each patient."""
+        groups = self.samples.groups
+        positions = positions[np.unique(groups[positions], return_index=True)[1]]
+        positions = positions[np.bincount(groups)[groups[positions]] <= DOWNDATED_ROWS]
+        positions = positions[at_most(MOST_HELD_OUT, len(positions))]
+        if not len(positions):
+            return self.model.task
+
+        def held_out() -> tuple[Floats, Floats | None]:
+            output = self.estimate(self.samples.rows[positions], groups[positions])
+            return output.link, output.variance
+
+        return self.model.task.at_site(self.samples.take(positions), held_out)
 
     def predict(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Prediction]:
         """A prediction for each case. With `leave_own_out`, none rests on its own patient's samples."""
@@ -96,7 +117,7 @@ class SiteModel:
         links = output.task.site_links(output.link).copy()
         for column, layer in zip(links.T, self.layers, strict=True):
             column += layer.correction(column, output.z, leave_out)
-        return replace(output, link=output.task.from_site_links(links))
+        return replace(output, task=self.site_task or output.task, link=output.task.from_site_links(links))
 
     @cached_property
     def _patients(self) -> dict[str | None, int]:

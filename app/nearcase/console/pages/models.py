@@ -32,8 +32,7 @@ async def show_the_model_card(viewer: Scorer, request: Request) -> Response:
 
 @router.get("/quality")
 async def show_the_quality(viewer: Steward, request: Request) -> Response:
-    is_judged = viewer.view.bundle.model.task.has_site_layer
-    quality = await quality_of(viewer.context, viewer.model) if is_judged else None
+    quality = await quality_of(viewer.context, viewer.model)
     return await page(request, "quality.html", quality=quality)
 
 

@@ -39,6 +39,8 @@ class Score:
     tiers: SiteTiers
     explanation: Explanation | None = None
     retracted_at: datetime | None = None
+    # That of the version which made it. The store leaves it to that version's spec.
+    horizon: str | None = None
 
     @property
     def tier(self) -> Tier | None:

@@ -51,6 +51,7 @@ class Trend:
     # The visit that the latest is compared with.
     since: datetime | None
     points: tuple[Point, ...]
+    horizon: str | None
 
 
 def baseline_of(times: Sequence[datetime]) -> int:

@@ -14,6 +14,7 @@ from nearcase.evaluation.metrics.scored import Scored
 from nearcase.kernels.arrays import Bools, Floats
 
 Figures = TypeVar("Figures")
+Rows = TypeVar("Rows", bound=Scored)
 
 MOST_FEATURES = 6
 MOST_CATEGORIES = 12
@@ -29,7 +30,7 @@ class Subgroup(Generic[Figures]):
 
 
 def subgroups(
-    spec: Spec, rows: Floats, scored: Scored, judge: Callable[[Scored], Figures]
+    spec: Spec, rows: Floats, scored: Rows, judge: Callable[[Rows], Figures]
 ) -> tuple[Subgroup[Figures], ...]:
     """Figures by age, sex and ethnicity, then by the first categories and flags of the encoded `rows`."""
     return tuple(
@@ -42,7 +43,7 @@ def subgroups(
 
 
 def judge_levels(
-    feature: str, levels: Mapping[str, Bools], scored: Scored, judge: Callable[[Scored], Figures]
+    feature: str, levels: Mapping[str, Bools], scored: Rows, judge: Callable[[Rows], Figures]
 ) -> tuple[Subgroup[Figures], ...]:
     """Figures for each level that has rows. A division that leaves everyone together says nothing."""
     parts = {level: scored.take(among) for level, among in levels.items() if among.any()}

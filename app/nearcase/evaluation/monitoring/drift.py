@@ -26,8 +26,9 @@ class ScoreLog:
 
     # Encoded features.
     rows: Floats
-    # As on the receipt, never scored again.
-    probabilities: Floats
+    # Rows of `Forecasts.predicted`, as on the receipts and never scored again.
+    # NaN where an earlier version of the model predicted something else.
+    forecasts: Floats
     # `observed_at`, in seconds since 1970.
     times: Floats
     # One number, from 0 up, for each patient. A score without an identifier has a number of its own.
@@ -37,6 +38,8 @@ class ScoreLog:
     current: Bools
     # NaN, except on the score that counts for an outcome.
     outcomes: Floats
+    # For follow-up, how long that lasted.
+    days: Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,10 +12,11 @@ import numpy as np
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import Problem
-from nearcase.domain.spec import Feature, Kind, Spec
+from nearcase.domain.spec import Feature, Kind, Outcome, Spec
 from nearcase.domain.spec.units import convert, units_of
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.monitoring.column_comparison import Column
+from nearcase.kernels.arrays import Floats
 
 # Pounds to kilograms is 2.2, and few units in clinical use are closer.
 SMALLEST_FACTOR = 1.8
@@ -49,6 +50,15 @@ def unit_shifts(spec: Spec, site: Cohort, *references: Cohort) -> list[Problem]:
     return problems
 
 
+def outcome_unit_shift(outcome: Outcome, site: Floats, *references: Floats) -> Problem | None:
+    """The same test for a numeric outcome. Each of the site's values is a patient's."""
+    found, *usual = (Column(values, np.arange(len(values))) for values in (site, *references))
+    usual_size, size = _usual_size(usual), _size(found, FEWEST_PATIENTS)
+    if not (usual_size and size and _is_shifted(usual_size, size)):
+        return None
+    return Problem(f"{_cause(usual_size, size)} {_conversion(outcome.unit)}", field=outcome.column)
+
+
 def _usual_size(references: Sequence[Column]) -> _Size | None:
     sizes = [size for column in references if (size := _size(column, SMALLEST_GROUP))]
     # A few rows can lie close together by chance, so the widest spread counts.
@@ -76,16 +86,24 @@ def _is_shifted(usual: _Size, found: _Size) -> bool:
 
 
 def _message(feature: Feature, usual: _Size, found: _Size) -> str:
+    cause = _cause(usual, found)
+    if unit := _likely_unit(feature, usual, found):
+        return f'{cause} If they are in {unit}, say so: write the header as "{feature.name} ({unit})".'
+    return f"{cause} {_conversion(feature.unit)}"
+
+
+def _cause(usual: _Size, found: _Size) -> str:
     shift = found.log_median - usual.log_median
     extent = (
         f"about {float(f'{exp(abs(shift)):.2g}'):,g} times" if found.patients >= SMALLEST_GROUP else "far"
     )
-    cause = (
+    return (
         f"its values are {extent} {'larger' if shift > 0 else 'smaller'} than before, as if in another unit."
     )
-    if unit := _likely_unit(feature, usual, found):
-        return f'{cause} If they are in {unit}, say so: write the header as "{feature.name} ({unit})".'
-    return f"{cause} Convert them to {feature.unit or 'the unit that the model was trained in'}."
+
+
+def _conversion(unit: str | None) -> str:
+    return f"Convert them to {unit or 'the unit that the model was trained in'}."
 
 
 def _likely_unit(feature: Feature, usual: _Size, found: _Size) -> str | None:

@@ -120,10 +120,10 @@ def _trend(active: ActiveModel, history: _History, predictions: Iterator[Predict
     pair = [next(predictions) for _ in history.compared]
     course, change = _movement(active, *pair) if pair else (Course.INSUFFICIENT_DATA, None)
     if change is None:
-        return Trend(course, None, False, None, points)
+        return Trend(course, None, False, None, points, active.spec.outcome.horizon)
     latest = next(point for point in reversed(points) if point.reason is None)
     alert = rules.is_alert(course, latest.tier, active.spec.outcome)
-    return Trend(course, change, alert, history.compared[0].observed_at, points)
+    return Trend(course, change, alert, history.compared[0].observed_at, points, active.spec.outcome.horizon)
 
 
 def _movement(active: ActiveModel, before: Prediction, after: Prediction) -> tuple[Course, float | None]:

@@ -1,4 +1,4 @@
-"""A site's patients by their latest risk or its rise, from summaries that are kept up in the background."""
+"""A site's patients worst first, from summaries that are kept up in the background."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ from nearcase.store.engine.database import Outdated
 from nearcase.store.queries import scores, summaries
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.records import Records
-from nearcase.store.queries.summaries import Backlog, Ranking, Summary
+from nearcase.store.queries.summaries import Backlog, Order, Ranking, Summary
 from nearcase.store.tables import Scope
 
 # A backlog of up to this many rounds is worked off before answering. A longer one is left to the background.
@@ -53,6 +53,7 @@ class Worklist:
     next: str | None
     # True while some patients' rows lag behind their latest scores, or today's model.
     stale: bool
+    horizon: str | None
 
 
 @use_case(Role.SCORER)
@@ -67,11 +68,13 @@ async def worklist(
     active, skip = await context.active_model(model), position_in(cursor) if cursor else 0
     search = search and read_patient_id(search, context.limits)
     stale = not await _catch_up(context, active)
-    found = await context.read(summaries.page, active.scope, ranking, search, skip, size + 1)
+    order = Order(ranking, active.bundle.model.task.lower_is_worse)
+    found = await context.read(summaries.page, active.scope, order, search, skip, size + 1)
     page = page_of([_item(active, *row) for row in found.items()], size, lambda _: skip + size)
     shown = [item.patient_id for item in page.items]
     return Prepared(
-        Worklist(page.items, page.next, stale), context.audit(Action.READ_WORKLIST, model, *shown)
+        Worklist(page.items, page.next, stale, active.spec.outcome.horizon),
+        context.audit(Action.READ_WORKLIST, model, *shown),
     )
 
 

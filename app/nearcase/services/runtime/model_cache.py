@@ -43,9 +43,8 @@ class ActiveModel:
         return self.reader.spec
 
     def new_score(self, case: Case, prediction: Prediction, why: Explanation | None, now: datetime) -> Score:
-        return Score(
-            new_score_id(), case, case.observed_at or now, now, prediction, self.stamp, self.tiers, why
-        )
+        at, horizon = case.observed_at or now, self.spec.outcome.horizon
+        return Score(new_score_id(), case, at, now, prediction, self.stamp, self.tiers, why, horizon=horizon)
 
 
 def active_version(snapshot: Snapshot, model: str) -> str:

@@ -1,5 +1,6 @@
 """Reading and retracting stored scores."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from nearcase.domain.access import Role
@@ -20,7 +21,7 @@ from nearcase.store.tables import Scope
 async def receipt(context: Context, score_id: str) -> Prepared[Score]:
     found = await _find(context, score_id)
     return Prepared(
-        found.score,
+        await context.run_short(lambda: _with_horizon(context, found.score)),
         context.audit(Action.READ_RECEIPT, found.score.model.name, found.patient_id, detail=score_id),
     )
 
@@ -55,7 +56,8 @@ async def history(
             raise bad_cursor()
         return scores.page(connection, scope, patient, after, size + 1)
 
-    found = await context.read(read)
+    stored = await context.read(read)
+    found = await context.run_short(lambda: [_with_horizon(context, score) for score in stored])
     return Prepared(
         page_of(found, size, lambda score: score.id),
         context.audit(Action.READ_HISTORY, model, patient),
@@ -67,6 +69,11 @@ def check_scored(connection: Connection, scope: Scope, patient_id: str) -> None:
         raise NotFound(
             "This site has no score of this patient from this model. Identifiers must match exactly."
         )
+
+
+def _with_horizon(context: Context, score: Score) -> Score:
+    spec = context.runtime.library.bundle(score.model.name, score.model.version).spec
+    return replace(score, horizon=spec.outcome.horizon)
 
 
 async def _find(context: Context, score_id: str) -> FiledScore:

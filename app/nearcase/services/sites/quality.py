@@ -1,7 +1,8 @@
-"""Whether the model stays right at a site, judged by the probabilities on its receipts."""
+"""Whether the model stays right at a site, judged by the scores on its receipts."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from math import nan
 from typing import NamedTuple
@@ -14,6 +15,9 @@ from nearcase.domain.cases.cohort import encode
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.counting import counting
 from nearcase.domain.scores.score import Score
+from nearcase.domain.spec import Outcome
+from nearcase.domain.spec.horizon import Horizon
+from nearcase.evaluation.forecasts import forecasts_for
 from nearcase.evaluation.monitoring.drift import Reference, ScoreLog
 from nearcase.evaluation.monitoring.quality import Quality, judge_quality
 from nearcase.services.models.library import Library
@@ -29,12 +33,12 @@ _RECENT_SCORES = 5000
 _BLOCK = 5000
 # The fields of ScoreLog that hold one value for each score.
 _FACTS = [
-    ("probabilities", float),
     ("times", float),
     ("patients", np.int64),
     ("unfamiliar", bool),
     ("current", bool),
     ("outcomes", float),
+    ("days", float),
 ]
 
 
@@ -44,6 +48,7 @@ class _Entry(NamedTuple):
     patient_id: str | None
     # NaN unless it counts.
     outcome: Value
+    days: float | None = None
 
 
 @use_case(Role.STEWARD)
@@ -58,6 +63,8 @@ async def quality_of(context: Context, model: str) -> Prepared[Quality]:
         site = active.model
         return judge_quality(
             active.spec,
+            site.model.task,
+            site.model.training,
             log,
             Reference.of(active.bundle.model.training, site.samples, newest, site.options.prevalence),
         )
@@ -87,25 +94,44 @@ def _entries(
 
 
 def _log(active: ActiveModel, library: Library, entries: Iterator[_Entry]) -> ScoreLog:
+    outcome, task = active.spec.outcome, active.bundle.model.task
+    kind, positions = forecasts_for(outcome), {each.name: at for at, each in enumerate(outcome.classes)}
+    unjudged = [nan] * kind.width(task)
+
+    @cache
+    def is_comparable(version: str) -> bool:
+        return _predict_alike(library.bundle(active.scope.model, version).spec.outcome, outcome)
+
+    def forecast_of(score: Score) -> Sequence[float]:
+        return (is_comparable(score.model.version) and kind.from_receipt(task, score.prediction)) or unjudged
+
     patients: dict[object, int] = {}
-    rows, facts = [encode(active.spec, [])], [np.empty(0, _FACTS)]
-    with_risk = (entry for entry in entries if entry.score.prediction.probability is not None)
-    while block := list(islice(with_risk, _BLOCK)):
+    rows, facts, forecasts = [encode(active.spec, [])], [np.empty(0, _FACTS)], [np.empty((0, len(unjudged)))]
+    while block := list(islice(entries, _BLOCK)):
         rows.append(encode(active.spec, [_features(active, library, entry.score) for entry in block]))
+        forecasts.append(np.array([forecast_of(entry.score) for entry in block]))
         found = [
             (
-                score.prediction.probability,
-                score.observed_at.timestamp(),
-                patients.setdefault(patient_id or (score.id,), len(patients)),
-                score.prediction.is_unfamiliar,
-                score.model == active.stamp,
-                outcome,
+                entry.score.observed_at.timestamp(),
+                patients.setdefault(entry.patient_id or (entry.score.id,), len(patients)),
+                entry.score.prediction.is_unfamiliar,
+                entry.score.model == active.stamp,
+                positions[entry.outcome] if isinstance(entry.outcome, str) else entry.outcome,
+                nan if entry.days is None else entry.days,
             )
-            for score, patient_id, outcome in block
+            for entry in block
         ]
         facts.append(np.array(found, _FACTS))
     table = np.concatenate(facts)
-    return ScoreLog(np.concatenate(rows), **{name: table[name] for name, _ in _FACTS})
+    return ScoreLog(
+        np.concatenate(rows), np.concatenate(forecasts), **{name: table[name] for name, _ in _FACTS}
+    )
+
+
+def _predict_alike(then: Outcome, now: Outcome) -> bool:
+    """Whether an earlier version's scores are in today's terms. What is left unsaid agrees."""
+    spans = {horizon.days for each in (then, now) if (horizon := Horizon.parse(each.horizon))}
+    return then.task == now.task and len(spans) < 2 and len({then.unit, now.unit} - {None}) < 2
 
 
 def _features(active: ActiveModel, library: Library, score: Score) -> Mapping[str, Value]:

@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Select, delete, func, insert, select, update
 
 from nearcase.domain.scores.trend import Course
 from nearcase.store.engine.bulk import BulkInsert, is_among
@@ -21,6 +22,12 @@ _UNRANKED = 1e300
 class Ranking(StrEnum):
     RISK = "risk"
     RISE = "rise"
+
+
+class Order(NamedTuple):
+    ranking: Ranking
+    # Where lower is worse: the lowest level, or the largest fall, comes first.
+    lowest_first: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,11 +113,23 @@ def _ranks(summary: Summary) -> tuple[float, float]:
 
 
 def page(
-    connection: Connection, scope: Scope, ranking: Ranking, search: str, skip: int, size: int
+    connection: Connection, scope: Scope, order: Order, search: str, skip: int, size: int
 ) -> dict[str, Summary]:
     listed = select(*summaries.c["patient_id", "summary"]).where(scope.of(summaries))
     if search:
         listed = listed.where(summaries.c.patient_id.icontains(search, autoescape=True))
-    rank = summaries.c.risk_rank if ranking is Ranking.RISK else summaries.c.rise_rank
-    found = connection.execute(listed.order_by(rank, summaries.c.patient_id).offset(skip).limit(size))
-    return {row.patient_id: _SUMMARY.validate_python(row.summary) for row in found}
+    rank = summaries.c.risk_rank if order.ranking is Ranking.RISK else summaries.c.rise_rank
+
+    def fetch(part: Select[Any], by: ColumnElement[float], skip: int, size: int) -> dict[str, Summary]:
+        found = connection.execute(part.order_by(by, summaries.c.patient_id).offset(skip).limit(size))
+        return {row.patient_id: _SUMMARY.validate_python(row.summary) for row in found}
+
+    if not order.lowest_first:
+        return fetch(listed, rank, skip, size)
+    # The same index is walked backwards, so the unranked are fetched apart, to stay last.
+    ranked = listed.where(rank < _UNRANKED)
+    rows = fetch(ranked, rank.desc(), skip, size)
+    if len(rows) < size:
+        passed = connection.execute(ranked.with_only_columns(func.count())).scalar_one()
+        rows |= fetch(listed.where(rank >= _UNRANKED), rank, max(skip - passed, 0), size - len(rows))
+    return rows
