@@ -1,7 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 from nearcase.domain.cases.case import Case
-from nearcase.domain.scores.counting import RecordedOutcome, counting
+from nearcase.domain.outcomes.counting import RecordedOutcome, counting
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.spec import TierCutoffs
 from nearcase.tasks import RiskPrediction
@@ -24,7 +24,7 @@ def outcome(name, visit, scored=None, happened=None, recorded=2000, retracted=No
         None,
         day(retracted),
     )
-    return RecordedOutcome(score, patient, 1, "v", day(happened), day(recorded))
+    return RecordedOutcome(score, patient, 1, "v", day(happened), day(recorded), day(recorded))
 
 
 def counted(*outcomes):

@@ -63,7 +63,9 @@ class SampleBody(CaseBody):
 class OutcomeBody(Body):
     score_id: str
     outcome: SkipValidation[float | str | bool]
-    outcome_at: SkipValidation[str | None] = Field(None, description="When it happened. The default is now.")
+    outcome_at: SkipValidation[str | None] = Field(
+        None, description="When it happened, or the last date known free of it. Time to an event needs it."
+    )
 
 
 class BatchBody(Body):

@@ -53,8 +53,12 @@ def value(given: Value, feature: Feature) -> str:
 def when(moment: datetime, zone: tzinfo) -> str:
     """A visit that was given as a date alone is at midnight, and reads as that date."""
     local = moment.astimezone(zone)
-    day = f"{local.day} {local:%b %Y}"
-    return day if local.time() == time() else f"{day}, {local:%H:%M %Z}"
+    return day(moment, zone) + ("" if local.time() == time() else f", {local:%H:%M %Z}")
+
+
+def day(moment: datetime, zone: tzinfo) -> str:
+    local = moment.astimezone(zone)
+    return f"{local.day} {local:%b %Y}"
 
 
 def sentence(message: str) -> str:

@@ -194,6 +194,7 @@ samples = Table(
     _key("id", Serial),
     _required("site"),
     _required("model"),
+    # 0 for a sample that waits for its horizon, and is in no version.
     _required("added_in", Integer),
     # The version whose spec gives the features their names and units.
     _required("model_version"),

@@ -13,9 +13,11 @@ from nearcase.domain.cases.case import Value
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.cases.values import ValueReader, value_reader
 from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.outcomes.timing import Timing
 from nearcase.domain.scores.prediction import CurvePoint, Prediction, Remarks, SimilarCases
 from nearcase.domain.scores.trend import Course, course_of_risk
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, TierCutoffs
+from nearcase.domain.spec.horizon import Horizon
 from nearcase.kernels.arrays import NOT_STORED, Floats
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.grnn import Memory
@@ -118,6 +120,11 @@ class Task(ABC):
     def written(self, outcome: Value) -> Value:
         """A sample's outcome as its column would hold it."""
         return outcome
+
+    @cached_property
+    def timing(self) -> Timing:
+        """When a site's outcomes start to count."""
+        return Timing(Horizon.parse(self.outcome.horizon))
 
     # Training
 

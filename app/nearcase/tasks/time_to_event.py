@@ -17,6 +17,7 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.cases.values import FLAG_WORDS, ValueReader, category_keys, choice_key, choice_reader
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import listed
+from nearcase.domain.outcomes.follow_up import FollowUp
 from nearcase.domain.scores.prediction import (
     DECIMALS,
     LEAST_PROBABILITY,
@@ -197,6 +198,10 @@ class TimeToEvent(Task):
 
     def written(self, outcome: Value) -> Value:
         return self.outcome.classes[int(outcome)].name
+
+    @cached_property
+    def timing(self) -> FollowUp:
+        return FollowUp(self.horizon)
 
     def times(self, cohort: Cohort) -> Floats:
         """How long each row was followed, in horizons."""

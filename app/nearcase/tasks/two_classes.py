@@ -20,8 +20,11 @@ from nearcase.domain.cases.values import (
 )
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import listed
+from nearcase.domain.outcomes.timing import Timing
+from nearcase.domain.outcomes.within_horizon import WithinHorizon
 from nearcase.domain.scores.prediction import DECIMALS, LEAST_PROBABILITY, Prediction, Remarks, SimilarCases
 from nearcase.domain.spec import Category, Outcome, TierCutoffs
+from nearcase.domain.spec.horizon import Horizon
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.newton import Bernoulli, Observations
@@ -102,6 +105,11 @@ class TwoClasses(Classes):
 
     def written(self, outcome: Value) -> Value:
         return self.outcome.classes[int(outcome)].name
+
+    @cached_property
+    def timing(self) -> Timing:
+        horizon = Horizon.parse(self.outcome.horizon)
+        return WithinHorizon(horizon) if horizon else Timing(None)
 
     def check_enough(self, cohort: Cohort) -> None:
         without, events = self._patients_by_class(cohort)

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from nearcase.api.documentation import takes_json, takes_rows
 from nearcase.api.requests import OutcomesBody, RollbackBody, SamplesBody, outcomes_in, samples_in
+from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.scores.prediction import Notice
 from nearcase.evaluation.forecasts import AnyOutline
 from nearcase.evaluation.metrics.intervals import Estimate
@@ -25,6 +26,9 @@ from nearcase.web.replies import answer, json_reply, json_response
 
 router = APIRouter(prefix="/v1/models/{model}", tags=["Onboarding"])
 
+_NONE_NEW = "No row is new to the memory, so nothing has changed."
+_NONE_DUE = "No row is both due and new to the memory, so no score changes."
+
 Confirm = Annotated[bool, Query(description="Accepts rows that look reversed, one-sided or in another unit.")]
 
 
@@ -37,6 +41,7 @@ class UploadView(TypedDict):
     added: int
     replaced: int
     duplicates: int
+    waiting: Waiting
     stored: bool
     memory_version: int
     before: AnyOutline | None
@@ -55,6 +60,7 @@ class RecordedView(TypedDict):
 
     recorded: int
     counted: int
+    waiting: Waiting
     samples: UploadView | None
     warnings: Sequence[Notice]
 
@@ -65,6 +71,7 @@ def _upload_view(upload: Upload) -> UploadView:
         "added": upload.added,
         "replaced": upload.replaced,
         "duplicates": upload.duplicates,
+        "waiting": upload.waiting,
         "stored": upload.stored,
         "memory_version": upload.memory_version,
         "before": cast(AnyOutline, report.before) if report else None,
@@ -73,7 +80,7 @@ def _upload_view(upload: Upload) -> UploadView:
         "change": report.change if report else None,
         "brier_change": report.brier_change if report else None,
         "verdict": report.verdict if report else None,
-        "summary": report.summary if report else "No row is new to the memory, so nothing has changed.",
+        "summary": report.summary if report else _NONE_DUE if upload.waiting.count else _NONE_NEW,
         "columns": report.columns if report else (),
         "warnings": upload.warnings,
     }

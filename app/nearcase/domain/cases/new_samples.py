@@ -57,7 +57,12 @@ def visit_of(sample: Sample) -> Hashable | None:
         return case.patient_id, case.observed_at
     if sample.score_id:
         return sample.score_id
-    return (case.patient_id, _text(case.features)) if case.patient_id and sample.days is not None else None
+    return (case.patient_id, features_key(sample)) if case.patient_id and sample.days is not None else None
+
+
+def features_key(sample: Sample) -> str:
+    """Text that is equal for samples with equal features."""
+    return _text(sample.case.features)
 
 
 def _is_named_and_dated(sample: Sample) -> bool:
@@ -87,7 +92,7 @@ def _continues(longer: Sample, shorter: Sample) -> bool:
     """Whether one follows the same case on from where the other was censored."""
     if longer.days is None or shorter.days is None or shorter.outcome != 0:
         return False
-    return longer.days > shorter.days and _text(longer.case.features) == _text(shorter.case.features)
+    return longer.days > shorter.days and features_key(longer) == features_key(shorter)
 
 
 def _content(sample: Sample) -> str:

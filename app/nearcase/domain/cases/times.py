@@ -9,7 +9,7 @@ from nearcase.domain.spec import OBSERVED_AT
 
 _EARLIEST = datetime(1900, 1, 2, tzinfo=UTC)
 # A day covers any sender whose clock or zone is set wrongly.
-_LEEWAY = timedelta(days=1)
+LEEWAY = timedelta(days=1)
 _LONGEST = 64
 _ISO = re.compile(r"(\d{4}-\d\d-\d\d|\d{8})([T ]\d\d:?\d\d(:?\d\d([.,]\d+)?)?(Z|[+-][\d:]+)?)?")
 _YEAR_FIRST = re.compile(
@@ -29,7 +29,7 @@ def read_time(raw: object, zone: tzinfo, field: str = OBSERVED_AT) -> datetime:
         moment = moment.replace(tzinfo=zone)
     if moment < _EARLIEST:
         raise InvalidInput.of(Problem("before 1900, so it is no real date. Check the year.", field))
-    if moment > datetime.now(UTC) + _LEEWAY:
+    if moment > datetime.now(UTC) + LEEWAY:
         raise InvalidInput.of(Problem("more than a day in the future. Check the date and the clock.", field))
     return moment.astimezone(UTC)
 

@@ -1,11 +1,12 @@
 """Whether a site's scores are still right, and what to do if they are not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 import numpy as np
 
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.spec import Spec
 from nearcase.evaluation.forecasts import AnyForecasts, Figures, forecasts_for
 from nearcase.evaluation.metrics.calibration import CalibrationBin
@@ -48,6 +49,8 @@ class Quality:
     over_time: tuple[Period, ...]
     subgroups: tuple[Subgroup[Figures], ...]
     drift: Drift
+    # Outcomes that are recorded, but do not count yet.
+    waiting: Waiting = field(default_factory=Waiting)
 
 
 def judge_quality(spec: Spec, task: Task, training: Cohort, log: ScoreLog, reference: Reference) -> Quality:

@@ -1,12 +1,13 @@
 """Registered bundles, and stored data as a later version of its model reads it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
 from nearcase.bundle.archive import load_bundle
 from nearcase.bundle.bundle import Bundle
-from nearcase.domain.cases.case import Case, Value
+from nearcase.domain.cases.case import Case, Sample, Value
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold
 from nearcase.domain.reading import CaseReader
@@ -89,6 +90,16 @@ class Library:
                 f'Memory version {version} of the site "{scope.site}" holds rows that version '
                 f'{target.version} of "{scope.model}" cannot take: {error.message}'
             ) from None
+
+    def waiting_samples(self, scope: Scope, target: Bundle) -> dict[int, Sample]:
+        """The samples that wait for their horizon, by id, without any that the target cannot take."""
+        with self.database.reading() as connection:
+            stored = memory.waiting(connection, scope)
+        found = {}
+        for one in stored:
+            with suppress(InvalidInput):
+                found[one.id] = self._converted_sample(one, target).sample
+        return found
 
     def _converted_sample(self, stored: memory.StoredSample, target: Bundle) -> memory.StoredSample:
         if stored.model_version == target.version:

@@ -10,6 +10,7 @@ from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import NotFound
+from nearcase.domain.outcomes.timing import Timing
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Explanation, Prediction
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers, new_score_id
@@ -41,6 +42,10 @@ class ActiveModel:
     @property
     def spec(self) -> Spec:
         return self.reader.spec
+
+    @property
+    def timing(self) -> Timing:
+        return self.bundle.model.task.timing
 
     def new_score(self, case: Case, prediction: Prediction, why: Explanation | None, now: datetime) -> Score:
         at, horizon = case.observed_at or now, self.spec.outcome.horizon

@@ -1,7 +1,7 @@
 """A site's memory: adding samples, all or none and with the evidence, and going back to a version."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -11,6 +11,7 @@ from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.cases.new_samples import difference
 from nearcase.domain.errors import InvalidInput, Problem, SuspectUpload
+from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.onboarding.assessment import UploadReport, assess_upload
@@ -18,9 +19,11 @@ from nearcase.onboarding.upload_checks import reasons_to_refuse
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel, active_version, fit_site_model
 from nearcase.services.runtime.use_case import Prepared, use_case
+from nearcase.services.sites.waiting_samples import sort_by_due, waiting_at_site
 from nearcase.store.engine.database import Connection
 from nearcase.store.queries import memory
 from nearcase.store.queries.audit import Action
+from nearcase.store.queries.records import Records
 from nearcase.tabular.cases import TableSamples
 
 
@@ -44,6 +47,8 @@ class Upload:
     # None where nothing was new.
     report: UploadReport | None
     warnings: tuple[Notice, ...]
+    # The rows that are kept out of the memory, since their horizon has not passed.
+    waiting: Waiting = field(default_factory=Waiting)
 
 
 @use_case(Role.STEWARD, takes_turns=True)
@@ -52,7 +57,30 @@ async def add_samples(
 ) -> Prepared[Upload]:
     await context.refresh()
     active = await context.active_model(model)
-    return await context.run_long(lambda: prepare_upload(context, active, read(active.reader), options))
+    return await context.run_long(lambda: _prepare_due_rows(context, active, read(active.reader), options))
+
+
+def _prepare_due_rows(
+    context: Context, active: ActiveModel, sent: TableSamples, options: UploadOptions
+) -> Prepared[Upload]:
+    """An upload of the rows that are due, which also keeps the others."""
+    sent = replace(sent, samples=[_filed(context, sample) for sample in sent.samples])
+    samples, scope = sort_by_due(sent, active, context.runtime.library), active.scope
+    prepared = prepare_upload(context, active, samples.due, options)
+    warnings = (*samples.waiting.notices, *prepared.result.warnings)
+    prepared = replace(prepared, result=replace(prepared.result, waiting=samples.waiting, warnings=warnings))
+    if options.dry_run or not (samples.early or samples.released):
+        return prepared
+    rows = memory.rows_of(scope, memory.WAITING, active.stamp.version, samples.early)
+
+    def write(connection: Connection) -> None:
+        if prepared.write:
+            prepared.write(connection)
+        memory.change_waiting(connection, scope, rows, samples.released)
+
+    patients = {sample.case.patient_id for sample in samples.early} - {None}
+    entries = context.audit(Action.ADD_SAMPLES, scope.model, *patients, detail="waiting").audit
+    return replace(prepared, records=Records([*prepared.records.audit, *entries]), write=write)
 
 
 def prepare_upload(
@@ -67,7 +95,7 @@ def prepare_upload(
     }
     current = active.model.options
     wanted = _site_options(current, options, has_samples=bool(remembered))
-    change = difference(remembered, [_filed(context, sample) for sample in sent.samples], sent.row_numbers)
+    change = difference(remembered, sent.samples, sent.row_numbers)
     upload = Upload(
         len(change.new), len(change.replaced), change.duplicates, parent, False, None, sent.warnings
     )
@@ -75,11 +103,13 @@ def prepare_upload(
     if not change.new and (wanted == current or not remembered):
         return Prepared(upload, audit(), is_dry_run=options.dry_run)
 
-    kept = Cohort.of(
-        active.spec, [sample for key, sample in remembered.items() if key not in change.replaced]
-    )
-    new = Cohort.of(active.spec, change.new)
+    staying = [sample for key, sample in remembered.items() if key not in change.replaced]
+    kept, new = Cohort.of(active.spec, staying), Cohort.of(active.spec, change.new)
     doubts = reasons_to_refuse(active.bundle, kept, new, wanted)
+    # Recorded outcomes come here already cut to what is complete.
+    uploaded = [sample for sample in (*staying, *change.new) if sample.score_id is None]
+    if change.replaced and (doubt := active.timing.doubt_of_update(uploaded, datetime.now(UTC))):
+        doubts.append(Problem(doubt, active.spec.outcome.time_column))
     if doubts and not options.confirm:
         reasons = " ".join(map(str, doubts))
         raise SuspectUpload(
@@ -149,6 +179,8 @@ class MemoryEntry:
 class MemoryHistory:
     memory_version: int
     versions: Sequence[MemoryEntry]
+    # Uploaded rows that are in no version, since they were sent before their horizon.
+    waiting: Waiting
 
 
 @use_case(Role.STEWARD)
@@ -190,4 +222,9 @@ async def _listed(context: Context, model: str, active: int) -> MemoryHistory:
             for number, version in memory.versions(connection, scope).items()
         ]
 
-    return MemoryHistory(active, [MemoryEntry(0, active == 0), *await context.read(read)])
+    library = context.runtime.library
+    version, zone = active_version(context.snapshot, model), context.runtime.settings.time_zone
+    waiting = await context.run_short(
+        lambda: waiting_at_site(scope, library.bundle(model, version), library, zone)
+    )
+    return MemoryHistory(active, [MemoryEntry(0, active == 0), *await context.read(read)], waiting)

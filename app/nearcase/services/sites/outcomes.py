@@ -1,25 +1,30 @@
 """Recording what happened to scored patients, and remembering those cases on request."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
 from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Sample
+from nearcase.domain.cases.new_samples import visit_of
 from nearcase.domain.errors import InvalidInput, NotFound, Problem
+from nearcase.domain.outcomes.counting import RecordedOutcome, one_for_each_visit
+from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.scores.counting import RecordedOutcome, counting
 from nearcase.domain.scores.prediction import Notice
+from nearcase.services.models.library import Library
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.services.sites.memory import Upload, UploadOptions, prepare_upload
+from nearcase.services.sites.standing import Standings, readable
+from nearcase.services.sites.waiting_samples import SENT_EARLIER
 from nearcase.store.engine.database import Connection
 from nearcase.store.queries import outcomes, scores
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.records import Records
-from nearcase.tabular.cases import SCORE_ID, OutcomeRow, TableOutcomes, TableSamples
+from nearcase.tabular.cases import OUTCOME_AT, SCORE_ID, OutcomeRow, TableOutcomes, TableSamples
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class Recorded:
     recorded: int
     # How many of them `quality` judges.
     counted: int
+    waiting: Waiting
     # What became of the cases, where they were to be remembered.
     samples: Upload | None
     warnings: tuple[Notice, ...]
@@ -48,15 +54,25 @@ async def record_outcomes(
 def _prepare(
     context: Context, active: ActiveModel, sent: TableOutcomes, remember: UploadOptions | None
 ) -> Prepared[Recorded]:
+    library, samples = context.runtime.library, None
     with context.runtime.database.reading() as connection:
         by_row = _matched(connection, active, sent.rows)
-        counted = _counted(connection, active, list(by_row.values()))
-    result = Recorded(len(by_row), counted, None, (*sent.warnings, *_uncounted(len(by_row) - counted)))
+        row_of = {one.score.id: row for row, one in by_row.items()}
+        theirs = list(readable(_with_their_others(connection, active, by_row.values()), active, library))
+        everyone = partial(_of_everyone, connection, active, library, theirs)
+        standings = Standings.of(everyone(), active)
+        if remember:
+            # With a horizon, events and their absence arrive at different times. Remembering only what
+            # comes in one request would choose by the outcome.
+            chosen = (
+                everyone() if active.timing.horizon else (one for one in theirs if one.score.id in row_of)
+            )
+            samples = _samples(active, library, standings, chosen, row_of)
+    result = _result(active, standings, theirs, row_of)
+    result = replace(result, warnings=(*sent.warnings, *result.warnings))
     audit = partial(context.audit, Action.RECORD_OUTCOME, active.scope.model)
     entries = [row for one in by_row.values() for row in audit(one.patient_id, detail=one.score.id).audit]
-    upload = (
-        prepare_upload(context, active, _samples(context, active, by_row), remember) if remember else None
-    )
+    upload = prepare_upload(context, active, samples, remember) if samples and remember else None
     rows = outcomes.rows_of(by_row.values())
 
     def write(connection: Connection) -> None:
@@ -90,22 +106,52 @@ def _matched(
                 for row in clashes
             )
         )
-    now, version = datetime.now(UTC), active.stamp.version
-    return {
-        row.row: RecordedOutcome(
-            known[score_id].score, known[score_id].patient_id, row.outcome, version, row.outcome_at, now
-        )
-        for score_id, row in first.items()
-    }
+    now, recorded, problems = datetime.now(UTC), {}, []
+    for score_id, row in first.items():
+        score, patient_id = known[score_id].score, known[score_id].patient_id
+        try:
+            at = active.timing.checked_date(score.observed_at, row.outcome_at, active.reader.zone)
+        except InvalidInput as error:
+            problems.append(Problem(error.message, OUTCOME_AT, row.row))
+        else:
+            recorded[row.row] = RecordedOutcome(
+                score, patient_id, row.outcome, active.stamp.version, at, now, now
+            )
+    if problems:
+        raise InvalidInput.of(*problems)
+    return recorded
 
 
-def _counted(connection: Connection, active: ActiveModel, sent: Sequence[RecordedOutcome]) -> int:
+def _with_their_others(
+    connection: Connection, active: ActiveModel, sent: Collection[RecordedOutcome]
+) -> list[RecordedOutcome]:
+    """All these patients' outcomes as they will be stored, a patient's together."""
     patients = {one.patient_id for one in sent if one.patient_id}
     together = {one.score.id: one for one in outcomes.of_patients(connection, active.scope, patients)}
     for one in sent:
         together[one.score.id] = replace(one, recorded_at=together.get(one.score.id, one).recorded_at)
-    by_patient = sorted(together.values(), key=lambda one: one.patient_id or "")
-    return len({one.score.id for one in counting(by_patient)} & {one.score.id for one in sent})
+    return sorted(together.values(), key=lambda one: one.patient_id or "")
+
+
+def _of_everyone(
+    connection: Connection, active: ActiveModel, library: Library, theirs: Sequence[RecordedOutcome]
+) -> Iterator[RecordedOutcome]:
+    """The site's outcomes, with `theirs` in the place of those stored."""
+    score_ids = {one.score.id for one in theirs}
+    stored = outcomes.of_scope(connection, active.scope)
+    yield from readable((one for one in stored if one.score.id not in score_ids), active, library)
+    yield from theirs
+
+
+def _result(
+    active: ActiveModel, standings: Standings, theirs: Sequence[RecordedOutcome], sent: Collection[str]
+) -> Recorded:
+    counted = {one.score.id for one, *_ in standings.forecasts(theirs) if one.score.id in sent}
+    visits = [one for one in one_for_each_visit(theirs) if one.score.id in sent]
+    waits = {one.score.id: (one.score.observed_at, standings.ruling(one.claim).wait) for one in visits}
+    waiting = Waiting.of(waits.values(), active.timing, active.reader.zone)
+    never = len(sent) - len(counted | {score_id for score_id, (_, wait) in waits.items() if wait})
+    return Recorded(len(sent), len(counted), waiting, None, (*waiting.notices, *_uncounted(never)))
 
 
 def _uncounted(count: int) -> list[Notice]:
@@ -116,23 +162,39 @@ def _uncounted(count: int) -> list[Notice]:
     return [Notice("not_counted", message)] if count else []
 
 
-def _samples(context: Context, active: ActiveModel, by_row: dict[int, RecordedOutcome]) -> TableSamples:
-    """A sample for each unretracted visit from before its outcome. Of two scores of one visit, the later."""
-    by_visit: dict[object, tuple[int, Sample]] = {}
-    for row, one in sorted(by_row.items(), key=lambda item: item[1].score.scored_at):
-        score = one.score
-        if score.retracted_at or (one.outcome_at and one.outcome_at < score.observed_at):
+def _samples(
+    active: ActiveModel,
+    library: Library,
+    standings: Standings,
+    recorded: Iterable[RecordedOutcome],
+    rows: Mapping[str, int],
+) -> TableSamples:
+    """A sample for each visit that counts. `rows` has the row of each score that this request names."""
+    visits = [(rows.get(one.score.id, SENT_EARLIER), one) for one in one_for_each_visit(recorded)]
+    uploaded = _uploaded_visits(active, library) if any(row == SENT_EARLIER for row, _ in visits) else set()
+    samples, row_numbers = [], []
+    for row, one in sorted(visits, key=lambda visit: (visit[1].score.scored_at, visit[0])):
+        standing = standings.ruling(one.claim)
+        if standing.outcome is None:
             continue
         try:
             case = replace(
-                context.runtime.library.case_of(score, active.bundle, allow_sparse=True),
-                patient_id=one.patient_id,
+                library.case_of(one.score, active.bundle, allow_sparse=True), patient_id=one.patient_id
             )
         except InvalidInput as error:
+            if row == SENT_EARLIER:
+                continue
             raise InvalidInput.of(
                 Problem(f"today's model cannot take this case: {error.message}", row=row)
             ) from None
-        by_visit[one.patient_id or score.id, score.observed_at] = row, Sample(case, one.outcome)
-    return TableSamples(
-        [sample for _, sample in by_visit.values()], [row for row, _ in by_visit.values()], ()
-    )
+        sample = Sample(case, standing.outcome, standing.days, one.score.id)
+        # An outcome that was not sent now must not undo a correction that was uploaded since.
+        if row != SENT_EARLIER or visit_of(sample) not in uploaded:
+            samples.append(sample)
+            row_numbers.append(row)
+    return TableSamples(samples, row_numbers, ())
+
+
+def _uploaded_visits(active: ActiveModel, library: Library) -> set[Hashable]:
+    remembered = library.memory_of(active.scope, active.stamp.memory_version, active.bundle)
+    return {visit_of(one.sample) for one in remembered if one.sample.score_id is None}

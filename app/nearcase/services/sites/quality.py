@@ -1,7 +1,7 @@
 """Whether the model stays right at a site, judged by the scores on its receipts."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 from math import nan
@@ -13,7 +13,6 @@ from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Value
 from nearcase.domain.cases.cohort import encode
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.scores.counting import counting
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Outcome
 from nearcase.domain.spec.horizon import Horizon
@@ -24,6 +23,7 @@ from nearcase.services.models.library import Library
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
+from nearcase.services.sites.standing import Standings, readable
 from nearcase.store.engine.database import Connection
 from nearcase.store.queries import outcomes, scores
 from nearcase.store.queries.audit import Action
@@ -58,38 +58,44 @@ async def quality_of(context: Context, model: str) -> Prepared[Quality]:
     def judge() -> Quality:
         remembered = library.memory_of(active.scope, active.stamp.memory_version, active.bundle)
         with context.runtime.database.reading() as connection:
-            log = _log(active, library, _entries(connection, active, library, remembered))
+            standings = Standings.of(
+                readable(outcomes.of_scope(connection, active.scope), active, library), active
+            )
+            log = _log(active, library, _entries(connection, active, library, remembered, standings))
         newest = sum(one.added_in == remembered[-1].added_in for one in remembered)
         site = active.model
-        return judge_quality(
+        judged = judge_quality(
             active.spec,
             site.model.task,
             site.model.training,
             log,
             Reference.of(active.bundle.model.training, site.samples, newest, site.options.prevalence),
         )
+        return replace(judged, waiting=standings.waiting)
 
     quality = await context.run_long(judge)
     return Prepared(quality, context.audit(Action.READ_QUALITY, model))
 
 
 def _entries(
-    connection: Connection, active: ActiveModel, library: Library, remembered: Sequence[StoredSample]
+    connection: Connection,
+    active: ActiveModel,
+    library: Library,
+    remembered: Sequence[StoredSample],
+    standings: Standings,
 ) -> Iterator[_Entry]:
     """Every score whose outcome counts, and the newest of the others, which show drift."""
     recent = {one.score.id: one for one in scores.newest(connection, active.scope, _RECENT_SCORES)}
     known_from = {
         (one.sample.case.patient_id, one.sample.case.observed_at): one.added_in for one in remembered
     }
-    for one in counting(outcomes.of_scope(connection, active.scope)):
+    recorded = readable(outcomes.of_scope(connection, active.scope), active, library)
+    for one, outcome, days in standings.forecasts(recorded):
         # A visit that the memory already held, outcome and all, was scored after its outcome.
         added_in = known_from.get((one.patient_id, one.score.observed_at)) if one.patient_id else None
         if added_in is None or added_in > one.score.model.memory_version:
-            # An outcome that today's model does not predict says nothing of it.
-            with suppress(InvalidInput):
-                outcome = library.outcome_of(one.outcome, one.model_version, active.bundle)
-                recent.pop(one.score.id, None)
-                yield _Entry(one.score, one.patient_id, outcome)
+            recent.pop(one.score.id, None)
+            yield _Entry(one.score, one.patient_id, outcome, days)
     yield from (_Entry(one.score, one.patient_id, nan) for one in recent.values())
 
 

@@ -3,14 +3,17 @@
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, insert, literal, select, update
+from sqlalchemy import ColumnElement, Connection, Select, delete, func, insert, literal, select, update
 
 from nearcase.domain.cases.case import Case, Sample
 from nearcase.store.engine.bulk import BulkInsert, Rows, is_among
 from nearcase.store.queries import summaries
 from nearcase.store.tables import Scope, as_json, memory_members, memory_versions, samples, site_models
 
+# The `added_in` of a sample that waits for its horizon. Version 0 has no members, so no model sees it.
+WAITING = 0
 _PLACE = ("site", "model", "added_in", "model_version")
 _INSERT = BulkInsert(
     samples, (*_PLACE, "patient_id", "observed_at", "features", "outcome", "days", "score_id")
@@ -90,6 +93,23 @@ def sizes(connection: Connection, scope: Scope) -> dict[int, int]:
 def samples_in(connection: Connection, scope: Scope, version: int) -> list[StoredSample]:
     """A memory version's samples, oldest first, which is the order that a site's model is fitted in."""
     found = select(samples).join(memory_members).where(_in_version(scope, version)).order_by(samples.c.id)
+    return _stored(connection, found)
+
+
+def waiting(connection: Connection, scope: Scope) -> list[StoredSample]:
+    return _stored(connection, select(samples).where(_waits(scope)).order_by(samples.c.id))
+
+
+def change_waiting(connection: Connection, scope: Scope, rows: Rows, released: Collection[int]) -> None:
+    connection.execute(delete(samples).where(_waits(scope), is_among(connection, samples.c.id, released)))
+    _INSERT.run(connection, rows)
+
+
+def _waits(scope: Scope) -> ColumnElement[bool]:
+    return scope.of(samples) & (samples.c.added_in == WAITING)
+
+
+def _stored(connection: Connection, found: Select[Any]) -> list[StoredSample]:
     return [
         StoredSample(
             row.id,

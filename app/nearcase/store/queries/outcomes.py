@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, select
 
-from nearcase.domain.scores.counting import RecordedOutcome
+from nearcase.domain.outcomes.counting import RecordedOutcome
 from nearcase.store.engine.bulk import BulkInsert, Rows, is_among
 from nearcase.store.queries.scores import score_from_row
 from nearcase.store.tables import Scope, as_json, outcomes, scores
@@ -13,15 +13,15 @@ from nearcase.store.tables import Scope, as_json, outcomes, scores
 # A correction keeps the time of the first record: from then on, the outcome was known.
 UPSERT = BulkInsert(
     outcomes,
-    ("score_id", "outcome", "model_version", "outcome_at", "recorded_at"),
-    on_conflict_set=("outcome", "model_version", "outcome_at"),
+    ("score_id", "outcome", "model_version", "outcome_at", "recorded_at", "sent_at"),
+    on_conflict_set=("outcome", "model_version", "outcome_at", "sent_at"),
 )
 _WITH_SCORES = select(scores, outcomes).join_from(scores, outcomes)
 
 
 def rows_of(recorded: Collection[RecordedOutcome]) -> Rows:
     return [
-        (one.score.id, as_json(one.outcome), one.model_version, one.outcome_at, one.recorded_at)
+        (one.score.id, as_json(one.outcome), one.model_version, one.outcome_at, one.recorded_at, one.sent_at)
         for one in recorded
     ]
 
@@ -46,4 +46,5 @@ def _recorded(connection: Connection, query: Select[Any]) -> Iterator[RecordedOu
             row.model_version,
             row.outcome_at,
             row.recorded_at,
+            row.sent_at or row.recorded_at,
         )

@@ -1,0 +1,1 @@
+"""What happened to patients: which outcomes count, as what, and from when."""

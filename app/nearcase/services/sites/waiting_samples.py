@@ -1,0 +1,111 @@
+"""Dated samples whose horizon has not passed. They are kept outside every memory version."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.domain.cases.case import Sample
+from nearcase.domain.cases.new_samples import features_key
+from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.outcomes.timing import Claim, Timing
+from nearcase.domain.outcomes.waiting import Waiting
+from nearcase.services.models.library import Library
+from nearcase.services.runtime.model_cache import ActiveModel
+from nearcase.store.tables import Scope
+from nearcase.tabular.cases import TableSamples
+
+# The row number of a sample that an earlier request sent.
+SENT_EARLIER = 0
+
+
+@dataclass(frozen=True)
+class SortedSamples:
+    # What goes to the memory: the rows that are due, and any kept ones that count with them.
+    due: TableSamples
+    # The rows to keep, and the ids of kept ones that need no more keeping.
+    early: list[Sample]
+    released: set[int]
+    waiting: Waiting
+
+
+def sort_by_due(sent: TableSamples, active: ActiveModel, library: Library) -> SortedSamples:
+    now = datetime.now(UTC)
+    _check_times(sent, active, now)
+    due, rows, early = [], [], []
+    for row, sample in zip(sent.row_numbers, sent.samples, strict=True):
+        end = sample.case.observed_at and active.timing.due(sample.case.observed_at)
+        if end and now < end:
+            early.append(sample)
+        else:
+            due.append(sample)
+            rows.append(row)
+
+    kept = library.waiting_samples(active.scope, active.bundle)
+    sent_again = _sent_again(kept, sent)
+    others = {key: sample for key, sample in kept.items() if key not in sent_again}
+    joining = _joining(others, due, active, now)
+    samples = TableSamples([*due, *joining.values()], rows + [SENT_EARLIER] * len(joining), sent.warnings)
+    waiting = _waiting(early, active.timing, now, active.reader.zone)
+    return SortedSamples(samples, early, sent_again | joining.keys(), waiting)
+
+
+def waiting_at_site(scope: Scope, bundle: Bundle, library: Library, zone: tzinfo) -> Waiting:
+    kept = list(library.waiting_samples(scope, bundle).values())
+    return _waiting(kept, bundle.model.task.timing, datetime.now(UTC), zone)
+
+
+def _check_times(sent: TableSamples, active: ActiveModel, now: datetime) -> None:
+    problems = []
+    for row, sample in zip(sent.row_numbers, sent.samples, strict=True):
+        try:
+            active.timing.check_sample(sample, now)
+        except InvalidInput as error:
+            problems.append(Problem(error.message, active.spec.outcome.time_column, row))
+    if problems:
+        raise InvalidInput.of(*problems)
+
+
+def _sent_again(kept: Mapping[int, Sample], sent: TableSamples) -> set[int]:
+    """The kept rows with the time of a sent one, and its patient or, where either names none, its values."""
+    if not kept:
+        return set()
+    named = {(one.case.observed_at, one.case.patient_id) for one in sent.samples if one.case.patient_id}
+    unnamed = {_dated_values(one) for one in sent.samples if not one.case.patient_id}
+    every = set(map(_dated_values, sent.samples))
+    return {
+        key
+        for key, one in kept.items()
+        if (one.case.observed_at, one.case.patient_id) in named
+        or _dated_values(one) in (unnamed if one.case.patient_id else every)
+    }
+
+
+def _dated_values(sample: Sample) -> Hashable:
+    return sample.case.observed_at, features_key(sample)
+
+
+def _joining(
+    kept: Mapping[int, Sample], due: list[Sample], active: ActiveModel, now: datetime
+) -> dict[int, Sample]:
+    """The kept events from the time that the due rows cover, which would be biased without them."""
+    sent = [Claim(one.case.observed_at, one.outcome, None, now) for one in due if one.case.observed_at]
+    if not (kept and sent):
+        return {}
+    first = min(claim.visit for claim in sent)
+    claims = {key: claim for key, one in kept.items() if (claim := _claim(one)).visit >= first}
+    ruling = active.timing.ruling([*sent, *claims.values()], now)
+    return {key: kept[key] for key, claim in claims.items() if ruling(claim).outcome is not None}
+
+
+def _waiting(samples: list[Sample], timing: Timing, now: datetime, zone: tzinfo) -> Waiting:
+    claims = list(map(_claim, samples))
+    ruling = timing.ruling(claims, now)
+    return Waiting.of(((one.visit, ruling(one).wait) for one in claims), timing, zone)
+
+
+def _claim(kept: Sample) -> Claim:
+    """A kept row was sent before its horizon, and how long before makes no difference."""
+    visit = kept.case.observed_at
+    assert visit is not None, "only dated rows are kept"
+    return Claim(visit, kept.outcome, None, visit)

@@ -1,0 +1,324 @@
+"""Outcomes of models with a horizon, as a steward sends them over the years."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+from sqlalchemy import select, update
+
+from nearcase.bundle.archive import save_bundle
+from nearcase.domain.spec import TaskKind
+from nearcase.store import tables
+from nearcase.training.recipes.options import Recipe, TrainingOptions
+from nearcase.training.train import train_model
+from tests.support.bundles import as_csv
+from tests.support.cohorts import FEATURES, made_up, true_hazards
+from tests.support.console import Visitor
+from tests.support.service import Service, answered, refused
+
+MODEL, PAGES = "/v1/models/risk", "/console/models/risk"
+YEAR = 365.25
+
+
+def ago(days):
+    return (datetime.now(UTC) - timedelta(days)).date().isoformat()
+
+
+def patients(count, seed):
+    """Each one's features, and the days until the event."""
+    rows = made_up(count, seed=seed)[1].rows
+    days = YEAR * np.random.default_rng(seed + 100).exponential(1 / true_hazards(rows)[0])
+    names = [feature.name for feature in FEATURES]
+    cases = [
+        dict(zip(names, [*row[:-1], ("none", "mild", "severe")[int(row[-1])]], strict=True))
+        for row in rows.tolist()
+    ]
+    return rows, cases, days
+
+
+def saved(folder, task, horizon):
+    spec, cohort = made_up(400, task)
+    spec = replace(spec, outcome=replace(spec.outcome, horizon=horizon))
+    if task is TaskKind.TWO_CLASSES:
+        rows, _, days = patients(400, seed=0)
+        cohort = replace(cohort, rows=rows, outcomes=1.0 * (days <= 2 * YEAR))
+    bundle = train_model("risk", spec, cohort, TrainingOptions(Recipe.GRNN), None).bundle
+    save_bundle(bundle, path := folder / f"{bundle.version}.nearcase")
+    return path
+
+
+@pytest.fixture(scope="module")
+def bundles(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundles")
+    return {task: saved(folder, task, "2 years") for task in TaskKind}
+
+
+class Site:
+    def __init__(self, service):
+        self.service, self.steward = service, service.client("steward")
+        _, self.cases, self.days = patients(200, seed=1)
+
+    def score(self, count=200, named=True, **fields):
+        cases = [
+            {"features": case, "patient_id": f"p{at}" if named else None, **fields}
+            for at, case in enumerate(self.cases[:count])
+        ]
+        results = answered(self.steward.post(f"{MODEL}/scores/batch", json={"cases": cases}))["results"]
+        return [result["id"] for result in results]
+
+    def mean_risk(self):
+        body = {"cases": [{"features": case} for case in self.cases]}
+        results = answered(self.steward.post(f"{MODEL}/scores/batch", json=body))["results"]
+        return np.mean([result["probability"] for result in results])
+
+    def send(self, outcomes, **params):
+        return self.steward.post(f"{MODEL}/outcomes", json={"outcomes": outcomes}, params=params)
+
+    def record(self, outcomes, **params):
+        return answered(self.send(outcomes, **params))
+
+    def by(self, ids, days):
+        """Whether each patient had the event within so many days."""
+        return [
+            {"score_id": one, "outcome": int(end <= days)} for one, end in zip(ids, self.days, strict=False)
+        ]
+
+    def followed(self, ids, visit, days):
+        """Each one's event or last date, `days` after a visit that was `visit` days ago."""
+        return [
+            one | {"outcome_at": ago(visit - min(int(end) + 2, days))}
+            for one, end in zip(self.by(ids, days), self.days, strict=False)
+        ]
+
+    def rows(self, visit, days, count=200):
+        return [
+            {"patient_id": f"p{at}", "observed_at": ago(visit), **case, "outcome": int(self.days[at] <= days)}
+            for at, case in enumerate(self.cases[:count])
+        ]
+
+    def upload(self, rows, **params):
+        return self.steward.post(f"{MODEL}/samples", content=as_csv(rows), params=params)
+
+    def get(self, what):
+        return answered(self.steward.get(f"{MODEL}/{what}"))
+
+    def remembered(self):
+        version = self.get("memory")["memory_version"]
+        members = select(tables.samples).join(tables.memory_members).filter_by(version=version)
+        with self.service.database.reading() as connection:
+            return connection.execute(members).all()
+
+    def live(self, days):
+        """Lets time pass, by moving all that is stored into the past."""
+        shift = timedelta(days)
+        with self.service.database.writing() as connection:
+            for table in (tables.scores, tables.outcomes, tables.samples):
+                [key] = table.primary_key
+                for row in connection.execute(select(table)).mappings().all():
+                    moved = {name: at - shift for name, at in row.items() if isinstance(at, datetime)}
+                    if receipt := row.get("receipt"):
+                        scored_at = datetime.fromisoformat(receipt["scored_at"]) - shift
+                        moved["receipt"] = receipt | {"scored_at": scored_at}
+                    connection.execute(update(table).where(key == row[key.name]).values(moved))
+
+
+@pytest.fixture
+def site_for(database_url, bundles):
+    with Service(database_url) as service:
+
+        def start(task):
+            service.register(bundles[task])
+            return Site(service)
+
+        yield start
+
+
+@pytest.fixture
+def two_years(site_for):
+    return site_for(TaskKind.TWO_CLASSES)
+
+
+@pytest.fixture
+def follow_up(site_for):
+    return site_for(TaskKind.TIME_TO_EVENT)
+
+
+def test_one_year_outcomes_do_not_judge_or_move_a_two_year_model(two_years):
+    site = two_years
+    ids, before = site.score(), site.mean_risk()
+    site.live(365)
+    answer = site.record(site.by(ids, 365), remember=True)
+    assert (answer["recorded"], answer["counted"], answer["waiting"]["not_due"]) == (200, 0, 200)
+    assert [warning["code"] for warning in answer["warnings"]] == ["waiting"]
+    assert answer["waiting"]["until"][:10] in (ago(-365), ago(-366))
+    assert (answer["samples"]["added"], answer["samples"]["verdict"]) == (0, None)
+    quality = site.get("quality")
+    assert (quality["status"], quality["outcomes"]) == ("too_few_outcomes", 0)
+    assert quality["waiting"] == answer["waiting"]
+    assert (
+        "200 recorded outcomes wait." in Visitor(site.service, site.steward.key).open(f"{PAGES}/quality").text
+    )
+    assert site.mean_risk() == before
+
+    # The calendar alone turns no one-year "no event" into a two-year one, and the events cannot count alone.
+    site.live(400)
+    quality = site.get("quality")
+    assert (quality["outcomes"], quality["waiting"]["count"]) == (0, 200)
+    assert quality["waiting"]["to_send_again"] == (site.days > 365).sum()
+
+    # The first year's events were kept, and come in with the others.
+    others = [one for one, end in zip(site.by(ids, 730), site.days, strict=True) if end > 365]
+    assert site.record(others, remember=True)["samples"]["added"] == 200
+    quality, events = site.get("quality"), (site.days <= 730).sum()
+    assert (quality["outcomes"], quality["overall"]["events"], quality["waiting"]["count"]) == (
+        200,
+        events,
+        0,
+    )
+    assert site.mean_risk() == pytest.approx(events / 200, abs=0.04)
+
+
+def test_an_event_after_the_horizon_is_no_event(two_years):
+    site = two_years
+    ids = site.score()
+    site.live(1500)
+    site.record(site.followed(ids, 1500, 1400), remember=True)
+    events = (site.days.astype(int) + 2 <= 730).sum()
+    assert events < (site.days <= 1400).sum()
+    assert site.get("quality")["overall"]["events"] == events
+    assert sum(row.outcome for row in site.remembered()) == events
+
+
+def test_outcomes_that_are_dated_short_of_the_horizon_wait_however_late_they_come(two_years):
+    site = two_years
+    answer = site.record(site.followed(site.score(observed_at=ago(1000)), 1000, 365), remember=True)
+    assert (answer["counted"], answer["waiting"]["count"], answer["samples"]["added"]) == (0, 200, 0)
+
+
+def test_past_visits_are_not_judged_by_those_alone_who_had_no_event_before_the_score(two_years):
+    site = two_years
+    dated = site.followed(ids := site.score(observed_at=ago(1000)), 1000, 730)
+    sent = [one if one["outcome"] else plain for one, plain in zip(dated, site.by(ids, 730), strict=True)]
+    answer = site.record(sent, remember=True)
+    assert (answer["counted"], answer["samples"]["added"], site.get("quality")["outcomes"]) == (0, 200, 0)
+
+
+def test_dated_samples_are_kept_until_their_horizon_has_passed(two_years):
+    site = two_years
+    early = site.rows(365, 365)
+    tried = answered(site.upload(early, dry_run=True))
+    assert (tried["added"], tried["waiting"]["not_due"], site.service.count("samples")) == (0, 200, 0)
+    for _ in range(2):
+        assert answered(site.upload(early))["waiting"] == tried["waiting"]
+    assert (site.get("memory")["memory_version"], site.get("memory")["waiting"]["count"]) == (0, 200)
+
+    site.live(400)
+    others = [row for row, end in zip(site.rows(765, 730), site.days, strict=True) if end > 365]
+    assert answered(site.upload(others), 201)["added"] == site.service.count("samples") == 200
+    assert sum(row.outcome for row in site.remembered()) == (site.days <= 730).sum()
+    assert site.get("memory")["waiting"]["count"] == 0
+
+
+def test_only_the_due_rows_of_an_upload_are_added_and_erasure_reaches_the_others(two_years):
+    site = two_years
+    answer = answered(site.upload(site.rows(800, 730, 40) + site.rows(30, 30, 45)[40:]), 201)
+    assert (answer["added"], answer["waiting"]["count"], len(site.remembered())) == (40, 5, 40)
+    assert site.steward.delete("/v1/patients/p44").status_code == 204
+    assert site.get("memory")["waiting"]["count"] == 4
+    assert "p44" not in site.service.dump()
+
+
+def test_the_console_keeps_rows_that_wait_and_says_so(two_years):
+    visitor = Visitor(two_years.service, two_years.steward.key)
+    preview = visitor.preview(two_years.rows(30, 30, 12), model="risk")
+    assert "12 rows wait. Not due yet: 12. Their horizon of 2 years ends on" in preview.text
+    assert "12 uploaded rows wait." in visitor.press(preview, "Confirm and store").text
+
+
+@pytest.mark.parametrize(("task", "outcome"), [(TaskKind.NUMBER, 150), (TaskKind.SEVERAL_CLASSES, "ill")])
+def test_a_state_at_the_horizon_counts_only_if_it_is_sent_after_it(site_for, task, outcome):
+    site = site_for(task)
+    sent = [{"score_id": site.score(1)[0], "outcome": outcome}]
+    assert site.record(sent, remember=True)["waiting"]["not_due"] == 1
+    site.live(800)
+    later = [{"score_id": site.score(1)[0], "outcome": outcome}]
+    assert site.record(later, remember=True)["samples"]["added"] == 0
+    answer = site.record(sent, remember=True)
+    assert (answer["counted"], answer["samples"]["added"]) == (1, 1)
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_follow_up_counts_for_what_it_is_and_an_update_replaces_it(follow_up, named):
+    site = follow_up
+    ids = site.score(60, named)
+    site.live(500)
+    first = site.record(site.followed(ids, 500, 100), remember=True)
+    assert (first["counted"], first["samples"]["added"]) == (60, 60)
+    assert 99 < max(row.days for row in site.remembered()) <= 100
+
+    update = site.record(site.followed(ids, 500, 400), remember=True)["samples"]
+    assert update["added"] == update["replaced"] == (site.days[:60] > 99).sum()
+    expected = np.sort(np.minimum(site.days[:60].astype(int) + 2, 400))
+    assert sorted(row.days for row in site.remembered()) == pytest.approx(expected, abs=1)
+
+
+def test_events_that_run_ahead_of_everyone_elses_follow_up_wait(follow_up):
+    site = follow_up
+    ids = site.score()
+    site.live(700)
+    events = [one for one in site.followed(ids, 700, 690) if one["outcome"]]
+    alone = site.record(events, remember=True)
+    assert (alone["counted"], alone["waiting"]["count"], alone["samples"]["added"]) == (0, len(events), 0)
+
+    had_one = {one["score_id"] for one in events}
+    site.record(
+        [one for one in site.followed(ids, 700, 180) if one["score_id"] not in had_one], remember=True
+    )
+    early = (site.days.astype(int) + 2 <= 180).sum()
+    assert sum(row.outcome for row in site.remembered()) == early
+    assert max(row.days for row in site.remembered()) <= 180
+
+    assert site.record(site.followed(ids, 700, 690), remember=True)["waiting"]["count"] == 0
+    assert (len(site.remembered()), sum(row.outcome for row in site.remembered())) == (200, len(events))
+
+
+@pytest.mark.parametrize(("days", "cause"), [(None, "missing"), (31, "before the visit"), (-3, "future")])
+def test_follow_up_needs_a_date_between_the_visit_and_today(follow_up, days, cause):
+    [score_id] = follow_up.score(1, observed_at=ago(30))
+    sent = {"score_id": score_id, "outcome": 0, "outcome_at": days and ago(days)}
+    [error] = refused(follow_up.send([sent]))["errors"]
+    assert (error["field"], error["row"], cause in error["message"]) == ("outcome_at", 1, True)
+    assert follow_up.service.count("outcomes") == 0
+
+
+def test_an_event_on_the_day_of_the_visit_is_remembered(follow_up):
+    [score_id] = follow_up.score(1, observed_at=f"{ago(30)}T15:00:00")
+    follow_up.record([{"score_id": score_id, "outcome": 1, "outcome_at": ago(30)}], remember=True)
+    assert [(row.outcome, row.days) for row in follow_up.remembered()] == [(1, 0)]
+
+
+def test_a_samples_days_outlast_a_merge_and_another_horizon_and_cannot_end_in_the_future(follow_up, tmp_path):
+    site = follow_up
+    rows = [row | {"years": 1.5} for row in site.rows(600, 500, 20)]
+    [error] = refused(site.upload([*rows, rows[0] | {"patient_id": "q", "years": 2}]))["errors"]
+    assert (error["field"], error["row"], "future" in error["message"]) == ("years", 22, True)
+    answered(site.upload(rows), 201)
+    answered(site.steward.post("/v1/patients/p0/merge", json={"into": "p1x"}))
+    site.service.register(saved(tmp_path, TaskKind.TIME_TO_EVENT, "5 years"))
+    assert answered(site.upload(rows))["duplicates"] == 20
+    assert answered(site.upload([rows[0] | {"years": 1.6}]), 201)["replaced"] == 1
+    assert sorted(row.days for row in site.remembered()) == pytest.approx([1.5 * YEAR] * 19 + [1.6 * YEAR])
+
+
+def test_an_upload_that_updates_the_events_alone_is_doubted(follow_up):
+    site = follow_up
+
+    def followed(days):
+        rows = zip(site.rows(700, days), site.days, strict=True)
+        return [row | {"years": min(end, days) / YEAR} for row, end in rows]
+
+    answered(site.upload(followed(100)), 201)
+    doubt = refused(site.upload([row for row in followed(690) if row["outcome"]]))
+    assert "followed further than the patients without one" in doubt["detail"]
+    assert answered(site.upload(followed(690)), 201)["replaced"] == (site.days > 100).sum()
