@@ -53,12 +53,12 @@ def understated_size():
 HOSTILE = {
     "too many bytes": (lambda: b"a\n" * 25_000_001, "50,000,000 bytes"),
     "too many rows": (lambda: b"a,b\n" + b"1,2\n" * 12_000_000, "200,000 rows"),
-    "too many columns": (lambda: b"a," * 501 + b"\n1", "500 columns"),
+    "too many columns": (lambda: b"a," * 5001 + b"\n1", "5,000 columns"),
     "one endless row": (lambda: b"a,b\n" + b"12," * 16_000_000, "1,000,000 characters"),
     "an endless row of short lines": (lambda: b"a,b\n" + b'"1\n",' * 9_000_000, "1,000,000 characters"),
     "a huge cell": (lambda: b"a,b\n1," + b"x" * 900_000, "131,072 characters"),
     "endless empty lines": (lambda: b"a,b\n" + b"\n" * 40_000_000, "1,048,576 rows"),
-    "the last cell of a sheet": (lambda: far_cell(b"XFD", 1_048_576), "200,000 rows, 500 columns"),
+    "the last cell of a sheet": (lambda: far_cell(b"XFD", 1_048_576), "200,000 rows, 5,000 columns"),
     "the last cell within both limits": (lambda: far_cell(b"SF", 200_000), "10,000,000 cells"),
     "a far row of unplaced cells": (
         lambda: with_sheet_xml(b'<row>%s</row><row r="1000000">%s</row>' % (ONE, ONE * 400)),

@@ -89,7 +89,6 @@ def test_a_column_without_a_name_is_ignored_with_a_warning():
     [
         (b"", "empty"),
         (b"a,b\n", "a header but no rows"),
-        (b"age,sex,Age \n1,m,2\n", 'column "Age": columns 1 and 3 have the same name'),
         (b"a,b\n1,2\n1,2,3\n", "row 3: has too many cells"),
         (b"a,b,\n1,2,\n1,2,3\n", "row 3: has too many cells"),
         (b"a,b,c\n1,2,\n1,2,5,\n", "row 3: has too many cells"),

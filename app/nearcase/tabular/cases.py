@@ -17,7 +17,6 @@ from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
 from nearcase.tabular.cells import Cells
 from nearcase.tabular.columns import MatchedColumns, match_columns
 from nearcase.tabular.files.table import Table
-from nearcase.tabular.files.text import ENCODING_MEND
 from nearcase.tabular.follow_up import TIME, read_days, time_column
 from nearcase.tasks import task_of
 
@@ -235,10 +234,10 @@ def read_outcomes(table: Table, reader: CaseReader) -> TableOutcomes:
 def _check_some_feature(columns: MatchedColumns, spec: Spec, table: Table) -> None:
     # The table's own headers are not shown: in a file without any, they are a patient's values.
     if not columns.by_name.keys() & spec.by_name.keys():
-        mends = ["Check the header row.", *(notice.message for notice in table.warnings), ENCODING_MEND]
+        mends = " ".join(["Check the header row.", *(notice.message for notice in table.warnings)])
         raise InvalidInput(
             f"No column of the table is a feature of this model, which takes {listed(spec.by_name)}. "
-            + " ".join(mends)
+            + table.with_encoding_mend(mends)
         )
 
 

@@ -11,7 +11,6 @@ from nearcase.domain.spec import Feature, Kind
 from nearcase.domain.spec.catalogue import analyte_called
 from nearcase.domain.spec.units import convert, known_unit
 from nearcase.tabular.files.table import Table
-from nearcase.tabular.files.text import ENCODING_MEND
 
 _BRACKETED = re.compile(r"(.+?) ?(?:\(((?:[^()]|\([^()]*\))+)\)|\[(.+)\]|【(.+)】)")
 _AFTER_A_GAP = re.compile(r"(.+?)(?:,? in |, ?| |_)([^ _,]+)")
@@ -54,11 +53,14 @@ def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str]
     by_any_name |= {fold(feature.name): feature for feature in wanted}
     skipped = {table.position(name) for name in unread}
     found: dict[str, Column] = {}
-    ignored, problems = [], []
+    ignored = []
+    problems = [
+        repeat.problem for repeat in table.repeated.values() if _column(0, repeat.name, by_any_name, table)
+    ]
     for position, header in enumerate(table.header):
         if position in skipped:
             continue
-        column = _column(position, header, by_any_name, table.header)
+        column = _column(position, header, by_any_name, table)
         if column is None:
             ignored.append(header)
         elif twin := found.get(column.feature.name):
@@ -66,7 +68,7 @@ def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str]
             problems.append(Problem(complaint, shown(header)))
         else:
             found[column.feature.name] = column
-            if fault := _unit_fault(column):
+            if fault := _unit_fault(column, table):
                 problems.append(Problem(fault, shown(header)))
     absent = {key: feature for key, feature in by_any_name.items() if feature.name not in found}
     problems += [problem for header in ignored if (problem := _misspelling(header, absent))]
@@ -76,9 +78,7 @@ def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str]
     return MatchedColumns(found, (*table.warnings, notice) if ignored else table.warnings)
 
 
-def _column(
-    position: int, header: str, by_any_name: Mapping[str, Feature], headers: Sequence[str]
-) -> Column | None:
+def _column(position: int, header: str, by_any_name: Mapping[str, Feature], table: Table) -> Column | None:
     if feature := by_any_name.get(fold(header)):
         return Column(feature, position, header)
     name, unit = split_unit(header)
@@ -87,12 +87,12 @@ def _column(
         return None
     column = Column(feature, position, header, unit)
     # Beside `glucose`, a column `glucose (2 h)` is another measurement and not a second unit.
-    if _unit_fault(column) and any(by_any_name.get(fold(other)) is feature for other in headers):
+    if _unit_fault(column, table) and any(by_any_name.get(fold(other)) is feature for other in table.header):
         return None
     return column
 
 
-def _unit_fault(column: Column) -> str | None:
+def _unit_fault(column: Column, table: Table) -> str | None:
     if column.unit is None:
         return None
     if column.feature.kind is not Kind.NUMBER:
@@ -101,7 +101,7 @@ def _unit_fault(column: Column) -> str | None:
         convert(1.0, column.unit, column.feature)
     except InvalidInput as error:
         garbled = known_unit(column.unit) is None and not column.unit.isascii()
-        return f"{error.message} {ENCODING_MEND}" if garbled else error.message
+        return table.with_encoding_mend(error.message) if garbled else error.message
     return None
 
 

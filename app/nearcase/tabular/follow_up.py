@@ -45,6 +45,10 @@ def time_column(table: Table, outcome: Outcome) -> Column | None:
             others.append(Column(feature, position, header))
         elif fold(header_stem) in stems:
             others.append(Column(feature, position, header, time_unit_called(unit) or unit))
+    if repeats := [
+        each.problem for each in table.repeated.values() if fold(split_unit(each.name)[0]) in stems
+    ]:
+        raise InvalidInput.of(*repeats)
     if not (found := exact or others):
         raise InvalidInput.of(Problem("the table has no such column. Add it, with each follow-up.", name))
     column, *twins = found

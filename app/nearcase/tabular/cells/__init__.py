@@ -7,7 +7,7 @@ from nearcase.domain.cases.values import category_keys, choice_key
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Feature, Kind
 from nearcase.tabular.cells.dates import is_date, read_dates
-from nearcase.tabular.cells.numbers import TableNumbers, is_missing, is_missing_number
+from nearcase.tabular.cells.numbers import TableNumbers, is_missing, is_missing_number, is_unknown
 from nearcase.tabular.columns import Column
 from nearcase.tabular.files import UNCALCULATED
 from nearcase.tabular.files.table import Table
@@ -72,7 +72,7 @@ def _with_unit(number: float | InvalidInput | None, unit: str | None) -> object:
 def _choices(cells: set[str], feature: Feature) -> dict[str, object]:
     """What each cell of a flag or a category means. A spec may make `NA` a category of its own."""
     known = {key for category in feature.categories for key in category_keys(category)}
-    return {cell: None if is_missing(cell) and choice_key(cell) not in known else cell for cell in cells}
+    return {cell: None if is_unknown(cell) and choice_key(cell) not in known else cell for cell in cells}
 
 
 def _identifier(cell: str, may_be_garbled: bool) -> str | InvalidInput | None:

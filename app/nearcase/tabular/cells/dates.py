@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from nearcase.domain.cases.times import parse_time
 from nearcase.domain.errors import InvalidInput
-from nearcase.tabular.cells.numbers import is_missing
+from nearcase.tabular.cells.numbers import is_missing_number
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -36,7 +36,7 @@ def read_dates(cells: Iterable[str]) -> dict[str, datetime | InvalidInput | None
 
 
 def _meaning(cell: str, readings: dict[str, datetime], orders: set[str]) -> datetime | InvalidInput | None:
-    if is_missing(cell):
+    if is_missing_number(cell):
         return None
     if not readings:
         return InvalidInput("not a date. Write it as 2024-03-04, or as 2024-03-04 09:30.")

@@ -5,16 +5,41 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
+from string import ascii_lowercase
 
 from nearcase.domain.cases.values import PLAIN_NUMBER
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec.units import known_unit
 from nearcase.tabular.files.table import Table
 
-_MISSING = frozenset(["", "?", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"])
-# Among categories these may be answers: "none" for oedema, or "-" for a negative test.
-_DASHES = {"-", "--", "–", "—", "―", "/"}
-_MISSING_NUMBER = _MISSING | _DASHES | {"none", "missing", "unknown", "未查", "未测", "不详"}
+_MISSING = frozenset(
+    ["", "?", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "\\n"]
+    + ["null", "<null>", "(null)", "[null]", "#null!", "<missing>", "(missing)"]
+    # Stata and SAS have a mark for each letter.
+    + [f".{letter}" for letter in ["", "_", *ascii_lowercase]]
+    # HL7's null flavours, which REDCap uses.
+    + ["unk", "nask", "asku", "navu"]
+)
+# A table may keep these as categories of their own. Where a spec has no such category, they are missing.
+_UNKNOWN = _MISSING | {
+    *(
+        "unknown",
+        "not known",
+        "don't know",
+        "missing",
+        "refused",
+        "n/k",
+        "k.a.",
+        "未查",
+        "未测",
+        "不详",
+        "未知",
+    ),
+    *(f"not {how}" for how in ("recorded", "done", "measured", "tested", "available", "applicable", "asked")),
+}
+# Among categories these may be answers: "none" for oedema, "-" for a negative test, or "MSK" for a clinic.
+_DASHES = {"-", "--", "---", "–", "—", "―", "/"}
+_MISSING_NUMBER = _UNKNOWN | _DASHES | {"none", "ni", "nav", "msk", "nk", ".."}
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9][0-9]{{0,2}}([{other} '’])[0-9]{{3}}(?:\1[0-9]{{3}})*(?:[{mark}][0-9]+)?")
     for mark, other in (".,", ",.")
@@ -29,11 +54,16 @@ _UNSETTLED = (
 
 
 def is_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING
+    # In capitals, NAT is a test or a therapy.
+    return cell.lower() in _MISSING or cell == "NaT"
+
+
+def is_unknown(cell: str) -> bool:
+    return cell.lower() in _UNKNOWN or is_missing(cell)
 
 
 def is_missing_number(cell: str) -> bool:
-    return cell.lower() in _MISSING_NUMBER
+    return cell.lower() in _MISSING_NUMBER or is_missing(cell)
 
 
 def readings(cell: str) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.matching import LONGEST_NAME, fold, shown
@@ -19,31 +20,56 @@ def find_header(top: Sequence[Sequence[str]]) -> int:
     """The index of the header: the row with the most different words, before the numbers begin."""
     if not top:
         raise InvalidInput("The file is empty. A table needs a header and at least one row.")
-    words = []
-    for cells in top:
-        numbers = _numbers(cells)
-        words.append(len({fold(cell) for cell in cells if cell and cell not in numbers}))
-        if len(numbers) > 2:
+    best = most_words = width = 0
+    for index, cells in enumerate(top):
+        numbers = set(_numbers(cells))
+        # Past an empty column, the words in a patient's row are a note.
+        is_annotated = most_words > 1 and _numbers(cells[:width]) and not any(cells[width : width + 1])
+        own = cells[:width] if is_annotated else cells
+        if (words := len({fold(cell) for cell in own if cell and cell not in numbers})) > most_words:
+            best, most_words, width = index, words, _width(cells)
+        if len(_numbers(cells)) > 2:
             break
-    return words.index(max(words))
+    return best
+
+
+def _width(cells: Sequence[str]) -> int:
+    return max((position for position, cell in enumerate(cells, 1) if cell), default=0)
 
 
 def column_names(cells: Sequence[str], row: int) -> tuple[str, ...]:
     """The header up to its last name. A column without one has an empty name."""
-    width = max(position for position, cell in enumerate(cells, 1) if cell)
     if max(map(len, cells)) > LONGEST_NAME:
         raise TooLarge(f"A column's name in row {row} is over the limit of {LONGEST_NAME:,} characters.")
-    names = tuple(" ".join(cell.split()) if fold(cell) else "" for cell in cells[:width])
+    names = tuple(" ".join(cell.split()) if fold(cell) else "" for cell in cells[: _width(cells)])
     numbers = _numbers(names)
-    if 2 * len(numbers) > sum(map(bool, names)):
+    # A row with numbers and repeats is more likely a patient, whose values no message may show.
+    is_patient = 10 * len(numbers) > len(names) and repeated_names(names)
+    if is_patient or 2 * len(numbers) > sum(map(bool, names)):
         raise _no_header(row)
+    return names
+
+
+class RepeatedName(NamedTuple):
+    name: str
+    # The first two columns that have it, counted from 1.
+    first: int
+    second: int
+
+    @property
+    def problem(self) -> Problem:
+        complaint = f"columns {self.first} and {self.second} have the same name. Rename or remove one."
+        return Problem(complaint, shown(self.name))
+
+
+def repeated_names(names: Sequence[str]) -> dict[str, RepeatedName]:
+    """The names that several columns share, by their folded form."""
     positions: dict[str, int] = {}
+    repeated: dict[str, RepeatedName] = {}
     for position, name in enumerate(names, 1):
         if name and (first := positions.setdefault(fold(name), position)) != position:
-            complaint = f"columns {first} and {position} have the same name. Rename or remove one."
-            # A row with numbers in it is more likely a patient, whose values no message may show.
-            raise _no_header(row) if numbers else InvalidInput.of(Problem(complaint, shown(name), row))
-    return names
+            repeated.setdefault(fold(name), RepeatedName(name, first, position))
+    return repeated
 
 
 def check_is_not_units(cells: Sequence[str], row: int) -> None:
@@ -62,8 +88,12 @@ def check_is_not_garbled(names: Sequence[str]) -> None:
         raise InvalidInput(f"The header does not read as words. {ENCODING_MEND}")
 
 
+def is_number_or_date(cell: str) -> bool:
+    return bool(_NUMBER_OR_DATE.fullmatch(cell))
+
+
 def _numbers(cells: Sequence[str]) -> list[str]:
-    return [cell for cell in cells if _NUMBER_OR_DATE.fullmatch(cell)]
+    return list(filter(is_number_or_date, cells))
 
 
 def _no_header(row: int) -> InvalidInput:

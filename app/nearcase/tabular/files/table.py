@@ -1,27 +1,32 @@
 """The one reader of CSV, xlsx and data frames. Cells stay text until a spec says what they are."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, compress, islice
 from typing import Any
 
-from nearcase.domain.errors import InvalidInput, Problem, TooLarge
+from nearcase.domain.errors import InvalidInput, TooLarge
 from nearcase.domain.limits import Limits
 from nearcase.domain.matching import fold, listed, misspelt, shown
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID
-from nearcase.tabular.files import ROWS_OF_A_SHEET
+from nearcase.tabular.files import ROWS_OF_A_SHEET, Line
+from nearcase.tabular.files.body import Body
 from nearcase.tabular.files.delimited import read_delimited
 from nearcase.tabular.files.header import (
     HEADER_WINDOW,
+    RepeatedName,
     check_is_not_garbled,
     check_is_not_units,
     column_names,
     find_header,
+    repeated_names,
 )
-from nearcase.tabular.files.text import decode
+from nearcase.tabular.files.packed import PackedRows
+from nearcase.tabular.files.text import ENCODING_MEND, decode
 
-Line = tuple[int, list[str]]
+# In columns.
+_WIDE = 200
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
@@ -36,11 +41,19 @@ class Table:
     separator: str | None = ","
     warnings: tuple[Notice, ...] = ()
     encoding_is_guessed: bool = False
+    # The names that several columns share, by their folded form. Those columns are not in the table.
+    repeated: Mapping[str, RepeatedName] = field(default_factory=dict)
+
+    def with_encoding_mend(self, message: str) -> str:
+        """The message, with how to state an encoding if this kind of file has one to state."""
+        return message if self.separator is None else f"{message} {ENCODING_MEND}"
 
     def position(self, name: str) -> int:
         keys = [fold(header) for header in self.header]
         if fold(name) in keys:
             return keys.index(fold(name))
+        if fold(name) in self.repeated:
+            raise InvalidInput.of(self.repeated[fold(name)].problem)
         near = misspelt(name, self.header)
         mend = f"Did you mean {listed([near])}?" if near else f"Its columns are {listed(self.header)}."
         raise InvalidInput(f'The table has no column "{shown(name)}". {mend}')
@@ -49,6 +62,8 @@ class Table:
         return self.cells(self.position(name))
 
     def cells(self, position: int) -> list[str]:
+        if isinstance(self.rows, PackedRows):
+            return self.rows.column(position)
         return [row[position] for row in self.rows]
 
 
@@ -62,26 +77,27 @@ def read_table(data: bytes, encoding: str | None = None, limits: Limits = Limits
         from nearcase.tabular.files.workbook import read_workbook
 
         records, warnings = read_workbook(data, limits)
-        table = _table(records, limits)
-        return replace(table, separator=None, warnings=(*warnings, *table.warnings))
+        table = _table(records, None, limits)
+        return replace(table, warnings=(*warnings, *table.warnings))
     decoded = decode(data, encoding)
     records, separator = read_delimited(decoded.text, limits)
-    table = replace(_table(records, limits), separator=separator, encoding_is_guessed=decoded.is_guessed)
+    table = replace(_table(records, separator, limits), encoding_is_guessed=decoded.is_guessed)
     if table.encoding_is_guessed:
         check_is_not_garbled(table.header)
     return table
 
 
-def _table(records: Iterable[list[str]], limits: Limits) -> Table:
+def _table(records: Iterable[list[str]], separator: str | None, limits: Limits) -> Table:
     lines = _filled_lines(records, limits)
     top = list(islice(lines, HEADER_WINDOW))
     (header_row, header_cells), *below = top[find_header([cells for _, cells in top]) :]
     header = column_names(header_cells, header_row)
     for number, cells in below[:1]:
         check_is_not_units(cells, number)
-    even = _even_lines(chain(below, lines), len(header), len(header_cells))
-    rows, row_numbers = _body(even, limits)
-    return _without_unnamed_columns(Table(header, rows, row_numbers))
+    body = Body(header_cells, len(header), is_workbook=separator is None)
+    table = table_of_rows(header, body.rows(chain(below, lines)), limits)
+    warnings = (*table.warnings, *body.warnings)
+    return replace(table, row_numbers=body.row_numbers, separator=separator, warnings=warnings)
 
 
 def _filled_lines(records: Iterable[list[str]], limits: Limits) -> Iterator[Line]:
@@ -96,57 +112,40 @@ def _filled_lines(records: Iterable[list[str]], limits: Limits) -> Iterator[Line
             yield number, cells
 
 
-def _even_lines(lines: Iterable[Line], width: int, padded_width: int) -> Iterator[Line]:
-    """The lines at the header's width. Raises for a cell too many or too few, which shifts its row."""
-    first: Line | None = None
-    for number, cells in lines:
-        first = first or (number, cells)
-        if len(cells) < width:
-            complaint = f"has too few cells: {len(cells)}, where the header has {width}. Is it cut short?"
-            raise InvalidInput.of(Problem(complaint, row=number))
-        # Empty cells at the end are only padding if the header or every other row has them too.
-        longer_row, longer = (number, cells) if len(cells) >= len(first[1]) else first
-        if any(cells[width:]):
-            raise _too_many_cells(number, len(cells), width)
-        if len(cells) != len(first[1]) and len(longer) > padded_width:
-            raise _too_many_cells(longer_row, len(longer), width)
-        yield number, cells[:width]
+def table_of_rows(header: Sequence[str], rows: Iterable[Sequence[str]], limits: Limits) -> Table:
+    """The rows, numbered as under a header in a spreadsheet, in the columns that have a name of their own."""
+    repeated = repeated_names(header)
+    is_kept = [bool(name) and fold(name) not in repeated for name in header]
+    unnamed = [position for position, name in enumerate(header) if not name]
+    filled: set[int] = set()
+
+    def kept_cells(cells: Sequence[str]) -> Sequence[str]:
+        filled.update(position + 1 for position in unnamed if cells[position])
+        return list(compress(cells, is_kept))
+
+    within_limit = islice(rows if all(is_kept) else map(kept_cells, rows), limits.table_rows + 1)
+    stored = PackedRows(within_limit) if sum(is_kept) > _WIDE else _with_shared_cells(within_limit)
+    limits.check_rows(len(stored))
+    if not stored:
+        raise InvalidInput("The table has a header but no rows.")
+    warnings = []
+    if filled:
+        positions = ", ".join(map(str, sorted(filled)))
+        message = f"Ignored, since the header gives them no name: columns {positions}."
+        warnings.append(Notice("unnamed_columns", message))
+    if repeated:
+        names = listed(each.name for each in repeated.values())
+        warnings.append(
+            Notice("repeated_columns", f"Ignored, since several columns share the name: {names}.")
+        )
+    own_names, numbers = tuple(compress(header, is_kept)), range(2, len(stored) + 2)
+    return Table(own_names, stored, numbers, None, tuple(warnings), repeated=repeated)
 
 
-def _too_many_cells(row: int, count: int, width: int) -> InvalidInput:
-    complaint = (
-        f"has too many cells: {count}, where the header has {width}. "
-        "Name every column, and put a cell that holds the separator in quotes."
-    )
-    return InvalidInput.of(Problem(complaint, row=row))
-
-
-def _body(lines: Iterable[Line], limits: Limits) -> tuple[list[tuple[str, ...]], list[int]]:
-    rows, row_numbers = [], []
+def _with_shared_cells(rows: Iterable[Sequence[str]]) -> list[tuple[str, ...]]:
     # Clinical columns repeat a few values, so sharing equal cells saves most of a table's memory.
     seen: dict[str, str] = {}
-    for number, cells in islice(lines, limits.table_rows + 1):
-        rows.append(tuple(map(seen.setdefault, cells, cells)))
-        row_numbers.append(number)
-    limits.check_rows(len(rows))
-    if not rows:
-        raise InvalidInput("The table has a header but no rows.")
-    return rows, row_numbers
-
-
-def _without_unnamed_columns(table: Table) -> Table:
-    """The table without columns that have no name, such as a margin or a data frame's row numbers."""
-    if all(table.header):
-        return table
-    unnamed = [position for position, name in enumerate(table.header) if not name]
-    filled = ", ".join(str(position + 1) for position in unnamed if any(table.cells(position)))
-    notice = Notice("unnamed_columns", f"Ignored, since the header gives them no name: columns {filled}.")
-    return replace(
-        table,
-        header=tuple(filter(None, table.header)),
-        rows=[tuple(compress(row, table.header)) for row in table.rows],
-        warnings=(notice,) if filled else (),
-    )
+    return [tuple(map(seen.setdefault, cells, cells)) for cells in rows]
 
 
 def read_frame(frame: Any, limits: Limits) -> Table:
@@ -162,8 +161,7 @@ def read_frame(frame: Any, limits: Limits) -> Table:
     ]
     names, columns = zip(*levels, *frame.items(), strict=True)
     header = column_names([str(name).strip() for name in names], row=1)
-    rows = list(zip(*map(_frame_cells, columns[: len(header)]), strict=True))
-    return _without_unnamed_columns(Table(header, rows, range(2, len(rows) + 2), separator=None))
+    return table_of_rows(header, zip(*map(_frame_cells, columns[: len(header)]), strict=True), limits)
 
 
 def _frame_cells(column: Any) -> list[str]:
