@@ -56,6 +56,8 @@ def _is_remark(cells: Sequence[str], body: Sequence[Line], width: int, is_set_of
     if not others:
         return stands_out and (is_phrase or (position == 0 and len(label) >= _LONG_WORD))
     # A comma in a sentence cuts it into cells.
-    is_known = any(cell and [cell] == above[at : at + 1] for _, above in body for at, cell in enumerate(cells))
+    is_known = any(
+        cell and [cell] == above[at : at + 1] for _, above in body for at, cell in enumerate(cells)
+    )
     is_sentence = is_phrase and (2 * len(others) < width or len(cells) != width)
     return stands_out and is_sentence and not is_known and not any(map(is_number_or_date, others))
