@@ -23,6 +23,13 @@ def test_the_form_gives_the_apis_score_in_any_unit(user, api):
     assert "What drives the score" in page.text
 
 
+def test_the_form_takes_a_bound(user, api):
+    page = user.score(MILD | {"cholesterol": "≥ 7,5"}, **{"units.cholesterol": "mmol/L"})
+    assert stored(api, page)["probability"] == api.score(MILD | {"cholesterol": ">=290.025"})["probability"]
+    assert "Total cholesterol >=7.5 mmol/L ≥290.02 mg/dL" in page.text
+    assert '"Total cholesterol" is a bound' in page.text
+
+
 def test_a_form_left_as_it_is_sends_no_value(user, api):
     given = {name: MILD[name] for name in ("age", "sex", "chest_pain", "max_heart_rate", "st_depression")}
     receipt = stored(api, user.score(given))

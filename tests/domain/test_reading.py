@@ -10,7 +10,7 @@ from nearcase.tasks import task_of
 from tests.support.tables import CHECKUP_CASE, HEART_CASE, demo_reader, refusal
 
 HEART, CHECKUP = demo_reader("heart"), demo_reader("checkup")
-NOT_NUMBERS = ["NaN", "inf", math.nan, math.inf, 10**400, "1e999", True, "27,5", "2_7", [27], {}, "<5"]
+NOT_NUMBERS = ["NaN", "inf", math.nan, math.inf, 10**400, "1e999", True, "27,5", "2_7", [27], {}, "<>5"]
 
 
 def outcome_reader(keys):

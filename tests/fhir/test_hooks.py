@@ -115,10 +115,10 @@ def test_a_low_risk_is_not_shown_on_filled_in_values_but_a_high_one_is(client):
 
 
 def test_a_low_risk_is_not_shown_on_a_reading_that_an_inexact_one_has_overtaken(client):
-    inexact = measured("2339-0", 0, "", days_ago(2), valueQuantity=quantity(600, "mg/dL", comparator=">"))
+    inexact = measured("2339-0", 0, "", days_ago(2), valueQuantity=quantity(600, "mg/dL", comparator="ad"))
     shown = card_of(client, AGED_55, *findings_for_risk(70, RECENTLY), inexact, model="risk")
     assert shown["summary"].endswith("no risk shown, missing Glucose")
-    assert "1 given with a comparator" in shown["detail"]
+    assert "1 given with an unknown comparator" in shown["detail"]
 
 
 @pytest.mark.parametrize(

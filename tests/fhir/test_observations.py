@@ -41,6 +41,24 @@ def test_the_latest_reading_counts_by_its_instant_and_not_by_its_text_or_place()
         assert (case.features, case.observed_at.isoformat()) == ({"hba1c": 6.1}, "2024-05-02T04:00:00+00:00")
 
 
+def beyond(comparator, value, unit="%"):
+    return hba1c(0, valueQuantity=quantity(value, unit, comparator=comparator))
+
+
+def test_a_newer_bound_is_used_and_not_an_older_number():
+    assert read(hba1c(5.4, JANUARY), beyond(">", 14)).case.features == {"hba1c": ">14"}
+    assert read(beyond("<=", 20, "mmol/mol")).case.features == {"hba1c": "<=3.9816"}
+
+
+@pytest.mark.parametrize(
+    ("other", "agreed"),
+    [(hba1c(15), 15), (beyond(">=", 15), ">=15"), (hba1c(6), None), (beyond("<", 4), None)],
+)
+def test_a_bound_and_another_reading_of_its_time_must_agree(other, agreed):
+    for pair in ([beyond(">", 14), other], [other, beyond(">", 14)]):
+        assert read(pressure(150, 90, "2024-05-01"), *pair).case.features.get("hba1c") == agreed
+
+
 def test_each_feature_has_its_own_window_and_the_newest_reading_dates_the_case():
     chart = read(hba1c(6.1, "2022-06-02"), pressure(150, 90, "2024-04-01"))
     assert (chart.case.features, str(chart.case.observed_at.date())) == ({"hba1c": 6.1}, "2022-06-02")
@@ -74,7 +92,7 @@ def test_a_date_without_a_zone_is_in_the_servers():
         ({"status": "Canceled"}, "with a status that FHIR does not define"),
         ({"valueQuantity": None, "dataAbsentReason": concept("error")}, "with its value absent"),
         ({"valueQuantity": {"unit": "%"}}, "with its value absent"),
-        ({"valueQuantity": quantity(14, "%", comparator=">")}, "given with a comparator"),
+        ({"valueQuantity": quantity(14, "%", comparator="ad")}, "given with an unknown comparator"),
         ({"valueQuantity": None, "valueString": "9.9 %"}, "with a value of the wrong kind"),
         ({"effectiveDateTime": None, "issued": "2024-05-01T00:00:00Z"}, "undated, or with no readable day"),
         ({"effectiveDateTime": "2024-05"}, "undated, or with no readable day"),

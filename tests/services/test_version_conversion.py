@@ -19,6 +19,7 @@ def test_stored_features_are_converted_renamed_or_dropped():
     old = version(f"{GLUCOSE}\ndropped = {{}}")
     new = version('sugar = { analyte = "glucose", unit = "mg/dL", aliases = ["g"] }')
     assert VersionConverter(old, new).features({"g": 5.0, "dropped": 1.0}) == {"sugar": 90.08}
+    assert VersionConverter(old, new).features({"g": "<5"}) == {"sugar": "<90.08"}
 
 
 @pytest.mark.parametrize(

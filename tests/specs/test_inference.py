@@ -42,7 +42,7 @@ def test_the_kind_of_a_column_follows_its_cells(cells, kind):
     assert feature(cells).kind is kind
 
 
-@pytest.mark.parametrize("cells", [[12, "12o", 14], [7, "<5", "<5", "<5"], [170, "180 cm", "175 cm"]])
+@pytest.mark.parametrize("cells", [[12, "12o", 14], [7, "<5o", "<5", "<5"], [170, "180 cm", "175 cm"]])
 def test_bad_cells_leave_a_column_numeric_and_are_refused_by_row(cells):
     table = table_with("y", cells)
     reader = CaseReader(infer_spec(table, "outcome")[0])

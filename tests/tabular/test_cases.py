@@ -142,7 +142,7 @@ def test_a_spec_may_make_a_mark_for_a_gap_a_category():
 
 
 @pytest.mark.parametrize(
-    "cell", ["12o", "<555", "#DIV/0!", "inf", "2_00", "20²", "200 mg/dL", "1,2,3", "9999"]
+    "cell", ["12o", "<5x5", "#DIV/0!", "inf", "2_00", "20²", "200 mg/dL", "1,2,3", "9999"]
 )
 def test_a_bad_cell_refuses_its_row_alone_by_row_and_column_without_showing_it(cell):
     first, bad, last = heart_with("Total Cholesterol", "200", cell, "210").rows

@@ -34,7 +34,9 @@ class _Background:
     def __init__(self, model: Predictor) -> None:
         self.cohort, self.scales = model.remembered, model.scales
         self.points = model.standardise(self.cohort.rows)[0] * self.scales
-        self.typical = [_typical_values(column) for column in (model.training or self.cohort).rows.T]
+        self.typical = [
+            _typical_values(column) for column in (model.training or self.cohort).at_limits.rows.T
+        ]
         self.weights = np.ones(len(self.cohort))
         self.weights[: len(model.training)] = model.task.population_weights(model.training)
 
@@ -58,7 +60,7 @@ def _typical_values(column: Floats) -> tuple[Floats, Floats]:
 
 
 def _explain(spec: Spec, background: _Background, case: Case, row: Floats, predict: Predict) -> Explanation:
-    known = [at for at, feature in enumerate(spec.features) if feature.used and not np.isnan(row[at])]
+    known = [at for at, feature in enumerate(spec.features) if feature.used and feature.name in case.features]
     values, shares = (
         np.concatenate(parts) for parts in zip(*(background.typical[at] for at in known), strict=True)
     )

@@ -8,7 +8,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.scores.prediction import UNFAMILIAR, Notice, Prediction, Remarks
+from nearcase.domain.scores.prediction import BOUNDED, UNFAMILIAR, Notice, Prediction, Remarks
 from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.kernels.arrays import Bools, Floats, Ints
 from nearcase.tasks.task import Task
@@ -36,6 +36,8 @@ class Output:
     unfamiliar: Bools
     # Those values, with a column for each feature.
     outside: Bools
+    # The values that were given as bounds, likewise. None where no row has any.
+    bounded: Bools | None = None
 
     @property
     def values(self) -> Floats:
@@ -74,7 +76,8 @@ class Predictor(Protocol):
 
 def to_predictions(spec: Spec, rows: Floats, output: Output) -> list[Prediction]:
     names = [feature.name for feature in spec.features]
-    flags = zip(np.isnan(rows).tolist(), output.unfamiliar.tolist(), strict=True)
+    missing = np.isnan(rows) if output.bounded is None else np.isnan(rows) & ~output.bounded
+    flags = zip(missing.tolist(), output.unfamiliar.tolist(), strict=True)
     remarks: list[Remarks] = [
         {
             "imputed": tuple(name for name in compress(names, gaps) if spec.by_name[name].used),
@@ -82,11 +85,21 @@ def to_predictions(spec: Spec, rows: Floats, output: Output) -> list[Prediction]
         }
         for row, (gaps, unfamiliar) in enumerate(flags)
     ]
+    if output.bounded is not None:
+        for row, at in np.argwhere(output.bounded).tolist():
+            if spec.features[at].used:
+                remarks[row]["warnings"] += (_bound_warning(spec.features[at]),)
     return output.task.predictions(output.link, output.variance, remarks)
 
 
 def _warnings(outside: Iterable[Feature]) -> tuple[Notice, ...]:
     return tuple(_outside_warning(feature) for feature in outside) or (FAR_FROM_EVERY_ROW,)
+
+
+def _bound_warning(feature: Feature) -> Notice:
+    return Notice(
+        BOUNDED, f'"{feature.name}" is a bound, so its value was estimated on that side of the limit.'
+    )
 
 
 def _outside_warning(feature: Feature) -> Notice:

@@ -27,7 +27,7 @@ class CaseReader:
         self.spec = spec
         self.zone = zone
         self.limits = limits
-        self._readers = {feature.name: value_reader(feature) for feature in spec.features}
+        self._readers = {feature.name: value_reader(feature, takes_bounds=True) for feature in spec.features}
         self._by_any_name = {fold(name): f.name for f in spec.features for name in f.names}
         self._by_any_name |= {fold(name): name for name in self._readers}
         self._required = [feature.name for feature in spec.features if feature.required]

@@ -4,6 +4,7 @@ import re
 from datetime import datetime, time, tzinfo
 from math import floor, log10
 
+from nearcase.domain.cases.bounds import Bound
 from nearcase.domain.cases.case import Value
 from nearcase.domain.scores.prediction import DECIMALS
 from nearcase.domain.spec import Feature, Kind, Outcome, Spec, TierCutoffs
@@ -42,6 +43,9 @@ def with_unit(number: str, unit: str | None) -> str:
 
 
 def value(given: Value, feature: Feature) -> str:
+    if isinstance(given, str) and feature.kind is Kind.NUMBER:
+        bound = Bound.of(given)
+        return bound.comparator.replace("<=", "≤").replace(">=", "≥") + value(bound.limit, feature)
     if isinstance(given, str):
         return name(given)
     if feature.kind is Kind.FLAG:

@@ -29,6 +29,11 @@ class Familiarity:
             outside[cases, self.unseen_feature[unseen]] = True
         return outside
 
+    def wholly_outside(self, features: Ints, one_end: Floats, other_end: Floats) -> Bools:
+        """Which ranges of these features lie clearly outside the training range, from end to end."""
+        low, high = np.minimum(one_end, other_end), np.maximum(one_end, other_end)
+        return (high < self.lowest[features]) | (low > self.highest[features])
+
     def is_odd(self, nearest: Floats, surprise: Floats) -> Bools:
         odd: Bools = (nearest > self.farthest) | (surprise > self.most_surprise).any(axis=1)
         return odd

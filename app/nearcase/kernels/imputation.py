@@ -6,11 +6,12 @@ That a caller left a feature out says nothing about the patient, so its columns 
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
+from nearcase.kernels.truncation import held_within
 
 MOST_CACHED_CELLS = 1_000_000
 
@@ -23,6 +24,14 @@ class _Conditional:
     slopes: Floats
     offset: Floats
     variance: float
+
+
+class Ranges(NamedTuple):
+    """The standardised cells that are known only to lie between `low` and `high`."""
+
+    cells: Bools
+    low: Floats
+    high: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +60,37 @@ class Imputer:
             z[rows[:, None], estimate.unknown] = z.take(rows, axis=0) @ estimate.slopes + estimate.offset
             variance[rows] = estimate.variance
         return variance
+
+    def hold(self, z: Floats, gaps: Bools, ranges: Ranges) -> tuple[Floats, Floats]:
+        """Estimates cells within their ranges, in place. Returns the variance left in each, and in the link.
+
+        Gaps are linear in these cells, so `estimate` may then take them as known.
+        """
+        in_cells, in_link = np.zeros_like(z), np.zeros(len(z))
+        rows_by_pattern: dict[bytes, list[int]] = defaultdict(list)
+        for row in np.flatnonzero(ranges.cells.any(axis=1)).tolist():
+            rows_by_pattern[gaps[row].tobytes() + ranges.cells[row].tobytes()].append(row)
+        for rows in rows_by_pattern.values():
+            unknown = np.flatnonzero(gaps[rows[0]] | ranges.cells[rows[0]])
+            held = ranges.cells[rows[0], unknown]
+            covariance = np.linalg.inv(self.precision[unknown[:, None], unknown])[held]
+            known = z[rows] - self.mean
+            known[:, unknown] = 0
+            means = self.mean[unknown[held]] - known @ self.precision[:, unknown] @ covariance.T
+            cells = np.ix_(rows, unknown[held])
+            z[cells], left = held_within(means, covariance[:, held], ranges.low[cells], ranges.high[cells])
+            # A held cell moves the link itself, and through the gaps that are estimated from it.
+            slopes = np.linalg.solve(covariance[:, held], covariance @ self.slopes[unknown])
+            in_cells[cells] = left.diagonal(axis1=1, axis2=2)
+            in_link[rows] = np.maximum((left * (slopes @ slopes.T)).sum(axis=(1, 2)), 0)
+        return in_cells, in_link
+
+    def complete(self, z: Floats, gaps: Bools, ranges: Ranges | None) -> Floats | None:
+        """As `estimate`, for rows that may have cells within ranges too."""
+        if ranges is None:
+            return self.estimate(z, gaps)
+        of_ranges, of_gaps = self.hold(z, gaps, ranges)[1], self.estimate(z, gaps)
+        return of_ranges if of_gaps is None else of_ranges + of_gaps
 
     def surprise(self, z: Floats) -> Floats:
         """How far each column lies from what the others lead one to expect, in standard deviations."""

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
+from nearcase.domain.cases.bounds import Bound
 from nearcase.domain.cases.values import FLAG_WORDS, LARGEST_NUMBER, choice_key
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, shown
@@ -59,6 +60,7 @@ def infer_feature(table: Table, position: int, numbers: TableNumbers, kind: Kind
         unit = "%"
     meanings = numbers.of_column(position, unit)
     values = [value for cell in counts.elements() if isinstance(value := meanings[cell], float)]
+    values += [bound.limit for cell in counts.elements() if isinstance(bound := meanings[cell], Bound)]
     return _with_range(Feature(name, Kind.NUMBER, unit=unit), values)
 
 

@@ -52,8 +52,8 @@ def review_labels(spec: Spec, cohort: Cohort, progress: Progress | None = None) 
     others = LeaveOneOut.fit(spec, cohort, progress)
     scored = judge_of(spec.outcome).scored(others.predict(np.arange(len(cohort)), cohort.rows), cohort)
     copied = [Suspect(row, 1.0, "An exact copy of an earlier row.") for row in later_copies(cohort)]
-    suspects = _ranked([*outliers(spec, cohort), *contradictions(spec, others, scored), *copied])
-    return Review(suspects, (*_sentinel(spec, scored), *leakage_warnings(spec, cohort)))
+    suspects = _ranked([*outliers(spec, cohort.at_limits), *contradictions(spec, others, scored), *copied])
+    return Review(suspects, (*_sentinel(spec, scored), *leakage_warnings(spec, cohort.at_limits)))
 
 
 def _ranked(suspects: Sequence[Suspect]) -> tuple[Suspect, ...]:

@@ -44,7 +44,12 @@ def train_model(
         findings = list(validation_findings(validation, cohort, options))
     else:
         fitted, validation, findings = fit(spec, cohort, options, progress), None, [NOT_VALIDATED]
-    notes = [*leakage_warnings(spec, cohort), *findings, *sample_size_findings(spec, cohort), *copies]
+    notes = [
+        *leakage_warnings(spec, cohort.at_limits),
+        *findings,
+        *sample_size_findings(spec, cohort),
+        *copies,
+    ]
     # Validation measures what fitting only estimates, so its note replaces fitting's note of the same code.
     notes += [note for note in fitted.notes if note.code not in {each.code for each in findings}]
     card = write_card(fitted, cohort, options, validation, tuple(notes))
@@ -67,7 +72,7 @@ def write_card(
         options={name: value for name, value in asdict(options).items() if value != defaults[name]},
         release=version("nearcase"),
         assumed_event_rate=fitted.model.task.assumed_event_rate,
-        data=_training_data(spec, cohort),
+        data=_training_data(spec, cohort.at_limits),
         validation=validation,
         learnt=fitted.learnt,
         notes=notes,

@@ -57,7 +57,7 @@ class SiteModel:
         scaling, scaled = None, samples
         if options.restandardise:
             weights = options.weights(samples.outcomes)
-            scaling = SiteScaling.fit(spec, trained.training.rows, samples.rows, weights)
+            scaling = SiteScaling.fit(spec, trained.training.rows, samples.at_limits.rows, weights)
             scaled = replace(samples, rows=scaling.apply(samples.rows))
         model = trained.remembering(scaled)
         chosen = at_most(MOST_LAYER_ROWS, len(samples))

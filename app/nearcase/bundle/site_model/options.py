@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from nearcase.domain.cases.bounds import rescaled
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Kind, Spec
 from nearcase.kernels.arrays import Floats
@@ -63,7 +64,7 @@ class SiteScaling:
         return cls(factors, shifts)
 
     def apply(self, rows: Floats) -> Floats:
-        return rows * self.factors + self.shifts
+        return rescaled(rows, self.factors, self.shifts)
 
 
 def _within_fences(values: Floats) -> Floats:

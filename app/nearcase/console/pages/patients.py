@@ -8,6 +8,7 @@ from nearcase.console.access import Scorer
 from nearcase.console.forms import Fields, act_once, read_form
 from nearcase.console.inputs import receipt_of
 from nearcase.console.routing import OF_MODEL, link, page, page_router, see
+from nearcase.domain.cases.bounds import Bound, split_bound
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Kind, Spec
@@ -118,6 +119,7 @@ def _as_sent(typed: Fields, name: str, spec: Spec) -> object:
     if feature is None or feature.kind is not Kind.NUMBER:
         return text
     # A decimal comma is taken where it can mean nothing else. "1,234" stays text, and is refused.
-    meanings = set(readings(text).values())
-    number = meanings.pop() if len(meanings) == 1 else text
+    comparator, digits = split_bound(text)
+    meanings = [str(Bound(comparator, one)) if comparator else one for one in set(readings(digits).values())]
+    number = meanings[0] if len(meanings) == 1 else text
     return {"value": number, "unit": unit} if unit else number

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-# A number in the model's unit, 0 or 1 for a flag, or a category's name.
+# A number in the model's unit or a bound on it, such as "<0.5"; 0 or 1 for a flag; or a category's name.
 Value = float | str
 
 

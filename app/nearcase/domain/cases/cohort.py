@@ -1,7 +1,7 @@
 """Cases and samples as the arrays that models work on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
 from typing import Any, Self
@@ -9,12 +9,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nearcase.domain.cases.bounds import Bound, Bounds, at_limits
 from nearcase.domain.cases.case import Sample, Value
+from nearcase.domain.cases.values import possible_range
 from nearcase.domain.spec import Category, Spec
 
 
 def encode(spec: Spec, cases: Sequence[Mapping[str, Value]]) -> NDArray[np.float64]:
-    """A row for each case's features: a category becomes its position in the spec, and a gap NaN."""
+    """A row for each case's features: a category becomes its position in the spec, and a gap or bound NaN."""
     columns = [(feature.name, _positions(feature.categories)) for feature in spec.features]
     rows = [
         [
@@ -23,7 +25,20 @@ def encode(spec: Spec, cases: Sequence[Mapping[str, Value]]) -> NDArray[np.float
         ]
         for case in cases
     ]
-    return np.array(rows, dtype=np.float64).reshape(len(cases), len(columns))
+    try:
+        return np.array(rows, dtype=np.float64).reshape(len(cases), len(columns))
+    except ValueError:
+        # Only a bound is still text, so cases without any pay nothing for the search.
+        return _with_bounds(spec, np.array(rows, dtype=object))
+
+
+def _with_bounds(spec: Spec, values: NDArray[np.object_]) -> NDArray[np.float64]:
+    cells = np.array([[isinstance(value, str) for value in row] for row in values])
+    bounds = [Bound.of(text) for text in values[cells]]
+    ranges = np.array([possible_range(feature) for feature in spec.features])[cells.nonzero()[1]]
+    limits = np.array([bound.limit for bound in bounds])
+    far_ends = np.where([bound.is_upper for bound in bounds], ranges[:, 0], ranges[:, 1])
+    return Bounds(cells, limits, far_ends).written_into(np.where(cells, nan, values).astype(np.float64))
 
 
 def _positions(categories: Sequence[Category]) -> dict[Value | None, float]:
@@ -67,10 +82,16 @@ class Cohort:
         days = None if self.days is None else self.days[positions]
         return type(self)(self.rows[positions], self.outcomes[positions], patient_ids, days)
 
+    @cached_property
+    def at_limits(self) -> Self:
+        """The cohort with each bound at its limit."""
+        return replace(self, rows=at_limits(self.rows))
+
     @property
     def table(self) -> NDArray[np.float64]:
         """All that is known of each row, side by side."""
-        return np.column_stack([self.rows, self.outcomes, *([] if self.days is None else [self.days])])
+        days = [] if self.days is None else [self.days]
+        return np.column_stack([at_limits(self.rows), self.outcomes, *days])
 
     def patients(self, among: NDArray[np.bool_] | NDArray[np.int64] | None = None) -> int:
         """The number of patients in all the rows, or in some."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 
+from nearcase.domain.cases.bounds import Bound, split_bound
 from nearcase.domain.cases.case import Value
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import fold, listed
@@ -22,9 +23,9 @@ LARGEST_NUMBER = 1e15
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]0{1,2}")
 
 
-def value_reader(feature: Feature) -> ValueReader:
+def value_reader(feature: Feature, *, takes_bounds: bool = False) -> ValueReader:
     if feature.kind is Kind.NUMBER:
-        return _number_reader(feature)
+        return _number_reader(feature, takes_bounds)
     if feature.kind is Kind.FLAG:
         return choice_reader(FLAG_WORDS, "not a yes or a no. Use 1 or 0, true or false, or yes or no.")
     return _category_reader(feature.categories)
@@ -69,21 +70,31 @@ def choice_reader(choices: Mapping[str, Value], complaint: str) -> ValueReader:
     return read
 
 
-def _number_reader(feature: Feature) -> ValueReader:
+def possible_range(feature: Feature) -> tuple[float, float]:
     low = -LARGEST_NUMBER if feature.minimum is None else feature.minimum
-    high = LARGEST_NUMBER if feature.maximum is None else feature.maximum
+    return low, LARGEST_NUMBER if feature.maximum is None else feature.maximum
+
+
+def _number_reader(feature: Feature, takes_bounds: bool) -> ValueReader:
+    low, high = possible_range(feature)
 
     def read(raw: object) -> Value:
         if (type(raw) is float or type(raw) is int) and low <= raw <= high:
             return raw + 0.0  # Also turns -0.0 into 0.0, so that equal rows are stored alike.
         has_unit = isinstance(raw, Mapping)
-        number = _quantity(raw, feature) if isinstance(raw, Mapping) else _finite(raw)
-        if low <= number <= high:
-            return number + 0.0
+        comparator, number = _quantity(raw, feature) if isinstance(raw, Mapping) else _compared(raw)
+        if comparator and not takes_bounds:
+            raise InvalidInput("a bound, which only a feature may be. Give the number itself.")
+        if low <= number <= high and (comparator, number) not in (("<", low), (">", high)):
+            return str(Bound(comparator, number)) if comparator else number + 0.0
         span = f"{low:.10g} to {high:.10g} {feature.unit or ''}".rstrip()
         fitting = [unit for unit in units_of(feature) if low <= convert(number, unit, feature) <= high]
-        mend = "Check the value." if has_unit or not fitting else _ask_about_unit(feature, fitting[0])
-        raise InvalidInput(f"{'below' if number < low else 'above'} the possible range, {span}. {mend}")
+        mend = (
+            "Check the value."
+            if has_unit or not fitting or low <= number <= high
+            else _ask_about_unit(feature, fitting[0])
+        )
+        raise InvalidInput(f"{'below' if number <= low else 'above'} the possible range, {span}. {mend}")
 
     return read
 
@@ -95,11 +106,18 @@ def _ask_about_unit(feature: Feature, unit: str) -> str:
     )
 
 
-def _quantity(raw: Mapping[object, object], feature: Feature) -> float:
+def _quantity(raw: Mapping[object, object], feature: Feature) -> tuple[str, float]:
     unit = raw.get("unit")
     if raw.keys() != {"value", "unit"} or not isinstance(unit, str):
         raise InvalidInput('a number with a unit has just two keys, as in {"value": 5.2, "unit": "mmol/L"}.')
-    return convert(_finite(raw["value"]), unit, feature)
+    comparator, number = _compared(raw["value"])
+    return comparator, convert(number, unit, feature)
+
+
+def _compared(raw: object) -> tuple[str, float]:
+    """A bound's comparator and limit, or "" and a plain number."""
+    comparator, number = split_bound(raw.strip()) if isinstance(raw, str) else ("", raw)
+    return comparator, _finite(number)
 
 
 def _finite(raw: object) -> float:

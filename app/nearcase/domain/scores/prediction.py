@@ -12,6 +12,7 @@ DECIMALS = 6
 # The least probability that is still above 0 once it has been rounded.
 LEAST_PROBABILITY = 10.0**-DECIMALS
 UNFAMILIAR = "unfamiliar"
+BOUNDED = "bounded"
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,7 +54,7 @@ class Column:
 
     @classmethod
     def of(cls, cohort: Cohort, position: int) -> Self:
-        return cls(cohort.rows[:, position], cohort.groups)
+        return cls(cohort.at_limits.rows[:, position], cohort.groups)
 
     def where(self, kept: Bools) -> Self:
         return type(self)(self.values[kept], self.groups[kept])

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from nearcase.domain.cases.bounds import at_limits
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.spec import Spec
@@ -71,7 +72,7 @@ def judge_quality(spec: Spec, task: Task, training: Cohort, log: ScoreLog, refer
         recent=_figures(recent),
         calibration=scored.calibration() if len(scored) else (),
         over_time=_over_time(scored, times),
-        subgroups=subgroups(spec, log.rows[known], scored, type(scored).figures),
+        subgroups=subgroups(spec, at_limits(log.rows[known]), scored, type(scored).figures),
         drift=drift,
     )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from math import isclose
 
+from nearcase.domain.cases.bounds import COMPARATORS, Bound
 from nearcase.domain.cases.case import Value
 from nearcase.domain.cases.values import value_reader
 from nearcase.domain.errors import InvalidInput
@@ -96,20 +97,31 @@ def _settled(feature: Feature, latest: Sequence[_Reading]) -> Finding:
         values = [_value_of(one.result, feature) for one in latest]
         if None in values:
             return _unsettled(feature, latest, Reason.UNMAPPED)
-        checked = list(map(value_reader(feature), values))
+        checked = list(map(value_reader(feature, takes_bounds=True), values))
     except InvalidInput as error:
         return Finding(feature, fault=error.message)
-    if not _agree(min(checked), max(checked)):
+    agreed = _agreed_number(checked) if feature.kind is Kind.NUMBER else _agreed_answer(checked)
+    if agreed is None:
         return _unsettled(feature, latest, Reason.CONFLICTING)
-    chosen = checked.index(max(checked))
+    chosen = checked.index(agreed)
     reading = latest[chosen]
     return Finding(feature, values[chosen], reading.entry, reading.at, is_final=reading.stage > 0)
 
 
-def _agree(one: Value, other: Value) -> bool:
-    if isinstance(one, str) or isinstance(other, str):
-        return one == other
-    return isclose(one, other, rel_tol=_ROUNDING)
+def _agreed_answer(answers: Sequence[Value]) -> Value | None:
+    return answers[0] if len(set(answers)) == 1 else None
+
+
+def _agreed_number(values: Sequence[Value]) -> Value | None:
+    """The value that says most, if the others bear it out: a number, or else the tightest bound."""
+    bounds = [Bound.of(value) for value in sorted(one for one in values if isinstance(one, str))]
+    if numbers := [value for value in values if not isinstance(value, str)]:
+        number = max(numbers)
+        is_within = all(one.admits(number) or isclose(one.limit, number, rel_tol=_ROUNDING) for one in bounds)
+        return number if is_within and isclose(min(numbers), number, rel_tol=_ROUNDING) else None
+    if len({bound.is_upper for bound in bounds}) > 1:
+        return None
+    return str(min(bounds, key=lambda bound: bound.limit if bound.is_upper else -bound.limit))
 
 
 def _unsettled(feature: Feature, latest: Sequence[_Reading], reason: Reason) -> Finding:
@@ -134,7 +146,8 @@ def _flaw_of(result: Result, feature: Feature) -> Reason | None:
         return Reason.ABSENT
     if all(value is None for value in fitting):
         return Reason.OTHER_KIND
-    return Reason.COMPARATOR if quantity and quantity.comparator else None
+    comparator = quantity.comparator if quantity else None
+    return Reason.COMPARATOR if comparator and comparator not in COMPARATORS else None
 
 
 def _value_of(result: Result, feature: Feature) -> object:
@@ -143,7 +156,8 @@ def _value_of(result: Result, feature: Feature) -> object:
         quantity = result.value_quantity
         if quantity is None:
             return _measured(result.value_integer, None, feature)
-        return _measured(quantity.value, _unit_of(quantity), feature)
+        number = f"{quantity.comparator}{quantity.value}" if quantity.comparator else quantity.value
+        return _measured(number, _unit_of(quantity), feature)
     if result.value_codeable_concept is None:
         return result.value_boolean
     codes = result.value_codeable_concept.codes
@@ -153,7 +167,7 @@ def _value_of(result: Result, feature: Feature) -> object:
     return answers.pop() if len(answers) == 1 else None
 
 
-def _measured(number: float | None, unit: str | None, feature: Feature) -> object:
+def _measured(number: float | str | None, unit: str | None, feature: Feature) -> object:
     # UCUM writes a plain number's unit as 1, or as an annotation such as {score}.
     if feature.unit is None and unit_name(unit or "") in ("", "1"):
         return number

@@ -30,7 +30,7 @@ class Reason(StrEnum):
     LATER = "dated after the time assessed"
     TOO_OLD = "older than the look-back window"
     ABSENT = "with its value absent"
-    COMPARATOR = "given with a comparator"
+    COMPARATOR = "given with an unknown comparator"
     OTHER_KIND = "with a value of the wrong kind"
     UNMAPPED = "with an answer that the spec does not map"
     CONFLICTING = "in conflict with another of the same time"
@@ -66,7 +66,7 @@ class Finding:
     # What is wrong with the latest reading. The case is then refused: an older one is no stand-in.
     fault: str | None = None
     is_final: bool = True
-    # Whether a newer result, such as "> 14", was skipped as inexact.
+    # Whether a newer result, such as text for a number, was skipped as inexact.
     is_overtaken: bool = False
 
 

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Mapping
 
+from nearcase.domain.cases.bounds import Bound
 from nearcase.domain.cases.values import category_keys, choice_key
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Feature, Kind
 from nearcase.tabular.cells.dates import is_date, read_dates
-from nearcase.tabular.cells.numbers import TableNumbers, is_missing, is_missing_number, is_unknown
+from nearcase.tabular.cells.numbers import Meaning, TableNumbers, is_missing, is_missing_number, is_unknown
 from nearcase.tabular.columns import Column
 from nearcase.tabular.files import UNCALCULATED
 from nearcase.tabular.files.table import Table
@@ -65,8 +66,9 @@ class Cells:
         return self._table.cells(column.position) if column else [""] * len(self._table.rows)
 
 
-def _with_unit(number: float | InvalidInput | None, unit: str | None) -> object:
-    return {"value": number, "unit": unit} if unit and isinstance(number, float) else number
+def _with_unit(number: Meaning, unit: str | None) -> object:
+    value = str(number) if isinstance(number, Bound) else number
+    return {"value": value, "unit": unit} if unit and isinstance(value, float | str) else value
 
 
 def _choices(cells: set[str], feature: Feature) -> dict[str, object]:

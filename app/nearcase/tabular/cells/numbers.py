@@ -7,10 +7,13 @@ from collections.abc import Iterable
 from functools import cached_property
 from string import ascii_lowercase
 
+from nearcase.domain.cases.bounds import Bound, split_bound
 from nearcase.domain.cases.values import PLAIN_NUMBER
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec.units import known_unit
 from nearcase.tabular.files.table import Table
+
+Meaning = float | Bound | InvalidInput | None
 
 _MISSING = frozenset(
     ["", "?", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "\\n"]
@@ -45,7 +48,6 @@ _GROUPED = {
     for mark, other in (".,", ",.")
 }
 _WITH_UNIT = re.compile(r"-?[0-9][0-9.,]* ?([^0-9.,].*)")
-_BOUNDS = tuple("<>≤≥＜＞")
 _LONGEST = 64
 _UNSETTLED = (
     "its comma or point could mark decimals or thousands, and no other cell settles which. "
@@ -82,6 +84,11 @@ def readings(cell: str) -> dict[str, float]:
     return found
 
 
+def _number_readings(cell: str) -> dict[str, float]:
+    """The readings of a number, or of a bound's limit."""
+    return readings(cell) or readings(split_bound(cell)[1])
+
+
 def _plain(character: str) -> str:
     return "-" if character == "−" else unicodedata.normalize("NFKC", character)
 
@@ -90,7 +97,7 @@ def is_numeric(counts: Counter[str]) -> bool:
     """Whether half of the filled cells are numbers. The rest are then refused, and not made categories."""
     filled = [cell for cell in counts if not is_missing_number(cell)]
     numbers = {cell for cell in filled if readings(cell) or _has_unit(cell)}
-    bounds = {cell for cell in filled if cell.startswith(_BOUNDS)}
+    bounds = {cell for cell in filled if split_bound(cell)[0]}
     numeric_rows = sum(counts[cell] for cell in numbers | bounds)
     return bool(numbers) and 2 * numeric_rows >= sum(counts[cell] for cell in filled)
 
@@ -107,19 +114,22 @@ class TableNumbers:
         self._table = table
         self._positions = tuple(positions)
 
-    def of_column(self, position: int, unit: str | None = None) -> dict[str, float | InvalidInput | None]:
-        """What each different cell of the column means: a number, a gap or a fault."""
+    def of_column(self, position: int, unit: str | None = None) -> dict[str, Meaning]:
+        """What each different cell of the column means: a number, a bound, a gap or a fault."""
         # Excel writes a cell formatted as a percentage with its sign.
         sign = "%" if unit and known_unit(unit) == "%" else ""
-        found = {
-            cell: readings(cell.removesuffix(sign).rstrip()) for cell in set(self._table.cells(position))
-        }
+        cells = set(self._table.cells(position))
+        found = {cell: _number_readings(cell.removesuffix(sign).rstrip()) for cell in cells}
         in_column = _marks_shown(found.values())
         return {cell: self._meaning(cell, values, in_column) for cell, values in found.items()}
 
-    def _meaning(
-        self, cell: str, values: dict[str, float], in_column: set[str]
-    ) -> float | InvalidInput | None:
+    def _meaning(self, cell: str, values: dict[str, float], in_column: set[str]) -> Meaning:
+        number = self._number(cell, values, in_column)
+        if isinstance(number, float) and not cell[0].isdigit() and (comparator := split_bound(cell)[0]):
+            return Bound(comparator, number)
+        return number
+
+    def _number(self, cell: str, values: dict[str, float], in_column: set[str]) -> Meaning:
         if not values:
             return None if is_missing_number(cell) else InvalidInput(_why_not_a_number(cell))
         if len(set(values.values())) == 1:
@@ -140,7 +150,7 @@ class TableNumbers:
     @cached_property
     def _in_table(self) -> set[str]:
         cells = {cell for position in self._positions for cell in self._table.cells(position)}
-        return _marks_shown(map(readings, cells))
+        return _marks_shown(map(_number_readings, cells))
 
 
 def _marks_shown(cells: Iterable[dict[str, float]]) -> set[str]:
@@ -148,8 +158,6 @@ def _marks_shown(cells: Iterable[dict[str, float]]) -> set[str]:
 
 
 def _why_not_a_number(cell: str) -> str:
-    if cell.startswith(_BOUNDS):
-        return "a bound, not a number. Put in the value that you use for it, or leave it empty."
-    if _has_unit(cell):
+    if _has_unit(split_bound(cell)[1]):
         return 'not a number alone. Put the unit in the header, as in "glucose (mmol/L)" or "hba1c (%)".'
     return "not a number. Mend the cell, or leave it empty if the value is unknown."

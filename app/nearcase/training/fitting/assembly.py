@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.special import logit
 
-from nearcase.bundle.model import Model
+from nearcase.bundle.model import Model, read_bounded
+from nearcase.domain.cases.bounds import Bounds
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
@@ -24,7 +25,12 @@ from nearcase.tasks.two_classes import observed_rate
 from nearcase.training.checks import cautions
 from nearcase.training.fitting.columns import plain_columns, shaped_columns
 from nearcase.training.fitting.familiarity import fit_familiarity
-from nearcase.training.fitting.imputation import impute_for_training, keeping_fills, with_slopes
+from nearcase.training.fitting.imputation import (
+    hold_for_training,
+    impute_for_training,
+    keeping_fills,
+    with_slopes,
+)
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 
 
@@ -32,6 +38,7 @@ from nearcase.training.recipes.options import Recipe, TrainingOptions
 class RecipeInput:
     spec: Spec
     task: Task
+    # With each bound at its limit, as the bundle keeps it. The training set has their estimates.
     cohort: Cohort
     options: TrainingOptions
     columns: Standardiser
@@ -40,16 +47,19 @@ class RecipeInput:
 
     @classmethod
     def of(cls, spec: Spec, cohort: Cohort, options: TrainingOptions) -> Self:
+        rows, cohort = cohort.rows, cohort.at_limits
         task = prepared_task(spec, cohort, options)
         targets = task.targets(cohort)
         if options.recipe in (Recipe.TEXTBOOK, Recipe.CACC_FOREST):
             columns = plain_columns(spec, cohort.rows)
             gaps = keeping_fills(columns, cohort.rows)
-            z = served = _completed(columns, gaps, cohort.rows)
+            z = _completed(columns, gaps, cohort.rows)
         else:
             columns = shaped_columns(spec, cohort.rows)
             gaps, z = impute_for_training(columns, cohort.rows, targets, options.seed)
-            served = _completed(columns, gaps, cohort.rows)
+        if bounds := Bounds.among(rows):
+            gaps = hold_for_training(gaps, z, read_bounded(columns, rows, bounds)[2])
+        served = _completed(columns, gaps, rows)
         training = TrainingSet(task.likelihood, z, targets, cohort.groups, options.seed, served)
         return cls(spec, task, cohort, options, columns, gaps, training)
 
@@ -71,8 +81,9 @@ class Fit:
 
 
 def _completed(columns: Standardiser, gaps: Imputer, rows: Floats) -> Floats:
-    z, missing = columns.read(rows)
-    gaps.estimate(z, missing)
+    bounds = Bounds.among(rows)
+    z, missing, ranges = read_bounded(columns, rows, bounds) if bounds else (*columns.read(rows), None)
+    gaps.complete(z, missing, ranges)
     return z
 
 

@@ -32,7 +32,9 @@ def fit(
         check_enough(spec, cohort)
     # Sums come out differently on another number of threads, and the model's version would with them.
     with threadpool_limits(1):
-        spec, notes = select_features(spec, cohort, drop_correlated=options.recipe == Recipe.TEXTBOOK)
+        spec, notes = select_features(
+            spec, cohort.at_limits, drop_correlated=options.recipe == Recipe.TEXTBOOK
+        )
         prepared = RecipeInput.of(spec, cohort, options)
         report(0.1)
         output = RECIPES[options.recipe](prepared)

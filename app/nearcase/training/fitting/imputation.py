@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from nearcase.kernels.arrays import Bools, Floats, Ints
-from nearcase.kernels.imputation import Imputer
+from nearcase.kernels.imputation import Imputer, Ranges
 from nearcase.kernels.standardiser import ABSENT, Standardiser
 
 # A covariance is shrunk as if this many rows had shown no correlation, or one for each column if more.
@@ -24,6 +24,7 @@ SWEEPS = 3
 # These bound the time to find donors in a wide or a long table.
 MOST_PREDICTORS = 40
 MOST_MATCHED_COLUMNS = 4
+BOUND_SWEEPS = 10
 
 
 def impute_for_training(
@@ -40,6 +41,19 @@ def impute_for_training(
     )
     imputer.estimate(donated, gaps & ~is_hidden)
     return imputer, donated
+
+
+def hold_for_training(imputer: Imputer, z: Floats, ranges: Ranges) -> Imputer:
+    """Moves bounds from their limits to their estimates, in place. Returns the imputer that allows for them.
+
+    This is EM for a censored normal: values piled up at a limit would understate how far the rest reach.
+    """
+    no_gaps = np.zeros_like(ranges.cells)
+    left = imputer.hold(z, no_gaps, ranges)[0]
+    for _ in range(BOUND_SWEEPS):
+        imputer = replace(imputer_of(z, left.mean(axis=0)), left_filled=imputer.left_filled)
+        left = imputer.hold(z, no_gaps, ranges)[0]
+    return imputer
 
 
 def _is_informative(gaps: Bools, outcomes: Floats) -> Bools:
@@ -90,10 +104,10 @@ def keeping_fills(columns: Standardiser, rows: Floats) -> Imputer:
     return replace(imputer_of(z), left_filled=patterns[patterns[:, first_columns].mean(axis=1) <= 0.5])
 
 
-def imputer_of(z: Floats) -> Imputer:
+def imputer_of(z: Floats, unseen_variances: Floats | float = 0.0) -> Imputer:
     """The columns' normal distribution alone, which estimates every gap and knows no slope."""
     mean = z.mean(axis=0)
-    scatter = (z - mean).T @ (z - mean)
+    scatter = (z - mean).T @ (z - mean) + len(z) * unseen_variances * np.eye(len(mean))
     prior_rows = max(PRIOR_ROWS, z.shape[1])
     variances = np.where(z.var(axis=0) > 1e-12, z.var(axis=0), 1.0)
     covariance = (scatter + prior_rows * np.diag(variances)) / (len(z) + prior_rows)

@@ -16,6 +16,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from nearcase.domain.cases.bounds import at_limits
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Kind, Spec, TaskKind
 from nearcase.estimators.members.ridge import Beliefs, Ridge
@@ -46,10 +47,10 @@ class Baseline:
     def __call__(self, spec: Spec, train: Cohort, rows: Floats) -> Floats:
         task, columns = task_of(spec.outcome), make_pipeline(_columns(spec), StandardScaler())
         means = {Categorical: self._chances, Gaussian: self._numbers}[type(task.likelihood)]
-        fitted = replace(train, rows=columns.fit_transform(train.rows))
+        fitted = replace(train, rows=columns.fit_transform(at_limits(train.rows)))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            return task.values_of_means(means(fitted, columns.transform(rows), task.outputs))
+            return task.values_of_means(means(fitted, columns.transform(at_limits(rows)), task.outputs))
 
     def _chances(self, train: Cohort, rows: Floats, outputs: int) -> Floats:
         # A fold can lack a rare class altogether.
@@ -120,7 +121,7 @@ mlp = Baseline(
 def cox(spec: Spec, train: Cohort, rows: Floats) -> Floats:
     """The risks by ridge Cox regression, with a model for each cause and its penalty chosen by evidence."""
     task, columns = TimeToEvent(spec.outcome), make_pipeline(_columns(spec), StandardScaler())
-    z = np.vstack([columns.fit_transform(train.rows), columns.transform(rows)])
+    z = np.vstack([columns.fit_transform(at_limits(train.rows)), columns.transform(at_limits(rows))])
     design, width = np.column_stack([np.ones(len(z)), z]), z.shape[1]
     alike = Beliefs(np.zeros(width, dtype=np.int64), np.array([1 / width]), np.array([0.5]))
     causes = [each for each in (task.targets(train), task.competing_targets(train)) if each is not None]

@@ -77,7 +77,7 @@ def fit_and_validate(
         method=_method(cohort, options, len(folds)),
         overall=judge.contrast(model, baseline),
         baseline=judge.baseline,
-        subgroups=subgroups(spec, cohort.rows, model, judge.figures),
+        subgroups=subgroups(spec, cohort.at_limits.rows, model, judge.figures),
         sites=tuple(
             SiteEvidence(site, at_site(fold, next(by_site)) if fold else None)
             for site, fold in site_folds.items()
@@ -161,7 +161,7 @@ def pool(folds: Sequence[Fold], parts: Sequence[FoldPredictions]) -> FoldPredict
 
 
 def is_complete(cohort: Cohort) -> Bools:
-    return np.asarray(~np.isnan(cohort.rows).any(axis=1))
+    return np.asarray(~np.isnan(cohort.at_limits.rows).any(axis=1))
 
 
 def _at_prevalence(risks: Floats, train: Cohort, prevalence: float | None) -> Floats:
