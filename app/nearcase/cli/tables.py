@@ -15,7 +15,12 @@ if TYPE_CHECKING:
     from nearcase.tabular.files.table import Table
     from nearcase.training.from_table import TrainingTable
 
-TableFile = Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV or xlsx file.", show_default=False)]
+TableFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="TABLE", help="A CSV, xlsx, SPSS, Stata, SAS or Parquet file.", show_default=False
+    ),
+]
 OutcomeColumn = Annotated[str, typer.Option("--outcome", metavar="COLUMN", help="The column to predict.")]
 SpecFile = Annotated[
     Path | None,
@@ -89,12 +94,10 @@ def read_training_table(
 
 def _open_table(path: Path, encoding: str | None) -> tuple["Table", Limits]:
     from nearcase.settings import Settings
-    from nearcase.tabular.files.table import read_table
+    from nearcase.tabular.files.from_disk import read_file
 
     limits = Settings.load().limits
-    with path.open("rb") as file:
-        # One byte past the limit is enough for the reader to refuse the file.
-        return read_table(file.read(limits.table_bytes + 1), encoding, limits), limits
+    return read_file(path, encoding, limits), limits
 
 
 def score(

@@ -22,6 +22,26 @@ class Limits:
     json_depth: int = 64
     identifier_length: int = 128
 
+    @property
+    def unpacked_bytes(self) -> int:
+        """For a packed file. A sheet's XML is several times the size of the same table as CSV."""
+        return max(4 * self.table_bytes, 1_000_000)
+
+    @property
+    def table_cells(self) -> int:
+        """For a packed file, in which empty cells take next to no room."""
+        return self.unpacked_bytes // 20
+
+    def check_shape(self, rows: int, columns: int) -> None:
+        self.check_rows(rows)
+        if columns > self.table_columns:
+            raise TooLarge(f"The table is over the limit of {self.table_columns:,} columns.")
+        self.check_cells(rows * columns)
+
+    def check_cells(self, count: int) -> None:
+        if count > self.table_cells:
+            raise TooLarge(f"The table is over the limit of {self.table_cells:,} cells. Split it.")
+
     def check_rows(self, count: int) -> None:
         if count > self.table_rows:
             raise TooLarge(f"The table is over the limit of {self.table_rows:,} rows. Split it.")

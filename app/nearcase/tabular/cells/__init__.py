@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from nearcase.domain.cases.bounds import Bound
-from nearcase.domain.cases.values import category_keys, choice_key
+from nearcase.domain.cases.values import FLAG_WORDS, category_keys, choice_key
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Feature, Kind
 from nearcase.tabular.cells.dates import is_date, read_dates
@@ -44,7 +44,9 @@ class Cells:
             numbers = self._numbers.of_column(column.position, column.unit or column.feature.unit)
             meanings = {cell: _with_unit(number, column.unit) for cell, number in numbers.items()}
         else:
-            meanings = _choices(set(cells), column.feature)
+            written = _label_or_code(set(cells), self._table.codes(column.position), column.feature)
+            choices = _choices(set(written.values()), column.feature)
+            meanings = {cell: choices[text] for cell, text in written.items()}
         meanings[UNCALCULATED] = InvalidInput(_NO_RESULT)
         return [meanings[cell] for cell in cells]
 
@@ -69,6 +71,18 @@ class Cells:
 def _with_unit(number: Meaning, unit: str | None) -> object:
     value = str(number) if isinstance(number, Bound) else number
     return {"value": value, "unit": unit} if unit and isinstance(value, float | str) else value
+
+
+def _label_or_code(cells: set[str], codes: Mapping[str, str], feature: Feature) -> dict[str, str]:
+    """Each cell as its value label or, where the model knows the codes and not the labels, as its code."""
+    known = {key for category in feature.categories for key in category_keys(category)}
+    if known <= FLAG_WORDS.keys():
+        known |= FLAG_WORDS.keys()
+    labels = {code: label for label, code in codes.items()}
+    # A model whose categories are numbers was trained on codes, though maybe not on each of them.
+    knows_codes = known.issuperset(map(choice_key, labels)) or all(map(str.isdigit, known))
+    forms = codes if knows_codes and not known.issuperset(map(choice_key, codes)) else labels
+    return {cell: forms.get(cell, cell) for cell in cells}
 
 
 def _choices(cells: set[str], feature: Feature) -> dict[str, object]:

@@ -119,9 +119,12 @@ class TableNumbers:
         # Excel writes a cell formatted as a percentage with its sign.
         sign = "%" if unit and known_unit(unit) == "%" else ""
         cells = set(self._table.cells(position))
-        found = {cell: _number_readings(cell.removesuffix(sign).rstrip()) for cell in cells}
+        codes = self._table.codes(position)
+        found = {cell: _number_readings(codes.get(cell, cell).removesuffix(sign).rstrip()) for cell in cells}
         in_column = _marks_shown(found.values())
-        return {cell: self._meaning(cell, values, in_column) for cell, values in found.items()}
+        return {
+            cell: self._meaning(codes.get(cell, cell), values, in_column) for cell, values in found.items()
+        }
 
     def _meaning(self, cell: str, values: dict[str, float], in_column: set[str]) -> Meaning:
         number = self._number(cell, values, in_column)

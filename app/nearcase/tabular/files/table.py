@@ -22,6 +22,7 @@ from nearcase.tabular.files.header import (
     find_header,
     repeated_names,
 )
+from nearcase.tabular.files.kinds import package_of
 from nearcase.tabular.files.packed import PackedRows
 from nearcase.tabular.files.text import ENCODING_MEND, decode
 
@@ -37,12 +38,18 @@ class Table:
     rows: Sequence[tuple[str, ...]]
     # As a spreadsheet numbers them.
     row_numbers: Sequence[int]
-    # None for a workbook or a data frame, whose numbers are always written with a point.
+    # None for all but CSV: their numbers are always written with a point.
     separator: str | None = ","
     warnings: tuple[Notice, ...] = ()
     encoding_is_guessed: bool = False
     # The names that several columns share, by their folded form. Those columns are not in the table.
     repeated: Mapping[str, RepeatedName] = field(default_factory=dict)
+    # By header, the label of each code. A column holds either its codes or their labels.
+    value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+    def codes(self, position: int) -> dict[str, str]:
+        """The code of each of the column's value labels."""
+        return {label: code for code, label in self.value_labels.get(self.header[position], {}).items()}
 
     def with_encoding_mend(self, message: str) -> str:
         """The message, with how to state an encoding if this kind of file has one to state."""
@@ -72,6 +79,10 @@ def read_table(data: bytes, encoding: str | None = None, limits: Limits = Limits
         raise TooLarge(f"The table is over the limit of {limits.table_bytes:,} bytes. Split it.")
     if data.startswith(_OLD_OFFICE):
         raise InvalidInput("This is an old .xls file, or one with a password. Save it as plain xlsx or CSV.")
+    if package := package_of(data):
+        raise InvalidInput(
+            f"Only the commands read {package} files. Export it as CSV or xlsx, and send that."
+        )
     if data.startswith(_ZIP):
         # Imported here, so that a start need not wait for openpyxl.
         from nearcase.tabular.files.workbook import read_workbook
@@ -165,11 +176,18 @@ def read_frame(frame: Any, limits: Limits) -> Table:
 
 
 def _frame_cells(column: Any) -> list[str]:
-    # One gap makes pandas hold a column of whole numbers, such as codes or identifiers, as 1.0 and 2.0.
     return [
-        "" if is_gap else value.strip() if isinstance(value, str) else str(value).removesuffix(".0")
+        "" if is_gap else value_text(value)
         for value, is_gap in zip(_frame_values(column), column.isna(), strict=True)
     ]
+
+
+def value_text(value: object) -> str:
+    """A typed value as a cell. None and NaN are empty."""
+    if isinstance(value, str):
+        return value.strip()
+    # One gap makes a column of whole numbers, such as codes or identifiers, hold 1.0 and 2.0.
+    return "" if value is None or value != value else str(value).removesuffix(".0")
 
 
 def _frame_values(column: Any) -> Any:

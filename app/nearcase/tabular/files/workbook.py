@@ -18,11 +18,9 @@ from nearcase.domain.limits import Limits
 from nearcase.domain.matching import listed
 from nearcase.domain.scores.prediction import Notice
 from nearcase.tabular.files import GUIDE_SHEET, ROWS_OF_A_SHEET, UNCALCULATED
-from nearcase.tabular.files.xlsx_archive import MeasuredArchive, Outline, most_unpacked
+from nearcase.tabular.files.xlsx_archive import MeasuredArchive, Outline
 
 _MOST_SHEETS_TRIED = 10
-# What one place of the sheet's grid counts against the unpacked size, filled or not.
-_BYTES_A_PLACE = 20
 # Excel keeps fifteen digits, and makes the rest zeros.
 _LARGEST_EXACT = 1e15
 # In a number format: padding, a colour or a condition; and, as group 1, text that is shown as it stands.
@@ -74,8 +72,7 @@ class _Workbook:
         sheet, outline = self._sheets[name], self._outline(name)
         # The size that a sheet states may be too small, which would drop rows, or vast.
         sheet.reset_dimensions()
-        most_text = most_unpacked(self._limits)
-        most_places = most_text // _BYTES_A_PLACE
+        most_text, most_places = self._limits.unpacked_bytes, self._limits.table_cells
         count = places = characters = width = 0
         for number, cells in enumerate(sheet.iter_rows(), 1):
             row: list[str] = []

@@ -13,8 +13,8 @@ from openpyxl.xml.constants import ARC_STYLE, REL_NS, SHEET_MAIN_NS
 from nearcase.domain.errors import TooLarge
 from nearcase.domain.limits import Limits
 
-# A sheet's XML is several times the size of the same table as CSV, and packs to about a tenth.
-_UNPACKED_PER_BYTE, _TIGHTEST_PACKING = 4, 200
+# A sheet's XML packs to about a tenth.
+_TIGHTEST_PACKING = 200
 _ALWAYS_ALLOWED = 1_000_000
 _MOST_PARTS, _MOST_OPENINGS, _MOST_ROWS_OR_STRINGS = 2_000, 5, 2_000_000
 # openpyxl keeps in memory one whole row or shared string, and everything that is neither.
@@ -31,10 +31,6 @@ _PLAIN_STYLES = (
     '<cellStyleXfs><xf/></cellStyleXfs><cellStyles><cellStyle name="Normal" xfId="0"/></cellStyles>'
     "</styleSheet>"
 )
-
-
-def most_unpacked(limits: Limits) -> int:
-    return max(_UNPACKED_PER_BYTE * limits.table_bytes, _ALWAYS_ALLOWED)
 
 
 @dataclass
@@ -90,7 +86,7 @@ class MeasuredArchive(ZipFile):
 
     def _count_unpacked(self, size: int) -> None:
         self._unpacked += size
-        if self._unpacked > (most := most_unpacked(self._limits)):
+        if self._unpacked > (most := self._limits.unpacked_bytes):
             raise _over(f"{most:,} bytes, unpacked")
         if self._unpacked > max(_TIGHTEST_PACKING * self._packed, _ALWAYS_ALLOWED):
             raise _over(f"{_TIGHTEST_PACKING} times its own size, unpacked")
