@@ -254,7 +254,7 @@ def test_follow_up_counts_for_what_it_is_and_an_update_replaces_it(follow_up, na
     ids = site.score(60, named)
     site.live(500)
     first = site.record(site.followed(ids, 500, 100), remember=True)
-    assert (first["counted"], first["samples"]["added"]) == (60, 60)
+    assert (first["counted"], first["samples"]["added"], site.get("quality")["outcomes"]) == (60, 60, 60)
     assert 99 < max(row.days for row in site.remembered()) <= 100
 
     update = site.record(site.followed(ids, 500, 400), remember=True)["samples"]
@@ -278,6 +278,9 @@ def test_events_that_run_ahead_of_everyone_elses_follow_up_wait(follow_up):
     early = (site.days.astype(int) + 2 <= 180).sum()
     assert sum(row.outcome for row in site.remembered()) == early
     assert max(row.days for row in site.remembered()) <= 180
+    quality = site.get("quality")
+    assert (quality["outcomes"], quality["waiting"]["count"]) == (200, len(events) - early)
+    assert quality["status"] != "upload_again"
 
     assert site.record(site.followed(ids, 700, 690), remember=True)["waiting"]["count"] == 0
     assert (len(site.remembered()), sum(row.outcome for row in site.remembered())) == (200, len(events))
@@ -290,6 +293,23 @@ def test_follow_up_needs_a_date_between_the_visit_and_today(follow_up, days, cau
     [error] = refused(follow_up.send([sent]))["errors"]
     assert (error["field"], error["row"], cause in error["message"]) == ("outcome_at", 1, True)
     assert follow_up.service.count("outcomes") == 0
+
+
+def test_follow_up_can_be_given_as_a_time_since_the_visit(follow_up):
+    site = follow_up
+    first, second = site.score(2, observed_at=ago(400))
+    sent = {"score_id": first, "outcome": 0}
+    for wrong, cause in [
+        ({"time": 2}, "future"),
+        ({"time": ago(1)}, "a date"),
+        ({"time": 1, "outcome_at": ago(1)}, "one of"),
+    ]:
+        assert cause in refused(site.send([sent | wrong]))["detail"]
+    assert "outcome_at" in refused(site.steward.post(f"{MODEL}/outcomes", content=as_csv([sent])))["detail"]
+    table = as_csv([{"score_id": second, "outcome": 1, "years (days)": 90}])
+    assert answered(site.steward.post(f"{MODEL}/outcomes", content=table))["recorded"] == 1
+    site.record([sent | {"time": 1}], remember=True)
+    assert sorted((row.outcome, row.days) for row in site.remembered()) == [(0, YEAR), (1, 90)]
 
 
 def test_an_event_on_the_day_of_the_visit_is_remembered(follow_up):

@@ -64,7 +64,10 @@ class OutcomeBody(Body):
     score_id: str
     outcome: SkipValidation[float | str | bool]
     outcome_at: SkipValidation[str | None] = Field(
-        None, description="When it happened, or the last date known free of it. Time to an event needs it."
+        None, description="When it happened, or the last date known free of it."
+    )
+    time: SkipValidation[float | dict[str, float | str] | None] = Field(
+        None, description="For time to an event, in place of `outcome_at`: how long after the visit."
     )
 
 

@@ -8,14 +8,14 @@ from itertools import compress
 from typing import Any, Self, TypeVar
 
 from nearcase.domain.cases.case import Case, Sample, Value
-from nearcase.domain.cases.times import read_time
+from nearcase.domain.cases.times import parse_time, read_time
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, Problem
 from nearcase.domain.matching import listed, listed_rows, shown
 from nearcase.domain.reading import CaseReader, read_patient_id
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
 from nearcase.tabular.cells import Cells
-from nearcase.tabular.columns import MatchedColumns, match_columns
+from nearcase.tabular.columns import Column, MatchedColumns, match_columns
 from nearcase.tabular.files.table import Table
 from nearcase.tabular.follow_up import TIME, read_days, time_column
 from nearcase.tasks import task_of
@@ -66,6 +66,8 @@ class OutcomeRow:
     score_id: str
     outcome: Value
     outcome_at: datetime | None
+    # For follow-up, its length, where that is given in place of its last date.
+    days: float | None = None
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,8 @@ class SentRows:
 
     def outcomes(self) -> TableOutcomes:
         """An outcome for each row. Any bad row refuses them all."""
-        read = _all(self._each(lambda row: row.number, _score_id, self._outcome_reader(), self._outcome_at))
+        parts = _score_id, self._outcome_reader(), self._outcome_at, self._days_since_visit
+        read = _all(self._each(lambda row: row.number, *parts))
         return TableOutcomes([OutcomeRow(*one) for one in read], self.warnings)
 
     def _each(self, *parts: Callable[[SentRow], object]) -> Iterator[list[Any] | InvalidInput]:
@@ -155,6 +158,15 @@ class SentRows:
             return read_days(row.time, row.observed_at, self.reader)
         except InvalidInput as error:
             raise InvalidInput.of(Problem(error.message, field)) from None
+
+    def _days_since_visit(self, row: SentRow) -> float | None:
+        if row.time is None:
+            return None
+        if isinstance(row.time, datetime) or (isinstance(row.time, str) and parse_time(row.time)):
+            raise InvalidInput.of(Problem(f'a date. Give it as "{OUTCOME_AT}" instead.', TIME))
+        if row.outcome_at is not None:
+            raise InvalidInput.of(Problem(f'says what "{OUTCOME_AT}" does. Give one of the two.', TIME))
+        return self._days(row)
 
     def _outcome_at(self, row: SentRow) -> datetime | None:
         return None if row.outcome_at is None else read_time(row.outcome_at, self.reader.zone, OUTCOME_AT)
@@ -228,7 +240,22 @@ def read_outcomes(table: Table, reader: CaseReader) -> TableOutcomes:
     wanted = [Feature(SCORE_ID, Kind.CATEGORY), Feature(OUTCOME_AT, Kind.CATEGORY), outcome]
     columns = match_columns(table, wanted)
     columns.check_present([SCORE_ID, outcome.name])
+    if OUTCOME_AT not in columns.by_name and (time := _time_for_dates(table, reader.spec)):
+        columns = match_columns(table, wanted, unread=[time.header])
+        columns = replace(columns, by_name={**columns.by_name, time.feature.name: time})
     return _sent_rows(table, columns, reader).outcomes()
+
+
+def _time_for_dates(table: Table, spec: Spec) -> Column | None:
+    try:
+        return time_column(table, spec.outcome)
+    except InvalidInput as error:
+        complaint = (
+            "the table has no such column. Add it, with each event's date or the last date free of it."
+        )
+        raise InvalidInput(
+            f'"{OUTCOME_AT}": {complaint} Or mend {error.message}', [Problem(complaint, OUTCOME_AT)]
+        ) from None
 
 
 def _check_some_feature(columns: MatchedColumns, spec: Spec, table: Table) -> None:

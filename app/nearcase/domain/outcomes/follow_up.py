@@ -33,11 +33,13 @@ class FollowUp(Timing):
     def due(self, visit: datetime) -> None:
         return None
 
-    def checked_date(self, visit: datetime, at: datetime | None, zone: tzinfo) -> datetime:
+    def checked_date(self, visit: datetime, at: datetime | None, now: datetime, zone: tzinfo) -> datetime:
         if at is None:
             raise InvalidInput("missing. Give the date of the event, or the last date known free of it.")
         if at.astimezone(zone).date() < visit.astimezone(zone).date():
             raise InvalidInput("before the visit that was scored. Check the date and the score_id.")
+        if at > now + LEEWAY:
+            raise InvalidInput("counted from the visit, it ends in the future. Give the time so far.")
         # A date alone is that day's start, which is before a visit on the same day.
         return max(at, visit)
 

@@ -52,7 +52,9 @@ class Timing:
         """When the visit's outcome can first count. None if it need not wait."""
         return self.horizon.after(visit) if self.horizon else None
 
-    def checked_date(self, visit: datetime, at: datetime | None, zone: tzinfo) -> datetime | None:
+    def checked_date(
+        self, visit: datetime, at: datetime | None, now: datetime, zone: tzinfo
+    ) -> datetime | None:
         """The date to keep with an outcome. Raises InvalidInput for one that cannot be."""
         return at
 

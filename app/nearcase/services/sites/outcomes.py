@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from nearcase.domain.access import Role
@@ -25,6 +25,7 @@ from nearcase.store.queries import outcomes, scores
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.records import Records
 from nearcase.tabular.cases import OUTCOME_AT, SCORE_ID, OutcomeRow, TableOutcomes, TableSamples
+from nearcase.tabular.follow_up import TIME
 
 
 @dataclass(frozen=True)
@@ -110,9 +111,10 @@ def _matched(
     for score_id, row in first.items():
         score, patient_id = known[score_id].score, known[score_id].patient_id
         try:
-            at = active.timing.checked_date(score.observed_at, row.outcome_at, active.reader.zone)
+            at = row.outcome_at if row.days is None else score.observed_at + timedelta(row.days)
+            at = active.timing.checked_date(score.observed_at, at, now, active.reader.zone)
         except InvalidInput as error:
-            problems.append(Problem(error.message, OUTCOME_AT, row.row))
+            problems.append(Problem(error.message, OUTCOME_AT if row.days is None else TIME, row.row))
         else:
             recorded[row.row] = RecordedOutcome(
                 score, patient_id, row.outcome, active.stamp.version, at, now, now
@@ -157,7 +159,8 @@ def _result(
 def _uncounted(count: int) -> list[Notice]:
     message = (
         f"Outcomes that are recorded but do not count towards quality: {count:,}. A patient counts once in "
-        "365 days, and a score that was retracted, or made after its outcome, never counts."
+        "365 days, and a score that was retracted, or made after its outcome, never counts. Judge past "
+        "patients with a dry run of an upload."
     )
     return [Notice("not_counted", message)] if count else []
 
