@@ -179,6 +179,17 @@ def test_one_year_outcomes_do_not_judge_or_move_a_two_year_model(two_years):
     assert site.mean_risk() == pytest.approx(events / 200, abs=0.04)
 
 
+def test_an_outcome_from_before_the_upgrade_speaks_for_the_time_until_it_was_first_sent(two_years):
+    site = two_years
+    early, late = site.score(2)
+    for score_id in (early, late):
+        site.live(400)
+        site.record([{"score_id": score_id, "outcome": 0}])
+    with site.service.database.writing() as connection:
+        connection.execute(update(tables.outcomes).values(sent_at=None))
+    assert site.get("quality")["waiting"]["to_send_again"] == 1
+
+
 def test_an_event_after_the_horizon_is_no_event(two_years):
     site = two_years
     ids = site.score()

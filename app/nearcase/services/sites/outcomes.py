@@ -1,13 +1,11 @@
 """Recording what happened to scored patients, and remembering those cases on request."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from nearcase.domain.access import Role
-from nearcase.domain.cases.case import Sample
-from nearcase.domain.cases.new_samples import visit_of
 from nearcase.domain.errors import InvalidInput, NotFound, Problem
 from nearcase.domain.outcomes.counting import RecordedOutcome, one_for_each_visit
 from nearcase.domain.outcomes.waiting import Waiting
@@ -18,13 +16,13 @@ from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.services.sites.memory import Upload, UploadOptions, prepare_upload
+from nearcase.services.sites.outcome_samples import samples_of
 from nearcase.services.sites.standing import Standings, readable
-from nearcase.services.sites.waiting_samples import SENT_EARLIER
 from nearcase.store.engine.database import Connection
 from nearcase.store.queries import outcomes, scores
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.records import Records
-from nearcase.tabular.cases import OUTCOME_AT, SCORE_ID, OutcomeRow, TableOutcomes, TableSamples
+from nearcase.tabular.cases import OUTCOME_AT, SCORE_ID, OutcomeRow, TableOutcomes
 from nearcase.tabular.follow_up import TIME
 
 
@@ -68,7 +66,7 @@ def _prepare(
             chosen = (
                 everyone() if active.timing.horizon else (one for one in theirs if one.score.id in row_of)
             )
-            samples = _samples(active, library, standings, chosen, row_of)
+            samples = samples_of(active, library, standings, chosen, row_of)
     result = _result(active, standings, theirs, row_of)
     result = replace(result, warnings=(*sent.warnings, *result.warnings))
     audit = partial(context.audit, Action.RECORD_OUTCOME, active.scope.model)
@@ -163,41 +161,3 @@ def _uncounted(count: int) -> list[Notice]:
         "patients with a dry run of an upload."
     )
     return [Notice("not_counted", message)] if count else []
-
-
-def _samples(
-    active: ActiveModel,
-    library: Library,
-    standings: Standings,
-    recorded: Iterable[RecordedOutcome],
-    rows: Mapping[str, int],
-) -> TableSamples:
-    """A sample for each visit that counts. `rows` has the row of each score that this request names."""
-    visits = [(rows.get(one.score.id, SENT_EARLIER), one) for one in one_for_each_visit(recorded)]
-    uploaded = _uploaded_visits(active, library) if any(row == SENT_EARLIER for row, _ in visits) else set()
-    samples, row_numbers = [], []
-    for row, one in sorted(visits, key=lambda visit: (visit[1].score.scored_at, visit[0])):
-        standing = standings.ruling(one.claim)
-        if standing.outcome is None:
-            continue
-        try:
-            case = replace(
-                library.case_of(one.score, active.bundle, allow_sparse=True), patient_id=one.patient_id
-            )
-        except InvalidInput as error:
-            if row == SENT_EARLIER:
-                continue
-            raise InvalidInput.of(
-                Problem(f"today's model cannot take this case: {error.message}", row=row)
-            ) from None
-        sample = Sample(case, standing.outcome, standing.days, one.score.id)
-        # An outcome that was not sent now must not undo a correction that was uploaded since.
-        if row != SENT_EARLIER or visit_of(sample) not in uploaded:
-            samples.append(sample)
-            row_numbers.append(row)
-    return TableSamples(samples, row_numbers, ())
-
-
-def _uploaded_visits(active: ActiveModel, library: Library) -> set[Hashable]:
-    remembered = library.memory_of(active.scope, active.stamp.memory_version, active.bundle)
-    return {visit_of(one.sample) for one in remembered if one.sample.score_id is None}
