@@ -83,7 +83,11 @@ def _prepare(
         return Prepared(result, Records(entries), write)
     records = Records([*entries, *upload.records.audit])
     return Prepared(
-        replace(result, samples=upload.result), records, write, upload.advances, upload.after_commit
+        replace(result, samples=replace(upload.result, waiting=result.waiting)),
+        records,
+        write,
+        upload.advances,
+        upload.after_commit,
     )
 
 
