@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nearcase.frames import TrainedModel, load, train
+    from nearcase.frames import OpenQuestions, TrainedModel, load, train
 
-__all__ = ["TrainedModel", "load", "train"]
+__all__ = ["OpenQuestions", "TrainedModel", "load", "train"]
 
 
 def __getattr__(name: str) -> object:

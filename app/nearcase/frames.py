@@ -14,6 +14,7 @@ from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.limits import check_name
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
+from nearcase.inspection.findings import OpenQuestions as OpenQuestions
 from nearcase.settings import Settings
 from nearcase.specs.roles import Roles
 from nearcase.tabular.cases import read_cases
@@ -77,7 +78,10 @@ def train(
     log_outcome: bool = False,
     prune_to: int | None = None,
 ) -> TrainedModel:
-    """The model that `nearcase train` makes of the same table, with the same options."""
+    """The model that `nearcase train` makes of the same table, with the same options.
+
+    Raises OpenQuestions where the command would stop to ask.
+    """
     # Imported here, so that scoring does not load scikit-learn.
     from nearcase.training.train import train_model
     from nearcase.training.validation.cross_validation import ValidationPlan

@@ -31,14 +31,6 @@ def test_labels_that_nothing_predicts_are_blamed_on_the_data(tmp_path):
     assert "the data, not the model" in review(tmp_path, clinic(strength=0)).err
 
 
-def test_leakage_is_said_on_standard_error(tmp_path):
-    columns = clinic(100)
-
-    run = review(tmp_path, {**columns, "on_insulin": columns["outcome"]})
-
-    assert 'leakage: the column "on_insulin"' in run.err
-
-
 def test_a_copied_row_is_listed(tmp_path):
     columns = {name: [*cells, cells[7]] for name, cells in clinic(60).items() if name != "patient_id"}
 

@@ -165,7 +165,6 @@ def test_the_task_follows_the_outcome(outcomes, event, task, classes):
         (["positive", "negative"], None, "--event"),
         (["benign", "malignant"], "cancer", "not among"),
         ([1], None, "fewer than two"),
-        ([0, 1] * 19 + [9, 0], None, 'row 40, column "outcome"'),
     ],
 )
 def test_an_outcome_is_never_guessed(outcomes, event, cause):

@@ -11,6 +11,7 @@ from nearcase.domain.errors import InvalidInput, TooLarge
 from nearcase.domain.limits import Limits
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import PATIENT_ID
+from nearcase.inspection.uploads import read_upload
 from nearcase.tabular.cases import (
     SentRow,
     SentRows,
@@ -19,7 +20,6 @@ from nearcase.tabular.cases import (
     TableSamples,
     read_cases,
     read_outcomes,
-    read_samples,
 )
 from nearcase.tabular.files.table import read_table
 from nearcase.web.bodies import SentFile, parse_json, read_body
@@ -107,7 +107,7 @@ def samples_in(sent: SentFile, reader: CaseReader) -> TableSamples:
     most = reader.limits.table_rows
     if _is_json(sent):
         return _json_rows(sent, reader, most, SamplesBody, SampleBody).with_features().samples()
-    return read_samples(read_table(sent.data, sent.charset, reader.limits), reader)
+    return read_upload(read_table(sent.data, sent.charset, reader.limits), reader)
 
 
 def outcomes_in(sent: SentFile, reader: CaseReader) -> TableOutcomes:

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -11,6 +11,7 @@ from nearcase.domain.limits import Limits
 from nearcase.domain.spec import PATIENT_ID
 
 if TYPE_CHECKING:
+    from nearcase.inspection.findings import OpenQuestions
     from nearcase.specs.roles import Roles
     from nearcase.tabular.files.table import Table
     from nearcase.training.from_table import TrainingTable
@@ -92,6 +93,26 @@ def read_training_table(
     return training_table(table, roles, spec.read_bytes() if spec else None, limits, tell)
 
 
+def stop_to_ask(questions: "OpenQuestions", proposal: Path | None = None) -> NoReturn:
+    """Prints the questions, and exits with status 2."""
+    for line in questions.lines:
+        say(line, err=True)
+    if proposal:
+        say(f"Answers are proposed in {proposal}. Check them, and add --spec {proposal}", err=True)
+    else:
+        say("Answer with flags or --spec. `nearcase train` writes a spec that proposes answers.", err=True)
+    raise typer.Exit(2)
+
+
+def _answered_table(path: Path, roles: "Roles", spec: Path | None, encoding: str | None) -> "TrainingTable":
+    from nearcase.inspection.findings import OpenQuestions
+
+    try:
+        return read_training_table(path, roles, spec, encoding)
+    except OpenQuestions as questions:
+        stop_to_ask(questions)
+
+
 def _open_table(path: Path, encoding: str | None) -> tuple["Table", Limits]:
     from nearcase.settings import Settings
     from nearcase.tabular.files.from_disk import read_file
@@ -159,7 +180,7 @@ def compare(
     from nearcase.training.validation.comparison import compare_models, contenders, has_xgboost
 
     roles = Roles(outcome, event, site, patient, ignore or (), time, horizon, time_unit, competing or ())
-    labelled = read_training_table(table, roles, spec, encoding)
+    labelled = _answered_table(table, roles, spec, encoding)
     if not has_xgboost():
         say(
             'XGBoost is left out, since it is not installed. To add it: pip install "nearcase[compare]"',
@@ -198,7 +219,7 @@ def review(
     from nearcase.training.review import review_labels
 
     roles = Roles(outcome, event, site, patient, ignore or (), time, horizon, time_unit, competing or ())
-    labelled = read_training_table(table, roles, spec, encoding)
+    labelled = _answered_table(table, roles, spec, encoding)
     with progress_bar("Reviewing") as progress:
         found = review_labels(labelled.spec, labelled.cohort, progress)
     numbers, patient_ids = labelled.row_numbers, labelled.cohort.patient_ids

@@ -24,6 +24,7 @@ from nearcase.cli.tables import (
     TimeColumn,
     TimeUnit,
     read_training_table,
+    stop_to_ask,
 )
 from nearcase.cli.terminal import progress_bar, say, say_columns, tell
 from nearcase.domain.errors import InvalidInput
@@ -89,20 +90,23 @@ def train(
     outputs = Outputs.plan(out, table, spec)
     name = _name_from(out) if name is None else check_name("model", name)
 
+    from nearcase.inspection.findings import OpenQuestions
     from nearcase.reports.pages import training_report
     from nearcase.specs.roles import Roles
-    from nearcase.specs.saving import write_spec
     from nearcase.training.train import train_model
     from nearcase.training.validation.cross_validation import ValidationPlan
 
     roles = Roles(outcome, event, site, patient, ignore or (), time, horizon, time_unit, competing or ())
-    labelled = read_training_table(table, roles, spec, encoding)
+    try:
+        labelled = read_training_table(table, roles, spec, encoding)
+    except OpenQuestions as questions:
+        stop_to_ask(questions, outputs.write_questions(questions.spec))
     if outputs.spec:
         _describe(labelled.spec)
     plan = ValidationPlan(sites=labelled.sites) if validate else None
     with progress_bar("Training and validating" if validate else "Training") as progress:
         trained = train_model(name, labelled.spec, labelled.cohort, options, plan, progress)
-    outputs.write(trained.bundle, training_report(trained.bundle, trained.card), write_spec(labelled.spec))
+    outputs.write(trained.bundle, training_report(trained.bundle, trained.card), labelled.written_spec)
     _summarise(trained.card)
     outputs.announce()
     tell(labelled.proposals if outputs.spec else ())
@@ -157,6 +161,7 @@ class Outputs:
     spec: Path | None
     # A spec that was edited and is in the usual place, but was not given.
     passed_over: Path | None
+    given_spec: Path | None
 
     @classmethod
     def plan(cls, bundle: Path, table: Path, given_spec: Path | None) -> Self:
@@ -177,10 +182,16 @@ class Outputs:
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise InvalidInput(f"Cannot write in {folder}. Choose another --out.")
         if given_spec:
-            return cls(bundle, report, None, None)
-        numbered = (bundle.with_name(f"{bundle.stem}.spec.{number}.toml") for number in count(2))
-        spec = next(filter(_is_ours_to_replace, chain([usual], numbered)))
-        return cls(bundle, report, spec, None if spec == usual else usual)
+            return cls(bundle, report, None, None, given_spec)
+        spec = _free_spec_path(bundle, None)
+        return cls(bundle, report, spec, None if spec == usual else usual, None)
+
+    def write_questions(self, spec: str) -> Path:
+        """Writes the spec that proposes answers, and nothing else."""
+        path = self.spec or _free_spec_path(self.bundle, self.given_spec)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(_stamped(spec.encode()))
+        return path
 
     def write(self, bundle: "Bundle", report: str, spec: str) -> None:
         from nearcase.bundle.archive import save_bundle
@@ -202,6 +213,16 @@ class Outputs:
             say(f"Spec:   {self.spec} (edit it, then train again with --spec)")
         if self.passed_over:
             say(f"Your edited spec was kept but not used. To use it, add --spec {self.passed_over}", err=True)
+
+
+def _free_spec_path(bundle: Path, given: Path | None) -> Path:
+    endings = chain(["spec.toml"], (f"spec.{number}.toml" for number in count(2)))
+    paths = (bundle.with_name(f"{bundle.stem}.{ending}") for ending in endings)
+    return next(
+        path
+        for path in paths
+        if _is_ours_to_replace(path) and not (given and path.resolve() == given.resolve())
+    )
 
 
 def _is_bundle_or_empty(path: Path) -> bool:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import islice
 
 from nearcase.domain.cases.case import Case, Value
+from nearcase.domain.cases.missing import is_missing_code
 from nearcase.domain.cases.times import read_time
 from nearcase.domain.cases.values import value_reader
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, Problem
@@ -31,6 +32,7 @@ class CaseReader:
         self._by_any_name = {fold(name): f.name for f in spec.features for name in f.names}
         self._by_any_name |= {fold(name): name for name in self._readers}
         self._required = [feature.name for feature in spec.features if feature.required]
+        self._coded = [feature for feature in spec.features if feature.missing]
         self._used = frozenset(feature.name for feature in spec.features if feature.used)
         # A batch repeats its mistake in every case.
         self._mend_for = lru_cache(self._find_mend)
@@ -46,6 +48,9 @@ class CaseReader:
         """The checked case. `allow_sparse` lets through one that is too empty to be scored."""
         problems: list[Problem] = []
         named = features if features.keys() <= self._readers.keys() else self._renamed(features, problems)
+        if self._coded:
+            gaps = {each.name: None for each in self._coded if is_missing_code(named.get(each.name), each)}
+            named = {**named, **gaps}
         values: dict[str, Value] = {}
         for name, read in self._readers.items():
             raw = named.get(name)

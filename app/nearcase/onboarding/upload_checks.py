@@ -12,6 +12,7 @@ from nearcase.domain.errors import Problem
 from nearcase.evaluation.forecasts import AnyForecasts, forecasts_for
 from nearcase.evaluation.forecasts.base import SMALLEST_CHANCE
 from nearcase.evaluation.monitoring.unit_shift import unit_shifts
+from nearcase.inspection.uploads import inspect_upload
 
 # How many times better the outcomes must be explained when turned round.
 REVERSAL_ODDS = 10
@@ -24,6 +25,7 @@ def reasons_to_refuse(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOp
     if not new:
         return []
     problems = unit_shifts(bundle.spec, new, kept, bundle.model.training)
+    problems += inspect_upload(bundle.spec, new, bundle.model.training)
     if is_one_sided(SiteModel.fit(bundle), kept + new):
         return [*problems, _one_sided(bundle)]
     patients = np.unique(new.groups)

@@ -10,28 +10,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
-from nearcase.domain.cases.bounds import Bound
-from nearcase.domain.cases.values import FLAG_WORDS, LARGEST_NUMBER, choice_key
+from nearcase.domain.cases.values import LARGEST_NUMBER, choice_key
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, shown
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, TaskKind
 from nearcase.domain.spec.catalogue import analyte_called
 from nearcase.domain.spec.units import known_unit
-from nearcase.tabular.cells.dates import is_date
-from nearcase.tabular.cells.numbers import TableNumbers, is_missing, is_missing_number, is_numeric
+from nearcase.specs.table_column import TableColumn
+from nearcase.tabular.cells.numbers import is_missing_number
 from nearcase.tabular.columns import split_unit
-from nearcase.tabular.files.table import Table
 from nearcase.tabular.files.text import ENCODING_MEND
 from nearcase.tasks.two_classes import event_last
 
 # A range this many times the largest value stops a gross slip of unit or decimal point, and no patient.
 _HEADROOM = 10
 _MOST_CLASSES = 20
-_STRAY_SHARE = 0.02
 # Columns that tell who, when or where must not become features.
 _IDENTIFIER = re.compile(
     r"(.*[ _.-])?(?i:id|ids|uuid|mrn|ssn|identifier)|.*[a-z](ID|Id)|(?i:id)[ _.-].*"
     r"|(?i:no\.?|nr\.?|#|index|row|seqn?|unnamed: \d+|patient|subject|phone|e-?mail|address)"
+    r"|(?i:row[ _.]?names?|pid|eid|ptid|u?subjid|(pat|fall|patienten)[ _.-]?(nr\.?|nummer))"
     r"|(?i:((patient|first|last|full|sur|family|given)[ _]?)?name)"
     r"|(?i:(patient|pat|subject|record|case|chart|study|sample|serial|row|nhs)[ _.-]?(id|no\.?|nr|number))"
     r"|.*(姓名|编号|序号|病案号|病历号|住院号|门诊号|身份证号?|卡号|床号|电话|[^\x00-\x7f]ID号?)"
@@ -41,44 +39,36 @@ _SITE_NAMES = {"site", "hospital", "centre", "center", "clinic", "医院", "中�
 _MOST_CATEGORIES = 100
 # Fewer values than this can be all different by chance.
 _ENOUGH_TO_TELL = 20
+_TIES_BY_CHANCE = 6
+_TWO_NUMBERS = re.compile(r"\d{2,3} ?[/／] ?\d{2,3}( ?mm ?Hg)?")
+# A few such pairs are a scale, as 20/20 and 20/40 are for sight.
+_FEW_PAIRS = 8
 _FOR_A_PATIENT = ". If it names the patient, give it to --patient, so that their visits stay together"
 
 
-def filled_cells(table: Table, position: int) -> Counter[str]:
-    counts = Counter(table.cells(position))
-    return Counter({cell: count for cell, count in counts.items() if not is_missing(cell)})
-
-
-def infer_feature(table: Table, position: int, numbers: TableNumbers, kind: Kind | None = None) -> Feature:
-    header, counts = table.header[position], filled_cells(table, position)
-    kind = kind or _kind_of(counts)
+def infer_feature(column: TableColumn, kind: Kind | None = None) -> Feature:
+    kind, counts = kind or column.kind, column.counts
     if kind is not Kind.NUMBER:
-        return Feature(header, kind, categories=_categories_in(counts) if kind is Kind.CATEGORY else ())
-    name, unit = _name_and_unit(header, table.header)
+        return Feature(
+            column.header, kind, categories=_categories_in(counts) if kind is Kind.CATEGORY else ()
+        )
+    name, unit = _name_and_unit(column.header, column.table.header)
     in_percent = any(cell.endswith("%") for cell in counts)
     if unit is None and in_percent and all(cell.endswith("%") or is_missing_number(cell) for cell in counts):
         unit = "%"
-    meanings = numbers.of_column(position, unit)
-    values = [value for cell in counts.elements() if isinstance(value := meanings[cell], float)]
-    values += [bound.limit for cell in counts.elements() if isinstance(bound := meanings[cell], Bound)]
-    return _with_range(Feature(name, Kind.NUMBER, unit=unit), values)
+    return _with_range(
+        Feature(name, Kind.NUMBER, unit=unit), [*column.filled_values.tolist(), *column.limits]
+    )
 
 
-def _kind_of(counts: Counter[str]) -> Kind:
-    keys = set(map(choice_key, counts))
-    # A column of nothing but 0 may be a count, and one of nothing but F a sex.
-    if _is_yes_or_no(counts) or keys in ({"yes"}, {"no"}, {"true"}, {"false"}):
-        return Kind.FLAG
-    return Kind.NUMBER if is_numeric(counts) else Kind.CATEGORY
+def feature_name(column: TableColumn) -> str:
+    is_number = column.kind is Kind.NUMBER
+    return _name_and_unit(column.header, column.table.header)[0] if is_number else column.header
 
 
-def classes_in(counts: Counter[str]) -> tuple[Category, ...]:
+def classes_in(column: TableColumn) -> tuple[Category, ...]:
     """An outcome's classes. Any spellings of yes and no are 1 and 0."""
-    return (Category("0"), Category("1")) if _is_yes_or_no(counts) else _categories_in(counts)
-
-
-def _is_yes_or_no(counts: Counter[str]) -> bool:
-    return {FLAG_WORDS.get(choice_key(cell)) for cell in counts} == {0.0, 1.0}
+    return (Category("0"), Category("1")) if column.is_yes_or_no else _categories_in(column.counts)
 
 
 def _categories_in(counts: Counter[str]) -> tuple[Category, ...]:
@@ -105,7 +95,7 @@ def _name_and_unit(header: str, headers: Sequence[str]) -> tuple[str, str | None
 
 
 def _with_range(feature: Feature, values: Sequence[float]) -> Feature:
-    values = [value for value in values if abs(value) <= LARGEST_NUMBER] or [0.0]
+    values = values or [0.0]
     reach = min(_rounded_up(_HEADROOM * (max(map(abs, values)) or 10)), LARGEST_NUMBER)
     # A count cannot be negative, but a measurement that reaches zero, such as an ST depression, can.
     is_positive = min(values) > 0 or (min(values) == 0 and all(value.is_integer() for value in values))
@@ -119,20 +109,18 @@ def _rounded_up(number: float) -> float:
     return float(f"{math.ceil(float(digit))}e{exponent}")
 
 
-def infer_outcome(table: Table, position: int, event: str | None, numbers: TableNumbers) -> Outcome:
-    header, counts = table.header[position], filled_cells(table, position)
-    kind, classes = _kind_of(counts), classes_in(counts)
+def infer_outcome(column: TableColumn, event: str | None) -> Outcome:
+    header, classes = column.header, classes_in(column)
     if len(classes) < 2:
         complaint = "has fewer than two different outcomes, so there is nothing to learn."
         raise InvalidInput.of(Problem(complaint, shown(header)))
     if len(classes) == 2:
         return Outcome(header, TaskKind.TWO_CLASSES, classes=event_last(classes, event, "--event"))
-    _check_no_strays(table, position, counts)
     if event is not None:
         complaint = f"--event needs two different outcomes, and there are {len(classes):,}."
         raise InvalidInput.of(Problem(complaint, shown(header)))
-    if kind is Kind.NUMBER:
-        number = infer_feature(table, position, numbers)
+    if column.kind is Kind.NUMBER:
+        number = infer_feature(column)
         return Outcome(
             number.name, TaskKind.NUMBER, unit=number.unit, minimum=number.minimum, maximum=number.maximum
         )
@@ -142,48 +130,30 @@ def infer_outcome(table: Table, position: int, event: str | None, numbers: Table
     return Outcome(header, TaskKind.SEVERAL_CLASSES, classes=classes)
 
 
-def _check_no_strays(table: Table, position: int, counts: Counter[str]) -> None:
-    """Raises for a few cells outside two usual outcomes: one 9 among 0s and 1s must not make a number."""
-    usual = dict(Counter(map(choice_key, counts.elements())).most_common(2))
-    if counts.total() - sum(usual.values()) > max(1, _STRAY_SHARE * counts.total()):
-        return
-    complaint = (
-        "not one of the two outcomes that nearly every row has. Mend it or leave it empty; "
-        "if it is meant, state the task in a spec."
-    )
-    raise InvalidInput.of(
-        *(
-            Problem(complaint, shown(table.header[position]), row)
-            for row, cell in zip(table.row_numbers, table.cells(position), strict=True)
-            if not is_missing(cell) and choice_key(cell) not in usual
-        )
-    )
-
-
-def reason_to_leave_out(name: str, counts: Counter[str]) -> str | None:
-    """Why the column is no feature, or None if it is one. `counts` holds its filled cells."""
+def reason_to_leave_out(column: TableColumn) -> str | None:
+    """Why the column is no feature, or None if it is one."""
+    name, counts = column.header, column.counts
     if not counts:
-        return "it is empty"
-    if _IDENTIFIER.fullmatch(name):
+        return "it holds no values"
+    if is_named_as_identifier(name):
         return f"its name is that of an identifier{_FOR_A_PATIENT}"
     if fold(name) in _SITE_NAMES:
         return (
             "it seems to name the hospital, and a model that used it would refuse every new one. "
             "Name it with --site, or rename it if it is something else"
         )
-    if (_DATE.fullmatch(name) and len(counts) > 2) or holds_dates(counts):
+    if (_DATE.fullmatch(name) and len(counts) > 2) or column.holds_dates:
         return "it holds dates"
-    if not is_numeric(counts):
-        return (
-            "it has too many different values, as identifiers and free text do" if _is_text(counts) else None
-        )
-    if analyte_called(name) is None and _are_serial_numbers(counts):
-        return f"its values look like identifiers{_FOR_A_PATIENT}"
-    return None
+    if column.kind is Kind.NUMBER:
+        are_serial = analyte_called(name) is None and _are_serial_numbers(counts)
+        return f"its values look like identifiers{_FOR_A_PATIENT}" if are_serial else None
+    if sum(bool(_TWO_NUMBERS.fullmatch(cell)) for cell in counts) > max(_FEW_PAIRS, len(counts) / 2):
+        return "its cells hold two numbers, as in 120/80. To use them, split it into two columns"
+    return "it has too many different values, as identifiers and free text do" if _is_text(counts) else None
 
 
-def holds_dates(counts: Counter[str]) -> bool:
-    return 2 * sum(map(is_date, counts)) > len(counts)
+def is_named_as_identifier(header: str) -> bool:
+    return bool(_IDENTIFIER.fullmatch(header))
 
 
 def _is_text(counts: Counter[str]) -> bool:
@@ -199,5 +169,7 @@ def _are_serial_numbers(counts: Counter[str]) -> bool:
         return True
     if len(counts) < counts.total():
         return False
-    numbers = list(map(int, counts))
-    return max(numbers) - min(numbers) < 1.5 * len(numbers) or (len(widths) == 1 and min(widths) >= 5)
+    numbers = sorted(map(int, counts))
+    # Measurements that lay this close together would have had this many equal pairs.
+    ties = len(numbers) ** 2 / (4 * max(1, numbers[3 * len(numbers) // 4] - numbers[len(numbers) // 4]))
+    return ties > _TIES_BY_CHANCE or (len(widths) == 1 and min(widths) >= 5)

@@ -86,6 +86,7 @@ class _ColumnKeys(_Section):
     minimum: Number | None = None
     maximum: Number | None = None
     direction: Direction | None = Field(None, strict=False)
+    missing: list[Number | Annotated[str, Field(max_length=LONGEST_NAME)]] = []
 
     def with_defaults(self, defaults: Mapping[str, object]) -> Self:
         """A copy with the defaults filled in for the keys that the file leaves out."""
@@ -226,6 +227,7 @@ def _feature(name: str, keys: FeatureKeys, contested: set[str]) -> Feature:
         direction=keys.direction,
         keep=keys.keep,
         informative_absence=keys.informative_absence,
+        missing=tuple(keys.missing),
     )
     return feature if keys.analyte is None else with_analyte(feature, keys.analyte, contested)
 
@@ -250,4 +252,5 @@ def _outcome(keys: OutcomeKeys) -> Outcome:
         horizon=keys.horizon,
         time_column=keys.time_column,
         time_unit=keys.time_unit,
+        missing=tuple(keys.missing),
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.matching import fold
+from nearcase.domain.matching import fold, listed
 from nearcase.domain.spec import TaskKind
 from nearcase.specs.loading import SpecKeys, read_keys
 from nearcase.tabular.columns import split_unit
@@ -49,6 +49,8 @@ def stated_keys(table: Table, roles: Roles, spec_source: bytes | None) -> SpecKe
     """The spec file's keys, if there is one, with the flags written over them."""
     keys, headers = SpecKeys() if spec_source is None else read_keys(spec_source), Headers(table)
     _check_distinct(roles, headers)
+    if both := sorted(set(map(fold, keys.ignore)) & set(map(fold, keys.features))):
+        raise InvalidInput(f"The spec has {listed(both)} both in ignore and as a feature. Remove one.")
     if roles.patient:
         keys.patient = table.header[headers.position(roles.patient)]
     outcome = keys.outcome

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from nearcase.domain.cases.missing import is_among
 from nearcase.domain.cases.values import choice_key
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, listed
@@ -52,6 +53,11 @@ def _shared_faults(feature: Feature) -> Iterator[str]:
         yield f"a {feature.kind} has no categories or classes."
     if feature.minimum is not None and feature.maximum is not None and feature.minimum >= feature.maximum:
         yield "the minimum must be below the maximum."
+    answers = (
+        ("0", "1") if feature.kind is Kind.FLAG else [n for each in feature.categories for n in each.names]
+    )
+    if both := [answer for answer in answers if is_among(answer, feature.missing)]:
+        yield f"{listed(both)} cannot be both an answer and missing."
     yield from _clashes((category.names for category in feature.categories), choice_key)
 
 

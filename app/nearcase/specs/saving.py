@@ -1,8 +1,10 @@
 """Writing an inferred spec as TOML, for a person to edit and train with again."""
 
-from collections.abc import Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
-from textwrap import wrap
+from textwrap import indent, wrap
 
 import tomli_w
 
@@ -15,11 +17,52 @@ from nearcase.tasks import task_of
 _SHORT_SYSTEMS = {system: short for short, system in CODE_SYSTEMS.items()}
 
 
-def write_spec(spec: Spec) -> str:
-    top: dict[str, object] = {"title": spec.title, "description": spec.description}
-    top |= _stated({"patient": spec.patient_column, "tiers": asdict(spec.tiers)})
-    sections = [tomli_w.dumps(top), _outcome(spec.outcome), *map(_feature, spec.features)]
-    return "\n".join(sections)
+# The path to a key, such as ("features", "age", "missing"). ("ignore", "age") is an item of that list.
+Place = tuple[str, ...]
+Comments = Mapping[Place, Sequence[str]]
+
+
+def write_spec(spec: Spec, ignore: Sequence[str] = (), comments: Comments | None = None) -> str:
+    """The spec as TOML, with each comment above the key at its place."""
+    comments = comments or {}
+    top = {"title": spec.title, "description": spec.description, **_stated({"patient": spec.patient_column})}
+    tables = {("outcome",): _outcome(spec.outcome)} | {
+        ("features", f.name): _feature(f) for f in spec.features
+    }
+    notes: dict[Place, dict[str, Sequence[str]]] = defaultdict(dict)
+    for (*table, key), texts in comments.items():
+        notes[tuple(table)][key] = texts
+    return "\n".join(
+        [
+            _commented(tomli_w.dumps(top), notes[()]) + _ignore(ignore, notes["ignore",]),
+            tomli_w.dumps({"tiers": asdict(spec.tiers)}),
+            *(_commented(text, notes[place]) for place, text in tables.items()),
+        ]
+    )
+
+
+def _ignore(columns: Sequence[str], notes: Mapping[str, Sequence[str]]) -> str:
+    items = [
+        indent(_comment(notes.get(name, ())), "    ") + "    " + tomli_w.dumps({"x": name})[4:-1] + ",\n"
+        for name in dict.fromkeys(columns)
+    ]
+    hint = "# To use one of these, take it out of the list and add a line [features.NAME] at the end.\n"
+    return f"{hint}ignore = [\n{''.join(items)}]\n" if items else ""
+
+
+def _commented(table: str, notes: Mapping[str, Sequence[str]]) -> str:
+    """A note goes above its key or, where that key is written as a table of its own, under the heading."""
+    for key, texts in notes.items():
+        if line := re.search(f"^{re.escape(key)} = ", table, re.MULTILINE):
+            table = table[: line.start()] + _comment(texts) + table[line.start() :]
+        else:
+            table = _with_comment(table, _comment(texts))
+    return table
+
+
+def _comment(texts: Iterable[str]) -> str:
+    lines = (line for text in texts for line in wrap(text, 100, break_on_hyphens=False))
+    return "".join(f"# {''.join(c if c.isprintable() else ' ' for c in line)}\n" for line in lines)
 
 
 def _outcome(outcome: Outcome) -> str:
@@ -91,6 +134,9 @@ def _column_keys(column: Feature | Outcome) -> dict[str, object]:
         "minimum": column.minimum,
         "maximum": column.maximum,
         "direction": column.direction,
+        "missing": [
+            int(code) if isinstance(code, float) and code.is_integer() else code for code in column.missing
+        ],
     }
 
 

@@ -5,12 +5,10 @@ import re
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import shown
 from nearcase.domain.spec import OBSERVED_AT
-from nearcase.domain.spec.horizon import DAYS_IN
-from nearcase.domain.spec.units import known_unit
-from nearcase.specs.inference import filled_cells, holds_dates
 from nearcase.specs.roles import Headers
+from nearcase.specs.table_column import TableColumn
 from nearcase.tabular.columns import split_unit
-from nearcase.tabular.files.table import Table
+from nearcase.tabular.follow_up import time_unit_called
 
 # No single letters: `time_a` is not in years.
 _UNIT_WORDS = {
@@ -39,16 +37,13 @@ def unit_in(header: str) -> str | None:
 
 
 def _time_unit(spelling: str) -> str | None:
-    unit = _UNITS.get(spelling.strip().lower()) or known_unit(spelling)
-    return unit if unit in DAYS_IN else None
+    return _UNITS.get(spelling.strip().lower()) or time_unit_called(spelling)
 
 
-def time_column_keys(table: Table, name: str, stated_unit: str | None) -> dict[str, str | None]:
+def time_column_keys(column: TableColumn, stated_unit: str | None) -> dict[str, str | None]:
     """`time_column` and `time_unit`, which is None for dates. Raises InvalidInput rather than guess it."""
-    headers = Headers(table)
-    position = headers.position(name)
-    header = table.header[position]
-    if holds_dates(filled_cells(table, position)):
+    headers, header = Headers(column.table), column.header
+    if column.holds_dates:
         if headers.find(OBSERVED_AT) is None:
             complaint = f'holds dates. Head the column of dates on which follow-up began "{OBSERVED_AT}".'
             raise InvalidInput.of(Problem(complaint, shown(header)))
@@ -63,6 +58,6 @@ def time_column_keys(table: Table, name: str, stated_unit: str | None) -> dict[s
         complaint = f"its header says {in_header}, but the time unit given is {shown(unit)}. Make them agree."
         raise InvalidInput.of(Problem(complaint, shown(header)))
     # Without its unit, the name also matches an upload that is headed with another.
-    is_bracketed = suffix and known_unit(suffix) == unit and header.endswith(tuple(")]）］】"))
-    is_plain = is_bracketed and headers.find(bare) == position
+    is_bracketed = suffix and time_unit_called(suffix) == unit and header.endswith(tuple(")]）］】"))
+    is_plain = is_bracketed and headers.find(bare) == column.position
     return {"time_column": bare if is_plain else header, "time_unit": unit}

@@ -1,6 +1,6 @@
 """The spec that a table is trained under: what its author wrote, if anything, and the rest inferred."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, listed, misspelt
@@ -9,15 +9,15 @@ from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Outcome
 from nearcase.specs.analytes import proposed_analyte
 from nearcase.specs.inference import (
     classes_in,
-    filled_cells,
+    feature_name,
     infer_feature,
     infer_outcome,
     reason_to_leave_out,
 )
 from nearcase.specs.loading import CategoryKeys, FeatureKeys, OutcomeKeys, spec_of
 from nearcase.specs.roles import Headers, Roles, stated_keys
+from nearcase.specs.table_column import TableColumn, table_columns
 from nearcase.specs.time_column import time_column_keys
-from nearcase.tabular.cells.numbers import TableNumbers
 from nearcase.tabular.columns import split_unit
 from nearcase.tabular.files.table import Table
 from nearcase.tasks import TASKS, task_of
@@ -32,61 +32,107 @@ def infer_spec(
 
 
 def spec_for(table: Table, roles: Roles, spec_source: bytes | None = None) -> tuple[Spec, tuple[Notice, ...]]:
-    keys, headers = stated_keys(table, roles, spec_source), Headers(table)
-    numbers = TableNumbers(table, range(len(table.header)))
-    position = _outcome_position(headers, roles.outcome, keys.outcome)
-    others = [roles.site, keys.patient, keys.outcome.time_column]
-    aside = {headers.position(name) for name in others if name} | set(map(headers.find, keys.ignore)) - {None}
-    notes: tuple[Notice, ...] = ()
-    if not keys.features:
-        features, notes = _infer_features(table, aside | {position}, numbers)
-        keys.features = {feature.name: FeatureKeys() for feature in features}
-    is_inferred = not (keys.outcome.task or keys.outcome.classes)
-    keys.outcome = _filled_outcome(keys.outcome, table, position, roles.event, numbers)
-    keys.features = {
-        name: _filled_feature(own, table, found, numbers) if found is not None else own
-        for name, own in keys.features.items()
-        if (found := headers.find(*own.names(name))) not in aside
-    }
-    spec = spec_of(keys)
-    _check_agreement(spec.outcome, table.header[position], roles.event)
-    if is_inferred and not spec.outcome.classes and len(filled_cells(table, position)) <= _FEW_VALUES:
-        message = "The outcome is read as a number. If its values are codes, list them as classes in a spec."
-        notes += (Notice("numeric_outcome", message),)
-    return spec, notes
+    """The spec of a table that is taken as it is, with no inspection."""
+    draft = Draft(table, roles, spec_source)
+    draft.list_features()
+    return draft.finished()
 
 
-def _outcome_position(headers: Headers, outcome: str, keys: OutcomeKeys) -> int:
-    names = keys.names()
-    position = headers.find(outcome, *names) if fold(outcome) in map(fold, names) else None
-    return headers.position(outcome) if position is None else position
+class Draft:
+    """A spec's keys beside the table's columns. The keys may be amended until the spec is `finished`."""
+
+    def __init__(self, table: Table, roles: Roles, spec_source: bytes | None) -> None:
+        self.roles = roles
+        self.keys = stated_keys(table, roles, spec_source)
+        self.columns = table_columns(table)
+        self.lists_features = bool(self.keys.features)
+        self._headers = Headers(table)
+        self._notes: list[Notice] = []
+        names = self.keys.outcome.names()
+        found = self.find(roles.outcome, *names) if fold(roles.outcome) in map(fold, names) else None
+        self.outcome = found or self.column(roles.outcome)
+
+    def find(self, *names: str | None) -> TableColumn | None:
+        position = self._headers.find(*names)
+        return None if position is None else self.columns[position]
+
+    def column(self, name: str) -> TableColumn:
+        return self.columns[self._headers.position(name)]
+
+    def features(self) -> dict[str, TableColumn]:
+        """The column of each feature that has one, and no other role."""
+        aside = self._aside()
+        found = {name: self.find(*own.names(name)) for name, own in self.keys.features.items()}
+        return {name: column for name, column in found.items() if column and column not in aside}
+
+    def unused(self) -> list[TableColumn]:
+        """The columns that neither the spec nor a flag speaks of."""
+        used = {self.outcome, self.find(PATIENT_ID), self.find(OBSERVED_AT), *self.features().values()}
+        used |= self._aside()
+        return [column for column in self.columns if column not in used]
+
+    def _aside(self) -> set[TableColumn | None]:
+        named = [self.roles.site, self.keys.patient, self.keys.outcome.time_column]
+        ignored = filter(None, map(self.find, self.keys.ignore))
+        return {*(self.column(name) for name in named if name), *ignored}
+
+    def list_features(self) -> None:
+        """Where the spec lists none, makes one of each unused column that does not say who, when or where."""
+        if self.lists_features:
+            return
+        for column in self.unused():
+            if reason := reason_to_leave_out(column):
+                self._notes.append(
+                    Notice("column_left_out", f"{listed([column.header])} is left out: {reason}.")
+                )
+            else:
+                self.keys.features[feature_name(column)] = FeatureKeys()
+        if not self.keys.features:
+            reasons = " ".join(note.message for note in self._notes[:5])
+            raise InvalidInput(f"The table has no column to predict from. {reasons}".strip())
+
+    def finished(self) -> tuple[Spec, tuple[Notice, ...]]:
+        """The spec, with what its keys leave out filled in from the table, and notes on what was inferred."""
+        aside, features = self._aside(), {}
+        for name, own in self.keys.features.items():
+            if (column := self.find(*own.names(name))) not in aside:
+                features[name] = _filled_feature(own, column) if column else own
+        spec = spec_of(self.keys.model_copy(update={"outcome": self._filled_outcome(), "features": features}))
+        _check_agreement(spec.outcome, self.outcome.header, self.roles.event)
+        notes = list(self._notes)
+        if not self.lists_features:
+            notes += [*(note for each in spec.features for note in _slips(each)), *_proposals(spec.features)]
+        is_number = not (self.keys.outcome.task or spec.outcome.classes)
+        if is_number and len(self.outcome.counts) <= _FEW_VALUES:
+            message = (
+                "The outcome is read as a number. If its values are codes, list them as classes in a spec."
+            )
+            notes.append(Notice("numeric_outcome", message))
+        return spec, tuple(notes)
+
+    def _filled_outcome(self) -> OutcomeKeys:
+        keys = self.keys.outcome
+        column = self.outcome.without(keys.missing)
+        inferred: dict[str, object] = {"column": column.header, "event": self.roles.event}
+        if keys.time_column:
+            keys = keys.model_copy(update=time_column_keys(self.column(keys.time_column), keys.time_unit))
+            inferred["classes"] = {each.name: CategoryKeys() for each in classes_in(column)}
+        elif keys.task and not keys.classes and (kind := TASKS[keys.task].stated_kind):
+            seen = infer_feature(column, kind)
+            inferred |= {"column": seen.name, "classes": _listed(seen), **_scale(seen)}
+        elif not keys.classes:
+            outcome = infer_outcome(column, keys.event or self.roles.event)
+            seen = task_of(outcome).column
+            inferred |= {"column": seen.name, "task": outcome.task, "classes": _listed(seen), **_scale(seen)}
+        return keys.with_defaults(inferred)
 
 
-def _filled_feature(keys: FeatureKeys, table: Table, position: int, numbers: TableNumbers) -> FeatureKeys:
+def _filled_feature(keys: FeatureKeys, column: TableColumn) -> FeatureKeys:
     if keys.analyte or keys.categories:
         return keys
     is_number = any(key is not None for key in (keys.unit, keys.minimum, keys.maximum, keys.example))
-    seen = infer_feature(table, position, numbers, keys.kind or (Kind.NUMBER if is_number else None))
+    seen = infer_feature(column.without(keys.missing), keys.kind or (Kind.NUMBER if is_number else None))
     inferred = {"kind": seen.kind, "categories": _listed(seen), "example": seen.example, **_scale(seen)}
-    return keys.with_defaults(inferred)
-
-
-def _filled_outcome(
-    keys: OutcomeKeys, table: Table, position: int, event: str | None, numbers: TableNumbers
-) -> OutcomeKeys:
-    inferred: dict[str, object] = {"column": table.header[position], "event": event}
-    if keys.time_column:
-        keys = keys.model_copy(update=time_column_keys(table, keys.time_column, keys.time_unit))
-        inferred["classes"] = {
-            each.name: CategoryKeys() for each in classes_in(filled_cells(table, position))
-        }
-    elif keys.task and not keys.classes and (kind := TASKS[keys.task].stated_kind):
-        seen = infer_feature(table, position, numbers, kind)
-        inferred |= {"column": seen.name, "classes": _listed(seen), **_scale(seen)}
-    elif not keys.classes:
-        outcome = infer_outcome(table, position, keys.event or event, numbers)
-        seen = task_of(outcome).column
-        inferred |= {"column": seen.name, "task": outcome.task, "classes": _listed(seen), **_scale(seen)}
     return keys.with_defaults(inferred)
 
 
@@ -106,25 +152,6 @@ def _check_agreement(outcome: Outcome, header: str, event: str | None) -> None:
     task = task_of(outcome)
     if event is not None and outcome.classes != task.ordered(outcome.classes, event, task.competing):
         raise InvalidInput.of(Problem("the spec and --event name different events.", "outcome.event"))
-
-
-def _infer_features(
-    table: Table, aside: Container[int | None], numbers: TableNumbers
-) -> tuple[tuple[Feature, ...], tuple[Notice, ...]]:
-    """A feature for each column but those `aside` and those that tell who, when or where."""
-    features, notes = [], []
-    for position, header in enumerate(table.header):
-        if position in aside or fold(header) in (fold(PATIENT_ID), fold(OBSERVED_AT)):
-            continue
-        if reason := reason_to_leave_out(header, filled_cells(table, position)):
-            notes.append(Notice("column_left_out", f"{listed([header])} is left out: {reason}."))
-        else:
-            features.append(infer_feature(table, position, numbers))
-            notes += _slips(features[-1])
-    if not features:
-        reasons = " ".join(note.message for note in notes[:5])
-        raise InvalidInput(f"The table has no column to predict from. {reasons}".strip())
-    return tuple(features), (*notes, *_proposals(features))
 
 
 def _slips(feature: Feature) -> Iterator[Notice]:

@@ -8,9 +8,10 @@ from itertools import compress
 from typing import Any, Self, TypeVar
 
 from nearcase.domain.cases.case import Case, Sample, Value
+from nearcase.domain.cases.missing import is_missing_code
 from nearcase.domain.cases.times import parse_time, read_time
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, Problem
-from nearcase.domain.matching import listed, listed_rows, shown
+from nearcase.domain.matching import fold, listed, listed_rows, shown
 from nearcase.domain.reading import CaseReader, read_patient_id
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
@@ -23,7 +24,6 @@ from nearcase.tasks import task_of
 SCORE_ID = "score_id"
 OUTCOME_AT = "outcome_at"
 T = TypeVar("T")
-_WHOSE_AND_WHEN = (Feature(PATIENT_ID, Kind.CATEGORY), Feature(OBSERVED_AT, Kind.CATEGORY))
 
 
 @dataclass(slots=True)
@@ -105,8 +105,25 @@ class SentRows:
 
     def samples(self) -> TableSamples:
         """A sample for each row, even one too sparse to be scored. Any bad row refuses them all."""
-        read = _all(self._each(partial(self._case, allow_sparse=True), self._outcome_reader(), self._days))
-        return TableSamples([Sample(*one) for one in read], [row.number for row in self.rows], self.warnings)
+        known = self._with_known_outcomes()
+        read = _all(known._each(partial(self._case, allow_sparse=True), self._outcome_reader(), self._days))
+        return TableSamples(
+            [Sample(*one) for one in read], [row.number for row in known.rows], known.warnings
+        )
+
+    def _with_known_outcomes(self) -> Self:
+        """Without the rows whose outcome is one of the spec's codes for a gap, which a warning lists."""
+        column = task_of(self.reader.spec.outcome).column
+        is_known = [not is_missing_code(row.outcome, column) for row in self.rows]
+        if all(is_known):
+            return self
+        if not any(is_known):
+            raise InvalidInput('Every outcome is a code that the model\'s spec reads as "not recorded".')
+        unknown = [row.number for row, known in zip(self.rows, is_known, strict=True) if not known]
+        notice = Notice(
+            "unknown_outcome", f"Left out, since the outcome is not known: {listed_rows(unknown)}."
+        )
+        return replace(self, rows=list(compress(self.rows, is_known)), warnings=(*self.warnings, notice))
 
     def outcomes(self) -> TableOutcomes:
         """An outcome for each row. Any bad row refuses them all."""
@@ -199,19 +216,26 @@ def _all(results: Iterable[T | InvalidInput]) -> list[T]:
 
 def read_cases(table: Table, reader: CaseReader) -> TableCases:
     """A case or an error for each row. Raises only for a fault of the whole table, such as a header's."""
-    columns = match_columns(table, [*reader.spec.features, *_WHOSE_AND_WHEN])
+    columns = _match_with_patient(table, reader.spec, reader.spec.features)
     _check_some_feature(columns, reader.spec, table)
     return _sent_rows(table, columns, reader).cases()
 
 
 def read_samples(
-    table: Table, reader: CaseReader, *, training: bool = False, site: str | None = None
+    table: Table,
+    reader: CaseReader,
+    *,
+    training: bool = False,
+    site: str | None = None,
+    unread: Sequence[str] = (),
 ) -> TableSamples:
     """A sample for each row, or raises. Training drops rows without an outcome, and an upload empty ones."""
     spec = reader.spec
-    wanted = [*spec.features, task_of(spec.outcome).column, *_WHOSE_AND_WHEN]
+    wanted = [*spec.features, task_of(spec.outcome).column]
     time = time_column(table, spec.outcome)
-    columns = match_columns(table, wanted, unread=[name for name in (site, time and time.header) if name])
+    columns = _match_with_patient(
+        table, spec, wanted, [*unread, *filter(None, (site, time.header if time else None))]
+    )
     if time:
         columns = replace(columns, by_name={**columns.by_name, time.feature.name: time})
     _check_some_feature(columns, spec, table)
@@ -230,7 +254,10 @@ def read_samples(
             warnings += (Notice("no_time", f"Rows left out because they have no time: {left_out:,}."),)
         kept = timed
     read = replace(sent, rows=list(compress(sent.rows, kept)), warnings=warnings).samples()
-    return replace(read, sites=list(compress(table.column(site), kept))) if site else read
+    if site is None:
+        return read
+    sites = dict(zip(table.row_numbers, table.column(site), strict=True))
+    return replace(read, sites=[sites[number] for number in read.row_numbers])
 
 
 def read_outcomes(table: Table, reader: CaseReader) -> TableOutcomes:
@@ -256,6 +283,17 @@ def _time_for_dates(table: Table, spec: Spec) -> Column | None:
         raise InvalidInput(
             f'"{OUTCOME_AT}": {complaint} Or mend {error.message}', [Problem(complaint, OUTCOME_AT)]
         ) from None
+
+
+def _match_with_patient(
+    table: Table, spec: Spec, wanted: Sequence[Feature], unread: Sequence[str] = ()
+) -> MatchedColumns:
+    """The wanted columns, the time, and the patient: under the spec's header for it, or else `patient_id`."""
+    headers, patient = set(map(fold, table.header)), Feature(PATIENT_ID, Kind.CATEGORY)
+    if spec.patient_column and fold(spec.patient_column) in headers:
+        patient = replace(patient, aliases=(spec.patient_column,))
+        unread = [*unread, *([PATIENT_ID] if fold(PATIENT_ID) in headers else [])]
+    return match_columns(table, [*wanted, patient, Feature(OBSERVED_AT, Kind.CATEGORY)], unread)
 
 
 def _check_some_feature(columns: MatchedColumns, spec: Spec, table: Table) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from nearcase.domain import wording
 from nearcase.domain.cases.case import Value
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.missing import is_missing_code
 from nearcase.domain.cases.values import ValueReader, value_reader
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.outcomes.timing import Timing
@@ -102,12 +103,13 @@ class Task(ABC):
             minimum=outcome.minimum,
             maximum=outcome.maximum,
             categories=outcome.classes,
+            missing=outcome.missing,
         )
 
     def read(self, raw: object) -> Value:
         """A sample's outcome, from a cell or a JSON value. Raises InvalidInput."""
         try:
-            if raw is None or raw == "":
+            if raw is None or raw == "" or is_missing_code(raw, self.column):
                 raise InvalidInput("the outcome is missing. Fill it in, or leave this patient out.")
             return self._reader(raw)
         except InvalidInput as error:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.optimize import linprog
-from sklearn.tree import DecisionTreeRegressor
 
 from nearcase.bundle.predictor import LEAST_ROWS
 from nearcase.domain.cases.cohort import Cohort
@@ -12,18 +11,14 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
 from nearcase.estimators.training_set import TrainingSet
+from nearcase.inspection.leakage import nearly_deciding
 from nearcase.kernels.arrays import Floats
-from nearcase.kernels.folds import Fold, in_row_order
 from nearcase.tasks import task_of
 from nearcase.tasks.classes import Categorical
-from nearcase.training.validation.folds import make_folds
 
 MOST_MISSING_SHARE = 0.2
 MOST_ROWS_TO_SEPARATE = 2000
 SECONDS_TO_SEPARATE = 5
-
-# A copy of the outcome with one row in twenty wrong explains 0.81.
-SUSPECT_SHARE_EXPLAINED = 0.78
 
 
 def check_enough(spec: Spec, cohort: Cohort) -> None:
@@ -82,31 +77,11 @@ def _is_separable(training: TrainingSet, held_out: Floats) -> bool:
 
 def leakage_warnings(spec: Spec, cohort: Cohort) -> tuple[Notice, ...]:
     """A warning for each column that alone nearly decides the outcome, in a cohort enough to train on."""
-    task = task_of(spec.outcome)
-    # Classes count alike, so that a rare event is no easier or harder to give away.
-    weights = task.likelihood.balance(task.targets(cohort))
-    targets = task.likelihood.observed(task.targets(cohort))
-    folds = make_folds(cohort, count=2)
     return tuple(
         Notice(
             "leakage",
-            f'Possible leakage: the column "{feature.name}" alone nearly decides the outcome. If it is '
+            f'Possible leakage: the column "{name}" alone nearly decides the outcome. If it is '
             "recorded after the outcome or because of it, leave it out: the model would fail in use.",
         )
-        for feature, column in zip(spec.features, cohort.rows.T, strict=True)
-        if _share_explained(column, targets, weights, folds) >= SUSPECT_SHARE_EXPLAINED
+        for name in nearly_deciding(spec, cohort)
     )
-
-
-def _share_explained(column: Floats, targets: Floats, weights: Floats, folds: list[Fold]) -> float:
-    """Held-out R-squared of a small tree, which also finds an outcome that shows in the column's gaps."""
-    # Ranks survive the tree's cast to single precision. Gaps share the last one.
-    ranks = np.unique(column, return_inverse=True)[1][:, None]
-    tree = DecisionTreeRegressor(max_leaf_nodes=12, min_samples_leaf=3, min_weight_fraction_leaf=0.02)
-    parts = [
-        tree.fit(ranks[fold.train], targets[fold.train], weights[fold.train]).predict(ranks[fold.test])
-        for fold in folds
-    ]
-    errors = (in_row_order(folds, parts).reshape(targets.shape) - targets) ** 2
-    spread = (targets - np.average(targets, axis=0, weights=weights)) ** 2
-    return 1 - float(weights @ errors.sum(axis=1)) / float(weights @ spread.sum(axis=1))

@@ -22,7 +22,7 @@ from nearcase.kernels.grnn import Memory, Owners
 from nearcase.kernels.standardiser import VALUE, Standardiser
 from nearcase.specs.inference import infer_feature
 from nearcase.specs.rules import check_spec
-from nearcase.tabular.cells.numbers import TableNumbers
+from nearcase.specs.table_column import table_columns
 from nearcase.tabular.files.table import Table
 from nearcase.tasks.two_classes import event_last
 from nearcase.training.checks import check_enough
@@ -102,8 +102,7 @@ def _features(scaler: Any, names: Sequence[str] | None, rows: Floats) -> tuple[F
             f"Give feature_names: one for each of the pipeline's {rows.shape[1]} columns, in order."
         )
     table = Table(header, [tuple(map(_as_text, row)) for row in rows.tolist()], range(len(rows)))
-    numbers = TableNumbers(table, range(len(header)))
-    return tuple(infer_feature(table, position, numbers) for position in range(len(header)))
+    return tuple(map(infer_feature, table_columns(table)))
 
 
 def _outcome(grnn: GRNN, column: str, event: object) -> tuple[Outcome, Floats]:

@@ -8,16 +8,20 @@ from nearcase.domain.limits import Limits
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
+from nearcase.inspection.findings import OpenQuestions
+from nearcase.inspection.table import Inspection
 from nearcase.specs.roles import Roles
-from nearcase.specs.training_spec import spec_for
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.cells.numbers import is_missing
 from nearcase.tabular.files.table import Table
+from nearcase.training.checks import is_enough
 
 
 @dataclass(frozen=True)
 class TrainingTable:
     spec: Spec
+    # The spec as a file, with what inspection found as comments.
+    written_spec: str
     cohort: Cohort
     row_numbers: Sequence[int]
     # Each row's site, which is "" where unknown. Empty if no site column was named.
@@ -33,12 +37,22 @@ def training_table(
     limits: Limits,
     tell: Callable[[Iterable[Notice]], None],
 ) -> TrainingTable:
-    """The table's spec and samples. `tell` is given what was left out on the way."""
-    spec, notes = spec_for(table, roles, spec_source)
+    """The table's spec and samples, or OpenQuestions. `tell` is given what was mended or left out."""
+    inspection = Inspection(table, roles, spec_source)
+    draft = inspection.draft
+    spec, notes = draft.finished()
     proposals = tuple(note for note in notes if note.code == "catalogue_match")
-    tell(note for note in notes if note not in proposals)
-    read = read_samples(table, CaseReader(spec, limits=limits), training=True, site=roles.site)
+    tell([*(note for note in notes if note not in proposals), *inspection.notices()])
+    ignored = [column.header for column in map(draft.find, draft.keys.ignore) if column]
+    read = read_samples(
+        table, CaseReader(spec, limits=limits), training=True, site=roles.site, unread=ignored
+    )
+    cohort = Cohort.of(spec, read.samples)
+    if is_enough(spec, cohort):
+        inspection.look_for_leakage(spec, cohort)
+    if inspection.questions:
+        raise OpenQuestions(inspection.questions, inspection.written(draft.finished()[0]))
     # Inference has already said why it left each column out.
-    tell(warning for warning in read.warnings if spec_source is not None or warning.code != "ignored_columns")
+    tell(warning for warning in read.warnings if draft.lists_features or warning.code != "ignored_columns")
     sites = ["" if is_missing(each) else each for each in read.sites or ()]
-    return TrainingTable(spec, Cohort.of(spec, read.samples), read.row_numbers, sites, proposals)
+    return TrainingTable(spec, inspection.written(spec), cohort, read.row_numbers, sites, proposals)

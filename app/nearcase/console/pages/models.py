@@ -13,10 +13,11 @@ from nearcase.console.routing import OF_MODEL, link, page, page_router
 from nearcase.domain.cases.values import PLAIN_NUMBER
 from nearcase.domain.errors import InvalidInput, NearcaseError, SuspectUpload, TooLarge
 from nearcase.domain.reading import CaseReader
+from nearcase.inspection.uploads import read_upload
 from nearcase.services.sites import memory
 from nearcase.services.sites.memory import UploadOptions
 from nearcase.services.sites.quality import quality_of
-from nearcase.tabular.cases import TableSamples, read_samples
+from nearcase.tabular.cases import TableSamples
 from nearcase.tabular.files.table import read_table
 from nearcase.web.bodies import read_multipart
 from nearcase.web.replies import template_download
@@ -61,7 +62,7 @@ class _UploadForm:
         return {"file": urlsafe_b64encode(self.data).decode(), **choices}
 
     def samples(self, reader: CaseReader) -> TableSamples:
-        return read_samples(read_table(self.data, self.fields.get("encoding") or None, reader.limits), reader)
+        return read_upload(read_table(self.data, self.fields.get("encoding") or None, reader.limits), reader)
 
     def options(self, *, dry_run: bool) -> UploadOptions:
         """The options ticked. A preview confirms every doubt, so that it can show them beside the figures."""

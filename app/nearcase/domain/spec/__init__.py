@@ -14,6 +14,10 @@ LOINC = "http://loinc.org"
 SNOMED = "http://snomed.info/sct"
 
 
+# Values that mean "not recorded".
+MissingCodes = tuple[float | str, ...]
+
+
 class Kind(StrEnum):
     NUMBER = "number"
     FLAG = "flag"
@@ -78,6 +82,7 @@ class Feature:
     informative_absence: bool = False
     # False once training has left it out. It is still accepted, checked and recorded, but moves no score.
     used: bool = True
+    missing: MissingCodes = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -103,6 +108,7 @@ class Outcome:
     # For follow-up, the column that says how long it lasted, and the unit of that column's numbers.
     time_column: str | None = None
     time_unit: str | None = None
+    missing: MissingCodes = ()
 
 
 class Tier(StrEnum):

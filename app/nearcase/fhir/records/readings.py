@@ -7,6 +7,7 @@ from math import isclose
 
 from nearcase.domain.cases.bounds import COMPARATORS, Bound
 from nearcase.domain.cases.case import Value
+from nearcase.domain.cases.missing import is_missing_code
 from nearcase.domain.cases.values import value_reader
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import LOINC, SNOMED, Code, Feature, Kind
@@ -143,6 +144,9 @@ def _flaw_of(result: Result, feature: Feature) -> Reason | None:
     if result.modifier_extension:
         return Reason.MODIFIED
     if result.data_absent_reason or all(value is None for value in any_kind):
+        return Reason.ABSENT
+    unit = feature.unit and quantity and (quantity.code or quantity.unit)
+    if is_missing_code({"value": number, "unit": unit} if unit else number, feature):
         return Reason.ABSENT
     if all(value is None for value in fitting):
         return Reason.OTHER_KIND

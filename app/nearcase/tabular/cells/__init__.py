@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from nearcase.domain.cases.bounds import Bound
+from nearcase.domain.cases.missing import is_among
 from nearcase.domain.cases.values import FLAG_WORDS, category_keys, choice_key
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Feature, Kind
@@ -43,6 +44,9 @@ class Cells:
         elif column.feature.kind is Kind.NUMBER:
             numbers = self._numbers.of_column(column.position, column.unit or column.feature.unit)
             meanings = {cell: _with_unit(number, column.unit) for cell, number in numbers.items()}
+            # A code that is no number goes on as it was written, for the reader to take as a gap.
+            faults = [cell for cell, number in numbers.items() if isinstance(number, InvalidInput)]
+            meanings |= {cell: cell for cell in faults if is_among(cell, column.feature.missing)}
         else:
             written = _label_or_code(set(cells), self._table.codes(column.position), column.feature)
             choices = _choices(set(written.values()), column.feature)

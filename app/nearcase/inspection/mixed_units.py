@@ -1,0 +1,63 @@
+"""A column of which one part is in another unit. On a logarithmic scale it is two like heaps, far apart."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import log
+
+import numpy as np
+
+from nearcase.domain.wording import estimate
+from nearcase.inspection.findings import Finding, how_to_ignore, question_of_leaving_out
+from nearcase.kernels.arrays import Floats
+
+# Pounds to kilograms is 2.2, and few units in clinical use are closer.
+SMALLEST_FACTOR = 2.0
+# In standard deviations within a heap. The halves of one normal heap are 2.7 apart, and of a flat one 3.5.
+SMALLEST_DISTANCE = 4.5
+_LEAST_VALUES = 20
+_LEAST_IN_A_HEAP = 4
+
+
+@dataclass(frozen=True)
+class Heaps:
+    """The median of each heap, and the rows in the smaller."""
+
+    usual: float
+    other: float
+    rows: int
+
+    def __str__(self) -> str:
+        factor = estimate(max(self.usual / self.other, self.other / self.usual), 2)
+        side = "larger" if self.other > self.usual else "smaller"
+        return (
+            f"{self.rows:,} of its values are about {factor} times {side} than the rest, with few in between"
+        )
+
+
+def mixed_units(header: str, values: Floats) -> Iterator[Finding]:
+    if heaps := two_heaps(values):
+        message = (
+            f"{heaps}. Are they in another unit? If so, convert them in the table, or leave the column out "
+            f"with {how_to_ignore(header)}. If they are right, list it under [features] in a spec."
+        )
+        yield question_of_leaving_out("mixed_units", header, message)
+
+
+def two_heaps(values: Floats) -> Heaps | None:
+    logs = np.sort(np.log(values[values > 0]))
+    if len(logs) < _LEAST_VALUES or (values < 0).any():
+        return None
+    # The cut that leaves the least variance within the two parts (Otsu 1979).
+    sizes = np.arange(1, len(logs))
+    between = np.cumsum(logs - logs.mean())[:-1] ** 2 / (sizes * (len(logs) - sizes))
+    cut = int(between.argmax()) + 1
+    smaller, larger = sorted((logs[:cut], logs[cut:]), key=len)
+    if min(len(np.unique(smaller)), len(np.unique(larger)) // 2) < _LEAST_IN_A_HEAP:
+        return None
+    usual, other = float(np.median(larger)), float(np.median(smaller))
+    distance, spreads = abs(usual - other), (larger.std(), smaller.std())
+    in_between = np.abs(logs - (usual + other) / 2) < distance / 10
+    is_apart = distance > max(log(SMALLEST_FACTOR), SMALLEST_DISTANCE * spreads[0], 3 * spreads[1])
+    if is_apart and in_between.sum() <= len(smaller) / 10:
+        return Heaps(float(np.exp(usual)), float(np.exp(other)), len(smaller))
+    return None

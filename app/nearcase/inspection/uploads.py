@@ -1,0 +1,76 @@
+"""The parts of inspection that apply to a site's upload, where the training rows show what is usual."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.errors import Problem
+from nearcase.domain.matching import listed
+from nearcase.domain.reading import CaseReader
+from nearcase.domain.scores.prediction import Notice
+from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
+from nearcase.inspection.missing_codes import LEAST_VALUES, looks_like_a_code, suspects_in
+from nearcase.inspection.mixed_units import two_heaps
+from nearcase.inspection.patients import is_identifier_name, likeliest_patient
+from nearcase.kernels.arrays import Floats
+from nearcase.specs.roles import Headers
+from nearcase.specs.table_column import table_columns
+from nearcase.tabular.cases import TableSamples, read_samples
+from nearcase.tabular.files.table import Table
+from nearcase.tasks import task_of
+
+
+def read_upload(table: Table, reader: CaseReader) -> TableSamples:
+    """The table's samples. Where no column is headed as the patient, a repeating identifier is."""
+    spec, headers = reader.spec, Headers(table)
+    if headers.find(PATIENT_ID, spec.patient_column) is not None:
+        return read_samples(table, reader)
+    columns, outcome = table_columns(table), task_of(spec.outcome).column
+    used = {headers.find(*feature.names) for feature in (*spec.features, outcome)}
+    used |= {headers.find(OBSERVED_AT), headers.find(spec.outcome.time_column)}
+    # The values alone could be a measurement that this model does not use.
+    unused = [each for each in columns if each.position not in used and is_identifier_name(each.header)]
+    found = likeliest_patient(unused, columns, None)
+    if found is None:
+        return read_samples(table, reader)
+    read = read_samples(
+        table, CaseReader(replace(spec, patient_column=found.header), reader.zone, reader.limits)
+    )
+    notice = Notice("patient", f"{listed([found.header])} is read as {PATIENT_ID}, since its values repeat.")
+    return replace(read, warnings=(*read.warnings, notice))
+
+
+def inspect_upload(spec: Spec, new: Cohort, training: Cohort) -> list[Problem]:
+    """A problem for each column of numbers that holds a code for a gap, or is partly in another unit."""
+    features = [*spec.features, task_of(spec.outcome).column]
+    return [
+        Problem(doubt, feature.name)
+        for feature, sent, usual in zip(features, new.table.T, training.table.T, strict=False)
+        if feature.used and feature.kind is Kind.NUMBER
+        for doubt in _doubts(feature, sent[~np.isnan(sent)], usual[~np.isnan(usual)])
+    ]
+
+
+def _doubts(feature: Feature, sent: Floats, usual: Floats) -> Iterator[str]:
+    if len(usual) < LEAST_VALUES or not len(sent):
+        return
+    # Enough training values to show where the column ends, and too few to drown a small upload's spike.
+    shape = np.quantile(usual, np.linspace(0, 1, 2 * LEAST_VALUES), method="nearest")
+    suspects = suspects_in(np.concatenate([sent, shape]), feature.analyte or feature.name)
+    codes = [each for each in suspects if each.value not in usual]
+    for code in codes:
+        # Any other value is a patient's, which no message may hold.
+        is_code = code.value == 0 or looks_like_a_code(code.value)
+        value = f"{code.value:.15g}" if is_code else "one value"
+        yield (
+            f"{value}, in {code.rows:,} of the rows, lies apart from "
+            'all that the model has seen. If it means "not recorded", leave those cells empty.'
+        )
+    heaps = two_heaps(sent[~np.isin(sent, [code.value for code in codes])])
+    if heaps and not two_heaps(usual):
+        low, high = np.quantile(usual, [0.01, 0.99])
+        if not (low <= heaps.usual <= high and low <= heaps.other <= high):
+            unit = feature.unit or "the unit that the model was trained in"
+            yield f"{heaps}, as if in another unit. Convert the whole column to {unit}."
