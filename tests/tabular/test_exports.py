@@ -161,3 +161,27 @@ def test_a_table_of_2000_columns_takes_little_more_memory_than_its_file():
     assert [sample.case.features["age"] for sample in read.samples] == [n % 90 for n in range(1500)]
     assert [row[0] for row in (table.rows[-1], *table.rows[199:201])] == ["P1499", "P199", "P200"]
     assert [row[:5] for row in table.rows] == [row[:5] for row in rows]
+
+
+def test_a_table_that_was_copied_with_its_code_fence():
+    assert read_table(b"```csv\n" + as_csv([HEADER, *ROWS]) + b"```\n").rows == ROWS
+
+
+@pytest.mark.parametrize(
+    ("rows", "first"),
+    [
+        ([["1.500", "1,25"]], 1500),
+        ([["1.500", ""], ["2.000,5", ""]], 1500),
+        ([["1.500", "1.25"]], 1.5),
+        ([[1.234, "1,25"]], 1.234),
+        ([["1.500", "1,25"], [2, 2.5]], "Store it as a number"),
+    ],
+)
+def test_a_point_in_a_workbooks_text_may_mark_thousands(rows, first):
+    reader = CaseReader(read_spec("[features.x]\n[features.y]"))
+    case = cases_of(as_xlsx([["x", "y"], *rows]), reader).rows[0]
+    assert first in case.message if isinstance(first, str) else case.features["x"] == first
+
+
+def test_a_date_that_lost_its_format_is_named():
+    assert "Format the column as dates" in cases_of("age,observed_at\n61,45306\n", READER).rows[0].message

@@ -20,6 +20,7 @@ _DAY_THEN_NAME = re.compile(
 _NAME_THEN_DAY = re.compile(
     r"(?P<month>[a-z]{3,9})[-. ]{1,2}(?P<day>\d\d?)[-, ]{1,2}(?P<year>\d{4})" + _CLOCK, re.IGNORECASE
 )
+_SERIAL = re.compile(r"[2-5]\d{4}([.,]\d+)?")
 # Where the year, the month and the day stand.
 _ORDERS = {"day first": (2, 1, 0), "month first": (2, 0, 1), "year first": (0, 1, 2)}
 
@@ -38,6 +39,8 @@ def read_dates(cells: Iterable[str]) -> dict[str, datetime | InvalidInput | None
 def _meaning(cell: str, readings: dict[str, datetime], orders: set[str]) -> datetime | InvalidInput | None:
     if is_missing_number(cell):
         return None
+    if _SERIAL.fullmatch(cell):
+        return InvalidInput("not a date, but a spreadsheet's number for one. Format the column as dates.")
     if not readings:
         return InvalidInput("not a date. Write it as 2024-03-04, or as 2024-03-04 09:30.")
     if not orders and len(readings) < len(_ORDERS):

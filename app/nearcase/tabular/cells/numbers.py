@@ -49,10 +49,7 @@ _GROUPED = {
 }
 _WITH_UNIT = re.compile(r"-?[0-9][0-9.,]* ?([^0-9.,].*)")
 _LONGEST = 64
-_UNSETTLED = (
-    "its comma or point could mark decimals or thousands, and no other cell settles which. "
-    "Save the table without thousands separators, or as xlsx with number cells."
-)
+_UNSETTLED = "its comma or point could mark decimals or thousands, and no other cell settles which."
 
 
 def is_missing(cell: str) -> bool:
@@ -137,10 +134,17 @@ class TableNumbers:
             return None if is_missing_number(cell) else InvalidInput(_why_not_a_number(cell))
         if len(set(values.values())) == 1:
             return next(iter(values.values()))
-        mark = self._decimal_mark("." in cell, in_column)
-        return InvalidInput(_UNSETTLED) if mark is None else values[mark]
+        if mark := self._decimal_mark(cell, in_column):
+            return values[mark]
+        mend = "Save the table without thousands separators, or as xlsx with number cells."
+        return InvalidInput(
+            f"{_UNSETTLED} {mend if self._table.separator else 'Store it as a number, not as text.'}"
+        )
 
-    def _decimal_mark(self, has_point: bool, in_column: set[str]) -> str | None:
+    def _decimal_mark(self, cell: str, in_column: set[str]) -> str | None:
+        has_point = "." in cell
+        if cell in self._table.typed_points and "," in (marks := in_column or self._in_table):
+            return "," if len(marks) == 1 else None
         if self._table.separator is None:
             # A workbook's number cells reach us with points, so those say nothing about its text cells.
             return "." if has_point else "," if "," in in_column else None

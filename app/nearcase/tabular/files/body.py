@@ -11,7 +11,7 @@ from nearcase.tabular.files import Line
 from nearcase.tabular.files.footer import LONGEST_FOOTER, footer_start
 from nearcase.tabular.files.header import is_number_or_date
 
-_RULE = re.compile(r"[-=_+ ]{3,}")
+_RULE = re.compile(r"[-=_+` ]{3,}")
 # Longer than a code or a mark for a missing value, and no number with its unit.
 _NOTE = re.compile(r"\D.{4}|.?[\u4e00-\u9fff]{2}", re.DOTALL)
 _LEFT_OUT = {

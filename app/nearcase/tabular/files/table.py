@@ -44,6 +44,8 @@ class Table:
     encoding_is_guessed: bool = False
     # The names that several columns share, by their folded form. Those columns are not in the table.
     repeated: Mapping[str, RepeatedName] = field(default_factory=dict)
+    # A workbook's cells such as 1.500 that are text, and no number cells.
+    typed_points: frozenset[str] = frozenset()
     # By header, the label of each code. A column holds either its codes or their labels.
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
@@ -87,9 +89,9 @@ def read_table(data: bytes, encoding: str | None = None, limits: Limits = Limits
         # Imported here, so that a start need not wait for openpyxl.
         from nearcase.tabular.files.workbook import read_workbook
 
-        records, warnings = read_workbook(data, limits)
-        table = _table(records, None, limits)
-        return replace(table, warnings=(*warnings, *table.warnings))
+        sheet = read_workbook(data, limits)
+        table = _table(sheet.rows, None, limits)
+        return replace(table, typed_points=sheet.typed_points, warnings=(*sheet.warnings, *table.warnings))
     decoded = decode(data, encoding)
     records, separator = read_delimited(decoded.text, limits)
     table = replace(_table(records, separator, limits), encoding_is_guessed=decoded.is_guessed)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.reader.excel import ExcelReader
@@ -25,14 +25,23 @@ _MOST_SHEETS_TRIED = 10
 _LARGEST_EXACT = 1e15
 # In a number format: padding, a colour or a condition; and, as group 1, text that is shown as it stands.
 _DECORATION = re.compile(r'[_*].|\[[^\]]*\]|\\? |("[^"]*"|\\.)')
+_THREE_AFTER_A_POINT = re.compile(r"[<>≤≥= +-]*\d{1,3}\.\d{3}")
 _UNREAD_PARTS = ("docProps/", "xl/theme/", "xl/chartsheets/")
 
 # Its warnings are about what saving would lose, and one of them would put a cell's value in the log.
 warnings.filterwarnings("ignore", category=UserWarning, module=r"openpyxl\.")
 
 
-def read_workbook(data: bytes, limits: Limits) -> tuple[Iterator[list[str]], tuple[Notice, ...]]:
-    """Every row of the first visible sheet that holds a table, from A1, and a warning if another does."""
+class Sheet(NamedTuple):
+    # From A1.
+    rows: Iterator[list[str]]
+    # The text cells such as 1.500, whose point may mark thousands.
+    typed_points: frozenset[str]
+    warnings: tuple[Notice, ...]
+
+
+def read_workbook(data: bytes, limits: Limits) -> Sheet:
+    """The first visible sheet that holds a table, with a warning if another does."""
     try:
         book = _Workbook(data, limits)
         widths = {name: _width_up_to_two(book.rows(name)) for name in book.sheet_names[:_MOST_SHEETS_TRIED]}
@@ -50,7 +59,7 @@ def read_workbook(data: bytes, limits: Limits) -> tuple[Iterator[list[str]], tup
     notice = Notice(
         "other_sheets", f"Only the sheet {listed([name])} was read. Send any other as a file of its own."
     )
-    return _filled_out(rows, merges), (notice,) if others else ()
+    return Sheet(_filled_out(rows, merges), frozenset(book.typed_points), (notice,) if others else ())
 
 
 class _Workbook:
@@ -65,6 +74,7 @@ class _Workbook:
         }
         self._paths = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
         self._awaits_calculation = any(part.awaits_calculation for part in self._archive.outlines.values())
+        self.typed_points: set[str] = set()
         self.sheet_names = [name for name in self._sheets if name != GUIDE_SHEET]
 
     def rows(self, name: str) -> Iterator[list[str]]:
@@ -85,6 +95,8 @@ class _Workbook:
                 if text := UNCALCULATED if is_uncalculated else _text(cell):
                     row += [""] * (cell.column - 1 - len(row))
                     row.append(text)
+                    if isinstance(cell.value, str) and _THREE_AFTER_A_POINT.fullmatch(text.strip()):
+                        self.typed_points.add(text.strip())
                     characters += len(text)
                     if characters > most_text:
                         raise TooLarge(f"The workbook's text is over the limit of {most_text:,} characters.")
