@@ -94,3 +94,9 @@ def test_times_in_whole_years_do_not_understate_the_risk():
     [hazard] = cumulative_hazard(times, EVENTS, np.ones(1))
 
     assert 1 - np.exp(-hazard) == pytest.approx(kaplan_meier_risk(slice(None), times=times), abs=0.002)
+
+
+def test_rows_whose_only_known_outcomes_are_events_have_no_auc():
+    figures = performance(FollowedUp.of(RISKS[:3], np.array([0.1, 0.2, 0.3]), np.array([1.0, 0, 1])))
+
+    assert (figures.auc, figures.calibration_intercept) == (None, None)

@@ -40,6 +40,8 @@ class SiteTarget(NamedTuple):
     family: Family
     outcomes: Floats
     offsets: Floats
+    # How large a feature's effect on this link tends to be, beside its effect on a logit.
+    effect_size: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)

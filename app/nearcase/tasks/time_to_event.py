@@ -56,6 +56,8 @@ DOUBT = 0.01
 # The baseline is kept at this many even steps up to the horizon, and a curve shows every third.
 STEPS = 60
 STEPS_IN_A_CURVE_POINT = 3
+# A hazard ratio lies nearer to 1 than the odds ratio of the same effect.
+EFFECT_SIZE = 0.5
 LARGEST_LINK = 30.0
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 
@@ -335,7 +337,8 @@ class TimeToEvent(Task):
         for position, cause in enumerate(self.causes):
             times, events = self._followed(samples, cause, 1)
             exposures = self.baseline[position, -1] * self.share_of_hazard(times, position)
-            targets.append(SiteTarget(Poisson(), events, np.log(np.maximum(exposures, LEAST_EXPOSURE))))
+            offsets = np.log(np.maximum(exposures, LEAST_EXPOSURE))
+            targets.append(SiteTarget(Poisson(), events, offsets, EFFECT_SIZE))
         return targets
 
     def from_site_links(self, site_links: Floats) -> Floats:

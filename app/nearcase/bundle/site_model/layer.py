@@ -91,10 +91,11 @@ class SiteLayer:
         links, z, patients = rows.links, rows.z, rows.patients
         terms = Terms(scales, z[at_most(MOST_CENTRES, len(z))] * scales)
         whitening, sizes = _whitening(terms, links, z)
+        family, outcomes, offsets, effect_size = rows.target
+        whitening[:, 2:] *= effect_size
         design = terms.of(links, z) @ whitening
         # A model ranks its own training rows too well, and would learn from them to be bolder than it should.
         design[rows.trained_on, 1:] = 0
-        family, outcomes, offsets = rows.target
         worth = 1 / (1 + VISITS_ALIKE * (np.bincount(patients)[patients] - 1))
         observations = Observations(family, design, outcomes, links + offsets + oversampling, worth)
         return cls(terms, whitening, Posterior.fit(observations, _priors(sizes)), patients)

@@ -43,7 +43,7 @@ def observed_to_expected(scored: Scored) -> Estimate:
 
 def calibration_intercept(scored: Scored) -> Estimate | None:
     """What must be added to every logit for the mean risk to be right. 0 is ideal."""
-    if scored.events in (0, len(scored)):
+    if scored.events in (0, np.count_nonzero(scored.shares)):
         return None
     return _last_coefficient(scored, np.ones((1, len(scored))), offset=_logits(scored))
 

@@ -80,7 +80,7 @@ def squared_error_difference(first: Scored, second: Scored) -> Estimate:
 
 def auc(scored: Scored) -> Estimate | None:
     """The AUC, with DeLong's (1988) variance summed by patient as in Obuchowski (1997)."""
-    rarer = min(scored.events, len(scored) - scored.events)
+    rarer = _rarer(scored)
     if rarer == 0:
         return None
     area, influences = area_and_influences(scored)
@@ -89,11 +89,16 @@ def auc(scored: Scored) -> Estimate | None:
 
 def auc_difference(first: Scored, second: Scored) -> Estimate | None:
     """The first's AUC minus the second's on the same rows."""
-    if first.events in (0, len(first)):
+    if _rarer(first) == 0:
         return None
     first_area, first_influences = area_and_influences(first)
     second_area, second_influences = area_and_influences(second)
     return symmetric(first_area - second_area, first.standard_error(first_influences - second_influences))
+
+
+def _rarer(scored: Scored) -> int:
+    """The number of rows with the rarer outcome, among those whose outcome is known."""
+    return min(scored.events, int(np.count_nonzero(scored.shares)) - scored.events)
 
 
 def area_and_influences(scored: Scored) -> tuple[float, Floats]:
