@@ -4,8 +4,11 @@ import tracemalloc
 
 import pytest
 
+from nearcase.domain.errors import TooLarge
 from nearcase.domain.reading import CaseReader
 from nearcase.specs.loading import read_spec
+from nearcase.specs.roles import Roles
+from nearcase.specs.training_spec import spec_for
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table
 from tests.support.tables import as_csv, as_xlsx, cases_of, refusal, table_of
@@ -59,6 +62,22 @@ def test_a_repeated_name_is_refused_only_where_its_column_is_used(write):
     for name in ("Age", "patient_id", "outcome"):
         assert "have the same name" in refusal(read_samples, with_twice(name), READER).message
     assert "columns 1 and 7" in refusal(with_twice("Complete?").column, "complete?").message
+
+
+@pytest.mark.parametrize("cell", ["{}.5", "S-0{}"])
+def test_inference_asks_before_it_leaves_out_repeated_measurements_or_identifiers(cell):
+    rows = [[n * n, n % 3, cell.format(n), n % 2, cell.format(n), n % 2] for n in range(9)]
+    table = read_table(as_csv([["age", "Complete?", "x", "Complete?", "x", "outcome"], *rows]))
+    assert [problem.field for problem in refusal(spec_for, table, Roles("outcome")).problems] == ["x"]
+    for ignore in (["x"], ["x", "Complete?"]):
+        assert list(spec_for(table, Roles("outcome", ignore=ignore))[0].by_name) == ["age"]
+
+
+def test_features_are_not_inferred_from_thousands_of_columns():
+    table = read_table(as_csv([["outcome", *(f"x{n}" for n in range(600))], [0] * 601, [1] * 601]))
+    with pytest.raises(TooLarge, match="--spec"):
+        spec_for(table, Roles("outcome"))
+    assert list(spec_for(table, Roles("outcome"), b"[features.x7]")[0].by_name) == ["x7"]
 
 
 @pytest.mark.parametrize("write", [as_csv, as_sheet_csv, as_xlsx])

@@ -19,7 +19,7 @@ from nearcase.domain.spec.units import known_unit
 from nearcase.specs.table_column import TableColumn
 from nearcase.tabular.cells.numbers import is_missing_number
 from nearcase.tabular.columns import split_unit
-from nearcase.tabular.files.text import ENCODING_MEND
+from nearcase.tabular.files.table import Table
 from nearcase.tasks.two_classes import event_last
 
 # A range this many times the largest value stops a gross slip of unit or decimal point, and no patient.
@@ -52,7 +52,7 @@ def infer_feature(column: TableColumn, kind: Kind | None = None) -> Feature:
         return Feature(
             column.header, kind, categories=_categories_in(counts) if kind is Kind.CATEGORY else ()
         )
-    name, unit = _name_and_unit(column.header, column.table.header)
+    name, unit = _name_and_unit(column.header, column.table)
     in_percent = any(cell.endswith("%") for cell in counts)
     if unit is None and in_percent and all(cell.endswith("%") or is_missing_number(cell) for cell in counts):
         unit = "%"
@@ -63,7 +63,7 @@ def infer_feature(column: TableColumn, kind: Kind | None = None) -> Feature:
 
 def feature_name(column: TableColumn) -> str:
     is_number = column.kind is Kind.NUMBER
-    return _name_and_unit(column.header, column.table.header)[0] if is_number else column.header
+    return _name_and_unit(column.header, column.table)[0] if is_number else column.header
 
 
 def classes_in(column: TableColumn) -> tuple[Category, ...]:
@@ -79,7 +79,7 @@ def _categories_in(counts: Counter[str]) -> tuple[Category, ...]:
     return tuple(Category(spellings[key]) for key in sorted(spellings) if key)
 
 
-def _name_and_unit(header: str, headers: Sequence[str]) -> tuple[str, str | None]:
+def _name_and_unit(header: str, table: Table) -> tuple[str, str | None]:
     """The feature's name, and its unit if it plainly has one: `tobacco_kg` and `glucose (fasting)` do not."""
     name, unit = split_unit(header)
     if unit is None:
@@ -88,9 +88,10 @@ def _name_and_unit(header: str, headers: Sequence[str]) -> tuple[str, str | None
     if sum(signs) < 2:
         return header, None
     if not known_unit(unit) and name.isascii() and not all(c.isascii() or c in "µμ²³⁹°×·" for c in unit):
-        raise InvalidInput.of(Problem(f'the unit "{shown(unit)}" is unknown. {ENCODING_MEND}', shown(header)))
+        complaint = f'the unit "{shown(unit)}" is unknown.'
+        raise InvalidInput.of(Problem(table.with_encoding_mend(complaint), shown(header)))
     # `Neutrophils (%)` and `Neutrophils (10^9/L)` need their units to tell them apart.
-    is_shared = sum(fold(split_unit(other)[0]) == fold(name) for other in headers) > 1
+    is_shared = sum(fold(split_unit(other)[0]) == fold(name) for other in table.header) > 1
     return header if is_shared else name, known_unit(unit) or unit
 
 

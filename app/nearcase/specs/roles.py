@@ -64,7 +64,10 @@ def stated_keys(table: Table, roles: Roles, spec_source: bytes | None) -> SpecKe
     outcome.competing = list(roles.competing) or outcome.competing
     taken = {headers.find(roles.time), headers.find(roles.patient)} - {None}
     keys.ignore = [name for name in keys.ignore if headers.find(name) not in taken]
-    keys.ignore += [table.header[headers.position(name)] for name in roles.ignore]
+    keys.ignore += [
+        name if fold(name) in table.repeated else table.header[headers.position(name)]
+        for name in roles.ignore
+    ]
     return keys
 
 

@@ -1,8 +1,9 @@
 """The spec that a table is trained under: what its author wrote, if anything, and the rest inferred."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.matching import fold, listed, misspelt
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Outcome, Spec
@@ -23,6 +24,7 @@ from nearcase.tabular.files.table import Table
 from nearcase.tasks import TASKS, task_of
 
 _FEW_VALUES = 10
+_MOST_INFERRED = 500
 
 
 def infer_spec(
@@ -80,6 +82,7 @@ class Draft:
         """Where the spec lists none, makes one of each unused column that does not say who, when or where."""
         if self.lists_features:
             return
+        _check_can_infer(self.outcome.table, len(self.unused()), self.keys.ignore)
         for column in self.unused():
             if reason := reason_to_leave_out(column):
                 self._notes.append(
@@ -125,6 +128,22 @@ class Draft:
             seen = task_of(outcome).column
             inferred |= {"column": seen.name, "task": outcome.task, "classes": _listed(seen), **_scale(seen)}
         return keys.with_defaults(inferred)
+
+
+def _check_can_infer(table: Table, unused: int, ignore: Sequence[str]) -> None:
+    if unused > _MOST_INFERRED:
+        raise TooLarge(
+            f"The table has {unused:,} columns to choose from, over the limit of {_MOST_INFERRED} for "
+            "inferring features. List those that you want in a spec, and pass it with --spec."
+        )
+    ignored = set(map(fold, ignore))
+    problems = [
+        replace(each.problem, message=f"{each.problem.message} Or leave them out with --ignore.")
+        for key, each in table.repeated.items()
+        if each.holds_data and key not in ignored
+    ]
+    if problems:
+        raise InvalidInput.of(*problems)
 
 
 def _filled_feature(keys: FeatureKeys, column: TableColumn) -> FeatureKeys:

@@ -289,7 +289,7 @@ def _match_with_patient(
     table: Table, spec: Spec, wanted: Sequence[Feature], unread: Sequence[str] = ()
 ) -> MatchedColumns:
     """The wanted columns, the time, and the patient: under the spec's header for it, or else `patient_id`."""
-    headers, patient = set(map(fold, table.header)), Feature(PATIENT_ID, Kind.CATEGORY)
+    headers, patient = {*map(fold, table.header), *table.repeated}, Feature(PATIENT_ID, Kind.CATEGORY)
     if spec.patient_column and fold(spec.patient_column) in headers:
         patient = replace(patient, aliases=(spec.patient_column,))
         unread = [*unread, *([PATIENT_ID] if fold(PATIENT_ID) in headers else [])]

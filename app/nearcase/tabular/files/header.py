@@ -55,6 +55,8 @@ class RepeatedName(NamedTuple):
     # The first two columns that have it, counted from 1.
     first: int
     second: int
+    # Whether its columns hold measurements or identifiers, unlike a form's status or comments.
+    holds_data: bool = False
 
     @property
     def problem(self) -> Problem:

@@ -1,5 +1,6 @@
 """The one reader of CSV, xlsx and data frames. Cells stay text until a spec says what they are."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, compress, islice
@@ -26,6 +27,7 @@ from nearcase.tabular.files.kinds import package_of
 from nearcase.tabular.files.packed import PackedRows
 from nearcase.tabular.files.text import ENCODING_MEND, decode
 
+_FIGURE, _FEW_CODES = re.compile(r"[A-Za-z_-]{0,20}\d{1,30}([.,]\d{1,30})?"), 3
 # In columns.
 _WIDE = 200
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -131,9 +133,13 @@ def table_of_rows(header: Sequence[str], rows: Iterable[Sequence[str]], limits: 
     is_kept = [bool(name) and fold(name) not in repeated for name in header]
     unnamed = [position for position, name in enumerate(header) if not name]
     filled: set[int] = set()
+    figures: dict[int, set[str]] = {at: set() for at, name in enumerate(header) if fold(name) in repeated}
 
     def kept_cells(cells: Sequence[str]) -> Sequence[str]:
         filled.update(position + 1 for position in unnamed if cells[position])
+        for position, seen in figures.items():
+            if len(seen) <= _FEW_CODES and _FIGURE.fullmatch(cells[position]):
+                seen.add(cells[position])
         return list(compress(cells, is_kept))
 
     within_limit = islice(rows if all(is_kept) else map(kept_cells, rows), limits.table_rows + 1)
@@ -141,6 +147,8 @@ def table_of_rows(header: Sequence[str], rows: Iterable[Sequence[str]], limits: 
     limits.check_rows(len(stored))
     if not stored:
         raise InvalidInput("The table has a header but no rows.")
+    for key in {fold(header[position]) for position, seen in figures.items() if len(seen) > _FEW_CODES}:
+        repeated[key] = repeated[key]._replace(holds_data=True)
     warnings = []
     if filled:
         positions = ", ".join(map(str, sorted(filled)))
