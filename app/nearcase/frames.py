@@ -83,6 +83,7 @@ def train(
     Raises OpenQuestions where the command would stop to ask.
     """
     # Imported here, so that scoring does not load scikit-learn.
+    from nearcase.reports.effects import opening
     from nearcase.training.train import train_model
     from nearcase.training.validation.cross_validation import ValidationPlan
 
@@ -96,7 +97,7 @@ def train(
     table = training_table(read_frame(frame, limits), roles, spec_source, limits, _tell)
     plan = ValidationPlan(sites=table.sites) if validate else None
     trained = train_model(model_name, table.spec, table.cohort, options, plan)
-    _tell(trained.card.notes)
+    _tell([Notice("rests_on", " ".join(opening(trained.bundle.spec, trained.card))), *trained.card.notes])
     return TrainedModel(trained.bundle, is_named=name is not None)
 
 

@@ -104,6 +104,14 @@ def test_a_corrected_reading_replaces_its_point(client):
     assert (point["tier"], len(stored(client))) == ("high", 2)
 
 
+def test_a_newer_bound_is_scored_and_the_card_says_so(client):
+    bound = measured("2339-0", 0, "", days_ago(2), valueQuantity=quantity(600, "mg/dL", comparator=">"))
+    shown = card_of(client, AGED_55, *findings_for_risk(70, RECENTLY), bound, model="risk")
+    at_limit = card_of(client, AGED_55, *findings_for_risk(600, RECENTLY), model="risk")
+    assert shown["summary"] == at_limit["summary"]
+    assert "is a bound" in shown["detail"]
+
+
 def test_a_low_risk_is_not_shown_on_filled_in_values_but_a_high_one_is(client):
     low = card_of(client, AGED_55, *findings_for_risk(70, RECENTLY)[:-1], model="risk")
     assert low["summary"] == "Stroke, within 5 years: no risk shown, missing pain"

@@ -1,10 +1,13 @@
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from joblib import parallel_config
 
+from nearcase.bundle.archive import load_bundle
 from nearcase.domain.spec import TaskKind
+from nearcase.evaluation.model_card import card_from_json
 from nearcase.reports.pages import training_report
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import train_model
@@ -21,8 +24,13 @@ from tests.support.cohorts import made_up
             ["Sigma curve", "Decision curve", "Youden", "Calibration intercept"],
         ),
         (TaskKind.TWO_CLASSES, Recipe.CACC_FOREST, ["age up to"]),
-        (TaskKind.SEVERAL_CLASSES, Recipe.GRNN, ["Kernel bandwidths", "critical", "any class but well"]),
+        (TaskKind.SEVERAL_CLASSES, Recipe.GRNN, ["critical", "any class but well"]),
         (TaskKind.NUMBER, Recipe.GRNN, ["conformal interval", "Linear regression"]),
+        (
+            TaskKind.TIME_TO_EVENT,
+            Recipe.GRNN,
+            ["Cox regression", "Decision curve", "Risk within 5 years", "Cumulative incidence by tier"],
+        ),
     ],
 )
 def test_a_report_stands_alone_and_shows_its_tasks_evidence(task, recipe, expected):
@@ -39,3 +47,33 @@ def test_a_report_stands_alone_and_shows_its_tasks_evidence(task, recipe, expect
         text for text in [*expected, "A &lt;b&gt; &amp; c", "Subgroups", "<svg"] if text not in report
     ] == []
     assert not re.search(r'<script|<link|src=|href="(?!#)|\b(None|nan|inf)\b', report)
+    assert (
+        report.index("The score rests on") < report.index("known when a patient") < report.index("Predicts")
+    )
+    assert ("Each feature's effect" in report, "Kernel bandwidths" in report) == (True, False)
+
+
+def test_follow_up_is_counted_as_it_stood_at_the_horizon():
+    spec, cohort = made_up(300, TaskKind.TIME_TO_EVENT)
+    card = train_model("m", spec, cohort, TrainingOptions(Recipe.GRNN), None).card
+    # Follow-up that is within days of five years counts as reaching them.
+    censored, events, competing = ((cohort.outcomes[cohort.days < 1823] == each).sum() for each in range(3))
+    assert list(card.data.rows_by_ending.values()) == [
+        events,
+        competing,
+        (cohort.days >= 1823).sum(),
+        censored,
+    ]
+    limits = " ".join(card.limits)
+    assert (card.data.rows_by_class, "within 5 years" in limits, "--prevalence" in limits) == (
+        {},
+        True,
+        False,
+    )
+
+
+def test_the_card_of_a_released_bundle_still_shows():
+    bundle = load_bundle((Path(__file__).parents[1] / "releases/0.1.0/heart.nearcase").read_bytes())
+    opening, _, rest = training_report(bundle, card_from_json(bundle.card)).partition("known when a patient")
+    assert all((each.label or each.name) in opening for each in bundle.spec.features if each.used)
+    assert "The training data" in rest

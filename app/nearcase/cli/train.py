@@ -101,13 +101,13 @@ def train(
         labelled = read_training_table(table, roles, spec, encoding)
     except OpenQuestions as questions:
         stop_to_ask(questions, outputs.write_questions(questions.spec))
-    if outputs.spec:
-        _describe(labelled.spec)
     plan = ValidationPlan(sites=labelled.sites) if validate else None
     with progress_bar("Training and validating" if validate else "Training") as progress:
         trained = train_model(name, labelled.spec, labelled.cohort, options, plan, progress)
     outputs.write(trained.bundle, training_report(trained.bundle, trained.card), labelled.written_spec)
-    _summarise(trained.card)
+    _summarise(trained.bundle.spec, trained.card)
+    if outputs.spec:
+        _describe(labelled.spec)
     outputs.announce()
     tell(labelled.proposals if outputs.spec else ())
 
@@ -135,10 +135,15 @@ def _accepted(feature: Feature) -> str:
     return f"{feature.minimum:,.10g} to {feature.maximum:,.10g} {feature.unit or ''}"
 
 
-def _summarise(card: "ModelCard") -> None:
+def _summarise(spec: Spec, card: "ModelCard") -> None:
+    from nearcase.reports.effects import opening
     from nearcase.reports.measures import measures_of, percent
 
+    for line in (*opening(spec, card), ""):
+        say(line)
     if card.validation:
+        if follow_up := card.validation.follow_up:
+            say(f"The figures are of the risk within {follow_up.horizon}, with censoring allowed for.")
         ours, theirs = card.validation.overall.model, card.validation.overall.other
         figures = [
             (each.label, each.value(ours), each.interval(ours), each.value(theirs))

@@ -17,9 +17,11 @@ from nearcase.evaluation.metrics.risk import (
     any_class_but,
     auc_difference,
     class_performance,
+    one_against_rest,
     performance,
     squared_error_difference,
 )
+from nearcase.evaluation.metrics.sample_size import needed_for_follow_up, needed_for_numbers, needed_for_risks
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.evaluation.model_card import (
     ClassEvidence,
@@ -28,12 +30,12 @@ from nearcase.evaluation.model_card import (
     NumberEvidence,
     class_evidence,
 )
-from nearcase.kernels.arrays import Floats
+from nearcase.kernels.arrays import Bools, Floats
 from nearcase.tasks import task_of
 from nearcase.tasks.number import COVERAGE, Number
 from nearcase.tasks.several_classes import SeveralClasses
 from nearcase.tasks.task import Task
-from nearcase.tasks.time_to_event import TimeToEvent
+from nearcase.tasks.time_to_event import CENSORED, COMPETING, EVENT, TimeToEvent
 from nearcase.tasks.two_classes import TwoClasses
 
 SUSPECT_PROBABILITY = 0.25
@@ -93,6 +95,27 @@ class Judge(ABC, Generic[Judged]):
     def surprises(self, scored: Scored) -> Surprises:
         """How far each row's outcome is at odds with its prediction."""
 
+    @abstractmethod
+    def patients_needed(self, columns: int, held_out: Scored) -> int:
+        """The sample size for so many columns, by Riley et al. (2020)."""
+
+    def uninformed(self, cohort: Cohort) -> Scored:
+        """The same prediction for every row, which stands in where none is held out."""
+        return self.scored(np.full(len(cohort), 0.5), cohort)
+
+    def classes(self, cohort: Cohort) -> dict[str, Bools]:
+        """The rows of each class."""
+        return {each.name: cohort.outcomes == at for at, each in enumerate(self.task.outcome.classes)}
+
+    def endings(self, cohort: Cohort) -> dict[str, Bools]:
+        """The rows by how their follow-up stood at the horizon."""
+        return {}
+
+    @property
+    def limits(self) -> tuple[str, ...]:
+        """What a model of this task cannot say, beyond what none can."""
+        return ()
+
     def contrast(self, model: Scored, other: Scored) -> Contrast:
         differences = squared_error_difference(model, other), self._auc_difference(model, other)
         return Contrast(self.figures(model), self.figures(other), *differences)
@@ -129,6 +152,9 @@ class TwoClassJudge(Judge[TwoClasses]):
     def risks(self, scored: Scored) -> Scored:
         return scored
 
+    def patients_needed(self, columns: int, held_out: Scored) -> int:
+        return needed_for_risks(columns, held_out)
+
     def youden_threshold(self, held_out: Floats, cohort: Cohort) -> float | None:
         return youden_threshold(self.scored(self.task.values(self.task.served_link(held_out, None)), cohort))
 
@@ -146,6 +172,14 @@ class SeveralClassJudge(Judge[SeveralClasses]):
     def risks(self, scored: Scored) -> Scored | None:
         return None if self.task.healthy is None else any_class_but(scored, self.task.healthy)
 
+    def patients_needed(self, columns: int, held_out: Scored) -> int:
+        """The paper has no rule for several classes, so this is the most that one needs against the rest."""
+        present = np.unique(held_out.outcomes).astype(np.intp).tolist()
+        return max(needed_for_risks(columns, one_against_rest(held_out, each)) for each in present)
+
+    def uninformed(self, cohort: Cohort) -> Scored:
+        return self.scored(np.full((len(cohort), self.task.outputs), 1 / self.task.outputs), cohort)
+
     def by_class(self, model: Scored, baseline: Scored) -> tuple[ClassEvidence, ...]:
         return class_evidence(self.task.names, model, baseline)
 
@@ -158,6 +192,9 @@ class NumberJudge(Judge[Number]):
 
     def surprises(self, scored: Scored) -> Surprises:
         return far_off(scored.outcomes - scored.predicted)
+
+    def patients_needed(self, columns: int, held_out: Scored) -> int:
+        return needed_for_numbers(columns, held_out)
 
     def agreement(self, model: Scored, baseline: Scored, bounds: Floats | None) -> NumberEvidence:
         assert bounds is not None
@@ -183,6 +220,38 @@ class FollowUpJudge(Judge[TimeToEvent]):
 
     def risks(self, scored: Scored) -> Scored:
         return scored
+
+    def patients_needed(self, columns: int, held_out: Scored) -> int:
+        assert isinstance(held_out, FollowedUp)
+        return needed_for_follow_up(columns, held_out)
+
+    def classes(self, cohort: Cohort) -> dict[str, Bools]:
+        return {}
+
+    def endings(self, cohort: Cohort) -> dict[str, Bools]:
+        times, horizon = self.task.times(cohort), self.task.horizon
+        event, competing = ((cohort.outcomes == cause) & (times <= 1) for cause in (EVENT, COMPETING))
+        censored = (cohort.outcomes == CENSORED) & (times < 1)
+        return {
+            f"Event within {horizon}": event,
+            **({"Competing event first": competing} if COMPETING in self.task.causes else {}),
+            f"Followed for {horizon} without one": ~(event | competing | censored),
+            "Censored before then": censored,
+        }
+
+    @property
+    def limits(self) -> tuple[str, ...]:
+        competing = (
+            "The risk allows for the competing events: it is lower for a patient likely to have one first."
+            if COMPETING in self.task.causes
+            else "It knows of no competing event. If one, such as death from another cause, was recorded as "
+            "censored, the risks are too high: train again with --competing."
+        )
+        return (
+            f"The score is the risk within {self.task.horizon} of the visit. It says nothing of later.",
+            "It assumes that patients whose follow-up stopped early went on to fare like those who stayed.",
+            competing,
+        )
 
     def over_time(self, model: Scored, cutoffs: TierCutoffs) -> FollowUpEvidence:
         assert isinstance(model, FollowedUp)

@@ -130,6 +130,34 @@ class TrainingData:
     rows_by_class: dict[str, int | None]
     incomplete_rows: int | None
     missing_by_feature: dict[str, int | None]
+    # For follow-up, which has no classes: how it stood at the horizon, in words.
+    rows_by_ending: dict[str, int | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SampleSize:
+    """The columns that the features make, and the patients that Riley et al. (2020) ask for them."""
+
+    columns: int
+    patients_needed: int
+
+
+@dataclass(frozen=True)
+class EffectPoint:
+    label: str
+    # None for anything but a number.
+    value: float | None
+    # How far the score lies above its mean over all the feature's values: one figure, or one for each class.
+    changes: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class FeatureEffect:
+    feature: str
+    # The mean size of that change, over patients and values.
+    importance: float
+    # Only those that stand for ten patients or more.
+    points: tuple[EffectPoint, ...]
 
 
 @dataclass(frozen=True)
@@ -163,6 +191,9 @@ class ModelCard:
     learnt: Learnt
     notes: tuple[Notice, ...]
     limits: tuple[str, ...]
+    # The most important comes first.
+    effects: tuple[FeatureEffect, ...] = ()
+    sample_size: SampleSize | None = None
 
 
 _JSON = TypeAdapter(ModelCard)

@@ -1,11 +1,14 @@
 """Charts of result types, as inline SVG."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from itertools import chain, cycle
 from typing import TYPE_CHECKING
 
+from nearcase.domain.spec import Tier
 from nearcase.evaluation.metrics.calibration import CalibrationBin
 from nearcase.evaluation.metrics.cutoffs import NetBenefit
+from nearcase.evaluation.metrics.follow_up import FollowUpEvidence
 from nearcase.kernels.grnn import SigmaSearch
 from nearcase.reports.svg import MUTED, PALETTE, chart
 
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
 Curves = Mapping[str, Sequence[CalibrationBin]]
 
 _DASHED = (0, (4, 4))
+_TIER_COLOURS = {Tier.HIGH: PALETTE[4], Tier.MEDIUM: PALETTE[1], Tier.LOW: PALETTE[0]}
 
 
 def calibration_chart(curves: Curves) -> str:
@@ -72,6 +76,24 @@ def decision_chart(curves: Mapping[str, Sequence[NetBenefit]]) -> str:
         axes.legend(loc="upper right", ncols=2, columnspacing=1)
 
     return chart("Decision curve: net benefit at each threshold", draw)
+
+
+def incidence_chart(follow_up: FollowUpEvidence) -> str:
+    """The share of each tier that has had the event, from the visit to the horizon."""
+
+    def draw(axes: "Axes") -> None:
+        for tier, colour in _TIER_COLOURS.items():
+            if curve := follow_up.curves[tier]:
+                times = [0.0, *(point.time for point in curve)]
+                risks, lows, highs = zip((0, 0, 0), *(astuple(point.risk) for point in curve), strict=True)
+                axes.fill_between(times, lows, highs, color=colour, alpha=0.12, linewidth=0)
+                axes.plot(times, risks, "o-", color=colour, markersize=3, label=tier.capitalize())
+        axes.set(xlabel=f"{follow_up.time_unit.capitalize()} after the visit", ylabel="Had the event")
+        axes.set(xlim=(0, None), ylim=(0, min(axes.get_ylim()[1], 1.0)))
+        axes.yaxis.set_major_formatter(_percent)
+        axes.legend(loc="upper left")
+
+    return chart("The share of each tier that has had the event, over time", draw)
 
 
 def _percent(share: float, position: float) -> str:

@@ -5,7 +5,7 @@ from math import floor, log10
 
 from nearcase.evaluation.forecasts.base import Outline
 from nearcase.evaluation.metrics.intervals import Estimate
-from nearcase.evaluation.model_card import Comparison, Figures
+from nearcase.evaluation.model_card import Comparison, Figures, Standing
 
 ABSENT = "–"
 
@@ -124,14 +124,16 @@ def comparison_table(comparison: Comparison) -> list[list[str]]:
             each.name,
             *(measure.value(each.figures) for measure in measures),
             f"{each.seconds:.2f}",
-            "baseline" if each.name == comparison.baseline else _verdict(each.error_difference),
+            "baseline" if each.name == comparison.baseline else _verdict(each),
         ]
         for each in comparison.models
     ]
     return [header, *rows]
 
 
-def _verdict(error_difference: Estimate) -> str:
-    if not error_difference.excludes(0):
+def _verdict(standing: Standing) -> str:
+    if not standing.error_difference.excludes(0):
         return "no clear difference"
-    return "better" if error_difference.value < 0 else "worse"
+    if standing.error_difference.value > 0:
+        return "worse"
+    return "less error, but its level is off" if standing.figures.level_fault else "better"

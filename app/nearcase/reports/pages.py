@@ -4,7 +4,8 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.evaluation.model_card import ModelCard
-from nearcase.reports import charts, measures
+from nearcase.reports import charts, effects, measures
+from nearcase.reports.svg import PALETTE
 
 
 def templates_of(*packages: str) -> Environment:
@@ -37,5 +38,11 @@ _TEMPLATES = templates_of()
 
 def _rendered(template: str, bundle: Bundle, card: ModelCard) -> str:
     return _TEMPLATES.get_template(template).render(
-        bundle=bundle, spec=bundle.spec, card=card, charts=charts, task=bundle.model.task
+        bundle=bundle,
+        spec=bundle.spec,
+        card=card,
+        charts=charts,
+        effects=effects,
+        palette=PALETTE,
+        task=bundle.model.task,
     )

@@ -10,16 +10,23 @@ from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
+from nearcase.evaluation.judges import judge_of
 from nearcase.evaluation.metrics.disclosure import hidden_groups
-from nearcase.evaluation.model_card import ModelCard, TrainingData, Validation, card_as_json
+from nearcase.evaluation.model_card import ModelCard, SampleSize, TrainingData, Validation, card_as_json
 from nearcase.kernels.arrays import Bools
 from nearcase.training.checks import leakage_warnings
 from nearcase.training.duplicate_rows import join_copies
+from nearcase.training.effects import feature_effects
 from nearcase.training.fitting.assembly import Fit
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import TrainingOptions
 from nearcase.training.validation.cross_validation import ValidationPlan, fit_and_validate, is_complete
-from nearcase.training.validation.findings import NOT_VALIDATED, sample_size_findings, validation_findings
+from nearcase.training.validation.findings import (
+    NOT_VALIDATED,
+    sample_size_findings,
+    sample_size_for,
+    validation_findings,
+)
 from nearcase.training.validation.folds import Progress
 
 
@@ -40,19 +47,21 @@ def train_model(
     """A bundle and its card. Without a plan there is no outer validation, and the model is the same."""
     cohort, copies = join_copies(cohort)
     if plan:
-        fitted, validation = fit_and_validate(spec, cohort, options, plan, progress)
+        fitted, validation, held_out = fit_and_validate(spec, cohort, options, plan, progress)
         findings = list(validation_findings(validation, cohort, options))
     else:
-        fitted, validation, findings = fit(spec, cohort, options, progress), None, [NOT_VALIDATED]
+        fitted, validation, held_out = fit(spec, cohort, options, progress), None, None
+        findings = [NOT_VALIDATED]
+    size = sample_size_for(spec, cohort, held_out)
     notes = [
         *leakage_warnings(spec, cohort.at_limits),
         *findings,
-        *sample_size_findings(spec, cohort),
+        *sample_size_findings(spec, cohort, size),
         *copies,
     ]
     # Validation measures what fitting only estimates, so its note replaces fitting's note of the same code.
     notes += [note for note in fitted.notes if note.code not in {each.code for each in findings}]
-    card = write_card(fitted, cohort, options, validation, tuple(notes))
+    card = write_card(fitted, cohort, options, validation, tuple(notes), size)
     return Trained(Bundle(name, fitted.spec, fitted.model, card_as_json(card)), card)
 
 
@@ -62,6 +71,7 @@ def write_card(
     options: TrainingOptions,
     validation: Validation | None,
     notes: tuple[Notice, ...],
+    sample_size: SampleSize | None = None,
 ) -> ModelCard:
     spec, defaults = fitted.spec, asdict(TrainingOptions(options.recipe))
     return ModelCard(
@@ -77,6 +87,8 @@ def write_card(
         learnt=fitted.learnt,
         notes=notes,
         limits=tuple(_limits(fitted, options)),
+        effects=feature_effects(spec, fitted.model, cohort),
+        sample_size=sample_size,
     )
 
 
@@ -88,12 +100,15 @@ def _training_data(spec: Spec, cohort: Cohort) -> TrainingData:
     def count(among: Bools) -> int | None:
         return counts(among, ~among)[0]
 
-    names = [each.name for each in spec.outcome.classes]
-    by_class = counts(*(cohort.outcomes == position for position in range(len(names))))
+    def named_counts(parts: dict[str, Bools]) -> dict[str, int | None]:
+        return dict(zip(parts, counts(*parts.values()), strict=True))
+
+    judge = judge_of(spec.outcome)
     return TrainingData(
         rows=len(cohort),
         patients=cohort.patients(),
-        rows_by_class=dict(zip(names, by_class, strict=True)),
+        rows_by_class=named_counts(judge.classes(cohort)),
+        rows_by_ending=named_counts(judge.endings(cohort)),
         incomplete_rows=count(~is_complete(cohort)),
         missing_by_feature={
             feature.name: count(np.isnan(column))
@@ -111,5 +126,6 @@ def _limits(fitted: Fit, options: TrainingOptions) -> Iterator[str]:
             f"Probabilities assume an event rate of {rate:.1%}, as in the training table. "
             "If that table is a case-control sample they are wrong: train again with --prevalence."
         )
+    yield from judge_of(fitted.spec.outcome).limits
     yield "It speaks for patients like those it learnt from, measured in the same way."
     yield "It learns associations. It does not say what a treatment, or changing a value, would do."

@@ -64,8 +64,8 @@ class IncidencePoint:
 class FollowUpEvidence:
     horizon: str
     time_unit: str
-    # The share of rows that were censored before the horizon.
-    censored_share: float
+    # The share of rows that were censored before the horizon. None where it would single out under ten.
+    censored_share: float | None
     # Each stops where under ten patients are still followed, and is empty where the tier is hidden.
     curves: dict[Tier, tuple[IncidencePoint, ...]]
 
@@ -78,7 +78,9 @@ def follow_up_evidence(scored: FollowedUp, cutoffs: TierCutoffs, horizon: Horizo
         tier: () if position in hidden else _curve(rows, horizon.count)
         for position, (tier, rows) in enumerate(tiers.items())
     }
-    return FollowUpEvidence(str(horizon), horizon.unit, float(scored.lost.mean()), curves)
+    is_hidden = hidden_groups([scored.take(among).patients for among in (scored.lost, ~scored.lost)])
+    share = None if is_hidden else float(scored.lost.mean())
+    return FollowUpEvidence(str(horizon), horizon.unit, share, curves)
 
 
 def _curve(scored: FollowedUp, length: int) -> tuple[IncidencePoint, ...]:

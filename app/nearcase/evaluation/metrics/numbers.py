@@ -19,6 +19,9 @@ from nearcase.evaluation.metrics.risk import squared_errors
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.kernels.arrays import Floats
 
+# As a share of the root mean squared error. A smaller bias is lost among the misses.
+NOTABLE_BIAS = 0.1
+
 
 @dataclass(frozen=True)
 class NumberPerformance:
@@ -32,6 +35,15 @@ class NumberPerformance:
     @property
     def error(self) -> tuple[str, str]:
         return "the root mean squared error", f"{self.root_mean_squared_error.value:,.4g}"
+
+    @property
+    def level_fault(self) -> str | None:
+        """What is clearly wrong with the mean prediction, if anything."""
+        bias = self.bias
+        if not bias.excludes(0) or abs(bias.value) <= NOTABLE_BIAS * self.root_mean_squared_error.value:
+            return None
+        side = "high" if bias.value > 0 else "low"
+        return f"predictions are too {side}: the bias is {bias.value:+,.3g}, where 0 is right"
 
     @property
     def signal(self) -> Signal:

@@ -21,6 +21,9 @@ from nearcase.evaluation.metrics.intervals import (
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.kernels.arrays import Floats
 
+# On a large table, observed over expected can differ from 1 for certain, and still by too little to matter.
+USUAL_LEVELS = (0.9, 1.1)
+
 
 class JudgedByBrier:
     """The headline figures of probabilities."""
@@ -46,6 +49,15 @@ class Performance(JudgedByBrier):
     observed_to_expected: Estimate
     calibration_slope: Estimate | None
     calibration_intercept: Estimate | None
+
+    @property
+    def level_fault(self) -> str | None:
+        """What is clearly wrong with the mean prediction, if anything."""
+        ratio = self.observed_to_expected
+        if not ratio.excludes(1) or USUAL_LEVELS[0] <= ratio.value <= USUAL_LEVELS[1]:
+            return None
+        side = "low" if ratio.value > 1 else "high"
+        return f"risks are too {side}: observed over expected is {ratio.value:.2f}, where 1 is right"
 
 
 def performance(scored: Scored) -> Performance:
@@ -126,6 +138,11 @@ class ClassPerformance(JudgedByBrier):
     # Summed over classes, so it runs from 0 to 2.
     brier: Estimate
     accuracy: Estimate
+
+    @property
+    def level_fault(self) -> str | None:
+        """None, since each class has a level of its own."""
+        return None
 
 
 def class_performance(scored: Scored) -> ClassPerformance:

@@ -45,6 +45,16 @@ def shaped_columns(spec: Spec, rows: Floats) -> Standardiser:
     return _standardised(columns, values.mean(axis=0), spread)
 
 
+def count_columns(spec: Spec, rows: Floats) -> int:
+    """The slopes that a regression on every feature would fit. One that training left out was tried too."""
+    count = 0
+    for feature, column in zip(spec.features, rows.T, strict=True):
+        contrasts = max(len(present_values(column)) - 1, 0)
+        count += min(contrasts, 1) if feature.kind is Kind.NUMBER else contrasts
+        count += feature.informative_absence and bool(np.isnan(column).any())
+    return count
+
+
 def column_names(spec: Spec, columns: Standardiser) -> list[str]:
     return [_name(spec.features[at], level) for at, level in zip(columns.source, columns.level, strict=True)]
 

@@ -39,8 +39,8 @@ def fit_and_validate(
     options: TrainingOptions,
     plan: ValidationPlan,
     progress: Progress | None = None,
-) -> tuple[Fit, Validation]:
-    """The fit on all rows, and its evidence. The folds run beside that fit, and take nothing from it."""
+) -> tuple[Fit, Validation, Scored]:
+    """The fit on all rows, its evidence and the held-out predictions. The folds take nothing from it."""
     check_enough(spec, cohort)
     prepared_task(spec, cohort, options)
     folds = make_folds(cohort, plan.folds, options.seed)
@@ -73,7 +73,7 @@ def fit_and_validate(
     if threshold is not None and flagged is not None:
         # Each row is flagged by its own fold's threshold, so none is judged by one that it helped to set.
         youden = operating_point("Youden's threshold", threshold, model, flagged)
-    return fitted, Validation(
+    validation = Validation(
         method=_method(cohort, options, len(folds)),
         overall=judge.contrast(model, baseline),
         baseline=judge.baseline,
@@ -89,6 +89,7 @@ def fit_and_validate(
         without_pruning=against(held_out.unpruned, np.arange(len(cohort))),
         follow_up=judge.over_time(model, spec.tiers),
     )
+    return fitted, validation, model
 
 
 def _site_folds(spec: Spec, cohort: Cohort, sites: Sequence[str]) -> dict[str, Fold | None]:

@@ -1,14 +1,18 @@
 """What the figures mean, in plain words, for a reader who will not work it out from the tables."""
 
 from collections.abc import Iterator
+from math import ceil
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.matching import listed
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
+from nearcase.evaluation.judges import judge_of
 from nearcase.evaluation.metrics.disclosure import is_small
-from nearcase.evaluation.model_card import Contrast, Figures, RiskEvidence, Validation
+from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.model_card import Contrast, Figures, RiskEvidence, SampleSize, Validation
 from nearcase.tasks import task_of
+from nearcase.training.fitting.columns import count_columns
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.validation.cross_validation import is_complete
 
@@ -23,8 +27,24 @@ NOT_VALIDATED = Notice(
 )
 
 
-def sample_size_findings(spec: Spec, cohort: Cohort) -> Iterator[Notice]:
-    scarce, count = task_of(spec.outcome).scarcest(cohort)
+def sample_size_for(spec: Spec, cohort: Cohort, held_out: Scored | None) -> SampleSize:
+    judge, columns = judge_of(spec.outcome), count_columns(spec, cohort.at_limits.rows)
+    return SampleSize(columns, judge.patients_needed(columns, held_out or judge.uninformed(cohort)))
+
+
+def sample_size_findings(spec: Spec, cohort: Cohort, size: SampleSize) -> Iterator[Notice]:
+    (scarce, count), patients = task_of(spec.outcome).scarcest(cohort), cohort.patients()
+    if patients < size.patients_needed:
+        needed, found = f"{size.patients_needed:,} patients", f"{patients:,}"
+        if count < patients and not is_small(count):
+            needed += f", with {ceil(count * size.patients_needed / patients):,} {scarce}"
+            found += f", with {count:,}"
+        yield Notice(
+            "too_few_for_the_columns",
+            f"The table is small for {size.columns:,} column{'s' * (size.columns > 1)}: Riley et al. (2020) "
+            f"ask for {needed}, and it has {found}. Another sample might give a patient quite another score. "
+            "Add patients, or keep only the features that are known to matter.",
+        )
     if count < ENOUGH_EVENTS:
         yield Notice(
             "too_few_events",
@@ -41,8 +61,9 @@ def validation_findings(validation: Validation, cohort: Cohort, options: Trainin
             "no_better_than_chance",
             "Held-out rows do not show that the model beats chance. Do not use it to tell patients apart.",
         )
-    # Where neither model finds anything, being the less wrong of the two is no merit.
-    if figures.signal.beats_chance or validation.overall.error_difference.high >= 0:
+    yield from (faults := list(_level(validation)))
+    # Where the model finds nothing, or is off on average, being the less wrong of the two is no merit.
+    if (figures.signal.beats_chance and not faults) or validation.overall.error_difference.high >= 0:
         yield _against_baseline(validation.overall, validation.baseline)
     if figures.signal.beats_chance:
         yield from _calibration(figures)
@@ -63,6 +84,19 @@ def validation_findings(validation: Validation, cohort: Cohort, options: Trainin
             "too_few_complete_rows",
             "Dropping the incomplete rows would leave too few to train on, so that is not compared.",
         )
+
+
+def _level(validation: Validation) -> Iterator[Notice]:
+    judged = {"": validation.overall.model} | {
+        f' of "{each.name}"': each.figures for each in validation.classes if each.figures
+    }
+    for rows, figures in judged.items():
+        if fault := figures.level_fault:
+            yield Notice(
+                "level_is_off",
+                f"The level{rows} is off. On held-out rows, {fault}. "
+                "Do not act on the scores, however well they rank patients.",
+            )
 
 
 def _against_baseline(overall: Contrast, baseline: str) -> Notice:
