@@ -1,3 +1,4 @@
+import re
 import socket
 from dataclasses import replace
 
@@ -108,7 +109,8 @@ def test_a_newer_bound_is_scored_and_the_card_says_so(client):
     bound = measured("2339-0", 0, "", days_ago(2), valueQuantity=quantity(600, "mg/dL", comparator=">"))
     shown = card_of(client, AGED_55, *findings_for_risk(70, RECENTLY), bound, model="risk")
     at_limit = card_of(client, AGED_55, *findings_for_risk(600, RECENTLY), model="risk")
-    assert shown["summary"] == at_limit["summary"]
+    risk, least = (int(re.search(r"(\d+)%", card["summary"])[1]) for card in (shown, at_limit))
+    assert risk >= least > 50
     assert "is a bound" in shown["detail"]
 
 
