@@ -49,6 +49,7 @@ def server(tmp_path_factory, checkup_bundle, heart_bundle, risk_bundle):
     marked_up = "![x](http://www.a.example/x) <b>*G*</b>\n# big"
     bundles = (
         _saved(folder, "grade", TaskKind.SEVERAL_CLASSES, label="Grade", horizon="30 days"),
+        _saved(folder, "followed", TaskKind.TIME_TO_EVENT, label="Stroke"),
         _saved(folder, "level", TaskKind.NUMBER, label="Pressure", unit="mmHg", horizon="6 months"),
         _saved(folder, "wordy", TaskKind.TWO_CLASSES, marked_up, label="Long\nname " * 20, horizon="1 year"),
     )

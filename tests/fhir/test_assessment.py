@@ -87,6 +87,14 @@ def test_a_retry_with_the_same_key_gets_the_first_answer_and_stores_nothing(clie
     assert len(answered(client.of_patient(PATIENT_ID, "scores", "checkup"))["items"]) == 1
 
 
+def test_follow_up_gives_the_risk_by_its_horizon(client):
+    answer = assessment(send(client, bundle(patient(), *findings_for_risk(110, MAY)), "followed", as_of=JUNE))
+    [prediction], receipt = answer["prediction"], answered(client.get(f"/v1/scores/{answer['id']}"))
+    assert prediction["outcome"]["text"] == "Stroke, within 5 years"
+    assert prediction["whenPeriod"]["end"] == "2029-06-01T00:00:00Z"
+    assert prediction["probabilityDecimal"] == pytest.approx(100 * receipt["probability"])
+
+
 def test_several_classes_give_a_prediction_each_and_a_number_gives_no_probability(client):
     record = bundle(patient(), *findings_for_risk(110, MAY))
     whole, *classes = assessment(send(client, record, "grade", as_of=JUNE))["prediction"]

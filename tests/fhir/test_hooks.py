@@ -49,7 +49,7 @@ def call(client):
 
 def test_discovery_needs_no_key_and_lists_the_models_with_codes(server, client, call):
     services = answered(server.http.get("/cds-services"))["services"]
-    assert [one["id"] for one in services] == ["checkup", "grade", "level", "risk", "wordy"]
+    assert [one["id"] for one in services] == ["checkup", "followed", "grade", "level", "risk", "wordy"]
     assert all(one["hook"] == "patient-view" and one["description"] for one in services)
     assert_nothing_empty(services)
     assert "no codes" in outcome(open_chart(client, call, "heart"), 404)
@@ -234,3 +234,11 @@ def test_cors_is_off_unless_origins_are_set_and_then_covers_only_the_cds_service
         assert allowed(shared.http, "/cds-services/checkup", "https://ehr.example")
         assert not allowed(shared.http, "/cds-services/checkup", "https://other.example")
         assert not allowed(shared.http, "/v1/models/checkup/scores", "https://ehr.example")
+
+
+def test_a_card_for_follow_up_gives_the_risk_with_its_horizon(client):
+    shown = card_of(client, AGED_55, *findings_for_risk(160, RECENTLY), model="followed")
+    [item] = answered(client.get("/v1/models/followed/worklist"))["items"]
+    assert shown["summary"].startswith(
+        f"Stroke, within 5 years: {item['tier']} risk, {item['probability']:.0%}"
+    )

@@ -26,8 +26,8 @@ def reasons_to_refuse(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOp
         return []
     problems = unit_shifts(bundle.spec, new, kept, bundle.model.training)
     problems += inspect_upload(bundle.spec, new, bundle.model.training)
-    if is_one_sided(SiteModel.fit(bundle), kept + new):
-        return [*problems, _one_sided(bundle)]
+    if _is_one_sided(everyone := _forecasts(SiteModel.fit(bundle), kept + new)):
+        return [*problems, _one_sided(everyone)]
     patients = np.unique(new.groups)
     one_row_each = new.take(patients[at_most(MOST_PATIENTS, len(patients))])
     forecasts = _forecasts(SiteModel.fit(bundle, kept, options), one_row_each).at_prevalence(
@@ -39,7 +39,11 @@ def reasons_to_refuse(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOp
 
 def is_one_sided(site: SiteModel, samples: Cohort) -> bool:
     """Whether the samples' outcomes all go one way, against the odds that this site's model gives."""
-    return bool(samples) and _forecasts(site, samples).one_sided_log_chance() < log(SMALLEST_CHANCE)
+    return bool(samples) and _is_one_sided(_forecasts(site, samples))
+
+
+def _is_one_sided(forecasts: AnyForecasts) -> bool:
+    return forecasts.one_sided_log_chance() < log(SMALLEST_CHANCE)
 
 
 def _forecasts(site: SiteModel, samples: Cohort) -> AnyForecasts:
@@ -48,16 +52,16 @@ def _forecasts(site: SiteModel, samples: Cohort) -> AnyForecasts:
     return kind.of(output.task, site.model.training, predicted, samples)
 
 
-def _one_sided(bundle: Bundle) -> Problem:
-    has_controls = "prevalence" in bundle.model.task.options
+def _one_sided(forecasts: AnyForecasts) -> Problem:
+    has_controls = "prevalence" in forecasts.task.options
     mend = (
         "or both cases and controls with the true prevalence" if has_controls else "whatever became of them"
     )
     return Problem(
-        "every row of this site would have the same outcome, which the model gives a chance under "
+        f"{forecasts.one_sided_in_words}, which the model gives a chance under "
         f"{SMALLEST_CHANCE}, and every later score would be pulled towards it. Upload consecutive "
         f"patients, {mend}.",
-        field=bundle.spec.outcome.column,
+        field=forecasts.task.outcome.column,
     )
 
 

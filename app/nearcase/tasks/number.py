@@ -186,7 +186,7 @@ class Number(Task):
         floor = np.exp(link - 2 * self.number.half_width)
         return np.log(np.where(samples.outcomes > 0, samples.outcomes, floor))
 
-    def site_targets(self, link: Floats, samples: Cohort) -> list[SiteTarget]:
+    def site_targets(self, link: Floats, samples: Cohort, training: Cohort) -> list[SiteTarget]:
         outcomes = self.site_links(self._targets_beside(link, samples))[:, 0]
         # A site whose outcomes are noisier than training's must not have that noise taken for a pattern.
         scatter = len(samples) * np.var(outcomes - self.site_links(link)[:, 0])

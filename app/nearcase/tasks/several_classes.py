@@ -113,7 +113,7 @@ class SeveralClasses(Classes):
         chances = np.clip(self.likelihood.mean_of(link), 1e-12, 1 - 1e-12)
         return np.asarray(np.log(chances / (1 - chances)))
 
-    def site_targets(self, link: Floats, samples: Cohort) -> list[SiteTarget]:
+    def site_targets(self, link: Floats, samples: Cohort, training: Cohort) -> list[SiteTarget]:
         return [SiteTarget(Bernoulli(), column, np.zeros(len(samples))) for column in self.targets(samples).T]
 
     def from_site_links(self, site_links: Floats) -> Floats:

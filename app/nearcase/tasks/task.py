@@ -220,7 +220,7 @@ class Task(ABC):
         """The columns that a site layer corrects one by one, each on a scale where 1 is a large effect."""
 
     @abstractmethod
-    def site_targets(self, link: Floats, samples: Cohort) -> list[SiteTarget]:
+    def site_targets(self, link: Floats, samples: Cohort, training: Cohort) -> list[SiteTarget]:
         """What the samples say of each of those columns."""
 
     @abstractmethod

@@ -58,6 +58,8 @@ STEPS = 60
 STEPS_IN_A_CURVE_POINT = 3
 # A hazard ratio lies nearer to 1 than the odds ratio of the same effect.
 EFFECT_SIZE = 0.5
+# Follow-up that spans this much of the hazard, on average, speaks for the whole of it.
+SURE_SHARE = 0.25
 LARGEST_LINK = 30.0
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 
@@ -309,6 +311,11 @@ class TimeToEvent(Task):
             return np.minimum(times, 1)
         return np.asarray(np.interp(times, np.linspace(0, 1, STEPS + 1), baseline / baseline[-1]))
 
+    def doubt_of_share(self, share: float, training: Cohort, cause: float = EVENT) -> float:
+        """The relative variance of an early share of the hazard, which rests on few of training's events."""
+        events = self._followed(training, cause, 1)[1].sum()
+        return max(1 - share / SURE_SHARE, 0.0) / max(share * float(events), 1.0)
+
     def values_of_means(self, means: Floats) -> Floats:
         return self.likelihood.mean_of(self.likelihood.link_of(means))[:, 0]
 
@@ -331,14 +338,18 @@ class TimeToEvent(Task):
     def site_links(self, link: Floats) -> Floats:
         return link
 
-    def site_targets(self, link: Floats, samples: Cohort) -> list[SiteTarget]:
+    def site_targets(self, link: Floats, samples: Cohort, training: Cohort) -> list[SiteTarget]:
         # The exposure is the model's own hazard up to each patient's time, so a month counts for a month.
         targets = []
         for position, cause in enumerate(self.causes):
             times, events = self._followed(samples, cause, 1)
-            exposures = self.baseline[position, -1] * self.share_of_hazard(times, position)
-            offsets = np.log(np.maximum(exposures, LEAST_EXPOSURE))
-            targets.append(SiteTarget(Poisson(), events, offsets, EFFECT_SIZE))
+            shares, hazards = self.share_of_hazard(times, position), np.exp(link[:, position])
+            exposures = self.baseline[position, -1] * shares
+            # However many are followed for a month, they show no more than training knew of that month.
+            doubt = self.doubt_of_share(float(np.average(shares, weights=hazards)), training, cause)
+            worth = 1 / (1 + doubt * float(exposures @ hazards))
+            offsets = np.log(np.maximum(worth * exposures, LEAST_EXPOSURE))
+            targets.append(SiteTarget(Poisson(), worth * events, offsets, EFFECT_SIZE))
         return targets
 
     def from_site_links(self, site_links: Floats) -> Floats:

@@ -161,7 +161,7 @@ class TwoClasses(Classes):
     def site_links(self, link: Floats) -> Floats:
         return link[:, None]
 
-    def site_targets(self, link: Floats, samples: Cohort) -> list[SiteTarget]:
+    def site_targets(self, link: Floats, samples: Cohort, training: Cohort) -> list[SiteTarget]:
         return [SiteTarget(Bernoulli(), samples.outcomes, np.zeros(len(samples)))]
 
     def from_site_links(self, site_links: Floats) -> Floats:

@@ -64,7 +64,7 @@ class SiteModel:
         patients = samples.groups[chosen]
         unseen = model.predict(scaled.rows[chosen], leave_out=patients)
         trained_on = seen_in_training(trained.training, samples)[chosen]
-        targets = model.task.site_targets(unseen.link, samples.take(chosen))
+        targets = model.task.site_targets(unseen.link, samples.take(chosen), trained.training)
         oversampling = options.oversampling(samples.outcomes)
         layers = tuple(
             SiteLayer.fit(SiteRows(links, unseen.z, target, patients, trained_on), model.scales, oversampling)

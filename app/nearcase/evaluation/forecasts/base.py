@@ -153,6 +153,10 @@ class Forecasts(Scored, ABC, Generic[Judged, Figures]):
         return 0.0
 
     @property
+    def one_sided_in_words(self) -> str:
+        return "every row of this site would have the same outcome"
+
+    @property
     def is_selected(self) -> bool:
         """Whether the outcomes look recorded for only those patients who had an event."""
         return False

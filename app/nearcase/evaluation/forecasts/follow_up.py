@@ -1,22 +1,21 @@
 """Forecasts of time to an event. The columns are the risk by the horizon, and each cause's hazard up to it.
 
-A receipt keeps the event's hazard alone. Events are held against the hazard over each patient's own time, so
-a month of follow-up counts for a month. Figures at the horizon are given only where enough reach it.
+A receipt keeps the event's hazard alone. Figures at the horizon are given only where enough reach it.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import exp, log
+from math import log
 from typing import Self
 
 import numpy as np
-from scipy.special import gammaincinv, logit, pdtr, pdtrc
+from scipy.special import gammaincinv
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import Problem
 from nearcase.domain.scores.prediction import LEAST_PROBABILITY, Prediction
-from nearcase.domain.spec.horizon import DAYS_IN
+from nearcase.evaluation.forecasts import follow_up_mistakes as mistakes
 from nearcase.evaluation.forecasts.base import (
     FEWEST_EVENTS,
     SMALLEST_CHANCE,
@@ -28,7 +27,7 @@ from nearcase.evaluation.forecasts.base import (
     is_off,
     wrong_slope,
 )
-from nearcase.evaluation.forecasts.reversal import log_odds_of_swap
+from nearcase.evaluation.forecasts.exposure import Exposure
 from nearcase.evaluation.forecasts.risks import WRONG_SLOPES
 from nearcase.evaluation.metrics.calibration import CalibrationBin, calibration_curve, calibration_intercept
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
@@ -36,11 +35,8 @@ from nearcase.evaluation.metrics.follow_up import FollowedUp
 from nearcase.evaluation.metrics.intervals import Estimate, Z, mean_and_error, positive
 from nearcase.evaluation.metrics.risk import performance, squared_error_difference
 from nearcase.kernels.arrays import Floats
-from nearcase.kernels.hazards import LEAST_EXPOSURE
 from nearcase.tasks.time_to_event import (
     CENSORED,
-    COMPETING,
-    EVENT,
     LEAST_REACHING,
     FollowUpPrediction,
     TimeToEvent,
@@ -48,9 +44,6 @@ from nearcase.tasks.time_to_event import (
 
 # At the horizon, no patient may stand for more than this many of those who were lost before it.
 MOST_WEIGHT = 10
-# Another unit multiplies the times by 4.3 or more, and divides the rate of events by about as much.
-SMALLEST_FACTOR = 3.0
-UNIT_CHANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -97,47 +90,24 @@ class FollowUpForecasts(Forecasts[TimeToEvent, FollowUpFigures]):
         return 2
 
     @cached_property
-    def _times(self) -> Floats:
-        """In horizons."""
-        return self.task.times(Cohort(self.predicted, self.outcomes, (), self.days))
-
-    @cached_property
-    def _hazards(self) -> Floats:
-        return np.maximum(self.predicted[:, 1:], LEAST_PROBABILITY)
-
-    @cached_property
-    def _observed(self) -> Floats:
-        """1 where a cause ended the follow-up within the horizon, with a column for each."""
-        causes = self.task.causes[: self._hazards.shape[1]]
-        return (np.equal(self.outcomes[:, None], causes) & (self._times <= 1)[:, None]).astype(np.float64)
-
-    @cached_property
-    def _expected(self) -> Floats:
-        shares = [self.task.share_of_hazard(self._times, cause) for cause in range(self._hazards.shape[1])]
-        return np.maximum(self._hazards * np.column_stack(shares), LEAST_EXPOSURE)
-
-    @cached_property
-    def _doubt(self) -> float:
-        """The relative variance of the expected events, for so much of the hazard as the follow-up spans.
-
-        Where that is the first few weeks, its share of the whole rests on a handful of training events.
-        """
-        share = float(self._expected[:, 0].sum() / self._hazards[:, 0].sum())
-        return max(1 - share, 0.0) / max(share * self.task.scarcest(self.training)[1], 1)
+    def _rows(self) -> Exposure:
+        times = self.task.times(Cohort(self.predicted, self.outcomes, (), self.days))
+        hazards = np.maximum(self.predicted[:, 1:], LEAST_PROBABILITY)
+        return Exposure(self.task, self.training, self.predicted[:, 0], hazards, times, self.outcomes)
 
     @cached_property
     def _reaching(self) -> int:
-        return self.take(self._times >= 1).patients
+        return self.take(self._rows.times >= 1).patients
 
     @cached_property
     def _at_horizon(self) -> FollowedUp | None:
         if self._reaching < LEAST_REACHING:
             return None
-        followed = FollowedUp.of(self.predicted[:, 0], self._times, self.outcomes, self.groups)
+        followed = FollowedUp.of(self.predicted[:, 0], self._rows.times, self.outcomes, self.groups)
         return followed if followed.shares.max() * len(self) <= MOST_WEIGHT else None
 
     def figures(self) -> FollowUpFigures:
-        events, expected = self.event_count, float(self._expected[:, 0].sum())
+        events, expected = self.event_count, float(self._rows.expected[:, 0].sum())
         ratio, deviance = self._observed_to_expected(), positive(*mean_and_error(self, self.losses))
         so_far = len(self), events, round(expected, 2), ratio, deviance, self._reaching
         if self._at_horizon is None:
@@ -147,7 +117,7 @@ class FollowUpForecasts(Forecasts[TimeToEvent, FollowUpFigures]):
 
     def _observed_to_expected(self) -> Estimate:
         """With Garwood's exact interval, for as many independent events as repeated visits leave."""
-        observed, expected = self._observed[:, 0], self._expected[:, 0]
+        observed, expected = self._rows.observed[:, 0], self._rows.expected[:, 0]
         ratio = float(observed.sum() / expected.sum())
         residuals = observed - ratio * expected
         repeats = self.standard_error(residuals) ** 2 / squares if (squares := residuals @ residuals) else 1.0
@@ -174,7 +144,7 @@ class FollowUpForecasts(Forecasts[TimeToEvent, FollowUpFigures]):
 
     @property
     def event_count(self) -> int:
-        return int(self._observed[:, 0].sum())
+        return int(self._rows.observed[:, 0].sum())
 
     @property
     def caveat(self) -> str | None:
@@ -188,18 +158,19 @@ class FollowUpForecasts(Forecasts[TimeToEvent, FollowUpFigures]):
     def miscalibration(self) -> str | None:
         if self.patients < SMALLEST_GROUP:
             return None
-        events, expected = self.event_count, self._expected[:, 0]
-        residuals, total = self._observed[:, 0] - expected, float(expected.sum())
-        # Where a fraction of an event is expected, the score test would take one or two for a fault.
-        if max(events, total) < FEWEST_EVENTS / 2:
+        events, expected = self.event_count, self._rows.expected[:, 0]
+        residuals, total = self._rows.observed[:, 0] - expected, float(expected.sum())
+        if max(events, total) < mistakes.FEWEST_SURPLUS_EVENTS:
             return None
-        if is_off(self, np.ones(len(self)), residuals, expected, self._doubt):
+        if is_off(self, np.ones(len(self)), residuals, expected, self._rows.doubt):
             return (
                 f"Risks are too {'low' if events > total else 'high'}: {events:,} events, where {total:,.0f} "
                 "were expected over the patients' own follow-up."
             )
         levelled = expected * max(events, 1) / total
-        slope = wrong_slope(self, np.log(self._hazards[:, 0]), self._observed[:, 0] - levelled, levelled)
+        slope = wrong_slope(
+            self, np.log(self._rows.hazards[:, 0]), self._rows.observed[:, 0] - levelled, levelled
+        )
         return WRONG_SLOPES[slope] if slope and self.has_enough else self._wrong_at_horizon()
 
     def _wrong_at_horizon(self) -> str | None:
@@ -223,10 +194,15 @@ class FollowUpForecasts(Forecasts[TimeToEvent, FollowUpFigures]):
     @property
     def losses(self) -> Floats:
         """Poisson's deviance, summed over the causes."""
-        return np.asarray(2 * (self._expected - self._observed * (1 + np.log(self._expected))).sum(axis=1))
+        return np.asarray(
+            2 * (self._rows.expected - self._rows.observed * (1 + np.log(self._rows.expected))).sum(axis=1)
+        )
 
     def least_error(self, before: Self) -> float:
-        halfway, stakes = (self._expected + before._expected) / 2, 2 * np.log(self._hazards / before._hazards)
+        halfway, stakes = (
+            (self._rows.expected + before._rows.expected) / 2,
+            2 * np.log(self._rows.hazards / before._rows.hazards),
+        )
         return float(np.sqrt(self.shares**2 @ np.vecdot(halfway, stakes**2)))
 
     def brier_change_from(self, before: Self) -> Estimate | None:
@@ -234,77 +210,19 @@ class FollowUpForecasts(Forecasts[TimeToEvent, FollowUpFigures]):
         return squared_error_difference(now, then) if now and then else None
 
     def one_sided_log_chance(self) -> float:
-        if not len(self):
-            return 0.0
-        if not (self.outcomes == CENSORED).any():
-            return self._log_chance_that_all_end()
-        if (self.outcomes == EVENT).any():
-            return 0.0
-        # A negative binomial's chance of none, which is Poisson's where the number expected is certain.
-        doubt = max(self._doubt, 1e-9)
-        return -float(np.log1p(self._expected[:, 0].sum() * doubt)) / doubt
+        return mistakes.one_sided_log_chance(self._rows)
 
-    def _log_chance_that_all_end(self) -> float:
-        """Within the horizon or, if it is later, by the longest of the times."""
-        are_all_events = (self.outcomes == EVENT).all() or self._hazards.shape[1] < len(self.task.causes)
-        hazards = -np.log1p(-self.predicted[:, 0]) if are_all_events else self._hazards.sum(axis=1)
-        return float(np.log(-np.expm1(-hazards * max(self._times.max(), 1))).sum())
+    @property
+    def one_sided_in_words(self) -> str:
+        is_anyone_censored = (self.outcomes == CENSORED).any()
+        return f"{'no' if is_anyone_censored else 'every'} row of this site would end in an event"
 
     @property
     def is_selected(self) -> bool:
         return not (self.outcomes == CENSORED).any() and self.one_sided_log_chance() < log(SMALLEST_CHANCE)
 
-    @property
-    def _exposures(self) -> Floats:
-        """The share of the hazard in all of each row's follow-up. Past the horizon, it goes on evenly."""
-        return np.maximum(self.task.share_of_hazard(self._times), self._times)
-
     def other_unit(self, earlier: Cohort) -> Problem | None:
-        """Follow-up may be short or long. It is in another unit if the events do not go with its length."""
-        if not self._times.any():
-            return None
-        factor = float(self._times.mean() / self.task.times(self.training).mean())
-        events, expected = int((self.outcomes == EVENT).sum()), float(self._hazards[:, 0] @ self._exposures)
-        too_long = factor > SMALLEST_FACTOR and pdtr(events, expected / SMALLEST_FACTOR) < UNIT_CHANCE
-        too_short = (
-            factor < 1 / SMALLEST_FACTOR
-            and events >= FEWEST_EVENTS / 2
-            and pdtrc(events - 1, expected * SMALLEST_FACTOR) < UNIT_CHANCE
-        )
-        if not (too_long or too_short):
-            return None
-        column, unit = self.task.outcome.time_column, self.task.outcome.time_unit or "days"
-        times = f"{float(f'{exp(abs(log(factor))):.2g}'):,g} times {'longer' if too_long else 'shorter'}"
-        return Problem(
-            f"the follow-up is about {times} than in the training data, with far too "
-            f"{'few' if too_long else 'many'} events for its length, as if in another unit. A bare number is "
-            f"in {unit}. If these are in {_likely_unit(unit, factor)}, convert them.",
-            field=column,
-        )
+        return mistakes.other_unit(self._rows)
 
     def reversals(self) -> Iterator[Reversal]:
-        names = [category.name for category in self.task.outcome.classes]
-        # Among rows that ended in the event or were censored, the event is likelier the higher its hazard.
-        pair = self.take(self.outcomes != COMPETING)
-        if len(pair):
-            links = np.log(pair._hazards[:, 0])
-            rate = np.clip(self._hazards[:, 0] @ self._exposures / len(pair), 0.001, 0.9)
-            yield Reversal(
-                log_odds_of_swap(links - links.mean() + logit(rate), pair.outcomes),
-                "the outcomes look reversed: they fit the patients' risks far better turned round. "
-                f'Check that "{names[1]}" marks the event, and "{names[0]}" follow-up that ended without it.',
-            )
-        if self._hazards.shape[1] > 1:
-            pair = self.take(self.outcomes != CENSORED)
-            logits = np.log(pair._hazards[:, 1] / pair._hazards[:, 0])
-            yield Reversal(
-                log_odds_of_swap(logits, pair.outcomes - EVENT),
-                "the event and the competing event look swapped: they fit the patients far better the "
-                f'other way round. Check that "{names[1]}" marks the patients who had the event.',
-            )
-
-
-def _likely_unit(unit: str, factor: float) -> str:
-    """The unit in which numbers that were read in `unit` would be `factor` times too long."""
-    others = (other for other in DAYS_IN if other != unit)
-    return min(others, key=lambda other: abs(log(DAYS_IN[unit] / DAYS_IN[other] / factor)))
+        return mistakes.reversals(self._rows)

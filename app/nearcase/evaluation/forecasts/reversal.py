@@ -1,5 +1,7 @@
 """How much likelier outcomes are when turned round, over all that an honest hospital may do to a model."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import expit, log_expit, logit, logsumexp, softmax
 
@@ -12,14 +14,21 @@ FEWEST_PATIENTS = 10
 # signal at all, and shift it a little or a lot.
 _SLOPES = {0.0: 0.05, 0.5: 0.25, 1.0: 0.55, 1.5: 0.15}
 _SHIFTS = np.linspace(-8, 8, 81)
-_SHIFT_WEIGHTS = np.mean([softmax(-((_SHIFTS / spread) ** 2) / 2) for spread in (0.5, 1.5)], axis=0)
+_SPREADS = (0.5, 1.5)
 
 
-def log_odds_of_swap(logits: Floats, outcomes: Floats, offsets: tuple[float, float] = (0, 0)) -> float:
+def log_odds_of_swap(
+    logits: Floats,
+    outcomes: Floats,
+    offsets: tuple[float, float] = (0, 0),
+    spreads: Sequence[float] = _SPREADS,
+) -> float:
     """For outcomes of 0 and 1. The offsets are added to the logits as given, and as swapped."""
     if len(outcomes) < FEWEST_PATIENTS:
         return -np.inf
-    return _log_evidence(logits + offsets[1], 1 - outcomes) - _log_evidence(logits + offsets[0], outcomes)
+    shifts = np.mean([softmax(-((_SHIFTS / spread) ** 2) / 2) for spread in spreads], axis=0)
+    given = _log_evidence(logits + offsets[0], outcomes, shifts)
+    return _log_evidence(logits + offsets[1], 1 - outcomes, shifts) - given
 
 
 def log_odds_of_mirror(predicted: Floats, outcomes: Floats) -> float:
@@ -32,13 +41,13 @@ def log_odds_of_mirror(predicted: Floats, outcomes: Floats) -> float:
     return float(turned - given)
 
 
-def _log_evidence(logits: Floats, outcomes: Floats) -> float:
+def _log_evidence(logits: Floats, outcomes: Floats, shift_weights: Floats) -> float:
     level = logit(expit(logits).mean())
     signs = 2 * outcomes - 1
     by_slope = [
         logsumexp(
             log_expit(signs * (_SHIFTS[:, None] + level + slope * (logits - level))).sum(axis=1),
-            b=weight * _SHIFT_WEIGHTS,
+            b=weight * shift_weights,
         )
         for slope, weight in _SLOPES.items()
     ]

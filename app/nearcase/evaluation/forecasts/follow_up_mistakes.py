@@ -1,0 +1,87 @@
+"""Signs that follow-up was chosen by its outcome, coded the wrong way round, or timed in another unit."""
+
+from collections.abc import Iterator
+from math import exp, log
+
+import numpy as np
+from scipy.special import logit, pdtr, pdtrc
+
+from nearcase.domain.errors import Problem
+from nearcase.domain.spec.horizon import DAYS_IN
+from nearcase.evaluation.forecasts.base import Reversal
+from nearcase.evaluation.forecasts.exposure import Exposure
+from nearcase.evaluation.forecasts.reversal import log_odds_of_swap
+from nearcase.tasks.time_to_event import CENSORED, COMPETING, EVENT
+
+# Another unit multiplies the times by 4.3 or more, and divides the rate of events by about as much.
+SMALLEST_FACTOR = 3.0
+UNIT_CHANCE = 0.01
+# Where a fraction of an event is expected, one or two would pass for a fault.
+FEWEST_SURPLUS_EVENTS = 5
+# The odds between two endings rest on two hazards, and a hospital may shift each.
+SPREADS = (2.0,)
+
+
+def one_sided_log_chance(rows: Exposure) -> float:
+    """That of nobody being censored, or of nobody having the event, where either is so. Otherwise 0."""
+    if not (rows.endings == CENSORED).any():
+        is_event_alone = (rows.endings == EVENT).all() or rows.hazards.shape[1] < len(rows.task.causes)
+        hazards = -np.log1p(-rows.risks) if is_event_alone else rows.hazards.sum(axis=1)
+        # Each has until the horizon or, if it is later, the longest of the times.
+        return float(np.log(-np.expm1(-hazards * rows.times.max(initial=1))).sum())
+    if (rows.endings == EVENT).any():
+        return 0.0
+    # A negative binomial's chance of none, which is Poisson's where the number expected is certain.
+    doubt = max(rows.doubt, 1e-9)
+    return -float(np.log1p(rows.expected[:, 0].sum() * doubt)) / doubt
+
+
+def reversals(rows: Exposure) -> Iterator[Reversal]:
+    censored, event = (category.name for category in rows.task.outcome.classes[:2])
+    links = np.log(rows.hazards)
+    if (pair := rows.endings != COMPETING).any():
+        # Of rows that were censored or had the event, the higher the hazard the likelier the event.
+        rate = np.clip(rows.expected_in_all / pair.sum(), 0.001, 0.9)
+        logits = links[pair, 0] - links[pair, 0].mean() + logit(rate)
+        yield Reversal(
+            log_odds_of_swap(logits, rows.endings[pair], spreads=SPREADS),
+            "the outcomes look reversed: they fit the patients' risks far better turned round. "
+            f'Check that "{event}" marks the event, and "{censored}" follow-up that ended without it.',
+        )
+    if links.shape[1] > 1:
+        pair = rows.endings != CENSORED
+        yield Reversal(
+            log_odds_of_swap(links[pair, 1] - links[pair, 0], rows.endings[pair] - EVENT, spreads=SPREADS),
+            "the event and the competing event look swapped: they fit the patients far better the other way "
+            f'round. Check that "{event}" marks the patients who had the event.',
+        )
+
+
+def other_unit(rows: Exposure) -> Problem | None:
+    """Follow-up may be short or long. It is in another unit if the events do not go with its length."""
+    if not rows.times.any():
+        return None
+    factor = float(rows.times.mean() / rows.task.times(rows.training).mean())
+    events, expected = int((rows.endings == EVENT).sum()), rows.expected_in_all
+    too_long = factor > SMALLEST_FACTOR and pdtr(events, expected / SMALLEST_FACTOR) < UNIT_CHANCE
+    too_short = (
+        factor < 1 / SMALLEST_FACTOR
+        and events >= FEWEST_SURPLUS_EVENTS
+        and pdtrc(events - 1, expected * SMALLEST_FACTOR) < UNIT_CHANCE
+    )
+    if not (too_long or too_short):
+        return None
+    length, count = ("longer", "few") if too_long else ("shorter", "many")
+    column, unit = rows.task.outcome.time_column, rows.task.outcome.time_unit or "days"
+    return Problem(
+        f"the follow-up is about {float(f'{exp(abs(log(factor))):.2g}'):,g} times {length} than in the "
+        f"training data, with far too {count} events for its length, as if in another unit. If the times are "
+        f'in {(likely := _likely_unit(unit, factor))}, say so: write the header as "{column} ({likely})".',
+        field=column,
+    )
+
+
+def _likely_unit(unit: str, factor: float) -> str:
+    """The unit of numbers that come out `factor` times too long when read in `unit`."""
+    others = (other for other in DAYS_IN if other != unit)
+    return min(others, key=lambda other: abs(log(DAYS_IN[unit] / DAYS_IN[other] / factor)))
