@@ -19,7 +19,7 @@ UNIT_CHANCE = 0.01
 # Where a fraction of an event is expected, one or two would pass for a fault.
 FEWEST_SURPLUS_EVENTS = 5
 # The odds between two endings rest on two hazards, and a hospital may shift each.
-SPREADS = (2.0,)
+SPREADS = (1.5,)
 
 
 def one_sided_log_chance(rows: Exposure) -> float:
