@@ -57,13 +57,11 @@ def test_wrong_scores_ask_for_an_upload_and_say_how_they_are_wrong(task, site, w
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_scores_that_rank_nobody_are_too_extreme(task):
+def test_scores_that_rank_nobody_ask_for_an_upload(task):
     patients = site_of(task, 600, seed=1)
     found = quality(task, replace(patients, rows=patients.rows[::-1]))
-    assert (found.status, "too extreme" in found.advice or "too high" in found.advice) == (
-        Status.UPLOAD_AGAIN,
-        True,
-    )
+    assert found.status is Status.UPLOAD_AGAIN
+    assert "too extreme" in found.advice or "too high" in found.advice
 
 
 def test_a_year_of_follow_up_is_not_held_against_a_risk_in_five():

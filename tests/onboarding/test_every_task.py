@@ -166,3 +166,10 @@ def test_a_list_of_events_is_one_sided(endings):
 )
 def test_a_mistake_in_the_outcomes_is_named(task, mistake, words):
     assert sum(words in refusals(task, mistake(site_of(task, 120, seed))) for seed in range(1, 11)) >= 9
+
+
+def test_long_follow_up_passes_though_the_hazard_falls_away_after_the_horizon():
+    new = site_of(FOLLOW_UP, 200, seed=1, years=100)
+    is_late = new.days > 5 * 365.25
+    new = replace(new, outcomes=np.where(is_late, 0, new.outcomes), days=np.where(is_late, 18_000, new.days))
+    assert refusals(FOLLOW_UP, new) == ""

@@ -28,6 +28,7 @@ from nearcase.console.access import (
 from nearcase.domain import wording
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, NearcaseError, Unauthenticated
 from nearcase.domain.spec.units import units_of
+from nearcase.reports.measures import measures_given
 from nearcase.reports.pages import templates_of
 from nearcase.tasks import task_of
 from nearcase.web.admission import refusal_for, settings_of
@@ -57,6 +58,7 @@ TEMPLATES.globals.update(
     words=wording,
     task_of=task_of,
     inputs=inputs,
+    measures_given=measures_given,
     units_of=units_of,
     most_listed=MAX_LISTED_PROBLEMS,
 )

@@ -15,7 +15,7 @@ from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.monitoring.column_comparison import ColumnComparison, compare_columns
 from nearcase.onboarding.site_validation import held_out
-from nearcase.onboarding.upload_checks import is_one_sided
+from nearcase.onboarding.upload_checks import one_sided
 
 # A calibration curve through a few dozen rows is noise unless its bins are wide.
 CURVE_BINS = 5
@@ -36,8 +36,8 @@ _SUMMARIES = {
 }
 _ONE_OUTCOME = Notice(
     "one_outcome",
-    "All these rows have the same outcome, which is very unlikely of consecutive patients. Unless the others "
-    "follow, every score is pulled towards it.",
+    "The outcomes of these rows all go one way, which is very unlikely of consecutive patients. Unless "
+    "the others follow, every score is pulled towards it.",
 )
 _WORSE = Notice(
     "worse_after_upload",
@@ -72,7 +72,7 @@ def assess_upload(
     site = SiteModel.fit(bundle, kept + new, options)
     columns = compare_columns(bundle.spec, bundle.model.training, uploaded)
     warnings = _column_warnings(columns)
-    if options.prevalence is None and is_one_sided(current, new):
+    if options.prevalence is None and one_sided(current, new):
         warnings.append(_ONE_OUTCOME)
 
     judged = uploaded.take(np.flatnonzero(~seen_in_training(bundle.model.training, uploaded)))

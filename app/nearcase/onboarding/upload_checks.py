@@ -26,8 +26,8 @@ def reasons_to_refuse(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOp
         return []
     problems = unit_shifts(bundle.spec, new, kept, bundle.model.training)
     problems += inspect_upload(bundle.spec, new, bundle.model.training)
-    if _is_one_sided(everyone := _forecasts(SiteModel.fit(bundle), kept + new)):
-        return [*problems, _one_sided(everyone)]
+    if problem := one_sided(SiteModel.fit(bundle), kept + new):
+        return [*problems, problem]
     patients = np.unique(new.groups)
     one_row_each = new.take(patients[at_most(MOST_PATIENTS, len(patients))])
     forecasts = _forecasts(SiteModel.fit(bundle, kept, options), one_row_each).at_prevalence(
@@ -37,32 +37,28 @@ def reasons_to_refuse(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOp
     return [*problems, *filter(None, mistakes)]
 
 
-def is_one_sided(site: SiteModel, samples: Cohort) -> bool:
-    """Whether the samples' outcomes all go one way, against the odds that this site's model gives."""
-    return bool(samples) and _is_one_sided(_forecasts(site, samples))
-
-
-def _is_one_sided(forecasts: AnyForecasts) -> bool:
-    return forecasts.one_sided_log_chance() < log(SMALLEST_CHANCE)
+def one_sided(site: SiteModel, samples: Cohort) -> Problem | None:
+    """The problem, if the samples' outcomes all go one way against the odds that this site's model gives."""
+    outcome = site.bundle.spec.outcome
+    if not forecasts_for(outcome).go_one_way(samples.outcomes):
+        return None
+    forecasts = _forecasts(site, samples)
+    if forecasts.one_sided_log_chance() >= log(SMALLEST_CHANCE):
+        return None
+    mend = "whatever became of them"
+    if "prevalence" in site.model.task.options:
+        mend = "or both cases and controls with the true prevalence"
+    return Problem(
+        f"{forecasts.one_sided_in_words}, which the model gives a chance under {SMALLEST_CHANCE}, and every "
+        f"later score would be pulled towards it. Upload consecutive patients, {mend}.",
+        field=outcome.column,
+    )
 
 
 def _forecasts(site: SiteModel, samples: Cohort) -> AnyForecasts:
     kind, output = forecasts_for(site.bundle.spec.outcome), site.estimate(samples.rows)
     predicted = kind.from_link(output.task, output.link, output.variance)
     return kind.of(output.task, site.model.training, predicted, samples)
-
-
-def _one_sided(forecasts: AnyForecasts) -> Problem:
-    has_controls = "prevalence" in forecasts.task.options
-    mend = (
-        "or both cases and controls with the true prevalence" if has_controls else "whatever became of them"
-    )
-    return Problem(
-        f"{forecasts.one_sided_in_words}, which the model gives a chance under "
-        f"{SMALLEST_CHANCE}, and every later score would be pulled towards it. Upload consecutive "
-        f"patients, {mend}.",
-        field=forecasts.task.outcome.column,
-    )
 
 
 def _reversal(forecasts: AnyForecasts, column: str) -> Problem | None:

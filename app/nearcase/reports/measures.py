@@ -100,6 +100,11 @@ def measures_of(figures: Figures | Outline, brief: bool = False) -> list[Measure
     return [each for each in _MEASURES if hasattr(figures, each.attribute) and (each.brief or not brief)]
 
 
+def measures_given(figures: Figures | Outline) -> list[Measure]:
+    """The brief measures that these rows could give."""
+    return [each for each in measures_of(figures, brief=True) if getattr(figures, each.attribute) is not None]
+
+
 def _decimals(size: float, digits: int) -> int:
     return min(max(digits - 1 - floor(log10(size)), 0), 12) if size > 0 else digits
 

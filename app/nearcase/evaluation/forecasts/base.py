@@ -148,9 +148,13 @@ class Forecasts(Scored, ABC, Generic[Judged, Figures]):
 
     # Mistakes in an upload
 
+    @staticmethod
+    def go_one_way(outcomes: Floats) -> bool:
+        return len(np.unique(outcomes)) == 1
+
+    @abstractmethod
     def one_sided_log_chance(self) -> float:
-        """The log chance of outcomes that all go one way, as these do. It is 0 where they do not."""
-        return 0.0
+        """The log chance that the outcomes would go one way, given that these do."""
 
     @property
     def one_sided_in_words(self) -> str:

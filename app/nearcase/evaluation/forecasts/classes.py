@@ -99,8 +99,6 @@ class ClassForecasts(Forecasts[SeveralClasses, ClassPerformance]):
         return float(np.sqrt(self.shares**2 @ np.maximum(variances, 0)))
 
     def one_sided_log_chance(self) -> float:
-        if len(np.unique(self.outcomes)) != 1:
-            return 0.0
         return float(np.log(self.predicted[:, int(self.outcomes[0])]).sum())
 
     def reversals(self) -> Iterator[Reversal]:

@@ -37,6 +37,7 @@ from nearcase.evaluation.metrics.risk import performance, squared_error_differen
 from nearcase.kernels.arrays import Floats
 from nearcase.tasks.time_to_event import (
     CENSORED,
+    EVENT,
     LEAST_REACHING,
     FollowUpPrediction,
     TimeToEvent,
@@ -208,6 +209,10 @@ class FollowUpForecasts(Forecasts[TimeToEvent, FollowUpFigures]):
     def brier_change_from(self, before: Self) -> Estimate | None:
         now, then = self._at_horizon, before._at_horizon
         return squared_error_difference(now, then) if now and then else None
+
+    @staticmethod
+    def go_one_way(outcomes: Floats) -> bool:
+        return len(outcomes) > 0 and not (CENSORED in outcomes and EVENT in outcomes)
 
     def one_sided_log_chance(self) -> float:
         return mistakes.one_sided_log_chance(self._rows)

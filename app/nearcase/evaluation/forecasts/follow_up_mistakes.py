@@ -15,6 +15,7 @@ from nearcase.tasks.time_to_event import CENSORED, COMPETING, EVENT
 
 # Another unit multiplies the times by 4.3 or more, and divides the rate of events by about as much.
 SMALLEST_FACTOR = 3.0
+SMALLEST_SHORTFALL = 1.5
 UNIT_CHANCE = 0.01
 # Where a fraction of an event is expected, one or two would pass for a fault.
 FEWEST_SURPLUS_EVENTS = 5
@@ -23,14 +24,12 @@ SPREADS = (1.5,)
 
 
 def one_sided_log_chance(rows: Exposure) -> float:
-    """That of nobody being censored, or of nobody having the event, where either is so. Otherwise 0."""
+    """That of nobody being censored, if that is so, or else of nobody having the event."""
     if not (rows.endings == CENSORED).any():
         is_event_alone = (rows.endings == EVENT).all() or rows.hazards.shape[1] < len(rows.task.causes)
         hazards = -np.log1p(-rows.risks) if is_event_alone else rows.hazards.sum(axis=1)
         # Each has until the horizon or, if it is later, the longest of the times.
         return float(np.log(-np.expm1(-hazards * rows.times.max(initial=1))).sum())
-    if (rows.endings == EVENT).any():
-        return 0.0
     # A negative binomial's chance of none, which is Poisson's where the number expected is certain.
     doubt = max(rows.doubt, 1e-9)
     return -float(np.log1p(rows.expected[:, 0].sum() * doubt)) / doubt
@@ -62,14 +61,8 @@ def other_unit(rows: Exposure) -> Problem | None:
     if not rows.times.any():
         return None
     factor = float(rows.times.mean() / rows.task.times(rows.training).mean())
-    events, expected = int((rows.endings == EVENT).sum()), rows.expected_in_all
-    too_long = factor > SMALLEST_FACTOR and pdtr(events, expected / SMALLEST_FACTOR) < UNIT_CHANCE
-    too_short = (
-        factor < 1 / SMALLEST_FACTOR
-        and events >= FEWEST_SURPLUS_EVENTS
-        and pdtrc(events - 1, expected * SMALLEST_FACTOR) < UNIT_CHANCE
-    )
-    if not (too_long or too_short):
+    too_long = _is_too_long(rows, factor)
+    if not (too_long or _is_too_short(rows, factor)):
         return None
     length, count = ("longer", "few") if too_long else ("shorter", "many")
     column, unit = rows.task.outcome.time_column, rows.task.outcome.time_unit or "days"
@@ -79,6 +72,21 @@ def other_unit(rows: Exposure) -> Problem | None:
         f'in {(likely := _likely_unit(unit, factor))}, say so: write the header as "{column} ({likely})".',
         field=column,
     )
+
+
+def _is_too_long(rows: Exposure, factor: float) -> bool:
+    # Only events within the horizon count, since the hazard may fall away after it. The longer the times, the
+    # smaller the shortfall that it takes: a site whose patients are sicker hides a part of it.
+    shortfall = max(2 * SMALLEST_FACTOR / factor, SMALLEST_SHORTFALL)
+    events, expected = rows.observed[:, 0].sum(), rows.expected[:, 0].sum()
+    return bool(factor > SMALLEST_FACTOR and pdtr(events, expected / shortfall) < UNIT_CHANCE)
+
+
+def _is_too_short(rows: Exposure, factor: float) -> bool:
+    events = int((rows.endings == EVENT).sum())
+    if factor >= 1 / SMALLEST_FACTOR or events < FEWEST_SURPLUS_EVENTS:
+        return False
+    return bool(pdtrc(events - 1, rows.expected_in_all * SMALLEST_FACTOR) < UNIT_CHANCE)
 
 
 def _likely_unit(unit: str, factor: float) -> str:

@@ -146,8 +146,6 @@ class NumberForecasts(Forecasts[Number, NumberFigures]):
 
     def one_sided_log_chance(self) -> float:
         """One value in every row, as in a column filled down, is as likely as a run of the commonest."""
-        if len(np.unique(self.outcomes)) != 1:
-            return 0.0
         commonest = np.unique(self.training.outcomes, return_counts=True)[1].max() / len(self.training)
         # A site may round more coarsely than the training table did.
         return (self.patients - 1) * float(np.log(max(commonest, 0.25)))

@@ -87,8 +87,6 @@ class RiskForecasts(Forecasts[TwoClasses, Performance]):
         return float(np.sqrt(stakes**2 @ (halfway * (1 - halfway))))
 
     def one_sided_log_chance(self) -> float:
-        if self.events not in (0, len(self)):
-            return 0.0
         return float(np.log(self._risks.predicted if self.events else 1 - self._risks.predicted).sum())
 
     def reversals(self) -> Iterator[Reversal]:
