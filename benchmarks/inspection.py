@@ -19,6 +19,7 @@ from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Kind
 from nearcase.inspection.findings import Certainty, Finding
 from nearcase.inspection.table import Inspection
+from nearcase.inspection.uploads import inspect_upload
 from nearcase.specs.roles import Roles
 from nearcase.specs.table_column import table_columns
 from nearcase.tabular.cases import read_samples
@@ -149,6 +150,32 @@ def report_false_findings(tables: dict[str, Table]) -> None:
     print("", *details, sep="\n")
 
 
+def report_follow_up(folder: Path) -> None:
+    found = Counter[str]()
+    paths = sorted(folder.glob("*.csv"))
+    for path in paths:
+        table = read_table(path.read_bytes())
+        for name in ("years", "dtime", PLANTED):
+            columns = {name if each == "years" else each: table.column(each) for each in table.header}
+            found[name] += name in {each.column for each in inspected(columns)[0]}
+    for name, count in found.items():
+        print(f"The time of follow-up, headed {name}, is asked about in {count} of {len(paths)} cohorts.")
+
+
+def report_uploads(tables: dict[str, Table]) -> None:
+    """Clean uploads from each site, beside the other sites' rows."""
+    uploads, doubted, random = 0, 0, np.random.default_rng(0)
+    for table in (table for table in tables.values() if "site" in table.header):
+        read = training_table(table, roles_of(table), None, Limits(), lambda notices: None)
+        sites = np.array(read.sites)
+        for site in np.unique(sites):
+            others = read.cohort.take(np.flatnonzero(sites != site))
+            for size in (20, 80) * 10:
+                new = read.cohort.take(random.permutation(np.flatnonzero(sites == site))[:size])
+                uploads, doubted = uploads + 1, doubted + bool(inspect_upload(read.spec, new, others))
+    print(f"Clean uploads that are doubted: {doubted} of {uploads}.")
+
+
 def seconds_to_inspect(table: Table) -> float:
     """CPU time, with the inference that inspection shares its work with, and without reading the rows."""
     start = process_time()
@@ -192,6 +219,8 @@ def main() -> None:
     else:
         report_catches(tables)
         report_false_findings(tables)
+        report_follow_up(arguments.tables / "follow_up")
+        report_uploads(tables)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ LEAST_VALUES = 20
 # A column with this many different values is a measurement, and not a grade or a choice of doses.
 _CONTINUOUS = 10
 _MOST_CODES = 4
+_MANY_ZEROS = 8
 _CODE = re.compile(r"-?(9+[6-9]?(\.9+)?|7{2,}|8{2,}(\.8+)?|6{3,})|-[1-9]|-10*")
 _RUNS_OF_NINES = (99, 99.9, 999, 999.9, 9999, 99999)
 _AGES = set(map(fold, ["alter", "âge", "edad", "età", "idade", "leeftijd", "ålder", "wiek", "возраст"]))
@@ -195,9 +196,10 @@ def _zero(tally: _Tally) -> list[Suspect]:
     if least < 2.5 * np.median(np.diff(tally.distinct[1:])):
         return []
     share = tally.counts[0] / len(tally.values)
+    is_rare = share < 0.02 or tally.counts[0] < _MANY_ZEROS
     if least >= 0.1 * median and tally.is_impossible(0, median):
         return [tally.suspect(0, True)]
-    if _AMOUNT.search(tally.name) or least < 0.08 * median or low < 0.3 * median or share < 0.02:
+    if _AMOUNT.search(tally.name) or least < 0.08 * median or low < 0.3 * median or is_rare:
         return []
     # A few zeros may be the end of a tail that comes this close to them.
     return [tally.suspect(0, False)] if share >= 0.05 or least >= 0.25 * median else []

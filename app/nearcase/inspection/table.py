@@ -69,7 +69,7 @@ class Inspection:
         for finding in self.findings:
             mark = "QUESTION about " * (finding.certainty is Certainty.QUESTION)
             comments.setdefault(finding.place, []).append(f"{mark}{finding.problem}")
-        return write_spec(spec, self.draft.keys.ignore, comments)
+        return write_spec(spec, self.draft.keys, comments)
 
     def _add(self, findings: Iterable[Finding]) -> None:
         for finding in list(findings):

@@ -11,7 +11,7 @@ import tomli_w
 from nearcase.domain.spec import Category, Code, Feature, Outcome, Spec
 from nearcase.domain.spec.catalogue import CATALOGUE
 from nearcase.specs.analytes import proposed_analyte
-from nearcase.specs.loading import CODE_SYSTEMS
+from nearcase.specs.loading import CODE_SYSTEMS, SpecKeys
 from nearcase.tasks import task_of
 
 _SHORT_SYSTEMS = {system: short for short, system in CODE_SYSTEMS.items()}
@@ -22,19 +22,21 @@ Place = tuple[str, ...]
 Comments = Mapping[Place, Sequence[str]]
 
 
-def write_spec(spec: Spec, ignore: Sequence[str] = (), comments: Comments | None = None) -> str:
-    """The spec as TOML, with each comment above the key at its place."""
+def write_spec(spec: Spec, keys: SpecKeys | None = None, comments: Comments | None = None) -> str:
+    """The spec as TOML, with each comment above its key. `keys` has what only training needs to know."""
+    keys = keys or SpecKeys()
+    settled = {name for name, own in keys.features.items() if "missing" in own.model_fields_set}
     comments = comments or {}
     top = {"title": spec.title, "description": spec.description, **_stated({"patient": spec.patient_column})}
     tables = {("outcome",): _outcome(spec.outcome)} | {
-        ("features", f.name): _feature(f) for f in spec.features
+        ("features", f.name): _feature(f, f.name in settled) for f in spec.features
     }
     notes: dict[Place, dict[str, Sequence[str]]] = defaultdict(dict)
     for (*table, key), texts in comments.items():
         notes[tuple(table)][key] = texts
     return "\n".join(
         [
-            _commented(tomli_w.dumps(top), notes[()]) + _ignore(ignore, notes["ignore",]),
+            _commented(tomli_w.dumps(top), notes[()]) + _ignore(keys.ignore, notes["ignore",]),
             tomli_w.dumps({"tiers": asdict(spec.tiers)}),
             *(_commented(text, notes[place]) for place, text in tables.items()),
         ]
@@ -82,7 +84,7 @@ def _outcome(outcome: Outcome) -> str:
     return _with_comment(tomli_w.dumps({"outcome": _stated(keys)}), "" if outcome.horizon else hint)
 
 
-def _feature(feature: Feature) -> str:
+def _feature(feature: Feature, states_missing: bool) -> str:
     keys = {
         "kind": feature.kind,
         "analyte": feature.analyte,
@@ -95,6 +97,8 @@ def _feature(feature: Feature) -> str:
         "categories": _categories(feature.categories),
     }
     stated = _stated(keys)
+    if states_missing:
+        stated["missing"] = keys["missing"]
     if feature.codes != (CATALOGUE[feature.analyte].codes if feature.analyte else ()):
         stated["codes"] = _tokens(feature.codes)
     proposal = _proposal(feature)

@@ -74,9 +74,15 @@ class Draft:
         return [column for column in self.columns if column not in used]
 
     def _aside(self) -> set[TableColumn | None]:
-        named = [self.roles.site, self.keys.patient, self.keys.outcome.time_column]
-        ignored = filter(None, map(self.find, self.keys.ignore))
-        return {*(self.column(name) for name in named if name), *ignored}
+        keys = self.keys
+        # A spec may be used again on a table that has `patient_id`, or lacks a column that it ignores.
+        optional = [
+            *(keys.ignore if self.lists_features else ()),
+            *([keys.patient] if self.find(PATIENT_ID) else ()),
+        ]
+        named = filter(None, [self.roles.site, keys.patient, keys.outcome.time_column, *keys.ignore])
+        found = (self.find(name) or (None if name in optional else self.column(name)) for name in named)
+        return {column for column in found if column}
 
     def list_features(self) -> None:
         """Where the spec lists none, makes one of each unused column that does not say who, when or where."""
