@@ -45,7 +45,9 @@ def test_a_flag_is_a_flag_once_its_nines_are_gaps():
     assert inspected(clean(x=planted(FLAG, 9))).spec.by_name["x"].kind is Kind.FLAG
 
 
-@pytest.mark.parametrize(("base", "code"), [(PRESSURE, 0), (PRESSURE, 500), (clean()["age"], 99)])
+@pytest.mark.parametrize(
+    ("base", "code"), [(PRESSURE, 0), (PRESSURE, 500), (clean()["age"], 99), (np.minimum(SKEWED, 999), 999)]
+)
 def test_a_spike_that_could_be_real_is_asked_about(base, code):
     found = inspected(clean(x=planted(base, code)))
     assert f"missing = [{code}]" in found.questions["x"]
@@ -74,6 +76,7 @@ def test_true_zeros_scales_doses_and_ceilings_stay(cells):
 def test_a_listed_feature_is_mended_unless_its_spec_says_otherwise(keys, codes):
     found = inspected(clean(x=planted(CREATININE, 999)), f"[features.x]\n{keys}")
     assert found.spec.by_name["x"].missing == codes
+    assert inspected(clean(x=planted(CREATININE, 999)), found.read.written_spec).spec == found.spec
 
 
 @pytest.mark.parametrize(("cells", "factor"), [(CREATININE, 88.4), (PRESSURE, 1 / 7.5), (PRESSURE, 2.2)])

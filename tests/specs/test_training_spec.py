@@ -44,3 +44,11 @@ def test_a_stated_task_overrules_the_inferred_one():
 )
 def test_a_spec_that_contradicts_the_command_is_refused(keys, cause):
     assert cause in refusal(spec, f"[outcome]\n{keys}\n[features.sex]").message
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [('ignore = ["satge"]', 'Did you mean "stage"'), ('ignore = ["sex"]\n[features.sex]', "Remove one")],
+)
+def test_an_ignore_that_would_do_nothing_or_contradict_is_refused(text, cause):
+    assert cause in refusal(spec, text).message

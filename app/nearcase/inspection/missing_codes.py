@@ -183,7 +183,9 @@ def _heaped(tally: _Tally) -> list[Suspect]:
         nearby = np.delete(tally.counts[max(0, position - 8) : position + 9], min(position, 8))
         least = max(2 * SPIKE, len(tally.values) / 50, 6 * nearby.max(initial=0))
         if len(tally.distinct) > _CONTINUOUS and tally.counts[position] >= least:
-            found.append(tally.suspect(position, bool(tally.distinct[position] >= 999)))
+            # At the very top, it may be the most that an assay or a form can report.
+            is_sure = 999 <= tally.distinct[position] < tally.distinct[-1]
+            found.append(tally.suspect(position, bool(is_sure)))
     return found
 
 

@@ -76,10 +76,8 @@ class Draft:
     def _aside(self) -> set[TableColumn | None]:
         keys = self.keys
         # A spec may be used again on a table that has `patient_id`, or lacks a column that it ignores.
-        optional = [
-            *(keys.ignore if self.lists_features else ()),
-            *([keys.patient] if self.find(PATIENT_ID) else ()),
-        ]
+        optional = {*keys.ignore} if self.lists_features else set()
+        optional |= {keys.patient} if keys.patient and self.find(PATIENT_ID) else set()
         named = filter(None, [self.roles.site, keys.patient, keys.outcome.time_column, *keys.ignore])
         found = (self.find(name) or (None if name in optional else self.column(name)) for name in named)
         return {column for column in found if column}
