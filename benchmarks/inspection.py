@@ -117,7 +117,7 @@ def plantings(clean: Columns, random: np.random.Generator) -> Iterator[Planting]
         )
         # Patients enter evenly over two thirds of a study, and an event falls anywhere in a patient's time.
         days = np.ceil(random.uniform(1000, 3000, count) * np.where(had_event, random.random(count), 1))
-        yield added("days of follow-up", days)
+        yield added("made-up days of follow-up", days)
 
 
 def report_catches(tables: dict[str, Table]) -> None:
