@@ -118,6 +118,7 @@ def test_a_row_that_is_cut_short_is_no_footer(above, last, below):
         "id,age,sex\nP1,61,m\nunknown,50,f\n",
         "name,age,sex\nAnn Lee,61,f\nBo Li,,\n",
         "name,age,sex\nAnn,61,f\nMax,50,m\n",
+        "joint,age,sex\nKnee,61,f\nTotal hip,50,f\n",
         "resection,age,sex\npartial,61,f\ntotal,50,m\n",
         "id,age,sex,ward\nP1,61,,A\n,,female,\n",
         "age,sex,bp,pulse\n61,m,120,60\nsixty,,,\n",
@@ -180,6 +181,11 @@ def test_a_table_of_2000_columns_takes_little_more_memory_than_its_file():
     assert [sample.case.features["age"] for sample in read.samples] == [n % 90 for n in range(1500)]
     assert [row[0] for row in (table.rows[-1], *table.rows[199:201])] == ["P1499", "P199", "P200"]
     assert [row[:5] for row in table.rows] == [row[:5] for row in rows]
+
+
+def test_a_workbook_of_2000_columns_is_read():
+    data = as_xlsx([[*HEADER, *(f"item_{n}" for n in range(2000))], *([*row, *[1] * 2000] for row in ROWS)])
+    assert [case.features["age"] for case in cases_of(data, READER).rows] == [61, 48, 70]
 
 
 def test_a_table_that_was_copied_with_its_code_fence():

@@ -10,6 +10,7 @@ from nearcase.tabular.files.header import is_number_or_date
 LONGEST_FOOTER = 30
 # Longer than a code, or a mark such as "unknown".
 _LONG_WORD = 8
+_GAPS = ("NA", "N/A", "NAN", "NULL")
 _SUMMARY = re.compile(
     r"((grand|sub) ?)?(totals?|sum|mean|average|median|count|summe|gesamt|mittelwert|moyenne)\b.*"
     r"|(notes?|source|legend|key|abbreviations) ?:.*|(exported|generated|printed|created|end of)\b.*"
@@ -44,6 +45,12 @@ def _is_remark(cells: Sequence[str], body: Sequence[Line], width: int, is_set_of
     # The start of a value that the column has is a row cut short.
     if not _LETTER.search(label) or any(cell.startswith(label) for cell in column):
         return False
+    # A word that patients have in the same column, such as a sex, marks one of them.
+    words = [
+        (at, cell) for at, cell in enumerate(cells) if _LETTER.search(cell) and cell.upper() not in _GAPS
+    ]
+    if any([cell] == above[at : at + 1] for _, above in body for at, cell in words):
+        return False
     is_phrase, has_digit = bool(_PHRASE.search(label)), bool(_DIGIT.search(label))
     is_unlike = (is_phrase and not any(map(_PHRASE.search, column))) or (
         not has_digit and all(map(_DIGIT.search, column))
@@ -56,8 +63,5 @@ def _is_remark(cells: Sequence[str], body: Sequence[Line], width: int, is_set_of
     if not others:
         return stands_out and (is_phrase or (position == 0 and len(label) >= _LONG_WORD))
     # A comma in a sentence cuts it into cells.
-    is_known = any(
-        cell and [cell] == above[at : at + 1] for _, above in body for at, cell in enumerate(cells)
-    )
     is_sentence = is_phrase and (2 * len(others) < width or len(cells) != width)
-    return stands_out and is_sentence and not is_known and not any(map(is_number_or_date, others))
+    return stands_out and is_sentence and not any(map(is_number_or_date, others))
