@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from nearcase.bundle.layout import arrays_of
 from nearcase.bundle.model import Model
+from nearcase.bundle.uncertainty import Uncertainty
 from nearcase.domain.spec import Spec
 
 VERSION_LENGTH = 12
@@ -25,6 +26,10 @@ class Bundle:
     @property
     def title(self) -> str:
         return self.spec.title or self.name
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty | None:
+        return Uncertainty.of(self.model)
 
     @cached_property
     def version(self) -> str:

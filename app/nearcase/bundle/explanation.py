@@ -79,4 +79,18 @@ def _explain(spec: Spec, background: _Background, case: Case, row: Floats, predi
             output.values, background.cohort.take(nearest), background.weights[nearest]
         ),
         output.task.curve(output.link),
+        _most_informative(spec, background, row, predict),
     )
+
+
+def _most_informative(spec: Spec, background: _Background, row: Floats, predict: Predict) -> str | None:
+    """The missing feature whose value would leave the least variance in the link, if any is missing."""
+    missing = [at for at, feature in enumerate(spec.features) if feature.used and np.isnan(row[at])]
+    missing = [at for at in missing if len(background.typical[at][0])]
+    if not missing:
+        return None
+    variants = np.tile(row, (len(missing), 1))
+    # The variance depends on which features are known, and not on their values.
+    variants[np.arange(len(missing)), missing] = [background.typical[at][0][0] for at in missing]
+    left = predict(variants).variance
+    return spec.features[missing[0 if left is None else int(left.argmin())]].name

@@ -44,11 +44,17 @@ class Model:
     # For follow-up: how long each row's lasted, and the log relative hazard of a competing event.
     days: Annotated[Floats, Axes("rows")] | None = None
     competing: Regression | None = None
+    # Where patients have several rows, how many unrelated patients all the rows are worth.
+    worth: float | None = None
     appended: Appended | None = field(default=None, metadata=NOT_STORED)
 
     @cached_property
     def training(self) -> Cohort:
         return Cohort(self.rows, self.outcomes, (None,) * len(self.rows), self.days)
+
+    @property
+    def independent_rows(self) -> float:
+        return min(max(self.worth or len(self.rows), 1), len(self.rows))
 
     @property
     def remembered(self) -> Cohort:

@@ -38,6 +38,8 @@ class Output:
     outside: Bools
     # The values that were given as bounds, likewise. None where no row has any.
     bounded: Bools | None = None
+    # For a risk with an interval, the link's variance that is owed to having learnt from only so many rows.
+    doubt: Floats | None = None
 
     @property
     def values(self) -> Floats:
@@ -45,7 +47,8 @@ class Output:
 
     @property
     def bounds(self) -> Floats | None:
-        return self.task.bounds(self.link, self.variance)
+        """The low and high end of each row's interval."""
+        return self.task.bounds(self.link, self.variance, self.doubt)
 
 
 class Predictor(Protocol):
@@ -55,6 +58,10 @@ class Predictor(Protocol):
     @property
     def training(self) -> Cohort:
         """The reference rows. A predictor that was not trained on a table has none."""
+
+    @property
+    def independent_rows(self) -> float:
+        """How many unrelated patients the reference rows are worth."""
 
     @property
     def remembered(self) -> Cohort:
@@ -89,7 +96,7 @@ def to_predictions(spec: Spec, rows: Floats, output: Output) -> list[Prediction]
         for row, at in np.argwhere(output.bounded).tolist():
             if spec.features[at].used:
                 remarks[row]["warnings"] += (_bound_warning(spec.features[at]),)
-    return output.task.predictions(output.link, output.variance, remarks)
+    return output.task.predictions(output.link, output.bounds, remarks)
 
 
 def _warnings(outside: Iterable[Feature]) -> tuple[Notice, ...]:

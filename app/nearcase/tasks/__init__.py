@@ -30,15 +30,13 @@ def stored_prediction(
     figures: Mapping[str, Any], imputed: tuple[str, ...], warnings: tuple[Notice, ...]
 ) -> Prediction:
     """The prediction whose `stored()` a receipt holds."""
+    ends = figures.get("interval")
+    shared: dict[str, Any] = {"interval": ends and Interval(**ends), "imputed": imputed, "warnings": warnings}
     if "value" in figures:
-        interval = Interval(**figures["interval"])
-        return NumberPrediction(figures["value"], interval, imputed=imputed, warnings=warnings)
+        return NumberPrediction(figures["value"], **shared)
     if "probabilities" in figures:
         classes = figures["probabilities"], figures["predicted_class"]
-        return ClassPrediction(
-            *classes, probability=figures.get("probability"), imputed=imputed, warnings=warnings
-        )
+        return ClassPrediction(*classes, probability=figures.get("probability"), **shared)
     if "hazard" in figures:
-        risk = figures["probability"], figures["hazard"]
-        return FollowUpPrediction(*risk, imputed=imputed, warnings=warnings)
-    return RiskPrediction(figures["probability"], imputed=imputed, warnings=warnings)
+        return FollowUpPrediction(figures["probability"], figures["hazard"], **shared)
+    return RiskPrediction(figures["probability"], **shared)

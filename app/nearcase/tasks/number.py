@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -65,7 +65,7 @@ class NumberPrediction(Prediction):
     kind = "number"
 
     value: float
-    interval: Interval
+    interval: Interval = field(kw_only=True)
 
     @property
     def level(self) -> float:
@@ -75,7 +75,7 @@ class NumberPrediction(Prediction):
         return {"value": self.value, "interval": self.interval}
 
     def cells(self) -> dict[str, Any]:
-        return {"value": self.value, "interval_low": self.interval.low, "interval_high": self.interval.high}
+        return self._level_cells("value")
 
     def in_words(self, outcome: Outcome, cutoffs: TierCutoffs) -> str:
         value, low, high = map(wording.estimate, (self.value, self.interval.low, self.interval.high))
@@ -152,22 +152,27 @@ class Number(Task):
     def values_of_means(self, means: Floats) -> Floats:
         return self.values(means[:, 0])
 
-    def bounds(self, link: Floats, variance: Floats | None) -> Floats:
+    def bounds(self, link: Floats, variance: Floats | None, doubt: Floats | None) -> Floats:
         reach = self._widening(link, variance) * self.number.half_width
         return self.values(link[:, None] + reach[:, None] * np.array([-1, 1]))
 
     def _widening(self, link: Floats, variance: Floats | None) -> Floats:
         return np.ones(len(link)) if variance is None else np.sqrt(1 + variance / self.number.variance)
 
+    @property
+    def risk_column(self) -> None:
+        return None
+
     def reference(self, link: Floats) -> Floats:
         return self.values(link)
 
     def predictions(
-        self, link: Floats, variance: Floats | None, remarks: Sequence[Remarks]
+        self, link: Floats, bounds: Floats | None, remarks: Sequence[Remarks]
     ) -> list[Prediction]:
-        numbers = np.column_stack([self.values(link), self.bounds(link, variance)]).round(DECIMALS).tolist()
+        assert bounds is not None
+        numbers = np.column_stack([self.values(link), bounds]).round(DECIMALS).tolist()
         return [
-            NumberPrediction(value, Interval(low, high), **said)
+            NumberPrediction(value, interval=Interval(low, high), **said)
             for (value, low, high), said in zip(numbers, remarks, strict=True)
         ]
 

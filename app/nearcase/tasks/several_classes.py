@@ -17,7 +17,7 @@ from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.folds import FOLDS
 from nearcase.kernels.newton import Bernoulli, Observations
 from nearcase.tasks.classes import Classes
-from nearcase.tasks.task import SiteTarget
+from nearcase.tasks.task import SiteTarget, intervals
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +34,12 @@ class ClassPrediction(Prediction):
         return self.probabilities
 
     def figures(self) -> dict[str, Any]:
-        risk = {} if self.probability is None else {"probability": self.probability}
+        risk = {} if self.probability is None else self._with_interval({"probability": self.probability})
         return {**risk, "probabilities": self.probabilities, "predicted_class": self.predicted_class}
 
     def cells(self) -> dict[str, Any]:
         by_class = {f"probability_{name}": chance for name, chance in self.probabilities.items()}
-        return {"predicted_class": self.predicted_class, **by_class, "probability": self.probability}
+        return {"predicted_class": self.predicted_class, **by_class, **self._level_cells("probability")}
 
     def in_words(self, outcome: Outcome, cutoffs: TierCutoffs) -> str:
         if self.probability is None:
@@ -87,25 +87,36 @@ class SeveralClasses(Classes):
     def values(self, link: Floats) -> Floats:
         return LEAST_PROBABILITY + self.likelihood.mean_of(link) * (1 - LEAST_PROBABILITY * self.outputs)
 
+    @property
+    def risk_column(self) -> int | None:
+        return self.healthy
+
+    def _risk_link(self, link: Floats) -> Floats:
+        healthy = self.values(link)[:, self.healthy]
+        return np.log((1 - healthy) / healthy)
+
     def values_of_means(self, means: Floats) -> Floats:
         return means
 
     def predictions(
-        self, link: Floats, variance: Floats | None, remarks: Sequence[Remarks]
+        self, link: Floats, bounds: Floats | None, remarks: Sequence[Remarks]
     ) -> list[Prediction]:
         return [
             ClassPrediction(
                 dict(zip(self.names, chances, strict=True)),
                 self.names[chances.index(max(chances))],
                 probability=None if self.healthy is None else round(1 - chances[self.healthy], DECIMALS),
+                interval=interval,
                 **said,
             )
-            for chances, said in zip(self.values(link).round(DECIMALS).tolist(), remarks, strict=True)
+            for chances, interval, said in zip(
+                self.values(link).round(DECIMALS).tolist(), intervals(bounds, len(link)), remarks, strict=True
+            )
         ]
 
     @property
     def result_columns(self) -> list[str]:
-        risk = ["probability", "tier"] if self.has_tiers else []
+        risk = ["probability", "tier", "interval_low", "interval_high"] if self.has_tiers else []
         return ["predicted_class", *(f"probability_{name}" for name in self.names), *risk]
 
     def site_links(self, link: Floats) -> Floats:

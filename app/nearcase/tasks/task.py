@@ -15,7 +15,15 @@ from nearcase.domain.cases.missing import is_missing_code
 from nearcase.domain.cases.values import ValueReader, value_reader
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.outcomes.timing import Timing
-from nearcase.domain.scores.prediction import CurvePoint, Prediction, Remarks, SimilarCases
+from nearcase.domain.scores.prediction import (
+    DECIMALS,
+    LEAST_PROBABILITY,
+    CurvePoint,
+    Interval,
+    Prediction,
+    Remarks,
+    SimilarCases,
+)
 from nearcase.domain.scores.trend import Course, course_of_risk
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, TierCutoffs
 from nearcase.domain.spec.horizon import Horizon
@@ -25,6 +33,9 @@ from nearcase.kernels.grnn import Memory
 from nearcase.kernels.likelihood import Likelihood
 from nearcase.kernels.newton import Family, Observations
 
+FAR_OUT = 0.02
+# The ends of a 90% interval, in standard deviations.
+_REACH = np.array([-1.645, 1.645])
 # Keys of an outcome that only one task has.
 _OWN_KEYS = {
     "healthy_class": "healthy_class must name one of three or more classes.",
@@ -194,9 +205,27 @@ class Task(ABC):
     def values_of_means(self, means: Floats) -> Floats:
         """Values straight from the mean targets, with no calibration."""
 
-    def bounds(self, link: Floats, variance: Floats | None) -> Floats | None:
-        """The low and high end of each value's interval."""
-        return None
+    def bounds(self, link: Floats, variance: Floats | None, doubt: Floats | None) -> Floats | None:
+        """The low and high end of each row's interval, from the variances owed to gaps and to few rows."""
+        if doubt is None:
+            return None
+        centre = self._risk_link(link)
+        # A model misses more of a patient's own risk, the further that lies from even odds.
+        variance = doubt + FAR_OUT * centre**2 + (0 if variance is None else variance)
+        ends = self._risk_of(centre[:, None] + np.sqrt(variance)[:, None] * _REACH)
+        return np.minimum(np.maximum(ends, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY)
+
+    @property
+    def risk_column(self) -> int | None:
+        """Which of the site links sets the risk. None for a task without one."""
+        return 0
+
+    def _risk_link(self, link: Floats) -> Floats:
+        """The risk on the scale on which its interval is symmetric."""
+        return link
+
+    def _risk_of(self, risk_link: Floats) -> Floats:
+        return 0.5 + 0.5 * np.tanh(risk_link / 2)
 
     def reference(self, link: Floats) -> Floats:
         """The figures by which a bundle shows that it still scores as it did."""
@@ -204,7 +233,7 @@ class Task(ABC):
 
     @abstractmethod
     def predictions(
-        self, link: Floats, variance: Floats | None, remarks: Sequence[Remarks]
+        self, link: Floats, bounds: Floats | None, remarks: Sequence[Remarks]
     ) -> list[Prediction]:
         """A typed, rounded result for each row."""
 
@@ -292,3 +321,8 @@ class Task(ABC):
     def _with_horizon(self, subject: str, preposition: str) -> str:
         horizon = self.outcome.horizon
         return subject if horizon in (None, "present") else f"{subject}, {preposition} {horizon}"
+
+
+def intervals(bounds: Floats | None, count: int) -> list[Interval | None]:
+    """The rounded interval of each of so many rows."""
+    return [None] * count if bounds is None else [Interval(*ends) for ends in bounds.round(DECIMALS).tolist()]

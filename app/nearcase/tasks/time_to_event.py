@@ -41,7 +41,7 @@ from nearcase.kernels.hazards import (
 )
 from nearcase.kernels.likelihood import Likelihood
 from nearcase.kernels.newton import Observations, Poisson
-from nearcase.tasks.task import SiteTarget, Task
+from nearcase.tasks.task import SiteTarget, Task, intervals
 from nearcase.tasks.two_classes import LEAST_EVENTS, RiskPrediction
 
 CENSORED, EVENT, COMPETING = 0.0, 1.0, 2.0
@@ -113,7 +113,7 @@ class FollowUpPrediction(RiskPrediction):
     hazard: float
 
     def stored(self) -> dict[str, Any]:
-        return {"probability": self.probability, "hazard": self.hazard}
+        return {**self.figures(), "hazard": self.hazard}
 
 
 def _class_called(name: str, classes: Sequence[Category]) -> Category:
@@ -299,6 +299,12 @@ class TimeToEvent(Task):
         risks = incidence(np.exp(np.minimum(link, LARGEST_LINK))[:, :, None] * baseline)
         return np.minimum(np.maximum(risks, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY)
 
+    def _risk_link(self, link: Floats) -> Floats:
+        return np.log(-np.log1p(-self.values(link)))
+
+    def _risk_of(self, risk_link: Floats) -> Floats:
+        return -np.expm1(-np.exp(np.minimum(risk_link, LARGEST_LINK)))
+
     def risks_by(self, link: Floats, times: Floats) -> Floats:
         """Each row's risk by each of the times, which are in horizons and at most 1."""
         steps = np.linspace(0, 1, STEPS + 1)
@@ -323,17 +329,18 @@ class TimeToEvent(Task):
         return self.values(link)
 
     def predictions(
-        self, link: Floats, variance: Floats | None, remarks: Sequence[Remarks]
+        self, link: Floats, bounds: Floats | None, remarks: Sequence[Remarks]
     ) -> list[Prediction]:
         hazards = np.exp(np.minimum(link[:, 0], LARGEST_LINK)) * self.baseline[0, -1]
         figures = zip(
             self.values(link).round(DECIMALS).tolist(), hazards.round(DECIMALS).tolist(), strict=True
         )
-        return [FollowUpPrediction(*pair, **said) for pair, said in zip(figures, remarks, strict=True)]
+        rows = zip(figures, intervals(bounds, len(link)), remarks, strict=True)
+        return [FollowUpPrediction(*pair, interval=interval, **said) for pair, interval, said in rows]
 
     @property
     def result_columns(self) -> list[str]:
-        return ["probability", "tier"]
+        return ["probability", "tier", "interval_low", "interval_high"]
 
     def site_links(self, link: Floats) -> Floats:
         return link

@@ -29,7 +29,7 @@ from nearcase.kernels.arrays import Floats
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.newton import Bernoulli, Observations
 from nearcase.tasks.classes import Classes
-from nearcase.tasks.task import SiteTarget
+from nearcase.tasks.task import SiteTarget, intervals
 
 LEAST_EVENTS = 10
 LARGEST_LOGIT = float(np.log(1 / LEAST_PROBABILITY - 1))
@@ -42,7 +42,7 @@ class RiskPrediction(Prediction):
     probability: float = field()
 
     def figures(self) -> dict[str, Any]:
-        return {"probability": self.probability}
+        return self._with_interval({"probability": self.probability})
 
     def in_words(self, outcome: Outcome, cutoffs: TierCutoffs) -> str:
         return wording.tiered_risk(self.probability, cutoffs)
@@ -145,18 +145,22 @@ class TwoClasses(Classes):
         odds: Floats = np.exp(np.minimum(np.maximum(link, -LARGEST_LOGIT), LARGEST_LOGIT))
         return odds / (1 + odds)
 
+    def _risk_link(self, link: Floats) -> Floats:
+        return np.minimum(np.maximum(link, -LARGEST_LOGIT), LARGEST_LOGIT)
+
     def values_of_means(self, means: Floats) -> Floats:
         return means[:, 1]
 
     def predictions(
-        self, link: Floats, variance: Floats | None, remarks: Sequence[Remarks]
+        self, link: Floats, bounds: Floats | None, remarks: Sequence[Remarks]
     ) -> list[Prediction]:
         risks = self.values(link).round(DECIMALS).tolist()
-        return [RiskPrediction(risk, **said) for risk, said in zip(risks, remarks, strict=True)]
+        rows = zip(risks, intervals(bounds, len(link)), remarks, strict=True)
+        return [RiskPrediction(risk, interval=interval, **said) for risk, interval, said in rows]
 
     @property
     def result_columns(self) -> list[str]:
-        return ["probability", "tier"]
+        return ["probability", "tier", "interval_low", "interval_high"]
 
     def site_links(self, link: Floats) -> Floats:
         return link[:, None]

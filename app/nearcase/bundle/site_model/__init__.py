@@ -93,11 +93,13 @@ class SiteModel:
         spec = self.bundle.spec
         rows = encode(spec, [case.features for case in cases])
         if not (leave_own_out and self._patients):
-            return to_predictions(spec, rows, self.estimate(rows))
+            return to_predictions(spec, rows, self.estimate(rows, with_doubt=True))
 
         patients = np.array([self._patients.get(case.patient_id, NOBODY) for case in cases], dtype=np.int64)
         weighty = np.isin(patients, self._weighty_patients)
-        predictions = to_predictions(spec, rows, self.estimate(rows, np.where(weighty, NOBODY, patients)))
+        predictions = to_predictions(
+            spec, rows, self.estimate(rows, np.where(weighty, NOBODY, patients), with_doubt=True)
+        )
         for place in np.flatnonzero(weighty).tolist():
             [predictions[place]] = self._without(int(patients[place])).predict([cases[place]])
         return predictions
@@ -107,17 +109,27 @@ class SiteModel:
             return [self._explain_without_own(case) for case in cases]
         return explain(self.bundle.spec, self.model, cases, self.estimate)
 
-    def estimate(self, rows: Floats, leave_out: Ints | None = None) -> Output:
+    def estimate(self, rows: Floats, leave_out: Ints | None = None, *, with_doubt: bool = False) -> Output:
         """Unrounded figures for encoded rows. `leave_out` gives each one of `samples.groups`, or NOBODY."""
         if self.scaling is not None:
             rows = self.scaling.apply(rows)
         output = self.model.predict(rows, leave_out)
+        if with_doubt and (column := output.task.risk_column) is not None:
+            output = replace(output, doubt=self._doubt(output, column))
         if not self.layers:
             return output
         links = output.task.site_links(output.link).copy()
-        for column, layer in zip(links.T, self.layers, strict=True):
-            column += layer.correction(column, output.z, leave_out)
+        for own, layer in zip(links.T, self.layers, strict=True):
+            own += layer.correction(own, output.z, leave_out)
         return replace(output, task=self.site_task or output.task, link=output.task.from_site_links(links))
+
+    def _doubt(self, output: Output, column: int) -> Floats | None:
+        """What the training rows and the site's leave unknown of the risk's link, if there are any."""
+        links, trained = output.task.site_links(output.link), self.bundle.uncertainty
+        doubt = None if trained is None else trained.variance(output, links)
+        if not self.layers:
+            return doubt
+        return self.layers[column].variance(links[:, column], output.z) + (0 if doubt is None else doubt)
 
     @cached_property
     def _patients(self) -> dict[str | None, int]:

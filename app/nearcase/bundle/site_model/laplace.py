@@ -49,6 +49,12 @@ class Posterior:
         """The modes, averaged by evidence."""
         return np.asarray(softmax(self.log_evidence) @ self.modes)
 
+    @property
+    def covariance(self) -> Floats:
+        """The weights' covariance, within each prior and between them."""
+        shares, apart = softmax(self.log_evidence), self.modes - self.weights
+        return np.asarray(np.tensordot(shares, self._covariances, 1) + (apart.T * shares) @ apart)
+
     def weights_without(self, rows: Ints) -> Floats:
         """Nearly the weights of a fit that never saw these rows: one Newton step back from each mode."""
         own = self.observations.take(rows)

@@ -96,8 +96,9 @@ class SiteLayer:
         design = terms.of(links, z) @ whitening
         # A model ranks its own training rows too well, and would learn from them to be bolder than it should.
         design[rows.trained_on, 1:] = 0
-        worth = 1 / (1 + VISITS_ALIKE * (np.bincount(patients)[patients] - 1))
-        observations = Observations(family, design, outcomes, links + offsets + oversampling, worth)
+        observations = Observations(
+            family, design, outcomes, links + offsets + oversampling, worth_of(patients)
+        )
         return cls(terms, whitening, Posterior.fit(observations, _priors(sizes)), patients)
 
     def correction(self, links: Floats, z: Floats, leave_out: Ints | None = None) -> Floats:
@@ -111,9 +112,23 @@ class SiteLayer:
                 correction[own] = terms[own] @ (self.whitening @ weights)
         return correction
 
+    def variance(self, links: Floats, z: Floats) -> Floats:
+        """What the site's rows leave unknown of each correction."""
+        terms = self.terms.of(links, z)
+        return np.asarray(np.vecdot(terms @ self._covariance, terms))
+
+    @cached_property
+    def _covariance(self) -> Floats:
+        return self.whitening @ self.posterior.covariance @ self.whitening.T
+
     @cached_property
     def _weights(self) -> Floats:
         return self.whitening @ self.posterior.weights
+
+
+def worth_of(patients: Ints) -> Floats:
+    """How much of an independent observation each row is."""
+    return 1 / (1 + VISITS_ALIKE * (np.bincount(patients)[patients] - 1))
 
 
 def at_most(most: int, count: int) -> Ints:

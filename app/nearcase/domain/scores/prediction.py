@@ -42,6 +42,8 @@ class Prediction(ABC):
 
     # The risk that sets the tier, where the task has one.
     probability: float | None = None
+    # Holds the patient's true risk, or their number, nine times in ten.
+    interval: Interval | None = None
     imputed: tuple[str, ...] = ()
     warnings: tuple[Notice, ...] = ()
 
@@ -55,7 +57,18 @@ class Prediction(ABC):
 
     def cells(self) -> dict[str, Any]:
         """The result, under the names of a table's columns."""
-        return self.figures()
+        return self._level_cells("probability")
+
+    def _level_cells(self, name: str) -> dict[str, Any]:
+        ends = (
+            {"interval_low": self.interval.low, "interval_high": self.interval.high} if self.interval else {}
+        )
+        return {name: self.level, **ends}
+
+    def _with_interval(self, figures: dict[str, Any]) -> dict[str, Any]:
+        if self.interval:
+            figures["interval"] = self.interval
+        return figures
 
     @abstractmethod
     def in_words(self, outcome: Outcome, cutoffs: TierCutoffs) -> str: ...
@@ -109,3 +122,5 @@ class Explanation:
     similar_cases: SimilarCases
     # For follow-up, from the visit to the horizon.
     curve: tuple[CurvePoint, ...] = ()
+    # The missing feature that would narrow the interval most.
+    most_informative: str | None = None

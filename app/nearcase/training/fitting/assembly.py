@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import logit
 
 from nearcase.bundle.model import Model, read_bounded
+from nearcase.bundle.site_model.layer import worth_of
 from nearcase.domain.cases.bounds import Bounds
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
@@ -128,4 +129,5 @@ def _assemble(prepared: RecipeInput, calibrated: Calibrated) -> Model:
         outcomes=cohort.outcomes,
         days=cohort.days,
         competing=competing,
+        worth=float(worth_of(cohort.groups).sum()) if cohort.patients() < len(cohort) else None,
     )

@@ -1,0 +1,67 @@
+"""What a model's training rows leave unknown of a patient's risk, as a variance of its link.
+
+It is worked out from the rows that a bundle holds, so it suits any recipe and any format.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from nearcase.bundle.predictor import Output, Predictor
+from nearcase.kernels.arrays import Floats, spread_out
+from nearcase.kernels.newton import Observations
+
+MOST_ROWS = 3000
+# The prior expects slopes as large as the model's own, and this much more in their squares' sum: a model that
+# found nothing has not shown that there is nothing.
+UNSEEN_SIGNAL = 1.5
+INTERCEPT_PRECISION = 0.01
+# The truth has more shapes than a regression on the same columns has weights.
+WIDENING = 1.15
+UNFAMILIAR_VARIANCE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """Laplace's posterior of a ridge regression, plus the model's squared distance from it."""
+
+    # Which of the task's site links is the risk's.
+    column: int
+    # `z @ slopes + intercepts` gives terms whose squares add up to the posterior variance, and last the
+    # regression's own link.
+    slopes: Floats
+    intercepts: Floats
+
+    @classmethod
+    def of(cls, model: Predictor) -> Self | None:
+        """None for a predictor that gives no risk, or has no training rows."""
+        task, column = model.task, model.task.risk_column
+        if column is None or not model.training:
+            return None
+        rows = model.training.take(spread_out(len(model.training), MOST_ROWS))
+        output = model.predict(rows.rows)
+        link, design = (
+            task.site_links(output.link)[:, column],
+            np.column_stack([np.ones(len(rows)), output.z]),
+        )
+        family, outcomes, offsets, effect_size = task.site_targets(output.link, rows)[column]
+        worth = np.full(len(rows), model.independent_rows / len(rows))
+        observations = Observations(family, design, outcomes, link + offsets, worth)
+        # A case-control table holds more events, and so more information, than the served risks expect.
+        [level] = replace(observations, design=design[:, :1]).mode(INTERCEPT_PRECISION).weights
+
+        width = design.shape[1] - 1
+        line = np.linalg.solve(design.T @ design + np.diag([1e-9, *[1] * width]), design.T @ link)
+        precision = np.append(
+            INTERCEPT_PRECISION,
+            np.full(width, width / (line[1:] @ line[1:] + UNSEEN_SIGNAL * effect_size**2)),
+        )
+        curvature = observations.gradient_and_curvature(np.append(level, np.zeros(width)), precision)[1]
+        terms = np.column_stack([np.linalg.inv(np.linalg.cholesky(curvature / WIDENING)).T, line])
+        return cls(column, terms[1:], terms[0])
+
+    def variance(self, output: Output, site_links: Floats) -> Floats:
+        terms = output.z @ self.slopes + self.intercepts
+        terms[:, -1] -= site_links[:, self.column]
+        return np.asarray(np.vecdot(terms, terms) + UNFAMILIAR_VARIANCE * output.unfamiliar)
