@@ -1,4 +1,4 @@
-"""How often a risk's 90% interval holds the true risk, in simulations on real patients, and how wide it is."""
+"""How often a risk's 90% interval holds the true risk, and how wide it is, in simulations on real rows."""
 
 from collections.abc import Callable
 from dataclasses import replace
