@@ -52,7 +52,7 @@ def test_a_numbers_interval_covers_nine_in_ten_new_patients(recipe, masked_share
 
     estimates = made_up_bundle(recipe, TaskKind.NUMBER).model.predict(new.rows)
 
-    low, high = estimates.bounds.T
+    low, high = estimates.interval_ends.T
     assert np.mean((low <= new.outcomes) & (new.outcomes <= high)) == pytest.approx(0.9, abs=0.04)
     assert r2_score(new.outcomes, estimates.values) > 0.05
 

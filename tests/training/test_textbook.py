@@ -86,7 +86,7 @@ def test_a_logged_outcome_is_a_geometric_mean_with_an_interval_of_ratios():
     assert np.log(fitted.model.kernel_means(cohort.rows)) == pytest.approx(
         weights @ cohort.outcomes / 20 / weights.sum(axis=1)
     )
-    assert np.sqrt(estimates.bounds.prod(axis=1)) == pytest.approx(estimates.values)
+    assert np.sqrt(estimates.interval_ends.prod(axis=1)) == pytest.approx(estimates.values)
 
 
 def test_pruning_bounds_the_memory_and_says_what_it_cost():

@@ -46,9 +46,9 @@ class Output:
         return self.task.values(self.link)
 
     @property
-    def bounds(self) -> Floats | None:
+    def interval_ends(self) -> Floats | None:
         """The low and high end of each row's interval."""
-        return self.task.bounds(self.link, self.variance, self.doubt)
+        return self.task.interval_ends(self.link, self.variance, self.doubt)
 
 
 class Predictor(Protocol):
@@ -96,7 +96,7 @@ def to_predictions(spec: Spec, rows: Floats, output: Output) -> list[Prediction]
         for row, at in np.argwhere(output.bounded).tolist():
             if spec.features[at].used:
                 remarks[row]["warnings"] += (_bound_warning(spec.features[at]),)
-    return output.task.predictions(output.link, output.bounds, remarks)
+    return output.task.predictions(output.link, output.interval_ends, remarks)
 
 
 def _warnings(outside: Iterable[Feature]) -> tuple[Notice, ...]:

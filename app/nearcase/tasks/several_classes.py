@@ -98,9 +98,7 @@ class SeveralClasses(Classes):
     def values_of_means(self, means: Floats) -> Floats:
         return means
 
-    def predictions(
-        self, link: Floats, bounds: Floats | None, remarks: Sequence[Remarks]
-    ) -> list[Prediction]:
+    def predictions(self, link: Floats, ends: Floats | None, remarks: Sequence[Remarks]) -> list[Prediction]:
         return [
             ClassPrediction(
                 dict(zip(self.names, chances, strict=True)),
@@ -110,7 +108,7 @@ class SeveralClasses(Classes):
                 **said,
             )
             for chances, interval, said in zip(
-                self.values(link).round(DECIMALS).tolist(), intervals(bounds, len(link)), remarks, strict=True
+                self.values(link).round(DECIMALS).tolist(), intervals(ends, len(link)), remarks, strict=True
             )
         ]
 

@@ -205,7 +205,7 @@ class Task(ABC):
     def values_of_means(self, means: Floats) -> Floats:
         """Values straight from the mean targets, with no calibration."""
 
-    def bounds(self, link: Floats, variance: Floats | None, doubt: Floats | None) -> Floats | None:
+    def interval_ends(self, link: Floats, variance: Floats | None, doubt: Floats | None) -> Floats | None:
         """The low and high end of each row's interval, from the variances owed to gaps and to few rows."""
         if doubt is None:
             return None
@@ -232,9 +232,7 @@ class Task(ABC):
         return link
 
     @abstractmethod
-    def predictions(
-        self, link: Floats, bounds: Floats | None, remarks: Sequence[Remarks]
-    ) -> list[Prediction]:
+    def predictions(self, link: Floats, ends: Floats | None, remarks: Sequence[Remarks]) -> list[Prediction]:
         """A typed, rounded result for each row."""
 
     @property
@@ -323,6 +321,6 @@ class Task(ABC):
         return subject if horizon in (None, "present") else f"{subject}, {preposition} {horizon}"
 
 
-def intervals(bounds: Floats | None, count: int) -> list[Interval | None]:
+def intervals(ends: Floats | None, count: int) -> list[Interval | None]:
     """The rounded interval of each of so many rows."""
-    return [None] * count if bounds is None else [Interval(*ends) for ends in bounds.round(DECIMALS).tolist()]
+    return [None] * count if ends is None else [Interval(*pair) for pair in ends.round(DECIMALS).tolist()]

@@ -328,14 +328,12 @@ class TimeToEvent(Task):
     def reference(self, link: Floats) -> Floats:
         return self.values(link)
 
-    def predictions(
-        self, link: Floats, bounds: Floats | None, remarks: Sequence[Remarks]
-    ) -> list[Prediction]:
+    def predictions(self, link: Floats, ends: Floats | None, remarks: Sequence[Remarks]) -> list[Prediction]:
         hazards = np.exp(np.minimum(link[:, 0], LARGEST_LINK)) * self.baseline[0, -1]
         figures = zip(
             self.values(link).round(DECIMALS).tolist(), hazards.round(DECIMALS).tolist(), strict=True
         )
-        rows = zip(figures, intervals(bounds, len(link)), remarks, strict=True)
+        rows = zip(figures, intervals(ends, len(link)), remarks, strict=True)
         return [FollowUpPrediction(*pair, interval=interval, **said) for pair, interval, said in rows]
 
     @property

@@ -151,11 +151,9 @@ class TwoClasses(Classes):
     def values_of_means(self, means: Floats) -> Floats:
         return means[:, 1]
 
-    def predictions(
-        self, link: Floats, bounds: Floats | None, remarks: Sequence[Remarks]
-    ) -> list[Prediction]:
+    def predictions(self, link: Floats, ends: Floats | None, remarks: Sequence[Remarks]) -> list[Prediction]:
         risks = self.values(link).round(DECIMALS).tolist()
-        rows = zip(risks, intervals(bounds, len(link)), remarks, strict=True)
+        rows = zip(risks, intervals(ends, len(link)), remarks, strict=True)
         return [RiskPrediction(risk, interval=interval, **said) for risk, interval, said in rows]
 
     @property

@@ -61,7 +61,7 @@ class NumberForecasts(Forecasts[Number, NumberFigures]):
 
     @staticmethod
     def from_link(task: Number, link: Floats, variance: Floats | None) -> Floats:
-        return np.column_stack([task.values(link), task.bounds(link, variance)])
+        return np.column_stack([task.values(link), task.interval_ends(link, variance, None)])
 
     @staticmethod
     def from_receipt(task: Number, prediction: Prediction) -> Sequence[float] | None:

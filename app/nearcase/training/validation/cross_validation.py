@@ -84,7 +84,7 @@ def fit_and_validate(
         ),
         risk=risk_evidence(risks, baseline_risks, spec.tiers, youden) if risks and baseline_risks else None,
         classes=judge.by_class(model, baseline),
-        number=judge.agreement(model, baseline, held_out.bounds),
+        number=judge.agreement(model, baseline, held_out.interval_ends),
         dropping_incomplete_rows=against(held_out.from_complete_rows, is_complete(cohort)),
         without_pruning=against(held_out.unpruned, np.arange(len(cohort))),
         follow_up=judge.over_time(model, spec.tiers),
@@ -122,7 +122,7 @@ class FoldPredictions:
 
     values: Floats
     baseline: Floats
-    bounds: Floats | None
+    interval_ends: Floats | None
     above_youden: Bools | None
     unpruned: Floats | None
     from_complete_rows: Floats | None
@@ -144,7 +144,7 @@ def hold_out(spec: Spec, cohort: Cohort, options: TrainingOptions, fold: Fold) -
     return FoldPredictions(
         values=output.values,
         baseline=_at_prevalence(USUAL[spec.outcome.task](spec, train, rows), train, options.prevalence),
-        bounds=output.bounds,
+        interval_ends=output.interval_ends,
         above_youden=None if youden is None else output.values >= youden,
         unpruned=variant(train, replace(options, prune_to=None)) if options.prune_to else None,
         from_complete_rows=variant(complete, options) if can_drop else None,
