@@ -15,10 +15,10 @@ from nearcase.kernels.newton import Observations
 MOST_ROWS = 3000
 # The prior expects slopes as large as the model's own, and this much more in their squares' sum: a model that
 # found nothing has not shown that there is nothing.
-UNSEEN_SIGNAL = 1.5
+UNSEEN_SIGNAL = 3.0
 INTERCEPT_PRECISION = 0.01
-# The truth has more shapes than a regression on the same columns has weights.
-WIDENING = 1.15
+# Where the model departs from a straight line, the truth may depart further.
+DEPARTURE = 1.5**0.5
 UNFAMILIAR_VARIANCE = 0.3
 
 
@@ -58,10 +58,10 @@ class Uncertainty:
             np.full(width, width / (line[1:] @ line[1:] + UNSEEN_SIGNAL * effect_size**2)),
         )
         curvature = observations.gradient_and_curvature(np.append(level, np.zeros(width)), precision)[1]
-        terms = np.column_stack([np.linalg.inv(np.linalg.cholesky(curvature / WIDENING)).T, line])
+        terms = np.column_stack([np.linalg.inv(np.linalg.cholesky(curvature)).T, line])
         return cls(column, terms[1:], terms[0])
 
     def variance(self, output: Output, site_links: Floats) -> Floats:
         terms = output.z @ self.slopes + self.intercepts
-        terms[:, -1] -= site_links[:, self.column]
+        terms[:, -1] = DEPARTURE * (terms[:, -1] - site_links[:, self.column])
         return np.asarray(np.vecdot(terms, terms) + UNFAMILIAR_VARIANCE * output.unfamiliar)

@@ -33,7 +33,8 @@ from nearcase.kernels.grnn import Memory
 from nearcase.kernels.likelihood import Likelihood
 from nearcase.kernels.newton import Family, Observations
 
-FAR_OUT = 0.02
+# A model misses more of a patient's own risk, the further its link lies from 0: this much of its square.
+FAR_OUT = 0.012
 # The ends of a 90% interval, in standard deviations.
 _REACH = np.array([-1.645, 1.645])
 # Keys of an outcome that only one task has.
@@ -210,7 +211,6 @@ class Task(ABC):
         if doubt is None:
             return None
         centre = self._risk_link(link)
-        # A model misses more of a patient's own risk, the further that lies from even odds.
         variance = doubt + FAR_OUT * centre**2 + (0 if variance is None else variance)
         ends = self._risk_of(centre[:, None] + np.sqrt(variance)[:, None] * _REACH)
         return np.minimum(np.maximum(ends, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY)

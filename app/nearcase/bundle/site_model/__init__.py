@@ -28,6 +28,8 @@ DOWNDATED_ROWS = 200
 MOST_LAYER_ROWS = 20_000
 # Its errors are measured on this many patients at most.
 MOST_HELD_OUT = 500
+# A site's rows mend some of what training left unknown, and the layer's own variance counts that part.
+LEFT_BY_A_SITE = 0.7
 NO_OPTIONS = SiteOptions()
 
 
@@ -129,7 +131,9 @@ class SiteModel:
         doubt = None if trained is None else trained.variance(output, links)
         if not self.layers:
             return doubt
-        return self.layers[column].variance(links[:, column], output.z) + (0 if doubt is None else doubt)
+        return self.layers[column].variance(links[:, column], output.z) + (
+            0 if doubt is None else LEFT_BY_A_SITE * doubt
+        )
 
     @cached_property
     def _patients(self) -> dict[str | None, int]:
