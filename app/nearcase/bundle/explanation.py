@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nearcase.bundle.predictor import LEAST_ROWS, Output, Predictor
+from nearcase.domain.cases.bounds import at_limits
 from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import encode
 from nearcase.domain.scores.prediction import DECIMALS, Driver, Explanation
@@ -85,8 +86,8 @@ def _explain(spec: Spec, background: _Background, case: Case, row: Floats, predi
 
 def _most_informative(spec: Spec, background: _Background, row: Floats, predict: Predict) -> str | None:
     """The missing feature whose value would leave the least variance in the link, if any is missing."""
-    missing = [at for at, feature in enumerate(spec.features) if feature.used and np.isnan(row[at])]
-    missing = [at for at in missing if len(background.typical[at][0])]
+    gaps = np.flatnonzero(np.isnan(at_limits(row[None])[0])).tolist()
+    missing = [at for at in gaps if spec.features[at].used and len(background.typical[at][0])]
     if not missing:
         return None
     variants = np.tile(row, (len(missing), 1))
