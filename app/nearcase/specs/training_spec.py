@@ -78,6 +78,8 @@ class Draft:
         # A spec may be used again on a table that has `patient_id`, or lacks a column that it ignores.
         optional = {*keys.ignore} if self.lists_features else set()
         optional |= {keys.patient} if keys.patient and self.find(PATIENT_ID) else set()
+        # Columns that share a name are not in the table.
+        optional |= {name for name in keys.ignore if fold(name) in self.outcome.table.repeated}
         named = filter(None, [self.roles.site, keys.patient, keys.outcome.time_column, *keys.ignore])
         found = (self.find(name) or (None if name in optional else self.column(name)) for name in named)
         return {column for column in found if column}
