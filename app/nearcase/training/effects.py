@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from nearcase.bundle.predictor import Predictor
 from nearcase.domain import wording
@@ -59,8 +58,7 @@ def feature_effects(spec: Spec, model: Predictor, cohort: Cohort) -> tuple[Featu
         )
         return FeatureEffect(feature.name, round(float(importance), DECIMALS), points)
 
-    with threadpool_limits(1):
-        return tuple(sorted(map(effect, settings), key=lambda each: -each.importance))
+    return tuple(sorted(map(effect, settings), key=lambda each: -each.importance))
 
 
 def _settings(feature: Feature, cohort: Cohort, column: Floats, bands: int) -> list[_Setting]:

@@ -21,7 +21,7 @@ _SIGNS = str.maketrans(
 _BOUND = re.compile(r"([<>]=?)\s*(\S.*)")
 
 # A quiet NaN with one more bit set. Under that come the far end's leading bits, and the limit as a float32.
-_MARK = 0x7FFC << 48
+_MARK = np.int64(0x7FFC << 48)
 _FAR_BITS = 18
 
 
