@@ -36,6 +36,7 @@ def test_training_writes_a_private_bundle_a_report_and_the_spec(table):
     assert run.status == 0, run.err
     assert set(files_beside(table)) == {"clinic.csv", "risk.nearcase", "risk.report.html", "risk.spec.toml"}
     assert stat.S_IMODE((table.parent / "risk.nearcase").stat().st_mode) == 0o600
+    assert re.match(r"The score rests on: \w+ \(\d+%\).*\nIs each of these known when", run.out)
     assert re.search(r'sex +category +"female", "male"', run.out)
     assert "100%" in run.err
     bundle = bundle_beside(table)
