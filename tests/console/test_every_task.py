@@ -11,6 +11,7 @@ from nearcase.bundle.archive import save_bundle
 from nearcase.domain.spec import Direction, TaskKind
 from tests.support.bundles import as_csv
 from tests.support.cohorts import made_up_bundle
+from tests.support.console import Visitor
 from tests.support.service import Service, answered
 from tests.support.sites import cases_of, site_of
 
@@ -111,7 +112,16 @@ def test_quality_says_that_the_scores_are_too_low(user, api, model):
     assert "dashed line" in page.text
 
 
-def test_where_lower_is_worse_the_worklist_starts_with_the_lowest_and_the_largest_fall(user, api):
+@pytest.fixture
+def flow(database_url, tmp_path):
+    save_bundle(bundle_of("flow"), tmp_path / "flow.nearcase")
+    with Service(database_url, tmp_path / "flow.nearcase") as running:
+        yield running
+
+
+def test_where_lower_is_worse_the_worklist_starts_with_the_lowest_and_the_largest_fall(flow):
+    api = flow.client("scorer")
+    user = Visitor(flow, api.key)
     visits = {"falls": (140, 95), "rises": (70, 150), "slips": (125, 110), "once": (60,), "also-once": (200,)}
     for patient, levels in visits.items():
         for month, glucose in enumerate(levels, 1):

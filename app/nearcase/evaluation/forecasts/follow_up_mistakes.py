@@ -11,6 +11,7 @@ from nearcase.domain.spec.horizon import DAYS_IN
 from nearcase.evaluation.forecasts.base import Reversal
 from nearcase.evaluation.forecasts.exposure import Exposure
 from nearcase.evaluation.forecasts.reversal import log_odds_of_swap
+from nearcase.kernels.hazards import cumulative_hazard
 from nearcase.tasks.time_to_event import CENSORED, COMPETING, EVENT
 
 # Another unit multiplies the times by 4.3 or more, and divides the rate of events by about as much.
@@ -28,11 +29,21 @@ def one_sided_log_chance(rows: Exposure) -> float:
     if not (rows.endings == CENSORED).any():
         is_event_alone = (rows.endings == EVENT).all() or rows.hazards.shape[1] < len(rows.task.causes)
         hazards = -np.log1p(-rows.risks) if is_event_alone else rows.hazards.sum(axis=1)
-        # Each has until the horizon or, if it is later, the longest of the times.
-        return float(np.log(-np.expm1(-hazards * rows.times.max(initial=1))).sum())
+        return float(np.log(-np.expm1(-hazards * _growth(rows))).sum())
     # A negative binomial's chance of none, which is Poisson's where the number expected is certain.
     doubt = max(rows.doubt, 1e-9)
     return -float(np.log1p(rows.expected[:, 0].sum() * doubt)) / doubt
+
+
+def _growth(rows: Exposure) -> float:
+    """The hazard by the longest of the times, over that by the horizon.
+
+    It grows as it did in training, and evenly where training's follow-up has ended.
+    """
+    longest, times = rows.times.max(initial=1), rows.task.times(rows.training)
+    events = np.equal(rows.training.outcomes, EVENT).astype(np.float64)
+    by_horizon, by_then = cumulative_hazard(times, events, np.array([1, longest]))
+    return float(by_then / by_horizon * max(longest / times.max(), 1))
 
 
 def reversals(rows: Exposure) -> Iterator[Reversal]:
