@@ -107,19 +107,9 @@ def test_other_tasks_score_follow_append_and_roll_back(task, database_url, tmp_p
             ),
             201,
         )
-        assert upload["verdict"] is None
-        assert upload["warnings"]
+        assert upload["verdict"] == ("too_few_rows" if is_number else "too_few_events")
         result = "value" if is_number else "probabilities"
         assert steward.score(case, model=bundle.name)[result] != first[result]
         answered(steward.post(f"{base}/memory/rollback", json={"to": 0}))
         assert steward.score(case, model=bundle.name)[result] == first[result]
-        assert "two" in refused(steward.get(f"{base}/quality"))["detail"]
-
-
-def test_an_upload_that_cannot_move_a_models_scores_says_so(sqlite_url, tmp_path):
-    bundle = made_up_bundle("cacc-forest", TaskKind.NUMBER)
-    save_bundle(bundle, tmp_path / "model.nearcase")
-    with Service(sqlite_url, tmp_path / "model.nearcase") as service:
-        samples = {"samples": [{"features": example_case(bundle.spec), "outcome": 150}]}
-        sent = service.client("steward").post(f"/v1/models/{bundle.name}/samples?confirm=true", json=samples)
-        assert "none changes" in answered(sent, 201)["summary"]
+        assert answered(steward.get(f"{base}/quality"))["status"] != "ok"

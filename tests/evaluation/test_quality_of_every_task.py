@@ -103,3 +103,13 @@ def test_a_handful_of_outcomes_is_too_few_and_gives_valid_json(task, count):
     found = quality(task, site_of(task, count, seed=1))
     assert found.status is Status.TOO_FEW_OUTCOMES
     assert json.loads(json.dumps(asdict(found), allow_nan=False))["outcomes"] == count
+
+
+def test_calibration_leaves_out_risks_at_which_nobody_reaches_the_horizon():
+    patients = site_of(FOLLOW_UP, 1000, seed=1)
+    risks = truth_of(FOLLOW_UP, patients.rows)
+    is_cut = (risks > np.median(risks)) & (patients.days > 30)
+    days, outcomes = np.where(is_cut, 30, patients.days), np.where(is_cut, 0, patients.outcomes)
+    bins = quality(FOLLOW_UP, replace(patients, days=days, outcomes=outcomes)).calibration
+    assert len(bins) == 5
+    assert bins[-1].predicted < np.median(risks)

@@ -51,6 +51,12 @@ def test_a_shifted_site_is_mended(task):
     assert error_of(site, task, SHIFTS[task]) < 0.45 * error_of(trained(task), task, SHIFTS[task])
 
 
+def test_a_number_is_mended_even_where_the_kernel_memory_has_no_say():
+    current = SiteModel.fit(made_up_bundle("cacc-forest", NUMBER))
+    site, _ = assess_upload(current, current.samples, site_of(NUMBER, 60, seed=1, shift=3), SiteOptions())
+    assert error_of(site, NUMBER, 3) < 0.45 * error_of(current, NUMBER, 3)
+
+
 @pytest.mark.parametrize("task", TASKS)
 def test_a_right_site_is_left_alone(task):
     sites, reports = zip(*(upload(task, site_of(task, 80, seed)) for seed in range(1, 7)), strict=True)

@@ -30,7 +30,7 @@ from nearcase.evaluation.forecasts.base import (
 from nearcase.evaluation.forecasts.exposure import Exposure
 from nearcase.evaluation.forecasts.risks import WRONG_SLOPES
 from nearcase.evaluation.metrics.calibration import CalibrationBin, calibration_curve, calibration_intercept
-from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
+from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP, quantile_bins
 from nearcase.evaluation.metrics.follow_up import FollowedUp
 from nearcase.evaluation.metrics.intervals import Estimate, Z, mean_and_error, positive
 from nearcase.evaluation.metrics.risk import performance, squared_error_difference
@@ -127,10 +127,12 @@ class FollowUpForecasts(Forecasts[TimeToEvent, FollowUpFigures]):
         return Estimate(ratio, float(low * scale), float(gammaincinv(events + 1, 0.975) * scale))
 
     def calibration(self, most_bins: int = 10) -> tuple[CalibrationBin, ...]:
-        """At the horizon, in so few bins that each is likely to have patients who got there."""
-        if self._at_horizon is None:
+        """At the horizon, without any bin whose longest follow-up was cut short of it."""
+        if (followed := self._at_horizon) is None:
             return ()
-        return calibration_curve(self._at_horizon, min(most_bins, self._reaching // LEAST_REACHING + 1))
+        most_bins = min(most_bins, self._reaching // LEAST_REACHING + 1)
+        bins = zip(calibration_curve(followed, most_bins), quantile_bins(followed, most_bins), strict=True)
+        return tuple(each for each, rows in bins if not followed.lost[rows][followed.times[rows].argmax()])
 
     @staticmethod
     def caption(task: TimeToEvent) -> str:
