@@ -45,7 +45,7 @@ class Uncertainty:
             task.site_links(output.link)[:, column],
             np.column_stack([np.ones(len(rows)), output.z]),
         )
-        family, outcomes, offsets, effect_size = task.site_targets(output.link, rows)[column]
+        family, outcomes, offsets, effect_size = task.site_targets(output.link, rows, model.training)[column]
         worth = np.full(len(rows), model.independent_rows / len(rows))
         observations = Observations(family, design, outcomes, link + offsets, worth)
         # A case-control table holds more events, and so more information, than the served risks expect.
