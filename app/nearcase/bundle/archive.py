@@ -17,7 +17,7 @@ from pydantic import BaseModel, ValidationError
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.layout import arrays_of, model_of
 from nearcase.bundle.model import Model
-from nearcase.bundle.predictor import LEAST_ROWS
+from nearcase.bundle.predictor import LEAST_ROWS, Predictor
 from nearcase.domain.errors import BadBundle, NearcaseError, TooLarge
 from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Floats, spread_out
@@ -105,6 +105,8 @@ def _read(data: bytes) -> Bundle:
         raise ValueError("its arrays do not match their checksums")
     arrays = {name.removesuffix(".npy"): _array(content) for name, content in files.items()}
     check_spec(manifest.spec)
+    if manifest.spec.equation is not None and not arrays:
+        return Bundle.of_equation(manifest.name, manifest.spec)
     model = model_of(arrays, manifest.spec)
     check_model(model, np.array(manifest.reference_predictions))
     return Bundle(manifest.name, manifest.spec, model, manifest.card)
@@ -166,9 +168,9 @@ def _array(content: bytes) -> NDArray[Any]:
     return array
 
 
-def reference_predictions(model: Model) -> Floats:
+def reference_predictions(model: Predictor) -> Floats:
     """Figures for a few training rows, which show whether another machine or release scores alike."""
-    link = model.predict(model.rows[spread_out(len(model.rows), REFERENCE_ROWS)]).link
+    link = model.predict(model.training.rows[spread_out(len(model.training), REFERENCE_ROWS)]).link
     return model.task.reference(link).ravel()
 
 

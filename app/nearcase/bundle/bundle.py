@@ -4,12 +4,13 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from pydantic import TypeAdapter
 
+from nearcase.bundle.equation import EquationModel, equation_card
 from nearcase.bundle.layout import arrays_of
-from nearcase.bundle.model import Model
+from nearcase.bundle.predictor import Predictor
 from nearcase.bundle.uncertainty import Uncertainty
 from nearcase.domain.spec import Spec
 
@@ -20,8 +21,12 @@ VERSION_LENGTH = 12
 class Bundle:
     name: str
     spec: Spec
-    model: Model
+    model: Predictor
     card: Mapping[str, Any]
+
+    @classmethod
+    def of_equation(cls, name: str, spec: Spec) -> Self:
+        return cls(name, spec, EquationModel.of(spec), equation_card(spec))
 
     @property
     def title(self) -> str:

@@ -8,7 +8,9 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
+from nearcase.bundle.equation import EquationModel
 from nearcase.bundle.model import Model
+from nearcase.bundle.predictor import Predictor
 from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
 from nearcase.tasks import task_of
@@ -27,7 +29,10 @@ LONGEST = {
 }
 
 
-def arrays_of(model: Model) -> dict[str, NDArray[Any]]:
+def arrays_of(model: Predictor) -> dict[str, NDArray[Any]]:
+    """An equation has none: all of it is in its spec."""
+    if isinstance(model, EquationModel):
+        return {}
     return dict([*_flatten(model, ""), *_flatten(model.task, "")])
 
 

@@ -6,6 +6,7 @@ import typer
 
 from nearcase.cli.access import issuer_commands, key_commands, site_commands
 from nearcase.cli.database import db_commands, model_commands
+from nearcase.cli.equation import equation
 from nearcase.cli.serving.serve import serve
 from nearcase.cli.tables import compare, review, score
 from nearcase.cli.train import train
@@ -18,7 +19,7 @@ app = typer.Typer(
     # A decorated traceback can print local variables, and those hold patients' data.
     pretty_exceptions_enable=False,
 )
-for command in (serve, train, score, compare, review):
+for command in (serve, train, equation, score, compare, review):
     app.command()(command)
 for group in (key_commands, issuer_commands, site_commands, model_commands, db_commands):
     app.add_typer(group, no_args_is_help=True)

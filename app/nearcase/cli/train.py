@@ -88,7 +88,7 @@ def train(
     """Train and validate a model. Writes its bundle, a report, and the spec if it was inferred."""
     options = TrainingOptions(recipe, prevalence, sigma_metric, imbalance, log_outcome, prune_to)
     outputs = Outputs.plan(out, table, spec)
-    name = _name_from(out) if name is None else check_name("model", name)
+    name = name_from(out) if name is None else check_name("model", name)
 
     from nearcase.inspection.findings import OpenQuestions
     from nearcase.reports.pages import training_report
@@ -112,7 +112,7 @@ def train(
     tell(labelled.proposals if outputs.spec else ())
 
 
-def _name_from(bundle: Path) -> str:
+def name_from(bundle: Path) -> str:
     try:
         return check_name("model", bundle.stem)
     except InvalidInput as error:
@@ -171,21 +171,14 @@ class Outputs:
     @classmethod
     def plan(cls, bundle: Path, table: Path, given_spec: Path | None) -> Self:
         """Where each file will go. Raises now what would otherwise be found only after training."""
-        if bundle.is_dir():
-            raise InvalidInput(
-                f"--out names the folder {bundle}. Name a file, such as {bundle / 'model.nearcase'}."
-            )
+        _check_is_no_folder(bundle)
         report, usual = (
             bundle.with_name(f"{bundle.stem}.{ending}") for ending in ("report.html", "spec.toml")
         )
         for output in filter(Path.exists, (bundle, report)):
             if output.is_dir() or any(output.samefile(each) for each in (table, given_spec) if each):
                 raise InvalidInput(f"Training would overwrite {output}. Choose another --out.")
-        if bundle.exists() and not _is_bundle_or_empty(bundle):
-            raise InvalidInput(f"{bundle} exists and is no bundle. Choose another --out, or remove it.")
-        folder = next(filter(Path.exists, bundle.absolute().parents))
-        if not (folder.is_dir() and os.access(folder, os.W_OK)):
-            raise InvalidInput(f"Cannot write in {folder}. Choose another --out.")
+        check_may_replace(bundle)
         if given_spec:
             return cls(bundle, report, None, None, given_spec)
         spec = _free_spec_path(bundle, None)
@@ -218,6 +211,23 @@ class Outputs:
             say(f"Spec:   {self.spec} (edit it, then train again with --spec)")
         if self.passed_over:
             say(f"Your edited spec was kept but not used. To use it, add --spec {self.passed_over}", err=True)
+
+
+def check_may_replace(bundle: Path) -> None:
+    """Raises InvalidInput unless a bundle can be written there, over nothing but another."""
+    _check_is_no_folder(bundle)
+    if bundle.exists() and not _is_bundle_or_empty(bundle):
+        raise InvalidInput(f"{bundle} exists and is no bundle. Choose another --out, or remove it.")
+    folder = next(filter(Path.exists, bundle.absolute().parents))
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InvalidInput(f"Cannot write in {folder}. Choose another --out.")
+
+
+def _check_is_no_folder(bundle: Path) -> None:
+    if bundle.is_dir():
+        raise InvalidInput(
+            f"--out names the folder {bundle}. Name a file, such as {bundle / 'model.nearcase'}."
+        )
 
 
 def _free_spec_path(bundle: Path, given: Path | None) -> Path:

@@ -11,6 +11,7 @@ from nearcase.domain.cases.missing import is_missing_code
 from nearcase.domain.cases.times import read_time
 from nearcase.domain.cases.values import value_reader
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, Problem
+from nearcase.domain.formula.formula import Formula
 from nearcase.domain.limits import Limits
 from nearcase.domain.matching import fold, listed, misspelt, shown
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Spec
@@ -34,6 +35,7 @@ class CaseReader:
         self._required = [feature.name for feature in spec.features if feature.required]
         self._coded = [feature for feature in spec.features if feature.missing]
         self._used = frozenset(feature.name for feature in spec.features if feature.used)
+        self._formula = None if spec.equation is None else Formula(spec)
         # A batch repeats its mistake in every case.
         self._mend_for = lru_cache(self._find_mend)
 
@@ -61,6 +63,8 @@ class CaseReader:
                     problems.append(Problem(error.message, name))
         if not allow_sparse and len(values) < len(self._readers):
             problems += self._gaps(values, problems)
+        if self._formula and not (allow_sparse or problems) and (fault := self._formula.fault(values)):
+            problems.append(fault)
         patient, time = self._whose_and_when(patient_id, observed_at, problems)
         if problems:
             raise InvalidInput.of(*problems)

@@ -9,6 +9,9 @@ from nearcase.kernels.newton import Observations, Poisson
 LEAST_EXPOSURE = 1e-9
 # Refitting the weights and the baseline in turn converges on Cox's estimate, to three digits in this many.
 COX_ROUNDS = 6
+# A hazard's shape is level within each of so many pieces, and each is drawn to the mean by so many events.
+SHAPE_PIECES = 5
+SHAPE_PRIOR_EVENTS = 3.0
 
 
 def cumulative_hazard(times: Floats, events: Floats, at: Floats, link: Floats | None = None) -> Floats:
@@ -24,6 +27,19 @@ def cumulative_hazard(times: Floats, events: Floats, at: Floats, link: Floats | 
     earlier_ties = np.arange(len(ended)) - (counts.cumsum() - counts)[ended]
     steps = 1 / (at_risk[ended] - earlier_ties / counts[ended] * leaving[ended])
     return np.append(0, steps.cumsum())[distinct[ended].searchsorted(at, side="right")]
+
+
+def hazard_shape(times: Floats, events: Floats, hazards: Floats, at: Floats) -> Floats:
+    """The share of the hazard from time 0 to 1 that falls before each of `at`. It is even without events.
+
+    `hazards` are the rows' relative hazards, and no time is over 1.
+    """
+    edges = np.linspace(0, 1, SHAPE_PIECES + 1)
+    exposures = hazards @ np.clip(times[:, None] - edges[:-1], 0, 1 / SHAPE_PIECES)
+    observed = np.bincount(edges[1:-1].searchsorted(times), events, SHAPE_PIECES)
+    expected = exposures * events.sum() / max(exposures.sum(), LEAST_EXPOSURE)
+    rates = (observed + SHAPE_PRIOR_EVENTS) / (expected + SHAPE_PRIOR_EVENTS)
+    return np.asarray(np.interp(at, edges, np.append(0, rates.cumsum()) / rates.sum()))
 
 
 def partial_likelihood(link: Floats, times: Floats, events: Floats) -> tuple[float, Floats]:

@@ -34,6 +34,7 @@ from nearcase.tasks import TASKS
 
 CODE_SYSTEMS = {"loinc": LOINC, "snomed": SNOMED}
 LARGEST_SPEC = 1_000_000
+MOST_EXAMPLES = 100
 _MOST_DOTS = 200
 
 
@@ -100,6 +101,7 @@ class FeatureKeys(_ColumnKeys):
     keep: bool = False
     informative_absence: bool = False
     example: Number | None = None
+    assume: object = None
     categories: Categories = {}
     codes: list[CodeToken] | None = None
     lookback_days: int = Field(Feature.lookback_days, ge=1, le=50_000)
@@ -130,6 +132,18 @@ class TierKeys(_Section):
     high_above: float = TierCutoffs.high_above
 
 
+class ExampleKeys(_Section):
+    features: dict[str, object]
+    risk: float = Field(ge=0, le=1)
+
+
+class EquationKeys(_Section):
+    risk: str
+    source: str = ""
+    let: dict[Name, str | Number] = {}
+    examples: list[ExampleKeys] = Field([], max_length=MOST_EXAMPLES)
+
+
 class SpecKeys(_Section):
     title: str = ""
     description: str = ""
@@ -138,10 +152,13 @@ class SpecKeys(_Section):
     tiers: TierKeys = TierKeys()
     outcome: OutcomeKeys = OutcomeKeys()
     features: dict[Name, FeatureKeys] = {}
+    equation: EquationKeys | None = None
 
 
 _ALL_KEYS = {
-    key for section in (SpecKeys, TierKeys, OutcomeKeys, FeatureKeys) for key in section.model_fields
+    key
+    for section in (SpecKeys, TierKeys, OutcomeKeys, FeatureKeys, EquationKeys, ExampleKeys)
+    for key in section.model_fields
 }
 
 
@@ -166,6 +183,8 @@ def spec_of(keys: SpecKeys) -> Spec:
     features, problems = [], []
     for name, own in keys.features.items():
         try:
+            if own.assume is not None and keys.equation is None:
+                raise InvalidInput("only an equation assumes a value. A trained model estimates it.")
             features.append(_feature(name, own, contested))
         except InvalidInput as error:
             problems.append(Problem(error.message, f"features.{shown(name)}"))

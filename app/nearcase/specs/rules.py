@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from nearcase.domain.cases.missing import is_among
 from nearcase.domain.cases.values import choice_key
 from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.formula.formula import Formula
 from nearcase.domain.matching import fold, listed
-from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Outcome, Spec
+from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Equation, Feature, Kind, Outcome, Spec
 from nearcase.domain.spec.horizon import PRESENT, Horizon
 from nearcase.tasks import task_of
 
@@ -30,6 +31,16 @@ def check_spec(spec: Spec) -> None:
         problems.append(Problem(complaint, "outcome.horizon"))
     if problems:
         raise InvalidInput.of(*problems)
+    if spec.equation is not None:
+        _check_equation(spec, spec.equation)
+
+
+def _check_equation(spec: Spec, equation: Equation) -> None:
+    if "equation" not in task_of(spec.outcome).options:
+        complaint = "an equation gives a risk, so its outcome has two classes or is the time to an event."
+        raise InvalidInput.of(Problem(complaint, "outcome"))
+    if failed := list(Formula(spec).failed_examples()):
+        raise InvalidInput.of(*failed)
 
 
 def _outcome_faults(outcome: Outcome) -> Iterator[str]:

@@ -189,6 +189,16 @@ class Task(ABC):
     def assumed_event_rate(self) -> float | None:
         return None
 
+    # Starting from an equation, for a task with that among its options
+
+    def for_equation(self, samples: Cohort, risks: Floats) -> Self:
+        """The task with what an equation leaves unsaid, taken from a site's samples and their risks by it."""
+        return self
+
+    def link_of_risks(self, risks: Floats) -> Floats:
+        """The link whose values are these risks."""
+        raise NotImplementedError
+
     # Scoring
 
     @abstractmethod

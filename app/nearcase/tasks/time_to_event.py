@@ -36,6 +36,7 @@ from nearcase.kernels.hazards import (
     censoring_weights,
     cox_observations,
     cumulative_hazard,
+    hazard_shape,
     incidence,
     partial_likelihood,
 )
@@ -61,6 +62,9 @@ EFFECT_SIZE = 0.5
 # Follow-up that spans this much of the hazard, on average, speaks for the whole of it.
 SURE_SHARE = 0.25
 LARGEST_LINK = 30.0
+# An equation is silent on a competing event, so its rate starts from one patient with this hazard.
+FIRST_COMPETING = 0.05
+TABLED_LINKS = 6001
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 
 
@@ -132,7 +136,7 @@ class TimeToEvent(Task):
     """The outcome's classes are the censored one, the event, and then any that compete with it."""
 
     likelihood = ProportionalHazards()
-    options = frozenset()
+    options = frozenset({"equation"})
 
     # Each cause's cumulative hazard at even steps from 0 to the horizon, for a link of 0.
     baseline: Annotated[Floats, Axes("causes steps")] = field(default_factory=lambda: np.zeros((1, 1)))
@@ -273,6 +277,33 @@ class TimeToEvent(Task):
         # An event on the day of the visit falls in the first step.
         baseline[:, 0] = 0
         return replace(self, baseline=baseline)
+
+    def for_equation(self, samples: Cohort, risks: Floats) -> Self:
+        steps = np.linspace(0, 1, STEPS + 1)
+        hazards = -np.log1p(-np.clip(risks, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY))
+        baseline = [hazard_shape(*self._followed(samples, EVENT, 1), hazards, steps)]
+        if COMPETING in self.causes:
+            times, events = self._followed(samples, COMPETING, 1)
+            shape = hazard_shape(times, events, np.ones(len(samples)), steps)
+            baseline.append(
+                shape * (events.sum() + FIRST_COMPETING) / (np.interp(times, steps, shape).sum() + 1)
+            )
+        return replace(self, baseline=np.array(baseline))
+
+    def link_of_risks(self, risks: Floats) -> Floats:
+        link = np.zeros((len(risks), len(self.causes)))
+        link[:, 0] = np.log(-np.log1p(-np.clip(risks, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)))
+        if COMPETING in self.causes:
+            link[:, 0] = np.interp(link[:, 0], *self._links_by_risk)
+        return link
+
+    @cached_property
+    def _links_by_risk(self) -> tuple[Floats, Floats]:
+        """A table from the risk's link to the event's, which is higher where a competing one comes first."""
+        link = np.zeros((TABLED_LINKS, 2))
+        link[:, 0] = np.linspace(-15, 15, TABLED_LINKS)
+        risks = incidence(np.exp(link)[:, :, None] * self.baseline)[:, -1]
+        return np.log(-np.log1p(-np.minimum(risks, 1 - 1e-15))), link[:, 0]
 
     def is_sound(self, ensemble: Ensemble, training: Cohort) -> bool:
         means = [ensemble.memory.targets] + ([] if ensemble.forest is None else [ensemble.forest.values])

@@ -69,7 +69,7 @@ def event_last(classes: tuple[Category, ...], event: str | None, option: str) ->
 
 @dataclass(frozen=True, eq=False)
 class TwoClasses(Classes):
-    options = frozenset({"prevalence", "imbalance", "published_recipes"})
+    options = frozenset({"prevalence", "imbalance", "published_recipes", "equation"})
 
     # The event rate that the probabilities assume.
     event_rate: float = 0.5
@@ -147,6 +147,10 @@ class TwoClasses(Classes):
 
     def _risk_link(self, link: Floats) -> Floats:
         return np.minimum(np.maximum(link, -LARGEST_LOGIT), LARGEST_LOGIT)
+
+    def link_of_risks(self, risks: Floats) -> Floats:
+        risks = np.clip(risks, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+        return np.log(risks / (1 - risks))
 
     def values_of_means(self, means: Floats) -> Floats:
         return means[:, 1]

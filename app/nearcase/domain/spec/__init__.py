@@ -89,6 +89,11 @@ class Feature:
         """A label counts as a name, since people copy what the form and the template show them."""
         return tuple(name for name in (self.name, self.label, *self.aliases) if name)
 
+    def encoded(self, value: float | str) -> float:
+        """A checked value as encoded rows hold it: a category is its position."""
+        names: list[float | str] = [category.name for category in self.categories]
+        return float(names.index(value) if names else value)
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -135,6 +140,28 @@ class TierCutoffs:
 
 
 @dataclass(frozen=True)
+class WorkedExample:
+    # Checked values, by the features' names.
+    features: tuple[tuple[str, float | str], ...]
+    risk: float
+    # How many the source gives. The formula must round to the risk.
+    decimals: int
+
+
+@dataclass(frozen=True)
+class Equation:
+    """A published score, in the language of `domain/formula`."""
+
+    risk: str
+    # Each named part, and its formula.
+    let: tuple[tuple[str, str], ...] = ()
+    source: str = ""
+    # The value that stands in for each feature that may be missing.
+    assumed: tuple[tuple[str, float | str], ...] = ()
+    examples: tuple[WorkedExample, ...] = ()
+
+
+@dataclass(frozen=True)
 class Spec:
     features: tuple[Feature, ...]
     outcome: Outcome
@@ -145,6 +172,8 @@ class Spec:
     fewest_features: int = 1
     # A header that means `patient_id` in this model's tables.
     patient_column: str | None = None
+    # The formula that every case must have a risk by.
+    equation: Equation | None = None
 
     @cached_property
     def by_name(self) -> dict[str, Feature]:

@@ -1,0 +1,112 @@
+"""A published score as a predictor. It has no training rows, so a site's samples set its columns' scales."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from nearcase.bundle.predictor import Output
+from nearcase.domain.cases.bounds import Bounds
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.formula.formula import Formula
+from nearcase.domain.spec import Kind, Spec
+from nearcase.kernels.arrays import Floats, Ints
+from nearcase.tasks import task_of
+from nearcase.tasks.task import Task
+
+# A rare flag has a tiny standard deviation, and dividing by that would let it rule the distance.
+LEAST_FLAG_SPREAD = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class _Column:
+    """A feature's standard score, which is interpolated between knots and level beyond them."""
+
+    feature: int
+    knots: Floats
+    scores: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class EquationModel:
+    """A row for which the formula gives no probability has a link of NaN. No checked case is such a row."""
+
+    spec: Spec
+    formula: Formula
+    task: Task
+    remembered: Cohort
+
+    @classmethod
+    def of(cls, spec: Spec) -> Self:
+        nobody = Cohort.of(spec, [])
+        return cls(spec, Formula(spec), task_of(spec.outcome).for_equation(nobody, np.empty(0)), nobody)
+
+    @cached_property
+    def training(self) -> Cohort:
+        return Cohort.of(self.spec, [])
+
+    @property
+    def independent_rows(self) -> float:
+        return 0
+
+    @cached_property
+    def scales(self) -> Floats:
+        return np.full(len(self._columns), len(self._columns) ** -0.5)
+
+    def standardise(self, rows: Floats) -> tuple[Floats, None]:
+        z = np.zeros((len(rows), len(self._columns)))
+        if self.remembered:
+            rows = self.formula.completed(rows)
+            for scores, column in zip(z.T, self._columns, strict=True):
+                scores[:] = np.interp(rows[:, column.feature], column.knots, column.scores)
+        return z, None
+
+    def predict(self, rows: Floats, leave_out: Ints | None = None) -> Output:
+        link, bounds = self.task.link_of_risks(self.formula.risks(rows)), Bounds.among(rows)
+        unfamiliar, outside = np.zeros(len(rows), dtype=np.bool_), np.zeros(rows.shape, dtype=np.bool_)
+        bounded = None if bounds is None else bounds.cells
+        return Output(self.task, link, None, self.standardise(rows)[0], unfamiliar, outside, bounded)
+
+    def remembering(self, samples: Cohort) -> Self:
+        task = self.task.for_equation(samples, self.formula.risks(samples.rows))
+        return replace(self, task=task, remembered=samples)
+
+    @cached_property
+    def _columns(self) -> list[_Column]:
+        return list(_columns(self.spec, self.formula.completed(self.remembered.rows)))
+
+
+def _columns(spec: Spec, rows: Floats) -> Iterator[_Column]:
+    for at, (feature, values) in enumerate(zip(spec.features, rows.T, strict=True)):
+        if feature.used and feature.kind is Kind.NUMBER:
+            # Normal scores of the ranks: neither skew nor a slip of the keyboard sets the scale.
+            knots, counts = np.unique(values, return_counts=True)
+            yield _Column(at, knots, ndtri((counts.cumsum() - counts / 2) / len(values)))
+        elif feature.used:
+            levels = np.arange(max(len(feature.categories), 2), dtype=np.float64)
+            for level in levels[1:] if len(levels) == 2 else levels:
+                share = np.count_nonzero(values == level) / max(len(values), 1)
+                spread = max((share * (1 - share)) ** 0.5, LEAST_FLAG_SPREAD)
+                yield _Column(at, levels, ((levels == level) - share) / spread)
+
+
+def equation_card(spec: Spec) -> dict[str, Any]:
+    """What stands in for a model card: the source, the formula and its worked examples."""
+    equation = spec.equation
+    assert equation is not None
+    return {
+        "title": spec.title,
+        "description": spec.description,
+        "task": spec.outcome.task.value,
+        "recipe": "equation",
+        "equation": {
+            "source": equation.source,
+            "risk": equation.risk,
+            "let": dict(equation.let),
+            "assumed": dict(equation.assumed),
+            "examples": [{"features": dict(each.features), "risk": each.risk} for each in equation.examples],
+        },
+    }

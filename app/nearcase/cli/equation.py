@@ -1,0 +1,43 @@
+"""The equation command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nearcase.cli.terminal import say
+from nearcase.cli.train import check_may_replace, name_from
+from nearcase.domain.limits import check_name
+from nearcase.domain.matching import listed
+
+
+def equation(
+    spec: Annotated[
+        Path,
+        typer.Argument(metavar="SPEC", exists=True, dir_okay=False, help="A spec that has an equation."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The file to write.")],
+    name: Annotated[
+        str | None, typer.Option(help="The model's name in URLs.", show_default="the bundle's stem")
+    ] = None,
+) -> None:
+    """Make a bundle from a published score's formula, with no table."""
+    check_may_replace(out)
+    name = name_from(out) if name is None else check_name("model", name)
+
+    from nearcase.bundle.archive import save_bundle
+    from nearcase.bundle.bundle import Bundle
+    from nearcase.specs.equation import read_equation_spec
+
+    bundle = Bundle.of_equation(name, read_equation_spec(spec.read_bytes()))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    save_bundle(bundle, out)
+
+    say(f"It gives the risk of: {bundle.model.task.subject}.")
+    if examples := bundle.card["equation"]["examples"]:
+        say(f"The formula agrees with its worked examples: {len(examples)} of {len(examples)}.")
+    else:
+        say("Nothing checks this formula. Add a worked example from its source to `examples`.", err=True)
+    if unused := [feature.name for feature in bundle.spec.features if not feature.used]:
+        say(f"The formula does not use {listed(unused)}. Is a term missing?", err=True)
+    say(f"Bundle: {out}")

@@ -1,0 +1,1 @@
+"""The language of a published score. A formula becomes steps from a fixed list, and is never run as code."""
