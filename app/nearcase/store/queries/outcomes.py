@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from sqlalchemy import Connection, Select, select
+from sqlalchemy import ColumnElement, Connection, FromClause, Row, Select, exists, func, or_, select
 
 from nearcase.domain.outcomes.counting import RecordedOutcome
+from nearcase.domain.outcomes.timing import Claim
 from nearcase.store.engine.bulk import BulkInsert, Rows, is_among
 from nearcase.store.queries.scores import score_from_row
 from nearcase.store.tables import Scope, as_json, outcomes, scores
@@ -37,14 +38,51 @@ def of_patients(connection: Connection, scope: Scope, patient_ids: Collection[st
     return list(_recorded(connection, _WITH_SCORES.where(scope.of(scores), chosen)))
 
 
+def page_of_visits(connection: Connection, scope: Scope, after: int, size: int) -> dict[int, RecordedOutcome]:
+    """The outcomes that `one_for_each_visit` keeps, by their scores' order of arrival."""
+    return {row.seq: _from_row(row) for row in connection.execute(_page(_WITH_SCORES, scope, after, size))}
+
+
+def page_of_claims(
+    connection: Connection, scope: Scope, after: int, size: int
+) -> dict[int, tuple[Claim, str]]:
+    """The same outcomes without their receipts, each with the version that read it."""
+    sent_at = func.coalesce(outcomes.c.sent_at, outcomes.c.recorded_at)
+    claim = scores.c.observed_at, outcomes.c.outcome, outcomes.c.outcome_at, sent_at
+    listed = select(scores.c.seq, outcomes.c.model_version, *claim).join_from(scores, outcomes)
+    rows = connection.execute(_page(listed, scope, after, size))
+    return {row.seq: (Claim(*row[2:]), row.model_version) for row in rows}
+
+
+def _page(listed: Select[Any], scope: Scope, after: int, size: int) -> Select[Any]:
+    later, its_outcome = scores.alias(), outcomes.alias()
+    same_visit = (later.c[name] == scores.c[name] for name in ("site", "patient_id", "model", "observed_at"))
+    is_replaced = exists().where(
+        *same_visit,
+        later.c.seq > scores.c.seq,
+        its_outcome.c.score_id == later.c.id,
+        _stands(later, its_outcome),
+    )
+    chosen = listed.where(scope.of(scores), scores.c.seq > after, _stands(scores, outcomes), ~is_replaced)
+    return chosen.order_by(scores.c.seq).limit(size)
+
+
+def _stands(score: FromClause, outcome: FromClause) -> ColumnElement[bool]:
+    at = outcome.c.outcome_at
+    return score.c.retracted_at.is_(None) & or_(at.is_(None), at >= score.c.observed_at)
+
+
 def _recorded(connection: Connection, query: Select[Any]) -> Iterator[RecordedOutcome]:
-    for row in connection.execute(query):
-        yield RecordedOutcome(
-            score_from_row(row),
-            row.patient_id,
-            row.outcome,
-            row.model_version,
-            row.outcome_at,
-            row.recorded_at,
-            row.sent_at or row.recorded_at,
-        )
+    yield from map(_from_row, connection.execute(query))
+
+
+def _from_row(row: Row[Any]) -> RecordedOutcome:
+    return RecordedOutcome(
+        score_from_row(row),
+        row.patient_id,
+        row.outcome,
+        row.model_version,
+        row.outcome_at,
+        row.recorded_at,
+        row.sent_at or row.recorded_at,
+    )
