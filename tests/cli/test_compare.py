@@ -12,7 +12,7 @@ def test_every_contender_is_judged_and_timed_and_a_missing_xgboost_is_said(tmp_p
 
     models = {each["name"]: each for each in json.loads(run.out)["models"]}
     assert list(models) == [
-        *("blend", "grnn", "textbook", "textbook, raw", "cacc-forest"),
+        *("blend", "grnn", "regression", "textbook", "textbook, raw", "cacc-forest"),
         *("logistic regression", "random forest", "two-layer MLP", "GRNN + forest soft vote"),
     ]
     assert all(each["figures"]["auc"]["value"] > 0.7 and each["seconds"] > 0 for each in models.values())

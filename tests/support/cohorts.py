@@ -42,7 +42,7 @@ RECIPES_AND_TASKS = [
     (recipe, task)
     for task in TaskKind
     for recipe in Recipe
-    if task != TaskKind.TIME_TO_EVENT or recipe in (Recipe.BLEND, Recipe.GRNN)
+    if task != TaskKind.TIME_TO_EVENT or recipe in (Recipe.BLEND, Recipe.GRNN, Recipe.REGRESSION)
 ]
 
 

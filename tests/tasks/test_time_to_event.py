@@ -48,7 +48,7 @@ def test_a_saved_bundle_scores_alike_and_its_curve_rises_to_the_score():
 
 @pytest.mark.parametrize("recipe", [Recipe.TEXTBOOK, Recipe.CACC_FOREST])
 def test_other_recipes_refuse(recipe):
-    with pytest.raises(InvalidInput, match="takes blend or grnn"):
+    with pytest.raises(InvalidInput, match="Choose blend, grnn or regression"):
         fit(SPEC, NEW, TrainingOptions(recipe))
 
 

@@ -161,6 +161,22 @@ class FeatureEffect:
 
 
 @dataclass(frozen=True)
+class Coefficient:
+    feature: str
+    # How two patients differ in it, such as "per 10 years more" or "severe, against none".
+    change: str
+    # None where it is hidden.
+    estimate: Estimate | None
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    # Such as "Odds ratio".
+    name: str
+    rows: tuple[Coefficient, ...]
+
+
+@dataclass(frozen=True)
 class Learnt:
     """What training settled on. A recipe fills the parts that it has."""
 
@@ -172,6 +188,8 @@ class Learnt:
     intervals: dict[str, tuple[str, ...]] = field(default_factory=dict)
     youden_threshold: float | None = None
     features_left_out: tuple[str, ...] = ()
+    # With several classes, one set for each but the reference.
+    coefficients: tuple[Coefficients, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ class Ensemble:
     # A wide kernel needs a large weight, which would take a far-away patient to a risk of 0 or 1.
     # Its link is therefore held within the span that calibration saw.
     memory_span: LinkRange | None = None
+    # A straight line in the columns, which is added to the link as it is.
+    slopes: Annotated[Floats, Axes("columns outputs")] | None = None
 
     def link(self, likelihood: Likelihood, z: Floats, recalled: Floats) -> Floats:
         """The calibrated link, given the memory's means for the same rows."""
@@ -39,4 +41,6 @@ class Ensemble:
             link += self.forest_weight * likelihood.link_of(self.forest.means(z))
         if self.regression is not None:
             link += self.regression_weight * likelihood.link_of_scores(self.regression.scores(z))
+        if self.slopes is not None:
+            link += z @ self.slopes
         return link

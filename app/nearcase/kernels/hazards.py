@@ -71,6 +71,19 @@ def cox_observations(design: Floats, times: Floats, events: Floats, precision: F
     return observations
 
 
+def cox_information(observations: Observations, weights: Floats, times: Floats) -> Floats:
+    """The curvature of the partial likelihood: the Poisson regression's, less what the baseline takes up."""
+    order = np.argsort(-times, kind="stable")
+    own = observations.take(order)
+    link = own.design @ weights
+    risks = own.worth * np.exp(np.maximum(link - link.max(), -300))
+    last_at_risk = np.searchsorted(-times[order], -times[order], side="right") - 1
+    at_risk, events = risks.cumsum()[last_at_risk], own.worth * own.outcomes
+    means = (own.design * risks[:, None]).cumsum(axis=0)[last_at_risk] / at_risk[:, None]
+    expected = risks * np.bincount(last_at_risk, events / at_risk)[::-1].cumsum()[::-1]
+    return np.asarray((own.design.T * expected) @ own.design - (means.T * events) @ means)
+
+
 def incidence(hazards: Floats) -> Floats:
     """The first cause's risk by each time, from cumulative hazards shaped (rows, causes, times) from 0."""
     if hazards.shape[1] == 1:

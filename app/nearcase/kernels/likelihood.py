@@ -67,6 +67,16 @@ class Likelihood(ABC):
         """A regression for each free target, on a design whose first column is its intercept."""
         return [Observations.of(self.family, design, target) for target in self.free_targets(targets).T]
 
+    def regressions_by_output(
+        self, design: Floats, targets: Floats, reference: int
+    ) -> dict[int, Observations]:
+        """Regressions whose scores are the link's own columns. That of a `reference` class stays 0."""
+        return dict(enumerate(self.regressions(design, targets)))
+
+    def information(self, observations: Observations, weights: Floats, targets: Floats) -> Floats:
+        """The curvature of such a regression's negative log likelihood, at these weights."""
+        return observations.gradient_and_curvature(weights, 0.0)[1]
+
     def all_scores(self, free_scores: Floats) -> Floats:
         """A column for each output, from one for each free target."""
         return free_scores

@@ -115,6 +115,11 @@ def difference(estimate: Estimate) -> str:
     return f"{value} ({low} to {high})"
 
 
+def coefficient(value: float) -> str:
+    """Two decimals, or two figures of a number too small for those."""
+    return (f"{value:,.2f}" if abs(value) >= 0.1 else f"{value:z.2g}").replace("-", "−", value < 0)
+
+
 def percent(share: float) -> str:
     """A small share keeps two digits, since 0.04% is not 0%."""
     return f"{share * 100:.2g}%" if 0 < share < 0.01 else f"{share:.1%}"

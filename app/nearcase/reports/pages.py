@@ -18,7 +18,10 @@ def templates_of(*packages: str) -> Environment:
     )
     templates.globals.update(measures_of=measures.measures_of, absent=measures.ABSENT)
     templates.filters.update(
-        percent=measures.percent, difference=measures.difference, thousands="{:,}".format
+        coefficient=measures.coefficient,
+        percent=measures.percent,
+        difference=measures.difference,
+        thousands="{:,}".format,
     )
     return templates
 

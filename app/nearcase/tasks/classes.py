@@ -9,7 +9,7 @@ from nearcase.kernels.arrays import Floats
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.grnn import Memory
 from nearcase.kernels.likelihood import Likelihood
-from nearcase.kernels.newton import Bernoulli
+from nearcase.kernels.newton import Bernoulli, Observations
 from nearcase.tasks.task import Task
 
 # The share of every mean that is spread evenly over the classes, so that no member is ever certain.
@@ -47,6 +47,16 @@ class Categorical(Likelihood):
     def free_targets(self, targets: Floats) -> Floats:
         """Of two classes one column says it all. Of more, each is learnt against the rest."""
         return targets[:, 1:] if targets.shape[1] == 2 else targets
+
+    def regressions_by_output(
+        self, design: Floats, targets: Floats, reference: int
+    ) -> dict[int, Observations]:
+        """Each class against the reference, on the rows of those two (Begg and Gray 1984)."""
+        return {
+            at: Observations(self.family, design, own, np.zeros(len(own)), own + targets[:, reference])
+            for at, own in enumerate(targets.T)
+            if at != reference
+        }
 
     def all_scores(self, free_scores: Floats) -> Floats:
         return np.hstack([-free_scores, free_scores]) if free_scores.shape[1] == 1 else free_scores

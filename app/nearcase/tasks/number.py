@@ -136,6 +136,12 @@ class Number(Task):
     def is_sound(self, ensemble: Ensemble, training: Cohort) -> bool:
         return self.number.variance > 0 and self.number.half_width >= 0
 
+    def coefficient(self, change: float) -> float:
+        return change
+
+    def coefficient_name(self, output: int, reference: int) -> str:
+        return "Difference" + (f", {self.outcome.unit}" if self.outcome.unit else "")
+
     def remembered(self, samples: Cohort, training: Cohort, memory: Memory) -> tuple[Floats, Floats]:
         if self.number.logged:
             # The logarithm has no place for zero, so the least training outcome stands in for it.

@@ -84,6 +84,12 @@ class SeveralClasses(Classes):
         is_ill = np.not_equal(cohort.outcomes, self.healthy or 0).astype(np.float64)
         return None if self.healthy is None else Observations.of(Bernoulli(), design, is_ill)
 
+    def reference_class(self, cohort: Cohort) -> int:
+        return int(np.argmax(self._patients_by_class(cohort))) if self.healthy is None else self.healthy
+
+    def coefficient_name(self, output: int, reference: int) -> str:
+        return f"Odds ratio of {self.names[output]}, against {self.names[reference]}"
+
     def values(self, link: Floats) -> Floats:
         return LEAST_PROBABILITY + self.likelihood.mean_of(link) * (1 - LEAST_PROBABILITY * self.outputs)
 

@@ -199,6 +199,19 @@ class Task(ABC):
         """The link whose values are these risks."""
         raise NotImplementedError
 
+    # A regression's coefficients
+
+    def reference_class(self, cohort: Cohort) -> int:
+        """The output that the others are set against, where there are several."""
+        return 0
+
+    def coefficient(self, change: float) -> float:
+        """A change in the link, as papers report it."""
+        return float(np.exp(change))
+
+    def coefficient_name(self, output: int, reference: int) -> str:
+        return "Odds ratio"
+
     # Scoring
 
     @abstractmethod

@@ -34,6 +34,7 @@ from nearcase.kernels.grnn import Memory
 from nearcase.kernels.hazards import (
     LEAST_EXPOSURE,
     censoring_weights,
+    cox_information,
     cox_observations,
     cumulative_hazard,
     hazard_shape,
@@ -109,6 +110,9 @@ class ProportionalHazards(Likelihood):
     def regressions(self, design: Floats, targets: Floats) -> list[Observations]:
         precision = np.append(0.01, np.full(design.shape[1] - 1, float(design.shape[1])))
         return [cox_observations(design, targets[:, 1], targets[:, 0], precision)]
+
+    def information(self, observations: Observations, weights: Floats, targets: Floats) -> Floats:
+        return cox_information(observations, weights, targets[:, 1])
 
 
 @dataclass(frozen=True, slots=True)
@@ -407,6 +411,9 @@ class TimeToEvent(Task):
         had_event = (similar.outcomes == EVENT) & (times <= 1)
         rate = censoring_weights(times, similar.outcomes == CENSORED, 1) @ had_event / len(similar)
         return SimilarCases(len(similar), event_rate=round(float(rate), DECIMALS))
+
+    def coefficient_name(self, output: int, reference: int) -> str:
+        return "Cause-specific hazard ratio" if self.competing else "Hazard ratio"
 
     def similar_in_words(self, similar: SimilarCases) -> str:
         return f"{similar.event_rate:.0%} had this outcome within {self.horizon}"

@@ -86,6 +86,12 @@ def calibrated_memory(
     return Calibrated(ensemble, stacked.held_out, owners)
 
 
+def silent_memory(training: TrainingSet) -> Memory:
+    """A memory with no say in the score. It finds similar cases, and tells which cases are unfamiliar."""
+    width = training.z.shape[1]
+    return Memory.of(training.z, training.targets, np.full(width, 2 / np.sqrt(width)))
+
+
 def calibrated_grnn(training: TrainingSet) -> Calibrated:
     learnt = learnt_grnn(training)
     stacked = stack([learnt.held_out], training, np.ones(1))

@@ -37,7 +37,7 @@ class Curve:
         # Whitened bumps with equal priors make a Gaussian process. Its roughest shapes are of no use.
         sizes, shapes = np.linalg.eigh(bumps(KNOTS, KNOTS))
         whitened = (shapes / np.sqrt(sizes))[:, -2 * TERMS_IN_A_CURVE :]
-        line, terms = _with_intercept(values), bumps(values, KNOTS) @ whitened
+        line, terms = with_intercept(values), bumps(values, KNOTS) @ whitened
         straight = np.linalg.lstsq(line, terms)[0]
         rest = terms - line @ straight
         variances, directions = np.linalg.eigh(rest.T @ rest / len(rest))
@@ -45,7 +45,7 @@ class Curve:
         return cls(whitened @ main, -straight @ main)
 
     def terms(self, values: Floats) -> Floats:
-        return bumps(values, KNOTS) @ self.from_bumps + _with_intercept(values) @ self.from_line
+        return bumps(values, KNOTS) @ self.from_bumps + with_intercept(values) @ self.from_line
 
 
 def fit_regression(training: TrainingSet) -> tuple[Regression, Floats]:
@@ -65,10 +65,10 @@ def fit_regression(training: TrainingSet) -> tuple[Regression, Floats]:
 
 def _design(z: Floats, curved: Ints, curves: list[Curve]) -> Floats:
     terms = [curve.terms(values) for curve, values in zip(curves, z.T[curved], strict=True)]
-    return np.hstack([_with_intercept(z), *terms])
+    return np.hstack([with_intercept(z), *terms])
 
 
-def _with_intercept(values: Floats) -> Floats:
+def with_intercept(values: Floats) -> Floats:
     return np.column_stack([np.ones(len(values)), values])
 
 
@@ -80,14 +80,14 @@ def _columns_to_curve(z: Floats) -> Ints:
 
 def _fit_output(training: TrainingSet, observations: Observations, served: Floats) -> tuple[Floats, Floats]:
     """One output's weights, and its held-out score for each row."""
-    ridge = Ridge.by_evidence(observations, _beliefs(training.z, observations))
+    ridge = Ridge.by_evidence(observations, beliefs_about(training.z, observations))
     weights, held_out = ridge.solve(), np.empty(len(training))
     for kept, held in training.folds(FOLDS):
         held_out[held] = served[held] @ ridge.solve(kept, weights)
     return weights, held_out
 
 
-def _beliefs(z: Floats, observations: Observations) -> Beliefs:
+def beliefs_about(z: Floats, observations: Observations) -> Beliefs:
     """A variance for each column, narrowed down from one for all, then one for flags and for numbers."""
     columns = z.shape[1]
     lines = replace(observations, design=observations.design[:, : 1 + columns])

@@ -56,7 +56,7 @@ class RecipeInput:
             gaps = keeping_fills(columns, cohort.rows)
             z = _completed(columns, gaps, cohort.rows)
         else:
-            columns = shaped_columns(spec, cohort.rows)
+            columns = shaped_columns(spec, cohort.rows, straight=options.recipe is Recipe.REGRESSION)
             gaps, z = impute_for_training(columns, cohort.rows, targets, options.seed)
         if bounds := Bounds.among(rows):
             gaps = hold_for_training(gaps, z, read_bounded(columns, rows, bounds)[2])

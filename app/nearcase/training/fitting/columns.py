@@ -27,11 +27,11 @@ def plain_columns(spec: Spec, rows: Floats) -> Standardiser:
     return _standardised(columns, values.mean(axis=0), values.std(axis=0))
 
 
-def shaped_columns(spec: Spec, rows: Floats) -> Standardiser:
-    """Symmetric, softly clipped numbers, and one-hot categories."""
+def shaped_columns(spec: Spec, rows: Floats, straight: bool = False) -> Standardiser:
+    """One-hot categories, and numbers that are symmetric and softly clipped unless kept `straight`."""
     columns = _unscaled(spec, rows)
     distinct = np.array([len(present_values(column)) for column in rows.T])[columns.source]
-    bent = np.flatnonzero((columns.level == VALUE) & (distinct > MOST_VALUES_LEFT_STRAIGHT))
+    bent = np.flatnonzero((columns.level == VALUE) & (distinct > MOST_VALUES_LEFT_STRAIGHT) & (not straight))
     columns = replace(columns, bend=_bend(bent, rows[:, columns.source[bent]]) if len(bent) else None)
     values, gaps = columns.read(rows)
     columns = replace(columns, fill=np.where(columns.level == ABSENT, 1.0, values.mean(axis=0, where=~gaps)))

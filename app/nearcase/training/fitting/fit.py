@@ -16,6 +16,7 @@ from nearcase.training.fitting.columns import column_names
 from nearcase.training.fitting.selection import select_features
 from nearcase.training.recipes.cacc_forest import cacc_forest
 from nearcase.training.recipes.options import DEFAULT_OPTIONS, Recipe, TrainingOptions
+from nearcase.training.recipes.regression import regression
 from nearcase.training.recipes.textbook import textbook
 
 
@@ -57,6 +58,7 @@ def _grnn(prepared: RecipeInput) -> RecipeOutput:
 RECIPES = {
     Recipe.BLEND: _blend,
     Recipe.GRNN: _grnn,
+    Recipe.REGRESSION: regression,
     Recipe.TEXTBOOK: textbook,
     Recipe.CACC_FOREST: cacc_forest,
 }

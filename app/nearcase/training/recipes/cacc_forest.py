@@ -9,13 +9,13 @@ import numpy as np
 from nearcase.domain.spec import Feature
 from nearcase.estimators.cacc import CACC
 from nearcase.estimators.forest import TREES, grow_forest
-from nearcase.estimators.members.calibration import Calibrated, calibrate
+from nearcase.estimators.members.calibration import Calibrated, calibrate, silent_memory
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.evaluation.model_card import Learnt
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.forest import LEAF_THRESHOLD, Forest
-from nearcase.kernels.grnn import Memory, Owners
+from nearcase.kernels.grnn import Owners
 from nearcase.kernels.standardiser import VALUE
 from nearcase.training.fitting.assembly import RecipeInput, RecipeOutput
 
@@ -32,10 +32,7 @@ def cacc_forest(prepared: RecipeInput) -> RecipeOutput:
     )
     stacked = calibrate(link, training)
     forest, cuts = _grow(training, numbers, TREES)
-    # The memory has no say in the score. It finds similar cases, and tells which cases are unfamiliar.
-    scales = np.full(training.z.shape[1], 2 / np.sqrt(training.z.shape[1]))
-    memory = Memory.of(training.z, training.targets, scales)
-    ensemble = Ensemble(stacked.intercept, memory, 0.0, forest, float(stacked.weights[0]))
+    ensemble = Ensemble(stacked.intercept, silent_memory(training), 0.0, forest, float(stacked.weights[0]))
     intervals = {}
     for column, at in zip(numbers.tolist(), columns.source[numbers], strict=True):
         feature = prepared.spec.features[at]

@@ -7,7 +7,7 @@ from nearcase.domain.errors import InvalidInput
 
 LEAST_CENTRES = 10
 _INAPPLICABLE = {
-    "published_recipes": "This recipe cannot allow for censoring. Time to an event takes blend or grnn.",
+    "published_recipes": "This recipe cannot allow for censoring. Choose blend, grnn or regression.",
     "prevalence": "A prevalence applies only to an outcome of two classes. Leave it out.",
     "imbalance": "--imbalance and --sigma-metric apply only to classes. Leave them out.",
     "log_outcome": "--log-outcome needs an outcome that is a number above 0 in every row.",
@@ -17,6 +17,7 @@ _INAPPLICABLE = {
 class Recipe(StrEnum):
     BLEND = "blend"
     GRNN = "grnn"
+    REGRESSION = "regression"
     TEXTBOOK = "textbook"
     CACC_FOREST = "cacc-forest"
 

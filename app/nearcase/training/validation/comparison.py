@@ -39,7 +39,7 @@ def has_xgboost() -> bool:
 
 
 def contenders(spec: Spec) -> dict[str, Contender]:
-    ours = {"blend": as_served(Recipe.BLEND), "grnn": as_served(Recipe.GRNN)}
+    ours = {recipe.value: as_served(recipe) for recipe in (Recipe.BLEND, Recipe.GRNN, Recipe.REGRESSION)}
     usual = {judge_of(spec.outcome).baseline: baselines.USUAL[spec.outcome.task]}
     if "published_recipes" not in task_of(spec.outcome).options:
         return ours | usual

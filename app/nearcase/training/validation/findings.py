@@ -64,7 +64,7 @@ def validation_findings(validation: Validation, cohort: Cohort, options: Trainin
     yield from (faults := list(_level(validation)))
     # Where the model finds nothing, or is off on average, being the less wrong of the two is no merit.
     if (figures.signal.beats_chance and not faults) or validation.overall.error_difference.high >= 0:
-        yield _against_baseline(validation.overall, validation.baseline)
+        yield _against_baseline(validation.overall, validation.baseline, options.recipe)
     if figures.signal.beats_chance:
         yield from _calibration(figures)
         yield from _tiers(validation.risk)
@@ -99,16 +99,19 @@ def _level(validation: Validation) -> Iterator[Notice]:
             )
 
 
-def _against_baseline(overall: Contrast, baseline: str) -> Notice:
+def _against_baseline(overall: Contrast, baseline: str, recipe: Recipe) -> Notice:
     (measure, ours), (_, theirs) = overall.model.error, overall.other.error
     figures = f"{measure} is {ours} for this model and {theirs} for {baseline} (lower is better)"
     if overall.error_difference.high < 0:
         return Notice("better_than_baseline", f"This model beats {baseline} on this table: {figures}.")
+    advice = "" if recipe is Recipe.REGRESSION else " To serve a regression, train with --recipe regression."
     if overall.error_difference.low > 0:
-        return Notice("baseline_is_better", f"{baseline.capitalize()} is better on this table: {figures}.")
+        return Notice(
+            "baseline_is_better", f"{baseline.capitalize()} is better on this table: {figures}.{advice}"
+        )
     return Notice(
         "baseline_is_as_good",
-        f"{baseline.capitalize()} is as good, as far as this table can tell: {figures}.",
+        f"{baseline.capitalize()} is as good, as far as this table can tell: {figures}.{advice}",
     )
 
 
