@@ -27,6 +27,7 @@ ALLOWED = {
     "GET /v1/models/{model}/memory": STEWARD,
     "POST /v1/models/{model}/memory/rollback": STEWARD,
     "POST /v1/models/{model}/outcomes": STEWARD,
+    "GET /v1/models/{model}/export": STEWARD,
     "GET /v1/models/{model}/quality": STEWARD,
     "POST /v1/patients/{patient_id}/merge": STEWARD,
     "DELETE /v1/patients/{patient_id}": STEWARD,

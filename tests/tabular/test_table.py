@@ -116,6 +116,8 @@ def test_a_missing_column_is_refused_with_the_nearest_name():
 
 
 cells = st.text("ab01 .,;|\t\n\"'-/%é男", max_size=6).map(str.strip)
+# An apostrophe before a formula's sign is an export's guard, which the reader takes off.
+cells = cells.filter(lambda cell: not re.match(r"'+\s*-", cell))
 bodies = st.lists(st.tuples(st.integers(0, 999).map("{:04}".format), cells, cells), min_size=1, max_size=6)
 
 

@@ -1,5 +1,6 @@
 """Scores as the API shows them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -13,6 +14,7 @@ from nearcase.domain.scores.prediction import CurvePoint, Driver, Interval, Noti
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.spec import Tier
 from nearcase.services.scoring.batch import Batch
+from nearcase.services.scoring.receipts import KnownOutcome
 from nearcase.store.queries.records import Reply
 from nearcase.tabular.results import ResultRow, write_results
 from nearcase.web.replies import json_reply
@@ -53,9 +55,13 @@ class ScoreView(TypedDict):
 
 
 class ReceiptView(ScoreView):
+    """`outcome` is null until one is recorded. A class that is named by a whole number is that number."""
+
     features: Mapping[str, Value]
     features_as_sent: Mapping[str, Any]
     retracted_at: datetime | None
+    outcome: Value | None
+    outcome_at: datetime | None
 
 
 class RefusedCase(TypedDict):
@@ -98,13 +104,21 @@ def score_view(score: Score) -> ScoreView:
     return view
 
 
-def receipt_view(score: Score) -> ReceiptView:
+def receipt_view(score: Score, outcome: KnownOutcome | None) -> ReceiptView:
     return {
         **score_view(score),
         "features": score.case.features,
         "features_as_sent": score.case.features_as_sent,
         "retracted_at": score.retracted_at,
+        "outcome": _as_json(outcome.value) if outcome else None,
+        "outcome_at": outcome.at if outcome else None,
     }
+
+
+def _as_json(outcome: Value) -> Value:
+    """As text, the class "0" would be true to most programs."""
+    is_code = isinstance(outcome, str) and re.fullmatch("0|[1-9][0-9]{0,8}", outcome)
+    return int(outcome) if is_code else outcome
 
 
 def batch_reply(batch: Batch) -> Reply:

@@ -26,14 +26,20 @@ def template(spec: Spec, kind: Literal["csv", "xlsx"], with_outcome: bool = Fals
     """A file with the headers alone: someone would forget to delete an example row, and upload it."""
     columns = [*spec.features, *([task_of(spec.outcome).column] if with_outcome else [])]
     follow_up = _follow_up(spec.outcome) if with_outcome else []
-    header = [PATIENT_ID, OBSERVED_AT, *map(_heading, columns), *(heading for heading, *_ in follow_up)]
+    header = [PATIENT_ID, OBSERVED_AT, *map(heading_of, columns), *(heading for heading, *_ in follow_up)]
     if kind == "csv":
         # Excel needs the mark to read UTF-8, and a file in ASCII is better without.
         text = write_csv(header, [])
         return text if text.isascii() else codecs.BOM_UTF8 + text
     examples = example_case(spec)
     guide = [
-        (_heading(column), column.label, _need(column, spec), _values(column), examples.get(column.name, ""))
+        (
+            heading_of(column),
+            column.label,
+            _need(column, spec),
+            _values(column),
+            examples.get(column.name, ""),
+        )
         for column in columns
     ]
     return _workbook(header, [*_WHOSE_AND_WHEN, *guide, *follow_up])
@@ -47,11 +53,15 @@ def _follow_up(outcome: Outcome) -> list[tuple[str, ...]]:
     a_date = f"a date, counted from {OBSERVED_AT}"
     if (unit := outcome.time_unit) is None:
         return [(name, meaning, "required", a_date, "2025-09-04")]
-    heading = name if name == unit else _heading(Feature(name, Kind.NUMBER, unit=unit))
+    heading = time_heading(name, unit)
     return [(heading, meaning, "required", f"a number of {unit} from 0, or {a_date}", "2")]
 
 
-def _heading(column: Feature) -> str:
+def time_heading(name: str, unit: str) -> str:
+    return name if name == unit else heading_of(Feature(name, Kind.NUMBER, unit=unit))
+
+
+def heading_of(column: Feature) -> str:
     has_unit = column.unit and not column.name.endswith(")")
     return f"{column.name} ({column.unit})" if has_unit else column.name
 

@@ -64,9 +64,12 @@ def headers_for(error: NearcaseError) -> dict[str, str]:
 
 
 def template_download(bundle: Bundle, kind: Literal["csv", "xlsx"], *, with_outcome: bool) -> Response:
-    name = quote(f"{bundle.name}-template.{kind}")
-    return Response(
-        template(bundle.spec, kind, with_outcome),
-        media_type=XLSX if kind == "xlsx" else "text/csv",
-        headers={"Content-Disposition": f"attachment; filename*=UTF-8''{name}"},
-    )
+    headers = download_headers(f"{bundle.name}-template", kind)
+    return Response(template(bundle.spec, kind, with_outcome), headers=headers)
+
+
+def download_headers(stem: str, kind: Literal["csv", "xlsx"]) -> dict[str, str]:
+    return {
+        "Content-Type": XLSX if kind == "xlsx" else "text/csv; charset=utf-8",
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(stem)}.{kind}",
+    }

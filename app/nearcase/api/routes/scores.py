@@ -74,8 +74,8 @@ async def score_a_batch(context: Scorer, request: Request, model: str, explain: 
 
 @router.get("/scores/{score_id}", response_model=ReceiptView)
 async def read_a_receipt(context: Scorer, score_id: str) -> Response:
-    """The score as it was answered, with its features as used and as sent."""
-    return json_response(receipt_view(await receipts.receipt(context, score_id)))
+    """The score as it was answered, with its features as used and as sent, and any outcome."""
+    return json_response(receipt_view(*await receipts.receipt(context, score_id)))
 
 
 @router.delete("/scores/{score_id}", status_code=204)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Annotated, cast
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
 from typing_extensions import TypedDict
 
 from nearcase.api.documentation import takes_json, takes_rows
@@ -16,13 +17,13 @@ from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.monitoring.column_comparison import ColumnComparison
 from nearcase.evaluation.monitoring.quality import Quality
 from nearcase.onboarding.assessment import Verdict
-from nearcase.services.sites import memory, outcomes, quality
+from nearcase.services.sites import export, memory, outcomes, quality
 from nearcase.services.sites.memory import Upload, UploadOptions
 from nearcase.services.sites.outcomes import Recorded
 from nearcase.store.queries.records import Reply
 from nearcase.web.admission import Steward
 from nearcase.web.bodies import read_file
-from nearcase.web.replies import answer, json_reply, json_response
+from nearcase.web.replies import XLSX, answer, download_headers, json_reply, json_response
 
 router = APIRouter(prefix="/v1/models/{model}", tags=["Onboarding"])
 
@@ -143,6 +144,18 @@ async def record_outcomes(
     options = UploadOptions(confirm=confirm) if remember else None
     recording = outcomes.record_outcomes(context, model, partial(outcomes_in, sent), options)
     return await answer(request, sent.data, recording, _recorded_reply)
+
+
+@router.get("/export", response_class=Response, responses={200: {"content": {"text/csv": {}, XLSX: {}}}})
+async def export_the_labelled_cases(
+    context: Steward,
+    model: str,
+    format: export.Format = "csv",
+    only: Annotated[export.Source | None, Query(description="Leaves out the other kind of case.")] = None,
+) -> Response:
+    """Your site's scored cases with outcomes, and its samples, as a table for `train` and `validate`."""
+    chunks = await export.export(context, model, format, only)
+    return StreamingResponse(chunks, headers=download_headers(f"{model}-export", format))
 
 
 @router.get("/quality", response_model=Quality)

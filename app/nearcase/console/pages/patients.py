@@ -89,11 +89,11 @@ async def score_a_patient(viewer: Scorer, request: Request, patient: str | None 
 
 @router.get("/scores/{score_id}")
 async def show_a_receipt(viewer: Scorer, request: Request, score_id: str) -> Response:
-    score = await receipts.receipt(viewer.context, score_id)
+    score, outcome = await receipts.receipt(viewer.context, score_id)
     if score.model.name != viewer.model:
         return see(_receipt_link(score))
     receipt = receipt_of(score, await spec_of(viewer.context, score))
-    return await page(request, "receipt.html", receipt=receipt)
+    return await page(request, "receipt.html", receipt=receipt, outcome=outcome)
 
 
 @router.post("/scores/{score_id}/retract")

@@ -1,10 +1,13 @@
 """How much of each patient's follow-up counts: all, unless events are reported further than their absence."""
 
+from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from math import inf, log
+
+import numpy as np
 
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.times import LEEWAY
@@ -65,19 +68,22 @@ class FollowUp(Timing):
             "high. Bring those patients' follow-up up to date in the same upload."
         )
 
-    def ruling(self, claims: Sequence[Claim], now: datetime) -> Ruling:
+    def ruling(self, claims: Iterable[Claim], now: datetime) -> Ruling:
         """Everyone's follow-up is cut where the censored stop and events go on.
 
         Past that point only patients with an event would be at risk. A cut that is the same for all takes no
         account of who had one, so what is left is unbiased.
         """
-        censored = [claim for claim in claims if claim.outcome == CENSORED]
-        ended = [one for one in claims if one.outcome != CENSORED and _days(one) <= self.horizon.days]
-
-        def cut(measure: Callable[[Claim], float]) -> float:
-            return _cut(sorted(map(measure, censored)), sorted(map(measure, ended)))
-
-        last_visit, last_date, most_days = cut(_start), cut(_end), cut(_days)
+        censored, ended = array("d"), array("d")
+        for claim in claims:
+            measures = _start(claim), _end(claim), _days(claim)
+            if claim.outcome == CENSORED:
+                censored.extend(measures)
+            elif measures[-1] <= self.horizon.days:
+                ended.extend(measures)
+        last_visit, last_date, most_days = (
+            _cut(_sorted(censored[at::3]), _sorted(ended[at::3])) for at in range(3)
+        )
 
         def standing(claim: Claim) -> Standing:
             if _start(claim) <= last_visit and _end(claim) <= last_date and _days(claim) <= most_days:
@@ -88,6 +94,10 @@ class FollowUp(Timing):
             return Standing(CENSORED, days, None if claim.outcome == CENSORED else Wait.FOR_OTHERS)
 
         return standing
+
+
+def _sorted(values: Sequence[float]) -> Sequence[float]:
+    return array("d", np.sort(values).tobytes())
 
 
 def _cut(censored: Sequence[float], ended: Sequence[float]) -> float:

@@ -1,6 +1,6 @@
 """When an outcome starts to count. Each kind of outcome has its `Timing`; this one waits for the horizon."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from enum import Enum, auto
@@ -65,8 +65,8 @@ class Timing:
         """Why a memory looks updated for some outcomes alone, if it does."""
         return None
 
-    def ruling(self, claims: Sequence[Claim], now: datetime) -> Ruling:
-        """What each claim counts as, given all of a site's."""
+    def ruling(self, claims: Iterable[Claim], now: datetime) -> Ruling:
+        """What each claim counts as, given all of a site's. It keeps a few bytes of each, and no more."""
         return partial(self._standing, now)
 
     def _standing(self, now: datetime, claim: Claim) -> Standing:

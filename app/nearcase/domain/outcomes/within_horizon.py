@@ -1,8 +1,12 @@
 """When an event or its absence counts, where the question is whether it came within a horizon."""
 
-from collections.abc import Sequence
+from array import array
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from math import inf
+
+import numpy as np
 
 from nearcase.domain.outcomes.timing import Claim, Ruling, Standing, Timing, Wait
 from nearcase.domain.spec.horizon import Horizon
@@ -18,11 +22,18 @@ class WithinHorizon(Timing):
 
     horizon: Horizon
 
-    def ruling(self, claims: Sequence[Claim], now: datetime) -> Ruling:
-        due = [claim for claim in claims if self.horizon.after(claim.visit) <= now]
-        complete_to = self._complete_to(due)
-        later = [claim for claim in due if complete_to is None or claim.visit > complete_to]
-        is_all_complete = all(map(self._reaches_the_horizon, later))
+    def ruling(self, claims: Iterable[Claim], now: datetime) -> Ruling:
+        # The visits that are due and had no event, by whether they were followed to the horizon.
+        followed, cut_short = array("d"), array("d")
+        last_short = -inf
+        for claim in claims:
+            if self.horizon.after(claim.visit) <= now:
+                visit, reaches = claim.visit.timestamp(), self._reaches_the_horizon(claim)
+                if claim.outcome == NO_EVENT:
+                    (followed if reaches else cut_short).append(visit)
+                if not reaches:
+                    last_short = max(last_short, visit)
+        complete_to = _complete_to(followed, cut_short)
 
         def standing(claim: Claim) -> Standing:
             end = self.horizon.after(claim.visit)
@@ -30,24 +41,11 @@ class WithinHorizon(Timing):
                 return Standing(wait=Wait.FOR_THE_HORIZON)
             if claim.outcome == NO_EVENT and not self._reaches_the_horizon(claim):
                 return Standing(wait=Wait.TO_BE_SENT_AGAIN)
-            if not is_all_complete and (complete_to is None or claim.visit > complete_to):
+            if min(last_short, claim.visit.timestamp()) > complete_to:
                 return Standing(wait=Wait.FOR_OTHERS)
             return Standing(NO_EVENT if claim.at and claim.at > end else claim.outcome)
 
         return standing
-
-    def _complete_to(self, claims: Sequence[Claim]) -> datetime | None:
-        """The latest visit up to which nearly all without the event were followed to the horizon."""
-        # Among visits at one time those cut short come first, so that they weigh on all the others.
-        free = sorted(
-            (one.visit, self._reaches_the_horizon(one)) for one in claims if one.outcome == NO_EVENT
-        )
-        latest, cut_short = None, 0
-        for count, (visit, reaches) in enumerate(free, 1):
-            cut_short += not reaches
-            if reaches and cut_short <= MOST_CUT_SHORT * count:
-                latest = visit
-        return latest
 
     def _reaches_the_horizon(self, claim: Claim) -> bool:
         """Whether it was sent after the horizon and, if it says "no event", speaks for all of that time."""
@@ -57,3 +55,12 @@ class WithinHorizon(Timing):
         # A date alone is that day's start, and stands for the whole day.
         rest_of_day = timedelta(days=min(1, self.horizon.days / 7))
         return min(claim.at + rest_of_day, claim.sent_at) >= end
+
+
+def _complete_to(followed: Sequence[float], cut_short: Sequence[float]) -> float:
+    """The latest visit up to which nearly all without the event were followed to the horizon."""
+    visits = np.sort(followed)
+    # Among visits at one time those cut short come first, so that they weigh on all the others.
+    short = np.searchsorted(np.sort(cut_short), visits, side="right")
+    is_complete = short <= MOST_CUT_SHORT * (short + np.arange(1, len(visits) + 1))
+    return float(visits.max(where=is_complete, initial=-inf))

@@ -1,9 +1,10 @@
 """Reading and retracting stored scores."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from nearcase.domain.access import Role
+from nearcase.domain.cases.case import Value
 from nearcase.domain.errors import NotFound
 from nearcase.domain.scores.score import Score
 from nearcase.services.paging import Page, bad_cursor, page_of
@@ -11,17 +12,29 @@ from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries import scores, summaries
+from nearcase.store.queries import outcomes, scores, summaries
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.scores import FiledScore
 from nearcase.store.tables import Scope
+from nearcase.tasks import task_of
+
+
+@dataclass(frozen=True)
+class KnownOutcome:
+    # As its column would hold it, in the terms of the version that was active when it was sent.
+    value: Value
+    unit: str | None
+    # When it happened, or until when the patient is known to have been free of it, if that was stated.
+    at: datetime | None
+    sent_at: datetime
 
 
 @use_case(Role.SCORER)
-async def receipt(context: Context, score_id: str) -> Prepared[Score]:
+async def receipt(context: Context, score_id: str) -> Prepared[tuple[Score, KnownOutcome | None]]:
+    """The score, and its outcome if one is recorded."""
     found = await _find(context, score_id)
     return Prepared(
-        await context.run_short(lambda: _with_horizon(context, found.score)),
+        await context.run_short(lambda: (_with_horizon(context, found.score), _outcome(context, score_id))),
         context.audit(Action.READ_RECEIPT, found.score.model.name, found.patient_id, detail=score_id),
     )
 
@@ -74,6 +87,15 @@ def check_scored(connection: Connection, scope: Scope, patient_id: str) -> None:
 def _with_horizon(context: Context, score: Score) -> Score:
     spec = context.runtime.library.bundle(score.model.name, score.model.version).spec
     return replace(score, horizon=spec.outcome.horizon)
+
+
+def _outcome(context: Context, score_id: str) -> KnownOutcome | None:
+    with context.runtime.database.reading() as connection:
+        one = outcomes.of_score(connection, score_id)
+    if one is None:
+        return None
+    outcome = context.runtime.library.bundle(one.score.model.name, one.model_version).spec.outcome
+    return KnownOutcome(task_of(outcome).written(one.outcome), outcome.unit, one.outcome_at, one.sent_at)
 
 
 async def _find(context: Context, score_id: str) -> FiledScore:

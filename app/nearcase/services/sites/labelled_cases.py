@@ -1,10 +1,11 @@
 """A site's labelled cases, each once: its scored cases whose outcomes count, and its uploaded samples."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Sample
@@ -28,16 +29,25 @@ class LabelledCase:
     remembered: bool
 
 
+class Place(NamedTuple):
+    """Where a page starts: after the score that arrived as `after_score`, or among the uploaded samples."""
+
+    after_score: int | None
+    uploaded: int = 0
+
+
+START = Place(0)
+
+
 def labelled_cases(
     library: Library, scope: Scope, memory_version: int, bundle: Bundle
 ) -> Iterator[LabelledCase]:
     """The scored cases in order of arrival, then the uploaded ones. No transaction stays open meanwhile."""
     cases = LabelledCases(library, scope, memory_version, bundle)
-    after: int | None = 0
-    while after is not None:
-        page, after = cases.scored(after)
+    place: Place | None = START
+    while place:
+        page, place = cases.page(place)
         yield from page
-    yield from cases.uploaded()
 
 
 class LabelledCases:
@@ -47,38 +57,63 @@ class LabelledCases:
     and follow-up is cut, by the same ruling as in `quality`.
     """
 
-    def __init__(self, library: Library, scope: Scope, memory_version: int, bundle: Bundle) -> None:
+    def __init__(
+        self,
+        library: Library,
+        scope: Scope,
+        memory_version: int,
+        bundle: Bundle,
+        *,
+        scored: bool = True,
+        uploaded: bool = True,
+    ) -> None:
         self._library, self._scope, self._bundle = library, scope, bundle
-        self._memory_version = memory_version
+        self._memory_version, self._with_scored = memory_version, scored
         timing = bundle.model.task.timing
-        self._ruling = timing.ruling(list(self._claims()) if timing.horizon else (), datetime.now(UTC))
+        self._ruling = timing.ruling(self._claims() if timing.horizon else (), datetime.now(UTC))
         with library.database.reading() as connection:
             self._versions = memory.versions(connection, scope)
-        self._remembered_visits: set[Hashable] = set()
+        stored = library.memory_of(scope, memory_version, bundle)
+        self._remembered_visits = {visit_of(one.sample) for one in stored if one.sample.score_id}
+        self._uploaded = [one for one in stored if uploaded and not one.sample.score_id]
         self._unmatched: defaultdict[Hashable, list[StoredSample]] = defaultdict(list)
-        for one in library.memory_of(scope, memory_version, bundle):
-            if one.sample.score_id:
-                self._remembered_visits.add(visit_of(one.sample))
-            else:
-                self._unmatched[_marks(one.sample)[0]].append(one)
+        for one in self._uploaded:
+            self._unmatched[_marks(one.sample)[0]].append(one)
         # By score, the uploaded sample of the same visit. A page may be asked for twice.
         self._twins: dict[str, StoredSample] = {}
         self._replaced: set[int] = set()
 
-    def scored(self, after: int) -> tuple[list[LabelledCase], int | None]:
-        """A page of scored cases, and the `after` of the next, if there is one. The first is at 0."""
-        with self._library.database.reading() as connection:
-            page = outcomes.page_of_visits(connection, self._scope, after, PAGE)
-        cases = [case for one in page.values() if (case := self._labelled(one))]
-        return cases, max(page) if len(page) == PAGE else None
+    @property
+    def prevalence(self) -> float | None:
+        """The true event rate, where the uploaded cases are a case-control sample."""
+        return self._versions[self._memory_version].prevalence if self._uploaded else None
 
-    def uploaded(self) -> list[LabelledCase]:
-        """They are read again, since a patient may have been erased while the pages were."""
-        stored = self._library.memory_of(self._scope, self._memory_version, self._bundle)
+    def most(self) -> int:
+        """How many there can be, counted without reading them."""
+        with self._library.database.reading() as connection:
+            visits = outcomes.count_of_visits(connection, self._scope) if self._with_scored else 0
+        return visits + len(self._uploaded)
+
+    def page(self, place: Place) -> tuple[list[LabelledCase], Place | None]:
+        """The cases from this place on, and the place of the next page, if there is one."""
+        if place.after_score is None or not self._with_scored:
+            end = place.uploaded + PAGE
+            following = Place(None, end) if end < len(self._uploaded) else None
+            return self._still_held(self._uploaded[place.uploaded : end]), following
+        with self._library.database.reading() as connection:
+            page = outcomes.page_of_visits(connection, self._scope, place.after_score, PAGE)
+        cases = [case for one in page.values() if (case := self._labelled(one))]
+        return cases, Place(max(page) if len(page) == PAGE else None)
+
+    def _still_held(self, uploaded: Sequence[StoredSample]) -> list[LabelledCase]:
+        """A patient may have been erased, or merged, since the memory was read."""
+        samples = {one.id: one.sample for one in uploaded if one.id not in self._replaced}
+        with self._library.database.reading() as connection:
+            patients = memory.filed_under(connection, self._scope, self._memory_version, samples)
         return [
-            LabelledCase(one.sample, remembered=True)
-            for one in stored
-            if one.sample.score_id is None and one.id not in self._replaced
+            LabelledCase(replace(one, case=replace(one.case, patient_id=patients[key])), remembered=True)
+            for key, one in samples.items()
+            if key in patients
         ]
 
     def _claims(self) -> Iterator[Claim]:

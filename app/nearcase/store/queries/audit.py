@@ -20,6 +20,7 @@ class Action(StrEnum):
     READ_WORKLIST = "read_worklist"
     READ_MEMORY = "read_memory"
     READ_QUALITY = "read_quality"
+    EXPORT = "export"
     READ_AUDIT = "read_audit"
     RETRACT = "retract"
     TRY_SAMPLES = "try_samples"

@@ -96,6 +96,15 @@ def samples_in(connection: Connection, scope: Scope, version: int) -> list[Store
     return _stored(connection, found)
 
 
+def filed_under(
+    connection: Connection, scope: Scope, version: int, ids: Collection[int]
+) -> dict[int, str | None]:
+    """The patient of each of these samples that the version still holds."""
+    held = select(samples.c.id, samples.c.patient_id).join(memory_members)
+    chosen = held.where(_in_version(scope, version), is_among(connection, samples.c.id, ids))
+    return dict(connection.execute(chosen).all())
+
+
 def waiting(connection: Connection, scope: Scope) -> list[StoredSample]:
     return _stored(connection, select(samples).where(_waits(scope)).order_by(samples.c.id))
 

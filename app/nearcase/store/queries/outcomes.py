@@ -47,14 +47,31 @@ def page_of_claims(
     connection: Connection, scope: Scope, after: int, size: int
 ) -> dict[int, tuple[Claim, str]]:
     """The same outcomes without their receipts, each with the version that read it."""
-    sent_at = func.coalesce(outcomes.c.sent_at, outcomes.c.recorded_at)
+    sent_at = func.coalesce(outcomes.c.sent_at, outcomes.c.recorded_at).label("sent_at")
     claim = scores.c.observed_at, outcomes.c.outcome, outcomes.c.outcome_at, sent_at
     listed = select(scores.c.seq, outcomes.c.model_version, *claim).join_from(scores, outcomes)
     rows = connection.execute(_page(listed, scope, after, size))
-    return {row.seq: (Claim(*row[2:]), row.model_version) for row in rows}
+    return {
+        row.seq: (Claim(row.observed_at, row.outcome, row.outcome_at, row.sent_at), row.model_version)
+        for row in rows
+    }
+
+
+def count_of_visits(connection: Connection, scope: Scope) -> int:
+    counted = select(func.count()).join_from(scores, outcomes).where(_is_a_visits_outcome(scope))
+    return int(connection.execute(counted).scalar_one())
+
+
+def of_score(connection: Connection, score_id: str) -> RecordedOutcome | None:
+    row = connection.execute(_WITH_SCORES.where(scores.c.id == score_id)).one_or_none()
+    return None if row is None else _from_row(row)
 
 
 def _page(listed: Select[Any], scope: Scope, after: int, size: int) -> Select[Any]:
+    return listed.where(_is_a_visits_outcome(scope), scores.c.seq > after).order_by(scores.c.seq).limit(size)
+
+
+def _is_a_visits_outcome(scope: Scope) -> ColumnElement[bool]:
     later, its_outcome = scores.alias(), outcomes.alias()
     same_visit = (later.c[name] == scores.c[name] for name in ("site", "patient_id", "model", "observed_at"))
     is_replaced = exists().where(
@@ -63,8 +80,7 @@ def _page(listed: Select[Any], scope: Scope, after: int, size: int) -> Select[An
         its_outcome.c.score_id == later.c.id,
         _stands(later, its_outcome),
     )
-    chosen = listed.where(scope.of(scores), scores.c.seq > after, _stands(scores, outcomes), ~is_replaced)
-    return chosen.order_by(scores.c.seq).limit(size)
+    return scope.of(scores) & _stands(scores, outcomes) & ~is_replaced
 
 
 def _stands(score: FromClause, outcome: FromClause) -> ColumnElement[bool]:

@@ -95,7 +95,20 @@ def _choices(cells: set[str], feature: Feature) -> dict[str, object]:
     return {cell: None if is_unknown(cell) and choice_key(cell) not in known else cell for cell in cells}
 
 
+def identifier_cell(identifier: str) -> str:
+    """A cell that reads back as this identifier: between apostrophes, if it would pass for another thing."""
+    return f"'{identifier}'" if _needs_apostrophes(identifier) else identifier
+
+
+def _needs_apostrophes(identifier: str) -> bool:
+    bare = identifier.strip("'")
+    patterns = _ROUNDED_BY_EXCEL, _SPREADSHEET_ERROR, _TEXT_FORMULA
+    return bare != bare.strip() or is_missing(bare) or any(each.fullmatch(bare) for each in patterns)
+
+
 def _identifier(cell: str, may_be_garbled: bool) -> str | InvalidInput | None:
+    if cell.startswith("'") and cell.endswith("'") and cell[1:-1].strip() and _needs_apostrophes(cell):
+        return cell[1:-1]
     # Taken as an identifier, NA would join every patient without one into a single trend.
     if is_missing(cell):
         return None

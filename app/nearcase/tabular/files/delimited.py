@@ -54,6 +54,7 @@ def _regularity(text: str, separator: str) -> tuple[int, int]:
 
 def _rows(text: str, separator: str) -> Iterator[list[str]]:
     number, row_start, row_end = 1, 0, 0
+    has_apostrophes = "'" in text
 
     def lines() -> Iterator[str]:
         nonlocal row_end
@@ -65,7 +66,7 @@ def _rows(text: str, separator: str) -> Iterator[list[str]]:
 
     try:
         for row in csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True):
-            yield row
+            yield list(map(_as_meant, row)) if has_apostrophes else row
             number, row_start = number + 1, row_end
     except csv.Error as error:
         complaint = 'a quote is not closed, or text follows it. Inside a quoted cell, write a quote as "".'
@@ -76,8 +77,12 @@ def _rows(text: str, separator: str) -> Iterator[list[str]]:
 
 def write_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> bytes:
     """CSV in UTF-8, without the byte order mark that programs would take for part of the first header."""
+    return csv_lines(chain([header], rows))
+
+
+def csv_lines(rows: Iterable[Sequence[Cell]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in chain([header], rows))
+    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
     return text.getvalue().encode(errors="replace")
 
 
@@ -86,5 +91,15 @@ def _inert(cell: Cell) -> Cell:
     if not isinstance(cell, str):
         return cell
     cell = cell.replace("\r", " ")
-    is_formula = cell.lstrip().startswith(_FORMULA_STARTS) and not PLAIN_NUMBER.fullmatch(cell)
-    return f"'{cell}" if is_formula else cell
+    return f"'{cell}" if _is_formula(cell) else cell
+
+
+def _as_meant(cell: str) -> str:
+    """The cell without the apostrophe that `_inert` gave it."""
+    return cell[1:] if cell.startswith("'") and _is_formula(cell) else cell
+
+
+def _is_formula(cell: str) -> bool:
+    """Also behind apostrophes of its own, so that those can be told from ours."""
+    bare = cell.lstrip("'")
+    return bare.lstrip().startswith(_FORMULA_STARTS) and not PLAIN_NUMBER.fullmatch(bare)
