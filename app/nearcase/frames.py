@@ -70,6 +70,7 @@ def train(
     time_unit: str | None = None,
     competing: object = (),
     recipe: str = Recipe.BLEND,
+    start_from: TrainedModel | str | PathLike[str] | None = None,
     event: object = None,
     prevalence: float | None = None,
     validate: bool = True,
@@ -80,7 +81,8 @@ def train(
 ) -> TrainedModel:
     """The model that `nearcase train` makes of the same table, with the same options.
 
-    Raises OpenQuestions where the command would stop to ask.
+    `start_from` is `--from`: a model, or the path of its bundle. Raises OpenQuestions where the command
+    would stop to ask.
     """
     # Imported here, so that scoring does not load scikit-learn.
     from nearcase.reports.effects import opening
@@ -94,11 +96,18 @@ def train(
     spec_source = None if spec is None else Path(spec).read_bytes()
     event = None if event is None else str(event)
     roles = Roles(outcome, event, site, patient, _texts(ignore), time, horizon, time_unit, _texts(competing))
-    table = training_table(read_frame(frame, limits), roles, spec_source, limits, _tell)
+    start = None if start_from is None else _bundle_of(start_from)
+    table = training_table(
+        read_frame(frame, limits), roles, spec_source, limits, _tell, start.spec if start else None
+    )
     plan = ValidationPlan(sites=table.sites) if validate else None
-    trained = train_model(model_name, table.spec, table.cohort, options, plan)
+    trained = train_model(model_name, table.spec, table.cohort, options, plan, start_from=start)
     _tell([Notice("rests_on", " ".join(opening(trained.bundle.spec, trained.card))), *trained.card.notes])
     return TrainedModel(trained.bundle, is_named=name is not None)
+
+
+def _bundle_of(model: TrainedModel | str | PathLike[str]) -> Bundle:
+    return (model if isinstance(model, TrainedModel) else load(model)).bundle
 
 
 def _texts(one_or_more: object) -> list[str]:

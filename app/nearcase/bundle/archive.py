@@ -5,6 +5,8 @@ import io
 import math
 import tempfile
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,16 +17,20 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.bundle.layout import arrays_of, model_of
+from nearcase.bundle.layout import MIX, arrays_of, mix_of, model_of
 from nearcase.bundle.model import Model
 from nearcase.bundle.predictor import LEAST_ROWS, Predictor
+from nearcase.bundle.started import MOST_STARTS, StartedModel, shared_positions
 from nearcase.domain.errors import BadBundle, NearcaseError, TooLarge
 from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Floats, spread_out
 from nearcase.specs.rules import check_spec
+from nearcase.specs.start import check_same_terms
 
 FORMAT = 2
 MANIFEST = "manifest.json"
+# The whole bundle that training started from, if any.
+START = "start.nearcase"
 LIBRARIES = ("nearcase", "numpy", "scipy", "scikit-learn")
 MOST_MANIFEST_BYTES = 4_000_000
 MOST_BYTES = 2_000_000_000
@@ -50,6 +56,8 @@ class Manifest(BaseModel):
 
 def dump_bundle(bundle: Bundle) -> bytes:
     files = {f"{name}.npy": _npy(array) for name, array in arrays_of(bundle.model).items()}
+    if isinstance(bundle.model, StartedModel):
+        files[START] = dump_bundle(bundle.model.start)
     manifest = Manifest(
         format=FORMAT,
         name=bundle.name,
@@ -98,18 +106,36 @@ def load_bundle(data: bytes) -> Bundle:
         ) from error
 
 
-def _read(data: bytes) -> Bundle:
+def _read(data: bytes, depth: int = 0) -> Bundle:
     files = _unzip(data)
     manifest = _manifest(files.pop(MANIFEST, b""))
     if {name: hashlib.sha256(content).hexdigest() for name, content in files.items()} != manifest.checksums:
         raise ValueError("its arrays do not match their checksums")
+    start = files.pop(START, None)
     arrays = {name.removesuffix(".npy"): _array(content) for name, content in files.items()}
     check_spec(manifest.spec)
     if manifest.spec.equation is not None and not arrays:
         return Bundle.of_equation(manifest.name, manifest.spec)
-    model = model_of(arrays, manifest.spec)
-    check_model(model, np.array(manifest.reference_predictions))
-    return Bundle(manifest.name, manifest.spec, model, manifest.card)
+    expected = np.array(manifest.reference_predictions)
+    if start is None:
+        model = model_of(arrays, manifest.spec)
+        check_model(model, expected)
+        return Bundle(manifest.name, manifest.spec, model, manifest.card)
+    if depth == MOST_STARTS:
+        raise ValueError(f"it rests on more than {MOST_STARTS} earlier models")
+    started = _started_model(arrays, manifest.spec, _read(start, depth + 1))
+    with _computable():
+        _check_predictions(started, expected)
+    return Bundle(manifest.name, manifest.spec, started, manifest.card)
+
+
+def _started_model(arrays: dict[str, NDArray[Any]], spec: Spec, start: Bundle) -> StartedModel:
+    check_same_terms(start.spec, spec)
+    mix = {name: arrays.pop(name) for name in list(arrays) if name.startswith(MIX)}
+    own = model_of(arrays, spec)
+    with _computable():
+        _check_sound(own)
+        return StartedModel(own, start, shared_positions(start.spec, spec), mix_of(mix, own))
 
 
 def _unzip(data: bytes) -> dict[str, bytes]:
@@ -176,13 +202,27 @@ def reference_predictions(model: Predictor) -> Floats:
 
 def check_model(model: Model, expected: Floats) -> None:
     """Raises ValueError unless a loaded model, beyond its arrays' shapes, is fit to score anyone."""
+    with _computable():
+        _check_sound(model)
+        _check_predictions(model, expected)
+
+
+def _check_sound(model: Model) -> None:
     if not model.task.is_sound(model.ensemble, model.training) or len(model.rows) < LEAST_ROWS:
         raise ValueError("its model does not fit its spec")
+    np.linalg.cholesky(model.gaps.precision)
+
+
+@contextmanager
+def _computable() -> Iterator[None]:
     try:
         with np.errstate(over="raise", invalid="raise", divide="raise"):
-            np.linalg.cholesky(model.gaps.precision)
-            found = reference_predictions(model)
+            yield
     except (FloatingPointError, np.linalg.LinAlgError) as error:
         raise ValueError("its model cannot be computed") from error
+
+
+def _check_predictions(model: Predictor, expected: Floats) -> None:
+    found = reference_predictions(model)
     if found.shape != expected.shape or not np.allclose(found, expected, rtol=TOLERANCE, atol=TOLERANCE):
         raise ValueError("its model does not give the predictions that it gave when it was trained")

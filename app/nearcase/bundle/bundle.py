@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from nearcase.bundle.equation import EquationModel, equation_card
 from nearcase.bundle.layout import arrays_of
 from nearcase.bundle.predictor import Predictor
+from nearcase.bundle.started import StartedModel
 from nearcase.bundle.uncertainty import Uncertainty
 from nearcase.domain.spec import Spec
 
@@ -38,10 +39,12 @@ class Bundle:
 
     @cached_property
     def version(self) -> str:
-        """A hash of all that decides a score: the spec and the arrays, but neither the name nor the card."""
+        """A hash of all that decides a score: the spec, the arrays and any start, but no name or card."""
         # Defaults are left out, so that a later release can add a field to the spec and keep the version.
         digest = hashlib.sha256(TypeAdapter(Spec).dump_json(self.spec, exclude_defaults=True))
         for name, array in sorted(arrays_of(self.model).items()):
             digest.update(f"{name}{array.shape}".encode())
             digest.update(array.tobytes())
+        if isinstance(self.model, StartedModel):
+            digest.update(self.model.start.version.encode())
         return digest.hexdigest()[:VERSION_LENGTH]

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from nearcase.bundle.equation import EquationModel
 from nearcase.bundle.model import Model
 from nearcase.bundle.predictor import Predictor
+from nearcase.bundle.started import Mix, StartedModel
 from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
 from nearcase.tasks import task_of
 
 DTYPES: dict[object, str] = {Floats: "<f8", Ints: "<i8", Bools: "|b1", float: "<f8", bool: "|b1"}
+MIX = "mix/"
 MAY_BE_EMPTY = {"patterns", "unseen", "curves"}
 # Scoring allocates along these axes for each row, so a small file could otherwise ask for any amount.
 LONGEST = {
@@ -33,6 +35,8 @@ def arrays_of(model: Predictor) -> dict[str, NDArray[Any]]:
     """An equation has none: all of it is in its spec."""
     if isinstance(model, EquationModel):
         return {}
+    if isinstance(model, StartedModel):
+        return arrays_of(model.own) | dict(_flatten(model.mix, MIX))
     return dict([*_flatten(model, ""), *_flatten(model.task, "")])
 
 
@@ -43,6 +47,15 @@ def model_of(arrays: Mapping[str, NDArray[Any]], spec: Spec) -> Model:
     model = Model(replace(task, **reader.fields_of(type(task), "")), **reader.fields_of(Model, ""))
     reader.finish()
     return model
+
+
+def mix_of(arrays: Mapping[str, NDArray[Any]], own: Model) -> Mix:
+    """Raises ValueError unless the arrays are all of a mix for this model."""
+    links = own.task.site_links(own.predict(own.rows[:1]).link).shape[1]
+    reader = _Reader(dict(arrays), {"columns": len(own.scales), "links": links})
+    mix = Mix(**reader.fields_of(Mix, MIX))
+    reader.finish()
+    return mix
 
 
 def _stored_fields(kind: type) -> Iterator[tuple[str, Any, bool]]:

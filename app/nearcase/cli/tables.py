@@ -11,6 +11,7 @@ from nearcase.domain.limits import Limits
 from nearcase.domain.spec import PATIENT_ID
 
 if TYPE_CHECKING:
+    from nearcase.domain.spec import Spec
     from nearcase.inspection.findings import OpenQuestions
     from nearcase.specs.roles import Roles
     from nearcase.tabular.files.table import Table
@@ -84,13 +85,13 @@ Encoding = Annotated[
 
 
 def read_training_table(
-    path: Path, roles: "Roles", spec: Path | None, encoding: str | None
+    path: Path, roles: "Roles", spec: Path | None, encoding: str | None, start: "Spec | None" = None
 ) -> "TrainingTable":
     """The file's spec and samples. Says on standard error what was left out on the way."""
     from nearcase.training.from_table import training_table
 
     table, limits = _open_table(path, encoding)
-    return training_table(table, roles, spec.read_bytes() if spec else None, limits, tell)
+    return training_table(table, roles, spec.read_bytes() if spec else None, limits, tell, start)
 
 
 def stop_to_ask(questions: "OpenQuestions", proposal: Path | None = None) -> NoReturn:

@@ -61,6 +61,16 @@ def train(
     time_unit: TimeUnit = None,
     competing: Competing = None,
     recipe: Annotated[Recipe, typer.Option(help="The kind of model.")] = Recipe.BLEND,
+    start_from: Annotated[
+        Path | None,
+        typer.Option(
+            "--from",
+            metavar="BUNDLE",
+            exists=True,
+            dir_okay=False,
+            help="An equation or a model to start from.",
+        ),
+    ] = None,
     event: Event = None,
     prevalence: Annotated[
         float | None,
@@ -87,9 +97,10 @@ def train(
 ) -> None:
     """Train and validate a model. Writes its bundle, a report, and the spec if it was inferred."""
     options = TrainingOptions(recipe, prevalence, sigma_metric, imbalance, log_outcome, prune_to)
-    outputs = Outputs.plan(out, table, spec)
+    outputs = Outputs.plan(out, table, spec, start_from)
     name = name_from(out) if name is None else check_name("model", name)
 
+    from nearcase.bundle.archive import load_bundle
     from nearcase.inspection.findings import OpenQuestions
     from nearcase.reports.pages import training_report
     from nearcase.specs.roles import Roles
@@ -97,13 +108,14 @@ def train(
     from nearcase.training.validation.cross_validation import ValidationPlan
 
     roles = Roles(outcome, event, site, patient, ignore or (), time, horizon, time_unit, competing or ())
+    start = load_bundle(start_from.read_bytes()) if start_from else None
     try:
-        labelled = read_training_table(table, roles, spec, encoding)
+        labelled = read_training_table(table, roles, spec, encoding, start.spec if start else None)
     except OpenQuestions as questions:
         stop_to_ask(questions, outputs.write_questions(questions.spec))
     plan = ValidationPlan(sites=labelled.sites) if validate else None
     with progress_bar("Training and validating" if validate else "Training") as progress:
-        trained = train_model(name, labelled.spec, labelled.cohort, options, plan, progress)
+        trained = train_model(name, labelled.spec, labelled.cohort, options, plan, progress, start)
     outputs.write(trained.bundle, training_report(trained.bundle, trained.card), labelled.written_spec)
     _summarise(trained.bundle.spec, trained.card)
     if outputs.spec:
@@ -149,8 +161,23 @@ def _summarise(spec: Spec, card: "ModelCard") -> None:
             (each.label, each.value(ours), each.interval(ours), each.value(theirs))
             for each in measures_of(ours)
         ]
-        say_columns([("On held-out rows", card.recipe, "95% interval", card.validation.baseline), *figures])
+        say_columns(
+            [
+                (
+                    "On held-out rows",
+                    "new model" if card.validation.start else card.recipe,
+                    "95% interval",
+                    card.validation.baseline,
+                ),
+                *figures,
+            ]
+        )
         say("")
+        if start := card.validation.start:
+            three = start.untouched.other, start.untouched.model, start.rows_alone.other
+            rows = [(each.label, *map(each.value, three)) for each in measures_of(ours)]
+            say_columns([("On the same folds", "untouched score", "new model", "rows alone"), *rows])
+            say("")
     tell(card.notes)
     if card.assumed_event_rate is not None:
         say(f"The model assumes an event rate of {percent(card.assumed_event_rate)} (see --prevalence).")
@@ -169,14 +196,14 @@ class Outputs:
     given_spec: Path | None
 
     @classmethod
-    def plan(cls, bundle: Path, table: Path, given_spec: Path | None) -> Self:
+    def plan(cls, bundle: Path, table: Path, given_spec: Path | None, start: Path | None) -> Self:
         """Where each file will go. Raises now what would otherwise be found only after training."""
         _check_is_no_folder(bundle)
         report, usual = (
             bundle.with_name(f"{bundle.stem}.{ending}") for ending in ("report.html", "spec.toml")
         )
         for output in filter(Path.exists, (bundle, report)):
-            if output.is_dir() or any(output.samefile(each) for each in (table, given_spec) if each):
+            if output.is_dir() or any(output.samefile(each) for each in (table, given_spec, start) if each):
                 raise InvalidInput(f"Training would overwrite {output}. Choose another --out.")
         check_may_replace(bundle)
         if given_spec:

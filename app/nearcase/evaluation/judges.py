@@ -125,7 +125,7 @@ class Judge(ABC, Generic[Judged]):
         return None
 
     def youden_threshold(self, held_out: Floats, cohort: Cohort) -> float | None:
-        """The best single cut-off for the ensemble's held-out link."""
+        """The best single cut-off for a held-out served link."""
         return None
 
     def by_class(self, model: Scored, baseline: Scored) -> tuple[ClassEvidence, ...]:
@@ -156,7 +156,7 @@ class TwoClassJudge(Judge[TwoClasses]):
         return needed_for_risks(columns, held_out)
 
     def youden_threshold(self, held_out: Floats, cohort: Cohort) -> float | None:
-        return youden_threshold(self.scored(self.task.values(self.task.served_link(held_out, None)), cohort))
+        return youden_threshold(self.scored(self.task.values(held_out), cohort))
 
     def _auc_difference(self, model: Scored, other: Scored) -> Estimate | None:
         return auc_difference(model, other)

@@ -84,6 +84,17 @@ class SiteEvidence:
 
 
 @dataclass(frozen=True)
+class StartEvidence:
+    """The model against the score that it started from, and against its recipe on the rows alone.
+
+    Both are on the rows that the start has a score for.
+    """
+
+    untouched: Contrast
+    rows_alone: Contrast
+
+
+@dataclass(frozen=True)
 class Validation:
     method: str
     # The model against the task's usual regression: logistic, linear or Cox.
@@ -98,6 +109,7 @@ class Validation:
     dropping_incomplete_rows: Contrast | None
     without_pruning: Contrast | None
     follow_up: FollowUpEvidence | None = None
+    start: StartEvidence | None = None
 
 
 @dataclass(frozen=True)
@@ -177,6 +189,16 @@ class Coefficients:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The bundle that training started from."""
+
+    name: str
+    version: str
+    # Its share of the link, once corrected. The rest is that of the model of the rows alone.
+    share: float
+
+
+@dataclass(frozen=True)
 class Learnt:
     """What training settled on. A recipe fills the parts that it has."""
 
@@ -190,6 +212,7 @@ class Learnt:
     features_left_out: tuple[str, ...] = ()
     # With several classes, one set for each but the reference.
     coefficients: tuple[Coefficients, ...] = ()
+    start: Origin | None = None
 
 
 @dataclass(frozen=True)

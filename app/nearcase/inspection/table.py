@@ -31,8 +31,10 @@ class Inspection:
     the spec states that very key.
     """
 
-    def __init__(self, table: Table, roles: Roles, spec_source: bytes | None) -> None:
-        self.draft = draft = Draft(table, roles, spec_source)
+    def __init__(
+        self, table: Table, roles: Roles, spec_source: bytes | None, start: Spec | None = None
+    ) -> None:
+        self.draft = draft = Draft(table, roles, spec_source, start)
         self.findings: list[Finding] = []
         self._stated = frozenset(draft.keys.outcome.model_fields_set)
         if not (draft.keys.patient or draft.find(PATIENT_ID)):
@@ -49,9 +51,9 @@ class Inspection:
     def look_for_leakage(self, spec: Spec, cohort: Cohort) -> None:
         """Needs the rows as they were read, in a cohort that is enough to train on."""
         if not self.draft.lists_features:
-            self._add(
-                leakage(spec, cohort, {name: each.header for name, each in self.draft.features().items()})
-            )
+            headers = {name: each.header for name, each in self.draft.features().items()}
+            settled = {headers.get(name) for name in self.draft.taken}
+            self._add(each for each in leakage(spec, cohort, headers) if each.column not in settled)
 
     def notices(self) -> Iterator[Notice]:
         """What was mended or noted. Columns that may be codes share one line."""
@@ -84,7 +86,10 @@ class Inspection:
         return [column.header for column in self.draft.features().values()] == [header]
 
     def _inspect_feature(self, name: str, column: TableColumn) -> None:
-        keys, is_open = self.draft.keys.features[name], not self.draft.lists_features
+        keys, is_open = (
+            self.draft.keys.features[name],
+            not (self.draft.lists_features or name in self.draft.taken),
+        )
         if (
             column.kind is Kind.CATEGORY
             and not (keys.categories or keys.analyte)

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from nearcase.domain.cases.values import choice_key
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import fold, listed
-from nearcase.domain.spec import TaskKind
-from nearcase.specs.loading import SpecKeys, read_keys
+from nearcase.domain.spec import Spec, TaskKind
+from nearcase.specs.loading import CategoryKeys, SpecKeys, read_keys
+from nearcase.specs.start import check_same_outcome, take_outcome
 from nearcase.tabular.columns import split_unit
 from nearcase.tabular.files.table import Table
 
@@ -45,12 +47,14 @@ class Headers:
         return self._table.position(name) if found is None else found
 
 
-def stated_keys(table: Table, roles: Roles, spec_source: bytes | None) -> SpecKeys:
-    """The spec file's keys, if there is one, with the flags written over them."""
+def stated_keys(table: Table, roles: Roles, spec_source: bytes | None, start: Spec | None = None) -> SpecKeys:
+    """The spec file's keys, if there is one, over a start's outcome, and with the flags written over both."""
     keys, headers = SpecKeys() if spec_source is None else read_keys(spec_source), Headers(table)
     _check_distinct(roles, headers)
     if both := sorted(set(map(fold, keys.ignore)) & set(map(fold, keys.features))):
         raise InvalidInput(f"The spec has {listed(both)} both in ignore and as a feature. Remove one.")
+    if start:
+        _take_from(start, keys, roles, headers)
     if roles.patient:
         keys.patient = table.header[headers.position(roles.patient)]
     outcome = keys.outcome
@@ -62,6 +66,13 @@ def stated_keys(table: Table, roles: Roles, spec_source: bytes | None) -> SpecKe
     outcome.horizon = outcome.horizon if roles.horizon is None else roles.horizon
     outcome.time_unit = roles.time_unit or outcome.time_unit
     outcome.competing = list(roles.competing) or outcome.competing
+    if start:
+        check_same_outcome(start.outcome, outcome, roles.outcome, roles.event)
+        # A table may have a competing event that the start does not know.
+        known = {choice_key(name) for own, each in outcome.classes.items() for name in (own, *each.aliases)}
+        outcome.classes |= {
+            name: CategoryKeys() for name in outcome.competing if choice_key(name) not in known
+        }
     taken = {headers.find(roles.time), headers.find(roles.patient)} - {None}
     keys.ignore = [name for name in keys.ignore if headers.find(name) not in taken]
     keys.ignore += [
@@ -69,6 +80,16 @@ def stated_keys(table: Table, roles: Roles, spec_source: bytes | None) -> SpecKe
         for name in roles.ignore
     ]
     return keys
+
+
+def _take_from(start: Spec, keys: SpecKeys, roles: Roles, headers: Headers) -> None:
+    time, unit = roles.time or keys.outcome.time_column, keys.outcome.time_unit
+    take_outcome(keys, start)
+    if time and fold(time) != fold(start.outcome.time_column or ""):
+        # The start's unit of time is that of its own column.
+        keys.outcome.time_unit = unit
+    if not keys.patient and headers.find(start.patient_column) is not None:
+        keys.patient = start.patient_column
 
 
 def _check_distinct(roles: Roles, headers: Headers) -> None:

@@ -17,6 +17,8 @@ from nearcase.specs.inference import (
 )
 from nearcase.specs.loading import CategoryKeys, FeatureKeys, OutcomeKeys, spec_of
 from nearcase.specs.roles import Headers, Roles, stated_keys
+from nearcase.specs.rules import check_spec
+from nearcase.specs.start import check_same_terms, take_features
 from nearcase.specs.table_column import TableColumn, table_columns
 from nearcase.specs.time_column import time_column_keys
 from nearcase.tabular.columns import split_unit
@@ -43,11 +45,18 @@ def spec_for(table: Table, roles: Roles, spec_source: bytes | None = None) -> tu
 class Draft:
     """A spec's keys beside the table's columns. The keys may be amended until the spec is `finished`."""
 
-    def __init__(self, table: Table, roles: Roles, spec_source: bytes | None) -> None:
+    def __init__(
+        self, table: Table, roles: Roles, spec_source: bytes | None, start: Spec | None = None
+    ) -> None:
         self.roles = roles
-        self.keys = stated_keys(table, roles, spec_source)
+        self.keys = stated_keys(table, roles, spec_source, start)
         self.columns = table_columns(table)
         self.lists_features = bool(self.keys.features)
+        self._start = start
+        # The features of the bundle that training starts from.
+        self.taken = [feature.name for feature in start.features] if start else []
+        if start:
+            take_features(self.keys, start)
         self._headers = Headers(table)
         self._notes: list[Notice] = []
         names = self.keys.outcome.names()
@@ -66,6 +75,12 @@ class Draft:
         aside = self._aside()
         found = {name: self.find(*own.names(name)) for name, own in self.keys.features.items()}
         return {name: column for name, column in found.items() if column and column not in aside}
+
+    @property
+    def lacking(self) -> list[str]:
+        """The start's optional features that the table has no column for."""
+        features = self.features()
+        return [name for name in self.taken if name not in features and not self.keys.features[name].required]
 
     def unused(self) -> list[TableColumn]:
         """The columns that neither the spec nor a flag speaks of."""
@@ -105,8 +120,12 @@ class Draft:
         aside, features = self._aside(), {}
         for name, own in self.keys.features.items():
             if (column := self.find(*own.names(name))) not in aside:
-                features[name] = _filled_feature(own, column) if column else own
+                features[name] = _filled_feature(own, column) if column and name not in self.taken else own
         spec = spec_of(self.keys.model_copy(update={"outcome": self._filled_outcome(), "features": features}))
+        if self._start:
+            check_same_terms(self._start, spec)
+            spec = replace(spec, equation=self._start.equation)
+            check_spec(spec)
         _check_agreement(spec.outcome, self.outcome.header, self.roles.event)
         notes = list(self._notes)
         if not self.lists_features:

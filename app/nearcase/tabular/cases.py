@@ -228,6 +228,7 @@ def read_samples(
     training: bool = False,
     site: str | None = None,
     unread: Sequence[str] = (),
+    may_lack: Sequence[str] = (),
 ) -> TableSamples:
     """A sample for each row, or raises. Training drops rows without an outcome, and an upload empty ones."""
     spec = reader.spec
@@ -239,7 +240,7 @@ def read_samples(
     if time:
         columns = replace(columns, by_name={**columns.by_name, time.feature.name: time})
     _check_some_feature(columns, spec, table)
-    needed = [feature.name for feature in spec.features if training or feature.required]
+    needed = [f.name for f in spec.features if f.required or (training and f.name not in may_lack)]
     columns.check_present([spec.outcome.column, *needed])
     sent = _sent_rows(table, columns, reader)
     if not training:

@@ -136,6 +136,9 @@ class Number(Task):
     def is_sound(self, ensemble: Ensemble, training: Cohort) -> bool:
         return self.number.variance > 0 and self.number.half_width >= 0
 
+    def portable(self, link: Floats) -> Floats:
+        return self.values(link)
+
     def coefficient(self, change: float) -> float:
         return change
 

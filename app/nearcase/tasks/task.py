@@ -199,6 +199,16 @@ class Task(ABC):
         """The link whose values are these risks."""
         raise NotImplementedError
 
+    # Starting from another model of the same outcome
+
+    def portable(self, link: Floats) -> Floats:
+        """The link in terms that do not depend on what this task learnt."""
+        return link
+
+    def adopted(self, portable: Floats, own: Floats) -> Floats:
+        """A portable link as one of this task's. `own` supplies any column that it lacks."""
+        return portable
+
     # A regression's coefficients
 
     def reference_class(self, cohort: Cohort) -> int:

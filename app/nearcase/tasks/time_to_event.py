@@ -412,6 +412,17 @@ class TimeToEvent(Task):
         rate = censoring_weights(times, similar.outcomes == CENSORED, 1) @ had_event / len(similar)
         return SimilarCases(len(similar), event_rate=round(float(rate), DECIMALS))
 
+    def portable(self, link: Floats) -> Floats:
+        """The logarithm of the event's own cumulative hazard at the horizon."""
+        return link[:, 0] + self._log_baseline
+
+    def adopted(self, portable: Floats, own: Floats) -> Floats:
+        return np.column_stack([portable - self._log_baseline, own[:, 1:]])
+
+    @cached_property
+    def _log_baseline(self) -> float:
+        return float(np.log(max(self.baseline[0, -1], LEAST_EXPOSURE)))
+
     def coefficient_name(self, output: int, reference: int) -> str:
         return "Cause-specific hazard ratio" if self.competing else "Hazard ratio"
 

@@ -36,7 +36,8 @@ def feature_effects(spec: Spec, model: Predictor, cohort: Cohort) -> tuple[Featu
     settings = {
         at: _settings(feature, cohort, cohort.rows[:, at], bands)
         for at, feature in enumerate(spec.features)
-        if feature.used
+        # A start may use a feature that no row has.
+        if feature.used and not np.isnan(cohort.rows[:, at]).all()
     }
     patients = np.unique(cohort.groups)
     count = max(SCORES // sum(map(len, settings.values())), SMALLEST_GROUP)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.limits import Limits
+from nearcase.domain.matching import listed
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
@@ -36,16 +37,25 @@ def training_table(
     spec_source: bytes | None,
     limits: Limits,
     tell: Callable[[Iterable[Notice]], None],
+    start: Spec | None = None,
 ) -> TrainingTable:
     """The table's spec and samples, or OpenQuestions. `tell` is given what was mended or left out."""
-    inspection = Inspection(table, roles, spec_source)
+    inspection = Inspection(table, roles, spec_source, start)
     draft = inspection.draft
     spec, notes = draft.finished()
     proposals = tuple(note for note in notes if note.code == "catalogue_match")
     tell([*(note for note in notes if note not in proposals), *inspection.notices()])
+    if draft.lacking:
+        message = f"The table lacks {listed(draft.lacking)}, which the starting model can do without."
+        tell([Notice("columns_only_in_start", message)])
     ignored = [column.header for column in map(draft.find, draft.keys.ignore) if column]
     read = read_samples(
-        table, CaseReader(spec, limits=limits), training=True, site=roles.site, unread=ignored
+        table,
+        CaseReader(spec, limits=limits),
+        training=True,
+        site=roles.site,
+        unread=ignored,
+        may_lack=draft.lacking,
     )
     cohort = Cohort.of(spec, read.samples)
     if is_enough(spec, cohort):

@@ -7,6 +7,7 @@ from importlib.metadata import version
 import numpy as np
 
 from nearcase.bundle.bundle import Bundle
+from nearcase.bundle.predictor import Predictor
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
@@ -14,17 +15,19 @@ from nearcase.evaluation.judges import judge_of
 from nearcase.evaluation.metrics.disclosure import hidden_groups
 from nearcase.evaluation.model_card import ModelCard, SampleSize, TrainingData, Validation, card_as_json
 from nearcase.kernels.arrays import Bools
-from nearcase.training.checks import leakage_warnings
+from nearcase.training.checks import check_enough, leakage_warnings
 from nearcase.training.duplicate_rows import join_copies
 from nearcase.training.effects import feature_effects
 from nearcase.training.fitting.assembly import Fit
-from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import TrainingOptions
+from nearcase.training.starting.joining import fit_from
+from nearcase.training.starting.stand_ins import start_for
 from nearcase.training.validation.cross_validation import ValidationPlan, fit_and_validate, is_complete
 from nearcase.training.validation.findings import (
     NOT_VALIDATED,
     sample_size_findings,
     sample_size_for,
+    start_findings,
     validation_findings,
 )
 from nearcase.training.validation.folds import Progress
@@ -43,19 +46,23 @@ def train_model(
     options: TrainingOptions,
     plan: ValidationPlan | None,
     progress: Progress | None = None,
+    start_from: Bundle | None = None,
 ) -> Trained:
     """A bundle and its card. Without a plan there is no outer validation, and the model is the same."""
     cohort, copies = join_copies(cohort)
+    check_enough(spec, cohort)
+    start = start_for(start_from, spec, cohort, options) if start_from else None
     if plan:
-        fitted, validation, held_out = fit_and_validate(spec, cohort, options, plan, progress)
+        fitted, validation, held_out = fit_and_validate(spec, cohort, options, plan, progress, start)
         findings = list(validation_findings(validation, cohort, options))
     else:
-        fitted, validation, held_out = fit(spec, cohort, options, progress), None, None
+        fitted, validation, held_out = fit_from(start, spec, cohort, options, progress), None, None
         findings = [NOT_VALIDATED]
     size = sample_size_for(spec, cohort, held_out)
     notes = [
         *leakage_warnings(spec, cohort.at_limits),
         *findings,
+        *(start_findings(start) if start else ()),
         *sample_size_findings(spec, cohort, size),
         *copies,
     ]
@@ -66,7 +73,7 @@ def train_model(
 
 
 def write_card(
-    fitted: Fit,
+    fitted: Fit[Predictor],
     cohort: Cohort,
     options: TrainingOptions,
     validation: Validation | None,
@@ -117,7 +124,7 @@ def _training_data(spec: Spec, cohort: Cohort) -> TrainingData:
     )
 
 
-def _limits(fitted: Fit, options: TrainingOptions) -> Iterator[str]:
+def _limits(fitted: Fit[Predictor], options: TrainingOptions) -> Iterator[str]:
     yield "This is not a certified medical device. Validate it on your own patients before it informs care."
     if options.prevalence is not None:
         yield f"Probabilities assume an event rate of {options.prevalence:.2%}, given with --prevalence."

@@ -1,12 +1,13 @@
 """The steps before and after every recipe: from a cohort to a training set, and from members to a model."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 from scipy.special import logit
 
 from nearcase.bundle.model import Model, read_bounded
+from nearcase.bundle.predictor import Predictor
 from nearcase.bundle.site_model.layer import worth_of
 from nearcase.domain.cases.bounds import Bounds
 from nearcase.domain.cases.cohort import Cohort
@@ -33,6 +34,8 @@ from nearcase.training.fitting.imputation import (
     with_slopes,
 )
 from nearcase.training.recipes.options import Recipe, TrainingOptions
+
+Fitted = TypeVar("Fitted", bound=Predictor, covariant=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,12 +76,14 @@ class RecipeOutput:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Fit(Generic[Fitted]):
     # With `used` and `fewest_features` set.
     spec: Spec
-    model: Model
+    model: Fitted
     learnt: Learnt
     notes: tuple[Notice, ...]
+    # Each row's served link, from members that never saw its patient.
+    held_out: Floats
 
 
 def _completed(columns: Standardiser, gaps: Imputer, rows: Floats) -> Floats:
@@ -95,15 +100,15 @@ def prepared_task(spec: Spec, cohort: Cohort, options: TrainingOptions) -> Task:
     return task.prepared(cohort, options.prevalence, options.log_outcome)
 
 
-def finish(prepared: RecipeInput, output: RecipeOutput) -> Fit:
+def finish(prepared: RecipeInput, output: RecipeOutput) -> Fit[Model]:
     spec, cohort, calibrated = prepared.spec, prepared.cohort, output.calibrated
     notes = (*output.notes, *cautions(spec, cohort, prepared.training, calibrated.held_out))
     calibrated = _at_prevalence(calibrated, prepared)
-    model = _assemble(prepared, calibrated)
-    threshold = judge_of(spec.outcome).youden_threshold(calibrated.held_out, cohort)
+    model, held_out = _assemble(prepared, calibrated)
+    threshold = judge_of(spec.outcome).youden_threshold(held_out, cohort)
     left_out = tuple(feature.name for feature in spec.features if not feature.used)
     learnt = replace(output.learnt, youden_threshold=threshold, features_left_out=left_out)
-    return Fit(spec, model, learnt, notes)
+    return Fit(spec, model, learnt, notes, held_out)
 
 
 def _at_prevalence(calibrated: Calibrated, prepared: RecipeInput) -> Calibrated:
@@ -115,11 +120,12 @@ def _at_prevalence(calibrated: Calibrated, prepared: RecipeInput) -> Calibrated:
     return replace(calibrated, ensemble=ensemble, held_out=calibrated.held_out + shift)
 
 
-def _assemble(prepared: RecipeInput, calibrated: Calibrated) -> Model:
+def _assemble(prepared: RecipeInput, calibrated: Calibrated) -> tuple[Model, Floats]:
+    """The model, and its held-out served link."""
     spec, cohort, training = prepared.spec, prepared.cohort, prepared.training
     as_served = replace(training, z=training.served)
     competing, held_out = with_competing_event(prepared.task, cohort, training, calibrated.held_out)
-    return Model(
+    model = Model(
         task=prepared.task.calibrated(cohort, held_out),
         columns=prepared.columns,
         gaps=with_slopes(prepared.gaps, training.z, training.likelihood.contrasts(calibrated.held_out)),
@@ -131,3 +137,4 @@ def _assemble(prepared: RecipeInput, calibrated: Calibrated) -> Model:
         competing=competing,
         worth=float(worth_of(cohort.groups).sum()) if cohort.patients() < len(cohort) else None,
     )
+    return model, model.task.served_link(held_out, None)

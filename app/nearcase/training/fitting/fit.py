@@ -1,10 +1,11 @@
 """Fitting a recipe. All that is learnt is learnt in here, so validation repeats it by calling `fit`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
 
+from nearcase.bundle.model import Model
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
 from nearcase.estimators.blend import blend
@@ -26,7 +27,8 @@ def fit(
     options: TrainingOptions = DEFAULT_OPTIONS,
     progress: Callable[[float], None] | None = None,
     fold: bool = False,
-) -> Fit:
+    in_a_start: Container[str] = (),
+) -> Fit[Model]:
     """The fitted model. `progress` is told the share done; a validation `fold` is never too small."""
     report = progress or (lambda done: None)
     if not fold:
@@ -34,7 +36,7 @@ def fit(
     # Sums come out differently on another number of threads, and the model's version would with them.
     with threadpool_limits(1):
         spec, notes = select_features(
-            spec, cohort.at_limits, drop_correlated=options.recipe == Recipe.TEXTBOOK
+            spec, cohort.at_limits, drop_correlated=options.recipe == Recipe.TEXTBOOK, in_a_start=in_a_start
         )
         prepared = RecipeInput.of(spec, cohort, options)
         report(0.1)

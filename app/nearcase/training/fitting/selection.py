@@ -1,6 +1,6 @@
 """Features that training leaves out. They stay in the spec, so that cases which hold them are still read."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -22,16 +22,22 @@ LEAST_RECORDED = 5
 CLEARLY_AGAINST = 1.96
 
 
-def select_features(spec: Spec, cohort: Cohort, drop_correlated: bool) -> tuple[Spec, list[Notice]]:
-    """The spec with `used` set afresh, whatever an earlier training set, and a note for each one left out."""
+def select_features(
+    spec: Spec, cohort: Cohort, drop_correlated: bool, in_a_start: Container[str] = ()
+) -> tuple[Spec, list[Notice]]:
+    """The spec with `used` set afresh, whatever an earlier training set, and a note for each one left out.
+
+    A feature that is `in_a_start` gets no note, since it still moves the score through that.
+    """
     spec = replace(spec, features=tuple(replace(feature, used=True) for feature in spec.features))
     notes = []
     for rule in [_uninformative, *([_correlated] if drop_correlated else []), _against_direction]:
         for position, note in rule(spec, cohort):
             spec = _without(spec, position)
-            notes.append(note)
+            if spec.features[position].name not in in_a_start:
+                notes.append(note)
         if not any(feature.used for feature in spec.features):
-            raise InvalidInput(f"No feature is left to train on. {notes[-1].message}")
+            raise InvalidInput(f"No feature is left to train on. {note.message}")
     return with_fewest_features(spec, cohort.rows), notes
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from nearcase.bundle.predictor import Predictor
+from nearcase.bundle.started import StartedModel
 from nearcase.domain import matching
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
@@ -15,13 +17,15 @@ from nearcase.evaluation.metrics.cutoffs import operating_point
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP, hidden_groups
 from nearcase.evaluation.metrics.scored import Scored, Selection
 from nearcase.evaluation.metrics.subgroups import subgroups
-from nearcase.evaluation.model_card import Contrast, SiteEvidence, Validation, risk_evidence
+from nearcase.evaluation.model_card import Contrast, SiteEvidence, StartEvidence, Validation, risk_evidence
 from nearcase.kernels.arrays import Bools, Floats
 from nearcase.kernels.folds import FOLDS, Fold, in_row_order
 from nearcase.training.checks import check_enough, is_enough
 from nearcase.training.fitting.assembly import Fit, prepared_task
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
+from nearcase.training.starting.joining import fit_from
+from nearcase.training.starting.mixing import Start
 from nearcase.training.validation.baselines import USUAL
 from nearcase.training.validation.folds import Progress, in_parallel, leaving_out, make_folds
 
@@ -39,15 +43,16 @@ def fit_and_validate(
     options: TrainingOptions,
     plan: ValidationPlan,
     progress: Progress | None = None,
-) -> tuple[Fit, Validation, Scored]:
+    start: Start | None = None,
+) -> tuple[Fit[Predictor], Validation, Scored]:
     """The fit on all rows, its evidence and the held-out predictions. The folds take nothing from it."""
     check_enough(spec, cohort)
     prepared_task(spec, cohort, options)
     folds = make_folds(cohort, plan.folds, options.seed)
     site_folds = _site_folds(spec, cohort, plan.sites)
     every_fold = [*folds, *filter(None, site_folds.values())]
-    jobs: list[Callable[[], Any]] = [partial(fit, spec, cohort, options)]
-    jobs += [partial(hold_out, spec, cohort, options, fold) for fold in every_fold]
+    jobs: list[Callable[[], Any]] = [partial(fit_from, start, spec, cohort, options)]
+    jobs += [partial(hold_out, spec, cohort, options, fold, start) for fold in every_fold]
     fitted, *results = in_parallel(jobs, progress)
     held_out = pool(folds, results[: len(folds)])
     judge = judge_of(spec.outcome)
@@ -66,6 +71,14 @@ def fit_and_validate(
         return judge.contrast(
             *(replace(rows, predicted=p) for p in (predictions.values, predictions.baseline))
         )
+
+    def beside(start: Start, alone: Floats) -> StartEvidence:
+        rows = start.scored
+        ours, untouched, own = (
+            judge.scored(values[rows], cohort.take(rows)).at_prevalence(options.prevalence)
+            for values in (held_out.values, start.values, alone)
+        )
+        return StartEvidence(judge.contrast(ours, untouched), judge.contrast(ours, own))
 
     model, baseline, by_site = scored(held_out.values), scored(held_out.baseline), iter(results[len(folds) :])
     risks, baseline_risks = judge.risks(model), judge.risks(baseline)
@@ -88,6 +101,7 @@ def fit_and_validate(
         dropping_incomplete_rows=against(held_out.from_complete_rows, is_complete(cohort)),
         without_pruning=against(held_out.unpruned, np.arange(len(cohort))),
         follow_up=judge.over_time(model, spec.tiers),
+        start=beside(start, held_out.alone) if start and held_out.alone is not None else None,
     )
     return fitted, validation, model
 
@@ -126,12 +140,23 @@ class FoldPredictions:
     above_youden: Bools | None
     unpruned: Floats | None
     from_complete_rows: Floats | None
+    # Without the start.
+    alone: Floats | None
 
 
-def hold_out(spec: Spec, cohort: Cohort, options: TrainingOptions, fold: Fold) -> FoldPredictions:
+def hold_out(
+    spec: Spec, cohort: Cohort, options: TrainingOptions, fold: Fold, start: Start | None = None
+) -> FoldPredictions:
     train, rows = cohort.take(fold.train), cohort.rows[fold.test]
-    fitted = fit(spec, train, options, fold=True)
-    output = fitted.model.predict(rows)
+    fitted = fit_from(start and start.take(fold.train), spec, train, options, fold=True)
+    model, alone = fitted.model, None
+    if start and isinstance(model, StartedModel):
+        # The start itself may have been trained on these rows, and its stand-ins were not.
+        own = model.own.predict(rows)
+        link = model.mix.link(own.task, start.links[fold.test], own.link, own.z)
+        output, alone = replace(own, link=link), own.values
+    else:
+        output = model.predict(rows)
 
     def variant(train: Cohort, options: TrainingOptions) -> Floats:
         return fit(spec, train, options, fold=True).model.predict(rows).values
@@ -146,8 +171,9 @@ def hold_out(spec: Spec, cohort: Cohort, options: TrainingOptions, fold: Fold) -
         baseline=_at_prevalence(USUAL[spec.outcome.task](spec, train, rows), train, options.prevalence),
         interval_ends=output.interval_ends,
         above_youden=None if youden is None else output.values >= youden,
-        unpruned=variant(train, replace(options, prune_to=None)) if options.prune_to else None,
-        from_complete_rows=variant(complete, options) if can_drop else None,
+        unpruned=variant(train, replace(options, prune_to=None)) if options.prune_to and not start else None,
+        from_complete_rows=variant(complete, options) if can_drop and not start else None,
+        alone=alone,
     )
 
 

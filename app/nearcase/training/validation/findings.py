@@ -10,10 +10,18 @@ from nearcase.domain.spec import Spec
 from nearcase.evaluation.judges import judge_of
 from nearcase.evaluation.metrics.disclosure import is_small
 from nearcase.evaluation.metrics.scored import Scored
-from nearcase.evaluation.model_card import Contrast, Figures, RiskEvidence, SampleSize, Validation
+from nearcase.evaluation.model_card import (
+    Contrast,
+    Figures,
+    RiskEvidence,
+    SampleSize,
+    StartEvidence,
+    Validation,
+)
 from nearcase.tasks import task_of
 from nearcase.training.fitting.columns import count_columns
 from nearcase.training.recipes.options import Recipe, TrainingOptions
+from nearcase.training.starting.mixing import Start
 from nearcase.training.validation.cross_validation import is_complete
 
 # Fewer leave the figures too loose to act on (Collins, Ogundimu and Altman 2016).
@@ -62,6 +70,8 @@ def validation_findings(validation: Validation, cohort: Cohort, options: Trainin
             "Held-out rows do not show that the model beats chance. Do not use it to tell patients apart.",
         )
     yield from (faults := list(_level(validation)))
+    if validation.start:
+        yield from _against_start(validation.start)
     # Where the model finds nothing, or is off on average, being the less wrong of the two is no merit.
     if (figures.signal.beats_chance and not faults) or validation.overall.error_difference.high >= 0:
         yield _against_baseline(validation.overall, validation.baseline, options.recipe)
@@ -78,7 +88,7 @@ def validation_findings(validation: Validation, cohort: Cohort, options: Trainin
             f"The {held.promised:.0%} intervals held only {held.measured.value:.0%} of held-out values.",
         )
     if options.recipe is Recipe.TEXTBOOK and not (
-        validation.dropping_incomplete_rows or is_complete(cohort).all()
+        validation.start or validation.dropping_incomplete_rows or is_complete(cohort).all()
     ):
         yield Notice(
             "too_few_complete_rows",
@@ -113,6 +123,50 @@ def _against_baseline(overall: Contrast, baseline: str, recipe: Recipe) -> Notic
         "baseline_is_as_good",
         f"{baseline.capitalize()} is as good, as far as this table can tell: {figures}.{advice}",
     )
+
+
+def _against_start(evidence: StartEvidence) -> Iterator[Notice]:
+    (measure, ours), (_, theirs) = evidence.untouched.model.error, evidence.untouched.other.error
+    figures = f"{measure} is {ours} for this model and {theirs} for that score (lower is better)"
+    difference = evidence.untouched.error_difference
+    if difference.high < 0:
+        yield Notice("better_than_start", f"This model beats the untouched score: {figures}.")
+    elif difference.low > 0:
+        yield Notice("start_is_better", f"The untouched score is better: {figures}. Serve that instead.")
+    else:
+        # A like error does not make a score safe whose level is off.
+        fault = evidence.untouched.other.level_fault
+        advice = f"But its level is off: {fault}." if fault else "You could serve it as it is."
+        yield Notice(
+            "start_is_as_good",
+            f"The untouched score is as good, as far as this table can tell: {figures}. {advice}",
+        )
+    if evidence.rows_alone.error_difference.low > 0:
+        yield Notice(
+            "rows_alone_are_better",
+            f"The model from the rows alone is better: {measure} is {evidence.rows_alone.other.error[1]} for "
+            f"it and {ours} for this one. Train without --from.",
+        )
+
+
+def start_findings(start: Start) -> Iterator[Notice]:
+    name = start.bundle.name
+    if start.seen:
+        yield Notice(
+            "rows_seen_by_start",
+            f"{_rows(start.seen)} of this table equal rows that {name} was trained on. So that they do "
+            "not flatter it, it was weighed and judged on each by a refit that left that row out.",
+        )
+    if unscored := len(start.values) - len(start.scored):
+        yield Notice(
+            "rows_without_a_start",
+            f"{_rows(unscored)} get no risk from the equation, for a missing or impossible value. They teach "
+            "only the model of the rows alone, and are left out where the three are set side by side.",
+        )
+
+
+def _rows(count: int) -> str:
+    return "A few rows" if is_small(count) else f"{count:,} rows"
 
 
 def _calibration(figures: Figures) -> Iterator[Notice]:

@@ -1,0 +1,93 @@
+"""A start's scores for the training rows. Those that it learnt from are scored by a refit without them."""
+
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.bundle.predictor import LEAST_ROWS
+from nearcase.bundle.started import MOST_STARTS, StartedModel, count_starts, shared_positions
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.spec import Spec
+from nearcase.evaluation.model_card import card_from_json
+from nearcase.kernels.arrays import Bools, Ints
+from nearcase.kernels.folds import FOLDS
+from nearcase.specs.start import check_same_terms
+from nearcase.training.recipes.options import Recipe, TrainingOptions
+from nearcase.training.starting.copies import NO_COPY, copies_among
+from nearcase.training.starting.joining import fit_from
+from nearcase.training.starting.mixing import Start
+from nearcase.training.validation.folds import make_folds
+
+# Refits multiply with each start within a start.
+INNER_FOLDS = 2
+
+
+def start_for(bundle: Bundle, spec: Spec, cohort: Cohort, options: TrainingOptions) -> Start:
+    """The bundle as a start for these rows. Raises InvalidInput if it cannot be one."""
+    check_same_terms(bundle.spec, spec)
+    if count_starts(bundle.model) >= MOST_STARTS:
+        raise InvalidInput(
+            f"{bundle.name} already rests on {MOST_STARTS} earlier models in turn, which is the limit. "
+            "Start from one of those, with all the rows since."
+        )
+    if options.log_outcome:
+        raise InvalidInput("--log-outcome does not go with --from. Leave one of them out.")
+    with threadpool_limits(1):
+        start = _scores(bundle, spec, cohort, FOLDS, options.seed)
+    if (patients := cohort.patients(start.scored)) < LEAST_ROWS:
+        raise InvalidInput(
+            f"{bundle.name} has a score for only {patients} of the table's patients, and {LEAST_ROWS} are "
+            "needed. Fill in the features that it requires, and check their units."
+        )
+    return start
+
+
+def _scores(bundle: Bundle, spec: Spec, cohort: Cohort, folds: int, seed: int) -> Start:
+    theirs = _in_terms_of(bundle, spec, cohort)
+    output = bundle.model.predict(theirs.rows)
+    links, values = output.task.portable(output.link).copy(), output.values.copy()
+    seen = _seen(bundle, theirs)
+    for fold in make_folds(cohort, folds, seed) if seen.any() else ():
+        # The patient's other visits are flattered too.
+        rows = fold.test[np.isin(cohort.groups[fold.test], cohort.groups[seen])]
+        if len(rows):
+            stand_in = _without(bundle, theirs, rows)
+            output = stand_in.model.predict(theirs.rows[rows])
+            links[rows], values[rows] = output.task.portable(output.link), output.values
+    return Start(bundle, links, values, int(seen.sum()))
+
+
+def _in_terms_of(bundle: Bundle, spec: Spec, cohort: Cohort) -> Cohort:
+    return replace(cohort, rows=cohort.rows.take(shared_positions(bundle.spec, spec), axis=1))
+
+
+def _seen(bundle: Bundle, cohort: Cohort) -> Bools:
+    model = bundle.model
+    seen: Bools = copies_among(model.training, cohort) != NO_COPY
+    if isinstance(model, StartedModel):
+        seen |= _seen(model.start, _in_terms_of(model.start, bundle.spec, cohort))
+    return seen
+
+
+def _without(bundle: Bundle, cohort: Cohort, hidden: Ints) -> Bundle:
+    """The bundle as it would be had neither it nor any of its starts seen the cohort's hidden rows."""
+    if not _seen(bundle, cohort)[hidden].any():
+        return bundle
+    model, start = bundle.model, None
+    copies = copies_among(model.training, cohort)[hidden]
+    kept = model.training.take(np.setdiff1d(np.arange(len(model.training)), copies))
+    if isinstance(model, StartedModel):
+        inner = _without(model.start, _in_terms_of(model.start, bundle.spec, cohort), hidden)
+        start = _scores(inner, bundle.spec, kept, INNER_FOLDS, 0)
+    return replace(bundle, model=fit_from(start, bundle.spec, kept, _options_of(bundle), fold=True).model)
+
+
+def _options_of(bundle: Bundle) -> TrainingOptions:
+    """Those that it was trained with. An exported pipeline has no card, and is refitted as a blend."""
+    card = card_from_json(bundle.card)
+    if card is None or card.recipe not in list(Recipe):
+        return TrainingOptions()
+    return TrainingOptions(Recipe(card.recipe), **card.options)
