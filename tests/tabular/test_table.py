@@ -1,4 +1,5 @@
 import csv
+import re
 
 import pytest
 from hypothesis import given, settings
