@@ -7,6 +7,7 @@ import psycopg
 import pytest
 from sqlalchemy import make_url
 
+from nearcase.training.demo import demo_bundle
 from tests.support.bundles import train_demo
 from tests.support.service import Service
 
@@ -65,6 +66,11 @@ def checkup_bundle(tmp_path_factory):
 @pytest.fixture(scope="session")
 def liver_bundle(tmp_path_factory):
     return train_demo("liver", tmp_path_factory.mktemp("bundles"))
+
+
+@pytest.fixture(scope="session")
+def framingham_bundle(tmp_path_factory):
+    return demo_bundle("framingham", tmp_path_factory.mktemp("bundles"))
 
 
 @pytest.fixture

@@ -3,10 +3,12 @@ from nearcase.settings import Settings
 from tests.support.service import Client, Service, answered
 
 
-def test_the_demo_site_gets_its_made_up_patients_once(sqlite_url, heart_bundle, checkup_bundle, liver_bundle):
-    with Service(sqlite_url, heart_bundle, checkup_bundle, liver_bundle) as service:
+def test_the_demo_site_gets_its_made_up_patients_once(
+    sqlite_url, heart_bundle, checkup_bundle, liver_bundle, framingham_bundle
+):
+    with Service(sqlite_url, heart_bundle, checkup_bundle, liver_bundle, framingham_bundle) as service:
         api = Client(service.http, open_demo_site(service.database, Settings(database=sqlite_url)))
-        for model in ("heart", "checkup", "liver"):
+        for model in ("heart", "checkup", "liver", "framingham"):
             patients = answered(api.get(f"/v1/models/{model}/worklist"))["items"]
             assert len(patients) >= 3
             assert all(patient["patient_id"].startswith("made-up-") for patient in patients)

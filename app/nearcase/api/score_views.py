@@ -98,7 +98,9 @@ def score_view(score: Score) -> ScoreView:
     if tier := score.tier:
         view["tier"], view["tiers"] = tier, tiers_view(score.tiers)
     if score.explanation is not None:
-        view["drivers"], view["similar_cases"] = score.explanation.drivers, score.explanation.similar_cases
+        view["drivers"] = score.explanation.drivers
+        if score.explanation.similar_cases:
+            view["similar_cases"] = score.explanation.similar_cases
         if score.explanation.curve:
             view["curve"] = score.explanation.curve
     return view

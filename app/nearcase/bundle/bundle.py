@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 from pydantic import TypeAdapter
 
 from nearcase.bundle.equation import EquationModel, equation_card
@@ -13,6 +14,7 @@ from nearcase.bundle.layout import arrays_of
 from nearcase.bundle.predictor import Predictor
 from nearcase.bundle.started import StartedModel
 from nearcase.bundle.uncertainty import Uncertainty
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
 
 VERSION_LENGTH = 12
@@ -32,6 +34,12 @@ class Bundle:
     @property
     def title(self) -> str:
         return self.spec.title or self.name
+
+    def usable(self, samples: Cohort) -> Cohort:
+        """The samples that it can score. An equation cannot score those that lack a required feature."""
+        if not isinstance(self.model, EquationModel):
+            return samples
+        return samples.take(np.flatnonzero(~np.isnan(self.model.formula.risks(samples.rows))))
 
     @cached_property
     def uncertainty(self) -> Uncertainty | None:

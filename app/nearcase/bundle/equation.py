@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtri
 
-from nearcase.bundle.predictor import Output
-from nearcase.domain.cases.bounds import Bounds
+from nearcase.bundle.predictor import LEAST_ROWS, Output
+from nearcase.domain.cases.bounds import Bounds, at_limits
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.values import ordinary_values
 from nearcase.domain.formula.formula import Formula
 from nearcase.domain.spec import Kind, Spec
 from nearcase.kernels.arrays import Floats, Ints
@@ -19,6 +20,7 @@ from nearcase.tasks.task import Task
 
 # A rare flag has a tiny standard deviation, and dividing by that would let it rule the distance.
 LEAST_FLAG_SPREAD = 0.4
+LIKELY_VALUES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,19 +58,48 @@ class EquationModel:
     def scales(self) -> Floats:
         return np.full(len(self._columns), len(self._columns) ** -0.5)
 
-    def standardise(self, rows: Floats) -> tuple[Floats, None]:
+    def standardise(self, rows: Floats) -> tuple[Floats, Floats | None]:
         z = np.zeros((len(rows), len(self._columns)))
-        if self.remembered:
-            rows = self.formula.completed(rows)
-            for scores, column in zip(z.T, self._columns, strict=True):
-                scores[:] = np.interp(rows[:, column.feature], column.knots, column.scores)
-        return z, None
+        if not self.remembered:
+            return z, None
+        completed = self.formula.completed(rows)
+        for scores, column in zip(z.T, self._columns, strict=True):
+            scores[:] = np.interp(completed[:, column.feature], column.knots, column.scores)
+        return z, self._variance_of_gaps(rows)
+
+    def _variance_of_gaps(self, rows: Floats) -> Floats | None:
+        """The link's mean squared move, were each assumed value one of the site's own."""
+        gaps = np.isnan(at_limits(rows)) & [feature.used for feature in self.spec.features]
+        if not gaps.any():
+            return None
+        variance = np.zeros(len(rows))
+        for at in np.flatnonzero(gaps.any(axis=0)):
+            lacking, values = rows[gaps[:, at]], self._likely_values[at]
+            variants = np.tile(lacking, (1 + len(values), 1))
+            variants[len(lacking) :, at] = values.repeat(len(lacking))
+            link = self.task.link_of_risks(self.formula.risks(variants))
+            links = self.task.site_links(link)[:, 0].reshape(-1, len(lacking))
+            variance[gaps[:, at]] += np.mean(np.nan_to_num(links[1:] - links[0]) ** 2, axis=0)
+        return variance
+
+    @cached_property
+    def _likely_values(self) -> list[Floats]:
+        """For each feature, values that are about equally likely: the site's, or else any that it may take."""
+        likely, middles = [], (np.arange(LIKELY_VALUES) + 0.5) / LIKELY_VALUES
+        for feature, column in zip(self.spec.features, self.remembered.at_limits.rows.T, strict=True):
+            values = column[~np.isnan(column)]
+            if len(values) < LEAST_ROWS:
+                ordinary = [0, 1] if feature.kind is Kind.FLAG else ordinary_values(self.spec, feature)
+                values = np.append(values, [feature.encoded(value) for value in ordinary])
+            likely.append(np.quantile(values, middles, method="inverted_cdf"))
+        return likely
 
     def predict(self, rows: Floats, leave_out: Ints | None = None) -> Output:
         link, bounds = self.task.link_of_risks(self.formula.risks(rows)), Bounds.among(rows)
         unfamiliar, outside = np.zeros(len(rows), dtype=np.bool_), np.zeros(rows.shape, dtype=np.bool_)
         bounded = None if bounds is None else bounds.cells
-        return Output(self.task, link, None, self.standardise(rows)[0], unfamiliar, outside, bounded)
+        z, variance = self.standardise(rows)
+        return Output(self.task, link, variance, z, unfamiliar, outside, bounded)
 
     def remembering(self, samples: Cohort) -> Self:
         task = self.task.for_equation(samples, self.formula.risks(samples.rows))

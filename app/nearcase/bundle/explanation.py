@@ -9,7 +9,8 @@ from nearcase.bundle.predictor import LEAST_ROWS, Output, Predictor
 from nearcase.domain.cases.bounds import at_limits
 from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import encode
-from nearcase.domain.scores.prediction import DECIMALS, Driver, Explanation
+from nearcase.domain.cases.values import ordinary_values
+from nearcase.domain.scores.prediction import DECIMALS, Driver, Explanation, SimilarCases
 from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.grnn import log_kernel
@@ -22,7 +23,7 @@ Predict = Callable[[Floats], Output]
 def explain(spec: Spec, model: Predictor, cases: Sequence[Case], predict: Predict) -> list[Explanation]:
     """Each case's drivers and similar cases. `predict` is the function that its score is served by."""
     if model not in _backgrounds:
-        _backgrounds[model] = _Background(model)
+        _backgrounds[model] = _Background(spec, model)
     rows = encode(spec, [case.features for case in cases])
     return [
         _explain(spec, _backgrounds[model], case, row, predict) for case, row in zip(cases, rows, strict=True)
@@ -32,16 +33,30 @@ def explain(spec: Spec, model: Predictor, cases: Sequence[Case], predict: Predic
 class _Background:
     """The rows that a case is set against. The kernel's memory will not do: it may be merged or synthetic."""
 
-    def __init__(self, model: Predictor) -> None:
+    def __init__(self, spec: Spec, model: Predictor) -> None:
         self.cohort, self.scales = model.remembered, model.scales
+        self._has_enough = self.cohort.patients() >= LEAST_ROWS
         self.points = model.standardise(self.cohort.rows)[0] * self.scales
         self.typical = [
             _typical_values(column) for column in (model.training or self.cohort).at_limits.rows.T
         ]
         self.weights = np.ones(len(self.cohort))
-        self.weights[: len(model.training)] = model.task.population_weights(model.training)
+        if model.training:
+            self.weights[: len(model.training)] = model.task.population_weights(model.training)
+            return
+        for at, (feature, column) in enumerate(zip(spec.features, self.cohort.at_limits.rows.T, strict=True)):
+            if self.cohort.patients(~np.isnan(column)) < LEAST_ROWS:
+                ordinary = [feature.encoded(value) for value in ordinary_values(spec, feature)]
+                self.typical[at] = _typical_values(np.array(ordinary))
 
-    def nearest(self, z: Floats) -> Ints:
+    def similar_cases(self, output: Output) -> SimilarCases | None:
+        """How the rows nearest to the output's first fared, if there are enough."""
+        if not self._has_enough:
+            return None
+        nearest = self._nearest(output.z[0])
+        return output.task.similar_cases(output.values, self.cohort.take(nearest), self.weights[nearest])
+
+    def _nearest(self, z: Floats) -> Ints:
         exponents = log_kernel(z[None] * self.scales, self.points)[0]
         # Rows that tie with the last one all count, or the table's order would decide.
         return np.flatnonzero(exponents >= np.partition(exponents, -LEAST_ROWS)[-LEAST_ROWS] - 1e-9)
@@ -70,17 +85,19 @@ def _explain(spec: Spec, background: _Background, case: Case, row: Floats, predi
     variants[np.arange(1, len(variants)), changed] = values
     output = predict(variants)
     scores = output.task.explained(output.values)
-    effects = np.bincount(changed, shares * (scores[0] - scores[1:])).round(DECIMALS)
+    # An equation may be undefined for a typical value, and the others then stand for it.
+    shares = shares * ~np.isnan(scores[1:])
+    totals = np.bincount(changed, shares * np.nan_to_num(scores[0] - scores[1:]))
+    effects = (totals / np.maximum(np.bincount(changed, shares), 1e-12)).round(DECIMALS)
     names = [feature.name for feature in spec.features]
     drivers = [Driver(names[at], case.features[names[at]], float(effects[at])) for at in known]
-    nearest = background.nearest(output.z[0])
     return Explanation(
         tuple(sorted(drivers, key=lambda driver: -abs(driver.effect))),
-        output.task.similar_cases(
-            output.values, background.cohort.take(nearest), background.weights[nearest]
-        ),
+        background.similar_cases(output),
         output.task.curve(output.link),
-        _most_informative(spec, background, row, predict),
+        None
+        if spec.equation and output.variance is None
+        else _most_informative(spec, background, row, predict),
     )
 
 

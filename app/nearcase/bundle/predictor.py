@@ -8,6 +8,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import BOUNDED, UNFAMILIAR, Notice, Prediction, Remarks
 from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.kernels.arrays import Bools, Floats, Ints
@@ -19,6 +20,10 @@ LEAST_ROWS = 20
 FAR_FROM_EVERY_ROW = Notice(
     UNFAMILIAR,
     "This combination of values is unlike any that the model has seen, so the score is less certain.",
+)
+WITHOUT_INTERVAL = Notice(
+    "no_interval",
+    "This is the published equation's own risk. It has no interval until a site's rows give it one.",
 )
 
 
@@ -95,7 +100,13 @@ def to_predictions(spec: Spec, rows: Floats, output: Output) -> list[Prediction]
     if output.bounded is not None:
         for row, at in np.argwhere(output.bounded).tolist():
             if spec.features[at].used:
-                remarks[row]["warnings"] += (_bound_warning(spec.features[at]),)
+                remarks[row]["warnings"] += (_bound_warning(spec, spec.features[at]),)
+    if spec.equation is not None:
+        if np.isnan(output.link).any():
+            raise InvalidInput("The equation gives no risk for these values. Check them and their units.")
+        if output.doubt is None:
+            for remark in remarks:
+                remark["warnings"] += (WITHOUT_INTERVAL,)
     return output.task.predictions(output.link, output.interval_ends, remarks)
 
 
@@ -103,10 +114,9 @@ def _warnings(outside: Iterable[Feature]) -> tuple[Notice, ...]:
     return tuple(_outside_warning(feature) for feature in outside) or (FAR_FROM_EVERY_ROW,)
 
 
-def _bound_warning(feature: Feature) -> Notice:
-    return Notice(
-        BOUNDED, f'"{feature.name}" is a bound, so its value was estimated on that side of the limit.'
-    )
+def _bound_warning(spec: Spec, feature: Feature) -> Notice:
+    taken = "taken as just beyond the limit" if spec.equation else "estimated on that side of the limit"
+    return Notice(BOUNDED, f'"{feature.name}" is a bound, so its value was {taken}.')
 
 
 def _outside_warning(feature: Feature) -> Notice:

@@ -63,12 +63,20 @@ class CaseReader:
                     problems.append(Problem(error.message, name))
         if not allow_sparse and len(values) < len(self._readers):
             problems += self._gaps(values, problems)
-        if self._formula and not (allow_sparse or problems) and (fault := self._formula.fault(values)):
-            problems.append(fault)
+        if self._formula and not (problems or self.lacks_for_equation(values)):
+            problems += filter(None, [self._formula.fault(values)])
         patient, time = self._whose_and_when(patient_id, observed_at, problems)
         if problems:
             raise InvalidInput.of(*problems)
         return Case(values, features, patient, time)
+
+    def lacks_for_equation(self, values: Mapping[str, Value]) -> list[str]:
+        """The required features that a case lacks, where that leaves an equation with nothing to go on."""
+        return [name for name in self._required if name not in values] if self._formula else []
+
+    def has_score(self, values: Mapping[str, Value]) -> bool:
+        """Whether some of a checked case's values have a score by themselves."""
+        return self._formula is None or self._formula.fault(values) is None
 
     def _renamed(self, features: Mapping[str, object], problems: list[Problem]) -> dict[str, object]:
         named: dict[str, object] = {}

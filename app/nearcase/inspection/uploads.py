@@ -45,19 +45,21 @@ def read_upload(table: Table, reader: CaseReader) -> TableSamples:
 def inspect_upload(spec: Spec, new: Cohort, training: Cohort) -> list[Problem]:
     """A problem for each column of numbers that holds a code for a gap, or is partly in another unit."""
     features = [*spec.features, task_of(spec.outcome).column]
+    # With no rows to go by, an upload is inspected by itself, as a training table is.
+    alone = len(training) < LEAST_VALUES
     return [
         Problem(doubt, feature.name)
         for feature, sent, usual in zip(features, new.table.T, training.table.T, strict=False)
         if feature.used and feature.kind is Kind.NUMBER
-        for doubt in _doubts(feature, sent[~np.isnan(sent)], usual[~np.isnan(usual)])
+        for doubt in _doubts(feature, sent[~np.isnan(sent)], usual[~np.isnan(usual)], alone)
     ]
 
 
-def _doubts(feature: Feature, sent: Floats, usual: Floats) -> Iterator[str]:
-    if len(usual) < LEAST_VALUES or not len(sent):
+def _doubts(feature: Feature, sent: Floats, usual: Floats, alone: bool) -> Iterator[str]:
+    if len(sent if alone else usual) < LEAST_VALUES or not len(sent):
         return
     # Enough training values to show where the column ends, and too few to drown a small upload's spike.
-    shape = np.quantile(usual, np.linspace(0, 1, 2 * LEAST_VALUES), method="nearest")
+    shape = usual if alone else np.quantile(usual, np.linspace(0, 1, 2 * LEAST_VALUES), method="nearest")
     suspects = suspects_in(np.concatenate([sent, shape]), feature.analyte or feature.name)
     codes = [each for each in suspects if each.value not in usual]
     for code in codes:
@@ -69,8 +71,8 @@ def _doubts(feature: Feature, sent: Floats, usual: Floats) -> Iterator[str]:
             'all that the model has seen. If it means "not recorded", leave those cells empty.'
         )
     heaps = two_heaps(sent[~np.isin(sent, [code.value for code in codes])])
-    if heaps and not two_heaps(usual):
-        low, high = np.quantile(usual, [0.01, 0.99])
+    if heaps and (alone or not two_heaps(usual)):
+        low, high = (0, 0) if alone else np.quantile(usual, [0.01, 0.99])
         if not (low <= heaps.usual <= high and low <= heaps.other <= high):
-            unit = feature.unit or "the unit that the model was trained in"
+            unit = feature.unit or "the unit that the model takes"
             yield f"{heaps}, as if in another unit. Convert the whole column to {unit}."

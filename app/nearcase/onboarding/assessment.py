@@ -49,7 +49,7 @@ _WORSE = Notice(
 @dataclass(frozen=True)
 class UploadReport:
     summary: str
-    # The training rows are the reference.
+    # The training rows are the reference or, for an equation, the site's earlier rows.
     columns: tuple[ColumnComparison, ...]
     warnings: tuple[Notice, ...]
     verdict: Verdict
@@ -70,8 +70,8 @@ def assess_upload(
     """The site's model with `kept` and then `new`. With no new rows, the change is judged on those kept."""
     bundle, uploaded = current.bundle, new or kept
     site = SiteModel.fit(bundle, kept + new, options)
-    columns = compare_columns(bundle.spec, bundle.model.training, uploaded)
-    warnings = _column_warnings(columns)
+    columns = compare_columns(bundle.spec, bundle.model.training or kept, uploaded)
+    warnings = _column_warnings(columns, "the training data" if bundle.model.training else "the earlier rows")
     if options.prevalence is None and one_sided(current, new):
         warnings.append(_ONE_OUTCOME)
 
@@ -137,9 +137,9 @@ def _copies_warning(copies: int) -> Notice:
     )
 
 
-def _column_warnings(columns: tuple[ColumnComparison, ...]) -> list[Notice]:
+def _column_warnings(columns: tuple[ColumnComparison, ...], reference: str) -> list[Notice]:
     differing = [f'"{each.feature}"' for each in columns if each.values_differ or each.missingness_differs]
     if not differing:
         return []
-    message = f"These columns differ from the training data: {', '.join(differing)}. `columns` shows how."
+    message = f"These columns differ from {reference}: {', '.join(differing)}. `columns` shows how."
     return [Notice("columns_differ", message)]

@@ -25,7 +25,7 @@ def reasons_to_refuse(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOp
     if not new:
         return []
     problems = unit_shifts(bundle.spec, new, kept, bundle.model.training)
-    problems += inspect_upload(bundle.spec, new, bundle.model.training)
+    problems += inspect_upload(bundle.spec, new, bundle.model.training or kept)
     if problem := one_sided(SiteModel.fit(bundle), kept + new):
         return [*problems, problem]
     patients = np.unique(new.groups)

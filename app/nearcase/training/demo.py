@@ -9,21 +9,27 @@ from nearcase.bundle.archive import load_bundle, save_bundle
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundled import MODELS
 from nearcase.domain.errors import BadBundle
+from nearcase.specs.equation import read_equation_spec
 
 # Fewer folds for the larger table keep the first start well within a minute on two cores.
 _FOLDS = {"heart": 5, "checkup": 3, "liver": 5}
-DEMO_MODELS = tuple(_FOLDS)
+_EQUATIONS = ("framingham",)
+DEMO_MODELS = (*_FOLDS, *_EQUATIONS)
 
 
 def demo_bundle(name: str, cache_folder: Path, progress: Callable[[float], None] | None = None) -> Path:
     """The path of the bundle. `progress` is called only if the model has to be trained."""
+    cache_folder.mkdir(parents=True, exist_ok=True)
+    if name in _EQUATIONS:
+        path, spec = cache_folder / f"{name}.nearcase", (MODELS / name / "spec.toml").read_bytes()
+        save_bundle(Bundle.of_equation(name, read_equation_spec(spec)), path)
+        return path
     spec, data = ((MODELS / name / file).read_bytes() for file in ("spec.toml", "data.csv"))
     key = sha256(b"\0".join([spec, data, version("nearcase").encode()])).hexdigest()[:12]
     path = cache_folder / f"{name}-{key}.nearcase"
     try:
         load_bundle(path.read_bytes())
     except (FileNotFoundError, BadBundle):
-        cache_folder.mkdir(parents=True, exist_ok=True)
         save_bundle(_train(name, spec.decode(), data, progress), path)
     return path
 

@@ -53,7 +53,11 @@ class SiteModel:
         spec, trained = bundle.spec, bundle.model
         if options.prevalence is not None and "prevalence" not in trained.task.options:
             raise InvalidInput("A prevalence is for a model with two classes. Leave it out for this one.")
-        if not samples:
+        if options.restandardise and not trained.training:
+            raise InvalidInput(
+                "An equation has no training rows to rescale a site's values to. Leave restandardise out."
+            )
+        if not (samples := samples and bundle.usable(samples)):
             return cls(bundle, Cohort.of(spec, []), options, trained)
 
         scaling, scaled = None, samples

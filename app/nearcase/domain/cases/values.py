@@ -132,7 +132,29 @@ def _finite(raw: object) -> float:
 
 def example_case(spec: Spec) -> dict[str, Value]:
     """A made-up case that the model accepts, for the API's documentation and for templates."""
-    return {feature.name: _example_of(feature) for feature in spec.features}
+    # An equation may be undefined for made-up values, but never for a worked example.
+    worked = spec.equation.examples[0].features if spec.equation and spec.equation.examples else ()
+    return {feature.name: _example_of(feature) for feature in spec.features} | dict(worked)
+
+
+def ordinary_values(spec: Spec, feature: Feature) -> list[Value]:
+    """Values that stand for a feature where there are no rows to take them from."""
+    if feature.kind is Kind.CATEGORY:
+        return [category.name for category in feature.categories]
+    if feature.kind is Kind.FLAG or feature.example is not None or measurement_of(feature):
+        return [_example_of(feature)]
+    return [*stated_numbers(spec, feature)] or [_example_of(feature)]
+
+
+def stated_numbers(spec: Spec, feature: Feature) -> list[float]:
+    """The values that an equation's spec, or the catalogue, gives a numeric feature anywhere."""
+    if spec.equation is None:
+        return []
+    cases = [spec.equation.assumed, *(example.features for example in spec.equation.examples)]
+    values = [value for case in cases for name, value in case if name == feature.name]
+    if feature.example is not None or measurement_of(feature):
+        values.append(_example_of(feature))
+    return [value for value in values if not isinstance(value, str)]
 
 
 def _example_of(feature: Feature) -> Value:

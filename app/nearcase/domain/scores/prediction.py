@@ -119,7 +119,8 @@ class CurvePoint:
 class Explanation:
     # The largest effect comes first.
     drivers: tuple[Driver, ...]
-    similar_cases: SimilarCases
+    # None for an equation, until a site has given it enough rows.
+    similar_cases: SimilarCases | None
     # For follow-up, from the visit to the horizon.
     curve: tuple[CurvePoint, ...] = ()
     # The missing feature that would narrow the interval most.

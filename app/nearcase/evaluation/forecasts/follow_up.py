@@ -229,7 +229,7 @@ class FollowUpForecasts(Forecasts[TimeToEvent, FollowUpFigures]):
         return not (self.outcomes == CENSORED).any() and self.one_sided_log_chance() < log(SMALLEST_CHANCE)
 
     def other_unit(self, earlier: Cohort) -> Problem | None:
-        return mistakes.other_unit(self._rows)
+        return mistakes.other_unit(self._rows, earlier)
 
     def reversals(self) -> Iterator[Reversal]:
         return mistakes.reversals(self._rows)

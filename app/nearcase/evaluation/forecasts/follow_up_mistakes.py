@@ -6,6 +6,7 @@ from math import exp, log
 import numpy as np
 from scipy.special import logit, pdtr, pdtrc
 
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import Problem
 from nearcase.domain.spec.horizon import DAYS_IN
 from nearcase.evaluation.forecasts.base import Reversal
@@ -67,19 +68,23 @@ def reversals(rows: Exposure) -> Iterator[Reversal]:
         )
 
 
-def other_unit(rows: Exposure) -> Problem | None:
+def other_unit(rows: Exposure, earlier: Cohort) -> Problem | None:
     """Follow-up may be short or long. It is in another unit if the events do not go with its length."""
     if not rows.times.any():
         return None
-    factor = float(rows.times.mean() / rows.task.times(rows.training).mean())
+    usual, than = 1.0, "the horizon"
+    for cohort, name in (earlier, "in the earlier rows"), (rows.training, "in the training data"):
+        if cohort and (times := rows.task.times(cohort)).any():
+            usual, than = float(times.mean()), name
+    factor = float(rows.times.mean() / usual)
     too_long = _is_too_long(rows, factor)
     if not (too_long or _is_too_short(rows, factor)):
         return None
     length, count = ("longer", "few") if too_long else ("shorter", "many")
     column, unit = rows.task.outcome.time_column, rows.task.outcome.time_unit or "days"
     return Problem(
-        f"the follow-up is about {float(f'{exp(abs(log(factor))):.2g}'):,g} times {length} than in the "
-        f"training data, with far too {count} events for its length, as if in another unit. If the times are "
+        f"the follow-up is about {float(f'{exp(abs(log(factor))):.2g}'):,g} times {length} than {than}, "
+        f"with far too {count} events for its length, as if in another unit. If the times are "
         f'in {(likely := _likely_unit(unit, factor))}, say so: write the header as "{column} ({likely})".',
         field=column,
     )

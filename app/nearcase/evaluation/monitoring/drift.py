@@ -19,6 +19,8 @@ FEWEST_REFERENCE_ROWS = 30
 # A few in a hundred patients are unfamiliar even where nothing has changed.
 MOST_UNFAMILIAR = 0.1
 
+Source = Literal["training", "site_samples", "earlier_scores"]
+
 
 @dataclass(frozen=True, eq=False)
 class ScoreLog:
@@ -47,7 +49,7 @@ class Reference:
     """The rows that recent patients should resemble."""
 
     cohort: Cohort
-    source: Literal["training", "site_samples"]
+    source: Source
 
     @classmethod
     def of(cls, training: Cohort, samples: Cohort, newest: int, prevalence: float | None) -> Self:
@@ -70,7 +72,7 @@ class Drift:
     # Whether it looks like a fault in the feed, and not a change in the patients.
     inputs_suspect: bool
     reasons: tuple[str, ...]
-    compared_with: Literal["training", "site_samples"]
+    compared_with: Source
     patients: int
     unfamiliar_share: float | None
     columns: tuple[ColumnComparison, ...]
@@ -78,7 +80,12 @@ class Drift:
 
 def judge_drift(spec: Spec, log: ScoreLog, reference: Reference) -> Drift:
     recent, earlier = _last_scores(log)
-    cohort = Cohort(log.rows[recent], log.outcomes[recent], (None,) * len(recent))
+    cohort, before = (
+        Cohort(log.rows[part], log.outcomes[part], (None,) * len(part)) for part in (recent, earlier)
+    )
+    # An equation has no training rows.
+    if reference.source == "training" and not reference.cohort:
+        reference = Reference(before, "earlier_scores")
     columns = compare_columns(spec, reference.cohort, cohort)
     shifted = {column.feature for column in columns if column.values_differ}
     units = [problem for problem in unit_shifts(spec, cohort, reference.cohort) if problem.field in shifted]

@@ -11,6 +11,7 @@ from math import exp, log, sqrt
 import numpy as np
 
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.values import stated_numbers
 from nearcase.domain.errors import Problem
 from nearcase.domain.spec import Feature, Kind, Outcome, Spec
 from nearcase.domain.spec.units import convert, units_of
@@ -24,6 +25,9 @@ SMALLEST_FACTOR = 1.8
 SMALLEST_SHIFT = 1.5
 MARGIN = 3.0
 FEWEST_PATIENTS = 3
+# An equation has only its spec's examples to go by, and those may be unusual patients.
+FACTOR_FROM_AN_EXAMPLE = 3.0
+SHIFT_FROM_AN_EXAMPLE = 3.0
 # A column with no more values than this is a count or a grade.
 FEW_VALUES = 5
 
@@ -47,6 +51,10 @@ def unit_shifts(spec: Spec, site: Cohort, *references: Cohort) -> list[Problem]:
         found = _size(Column.of(site, position), FEWEST_PATIENTS)
         if usual and found and _is_shifted(usual, found):
             problems.append(Problem(_message(feature, usual, found), field=feature.name))
+        elif found and not usual and (stated := _far_from_all(stated_numbers(spec, feature), found)):
+            problems.append(
+                Problem(_message(feature, stated, found, "the spec's examples"), field=feature.name)
+            )
     return problems
 
 
@@ -63,6 +71,15 @@ def _usual_size(references: Sequence[Column]) -> _Size | None:
     sizes = [size for column in references if (size := _size(column, SMALLEST_GROUP))]
     # A few rows can lie close together by chance, so the widest spread counts.
     return replace(sizes[0], log_spread=max(size.log_spread for size in sizes)) if sizes else None
+
+
+def _far_from_all(stated: Sequence[float], found: _Size) -> _Size | None:
+    """The nearest of the spec's own values, if even that would be a stranger in the column."""
+    logs = [log(abs(value)) for value in stated if value]
+    nearest = min(logs, key=lambda each: abs(each - found.log_median), default=found.log_median)
+    reach = max(log(FACTOR_FROM_AN_EXAMPLE), SHIFT_FROM_AN_EXAMPLE * found.log_spread)
+    is_far = found.patients >= SMALLEST_GROUP and abs(nearest - found.log_median) > reach
+    return _Size(nearest, found.log_spread, 1) if is_far else None
 
 
 def _size(column: Column, fewest_patients: int) -> _Size | None:
@@ -85,25 +102,25 @@ def _is_shifted(usual: _Size, found: _Size) -> bool:
     return shift > max(log(SMALLEST_FACTOR), usual.log_spread * (SMALLEST_SHIFT + MARGIN * error))
 
 
-def _message(feature: Feature, usual: _Size, found: _Size) -> str:
-    cause = _cause(usual, found)
+def _message(feature: Feature, usual: _Size, found: _Size, than: str = "before") -> str:
+    cause = _cause(usual, found, than)
     if unit := _likely_unit(feature, usual, found):
         return f'{cause} If they are in {unit}, say so: write the header as "{feature.name} ({unit})".'
     return f"{cause} {_conversion(feature.unit)}"
 
 
-def _cause(usual: _Size, found: _Size) -> str:
+def _cause(usual: _Size, found: _Size, than: str = "before") -> str:
     shift = found.log_median - usual.log_median
     extent = (
         f"about {float(f'{exp(abs(shift)):.2g}'):,g} times" if found.patients >= SMALLEST_GROUP else "far"
     )
     return (
-        f"its values are {extent} {'larger' if shift > 0 else 'smaller'} than before, as if in another unit."
+        f"its values are {extent} {'larger' if shift > 0 else 'smaller'} than {than}, as if in another unit."
     )
 
 
 def _conversion(unit: str | None) -> str:
-    return f"Convert them to {unit or 'the unit that the model was trained in'}."
+    return f"Convert them to {unit or 'the unit that the model takes'}."
 
 
 def _likely_unit(feature: Feature, usual: _Size, found: _Size) -> str | None:

@@ -94,7 +94,8 @@ def _history(active: ActiveModel, library: Library, patient_id: str, scores: Seq
     # A test that was done at only one of the visits changes what is known, and not the patient.
     shared = [name for name in first.features if name in last.features and active.spec.by_name[name].used]
     compared = [replace(one, features={name: one.features[name] for name in shared}) for one in (first, last)]
-    return _History(scores, cases, refusals, compared if shared else ())
+    can_compare = shared and all(active.reader.has_score(one.features) for one in compared)
+    return _History(scores, cases, refusals, compared if can_compare else ())
 
 
 def _explained(active: ActiveModel, history: _History) -> ExplainedVisit | None:

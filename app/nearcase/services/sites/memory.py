@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
+from itertools import chain, compress
 
 from nearcase.bundle.site_model import SiteOptions
 from nearcase.domain.access import Role
@@ -11,6 +12,7 @@ from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.cases.new_samples import difference
 from nearcase.domain.errors import InvalidInput, Problem, SuspectUpload
+from nearcase.domain.matching import listed, listed_rows
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
@@ -60,10 +62,26 @@ async def add_samples(
     return await context.run_long(lambda: _prepare_due_rows(context, active, read(active.reader), options))
 
 
+def _with_what_an_equation_needs(sent: TableSamples, reader: CaseReader) -> TableSamples:
+    """Without the rows that lack a feature which an equation requires. A warning lists them."""
+    lacking = [reader.lacks_for_equation(sample.case.features) for sample in sent.samples]
+    if not any(lacking):
+        return sent
+    names = listed(dict.fromkeys(chain.from_iterable(lacking)))
+    if all(lacking):
+        raise InvalidInput(f"No row has all that the equation requires. Fill in {names}.")
+    rows, whole = listed_rows(list(compress(sent.row_numbers, lacking))), [not each for each in lacking]
+    notice = Notice("lacks_required", f"Left out, since the equation requires {names}: {rows}.")
+    return TableSamples(
+        list(compress(sent.samples, whole)), list(compress(sent.row_numbers, whole)), (*sent.warnings, notice)
+    )
+
+
 def _prepare_due_rows(
     context: Context, active: ActiveModel, sent: TableSamples, options: UploadOptions
 ) -> Prepared[Upload]:
     """An upload of the rows that are due, which also keeps the others."""
+    sent = _with_what_an_equation_needs(sent, active.reader)
     sent = replace(sent, samples=[_filed(context, sample) for sample in sent.samples])
     samples, scope = sort_by_due(sent, active, context.runtime.library), active.scope
     prepared = prepare_upload(context, active, samples.due, options)
@@ -104,7 +122,8 @@ def prepare_upload(
         return Prepared(upload, audit(), is_dry_run=options.dry_run)
 
     staying = [sample for key, sample in remembered.items() if key not in change.replaced]
-    kept, new = Cohort.of(active.spec, staying), Cohort.of(active.spec, change.new)
+    kept, sent_now = Cohort.of(active.spec, staying), Cohort.of(active.spec, change.new)
+    kept, new = active.bundle.usable(kept), active.bundle.usable(sent_now)
     doubts = reasons_to_refuse(active.bundle, kept, new, wanted)
     # Recorded outcomes come here already cut to what is complete.
     uploaded = [sample for sample in (*staying, *change.new) if sample.score_id is None]
@@ -134,7 +153,7 @@ def prepare_upload(
     rows = memory.rows_of(scope, number, active.stamp.version, change.new)
     return Prepared(
         replace(upload, memory_version=number, stored=True),
-        audit(*dict.fromkeys([None, *new.patient_ids]), detail=f"memory version {number}"),
+        audit(*dict.fromkeys([None, *sent_now.patient_ids]), detail=f"memory version {number}"),
         lambda writing: memory.add_version(writing, scope, version, rows, change.replaced),
         advances=True,
         after_commit=partial(context.runtime.models.keep, context.snapshot, scope, number, model),
@@ -186,25 +205,25 @@ class MemoryHistory:
 @use_case(Role.STEWARD)
 async def history(context: Context, model: str) -> Prepared[MemoryHistory]:
     active_version(context.snapshot, model)
-    listed = await _listed(context, model, context.site.memories[model].version)
-    return Prepared(listed, context.audit(Action.READ_MEMORY, model))
+    found = await _listed(context, model, context.site.memories[model].version)
+    return Prepared(found, context.audit(Action.READ_MEMORY, model))
 
 
 @use_case(Role.STEWARD)
 async def roll_back(context: Context, model: str, to: int) -> Prepared[MemoryHistory]:
     """The versions, with `to` made the active one. None is deleted, so a rollback can be undone too."""
     version, scope, runtime = active_version(context.snapshot, model), context.scope(model), context.runtime
-    listed = await _listed(context, model, to)
-    if not any(entry.active for entry in listed.versions):
+    found = await _listed(context, model, to)
+    if not any(entry.active for entry in found.versions):
         raise InvalidInput.of(
-            Problem(f"no such memory version. They run from 0 to {len(listed.versions) - 1}.", "to")
+            Problem(f"no such memory version. They run from 0 to {len(found.versions) - 1}.", "to")
         )
     # Fitting first refuses a version whose rows today's model cannot take.
     fitted = await context.run_long(
         lambda: fit_site_model(runtime.library, scope, to, runtime.library.bundle(model, version))
     )
     return Prepared(
-        listed,
+        found,
         context.audit(Action.ROLL_BACK, model, detail=f"memory version {to}"),
         lambda writing: memory.activate(writing, scope, to),
         advances=True,
