@@ -1,10 +1,13 @@
+from math import log1p
+
 import pytest
 
 from nearcase.bundle.archive import save_bundle
+from nearcase.bundled import MODELS
 from tests.support.bundles import as_csv
 from tests.support.console import Visitor
-from tests.support.equations import MAN, WOMAN, equation_bundle, men, spec_text
-from tests.support.records import SNOMED, concept, days_ago, measured, observation, patient
+from tests.support.equations import MAN, MAYO, WITH_TRANSPLANTS, WOMAN, equation_bundle, men, spec_text
+from tests.support.records import days_ago, measured, patient, smoking
 from tests.support.service import Service, answered, refused
 
 FRAMINGHAM, RATIO = "/v1/models/framingham", "/v1/models/ratio"
@@ -95,7 +98,7 @@ def test_an_upload_fits_it_to_a_site_from_nothing(steward):
     stored = upload(steward, rows).json()
     after = explained(steward, MAN)
 
-    assert (tried["added"], stored["added"], stored["report"]["verdict"]) == (299, 299, "improved")
+    assert (tried["added"], stored["added"], stored["verdict"]) == (299, 299, "improved")
     assert tried["warnings"][0]["message"] == 'Left out, since the equation requires "hdl": row 5.'
     assert round(before["probability"], 4) == 0.1562
     assert 0.1562 < after["interval"]["low"] < 1 - (1 - 0.1562) ** 3 < after["interval"]["high"]
@@ -105,7 +108,7 @@ def test_an_upload_fits_it_to_a_site_from_nothing(steward):
 def test_an_upload_fits_an_equation_of_two_classes(steward):
     rows = [{"x": 0.1 + at / 1000, "outcome": at % 2} for at in range(80)]
 
-    report = upload(steward, rows, RATIO).json()["report"]
+    report = upload(steward, rows, RATIO).json()
 
     assert report["verdict"] == "improved"
     assert steward.score({"x": 0.14}, model="ratio")["probability"] == pytest.approx(0.5, abs=0.1)
@@ -115,31 +118,48 @@ def test_quality_is_judged_and_drift_is_against_earlier_patients(steward):
     assert not answered(steward.get(f"{FRAMINGHAM}/quality"))["drift"]["alarm"]
     rows = men(200, 0)[0]
     cases = [
-        {name: row[name] for name in MAN}
-        | {"observed_at": f"{2000 + at // 100}-01-01", "diabetes": at // 100}
+        {name: row[name] for name in MAN} | {"observed_at": days_ago(31 - at // 100), "diabetes": at // 100}
         for at, row in enumerate(rows)
     ]
     scores = answered(steward.post(f"{FRAMINGHAM}/scores/batch", content=as_csv(cases)))["results"]
     outcomes = [
-        {"score_id": score["id"], "outcome": row["outcome"], "years": row["years"]}
-        for score, row in zip(scores, rows, strict=True)
+        {"score_id": score["id"], "outcome": int(at == 0), "years": 0.05} for at, score in enumerate(scores)
     ]
     answered(steward.post(f"{FRAMINGHAM}/outcomes", content=as_csv(outcomes)))
 
     quality = answered(steward.get(f"{FRAMINGHAM}/quality"))
 
-    assert quality["overall"]["auc"]["value"] > 0.6
+    hazards = sum(-log1p(-score["probability"]) for score in scores)
+    assert quality["overall"]["expected_events"] == pytest.approx(hazards * 0.05 / 10, abs=0.01)
+    assert quality["overall"]["events"] == 1
     assert quality["drift"]["compared_with"] == "earlier_scores"
     assert quality["drift"]["reasons"] == ['"diabetes": its values have shifted.']
 
 
+def test_an_equation_takes_over_a_trained_versions_rows_and_patients(sqlite_url, liver_bundle, tmp_path):
+    save_bundle(equation_bundle(MAYO % WITH_TRANSPLANTS, "liver"), tmp_path / "mayo.nearcase")
+    rows = (MODELS / "liver" / "data.csv").read_bytes().splitlines()
+    with Service(sqlite_url, liver_bundle) as service:
+        steward = service.client("steward")
+        # Two of these rows lack protime, which only the equation requires.
+        answered(steward.post("/v1/models/liver/samples", content=b"\n".join([rows[0], *rows[-100:]])), 201)
+        steward.score(
+            sparse := {"age": 50, "bili": 2, "albumin": 3.5, "edema": 0, "sex": "f"}, "p1", model="liver"
+        )
+
+        service.register(tmp_path / "mayo.nearcase")
+
+        del sparse["sex"]
+        assert "interval" in steward.score(sparse | {"protime": 11}, "p1", model="liver")
+        assert "protime" in steward.trend("p1", "liver")["points"][0]["reason"]
+
+
 def test_a_fhir_record_is_assessed(steward):
     when = days_ago(3)
-    smokes = observation("72166-2", when, valueCodeableConcept=concept("449868002", SNOMED))
     readings = ("2093-3", 180, "mg/dL"), ("2085-9", 47, "mg/dL"), ("8480-6", 124, "mm[Hg]")
     resources = [
         patient(birthDate=days_ago(61 * 365 + 60)),
-        smokes,
+        smoking("449868002", when),
         *(measured(*each, when) for each in readings),
     ]
     record = {
@@ -150,7 +170,7 @@ def test_a_fhir_record_is_assessed(steward):
 
     response = steward.post(f"{FRAMINGHAM}/fhir", json=record)
 
-    assert round(response.json()["prediction"][0]["probabilityDecimal"], 2) == 10.48, response.text
+    assert round(answered(response)["prediction"][0]["probabilityDecimal"], 2) == 10.48
 
 
 def test_the_console_shows_its_card_and_every_page(served, steward):

@@ -6,7 +6,6 @@ from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.reading import CaseReader
-from nearcase.evaluation.forecasts import forecasts_for
 from nearcase.evaluation.metrics.follow_up import FollowedUp
 from nearcase.evaluation.metrics.risk import performance
 from nearcase.onboarding.upload_checks import reasons_to_refuse
@@ -53,17 +52,13 @@ def test_framingham_gives_its_papers_examples_and_any_mans_risk(framingham):
 def test_the_mayo_score_has_its_known_figures_on_its_own_patients(shared_table):
     bundle = equation_bundle(MAYO % WITH_TRANSPLANTS)
     cohort = bundle.usable(cohort_of(bundle, shared_table("follow_up/time_pbc").read_bytes()))
-    kind, output = forecasts_for(bundle.spec.outcome), bundle.model.predict(cohort.rows)
+    output = bundle.model.predict(cohort.rows)
 
-    judged = kind.of(
-        output.task, bundle.model.training, kind.from_link(output.task, output.link, None), cohort
-    )
     found = performance(
         FollowedUp.of(output.values, output.task.times(cohort), cohort.outcomes, cohort.groups)
     )
 
     assert len(cohort) == 416
-    print(judged.figures(), found)
     assert found.auc.value == pytest.approx(0.903, abs=0.001)
     assert found.brier.value == pytest.approx(0.1103, abs=0.0002)
     assert found.observed_to_expected.value == pytest.approx(0.975, abs=0.002)
@@ -100,7 +95,7 @@ def test_the_risks_course_over_time_comes_from_the_sites_follow_up(framingham):
 
     early = cohort_of(framingham, men(600, 0, shape=0.4)[0])
 
-    assert share_by_halfway(SiteModel.fit(framingham)) == pytest.approx(0.5, abs=1e-4)
+    assert SiteModel.fit(framingham).explain(cases(framingham, MAN))[0].curve == ()
     assert share_by_halfway(SiteModel.fit(framingham, early)) == pytest.approx(0.5**0.4, abs=0.07)
 
 
@@ -173,8 +168,8 @@ def test_a_first_upload_of_sound_rows_passes_the_guards(framingham, hazard_ratio
     [
         (lambda at, row: {"outcome": 1 - row["outcome"]}, "reversed"),
         (lambda at, row: {"outcome": 1}, "consecutive patients"),
-        (lambda at, row: {"years": row["years"] * 12}, '"years (months)"'),
-        (lambda at, row: {"hdl": row["hdl"] / 5}, "smaller than the spec's examples"),
+        (lambda at, row: {"years": row["years"] / 12}, "shorter than the horizon"),
+        (lambda at, row: {"hdl": row["hdl"] / 4}, "smaller than the spec's examples"),
         (lambda at, row: {} if at % 12 else {"total_cholesterol": 999}, "999"),
     ],
 )

@@ -67,7 +67,7 @@ def test_a_worked_example_holds_to_the_digits_that_it_gives(tmp_path, risk, agre
         (FEATURES, "has no equation"),
         (spec_text("0.5"), "uses no feature"),
         (spec_text("x * y", example(0.1)), 'in example 1, "y": required'),
-        (spec_text("ln(-x)", example(0.1)), "in example 1, the equation is undefined"),
+        (spec_text("ln(-x)", example(0.1)), "but the formula is undefined"),
         (spec_text("x", example(12.5)), "less than or equal to 1"),
         (spec_text("x", "exmaples = []"), 'Did you mean "examples"?'),
         (spec_text("x", '[outcome]\ntask = "number"'), "two classes or is the time to an event"),

@@ -19,10 +19,10 @@ time_unit = "years"
 horizon = "5 years"
 %s
 [features]
-bili = {}
-albumin = {}
-age = {}
-protime = {}
+bili = { unit = "mg/dL" }
+albumin = { unit = "g/dL" }
+age = { unit = "years" }
+protime = { unit = "s" }
 edema = {}
 [equation]
 risk = '''1 - 0.774 ** exp(
@@ -65,7 +65,8 @@ def men(count, seed, hazard_ratio=1.0, shape=1.0):
     columns = {
         "age": age, "sex": np.full(count, "male"), "total_cholesterol": total, "hdl": hdl,
         "systolic_bp": pressure, "treated": treated, "smoking": np.where(smoker, "current", "never"),
-        "diabetes": diabetes, "years": np.minimum(event, last_seen).round(3), "outcome": 1 * (event < last_seen),
+        "diabetes": diabetes,
+        "years": np.minimum(event, last_seen).round(3), "outcome": 1 * (event < last_seen),
     }  # fmt: skip
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     return [dict(zip(columns, row, strict=True)) for row in rows], -np.expm1(-hazards)

@@ -84,7 +84,7 @@ class EquationModel:
 
     @cached_property
     def _likely_values(self) -> list[Floats]:
-        """For each feature, values that are about equally likely: the site's, or else any that it may take."""
+        """For each feature, values that are about equally likely: the site's, or else ordinary ones."""
         likely, middles = [], (np.arange(LIKELY_VALUES) + 0.5) / LIKELY_VALUES
         for feature, column in zip(self.spec.features, self.remembered.at_limits.rows.T, strict=True):
             values = column[~np.isnan(column)]

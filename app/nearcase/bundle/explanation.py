@@ -35,7 +35,7 @@ class _Background:
 
     def __init__(self, spec: Spec, model: Predictor) -> None:
         self.cohort, self.scales = model.remembered, model.scales
-        self._has_enough = self.cohort.patients() >= LEAST_ROWS
+        self.has_enough = self.cohort.patients() >= LEAST_ROWS
         self.points = model.standardise(self.cohort.rows)[0] * self.scales
         self.typical = [
             _typical_values(column) for column in (model.training or self.cohort).at_limits.rows.T
@@ -51,7 +51,7 @@ class _Background:
 
     def similar_cases(self, output: Output) -> SimilarCases | None:
         """How the rows nearest to the output's first fared, if there are enough."""
-        if not self._has_enough:
+        if not self.has_enough:
             return None
         nearest = self._nearest(output.z[0])
         return output.task.similar_cases(output.values, self.cohort.take(nearest), self.weights[nearest])
@@ -94,7 +94,8 @@ def _explain(spec: Spec, background: _Background, case: Case, row: Floats, predi
     return Explanation(
         tuple(sorted(drivers, key=lambda driver: -abs(driver.effect))),
         background.similar_cases(output),
-        output.task.curve(output.link),
+        # Without a site's rows, an equation has nothing to say of when the risk builds up.
+        output.task.curve(output.link) if background.has_enough else (),
         None
         if spec.equation and output.variance is None
         else _most_informative(spec, background, row, predict),

@@ -130,6 +130,9 @@ class Draft:
         notes = list(self._notes)
         if not self.lists_features:
             notes += [*(note for each in spec.features for note in _slips(each)), *_proposals(spec.features)]
+        if self.keys.equation:
+            message = "Training reads no [equation] from a spec. `nearcase equation` makes a bundle of it."
+            notes.append(Notice("equation_unread", message))
         is_number = not (self.keys.outcome.task or spec.outcome.classes)
         if is_number and len(self.outcome.counts) <= _FEW_VALUES:
             message = (

@@ -12,7 +12,7 @@ from nearcase.cli.database import DatabaseUrl, open_database
 def serve(
     demo: Annotated[
         bool,
-        typer.Option("--demo", envvar="NEARCASE_DEMO", help="Serve the two demo models, and print a key."),
+        typer.Option("--demo", envvar="NEARCASE_DEMO", help="Serve the demo models, and print a key."),
     ] = False,
     model: Annotated[
         list[Path] | None,

@@ -42,6 +42,8 @@ def _growth(rows: Exposure) -> float:
     It grows as it did in training, and evenly where training's follow-up has ended.
     """
     longest, times = rows.times.max(initial=1), rows.task.times(rows.training)
+    if not rows.training:
+        return float(longest)
     events = np.equal(rows.training.outcomes, EVENT).astype(np.float64)
     by_horizon, by_then = cumulative_hazard(times, events, np.array([1, longest]))
     return float(by_then / by_horizon * max(longest / times.max(), 1))
