@@ -1,3 +1,4 @@
+from datetime import UTC, datetime
 from math import log1p
 
 import pytest
@@ -123,14 +124,15 @@ def test_quality_is_judged_and_drift_is_against_earlier_patients(steward):
     ]
     scores = answered(steward.post(f"{FRAMINGHAM}/scores/batch", content=as_csv(cases)))["results"]
     outcomes = [
-        {"score_id": score["id"], "outcome": int(at == 0), "years": 0.05} for at, score in enumerate(scores)
+        {"score_id": score["id"], "outcome": int(at == 0), "outcome_at": datetime.now(UTC).isoformat()}
+        for at, score in enumerate(scores)
     ]
     answered(steward.post(f"{FRAMINGHAM}/outcomes", content=as_csv(outcomes)))
 
     quality = answered(steward.get(f"{FRAMINGHAM}/quality"))
 
     hazards = sum(-log1p(-score["probability"]) for score in scores)
-    assert quality["overall"]["expected_events"] == pytest.approx(hazards * 0.05 / 10, abs=0.01)
+    assert quality["overall"]["expected_events"] == pytest.approx(hazards * 31 / 3652.5, abs=0.02)
     assert quality["overall"]["events"] == 1
     assert quality["drift"]["compared_with"] == "earlier_scores"
     assert quality["drift"]["reasons"] == ['"diabetes": its values have shifted.']
@@ -143,14 +145,12 @@ def test_an_equation_takes_over_a_trained_versions_rows_and_patients(sqlite_url,
         steward = service.client("steward")
         # Two of these rows lack protime, which only the equation requires.
         answered(steward.post("/v1/models/liver/samples", content=b"\n".join([rows[0], *rows[-100:]])), 201)
-        steward.score(
-            sparse := {"age": 50, "bili": 2, "albumin": 3.5, "edema": 0, "sex": "f"}, "p1", model="liver"
-        )
+        shared = {"age": 50, "bili": 2, "albumin": 3.5, "edema": 0}
+        steward.score(shared | {"ascites": 0, "hepato": 0, "stage": 2}, "p1", model="liver")
 
         service.register(tmp_path / "mayo.nearcase")
 
-        del sparse["sex"]
-        assert "interval" in steward.score(sparse | {"protime": 11}, "p1", model="liver")
+        assert "interval" in steward.score(shared | {"protime": 11}, "p1", model="liver")
         assert "protime" in steward.trend("p1", "liver")["points"][0]["reason"]
 
 

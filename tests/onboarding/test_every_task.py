@@ -74,7 +74,7 @@ def test_under_ten_patients_give_no_figures(task):
 def test_a_numbers_figures_before_are_the_trained_models():
     new = site_of(NUMBER, 60, seed=1, shift=3)
     output, report = trained(NUMBER).estimate(new.rows), upload(NUMBER, new)[1]
-    low, high = output.bounds.T
+    low, high = output.interval_ends.T
     error = root_mean_squared_error(new.outcomes, output.values)
     assert report.before.root_mean_squared_error == pytest.approx(error)
     assert report.before.coverage == pytest.approx(np.mean((low <= new.outcomes) & (new.outcomes <= high)))
@@ -83,7 +83,7 @@ def test_a_numbers_figures_before_are_the_trained_models():
 
 
 def coverage(site, patients):
-    low, high = site.estimate(patients.rows).bounds.T
+    low, high = site.estimate(patients.rows).interval_ends.T
     return np.mean((low <= patients.outcomes) & (patients.outcomes <= high))
 
 
