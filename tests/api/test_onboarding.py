@@ -1,8 +1,13 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 
+import pytest
 from sqlalchemy import event
 
-from tests.support.bundles import swiss_rows
+from nearcase.bundle.archive import load_bundle
+from nearcase.onboarding.external.judging import validate
+from nearcase.tabular.files.table import read_table
+from tests.support.bundles import as_csv, swiss_rows
 from tests.support.service import HEART, MILD, SEVERE, WORSE, answered, refused
 
 SWISS = swiss_rows()
@@ -159,3 +164,12 @@ def test_the_model_that_an_upload_has_fitted_serves_on_without_being_fitted_agai
     event.listen(engine, "before_cursor_execute", lambda *sent: statements.append(sent[2]))
     assert steward.score()["model"]["memory_version"] == 1
     assert not any("memory_members" in statement for statement in statements)
+
+
+def test_a_dry_run_has_the_intervals_and_the_slope_of_validate(steward, heart_bundle):
+    bundle, table = load_bundle(heart_bundle.read_bytes()), read_table(as_csv(swiss_rows()))
+    before = answered(steward.upload(swiss_rows(), dry_run=True))["before"]
+    figures = asdict(validate(bundle, table).overall.model)
+    for name in ("auc", "brier", "observed_to_expected", "calibration_slope"):
+        assert before["intervals"][name] == pytest.approx(figures[name])
+        assert before[name] == before["intervals"][name]["value"]

@@ -10,6 +10,7 @@ from nearcase.cli.equation import equation
 from nearcase.cli.serving.serve import serve
 from nearcase.cli.tables import compare, review, score
 from nearcase.cli.train import train
+from nearcase.cli.validate import validate
 from nearcase.domain.errors import NearcaseError
 
 app = typer.Typer(
@@ -19,7 +20,7 @@ app = typer.Typer(
     # A decorated traceback can print local variables, and those hold patients' data.
     pretty_exceptions_enable=False,
 )
-for command in (serve, train, equation, score, compare, review):
+for command in (serve, train, equation, score, validate, compare, review):
     app.command()(command)
 for group in (key_commands, issuer_commands, site_commands, model_commands, db_commands):
     app.add_typer(group, no_args_is_help=True)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Outcome, TaskKind, TierCutoffs
 from nearcase.evaluation.metrics.cutoffs import youden_threshold
 from nearcase.evaluation.metrics.follow_up import FollowedUp, FollowUpEvidence, follow_up_evidence
@@ -35,7 +36,7 @@ from nearcase.tasks import task_of
 from nearcase.tasks.number import COVERAGE, Number
 from nearcase.tasks.several_classes import SeveralClasses
 from nearcase.tasks.task import Task
-from nearcase.tasks.time_to_event import CENSORED, COMPETING, EVENT, TimeToEvent
+from nearcase.tasks.time_to_event import CENSORED, COMPETING, EVENT, LEAST_REACHING, TimeToEvent
 from nearcase.tasks.two_classes import TwoClasses
 
 SUSPECT_PROBABILITY = 0.25
@@ -116,6 +117,17 @@ class Judge(ABC, Generic[Judged]):
         """What a model of this task cannot say, beyond what none can."""
         return ()
 
+    def check_can_judge(self, cohort: Cohort) -> None:
+        """Raises InvalidInput where these rows cannot give the figures."""
+
+    def can_compare(self, other: Task) -> bool:
+        """Whether a model of the same kind of task predicts the same classes."""
+        return True
+
+    def values_of(self, other: Task, values: Floats) -> Floats:
+        """A comparable model's values, laid out as this task's are."""
+        return values
+
     def contrast(self, model: Scored, other: Scored) -> Contrast:
         differences = squared_error_difference(model, other), self._auc_difference(model, other)
         return Contrast(self.figures(model), self.figures(other), *differences)
@@ -177,6 +189,13 @@ class SeveralClassJudge(Judge[SeveralClasses]):
         present = np.unique(held_out.outcomes).astype(np.intp).tolist()
         return max(needed_for_risks(columns, one_against_rest(held_out, each)) for each in present)
 
+    def can_compare(self, other: Task) -> bool:
+        return {each.name for each in other.outcome.classes} == set(self.task.names)
+
+    def values_of(self, other: Task, values: Floats) -> Floats:
+        names = [each.name for each in other.outcome.classes]
+        return values[:, [names.index(name) for name in self.task.names]]
+
     def uninformed(self, cohort: Cohort) -> Scored:
         return self.scored(np.full((len(cohort), self.task.outputs), 1 / self.task.outputs), cohort)
 
@@ -224,6 +243,14 @@ class FollowUpJudge(Judge[TimeToEvent]):
     def patients_needed(self, columns: int, held_out: Scored) -> int:
         assert isinstance(held_out, FollowedUp)
         return needed_for_follow_up(columns, held_out)
+
+    def check_can_judge(self, cohort: Cohort) -> None:
+        if (reaching := cohort.patients(self.task.times(cohort) >= 1)) < LEAST_REACHING:
+            raise InvalidInput(
+                f"Too few patients reach the horizon of {self.task.horizon} to judge the risk by then: "
+                f"{reaching} are still followed, and {LEAST_REACHING} are needed. Check the unit of the "
+                "times. An upload's dry run judges each patient over their own follow-up."
+            )
 
     def classes(self, cohort: Cohort) -> dict[str, Bools]:
         return {}

@@ -24,9 +24,16 @@ from nearcase.tasks import task_of
 
 def read_upload(table: Table, reader: CaseReader) -> TableSamples:
     """The table's samples. Where no column is headed as the patient, a repeating identifier is."""
+    reader, notices = with_patient_column(table, reader)
+    read = read_samples(table, reader)
+    return replace(read, warnings=(*read.warnings, *notices))
+
+
+def with_patient_column(table: Table, reader: CaseReader) -> tuple[CaseReader, list[Notice]]:
+    """The reader, told of a column that names the patient under another header, and a notice if so."""
     spec, headers = reader.spec, Headers(table)
     if headers.find(PATIENT_ID, spec.patient_column) is not None:
-        return read_samples(table, reader)
+        return reader, []
     columns, outcome = table_columns(table), task_of(spec.outcome).column
     used = {headers.find(*feature.names) for feature in (*spec.features, outcome)}
     used |= {headers.find(OBSERVED_AT), headers.find(spec.outcome.time_column)}
@@ -34,12 +41,9 @@ def read_upload(table: Table, reader: CaseReader) -> TableSamples:
     unused = [each for each in columns if each.position not in used and is_identifier_name(each.header)]
     found = likeliest_patient(unused, columns, None)
     if found is None:
-        return read_samples(table, reader)
-    read = read_samples(
-        table, CaseReader(replace(spec, patient_column=found.header), reader.zone, reader.limits)
-    )
+        return reader, []
     notice = Notice("patient", f"{listed([found.header])} is read as {PATIENT_ID}, since its values repeat.")
-    return replace(read, warnings=(*read.warnings, notice))
+    return CaseReader(replace(spec, patient_column=found.header), reader.zone, reader.limits), [notice]
 
 
 def inspect_upload(spec: Spec, new: Cohort, training: Cohort) -> list[Problem]:

@@ -30,6 +30,7 @@ class Verdict(StrEnum):
     TOO_FEW_ROWS = "too_few_rows"
 
 
+_OF_LEVELLED = ("auc", "calibration_slope")
 _SUMMARIES = {
     Verdict.IMPROVED: "The scores fit these patients clearly better with the upload than without it.",
     Verdict.NO_CLEAR_CHANGE: "The upload is not a clear gain for these patients.",
@@ -123,10 +124,12 @@ def _judge(site: SiteModel, judged: Cohort, prevalence: float | None) -> tuple[A
         kind.of(model.task, model.training, each, judged) for each in held_out(site, judged)
     )
     forecasts = forecasts.at_prevalence(prevalence)
-    figures = vars(forecasts.figures()) | {"auc": vars(levelled.figures()).get("auc")}
-    shown = {each.name: figures[each.name] for each in fields(kind.outline) if each.name in figures}
-    values = {name: estimate and estimate.value for name, estimate in shown.items()}
-    return forecasts, kind.outline(forecasts.calibration(CURVE_BINS), **values)
+    figures = vars(forecasts.figures()) | {
+        name: found for name, found in vars(levelled.figures()).items() if name in _OF_LEVELLED
+    }
+    shown = {each.name: figures[each.name] for each in fields(kind.outline) if figures.get(each.name)}
+    values = {name: estimate.value for name, estimate in shown.items()}
+    return forecasts, kind.outline(forecasts.calibration(CURVE_BINS), shown, **values)
 
 
 def _copies_warning(copies: int) -> Notice:

@@ -15,7 +15,7 @@ LEVELLING_ROWS = 16
 
 
 def held_out(site: SiteModel, judged: Cohort) -> tuple[Floats, Floats]:
-    """The judged rows' forecasts, and those of their levelled links, by which the AUC ranks them.
+    """The judged rows' forecasts, and those of their levelled links, which the AUC and the slope are of.
 
     Each fold learns the site's memory, scaling, layer and evidence again.
     The folds ignore the outcomes. Balancing them would tell each model the event rate of its test rows.

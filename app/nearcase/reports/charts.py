@@ -44,6 +44,7 @@ def agreement_chart(curves: Curves, quantity: str) -> str:
 
 
 def _against_diagonal(axes: "Axes", curves: Curves) -> None:
+    curves = {label: bins for label, bins in curves.items() if bins}
     lines = []
     for position, (bins, colour) in enumerate(zip(curves.values(), cycle(PALETTE))):
         predicted, observed = [each.predicted for each in bins], [each.observed for each in bins]
@@ -60,6 +61,7 @@ def _against_diagonal(axes: "Axes", curves: Curves) -> None:
 
 def decision_chart(curves: Mapping[str, Sequence[NetBenefit]]) -> str:
     """One line for each label, beside acting on everyone and on nobody."""
+    curves = {label: curve for label, curve in curves.items() if curve}
 
     def draw(axes: "Axes") -> None:
         for (label, curve), colour in zip(curves.items(), cycle(PALETTE)):

@@ -21,20 +21,17 @@ class Measure:
     # Also shown where there is room for a few figures only.
     brief: bool = True
 
-    def value(self, figures: Figures) -> str:
-        estimate: Estimate | None = getattr(figures, self.attribute)
+    def value(self, figures: Figures | Outline) -> str:
+        estimate = self._estimate(figures)
         return ABSENT if estimate is None else self._written(estimate.value, figures)
 
-    def interval(self, figures: Figures) -> str:
-        estimate: Estimate | None = getattr(figures, self.attribute)
-        if estimate is None:
+    def interval(self, figures: Figures | Outline) -> str:
+        if (estimate := self._estimate(figures)) is None:
             return ""
         return f"{self._written(estimate.low, figures)} to {self._written(estimate.high, figures)}"
 
-    def plain(self, figures: Outline) -> str:
-        """The figure, from an outline that has no intervals."""
-        number: float | None = getattr(figures, self.attribute)
-        return ABSENT if number is None else self._written(number, figures)
+    def _estimate(self, figures: Figures | Outline) -> Estimate | None:
+        return (figures.intervals if isinstance(figures, Outline) else vars(figures)).get(self.attribute)
 
     def _written(self, number: float, figures: Figures | Outline) -> str:
         if (decimals := self.decimals) is None:

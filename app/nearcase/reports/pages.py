@@ -1,8 +1,9 @@
-"""The report that `train` writes, and its templates, which other pages build on."""
+"""The reports that `train` and `validate` write, and their templates, which other pages build on."""
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from nearcase.bundle.bundle import Bundle
+from nearcase.evaluation.external_validation import ExternalValidation
 from nearcase.evaluation.model_card import ModelCard
 from nearcase.reports import charts, effects, measures
 from nearcase.reports.svg import PALETTE
@@ -28,24 +29,29 @@ def templates_of(*packages: str) -> Environment:
 
 def training_report(bundle: Bundle, card: ModelCard) -> str:
     """One HTML file, with no script and nothing loaded from elsewhere."""
-    return _rendered("report.html", bundle, card)
+    return _rendered("report.html", bundle, card=card)
 
 
 def card_markup(bundle: Bundle, card: ModelCard) -> str:
     """The report's content, for a page that links report.css."""
-    return _rendered("card.html", bundle, card)
+    return _rendered("card.html", bundle, card=card)
+
+
+def validation_report(bundle: Bundle, validation: ExternalValidation) -> str:
+    """One HTML file, like the training report."""
+    return _rendered("validation.html", bundle, validation=validation)
 
 
 _TEMPLATES = templates_of()
 
 
-def _rendered(template: str, bundle: Bundle, card: ModelCard) -> str:
+def _rendered(template: str, bundle: Bundle, **evidence: object) -> str:
     return _TEMPLATES.get_template(template).render(
         bundle=bundle,
         spec=bundle.spec,
-        card=card,
         charts=charts,
         effects=effects,
         palette=PALETTE,
         task=bundle.model.task,
+        **evidence,
     )

@@ -1,6 +1,6 @@
 """Many rows, from a table or a JSON list, as cases, samples or outcomes. One loop reads them all."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -231,25 +231,15 @@ def read_samples(
     may_lack: Sequence[str] = (),
 ) -> TableSamples:
     """A sample for each row, or raises. Training drops rows without an outcome, and an upload empty ones."""
-    spec = reader.spec
-    wanted = [*spec.features, task_of(spec.outcome).column]
-    time = time_column(table, spec.outcome)
-    columns = _match_with_patient(
-        table, spec, wanted, [*unread, *filter(None, (site, time.header if time else None))]
-    )
-    if time:
-        columns = replace(columns, by_name={**columns.by_name, time.feature.name: time})
-    _check_some_feature(columns, spec, table)
-    needed = [f.name for f in spec.features if f.required or (training and f.name not in may_lack)]
-    columns.check_present([spec.outcome.column, *needed])
-    sent = _sent_rows(table, columns, reader)
+    needed = reader.spec.by_name.keys() - may_lack if training else ()
+    sent = labelled_rows(table, reader, [*unread, *filter(None, [site])], needed)
     if not training:
         return sent.with_features().samples()
     kept = [row.outcome is not None for row in sent.rows]
     warnings = sent.warnings
     if left_out := kept.count(False):
         warnings += (Notice("no_outcome", f"Rows left out because they have no outcome: {left_out:,}."),)
-    if time:
+    if reader.spec.outcome.time_column:
         timed = [is_kept and row.time is not None for is_kept, row in zip(kept, sent.rows, strict=True)]
         if left_out := sum(kept) - sum(timed):
             warnings += (Notice("no_time", f"Rows left out because they have no time: {left_out:,}."),)
@@ -259,6 +249,22 @@ def read_samples(
         return read
     sites = dict(zip(table.row_numbers, table.column(site), strict=True))
     return replace(read, sites=[sites[number] for number in read.row_numbers])
+
+
+def labelled_rows(
+    table: Table, reader: CaseReader, unread: Sequence[str] = (), also_needed: Collection[str] = ()
+) -> SentRows:
+    """The unchecked rows of a table that has the outcome. Raises only for a fault of the whole table."""
+    spec = reader.spec
+    wanted = [*spec.features, task_of(spec.outcome).column]
+    time = time_column(table, spec.outcome)
+    columns = _match_with_patient(table, spec, wanted, [*unread, *([time.header] if time else [])])
+    if time:
+        columns = replace(columns, by_name={**columns.by_name, time.feature.name: time})
+    _check_some_feature(columns, spec, table)
+    needed = [f.name for f in spec.features if f.required or f.name in also_needed]
+    columns.check_present([spec.outcome.column, *needed])
+    return _sent_rows(table, columns, reader)
 
 
 def read_outcomes(table: Table, reader: CaseReader) -> TableOutcomes:

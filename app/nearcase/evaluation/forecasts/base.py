@@ -32,9 +32,11 @@ Figures = TypeVar("Figures", covariant=True)
 
 @dataclass(frozen=True)
 class Outline:
-    """An upload's figures before or after: each task adds a few of its own, without their intervals."""
+    """An upload's figures before or after: each task adds a few of its own."""
 
     calibration: tuple[CalibrationBin, ...] = ()
+    # Each figure that the rows could give, by its name, with its 95% interval.
+    intervals: dict[str, Estimate] = field(default_factory=dict)
 
 
 class Reversal(NamedTuple):

@@ -64,12 +64,13 @@ class FollowUpFigures:
 
 @dataclass(frozen=True)
 class FollowUpOutline(Outline):
-    """All are None for under ten patients, and the last two where too few reach the horizon."""
+    """All are None for under ten patients, and the last three where too few reach the horizon."""
 
     deviance: float | None = None
     observed_to_expected: float | None = None
     brier: float | None = None
     auc: float | None = None
+    calibration_slope: float | None = None
 
 
 class FollowUpForecasts(Forecasts[TimeToEvent, FollowUpFigures]):

@@ -33,11 +33,12 @@ WRONG_SLOPES = {
 
 @dataclass(frozen=True)
 class RiskOutline(Outline):
-    """All are None for under ten patients, and the AUC where all have one outcome."""
+    """All are None for under ten patients, and the AUC and the slope where all have one outcome."""
 
     brier: float | None = None
     auc: float | None = None
     observed_to_expected: float | None = None
+    calibration_slope: float | None = None
 
 
 class RiskForecasts(Forecasts[TwoClasses, Performance]):

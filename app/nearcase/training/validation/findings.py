@@ -7,6 +7,7 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.matching import listed
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
+from nearcase.evaluation.external_validation import ENOUGH_EVENTS, NOTABLE_SLOPE
 from nearcase.evaluation.judges import judge_of
 from nearcase.evaluation.metrics.disclosure import is_small
 from nearcase.evaluation.metrics.scored import Scored
@@ -24,11 +25,8 @@ from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.starting.mixing import Start
 from nearcase.training.validation.cross_validation import is_complete
 
-# Fewer leave the figures too loose to act on (Collins, Ogundimu and Altman 2016).
-ENOUGH_EVENTS = 100
 # On a large table, a fault can be certain and still too small to matter.
 NOTABLE_INTERCEPT = 0.25
-NOTABLE_SLOPE = 1.25
 
 NOT_VALIDATED = Notice(
     "not_validated", "This model was not validated, so its accuracy is unknown. Train without --no-validate."

@@ -1,0 +1,1 @@
+"""External validation: a bundle judged on a labelled table that it was not trained on."""

@@ -1,0 +1,135 @@
+"""Which rows of a table can judge some bundles, and why the others cannot."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, tzinfo
+from itertools import compress
+from typing import Self
+
+import numpy as np
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.bundle.training_rows import trained_on, with_starts
+from nearcase.domain.cases.case import Case, Sample
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.missing import is_missing_code
+from nearcase.domain.cases.new_samples import difference
+from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.limits import Limits
+from nearcase.domain.matching import listed
+from nearcase.domain.reading import CaseReader
+from nearcase.domain.scores.prediction import Notice
+from nearcase.evaluation.external_validation import Reason, RowCounts
+from nearcase.inspection.uploads import with_patient_column
+from nearcase.tabular.cases import SentRow, labelled_rows
+from nearcase.tabular.files.table import Table
+
+# Of a column's rows. Past it, the fault is the column's, and the rows that are left are a biased few.
+MOST_REFUSED = 0.25
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A table as one bundle reads it. Rows go by their numbers."""
+
+    bundle: Bundle
+    samples: dict[int, Sample]
+    left_out: dict[int, Reason]
+    # What is wrong with whole columns.
+    doubts: list[Problem]
+    warnings: list[Notice]
+
+    @classmethod
+    def of(cls, bundle: Bundle, table: Table, zone: tzinfo, limits: Limits) -> Self:
+        """Raises InvalidInput for an outcome that cannot be read, since leaving it out is biased."""
+        reader, named = with_patient_column(table, CaseReader(bundle.spec, zone, limits))
+        sent = labelled_rows(table, reader)
+        left_out = {row.number: Reason.NO_OUTCOME for row in sent.rows if not _is_labelled(row, bundle)}
+        sent = replace(sent, rows=[row for row in sent.rows if row.number not in left_out])
+        cases = dict(zip((row.number for row in sent.rows), sent.cases().rows, strict=True))
+        refusals = {number: one for number, one in cases.items() if not isinstance(one, Case)}
+        left_out |= dict.fromkeys(refusals, Reason.NOT_SCORED)
+        scorable = replace(sent, rows=[row for row in sent.rows if row.number not in refusals]).samples()
+        samples = dict(zip(scorable.row_numbers, scorable.samples, strict=True))
+        left_out |= dict.fromkeys(_not_due(bundle, samples), Reason.NOT_DUE)
+        warnings = [*sent.warnings, *named, *_absent_columns(bundle, samples.values())]
+        if first := next(iter(refusals.values()), None):
+            warnings.append(Notice("first_not_scored", f"The first that cannot be scored: {first.message}"))
+        reading = cls(bundle, samples, left_out, list(_bad_columns(refusals.values(), len(cases))), warnings)
+        reading._leave_out_repeats()
+        reading._leave_out_training_rows()
+        return reading
+
+    def cohort(self, numbers: Collection[int]) -> Cohort:
+        return Cohort.of(self.bundle.spec, [self.samples[number] for number in numbers])
+
+    def _leave_out_repeats(self) -> None:
+        kept = set(map(id, difference({}, list(self.samples.values()), list(self.samples)).new))
+        self._leave_out([id(one) not in kept for one in self.samples.values()], Reason.REPEATED)
+
+    def _leave_out_training_rows(self) -> None:
+        if not self.samples:
+            return
+        cohort = self.cohort(self.samples)
+        seen = np.zeros(len(cohort), dtype=np.bool_)
+        for bundle, rows in with_starts(self.bundle, cohort):
+            if (found := trained_on(bundle, rows)) is not None:
+                seen |= found
+                continue
+            message = (
+                f'So many of the rows that "{bundle.name}" was trained on are alike that they cannot be '
+                "told from new patients. Make sure that the table holds none of them."
+            )
+            self.warnings.append(Notice("training_rows_unknown", message))
+        self._leave_out(seen.tolist(), Reason.TRAINED_ON)
+        self._leave_out(np.isin(cohort.groups, cohort.groups[seen]).tolist(), Reason.SAME_PATIENT)
+
+    def _leave_out(self, chosen: Sequence[bool], reason: Reason) -> None:
+        for number in compress(self.samples, chosen):
+            self.left_out.setdefault(number, reason)
+
+
+def judged_rows(table: Table, readings: Sequence[Reading]) -> tuple[list[int], RowCounts]:
+    """The numbers of the rows that no reading leaves out, and a count of the others."""
+    reasons: dict[int, Reason] = {}
+    for reason in Reason:
+        for reading in readings:
+            reasons = {row: why for row, why in reading.left_out.items() if why is reason} | reasons
+    numbers = [number for number in table.row_numbers if number not in reasons]
+    counts = Counter(reasons.values())
+    patients = readings[0].cohort(numbers).patients()
+    return numbers, RowCounts(len(table.rows), len(numbers), patients, {why: counts[why] for why in Reason})
+
+
+def _is_labelled(row: SentRow, bundle: Bundle) -> bool:
+    lacks_time = bundle.spec.outcome.time_column and row.time is None
+    return not (row.outcome is None or lacks_time or is_missing_code(row.outcome, bundle.model.task.column))
+
+
+def _not_due(bundle: Bundle, samples: dict[int, Sample]) -> Iterator[int]:
+    timing, now = bundle.model.task.timing, datetime.now(UTC)
+    for number, sample in samples.items():
+        try:
+            timing.check_sample(sample, now)
+        except InvalidInput as error:
+            raise InvalidInput.of(Problem(error.message, bundle.spec.outcome.time_column, number)) from None
+        if (visit := sample.case.observed_at) and (due := timing.due(visit)) and now < due:
+            yield number
+
+
+def _bad_columns(refusals: Collection[InvalidInput], rows: int) -> Iterator[Problem]:
+    problems = [problem for refusal in refusals for problem in refusal.problems if problem.field]
+    for column, count in Counter(problem.field for problem in problems).items():
+        if count > MOST_REFUSED * rows:
+            first = next(problem for problem in problems if problem.field == column)
+            yield Problem(
+                f"refused in {count:,} of {rows:,} rows. In row {first.row}: {first.message}", column
+            )
+
+
+def _absent_columns(bundle: Bundle, samples: Collection[Sample]) -> list[Notice]:
+    given = {name for sample in samples for name in sample.case.features}
+    absent = [each.name for each in bundle.spec.features if each.used and each.name not in given]
+    message = f'No row has {listed(absent)}, so "{bundle.name}" is judged without those values.'
+    return [Notice("absent_columns", message)] if absent and samples else []
