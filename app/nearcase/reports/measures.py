@@ -113,8 +113,9 @@ def difference(estimate: Estimate) -> str:
 
 
 def coefficient(value: float) -> str:
-    """Two decimals, or two figures of a number too small for those."""
-    return (f"{value:,.2f}" if abs(value) >= 0.1 else f"{value:z.2g}").replace("-", "−", value < 0)
+    """Two decimals, but none from 100 up, and two figures of a number too small for them."""
+    decimals = 2 if abs(value) < 100 else 0
+    return (f"{value:,.{decimals}f}" if abs(value) >= 0.1 else f"{value:z.2g}").replace("-", "−", value < 0)
 
 
 def percent(share: float) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 from threadpoolctl import threadpool_limits
 
 from nearcase.bundle.bundle import Bundle
@@ -15,7 +16,7 @@ from nearcase.evaluation.model_card import card_from_json
 from nearcase.kernels.arrays import Bools, Ints
 from nearcase.kernels.folds import FOLDS
 from nearcase.specs.start import check_same_terms
-from nearcase.training.recipes.options import Recipe, TrainingOptions
+from nearcase.training.recipes.options import TrainingOptions
 from nearcase.training.starting.copies import NO_COPY, copies_among
 from nearcase.training.starting.joining import fit_from
 from nearcase.training.starting.mixing import Start
@@ -23,6 +24,7 @@ from nearcase.training.validation.folds import make_folds
 
 # Refits multiply with each start within a start.
 INNER_FOLDS = 2
+_OPTIONS = TypeAdapter(TrainingOptions)
 
 
 def start_for(bundle: Bundle, spec: Spec, cohort: Cohort, options: TrainingOptions) -> Start:
@@ -88,6 +90,7 @@ def _without(bundle: Bundle, cohort: Cohort, hidden: Ints) -> Bundle:
 def _options_of(bundle: Bundle) -> TrainingOptions:
     """Those that it was trained with. An exported pipeline has no card, and is refitted as a blend."""
     card = card_from_json(bundle.card)
-    if card is None or card.recipe not in list(Recipe):
+    try:
+        return _OPTIONS.validate_python({**card.options, "recipe": card.recipe} if card else {})
+    except ValidationError:
         return TrainingOptions()
-    return TrainingOptions(Recipe(card.recipe), **card.options)
