@@ -7,6 +7,7 @@ import pytest
 from nearcase.bundle.archive import dump_bundle, load_bundle
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model import SiteModel
+from nearcase.bundle.site_model.layer import seen_in_training
 from nearcase.bundle.started import MOST_STARTS
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import BadBundle, InvalidInput
@@ -122,6 +123,23 @@ def test_rows_that_a_start_or_its_own_start_learnt_by_heart_do_not_flatter_it():
         assert "rows_seen_by_start" in codes(result)
         assert result.card.validation.start.untouched.other.brier.value > flattered + 0.02
         assert result.card.validation.overall.model.auc.value < 0.72
+
+
+def test_an_upload_of_the_starts_own_rows_is_known_for_what_it_is():
+    start = earlier(TaskKind.TWO_CLASSES)
+    model = trained(*made_up(80), start).bundle.model
+    upload = start.model.training.take(np.arange(10)) + made_up(10, seed=5)[1]
+    assert seen_in_training(model, upload).tolist() == [True] * 10 + [False] * 10
+
+
+def test_a_feature_that_only_the_start_knows_is_still_a_driver():
+    spec, cohort = made_up(100)
+    cohort.rows[:, 5] = np.nan
+    result = trained(spec, cohort, earlier(TaskKind.TWO_CLASSES))
+    case = CaseReader(result.bundle.spec).case({"age": 55, "glucose": 100, "smoker": 0, "pain": "severe"})
+    [explanation] = SiteModel.fit(result.bundle).explain([case])
+    assert {each.feature: each.effect for each in explanation.drivers}["pain"] > 0.05
+    assert "constant_column" not in codes(result)
 
 
 def test_copies_are_found_with_a_later_outcome_and_plain_rows_only_in_bulk():

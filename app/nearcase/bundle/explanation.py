@@ -43,9 +43,10 @@ class _Background:
         self.weights = np.ones(len(self.cohort))
         if model.training:
             self.weights[: len(model.training)] = model.task.population_weights(model.training)
-            return
         for at, (feature, column) in enumerate(zip(spec.features, self.cohort.at_limits.rows.T, strict=True)):
-            if self.cohort.patients(~np.isnan(column)) < LEAST_ROWS:
+            # An equation has no rows of its own, and a start may use a feature that the rows lack.
+            too_few = not model.training and self.cohort.patients(~np.isnan(column)) < LEAST_ROWS
+            if too_few or not len(self.typical[at][0]):
                 ordinary = [feature.encoded(value) for value in ordinary_values(spec, feature)]
                 self.typical[at] = _typical_values(np.array(ordinary))
 

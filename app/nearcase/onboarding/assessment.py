@@ -76,7 +76,7 @@ def assess_upload(
     if options.prevalence is None and one_sided(current, new):
         warnings.append(_ONE_OUTCOME)
 
-    judged = uploaded.take(np.flatnonzero(~seen_in_training(bundle.model.training, uploaded)))
+    judged = uploaded.take(np.flatnonzero(~seen_in_training(bundle.model, uploaded)))
     if copies := len(uploaded) - len(judged):
         warnings.append(_copies_warning(copies))
     kind = forecasts_for(bundle.spec.outcome)

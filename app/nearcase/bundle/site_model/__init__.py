@@ -69,7 +69,7 @@ class SiteModel:
         chosen = at_most(MOST_LAYER_ROWS, len(samples))
         patients = samples.groups[chosen]
         unseen = model.predict(scaled.rows[chosen], leave_out=patients)
-        trained_on = seen_in_training(trained.training, samples)[chosen]
+        trained_on = seen_in_training(trained, samples)[chosen]
         targets = model.task.site_targets(unseen.link, samples.take(chosen), trained.training)
         oversampling = options.oversampling(samples.outcomes)
         layers = tuple(

@@ -6,7 +6,7 @@ the answers are averaged by their evidence. So a site that differs is moved, and
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -14,7 +14,9 @@ from typing import Self
 
 import numpy as np
 
+from nearcase.bundle.predictor import Predictor
 from nearcase.bundle.site_model.laplace import Posterior, Prior
+from nearcase.bundle.started import StartedModel
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.kernels.arrays import Bools, Floats, Ints
 from nearcase.kernels.grnn import LEAST_EXPONENT, log_kernel
@@ -169,8 +171,15 @@ def _priors(sizes: Sequence[int]) -> list[Prior]:
     return [Prior(NO_CORRECTION, np.empty(0)), *corrections]
 
 
-def seen_in_training(training: Cohort, samples: Cohort) -> Bools:
-    """Which samples are copies of training rows, as far as that can be told."""
+def seen_in_training(model: Predictor, samples: Cohort) -> Bools:
+    """Which samples are copies of the model's training rows or of its start's, as far as that can be told."""
+    seen = _copies(model.training, samples)
+    if isinstance(model, StartedModel):
+        seen |= seen_in_training(model.start.model, replace(samples, rows=samples.rows[:, model.shared]))
+    return seen
+
+
+def _copies(training: Cohort, samples: Cohort) -> Bools:
     trained = set(_fingerprints(training))
     if len(trained) < (1 - MOST_REPEATED) * len(training):
         return np.zeros(len(samples), dtype=np.bool_)
