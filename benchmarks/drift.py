@@ -12,15 +12,17 @@ from scipy.special import expit, logit
 
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.evaluation.forecasts.risks import miscalibration
-from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.metrics.subgroups import divisions
 from nearcase.evaluation.monitoring.drift import Reference, ScoreLog, judge_drift
 from nearcase.evaluation.monitoring.quality import judge_quality
+from nearcase.evaluation.monitoring.status import Status
 
 STREAMS = 25
+STATUS_STREAMS = 15
 LENGTH = 1000
 LOOK_EVERY = 50
 UPLOADS = (30, 80)
+ALARMS = (Status.UPLOAD_AGAIN, Status.SUBGROUP_OFF, Status.POOR_DISCRIMINATION)
 
 
 def log_of(site: SiteModel, stream: Cohort, patients: np.ndarray | None = None) -> ScoreLog:
@@ -64,21 +66,45 @@ def drift_trial(hospital: Hospital, uploaded: int, seed: int) -> dict[str, bool]
     }
 
 
-def calibration_trial(hospital: Hospital, seed: int) -> dict[str, bool]:
+def status_trial(hospital: Hospital, seed: int) -> dict[str, bool]:
     """Outcomes are drawn from the model's own risks, as they are or with a known fault."""
-    rng = np.random.default_rng([seed, len(hospital.patients)])
-    risks = rng.choice(hospital.bundle.model.predict(hospital.patients.rows).values, LENGTH)
+    rng, site = np.random.default_rng([seed, len(hospital.patients)]), SiteModel.fit(hospital.bundle)
+    spec, training = hospital.bundle.spec, site.model.training
+    usual, own = (
+        log_of(site, each.take(rng.integers(len(each), size=LENGTH)))
+        for each in (hospital.trained_population, hospital.patients)
+    )
+    risks = usual.forecasts[:, 0]
+    groups = [among for levels in divisions(spec, usual.rows).values() for among in levels.values()]
+    large = [among for among in groups if 0.25 <= among.mean() <= 0.75]
+    signs = np.where(large[rng.integers(len(large))], 1, -1)
 
-    def alarmed(truth: np.ndarray, length: int) -> bool:
-        scored = Scored(risks, (rng.random(LENGTH) < truth).astype(float))
-        return any(
-            miscalibration(scored.take(np.arange(n))) for n in range(LOOK_EVERY, length + 1, LOOK_EVERY)
-        )
+    def statuses(log: ScoreLog, truth: np.ndarray, looks) -> set[Status]:
+        log = replace(log, outcomes=(rng.random(LENGTH) < truth).astype(float))
+        firsts = (ScoreLog(*(array[:seen] for array in vars(log).values())) for seen in looks)
+        reference = Reference(training, "training")
+        return {judge_quality(spec, site.model.task, training, first, reference).status for first in firsts}
 
+    right = statuses(usual, risks, range(LOOK_EVERY, LENGTH + 1, LOOK_EVERY))
+    doubled, split = (expit(logit(risks) + by * np.log(2)) for by in (1, signs))
+    # Risks that differ a little, about the right mean, and say nothing of the patient.
+    flat = replace(usual, forecasts=expit(logit(risks.mean()) + rng.normal(0, 0.05, (LENGTH, 1))))
+    faults = {
+        "odds doubled": (usual, doubled),
+        "odds doubled in a group, and halved in the rest": (usual, split),
+        "risks that rank nobody": (flat, risks),
+    }
     return {
-        "right risks, 1,000 outcomes": alarmed(risks, LENGTH),
-        "odds doubled, 300 outcomes": alarmed(expit(logit(risks) + np.log(2)), 300),
-        "odds doubled, 1,000 outcomes": alarmed(expit(logit(risks) + np.log(2)), LENGTH),
+        **{f"right risks, any look: `{status}`": status in right for status in ALARMS},
+        "right risks, any look: any of these": bool(right & set(ALARMS)),
+        "right risks for another hospital's patients, 300 outcomes": bool(
+            statuses(own, own.forecasts[:, 0], [300]) & set(ALARMS)
+        ),
+        **{
+            f"{name}, {count:,} outcomes": bool(statuses(*fault, [count]) & set(ALARMS))
+            for name, fault in faults.items()
+            for count in (300, LENGTH)
+        },
     }
 
 
@@ -103,6 +129,14 @@ def cost(hospital: Hospital) -> None:
     print_table(["scores, each with an outcome", "CPU seconds"], lines)
 
 
+def tabulate_statuses(sites: list[Hospital]) -> None:
+    trials = {
+        table: [status_trial(s, seed) for s in sites if s.table == table for seed in range(STATUS_STREAMS)]
+        for table in TABLES
+    }
+    tabulate("streams whose status alarms", trials)
+
+
 def main(sites: list[Hospital]) -> None:
     tabulate(
         "streams that alarm",
@@ -113,15 +147,7 @@ def main(sites: list[Hospital]) -> None:
             for rows in (0, *UPLOADS)
         },
     )
-    tabulate(
-        "streams told to upload again",
-        {
-            table: [
-                calibration_trial(s, seed) for s in sites if s.table == table for seed in range(4 * STREAMS)
-            ]
-            for table in TABLES
-        },
-    )
+    tabulate_statuses(sites)
     cost(sites[0])
 
 

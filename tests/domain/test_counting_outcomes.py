@@ -1,3 +1,4 @@
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 from nearcase.domain.cases.case import Case
@@ -28,7 +29,7 @@ def outcome(name, visit, scored=None, happened=None, recorded=2000, retracted=No
 
 
 def counted(*outcomes):
-    return [one.score.id for one in counting(outcomes)]
+    return [one.score.id for one in counting(outcomes, Counter())]
 
 
 def test_a_patient_counts_once_a_year_by_the_first_visit():

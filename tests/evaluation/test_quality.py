@@ -7,7 +7,8 @@ from scipy.special import expit
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from nearcase.evaluation.monitoring.drift import Reference
-from nearcase.evaluation.monitoring.quality import Status, judge_quality
+from nearcase.evaluation.monitoring.quality import judge_quality
+from nearcase.evaluation.monitoring.status import Status
 from nearcase.tasks import task_of
 from tests.support.streams import CHOLESTEROL, NEW_YEAR_2024, SPEC, WARD, log_of, patients, true_logits
 

@@ -8,7 +8,8 @@ import pytest
 
 from nearcase.domain.spec import TaskKind
 from nearcase.evaluation.monitoring.drift import Reference
-from nearcase.evaluation.monitoring.quality import Status, judge_quality
+from nearcase.evaluation.monitoring.quality import judge_quality
+from nearcase.evaluation.monitoring.status import Status
 from tests.support.cohorts import made_up_bundle, true_hazards
 from tests.support.sites import site_of, truth_of
 from tests.support.streams import log_of

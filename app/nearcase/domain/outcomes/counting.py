@@ -1,11 +1,13 @@
 """Which score an outcome judges."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import groupby
 
 from nearcase.domain.cases.case import Value
+from nearcase.domain.outcomes.not_counted import Exclusion
 from nearcase.domain.outcomes.timing import Claim
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec.horizon import Horizon
@@ -73,29 +75,35 @@ def _patient(one: RecordedOutcome) -> object:
     return one.patient_id or (one.score.id,)
 
 
-def counting(recorded: Iterable[RecordedOutcome]) -> Iterator[RecordedOutcome]:
-    """The outcomes that count, from a stream in which each patient's stand together.
+def counting(recorded: Iterable[RecordedOutcome], left_out: Counter[Exclusion]) -> Iterator[RecordedOutcome]:
+    """The outcomes that count, from a stream in which each patient's stand together. The rest are tallied.
 
     A patient counts once in 365 days, by the first visit whose score was a real forecast. Choosing by the
     outcome, or the visit nearest to it, would make the model look better or worse than it is.
     """
     for _, theirs in groupby(recorded, key=_patient):
         counted_at: datetime | None = None
-        for one in _forecasts(list(theirs)):
+        for one in _forecasts(list(theirs), left_out):
             if counted_at is None or one.score.observed_at - counted_at >= EPISODE:
                 counted_at = one.score.observed_at
                 yield one
+            else:
+                left_out[Exclusion.SAME_PATIENT] += 1
 
 
-def _forecasts(theirs: Sequence[RecordedOutcome]) -> list[RecordedOutcome]:
+def _forecasts(theirs: Sequence[RecordedOutcome], left_out: Counter[Exclusion]) -> list[RecordedOutcome]:
     """One patient's unretracted scores from before their outcomes, one for each visit, in order."""
     known_since: dict[datetime, datetime] = {}
     for one in theirs:
         known = min(one.recorded_at, one.outcome_at or one.recorded_at)
         known_since[one.score.observed_at] = min(known, known_since.get(one.score.observed_at, known))
-    by_visit = {
-        one.score.observed_at: one
-        for one in sorted(theirs, key=lambda one: (one.score.observed_at, one.score.scored_at))
-        if one.score.retracted_at is None and one.score.scored_at <= known_since[one.score.observed_at]
-    }
+    by_visit: dict[datetime, RecordedOutcome] = {}
+    for one in sorted(theirs, key=lambda one: (one.score.observed_at, one.score.scored_at)):
+        if one.score.retracted_at:
+            left_out[Exclusion.RETRACTED] += 1
+        elif one.score.scored_at > known_since[one.score.observed_at]:
+            left_out[Exclusion.SCORED_AFTER_OUTCOME] += 1
+        else:
+            left_out[Exclusion.SCORED_AGAIN] += one.score.observed_at in by_visit
+            by_visit[one.score.observed_at] = one
     return list(by_visit.values())

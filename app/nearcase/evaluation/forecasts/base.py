@@ -118,8 +118,12 @@ class Forecasts(Scored, ABC, Generic[Judged, Figures]):
         return None
 
     @abstractmethod
-    def miscalibration(self) -> str | None:
-        """The fault in plain words, where forecasts are wrong by more than chance and by enough to matter."""
+    def miscalibration(self, margin: float = STANDARD_ERRORS) -> str | None:
+        """The fault in plain words, where it is over `margin` standard errors and large enough to matter."""
+
+    @abstractmethod
+    def ranking(self) -> Estimate | None:
+        """An AUC that says how well patients are told apart, whatever the level of the forecasts."""
 
     # Before and after an upload
 
@@ -175,7 +179,9 @@ class Forecasts(Scored, ABC, Generic[Judged, Figures]):
     def reversals(self) -> Iterator[Reversal]: ...
 
 
-def is_off(scored: Scored, term: Floats, residuals: Floats, variances: Floats, doubt: float = 0.0) -> bool:
+def is_off(
+    scored: Scored, term: Floats, residuals: Floats, variances: Floats, margin: float, doubt: float = 0.0
+) -> bool:
     """The score test for adding this term to the link, with a first estimate of its coefficient.
 
     `doubt` is the variance that the coefficient has even where the model is right.
@@ -183,14 +189,16 @@ def is_off(scored: Scored, term: Floats, residuals: Floats, variances: Floats, d
     slopes, information = term * residuals, float(term**2 @ variances)
     # The model's own variance holds where events are few; the one by patient, where patients come again.
     error = max(sqrt(information + doubt * information**2), scored.standard_error(slopes - slopes.mean()))
-    return bool(abs(slopes.sum()) > max(STANDARD_ERRORS * error, SMALLEST_FAULT * information))
+    return bool(abs(slopes.sum()) > max(margin * error, SMALLEST_FAULT * information))
 
 
-def wrong_slope(scored: Scored, links: Floats, residuals: Floats, variances: Floats) -> str | None:
+def wrong_slope(
+    scored: Scored, links: Floats, residuals: Floats, variances: Floats, margin: float
+) -> str | None:
     """The word "extreme" or "timid", where the links are spread too widely or too narrowly."""
     if np.ptp(links) == 0:
         return None
     spread = links - np.average(links, weights=variances)
-    if not is_off(scored, spread, residuals, variances):
+    if not is_off(scored, spread, residuals, variances, margin):
         return None
     return "extreme" if spread @ residuals < 0 else "timid"

@@ -8,10 +8,11 @@ from typing import Self
 import numpy as np
 
 from nearcase.domain.scores.prediction import Prediction
-from nearcase.evaluation.forecasts.base import FEWEST_EVENTS, Forecasts, Outline, Reversal
+from nearcase.evaluation.forecasts.base import FEWEST_EVENTS, STANDARD_ERRORS, Forecasts, Outline, Reversal
 from nearcase.evaluation.forecasts.reversal import log_odds_of_swap
 from nearcase.evaluation.forecasts.risks import wrong_level, wrong_spread
 from nearcase.evaluation.metrics.calibration import CalibrationBin, calibration_curve
+from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.metrics.risk import (
     ClassPerformance,
     any_class_but,
@@ -76,16 +77,21 @@ class ClassForecasts(Forecasts[SeveralClasses, ClassPerformance]):
         commonest = int(np.bincount(self.outcomes.astype(np.intp), minlength=1).max())
         return min(commonest, len(self) - commonest) >= FEWEST_EVENTS
 
-    def miscalibration(self) -> str | None:
+    def ranking(self) -> Estimate | None:
+        return self.figures().auc
+
+    def miscalibration(self, margin: float = STANDARD_ERRORS) -> str | None:
         by_class = {name: one_against_rest(self._chances, at) for at, name in enumerate(self.task.names)}
         levels = [
             f'The chance of "{name}" is too {"low" if one.events > one.predicted.sum() else "high"}: '
             f"{one.events:,} had it, where {one.predicted.sum():,.0f} were expected."
             for name, one in by_class.items()
-            if wrong_level(one)
+            if wrong_level(one, margin)
         ]
         spreads = (
-            f'Class "{name}": {fault}' for name, one in by_class.items() if (fault := wrong_spread(one))
+            f'Class "{name}": {fault}'
+            for name, one in by_class.items()
+            if (fault := wrong_spread(one, margin))
         )
         return " ".join(levels) or next(spreads, None)
 

@@ -33,7 +33,8 @@ from nearcase.evaluation.metrics.calibration import CalibrationBin, calibration_
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP, quantile_bins
 from nearcase.evaluation.metrics.follow_up import FollowedUp
 from nearcase.evaluation.metrics.intervals import Estimate, Z, mean_and_error, positive
-from nearcase.evaluation.metrics.risk import performance, squared_error_difference
+from nearcase.evaluation.metrics.risk import auc, performance, squared_error_difference
+from nearcase.evaluation.metrics.scored import Scored
 from nearcase.kernels.arrays import Floats
 from nearcase.tasks.time_to_event import (
     CENSORED,
@@ -159,31 +160,35 @@ class FollowUpForecasts(Forecasts[TimeToEvent, FollowUpFigures]):
             "judged over their own follow-up."
         )
 
-    def miscalibration(self) -> str | None:
+    def ranking(self) -> Estimate | None:
+        """At the horizon or, where too few reach it, over each patient's own follow-up."""
+        return auc(self._at_horizon or Scored(self.predicted[:, 0], self._rows.observed[:, 0], self.groups))
+
+    def miscalibration(self, margin: float = STANDARD_ERRORS) -> str | None:
         if self.patients < SMALLEST_GROUP:
             return None
         events, expected = self.event_count, self._rows.expected[:, 0]
         residuals, total = self._rows.observed[:, 0] - expected, float(expected.sum())
         if max(events, total) < mistakes.FEWEST_SURPLUS_EVENTS:
             return None
-        if is_off(self, np.ones(len(self)), residuals, expected, self._rows.doubt):
+        if is_off(self, np.ones(len(self)), residuals, expected, margin, self._rows.doubt):
             return (
                 f"Risks are too {'low' if events > total else 'high'}: {events:,} events, where {total:,.0f} "
                 "were expected over the patients' own follow-up."
             )
         levelled = expected * max(events, 1) / total
         slope = wrong_slope(
-            self, np.log(self._rows.hazards[:, 0]), self._rows.observed[:, 0] - levelled, levelled
+            self, np.log(self._rows.hazards[:, 0]), self._rows.observed[:, 0] - levelled, levelled, margin
         )
-        return WRONG_SLOPES[slope] if slope and self.has_enough else self._wrong_at_horizon()
+        return WRONG_SLOPES[slope] if slope and self.has_enough else self._wrong_at_horizon(margin)
 
-    def _wrong_at_horizon(self) -> str | None:
+    def _wrong_at_horizon(self, margin: float) -> str | None:
         """The event's hazard can be right and its risk wrong, where a competing event is not as expected."""
         followed = self._at_horizon
         shift = calibration_intercept(followed) if followed and self.has_enough else None
         if followed is None or shift is None:
             return None
-        if abs(shift.value) <= max(STANDARD_ERRORS * (shift.high - shift.value) / Z, SMALLEST_FAULT):
+        if abs(shift.value) <= max(margin * (shift.high - shift.value) / Z, SMALLEST_FAULT):
             return None
         observed, expected = followed.mean(followed.outcomes), followed.predicted.mean()
         return (

@@ -23,6 +23,7 @@ from nearcase.evaluation.metrics.calibration import CalibrationBin
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.metrics.intervals import Estimate, mean_and_error, share_of
 from nearcase.evaluation.metrics.numbers import NumberPerformance, agreement_curve, number_performance
+from nearcase.evaluation.metrics.risk import auc
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.evaluation.monitoring.unit_shift import outcome_unit_shift
 from nearcase.kernels.arrays import Bools, Floats
@@ -107,27 +108,33 @@ class NumberForecasts(Forecasts[Number, NumberFigures]):
     def has_enough(self) -> bool:
         return self.patients >= FEWEST_PATIENTS
 
-    def miscalibration(self) -> str | None:
+    def ranking(self) -> Estimate | None:
+        """That of the higher half of the outcomes against the lower."""
+        middle = np.median(self.outcomes)
+        is_high = self.outcomes > middle if middle < self.outcomes.max() else self.outcomes == middle
+        return auc(Scored(self.predicted[:, 0], is_high.astype(np.float64), self.groups))
+
+    def miscalibration(self, margin: float = STANDARD_ERRORS) -> str | None:
         if self.patients < SMALLEST_GROUP:
             return None
         links, ones = self._links, np.ones(len(self))
         errors = links.outcomes - links.predicted
         # In standard deviations of the error, as the site layer has them.
         spread = np.sqrt(max(errors.var(), self.task.number.variance))
-        if is_off(self, ones, errors / spread, ones):
+        if is_off(self, ones, errors / spread, ones, margin):
             return self._wrong_level(float(errors.mean()))
-        slope = wrong_slope(self, links.predicted / spread, errors / spread, ones)
-        return _WRONG_SLOPES[slope] if slope else self._too_narrow()
+        slope = wrong_slope(self, links.predicted / spread, errors / spread, ones, margin)
+        return _WRONG_SLOPES[slope] if slope else self._too_narrow(margin)
 
     def _wrong_level(self, error: float) -> str:
         gap = f"{abs(np.expm1(error)):.0%}" if self.task.number.logged else self.task.change_in_words(error)
         fault, side = ("low", "higher") if error > 0 else ("high", "lower")
         return f"Estimates are too {fault}: the outcomes were {gap} {side}, on average."
 
-    def _too_narrow(self) -> str | None:
+    def _too_narrow(self, margin: float) -> str | None:
         held, error = mean_and_error(self, self._held)
         error = max(error, np.sqrt(COVERAGE * (1 - COVERAGE) / len(self)))
-        if COVERAGE - held <= max(STANDARD_ERRORS * error, SMALLEST_SHORTFALL):
+        if COVERAGE - held <= max(margin * error, SMALLEST_SHORTFALL):
             return None
         return (
             f"Intervals are too narrow: they held {held:.0%} of the outcomes, and should hold {COVERAGE:.0%}."

@@ -11,6 +11,7 @@ from scipy.special import logit
 from nearcase.domain.scores.prediction import Prediction
 from nearcase.evaluation.forecasts.base import (
     FEWEST_EVENTS,
+    STANDARD_ERRORS,
     Forecasts,
     Outline,
     Reversal,
@@ -20,7 +21,8 @@ from nearcase.evaluation.forecasts.base import (
 from nearcase.evaluation.forecasts.reversal import log_odds_of_swap
 from nearcase.evaluation.metrics.calibration import CalibrationBin, calibration_curve
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
-from nearcase.evaluation.metrics.risk import Performance, performance, squared_errors
+from nearcase.evaluation.metrics.intervals import Estimate
+from nearcase.evaluation.metrics.risk import Performance, auc, performance, squared_errors
 from nearcase.evaluation.metrics.scored import Scored
 from nearcase.kernels.arrays import Floats
 from nearcase.tasks.two_classes import TwoClasses
@@ -75,8 +77,11 @@ class RiskForecasts(Forecasts[TwoClasses, Performance]):
     def event_count(self) -> int:
         return self.events
 
-    def miscalibration(self) -> str | None:
-        return miscalibration(self._risks)
+    def miscalibration(self, margin: float = STANDARD_ERRORS) -> str | None:
+        return wrong_level(self._risks, margin) or wrong_spread(self._risks, margin)
+
+    def ranking(self) -> Estimate | None:
+        return auc(self._risks)
 
     @property
     def losses(self) -> Floats:
@@ -103,24 +108,19 @@ class RiskForecasts(Forecasts[TwoClasses, Performance]):
         )
 
 
-def miscalibration(scored: Scored) -> str | None:
-    """The fault in plain words, where risks are wrong by more than chance and by enough to matter."""
-    return wrong_level(scored) or wrong_spread(scored)
-
-
-def wrong_level(scored: Scored) -> str | None:
+def wrong_level(scored: Scored, margin: float) -> str | None:
     risks = scored.predicted
     if scored.patients < SMALLEST_GROUP or not is_off(
-        scored, np.ones(len(scored)), scored.outcomes - risks, risks * (1 - risks)
+        scored, np.ones(len(scored)), scored.outcomes - risks, risks * (1 - risks), margin
     ):
         return None
     direction = "low" if scored.events > risks.sum() else "high"
     return f"Risks are too {direction}: {scored.events:,} events, where {risks.sum():,.0f} were expected."
 
 
-def wrong_spread(scored: Scored) -> str | None:
+def wrong_spread(scored: Scored, margin: float) -> str | None:
     risks = scored.predicted
     if scored.patients < SMALLEST_GROUP:
         return None
-    fault = wrong_slope(scored, logit(risks), scored.outcomes - risks, risks * (1 - risks))
+    fault = wrong_slope(scored, logit(risks), scored.outcomes - risks, risks * (1 - risks), margin)
     return fault and WRONG_SLOPES[fault]

@@ -32,14 +32,20 @@ class Subgroup(Generic[Figures]):
 def subgroups(
     spec: Spec, rows: Floats, scored: Rows, judge: Callable[[Rows], Figures]
 ) -> tuple[Subgroup[Figures], ...]:
-    """Figures by age, sex and ethnicity, then by the first categories and flags of the encoded `rows`."""
+    """Figures for each level of the `divisions`."""
     return tuple(
         subgroup
-        for column in _dividing_columns(spec)
-        for subgroup in judge_levels(
-            spec.features[column].name, _levels(spec.features[column], rows[:, column]), scored, judge
-        )
+        for feature, levels in divisions(spec, rows).items()
+        for subgroup in judge_levels(feature, levels, scored, judge)
     )
+
+
+def divisions(spec: Spec, rows: Floats) -> dict[str, dict[str, Bools]]:
+    """The encoded `rows` in each level of age, sex and ethnicity, then of the first categories and flags."""
+    return {
+        spec.features[column].name: _levels(spec.features[column], rows[:, column])
+        for column in _dividing_columns(spec)
+    }
 
 
 def judge_levels(

@@ -1,5 +1,6 @@
 """Whether the patients being scored are still like those that the model learnt from. It needs no outcomes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -80,12 +81,7 @@ class Drift:
 
 def judge_drift(spec: Spec, log: ScoreLog, reference: Reference) -> Drift:
     recent, earlier = _last_scores(log)
-    cohort, before = (
-        Cohort(log.rows[part], log.outcomes[part], (None,) * len(part)) for part in (recent, earlier)
-    )
-    # An equation has no training rows.
-    if reference.source == "training" and not reference.cohort:
-        reference = Reference(before, "earlier_scores")
+    cohort, reference = _cohort(log, recent), _in_force(reference, log, earlier)
     columns = compare_columns(spec, reference.cohort, cohort)
     shifted = {column.feature for column in columns if column.values_differ}
     units = [problem for problem in unit_shifts(spec, cohort, reference.cohort) if problem.field in shifted]
@@ -100,6 +96,34 @@ def judge_drift(spec: Spec, log: ScoreLog, reference: Reference) -> Drift:
     if share is not None and _is_too_unfamiliar(unfamiliar, unfamiliar_earlier, reference):
         reasons.append(f"{share:.0%} of recent patients are unlike any that the model remembers.")
     return Drift(bool(reasons), bool(units), tuple(reasons), reference.source, len(recent), share, columns)
+
+
+def shares_the_drift(spec: Spec, log: ScoreLog, reference: Reference, drift: Drift, among: Bools) -> bool:
+    """Whether the scores `among` are of patients like the recent ones, in whom the drift is seen."""
+    recent, earlier = _last_scores(log)
+    theirs, latest = _cohort(log, np.flatnonzero(among)), _cohort(log, recent)
+    if not theirs or _differences(compare_columns(spec, theirs, latest)):
+        return False
+    if log.unfamiliar[among].mean() < (drift.unfamiliar_share or 0) - MOST_UNFAMILIAR:
+        return False
+    # Patients from before a small drift can pass for recent ones, so they must show it, or be those patients.
+    shown = _differences(compare_columns(spec, _in_force(reference, log, earlier).cohort, theirs))
+    return bool(among[recent].mean() >= 0.5) or _differences(drift.columns) <= shown
+
+
+def _cohort(log: ScoreLog, scores: Ints) -> Cohort:
+    return Cohort(log.rows[scores], log.outcomes[scores], (None,) * len(scores))
+
+
+def _in_force(reference: Reference, log: ScoreLog, earlier: Ints) -> Reference:
+    """The reference or, for an equation, which has no training rows, the earlier patients."""
+    if reference.source == "training" and not reference.cohort:
+        return Reference(_cohort(log, earlier), "earlier_scores")
+    return reference
+
+
+def _differences(columns: Iterable[ColumnComparison]) -> set[str]:
+    return {each.feature for each in columns if each.values_differ or each.missingness_differs}
 
 
 def _missingness_reason(column: ColumnComparison) -> str:

@@ -1,32 +1,30 @@
 """Whether a site's scores are still right, and what to do if they are not."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 import numpy as np
 
 from nearcase.domain.cases.bounds import at_limits
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.outcomes.not_counted import NotCounted
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.spec import Spec
 from nearcase.evaluation.forecasts import AnyForecasts, Figures, forecasts_for
 from nearcase.evaluation.metrics.calibration import CalibrationBin
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
-from nearcase.evaluation.metrics.subgroups import Subgroup, judge_levels, subgroups
-from nearcase.evaluation.monitoring.drift import Drift, Reference, ScoreLog, judge_drift
+from nearcase.evaluation.metrics.intervals import Z
+from nearcase.evaluation.metrics.subgroups import Subgroup, divisions, judge_levels, subgroups
+from nearcase.evaluation.monitoring.drift import Drift, Reference, ScoreLog, judge_drift, shares_the_drift
+from nearcase.evaluation.monitoring.faults import SubgroupFault, subgroup_faults
+from nearcase.evaluation.monitoring.status import UPLOAD_ROWS, Findings, Status, status_of
 from nearcase.kernels.arrays import Bools, Floats
 from nearcase.tasks.task import Task
 
 # The status rests on about this many of the latest outcomes, so that years of good ones hide no change.
 RECENT_OUTCOMES = 1000
+# How many of them may have come since a drift began.
+WINDOWS = (100, 250, 500, RECENT_OUTCOMES)
 MOST_PERIODS = 24
-
-
-class Status(StrEnum):
-    OK = "ok"
-    TOO_FEW_OUTCOMES = "too_few_outcomes"
-    CHECK_INPUTS = "check_inputs"
-    UPLOAD_AGAIN = "upload_again"
 
 
 @dataclass(frozen=True)
@@ -49,21 +47,33 @@ class Quality:
     calibration: tuple[CalibrationBin, ...]
     over_time: tuple[Period, ...]
     subgroups: tuple[Subgroup[Figures], ...]
+    # Among the recent outcomes.
+    subgroups_off: tuple[SubgroupFault, ...]
     drift: Drift
     # Outcomes that are recorded, but do not count yet.
     waiting: Waiting = field(default_factory=Waiting)
+    # With `outcomes`, these make up all that are recorded.
+    not_counted: NotCounted = field(default_factory=NotCounted)
 
 
 def judge_quality(spec: Spec, task: Task, training: Cohort, log: ScoreLog, reference: Reference) -> Quality:
     """The quality of the scores in `log`, for a model with this trained task and these training rows."""
     known = ~np.isnan(log.outcomes) & ~np.isnan(log.forecasts[:, 0])
-    scored = forecasts_for(spec.outcome)(
+    every = forecasts_for(spec.outcome)(
         log.forecasts, log.outcomes, log.patients, task=task, training=training, days=log.days
-    ).take(known)
-    times = log.times[known]
-    recent = scored.take(_recent(times, log.current[known]))
-    drift = judge_drift(spec, log, reference)
-    status, advice = _status(recent, drift)
+    )
+    is_recent = _latest(log.times, known & log.current, RECENT_OUTCOMES)
+    scored, recent, times = every.take(known), every.take(is_recent), log.times[known]
+    rows = at_limits(log.rows[known])
+    groups = {
+        feature: {level: among[is_recent[known]] for level, among in levels.items()}
+        for feature, levels in divisions(spec, rows).items()
+    }
+    faults, drift = subgroup_faults(recent, groups), judge_drift(spec, log, reference)
+    is_harmless = drift.alarm and _is_harmless(spec, log, reference, drift, every, is_recent)
+    status, advice = status_of(
+        spec, Findings(recent, not log.current[known].all(), faults, drift, is_harmless)
+    )
     return Quality(
         status=status,
         advice=advice,
@@ -72,7 +82,8 @@ def judge_quality(spec: Spec, task: Task, training: Cohort, log: ScoreLog, refer
         recent=_figures(recent),
         calibration=scored.calibration() if len(scored) else (),
         over_time=_over_time(scored, times),
-        subgroups=subgroups(spec, at_limits(log.rows[known]), scored, type(scored).figures),
+        subgroups=subgroups(spec, rows, scored, type(scored).figures),
+        subgroups_off=faults,
         drift=drift,
     )
 
@@ -81,35 +92,21 @@ def _figures(scored: AnyForecasts) -> Figures | None:
     return scored.figures() if scored.patients >= SMALLEST_GROUP else None
 
 
-def _recent(times: Floats, current: Bools) -> Bools:
-    latest = np.sort(times[current])[-RECENT_OUTCOMES:]
-    return current & (times >= float(latest.min(initial=np.inf)))
+def _latest(times: Floats, among: Bools, count: int) -> Bools:
+    latest = np.sort(times[among])[-count:]
+    return among & (times >= float(latest.min(initial=np.inf)))
 
 
-def _status(recent: AnyForecasts, drift: Drift) -> tuple[Status, str]:
-    reasons = " ".join(drift.reasons)
-    if drift.inputs_suspect:
-        return Status.CHECK_INPUTS, f"Mend what sends the cases before trusting more scores. {reasons}"
-    if recent.is_selected:
-        return Status.TOO_FEW_OUTCOMES, (
-            "Every recorded outcome is an event, so the risks cannot be judged. For each of the other "
-            "patients, record the last date on which they were known to be free of it."
-        )
-    if fault := recent.miscalibration():
-        return Status.UPLOAD_AGAIN, f"{fault} Upload 80 or more recent consecutive patients."
-    if drift.alarm:
-        mend = "If that is true of the patients, and no fault in the feed, upload 80 or more recent ones."
-        return (
-            Status.UPLOAD_AGAIN,
-            f"Recent cases are unlike those that the model learnt from. {reasons} {mend}",
-        )
-    if not recent.has_enough:
-        return Status.TOO_FEW_OUTCOMES, (
-            f"No drift is seen. To judge the scores made since the last upload, record outcomes for at least "
-            f"{recent.enough}."
-        )
-    fine = "The scores agree with what happened, and no drift is seen. There is no need to upload."
-    return Status.OK, f"{fine} {recent.caveat}" if recent.caveat else fine
+def _is_harmless(
+    spec: Spec, log: ScoreLog, reference: Reference, drift: Drift, every: AnyForecasts, recent: Bools
+) -> bool:
+    """Whether enough outcomes from since the drift began show good calibration. Older ones cannot."""
+    windows = (_latest(log.times, recent, count) for count in WINDOWS)
+    since = [every.take(one) for one in windows if shares_the_drift(spec, log, reference, drift, one)]
+    if not since or since[-1].patients < UPLOAD_ROWS or not since[-1].has_enough:
+        return False
+    # Overruling an alarm asks for more than raising none.
+    return not since[-1].miscalibration(Z) and not any(one.miscalibration() for one in since)
 
 
 def _over_time(scored: AnyForecasts, times: Floats) -> tuple[Period, ...]:

@@ -1,5 +1,6 @@
 """Recording what happened to scored patients, and remembering those cases on request."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -150,7 +151,7 @@ def _of_everyone(
 def _result(
     active: ActiveModel, standings: Standings, theirs: Sequence[RecordedOutcome], sent: Collection[str]
 ) -> Recorded:
-    counted = {one.score.id for one, *_ in standings.forecasts(theirs) if one.score.id in sent}
+    counted = {one.score.id for one, *_ in standings.forecasts(theirs, Counter()) if one.score.id in sent}
     visits = [one for one in one_for_each_visit(theirs) if one.score.id in sent]
     waits = {one.score.id: (one.score.observed_at, standings.ruling(one.claim).wait) for one in visits}
     waiting = Waiting.of(waits.values(), active.timing, active.reader.zone)

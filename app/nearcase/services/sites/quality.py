@@ -1,5 +1,6 @@
 """Whether the model stays right at a site, judged by the scores on its receipts."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -13,6 +14,7 @@ from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Value
 from nearcase.domain.cases.cohort import encode
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.outcomes.not_counted import Exclusion, NotCounted
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Outcome
 from nearcase.domain.spec.horizon import Horizon
@@ -57,11 +59,15 @@ async def quality_of(context: Context, model: str) -> Prepared[Quality]:
 
     def judge() -> Quality:
         remembered = library.memory_of(active.scope, active.stamp.memory_version, active.bundle)
+        left_out: Counter[Exclusion] = Counter()
         with context.runtime.database.reading() as connection:
             standings = Standings.of(
                 readable(outcomes.of_scope(connection, active.scope), active, library), active
             )
-            log = _log(active, library, _entries(connection, active, library, remembered, standings))
+            log = _log(
+                active, library, _entries(connection, active, library, remembered, standings, left_out)
+            )
+            recorded = outcomes.count(connection, active.scope)
         newest = sum(one.added_in == remembered[-1].added_in for one in remembered)
         site = active.model
         judged = judge_quality(
@@ -71,7 +77,9 @@ async def quality_of(context: Context, model: str) -> Prepared[Quality]:
             log,
             Reference.of(active.bundle.model.training, site.samples, newest, site.options.prevalence),
         )
-        return replace(judged, waiting=standings.waiting)
+        # What is left could not be read, or compared, in today's model's terms.
+        left_out[Exclusion.OTHER_OUTCOME] = recorded - judged.outcomes - left_out.total()
+        return replace(judged, waiting=standings.waiting, not_counted=NotCounted.of(left_out))
 
     quality = await context.run_long(judge)
     return Prepared(quality, context.audit(Action.READ_QUALITY, model))
@@ -83,6 +91,7 @@ def _entries(
     library: Library,
     remembered: Sequence[StoredSample],
     standings: Standings,
+    left_out: Counter[Exclusion],
 ) -> Iterator[_Entry]:
     """Every score whose outcome counts, and the newest of the others, which show drift."""
     recent = {one.score.id: one for one in scores.newest(connection, active.scope, _RECENT_SCORES)}
@@ -90,12 +99,14 @@ def _entries(
         (one.sample.case.patient_id, one.sample.case.observed_at): one.added_in for one in remembered
     }
     recorded = readable(outcomes.of_scope(connection, active.scope), active, library)
-    for one, outcome, days in standings.forecasts(recorded):
+    for one, outcome, days in standings.forecasts(recorded, left_out):
         # A visit that the memory already held, outcome and all, was scored after its outcome.
         added_in = known_from.get((one.patient_id, one.score.observed_at)) if one.patient_id else None
         if added_in is None or added_in > one.score.model.memory_version:
             recent.pop(one.score.id, None)
             yield _Entry(one.score, one.patient_id, outcome, days)
+        else:
+            left_out[Exclusion.ALREADY_REMEMBERED] += 1
     yield from (_Entry(one.score, one.patient_id, nan) for one in recent.values())
 
 

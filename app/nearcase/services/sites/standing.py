@@ -1,5 +1,6 @@
 """What a site's recorded outcomes count as today. Quality, the memory and a steward's answer all ask here."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ from typing import Self
 from nearcase.domain.cases.case import Value
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.outcomes.counting import LateScores, RecordedOutcome, counting, one_for_each_visit
+from nearcase.domain.outcomes.not_counted import Exclusion
 from nearcase.domain.outcomes.timing import Ruling
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.services.models.library import Library
@@ -46,9 +48,20 @@ class Standings:
         return cls(ruling, late, Waiting.of(waits, timing, active.reader.zone))
 
     def forecasts(
-        self, recorded: Iterable[RecordedOutcome]
+        self, recorded: Iterable[RecordedOutcome], left_out: Counter[Exclusion]
     ) -> Iterator[tuple[RecordedOutcome, Value, float | None]]:
         """The outcomes that quality judges now, each with the outcome and the days that it counts as."""
-        for one in counting(one for one in recorded if not self.late.rules_out(one)):
+        for one in counting(self._in_time(recorded, left_out), left_out):
             if (standing := self.ruling(one.claim)).outcome is not None:
                 yield one, standing.outcome, standing.days
+            else:
+                left_out[Exclusion.WAITING] += 1
+
+    def _in_time(
+        self, recorded: Iterable[RecordedOutcome], left_out: Counter[Exclusion]
+    ) -> Iterator[RecordedOutcome]:
+        for one in recorded:
+            if self.late.rules_out(one):
+                left_out[Exclusion.SCORED_LATE] += 1
+            else:
+                yield one

@@ -57,6 +57,11 @@ def page_of_claims(
     }
 
 
+def count(connection: Connection, scope: Scope) -> int:
+    counted = select(func.count()).join_from(scores, outcomes).where(scope.of(scores))
+    return int(connection.execute(counted).scalar_one())
+
+
 def count_of_visits(connection: Connection, scope: Scope) -> int:
     counted = select(func.count()).join_from(scores, outcomes).where(_is_a_visits_outcome(scope))
     return int(connection.execute(counted).scalar_one())

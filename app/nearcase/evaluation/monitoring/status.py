@@ -1,0 +1,101 @@
+"""What a steward should do, given what the recent outcomes and the drift show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from nearcase.domain.spec import Spec
+from nearcase.evaluation.forecasts import AnyForecasts
+from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
+from nearcase.evaluation.monitoring.drift import Drift
+from nearcase.evaluation.monitoring.faults import CHANCE_AUC, SubgroupFault, ranks_nobody
+
+UPLOAD_ROWS = 80
+_UPLOAD = f"Upload {UPLOAD_ROWS} or more recent consecutive patients."
+
+
+class Status(StrEnum):
+    OK = "ok"
+    TOO_FEW_OUTCOMES = "too_few_outcomes"
+    CHECK_INPUTS = "check_inputs"
+    UPLOAD_AGAIN = "upload_again"
+    SUBGROUP_OFF = "subgroup_off"
+    POOR_DISCRIMINATION = "poor_discrimination"
+
+
+@dataclass(frozen=True)
+class Findings:
+    recent: AnyForecasts
+    # Whether there are outcomes of scores from before the model or the memory last changed.
+    has_earlier: bool
+    subgroups: Sequence[SubgroupFault]
+    drift: Drift
+    # Whether the outcomes of patients like the drifted ones show good calibration.
+    drift_is_harmless: bool
+
+
+def status_of(spec: Spec, found: Findings) -> tuple[Status, str]:
+    """The status, and the advice that goes with it."""
+    drift, reasons = found.drift, " ".join(found.drift.reasons)
+    if drift.inputs_suspect:
+        return Status.CHECK_INPUTS, f"Mend what sends the cases before trusting more scores. {reasons}"
+    if found.recent.is_selected:
+        return Status.TOO_FEW_OUTCOMES, (
+            "Every recorded outcome is an event, so the risks cannot be judged. For each of the other "
+            "patients, record the last date on which they were known to be free of it."
+        )
+    if fault := _fault(spec, found):
+        return fault
+    if drift.alarm and not found.drift_is_harmless:
+        return Status.UPLOAD_AGAIN, (
+            f"Recent cases are unlike those that the model learnt from. {reasons} If that is true of the "
+            f"patients, and no fault in the feed, upload {UPLOAD_ROWS} or more recent ones."
+        )
+    if lack := _lack(found):
+        return Status.TOO_FEW_OUTCOMES, f"{_drift_in_words(drift)} {lack}"
+    fine = f"The scores agree with what happened. {_drift_in_words(drift)} There is no need to upload."
+    return Status.OK, f"{fine} {found.recent.caveat}" if found.recent.caveat else fine
+
+
+def _fault(spec: Spec, found: Findings) -> tuple[Status, str] | None:
+    recent, unranked = found.recent, ""
+    if recent.has_enough and (auc := recent.ranking()) and ranks_nobody(auc):
+        unranked = (
+            f"The scores hardly tell your patients apart: the AUC is {auc.value:.2f} ({auc.low:.2f} to "
+            f"{auc.high:.2f}), where chance gives {CHANCE_AUC}. Do not rank patients by them."
+        )
+    if overall := recent.miscalibration():
+        return Status.UPLOAD_AGAIN, " ".join(filter(None, [overall, unranked, _UPLOAD]))
+    if unranked:
+        return Status.POOR_DISCRIMINATION, (
+            f"{unranked} Check that each outcome was sent with its own patient's score. If so, this site "
+            "needs another model."
+        )
+    if not found.subgroups:
+        return None
+    faults = " ".join(f'Where "{one.feature}" is {one.level}: {one.message}' for one in found.subgroups)
+    if any(spec.by_name[one.feature].used for one in found.subgroups):
+        return Status.SUBGROUP_OFF, f"{faults} {_UPLOAD} If it stays, train a model on your own patients."
+    return Status.SUBGROUP_OFF, (
+        f"{faults} The model does not use what sets these patients apart, so train one that does."
+    )
+
+
+def _lack(found: Findings) -> str | None:
+    """What to record, where finding no fault means little."""
+    recent = found.recent
+    if not recent.has_enough:
+        since = " made since the model or its memory last changed" if found.has_earlier else ""
+        return f"To judge the scores{since}, it takes outcomes that count for at least {recent.enough}."
+    auc = recent.ranking()
+    if auc is None or auc.low <= CHANCE_AUC:
+        return "The outcomes do not yet show whether the scores tell patients apart. Record more."
+    return None
+
+
+def _drift_in_words(drift: Drift) -> str:
+    if drift.alarm:
+        return f"The patients have changed, and the scores hold for them too. {' '.join(drift.reasons)}"
+    if drift.patients < SMALLEST_GROUP:
+        return "Too few patients are scored to look for drift." if drift.patients else "Nobody is scored yet."
+    return "No drift is seen."
