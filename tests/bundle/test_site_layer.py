@@ -20,6 +20,10 @@ def site_rows(count, seed=0, shift=1.0):
     return logits, z, (rng.random(count) < expit(logits + shift * (1 + z[:, 1]))).astype(float)
 
 
+def correction(layer, links, z, leave_out=None):
+    return layer.correction(layer.terms.of(links, z), leave_out)
+
+
 def fit(logits, z, outcomes, patients=None, oversampling=0.0):
     patients = np.arange(len(z)) if patients is None else patients
     rows = SiteRows(
@@ -61,12 +65,12 @@ def gaussian_process(logits, z, outcomes, new_logits, new_z):
 def test_the_correction_is_that_of_the_gaussian_process(count, tolerance):
     rows, (new_logits, new_z, _) = site_rows(count), site_rows(40, seed=1)
     expected = gaussian_process(*rows, new_logits, new_z)
-    assert fit(*rows).correction(new_logits, new_z) == pytest.approx(expected, abs=tolerance)
+    assert correction(fit(*rows), new_logits, new_z) == pytest.approx(expected, abs=tolerance)
 
 
 def test_many_rows_give_the_true_correction():
     logits, z, _ = site_rows(200, seed=1)
-    errors = fit(*site_rows(5000)).correction(logits, z) - (1 + z[:, 1])
+    errors = correction(fit(*site_rows(5000)), logits, z) - (1 + z[:, 1])
     assert np.abs(errors).mean() < 0.1
 
 
@@ -76,7 +80,7 @@ def test_a_site_that_was_fine_is_moved_less_than_by_refitting_the_intercept():
 
     logits, z, _ = site_rows(100, seed=99)
     uploads = [site_rows(30, seed, shift=0) for seed in range(40)]
-    moved = np.mean([fit(*upload).correction(logits, z) ** 2 for upload in uploads])
+    moved = np.mean([correction(fit(*upload), logits, z) ** 2 for upload in uploads])
     assert moved < 0.75 * np.mean([intercept(*upload) ** 2 for upload in uploads])
 
 
@@ -85,14 +89,14 @@ def test_leaving_a_patient_out_is_close_to_refitting_without_them(count, visits)
     logits, z, outcomes = site_rows(count)
     patients = np.arange(count) // visits
     layer = fit(logits, z, outcomes, patients)
-    left_out = expit(logits + layer.correction(logits, z, leave_out=patients))
-    seen = expit(logits + layer.correction(logits, z))
+    left_out = expit(logits + correction(layer, logits, z, leave_out=patients))
+    seen = expit(logits + correction(layer, logits, z))
 
     refitted = np.empty(count)
     for patient in range(10):
         own = patients == patient
         others = fit(logits[~own], z[~own], outcomes[~own], patients[~own])
-        refitted[own] = expit(logits[own] + others.correction(logits[own], z[own]))
+        refitted[own] = expit(logits[own] + correction(others, logits[own], z[own]))
     checked = patients < 10
     assert left_out[checked] == pytest.approx(refitted[checked], abs=0.01)
     assert np.abs(left_out - refitted)[checked].mean() < 0.15 * np.abs(seen - refitted)[checked].mean()
@@ -103,20 +107,20 @@ def test_rows_chosen_by_outcome_teach_nothing_about_the_base_rate():
     # Keeping a fifth of the controls multiplies every row's odds by five.
     kept = (outcomes == 1) | (np.arange(6000) % 5 == 0)
     layer = fit(logits[kept], z[kept], outcomes[kept], oversampling=np.log(5))
-    assert np.abs(layer.correction(logits, z)).mean() < 0.1
+    assert np.abs(correction(layer, logits, z)).mean() < 0.1
 
 
 def test_a_model_that_is_sure_and_wrong_is_corrected():
     _, z, _ = site_rows(40)
     logits, outcomes = np.full(40, -13.0), np.tile([1.0, 0.0], 20)
-    risks = expit(logits + fit(logits, z, outcomes).correction(logits, z))
+    risks = expit(logits + correction(fit(logits, z, outcomes), logits, z))
     assert 0.3 < risks.mean() < 0.55
 
 
 def test_thirty_visits_of_one_patient_move_a_site_far_less_than_thirty_patients():
     logits, z, _ = site_rows(30)
     one, thirty = (
-        fit(logits, z, np.ones(30), patients).correction(logits, z).mean()
+        correction(fit(logits, z, np.ones(30), patients), logits, z).mean()
         for patients in (np.zeros(30, dtype=int), np.arange(30))
     )
     assert 0 < one < thirty / 5

@@ -30,7 +30,7 @@ def served_coefficients(task, model, patient, other):
         return [np.exp(logit(one) - logit(two))]
     if task is TaskKind.SEVERAL_CLASSES:
         return (one[1:] / one[0]) / (two[1:] / two[0])
-    one, two = output.task.predictions(output.link, None, [{}, {}])
+    one, two = output.task.predictions(output.link, output.values, None, [{}, {}])
     return [one.hazard / two.hazard]
 
 

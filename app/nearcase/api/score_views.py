@@ -31,6 +31,9 @@ class TiersView(TypedDict):
 class ScoreView(TypedDict):
     """Two classes give `probability` and `tier`; several give `probabilities`; a number gives `value`.
 
+    `interval` holds the true risk, or the number, nine times in ten. An explanation's `most_informative` is
+    the missing feature that would narrow it most.
+
     For follow-up, `probability` is the risk by the `horizon`, and an explanation has its `curve` up to then.
     """
 
@@ -52,6 +55,7 @@ class ScoreView(TypedDict):
     drivers: NotRequired[Sequence[Driver]]
     similar_cases: NotRequired[SimilarCases]
     curve: NotRequired[Sequence[CurvePoint]]
+    most_informative: NotRequired[str]
 
 
 class ReceiptView(ScoreView):
@@ -103,6 +107,8 @@ def score_view(score: Score) -> ScoreView:
             view["similar_cases"] = score.explanation.similar_cases
         if score.explanation.curve:
             view["curve"] = score.explanation.curve
+        if feature := score.most_informative:
+            view["most_informative"] = feature
     return view
 
 

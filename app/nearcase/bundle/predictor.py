@@ -53,7 +53,7 @@ class Output:
     @property
     def interval_ends(self) -> Floats | None:
         """The low and high end of each row's interval."""
-        return self.task.interval_ends(self.link, self.variance, self.doubt)
+        return self.task.interval_ends(self.link, self.values, self.variance, self.doubt)
 
 
 class Predictor(Protocol):
@@ -107,7 +107,9 @@ def to_predictions(spec: Spec, rows: Floats, output: Output) -> list[Prediction]
         if output.doubt is None:
             for remark in remarks:
                 remark["warnings"] += (WITHOUT_INTERVAL,)
-    return output.task.predictions(output.link, output.interval_ends, remarks)
+    task, values = output.task, output.values
+    ends = task.interval_ends(output.link, values, output.variance, output.doubt)
+    return task.predictions(output.link, values, ends, remarks)
 
 
 def _warnings(outside: Iterable[Feature]) -> tuple[Notice, ...]:

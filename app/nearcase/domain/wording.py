@@ -6,8 +6,8 @@ from math import floor, log10
 
 from nearcase.domain.cases.bounds import Bound
 from nearcase.domain.cases.case import Value
-from nearcase.domain.scores.prediction import DECIMALS
-from nearcase.domain.spec import Feature, Kind, Outcome, Spec, TierCutoffs
+from nearcase.domain.scores.prediction import DECIMALS, Interval
+from nearcase.domain.spec import Feature, Kind, Outcome, Spec, Tier, TierCutoffs
 
 _QUOTED = re.compile(r'"([^"]+)"')
 
@@ -23,6 +23,29 @@ def risk(probability: float, cutoffs: TierCutoffs | None = None) -> str:
 
 def tiered_risk(probability: float, cutoffs: TierCutoffs) -> str:
     return f"{cutoffs.tier_of(probability)} risk, {risk(probability, cutoffs)}"
+
+
+def risk_range(interval: Interval, cutoffs: TierCutoffs) -> str:
+    """Both ends, each rounded no further than keeps it in its tier."""
+    low, high = risk(interval.low, cutoffs), risk(interval.high, cutoffs)
+    return f"about {low}" if low == high else f"{low} to {high}"
+
+
+def likely_range(interval: Interval, cutoffs: TierCutoffs) -> str:
+    return f"Likely range: {risk_range(interval, cutoffs)} (90% interval)."
+
+
+def crossing(interval: Interval, cutoffs: TierCutoffs) -> str | None:
+    """A sentence on the tiers that a risk's interval spans. None where it lies within one."""
+    lowest, highest = cutoffs.tier_of(interval.low), cutoffs.tier_of(interval.high)
+    if lowest is highest:
+        return None
+    tiers = "low, medium or high" if (lowest, highest) == (Tier.LOW, Tier.HIGH) else f"{lowest} or {highest}"
+    return f"The tier is not certain: within that range, the risk could be {tiers}."
+
+
+def would_narrow(feature: Feature) -> str:
+    return f"Of the missing values, “{label(feature)}” would narrow the likely range most."
 
 
 def cutoff(probability: float) -> str:

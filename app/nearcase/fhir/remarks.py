@@ -6,7 +6,7 @@ from datetime import datetime
 
 from nearcase.domain.scores.score import ModelStamp, Score
 from nearcase.domain.spec import Spec
-from nearcase.domain.wording import label, labelled
+from nearcase.domain.wording import crossing, label, labelled, likely_range
 from nearcase.fhir.records.extract import RecordExtract
 from nearcase.fhir.records.record import AsOf, Finding, Reason
 from nearcase.fhir.records.resources import Entry
@@ -27,6 +27,14 @@ def skipped_by_reason(finding: Finding) -> dict[Reason, list[Entry]]:
         if finding.gap or one.reason is not Reason.TOO_OLD:
             grouped[one.reason].append(one.entry)
     return grouped
+
+
+def certainty(score: Score) -> list[str]:
+    """Sentences on a risk's interval, and on any cut-off that it crosses."""
+    interval, cutoffs = score.prediction.interval, score.tiers.cutoffs
+    if score.tier is None or interval is None:
+        return []
+    return list(filter(None, [likely_range(interval, cutoffs), crossing(interval, cutoffs)]))
 
 
 def cautions(score: Score, extract: RecordExtract, spec: Spec) -> Iterator[str]:

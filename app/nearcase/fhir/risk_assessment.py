@@ -116,12 +116,16 @@ def _predictions(score: Score, spec: Spec, when: FhirPeriod) -> Iterator[FhirPre
     prediction, whole = score.prediction, FhirText(text=task_of(spec.outcome).subject)
     if prediction.probability is not None and score.tier is not None:
         coding = FhirCoding(system=_RISK_SYSTEM, code=_RISK_CODES[score.tier])
-        yield {
+        risk: FhirPrediction = {
             "outcome": whole,
             "probabilityDecimal": _percentage(prediction.probability),
             "qualitativeRisk": {"coding": [coding], "text": coding["code"]},
             "whenPeriod": when,
         }
+        # A prediction has one probability, a decimal or a range, and a second would read as another outcome.
+        if certainty := remarks.certainty(score):
+            risk["rationale"] = " ".join(certainty)
+        yield risk
     for name, probability in prediction.chances.items():
         yield {"outcome": {"text": name}, "probabilityDecimal": _percentage(probability), "whenPeriod": when}
     if not (score.tier or prediction.chances):

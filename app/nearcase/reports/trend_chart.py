@@ -28,10 +28,11 @@ _LABEL_ROOM = 0.06
 def risk_trend_chart(
     points: Sequence[Point], labels: Sequence[str], cutoffs: TierCutoffs, zone: tzinfo
 ) -> str:
-    """A chart of points that have a probability, over the three tier bands."""
+    """A chart of points that have a probability, with a band for their intervals, over the three tiers."""
     risks = [point.probability or 0.0 for point in points]
     # Under cut-offs of a few percent, an axis up to 100% would flatten every rise.
-    top = min(1.0, 1.5 * max(cutoffs.high_above, *risks))
+    highs = [point.interval.high for point in points if point.interval]
+    top = min(1.0, max([1.5 * max(cutoffs.high_above, *risks), *(1.05 * high for high in highs)]))
 
     def draw(axes: Axes) -> None:
         edges = (0, cutoffs.low_below, cutoffs.high_above, top)
@@ -49,18 +50,17 @@ def risk_trend_chart(
         axes.set(ylim=(0, top), yticks=_apart([*edges[1:3], 0, *([top] if top == 1 else [])], top))
         axes.yaxis.set_major_formatter(lambda share, _: f"{share * 100:.6g}%")
         axes.grid(False)
+        _band(axes, points)
         _course(axes, points, risks, labels, zone)
 
     return chart("The patient's risk at each visit, over the low, medium and high tiers", draw, _SIZE)
 
 
 def value_trend_chart(points: Sequence[Point], labels: Sequence[str], quantity: str, zone: tzinfo) -> str:
-    """A chart of points that have a value, each with its interval."""
+    """A chart of points that have a value, with a band for their intervals."""
 
     def draw(axes: Axes) -> None:
-        bounded = [(date2num(point.observed_at), point.interval) for point in points if point.interval]
-        days, lows, highs = zip(*((day, ends.low, ends.high) for day, ends in bounded), strict=True)
-        axes.vlines(days, lows, highs, color=PALETTE[0], alpha=0.2, linewidth=7)
+        _band(axes, points)
         axes.set(ylabel=quantity)
         axes.grid(False, axis="x")
         _course(axes, points, [point.value or 0.0 for point in points], labels, zone)
@@ -86,6 +86,18 @@ def risk_curve_chart(curve: Sequence[CurvePoint], label: str) -> str:
         axes.yaxis.set_major_formatter(lambda share, _: f"{share * 100:.6g}%")
 
     return chart("The patient's risk by each time from the visit to the horizon", draw, _CURVE_SIZE)
+
+
+def _band(axes: Axes, points: Sequence[Point]) -> None:
+    """Shades the intervals from visit to visit. A lone visit's is a bar."""
+    ends = [
+        (date2num(one.observed_at), one.interval.low, one.interval.high) for one in points if one.interval
+    ]
+    if len(ends) == 1:
+        axes.vlines(*ends[0], color=PALETTE[0], alpha=0.2, linewidth=12, gid="interval")
+    elif ends:
+        days, lows, highs = zip(*ends, strict=True)
+        axes.fill_between(days, lows, highs, color=PALETTE[0], alpha=0.16, linewidth=0, gid="interval")
 
 
 def _course(

@@ -161,7 +161,9 @@ class Number(Task):
     def values_of_means(self, means: Floats) -> Floats:
         return self.values(means[:, 0])
 
-    def interval_ends(self, link: Floats, variance: Floats | None, doubt: Floats | None) -> Floats:
+    def interval_ends(
+        self, link: Floats, values: Floats, variance: Floats | None, doubt: Floats | None
+    ) -> Floats:
         reach = self._widening(link, variance) * self.number.half_width
         return self.values(link[:, None] + reach[:, None] * np.array([-1, 1]))
 
@@ -175,9 +177,11 @@ class Number(Task):
     def reference(self, link: Floats) -> Floats:
         return self.values(link)
 
-    def predictions(self, link: Floats, ends: Floats | None, remarks: Sequence[Remarks]) -> list[Prediction]:
+    def predictions(
+        self, link: Floats, values: Floats, ends: Floats | None, remarks: Sequence[Remarks]
+    ) -> list[Prediction]:
         assert ends is not None
-        numbers = np.column_stack([self.values(link), ends]).round(DECIMALS).tolist()
+        numbers = np.column_stack([values, ends]).round(DECIMALS).tolist()
         return [
             NumberPrediction(value, interval=Interval(low, high), **said)
             for (value, low, high), said in zip(numbers, remarks, strict=True)

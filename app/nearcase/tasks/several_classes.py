@@ -97,14 +97,15 @@ class SeveralClasses(Classes):
     def risk_column(self) -> int | None:
         return self.healthy
 
-    def _risk_link(self, link: Floats) -> Floats:
-        healthy = self.values(link)[:, self.healthy]
-        return np.log((1 - healthy) / healthy)
+    def _risk_link(self, values: Floats) -> Floats:
+        return -super()._risk_link(values[:, self.healthy])
 
     def values_of_means(self, means: Floats) -> Floats:
         return means
 
-    def predictions(self, link: Floats, ends: Floats | None, remarks: Sequence[Remarks]) -> list[Prediction]:
+    def predictions(
+        self, link: Floats, values: Floats, ends: Floats | None, remarks: Sequence[Remarks]
+    ) -> list[Prediction]:
         return [
             ClassPrediction(
                 dict(zip(self.names, chances, strict=True)),
@@ -114,7 +115,7 @@ class SeveralClasses(Classes):
                 **said,
             )
             for chances, interval, said in zip(
-                self.values(link).round(DECIMALS).tolist(), intervals(ends, len(link)), remarks, strict=True
+                values.round(DECIMALS).tolist(), intervals(ends, len(link)), remarks, strict=True
             )
         ]
 

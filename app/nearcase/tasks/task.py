@@ -239,11 +239,13 @@ class Task(ABC):
     def values_of_means(self, means: Floats) -> Floats:
         """Values straight from the mean targets, with no calibration."""
 
-    def interval_ends(self, link: Floats, variance: Floats | None, doubt: Floats | None) -> Floats | None:
+    def interval_ends(
+        self, link: Floats, values: Floats, variance: Floats | None, doubt: Floats | None
+    ) -> Floats | None:
         """The low and high end of each row's interval, from the variances owed to gaps and to few rows."""
         if doubt is None:
             return None
-        centre = self._risk_link(link)
+        centre = self._risk_link(values)
         variance = doubt + FAR_OUT * centre**2 + (0 if variance is None else variance)
         ends = self._risk_of(centre[:, None] + np.sqrt(variance)[:, None] * _REACH)
         return np.minimum(np.maximum(ends, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY)
@@ -253,9 +255,9 @@ class Task(ABC):
         """Which of the site links sets the risk. None for a task without one."""
         return 0
 
-    def _risk_link(self, link: Floats) -> Floats:
+    def _risk_link(self, values: Floats) -> Floats:
         """The risk on the scale on which its interval is symmetric."""
-        return link
+        return np.log(values / (1 - values))
 
     def _risk_of(self, risk_link: Floats) -> Floats:
         return 0.5 + 0.5 * np.tanh(risk_link / 2)
@@ -265,7 +267,9 @@ class Task(ABC):
         return link
 
     @abstractmethod
-    def predictions(self, link: Floats, ends: Floats | None, remarks: Sequence[Remarks]) -> list[Prediction]:
+    def predictions(
+        self, link: Floats, values: Floats, ends: Floats | None, remarks: Sequence[Remarks]
+    ) -> list[Prediction]:
         """A typed, rounded result for each row."""
 
     @property
@@ -356,4 +360,4 @@ class Task(ABC):
 
 def intervals(ends: Floats | None, count: int) -> list[Interval | None]:
     """The rounded interval of each of so many rows."""
-    return [None] * count if ends is None else [Interval(*pair) for pair in ends.round(DECIMALS).tolist()]
+    return [None] * count if ends is None else list(map(Interval, *ends.round(DECIMALS).T.tolist()))

@@ -334,8 +334,8 @@ class TimeToEvent(Task):
         risks = incidence(np.exp(np.minimum(link, LARGEST_LINK))[:, :, None] * baseline)
         return np.minimum(np.maximum(risks, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY)
 
-    def _risk_link(self, link: Floats) -> Floats:
-        return np.log(-np.log1p(-self.values(link)))
+    def _risk_link(self, values: Floats) -> Floats:
+        return np.log(-np.log1p(-values))
 
     def _risk_of(self, risk_link: Floats) -> Floats:
         return -np.expm1(-np.exp(np.minimum(risk_link, LARGEST_LINK)))
@@ -363,11 +363,11 @@ class TimeToEvent(Task):
     def reference(self, link: Floats) -> Floats:
         return self.values(link)
 
-    def predictions(self, link: Floats, ends: Floats | None, remarks: Sequence[Remarks]) -> list[Prediction]:
+    def predictions(
+        self, link: Floats, values: Floats, ends: Floats | None, remarks: Sequence[Remarks]
+    ) -> list[Prediction]:
         hazards = np.exp(np.minimum(link[:, 0], LARGEST_LINK)) * self.baseline[0, -1]
-        figures = zip(
-            self.values(link).round(DECIMALS).tolist(), hazards.round(DECIMALS).tolist(), strict=True
-        )
+        figures = zip(values.round(DECIMALS).tolist(), hazards.round(DECIMALS).tolist(), strict=True)
         rows = zip(figures, intervals(ends, len(link)), remarks, strict=True)
         return [FollowUpPrediction(*pair, interval=interval, **said) for pair, interval, said in rows]
 

@@ -145,9 +145,6 @@ class TwoClasses(Classes):
         odds: Floats = np.exp(np.minimum(np.maximum(link, -LARGEST_LOGIT), LARGEST_LOGIT))
         return odds / (1 + odds)
 
-    def _risk_link(self, link: Floats) -> Floats:
-        return np.minimum(np.maximum(link, -LARGEST_LOGIT), LARGEST_LOGIT)
-
     def link_of_risks(self, risks: Floats) -> Floats:
         risks = np.clip(risks, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
         return np.log(risks / (1 - risks))
@@ -155,8 +152,10 @@ class TwoClasses(Classes):
     def values_of_means(self, means: Floats) -> Floats:
         return means[:, 1]
 
-    def predictions(self, link: Floats, ends: Floats | None, remarks: Sequence[Remarks]) -> list[Prediction]:
-        risks = self.values(link).round(DECIMALS).tolist()
+    def predictions(
+        self, link: Floats, values: Floats, ends: Floats | None, remarks: Sequence[Remarks]
+    ) -> list[Prediction]:
+        risks = values.round(DECIMALS).tolist()
         rows = zip(risks, intervals(ends, len(link)), remarks, strict=True)
         return [RiskPrediction(risk, interval=interval, **said) for risk, interval, said in rows]
 

@@ -120,24 +120,27 @@ class SiteModel:
         if self.scaling is not None:
             rows = self.scaling.apply(rows)
         output = self.model.predict(rows, leave_out)
-        if with_doubt and (column := output.task.risk_column) is not None:
-            output = replace(output, doubt=self._doubt(output, column))
-        if not self.layers:
+        column = output.task.risk_column if with_doubt else None
+        if column is None and not self.layers:
             return output
-        links = output.task.site_links(output.link).copy()
-        for own, layer in zip(links.T, self.layers, strict=True):
-            own += layer.correction(own, output.z, leave_out)
-        return replace(output, task=self.site_task or output.task, link=output.task.from_site_links(links))
-
-    def _doubt(self, output: Output, column: int) -> Floats | None:
-        """What the training rows and the site's leave unknown of the risk's link, if there are any."""
-        links, trained = output.task.site_links(output.link), self.bundle.uncertainty
+        links = output.task.site_links(output.link)
+        trained = None if column is None else self.bundle.uncertainty
         doubt = None if trained is None else trained.variance(output, links)
         if not self.layers:
-            return doubt
-        return self.layers[column].variance(links[:, column], output.z) + (
-            0 if doubt is None else LEFT_BY_A_SITE * doubt
-        )
+            return replace(output, doubt=doubt)
+        links = links.copy()
+        for position, (own, layer) in enumerate(zip(links.T, self.layers, strict=True)):
+            terms = layer.terms.of(own, output.z)
+            own += layer.correction(terms, leave_out)
+            if position == column:
+                doubt = layer.variance(terms) + (0 if doubt is None else LEFT_BY_A_SITE * doubt)
+        link = output.task.from_site_links(links)
+        return replace(output, task=self.site_task or output.task, link=link, doubt=doubt)
+
+    def ready_to_serve(self) -> Self:
+        """The model, once it has worked out what intervals need. Otherwise its first score does that."""
+        self.estimate(np.empty((0, len(self.bundle.spec.features))), with_doubt=True)
+        return self
 
     @cached_property
     def _patients(self) -> dict[str | None, int]:

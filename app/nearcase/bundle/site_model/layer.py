@@ -103,9 +103,8 @@ class SiteLayer:
         )
         return cls(terms, whitening, Posterior.fit(observations, _priors(sizes)), patients)
 
-    def correction(self, links: Floats, z: Floats, leave_out: Ints | None = None) -> Floats:
-        """What to add to each link, as if the patient in `leave_out` had given no rows."""
-        terms = self.terms.of(links, z)
+    def correction(self, terms: Floats, leave_out: Ints | None = None) -> Floats:
+        """What to add to the link of each row of terms, as if the patient in `leave_out` had given no rows."""
         correction = terms @ self._weights
         if leave_out is not None:
             for patient in np.intersect1d(leave_out, self.patients):
@@ -114,9 +113,8 @@ class SiteLayer:
                 correction[own] = terms[own] @ (self.whitening @ weights)
         return correction
 
-    def variance(self, links: Floats, z: Floats) -> Floats:
+    def variance(self, terms: Floats) -> Floats:
         """What the site's rows leave unknown of each correction."""
-        terms = self.terms.of(links, z)
         return np.asarray(np.vecdot(terms @ self._covariance, terms))
 
     @cached_property

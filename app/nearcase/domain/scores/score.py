@@ -46,6 +46,11 @@ class Score:
     def tier(self) -> Tier | None:
         return self.tiers.tier_of(self.prediction.probability)
 
+    @property
+    def most_informative(self) -> str | None:
+        """The missing feature that would narrow the interval most, if it has one and is explained."""
+        return self.explanation.most_informative if self.explanation and self.prediction.interval else None
+
 
 def new_score_id() -> str:
     """An id of milliseconds and 80 random bits. Rising ids keep inserts at one end of an index."""

@@ -62,7 +62,8 @@ class NumberForecasts(Forecasts[Number, NumberFigures]):
 
     @staticmethod
     def from_link(task: Number, link: Floats, variance: Floats | None) -> Floats:
-        return np.column_stack([task.values(link), task.interval_ends(link, variance, None)])
+        values = task.values(link)
+        return np.column_stack([values, task.interval_ends(link, values, variance, None)])
 
     @staticmethod
     def from_receipt(task: Number, prediction: Prediction) -> Sequence[float] | None:

@@ -58,7 +58,7 @@ def hook_card(assessed: Assessed[RecordExtract], trend: Trend, public_url: str |
     card: HookCard = {
         "summary": _summary(assessed.spec, result),
         "indicator": _INDICATORS.get(score.tier, "info"),
-        "detail": _detail(assessed, trend),
+        "detail": _detail(assessed, trend, is_withheld),
         "source": {"label": remarks.model_of(score.model)},
     }
     if public_url:
@@ -100,10 +100,11 @@ def _result(score: Score, outcome: Outcome, trend: Trend) -> str:
     return f"{result}{course}{' (unfamiliar case)' if prediction.is_unfamiliar else ''}"
 
 
-def _detail(assessed: Assessed[RecordExtract], trend: Trend) -> str:
-    """The card's Markdown. It leaves out the risk itself, which only the summary may show or withhold."""
+def _detail(assessed: Assessed[RecordExtract], trend: Trend, is_withheld: bool) -> str:
+    """The card's Markdown. It leaves out the risk itself, and the interval of a risk that is withheld."""
     score, extract, spec = assessed.score, assessed.extract, assessed.spec
     sections = (
+        _section("How sure the score is", _certainty(score, spec, is_withheld)),
         _section("Missing, so filled in by the model", _missing(score, extract)),
         _section("Cautions", remarks.cautions(score, extract, spec)),
         _section("Trend", [_trend(trend, extract, spec)]),
@@ -118,6 +119,13 @@ def _section(heading: str, items: Iterable[str]) -> str:
     """A Markdown list whose items stay plain text, or nothing if there are none."""
     lines = ["- " + _MARKUP.sub(r"\\\g<0>", " ".join(item.split())) for item in items]
     return "\n".join([f"**{heading}**", "", *lines]) if lines else ""
+
+
+def _certainty(score: Score, spec: Spec, is_withheld: bool) -> Iterator[str]:
+    if not is_withheld:
+        yield from remarks.certainty(score)
+    if score.most_informative:
+        yield wording.would_narrow(spec.by_name[score.most_informative])
 
 
 def _missing(score: Score, extract: RecordExtract) -> Iterator[str]:

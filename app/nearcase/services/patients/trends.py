@@ -145,12 +145,11 @@ def _point(active: ActiveModel, score: Score, today: Prediction | InvalidInput) 
     )
     if isinstance(today, InvalidInput):
         return replace(point, reason=f"Today's model cannot score this visit: {today.message}")
-    now = today.figures()
     return replace(
         point,
         probability=today.probability,
-        value=now.get("value"),
-        interval=now.get("interval"),
+        value=today.figures().get("value"),
+        interval=today.interval,
         tier=active.tiers.tier_of(today.probability),
         unfamiliar=today.is_unfamiliar,
         reason=_NO_RISK if today.level is None else None,

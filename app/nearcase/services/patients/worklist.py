@@ -5,7 +5,7 @@ import logging
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 
 from nearcase.domain.access import Role
@@ -94,7 +94,8 @@ async def _catch_up(context: Context, active: ActiveModel) -> bool:
 def _item(active: ActiveModel, patient_id: str, summary: Summary) -> WorklistItem:
     tier = active.tiers.tier_of(summary.probability)
     alert = is_alert(summary.direction, tier, active.spec.outcome)
-    return WorklistItem(**asdict(summary), patient_id=patient_id, tier=tier, alert=alert)
+    shared = {field.name: getattr(summary, field.name) for field in fields(summary)}
+    return WorklistItem(**shared, patient_id=patient_id, tier=tier, alert=alert)
 
 
 async def _summarise_some(runtime: Runtime, scope: Scope) -> bool:
@@ -164,4 +165,5 @@ def _summary(trend: Trend) -> Summary:
         trend.change,
         shown.unfamiliar,
         last.reason,
+        interval=shown.interval,
     )

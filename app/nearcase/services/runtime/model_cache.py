@@ -63,7 +63,7 @@ def fit_site_model(library: Library, scope: Scope, memory_version: int, bundle: 
         version = memory.versions(connection, scope).get(memory_version)
     options = SiteOptions(version.restandardise, version.prevalence) if version else SiteOptions()
     samples = [stored.sample for stored in library.memory_of(scope, memory_version, bundle)]
-    return SiteModel.fit(bundle, Cohort.of(bundle.spec, samples), options)
+    return SiteModel.fit(bundle, Cohort.of(bundle.spec, samples), options).ready_to_serve()
 
 
 class ModelCache:

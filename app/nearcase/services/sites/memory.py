@@ -140,6 +140,7 @@ def prepare_upload(
     if options.dry_run:
         return Prepared(upload, audit(), is_dry_run=True)
 
+    model = model.ready_to_serve()
     number = max(versions, default=0) + 1
     version = memory.MemoryVersion(
         number,

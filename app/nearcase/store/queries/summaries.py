@@ -1,7 +1,7 @@
 """The worklist's row for each patient, and the queue of those that are out of date."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, Select, delete, func, insert, select, update
 
+from nearcase.domain.scores.prediction import Interval
 from nearcase.domain.scores.trend import Course
 from nearcase.store.engine.bulk import BulkInsert, is_among
 from nearcase.store.tables import Scope, as_json, site_models, summaries
@@ -43,6 +44,7 @@ class Summary:
     unfamiliar: bool
     # Why the patient's latest visit is not the one shown, or has no risk.
     reason: str | None
+    interval: Interval | None = field(default=None, kw_only=True)
 
 
 _SUMMARY = TypeAdapter(Summary)
