@@ -17,7 +17,7 @@ def patients_on(page):
 
 def headline_of(page):
     """The risk as a probability, and its tier."""
-    percent, tier = re.search(r"Coronary disease ([\d.]+)% (\w+) Low is below", page.text).groups()
+    percent, tier = re.search(r"Coronary disease ([\d.]+)% (\w+) Likely range", page.text).groups()
     return float(percent) / 100, tier.lower()
 
 
@@ -36,7 +36,9 @@ def test_the_worklist_ranks_by_risk_or_by_rise_and_searches(user, api):
         api.score(second, patient_id, "2025-06-01")
     by_risk = user.open(WORKLIST)
     assert patients_on(by_risk) == ["steady", "rising", "well"]
-    assert re.search(r"rising [\d.]+% \w+ Rising by \d+ points Alert 1 Jun 2025", by_risk.text)
+    assert re.search(
+        r"rising [\d.]+% [\d.]+% to [\d.]+%[, a-z]* \w+ Rising by \d+ points Alert 1 Jun 2025", by_risk.text
+    )
     assert patients_on(user.open(by_risk.links["Largest rise"])) == ["rising", "steady", "well"]
     assert patients_on(user.open(f"{WORKLIST}?search=+RIS")) == ["rising"]
     assert "No patient matches" in user.open(f"{WORKLIST}?search=%25").text
@@ -154,3 +156,29 @@ def test_a_visit_keeps_its_own_unit_and_says_why_a_later_model_cannot_score_it(
     assert "This is not the latest visit. Today's model cannot score the visit of 1 Feb 2025" in page.text
     assert "Total cholesterol 230 mg/dL 230 mg/dL" in page.text
     assert "Today's model cannot score this patient's visits" in never.text
+
+
+def test_every_page_gives_the_interval_and_says_when_it_crosses_the_sites_cut_off(user, api):
+    score = api.score(WORSE, "p", "2025-01-01")
+    low, high = score["interval"]["low"], score["interval"]["high"]
+    assert api.trend("p")["points"][0]["interval"] == score["interval"]
+    assert answered(api.get(f"{HEART}/worklist"))["items"][0]["interval"] == score["interval"]
+
+    for high_above, crosses in (((high + 1) / 2, False), (score["probability"], True)):
+        answered(api.put(f"{HEART}/tiers", json={"low_below": low / 2, "high_above": high_above}))
+        receipt = f"{HEART_PAGES}/scores/{api.score(WORSE, 'p', '2025-01-01')['id']}"
+        pages = [user.open(path).text for path in (receipt, f"{HEART_PAGES}/patient?id=p", WORKLIST)]
+        for text in pages:
+            ends = re.search(r"([\d.]+)% to ([\d.]+)%", text).groups()
+            assert [float(end) / 100 for end in ends] == pytest.approx([low, high], abs=0.005)
+        assert ["could be medium or high" in text for text in pages[:2]] == [crosses] * 2
+        assert ("tier not certain" in pages[2]) == crosses
+
+
+def test_a_sparse_case_names_the_feature_that_would_narrow_its_interval_most(user, api):
+    sparse = {"features": MILD | {"chest_pain": None}, "patient_id": "p"}
+    score = answered(api.post(f"{HEART}/scores?explain=true", json=sparse), 201)
+    assert score["most_informative"] in score["imputed"]
+    assert answered(api.get(f"/v1/scores/{score['id']}"))["most_informative"] == score["most_informative"]
+    for path in (f"scores/{score['id']}", "patient?id=p"):
+        assert "would narrow the likely range most" in user.open(f"{HEART_PAGES}/{path}").text

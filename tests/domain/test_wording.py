@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearcase.domain import wording
+from nearcase.domain.scores.prediction import Interval
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, TaskKind, TierCutoffs
 from nearcase.tasks import task_of
 
@@ -71,3 +72,22 @@ def test_an_event_that_is_not_a_plain_yes_is_named(classes, horizon, subject):
         "survived", TaskKind.TWO_CLASSES, classes=tuple(map(Category, classes)), horizon=horizon
     )
     assert task_of(outcome).subject == subject
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "ends", "tiers"),
+    [
+        (0.12, 0.2996, "12% to 29.96%", None),
+        (0.12, 0.3, "12% to 30%", "low or medium"),
+        (0.2996, 0.5, "29.96% to 50%", "low or medium"),
+        (0.3004, 0.7, "30% to 70%", None),
+        (0.5, 0.7004, "50% to 70.04%", "medium or high"),
+        (0.004, 0.9996, "0.4% to 99.96%", "low, medium or high"),
+        (0.501, 0.504, "about 50%", None),
+    ],
+)
+def test_an_intervals_ends_agree_with_the_tiers_that_it_is_said_to_span(low, high, ends, tiers):
+    interval, cutoffs = Interval(low, high), TierCutoffs()
+    crossing = wording.crossing(interval, cutoffs)
+    assert wording.risk_range(interval, cutoffs) == ends
+    assert (crossing and crossing.partition("could be ")[2].removesuffix(".")) == tiers

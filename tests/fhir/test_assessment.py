@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import datetime
 
 import pytest
@@ -38,6 +39,8 @@ def test_a_bundle_gives_the_score_that_its_values_give_as_json_in_percent(client
     assert prediction["probabilityDecimal"] == pytest.approx(
         100 * client.score(AS_JSON, model="checkup")["probability"]
     )
+    ends = re.match(r"Likely range: ([\d.]+)% to ([\d.]+)%", prediction["rationale"]).groups()
+    assert [float(end) / 100 for end in ends] == pytest.approx(list(receipt["interval"].values()), abs=0.005)
     assert prediction["whenPeriod"] == {"start": f"{JUNE}T00:00:00Z", "end": f"{JUNE}T00:00:00Z"}
     assert answer["subject"] == {"reference": f"Patient/{PATIENT_ID}"}
     assert sorted(one["reference"] for one in answer["basis"]) == [

@@ -76,6 +76,20 @@ def test_a_card_gives_the_stored_score_with_an_indicator_by_tier(client, tier, i
     assert score["id"] in shown["detail"]
 
 
+def test_a_card_gives_the_interval_and_says_when_it_crosses_the_sites_cut_off(client):
+    record = AGED_55, *findings_for_risk(120, RECENTLY)
+    force_tier(client, "risk", "medium")
+    detail = card_of(client, *record, model="risk")["detail"]
+    [score] = stored(client, "risk")
+    ends = re.search(r"Likely range: ([\d.]+)% to ([\d.]+)%", detail).groups()
+    assert [float(end) / 100 for end in ends] == pytest.approx(list(score["interval"].values()), abs=0.005)
+    assert "not certain" not in detail
+    answered(
+        client.put("/v1/models/risk/tiers", json={"low_below": score["probability"], "high_above": 0.9999})
+    )
+    assert "could be low or medium" in card_of(client, *record, model="risk")["detail"]
+
+
 def test_the_templates_fetch_every_coded_feature_even_from_a_panel_or_a_condition(client):
     card_of(client, patient(), *visit(9.5, RECENTLY))
     card_of(client, AGED_55, condition("77176002"), *findings_for_risk(100, RECENTLY), model="risk")
@@ -118,6 +132,8 @@ def test_a_low_risk_is_not_shown_on_filled_in_values_but_a_high_one_is(client):
     low = card_of(client, AGED_55, *findings_for_risk(70, RECENTLY)[:-1], model="risk")
     assert low["summary"] == "Stroke, within 5 years: no risk shown, missing pain"
     assert "%" not in low["detail"]
+    assert "tier" not in low["detail"]
+    assert "“pain” would narrow the likely range most" in low["detail"]
     force_tier(client, "risk", "high")
     high = card_of(client, AGED_55, *findings_for_risk(190, RECENTLY)[:-1], model="risk")
     assert high["indicator"] == "critical"

@@ -9,8 +9,11 @@ import pytest
 from sqlalchemy import make_url
 
 from nearcase.bundle.archive import load_bundle
+from nearcase.bundle.site_model import SiteModel
+from nearcase.domain.reading import CaseReader
 from tests.releases.record import numbers_for
-from tests.support.service import Client, Service
+from tests.support.console import HEART_PAGES, Visitor
+from tests.support.service import HEART, Client, Service
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/bundles.json"))
 # Another processor may round the sixth decimal the other way.
@@ -39,6 +42,8 @@ def test_bundles(release):
         bundle = load_bundle((release / name).read_bytes())
         assert bundle.version == recorded["version"]
         check_holds(numbers_for(bundle, recorded["features"]), recorded["numbers"])
+        [one] = SiteModel.fit(bundle).predict([CaseReader(bundle.spec).case(recorded["features"])])
+        assert one.level is None or one.interval.low < one.level < one.interval.high
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
@@ -59,3 +64,7 @@ def test_databases(release, database_url):
             check_holds(
                 steward.request(call["method"], call["path"], **call["arguments"]).json(), call["answer"]
             )
+        listed = steward.get(f"{HEART}/worklist").json()["items"]
+        assert {item["interval"]["low"] < item["probability"] for item in listed} == {True}
+        receipt = f"{HEART_PAGES}/scores/{recorded['calls'][0]['answer']['id']}"
+        assert "Low is below" in Visitor(service, recorded["key"]).open(receipt).text

@@ -4,6 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from nearcase.domain.scores.prediction import Interval
 from nearcase.domain.scores.trend import Point
 from nearcase.domain.spec import TierCutoffs
 from nearcase.reports.trend_chart import risk_trend_chart
@@ -36,3 +37,11 @@ def test_hours_are_those_of_the_servers_zone():
 
 def test_a_lone_visit_is_marked_with_its_date_in_that_zone():
     assert "02 Mar 2025" in heights([0.2], zone=ZoneInfo("Asia/Shanghai"))
+
+
+@pytest.mark.parametrize("visits", [1, 3])
+@pytest.mark.parametrize("interval", [None, Interval(0.1, 0.6)])
+def test_intervals_are_shaded_where_there_are_any(visits, interval):
+    points = [Point("id", START + timedelta(days=day), 0.3, interval=interval) for day in range(visits)]
+    chart = risk_trend_chart(points, ["30%"] * visits, TierCutoffs(), UTC)
+    assert ('interval"' in chart) == (interval is not None)

@@ -20,13 +20,18 @@ def lines(outcome, rows, **columns):
 
 def test_a_refused_row_keeps_its_place_with_an_empty_result():
     rows = [
-        ResultRow(RiskPrediction(0.000001, imputed=("a", "b")), Tier.LOW, "000123", "s1"),
+        ResultRow(
+            RiskPrediction(0.000001, interval=Interval(0.000001, 0.02), imputed=("a", "b")),
+            Tier.LOW,
+            "000123",
+            "s1",
+        ),
         ResultRow(InvalidInput.of(Problem("wrong.", row=3)), patient_id="7"),
     ]
     assert lines("", rows, with_patient_ids=True, with_score_ids=True) == [
-        "patient_id,probability,tier,imputed,warnings,error,score_id",
-        "000123,0.000001,low,a; b,,,s1",
-        "7,,,,,row 3: wrong.,",
+        "patient_id,probability,tier,interval_low,interval_high,imputed,warnings,error,score_id",
+        "000123,0.000001,low,0.000001,0.020000,a; b,,,s1",
+        "7,,,,,,,row 3: wrong.,",
     ]
 
 
@@ -39,7 +44,7 @@ def test_several_classes_get_a_column_each():
 
 
 def test_a_negative_number_stays_a_number():
-    row = ResultRow(NumberPrediction(-1.5, Interval(-3.0, 0.0)))
+    row = ResultRow(NumberPrediction(-1.5, interval=Interval(-3.0, 0.0)))
     assert lines('task = "number"', [row], with_patient_ids=False)[1] == "-1.500000,-3.000000,0.000000,,,"
 
 
