@@ -76,7 +76,9 @@ def test_a_frame_trains_the_bundle_that_its_file_does(frame, model, types, tmp_p
 def test_a_frame_gets_the_scores_of_the_command(folder, frame, model, types):
     printed = command("score", folder / "clinic.nearcase", folder / "table.csv").out
     results = model.predict(TYPES[types](frame))
-    expected = pd.read_csv(io.StringIO(printed), dtype="string").astype({"probability": float})
+    expected = pd.read_csv(io.StringIO(printed), dtype="string").astype(
+        dict.fromkeys(["probability", "interval_low", "interval_high"], float)
+    )
     assert expected["probability"].nunique() > 40
     if results.index.name:
         results = results.reset_index().astype({"patient_id": "string"})

@@ -104,7 +104,7 @@ class SiteLayer:
         return cls(terms, whitening, Posterior.fit(observations, _priors(sizes)), patients)
 
     def correction(self, terms: Floats, leave_out: Ints | None = None) -> Floats:
-        """What to add to the link of each row of terms, as if the patient in `leave_out` had given no rows."""
+        """What to add to each row's link, as if the patient in `leave_out` had given no rows."""
         correction = terms @ self._weights
         if leave_out is not None:
             for patient in np.intersect1d(leave_out, self.patients):
