@@ -21,10 +21,11 @@ TOLERANCE = 2e-6
 
 
 def check_holds(answer, recorded):
-    """A later release may add fields."""
+    """A later release may add fields, and give an interval to a trend's point that had none."""
     if isinstance(recorded, dict):
         for name, value in recorded.items():
-            check_holds(answer[name], value)
+            if (name, value) != ("interval", None):
+                check_holds(answer[name], value)
     elif isinstance(recorded, list):
         for pair in zip(answer, recorded, strict=True):
             check_holds(*pair)
