@@ -176,9 +176,9 @@ def test_every_page_gives_the_interval_and_says_when_it_crosses_the_sites_cut_of
 
 
 def test_a_sparse_case_names_the_feature_that_would_narrow_its_interval_most(user, api):
-    sparse = {"features": MILD | {"chest_pain": None}, "patient_id": "p"}
+    sparse = {"features": MILD | {"exercise_angina": None, "resting_ecg": None}, "patient_id": "p"}
     score = answered(api.post(f"{HEART}/scores?explain=true", json=sparse), 201)
-    assert score["most_informative"] in score["imputed"]
+    assert score["most_informative"] in set(score["imputed"]) - {"resting_ecg"}
     assert answered(api.get(f"/v1/scores/{score['id']}"))["most_informative"] == score["most_informative"]
     for path in (f"scores/{score['id']}", "patient?id=p"):
         assert "would narrow the likely range most" in user.open(f"{HEART_PAGES}/{path}").text
