@@ -4,6 +4,7 @@ import csv
 import io
 from dataclasses import replace
 
+import httpx
 import openpyxl
 import pytest
 
@@ -11,6 +12,7 @@ from nearcase.bundle.archive import load_bundle
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Category, TaskKind
+from nearcase.services.auth import keys
 from nearcase.services.sites import labelled_cases
 from nearcase.tabular import export
 from nearcase.tabular.cases import read_samples
@@ -107,6 +109,19 @@ def test_a_patient_who_is_erased_during_an_export_is_in_no_later_page(service, s
     assert [row["patient_id"] for row in rows_of(fetched(steward))] == ["a", "b"]
     assert erasures == [True]
     assert "'c'" not in service.dump()
+
+
+def test_a_download_breaks_off_when_its_key_is_revoked(service, steward, monkeypatch):
+    label(steward, ["a"])
+    page = labelled_cases.LabelledCases.page
+
+    def revoke_and_read(cases, place):
+        keys.revoke_key(service.database, steward.key)
+        return page(cases, place)
+
+    monkeypatch.setattr(labelled_cases.LabelledCases, "page", revoke_and_read)
+    with pytest.raises(httpx.RemoteProtocolError):
+        fetched(steward)
 
 
 def test_a_case_control_sample_is_not_mixed_with_consecutive_patients(steward):
