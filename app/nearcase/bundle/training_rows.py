@@ -31,7 +31,8 @@ def trained_on(bundle: Bundle, cohort: Cohort) -> Bools | None:
     training = bundle.model.training
     if not training:
         return np.zeros(len(cohort), dtype=np.bool_)
-    given = np.asarray(~np.isnan(cohort.at_limits.rows).all(axis=0))
+    # A column that either table lacks would tell every pair of rows apart.
+    given = ~np.any([np.isnan(each.at_limits.rows).all(axis=0) for each in (training, cohort)], axis=0)
     if not given.any():
         return None
     trained, rows = (each.at_limits.rows[:, given] for each in (training, cohort))
