@@ -23,6 +23,12 @@ def fold(name: str) -> str:
     return _JOINTS.sub("", _GAPS.sub(" ", plain).strip())
 
 
+def caseless(text: str) -> str:
+    """The text as a search compares it: without case or width, and with Turkish's two i's as one."""
+    plain = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    return plain.replace("\N{LATIN SMALL LETTER DOTLESS I}", "i").replace("i\N{COMBINING DOT ABOVE}", "i")
+
+
 def misspelt(name: str, candidates: Iterable[str]) -> str | None:
     """The candidate that `name` looks like a slip for, if there is one."""
     key = fold(name[: 2 * _LONGEST_SHOWN])

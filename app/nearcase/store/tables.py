@@ -26,6 +26,7 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    text,
 )
 from sqlalchemy.types import TypeEngine
 
@@ -103,6 +104,18 @@ def _key(name: str, kind: Any = Text, *constraints: ForeignKey) -> Column[Any]:
     return Column(name, kind, *constraints, primary_key=True)
 
 
+def _added(name: str, kind: Any, default: str) -> Column[Any]:
+    """A required column that came after its table, which SQLite adds only with a default."""
+    return Column(name, kind, nullable=False, server_default=default)
+
+
+def _staged_by_batches(table: str) -> tuple[Column[int], Index]:
+    """The column that names a row's batch. The row does not count while that is in `open_batches`."""
+    staged = text("batch IS NOT NULL")
+    index = Index(f"{table}_by_batch", "batch", sqlite_where=staged, postgresql_where=staged)
+    return Column("batch", BigInteger), index
+
+
 # One row. Every change to what servers cache raises `value`.
 generation = Table("generation", metadata, _required("value", BigInteger), Column("checked_at", UtcTime))
 
@@ -113,6 +126,8 @@ sites = Table(
     Column("patient_id_system", Text),
     # Counted so that work begun before an erasure starts again, and cannot write the patient back.
     _required("erasures", Integer),
+    # How many of them have left SQLite's files too.
+    _added("erasures_flushed", Integer, "0"),
 )
 
 keys = Table(
@@ -204,6 +219,8 @@ samples = Table(
     _required("outcome", JsonText),
     Column("days", Double),
     Column("score_id", Text),
+    # The identifier that it was sent with, if a merge has ever filed it under another.
+    Column("sent_as", Text),
     Index("samples_by_patient", "site", "patient_id"),
     Index("samples_by_upload", "site", "model", "added_in"),
 )
@@ -227,6 +244,19 @@ tier_versions = Table(
     _required("created_by"),
 )
 
+# Batches whose rows are still being stored. Rows keep their batch's id, so none is ever used again.
+open_batches = Table(
+    "open_batches",
+    metadata,
+    _key("id", Serial),
+    _required("site"),
+    # When its server last vouched for it. Null once it is given up, and its rows are being cleared.
+    Column("alive_at", UtcTime),
+    # Digests of the identifiers that were erased since it began, each after a space.
+    _required("erased"),
+    sqlite_autoincrement=True,
+)
+
 scores = Table(
     "scores",
     metadata,
@@ -239,6 +269,7 @@ scores = Table(
     _required("observed_at", UtcTime),
     _required("receipt", JsonText),
     Column("retracted_at", UtcTime),
+    *_staged_by_batches("scores"),
     Index("scores_by_patient", "site", "patient_id", "model", "observed_at", "seq"),
     Index("scores_by_arrival", "site", "model", "seq"),
 )
@@ -265,8 +296,25 @@ summaries = Table(
     _required("risk_rank", Double),
     _required("rise_rank", Double),
     _required("summary", JsonText),
+    # The `summary_round` that made the row as it is.
+    _added("changed_in", BigInteger, "0"),
+    _added("caseless_id", Text, ""),
+    Index("summaries_by_change", "site", "model", "changed_in"),
     Index("summaries_by_risk", "site", "model", "risk_rank", "patient_id"),
     Index("summaries_by_rise", "site", "model", "rise_rank", "patient_id"),
+)
+
+# Where a patient stood until their summary changed, so that a list's later pages keep its first page's order.
+former_ranks = Table(
+    "former_ranks",
+    metadata,
+    _key("site"),
+    _key("model"),
+    _key("patient_id"),
+    _key("changed_in", BigInteger),
+    _required("risk_rank", Double),
+    _required("rise_rank", Double),
+    Index("former_ranks_by_change", "site", "model", "changed_in"),
 )
 
 # Patients whose summary is out of date, once for each cause. A score pays for the worklist with a row here.
@@ -277,10 +325,21 @@ pending_summaries = Table(
     _required("site"),
     _required("model"),
     _required("patient_id"),
+    *_staged_by_batches("pending_summaries"),
     Index("pending_by_arrival", "site", "model", "seq"),
 )
 
-merged_patients = Table("merged_patients", metadata, _key("site"), _key("patient_id"), _required("into"))
+merged_patients = Table(
+    "merged_patients",
+    metadata,
+    _key("site"),
+    _key("patient_id"),
+    # The identifier that is kept, and the one that this was said to be, which may itself be merged.
+    _required("into"),
+    _added("joined", Text, ""),
+    # How many samples from release 0.1.0 may be this identifier's, with nothing to tell.
+    _added("untraced_samples", Integer, "0"),
+)
 
 replies = Table(
     "replies",
@@ -315,6 +374,7 @@ audit = Table(
     Column("model", Text),
     Column("patient_id", Text),
     Column("detail", Text),
+    *_staged_by_batches("audit"),
     Index("audit_by_arrival", "site", "seq"),
     Index("audit_by_patient", "site", "patient_id", "seq"),
 )

@@ -27,3 +27,5 @@ class Sample:
     days: float | None = None
     # The score whose case it is, if it was remembered from a recorded outcome.
     score_id: str | None = None
+    # The identifier that it was sent with, where a merge has filed it under another.
+    sent_as: str | None = None

@@ -177,7 +177,9 @@ def _site_options(current: SiteOptions, asked: UploadOptions, has_samples: bool)
 
 def _filed(context: Context, sample: Sample) -> Sample:
     into = context.site.merged_into.get(sample.case.patient_id or "")
-    return sample if into is None else replace(sample, case=replace(sample.case, patient_id=into))
+    if into is None:
+        return sample
+    return replace(sample, case=replace(sample.case, patient_id=into), sent_as=sample.case.patient_id)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from nearcase.store.tables import Scope, as_json, memory_members, memory_version
 WAITING = 0
 _PLACE = ("site", "model", "added_in", "model_version")
 _INSERT = BulkInsert(
-    samples, (*_PLACE, "patient_id", "observed_at", "features", "outcome", "days", "score_id")
+    samples, (*_PLACE, "patient_id", "observed_at", "features", "outcome", "days", "score_id", "sent_as")
 )
 
 
@@ -47,7 +47,7 @@ def rows_of(scope: Scope, version: int, model_version: str, new: Sequence[Sample
 def _columns_of(sample: Sample) -> tuple[object, ...]:
     case = sample.case
     values = as_json(case.features), as_json(sample.outcome)
-    return case.patient_id, case.observed_at, *values, sample.days, sample.score_id
+    return case.patient_id, case.observed_at, *values, sample.days, sample.score_id, sample.sent_as
 
 
 def add_version(
@@ -125,7 +125,11 @@ def _stored(connection: Connection, found: Select[Any]) -> list[StoredSample]:
             row.added_in,
             row.model_version,
             Sample(
-                Case(row.features, {}, row.patient_id, row.observed_at), row.outcome, row.days, row.score_id
+                Case(row.features, {}, row.patient_id, row.observed_at),
+                row.outcome,
+                row.days,
+                row.score_id,
+                row.sent_as,
             ),
         )
         for row in connection.execute(found)
