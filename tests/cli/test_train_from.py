@@ -63,6 +63,7 @@ def test_the_new_model_takes_the_starts_spec_and_adds_a_column(folder):
     assert "rows alone" in run.out
     model = package.load(folder / "new.nearcase")
     spec = model.bundle.spec
+    assert not spec.is_equation
     assert list(spec.by_name) == ["age", "glucose", "smoker", "frail"]
     assert (spec.outcome.horizon, spec.tiers.high_above, spec.by_name["glucose"].unit) == (
         "1 year",

@@ -114,7 +114,7 @@ def _read(data: bytes, depth: int = 0) -> Bundle:
     start = files.pop(START, None)
     arrays = {name.removesuffix(".npy"): _array(content) for name, content in files.items()}
     check_spec(manifest.spec)
-    if manifest.spec.equation is not None and not arrays:
+    if manifest.spec.is_equation and not arrays:
         return Bundle.of_equation(manifest.name, manifest.spec)
     expected = np.array(manifest.reference_predictions)
     if start is None:

@@ -98,7 +98,7 @@ def _explain(spec: Spec, background: _Background, case: Case, row: Floats, predi
         # Without a site's rows, an equation has nothing to say of when the risk builds up.
         output.task.curve(output.link) if background.has_enough else (),
         None
-        if spec.equation and output.variance is None
+        if spec.is_equation and output.variance is None
         else _most_informative(spec, background, row, predict),
     )
 

@@ -101,7 +101,7 @@ def to_predictions(spec: Spec, rows: Floats, output: Output) -> list[Prediction]
         for row, at in np.argwhere(output.bounded).tolist():
             if spec.features[at].used:
                 remarks[row]["warnings"] += (_bound_warning(spec, spec.features[at]),)
-    if spec.equation is not None:
+    if spec.is_equation:
         if np.isnan(output.link).any():
             raise InvalidInput("The equation gives no risk for these values. Check them and their units.")
         if output.doubt is None:
@@ -117,7 +117,7 @@ def _warnings(outside: Iterable[Feature]) -> tuple[Notice, ...]:
 
 
 def _bound_warning(spec: Spec, feature: Feature) -> Notice:
-    taken = "taken as just beyond the limit" if spec.equation else "estimated on that side of the limit"
+    taken = "taken as just beyond the limit" if spec.is_equation else "estimated on that side of the limit"
     return Notice(BOUNDED, f'"{feature.name}" is a bound, so its value was {taken}.')
 
 

@@ -159,6 +159,8 @@ class Equation:
     # The value that stands in for each feature that may be missing.
     assumed: tuple[tuple[str, float | str], ...] = ()
     examples: tuple[WorkedExample, ...] = ()
+    # Whether the model was trained from it, and so is more than the equation.
+    is_start: bool = False
 
 
 @dataclass(frozen=True)
@@ -174,6 +176,10 @@ class Spec:
     patient_column: str | None = None
     # The formula that every case must have a risk by.
     equation: Equation | None = None
+
+    @property
+    def is_equation(self) -> bool:
+        return self.equation is not None and not self.equation.is_start
 
     @cached_property
     def by_name(self) -> dict[str, Feature]:

@@ -53,7 +53,10 @@ def _joined(alone: Fit[Model], start: Start, cohort: Cohort, options: TrainingOp
     mix, theirs = mix_of(np.arange(len(cohort))), start.bundle.spec
     link = mix.link(task, start.links, own, z)
     features = tuple(replace(f, used=f.used or f.name in start.uses) for f in alone.spec.features)
-    spec = with_fewest_features(replace(alone.spec, features=features), cohort.at_limits.rows)
+    equation = replace(theirs.equation, is_start=True) if theirs.equation else None
+    spec = with_fewest_features(
+        replace(alone.spec, features=features, equation=equation), cohort.at_limits.rows
+    )
     learnt = replace(
         alone.learnt,
         youden_threshold=judge_of(spec.outcome).youden_threshold(link, cohort),
