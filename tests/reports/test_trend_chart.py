@@ -44,4 +44,4 @@ def test_a_lone_visit_is_marked_with_its_date_in_that_zone():
 def test_intervals_are_shaded_where_there_are_any(visits, interval):
     points = [Point("id", START + timedelta(days=day), 0.3, interval=interval) for day in range(visits)]
     chart = risk_trend_chart(points, ["30%"] * visits, TierCutoffs(), UTC)
-    assert ('interval"' in chart) == (interval is not None)
+    assert ("opacity" in chart) == (interval is not None)

@@ -94,10 +94,10 @@ def _band(axes: Axes, points: Sequence[Point]) -> None:
         (date2num(one.observed_at), one.interval.low, one.interval.high) for one in points if one.interval
     ]
     if len(ends) == 1:
-        axes.vlines(*ends[0], color=PALETTE[0], alpha=0.2, linewidth=12, gid="interval")
+        axes.vlines(*ends[0], color=PALETTE[0], alpha=0.2, linewidth=12)
     elif ends:
         days, lows, highs = zip(*ends, strict=True)
-        axes.fill_between(days, lows, highs, color=PALETTE[0], alpha=0.16, linewidth=0, gid="interval")
+        axes.fill_between(days, lows, highs, color=PALETTE[0], alpha=0.16, linewidth=0)
 
 
 def _course(
