@@ -26,6 +26,7 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    false,
     text,
 )
 from sqlalchemy.types import TypeEngine
@@ -201,6 +202,8 @@ memory_versions = Table(
     Column("verdict", Text),
     _required("created_at", UtcTime),
     _required("created_by"),
+    Column("kind", Text, nullable=False, server_default="upload"),
+    Column("confirmed", Boolean, nullable=False, server_default=false()),
 )
 
 samples = Table(
@@ -221,6 +224,8 @@ samples = Table(
     Column("score_id", Text),
     # The identifier that it was sent with, if a merge has ever filed it under another.
     Column("sent_as", Text),
+    # The first of the samples that this one has, step by step, taken the place of.
+    Column("origin", BigInteger),
     Index("samples_by_patient", "site", "patient_id"),
     Index("samples_by_upload", "site", "model", "added_in"),
 )

@@ -195,6 +195,8 @@ class MemoryEntry:
     verdict: str | None = None
     created_at: datetime | None = None
     created_by: str | None = None
+    kind: memory.VersionKind | None = None
+    confirmed: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, delete, func, insert, literal, select, update
@@ -20,6 +21,15 @@ _INSERT = BulkInsert(
 )
 
 
+class VersionKind(StrEnum):
+    UPLOAD = "upload"
+    # An upload that took the place of remembered rows.
+    CORRECTION = "correction"
+    CORRECTED_OUTCOMES = "corrected_outcomes"
+    RETRACTION = "retraction"
+    REMOVAL = "removal"
+
+
 @dataclass(frozen=True)
 class MemoryVersion:
     version: int
@@ -29,6 +39,9 @@ class MemoryVersion:
     verdict: str | None
     created_at: datetime
     created_by: str
+    kind: VersionKind = VersionKind.UPLOAD
+    # Whether a steward confirmed it over a warning.
+    confirmed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
