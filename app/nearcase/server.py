@@ -18,6 +18,7 @@ from nearcase.console import pages as console
 from nearcase.fhir import routes as fhir
 from nearcase.services.models.listing import active_bundles
 from nearcase.services.patients.worklist import keep_summarising
+from nearcase.services.runtime.fitting_ahead import keep_fitting_ahead
 from nearcase.services.runtime.process import Runtime
 from nearcase.settings import Settings
 from nearcase.web.logs import log_as_json
@@ -32,12 +33,14 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Runtime]]:
         runtime = app.state.runtime = Runtime(settings)
-        summarising = asyncio.create_task(keep_summarising(runtime))
+        tasks = [asyncio.create_task(work(runtime)) for work in (keep_summarising, keep_fitting_ahead)]
         try:
             await active_bundles(runtime)
             yield {"runtime": runtime}
         finally:
-            summarising.cancel()
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
             runtime.close()
 
     app: FastAPI = FastAPIOffline(

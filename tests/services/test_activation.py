@@ -80,11 +80,11 @@ def test_activation_is_refused_while_a_sites_rows_cannot_follow(service, steward
     steward.score(SEVERE, "p", "2025-02-01")
     waiting = registry.register(service.database, with_lower_cholesterol, activate_if_new=False)
     with pytest.raises(Conflict, match=r"north.*cholesterol"):
-        registry.activate(service.database, "heart", waiting.version)
+        registry.activate(service.database, "heart", waiting.version, confirm=True)
     assert steward.score()["model"] == before["model"]
 
     answered(steward.post(f"{HEART}/memory/rollback", json={"to": 0}))
-    registry.activate(service.database, "heart", waiting.version)
+    registry.activate(service.database, "heart", waiting.version, confirm=True)
     assert "cholesterol" in refused(steward.post(f"{HEART}/memory/rollback", json={"to": 1}))["detail"]
     trend = steward.trend("p")
     assert (trend["direction"], trend["points"][0]["probability"]) == ("insufficient_data", None)

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from nearcase.domain.spec import Spec, TaskKind
-from nearcase.services.models.library import VersionConverter
+from nearcase.services.models.conversion import VersionConverter
 from nearcase.specs.loading import read_spec
 from tests.support.cohorts import FEATURES, OUTCOMES
 from tests.support.tables import refusal

@@ -106,6 +106,14 @@ def load_bundle(data: bytes) -> Bundle:
         ) from error
 
 
+def read_manifest(data: bytes) -> Manifest:
+    """A stored bundle's spec and card, which can be read even where its model no longer loads."""
+    try:
+        return _manifest(_unzip(data).get(MANIFEST, b""))
+    except ValueError as error:
+        raise BadBundle(f"A stored bundle is not sound: {error}. Restore the database's backup.") from error
+
+
 def _read(data: bytes, depth: int = 0) -> Bundle:
     files = _unzip(data)
     manifest = _manifest(files.pop(MANIFEST, b""))

@@ -5,8 +5,9 @@ import sys
 import typer
 
 from nearcase.cli.access import issuer_commands, key_commands, site_commands
-from nearcase.cli.database import db_commands, model_commands
+from nearcase.cli.database import db_commands
 from nearcase.cli.equation import equation
+from nearcase.cli.models import model_commands
 from nearcase.cli.serving.serve import serve
 from nearcase.cli.tables import compare, review, score
 from nearcase.cli.train import train

@@ -169,6 +169,8 @@ model_versions = Table(
     _key("version"),
     _required("bundle", LargeBinary),
     _required("added_at", UtcTime),
+    # The digests of the cards that it had before, if any.
+    Column("replaced_cards", JsonText),
 )
 
 models = Table(
@@ -176,8 +178,13 @@ models = Table(
     metadata,
     _key("name"),
     _required("active_version"),
+    # The version that is about to be activated, which servers fit ahead.
+    Column("next_version", Text),
     ForeignKeyConstraint(["name", "active_version"], ["model_versions.model", "model_versions.version"]),
 )
+
+# The servers that an activation waits for.
+fitting_servers = Table("fitting_servers", metadata, _key("server"), _required("sites_left", Integer))
 
 site_models = Table(
     "site_models",
@@ -188,6 +195,8 @@ site_models = Table(
     # Raised when the version moves, and when an erasure or a merge reaches into it.
     _required("memory_revision", Integer),
     _required("summary_round", BigInteger),
+    # While the whole worklist is rebuilt in order of identifier, the last patient who is done.
+    Column("rebuilt_up_to", Text),
 )
 
 memory_versions = Table(

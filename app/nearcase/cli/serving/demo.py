@@ -31,7 +31,7 @@ def prepare_demo(database: Database, settings: Settings, url: str) -> str:
     for name in DEMO_MODELS:
         with progress_bar(f"Training {name}") as progress:
             bundle = demo_bundle(name, data_folder() / "demo", progress)
-        registry.register(database, bundle, activate_if_new=True)
+        registry.register(database, bundle, activate_if_new=True, confirm=True)
     key = open_demo_site(database, settings)
     body = json.dumps({"patient_id": "000123", "features": _CASE})
     return (

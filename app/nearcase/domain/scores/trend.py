@@ -37,6 +37,8 @@ class Point:
     value_when_scored: float | None = None
     unfamiliar: bool = False
     reason: str | None = None
+    # The features that the visit recorded and today's model does not know, or whose category it does not.
+    lost: tuple[str, ...] = ()
 
     @property
     def level(self) -> float | None:

@@ -90,6 +90,11 @@ class Forecasts(Scored, ABC, Generic[Judged, Figures]):
     def width(task: Judged) -> int:
         """The length of such a row."""
 
+    @staticmethod
+    def in_terms_of(task: Judged, source: Judged, predicted: Floats) -> Floats:
+        """Another version's `predicted` for the same outcome, as this task would give it."""
+        return predicted
+
     # Figures
 
     @abstractmethod

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from nearcase.domain.scores.prediction import Prediction
+from nearcase.domain.spec.succession import category_successors
 from nearcase.evaluation.forecasts.base import FEWEST_EVENTS, STANDARD_ERRORS, Forecasts, Outline, Reversal
 from nearcase.evaluation.forecasts.reversal import log_odds_of_swap
 from nearcase.evaluation.forecasts.risks import wrong_level, wrong_spread
@@ -50,6 +51,11 @@ class ClassForecasts(Forecasts[SeveralClasses, ClassPerformance]):
     @staticmethod
     def width(task: SeveralClasses) -> int:
         return task.outputs
+
+    @staticmethod
+    def in_terms_of(task: SeveralClasses, source: SeveralClasses, predicted: Floats) -> Floats:
+        theirs = category_successors(task.outcome.classes, source.outcome.classes)
+        return predicted[:, [source.names.index(theirs[name].name) for name in task.names]]
 
     @property
     def _chances(self) -> Scored:

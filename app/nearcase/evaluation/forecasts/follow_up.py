@@ -92,6 +92,11 @@ class FollowUpForecasts(Forecasts[TimeToEvent, FollowUpFigures]):
     def width(task: TimeToEvent) -> int:
         return 2
 
+    @staticmethod
+    def in_terms_of(task: TimeToEvent, source: TimeToEvent, predicted: Floats) -> Floats:
+        """Without the hazard of a competing event, which only one of the two may have learnt."""
+        return predicted[:, :2]
+
     @cached_property
     def _rows(self) -> Exposure:
         times = self.task.times(Cohort(self.predicted, self.outcomes, (), self.days))

@@ -10,6 +10,7 @@ import numpy as np
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import Problem
 from nearcase.domain.scores.prediction import Prediction
+from nearcase.domain.spec.units import convert
 from nearcase.evaluation.forecasts.base import (
     STANDARD_ERRORS,
     Forecasts,
@@ -74,6 +75,13 @@ class NumberForecasts(Forecasts[Number, NumberFigures]):
     @staticmethod
     def width(task: Number) -> int:
         return 3
+
+    @staticmethod
+    def in_terms_of(task: Number, source: Number, predicted: Floats) -> Floats:
+        if not (source.outcome.unit and task.outcome.unit):
+            return predicted
+        converted = [convert(each, source.outcome.unit, task.column) for each in predicted.ravel().tolist()]
+        return np.reshape(converted, predicted.shape)
 
     @property
     def _estimates(self) -> Scored:

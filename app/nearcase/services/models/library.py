@@ -5,71 +5,38 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
-from nearcase.bundle.archive import load_bundle
+from nearcase.bundle.archive import load_bundle, read_manifest
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Case, Sample, Value
-from nearcase.domain.errors import InvalidInput, Problem
-from nearcase.domain.matching import fold
-from nearcase.domain.reading import CaseReader
+from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.score import Score
-from nearcase.domain.spec import Feature, Spec
+from nearcase.domain.spec import Spec
+from nearcase.services.models.conversion import VersionConverter
 from nearcase.store.engine.database import Database
 from nearcase.store.queries import memory, models
 from nearcase.store.tables import Scope
-from nearcase.tasks import task_of
-
-
-class VersionConverter:
-    """Converts from one version's names and units to another's. What cannot be raises InvalidInput."""
-
-    def __init__(self, source: Spec, target: Spec) -> None:
-        self._source, self._target = source, target
-        self._reader = CaseReader(target)
-        self._outcome_names = set(map(fold, task_of(target.outcome).column.names))
-        # An alias in the target follows a feature that was renamed.
-        successors = {fold(name): feature for feature in target.features for name in feature.names}
-        successors |= {fold(feature.name): feature for feature in target.features}
-        self._pairs = {
-            old.name: (old, new) for old in source.features if (new := successors.get(fold(old.name)))
-        }
-
-    def features(self, stored: Mapping[str, Value], allow_sparse: bool = False) -> dict[str, Value]:
-        """The features in the target's names and units, without those that it does not know."""
-        pairs = [(*self._pairs[name], value) for name, value in stored.items() if name in self._pairs]
-        sent = {new.name: _as_sent(value, old, new) for old, new, value in pairs}
-        # A version that knows none of the earlier one's features is another model.
-        return dict(self._reader.case(sent, allow_sparse=allow_sparse and bool(self._pairs)).features)
-
-    def outcome(self, stored: Value) -> Value:
-        old, new = self._source.outcome, self._target.outcome
-        # Follow-up says what happened and when, which holds for any horizon.
-        is_another_horizon = (
-            old.horizon and new.horizon and old.horizon != new.horizon and not new.time_column
-        )
-        if old.task is not new.task or is_another_horizon:
-            raise InvalidInput.of(Problem("the two versions predict different things.", new.column))
-        if fold(old.column) not in self._outcome_names:
-            complaint = f'was "{old.column}" in the earlier version. If it is the same, make that an alias.'
-            raise InvalidInput.of(Problem(complaint, new.column))
-        # As written, since the versions may disagree on which class is the event.
-        before, after = task_of(old), task_of(new)
-        return after.read(_as_sent(before.written(stored), before.column, after.column))
-
-
-def _as_sent(value: Value, old: Feature, new: Feature) -> object:
-    if old.analyte and new.analyte and old.analyte != new.analyte:
-        complaint = f"was {old.analyte} in the earlier version, and is {new.analyte} in this one."
-        raise InvalidInput.of(Problem(complaint, new.name))
-    return value if old.unit is None else {"value": value, "unit": old.unit}
 
 
 class Library:
-    """A cache of bundles, which never change. Every method may wait for the database."""
+    """A cache of bundles, in which only a card can change. Every method may wait for the database."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.bundle = lru_cache(maxsize=16)(self._load)
+        # A snapshot's. A bundle is read again when its entry here changes.
+        self.card_revisions: Mapping[tuple[str, str], int] = {}
+        self.spec = lru_cache(maxsize=None)(self._read_spec)
+        self._bundles = lru_cache(maxsize=16)(self._load)
         self._converters: dict[tuple[str, str, str], VersionConverter] = {}
+
+    def bundle(self, model: str, version: str) -> Bundle:
+        return self._bundles(model, version, self.card_revisions.get((model, version), 0))
+
+    def lost_from(self, score: Score, target: Bundle) -> tuple[str, ...]:
+        """The score's features that the target does not know, or whose category it does not."""
+        if score.model.version == target.version:
+            return ()
+        losses = self._converter(score.model.version, target).losses(score.case.features)
+        return tuple(loss.feature for loss in losses)
 
     def case_of(self, score: Score, target: Bundle, allow_sparse: bool = False) -> Case:
         """A score's inputs in the target's names and units. Raises InvalidInput if it cannot score them."""
@@ -113,12 +80,16 @@ class Library:
             return case
         return replace(case, features=self._converter(version, target).features(case.features, allow_sparse))
 
-    def _load(self, model: str, version: str) -> Bundle:
+    def _read_spec(self, model: str, version: str) -> Spec:
+        with self.database.reading() as connection:
+            return read_manifest(models.bundle_of(connection, model, version)).spec
+
+    def _load(self, model: str, version: str, _card_revision: int) -> Bundle:
         with self.database.reading() as connection:
             return load_bundle(models.bundle_of(connection, model, version))
 
     def _converter(self, version: str, target: Bundle) -> VersionConverter:
         key = target.name, version, target.version
         if key not in self._converters:
-            self._converters[key] = VersionConverter(self.bundle(target.name, version).spec, target.spec)
+            self._converters[key] = VersionConverter(self.spec(target.name, version), target.spec)
         return self._converters[key]

@@ -1,43 +1,76 @@
 """Model versions, as an operator manages them from the command line while servers run."""
 
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from nearcase.bundle.archive import load_bundle
+from nearcase.bundle.archive import load_bundle, read_manifest
 from nearcase.bundle.bundle import Bundle
-from nearcase.domain.errors import BadBundle, Conflict, InvalidInput, NotFound
+from nearcase.domain.errors import BadBundle, NotFound
 from nearcase.domain.limits import check_name
+from nearcase.services.models.activation import Activation, make_active
+from nearcase.services.models.carry_over import Findings
 from nearcase.services.models.library import Library
-from nearcase.services.runtime.model_cache import fit_site_model
 from nearcase.store.engine.database import Connection, Database
-from nearcase.store.queries import audit, models, snapshot, summaries
+from nearcase.store.queries import audit, models
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.models import ModelVersion
-from nearcase.store.tables import Scope
+from nearcase.store.tables import as_json
 
 
-def register(database: Database, file: Path, *, activate_if_new: bool) -> ModelVersion:
-    """The file's version, stored unless it is known already. A model's first version becomes active."""
+@dataclass(frozen=True)
+class Registered(ModelVersion):
+    has_new_card: bool
+
+
+def register(database: Database, file: Path, *, activate_if_new: bool, confirm: bool = False) -> Registered:
+    """The file's version, stored unless it is known already. A model's first version becomes active.
+
+    `activate_if_new` is for a server's start, which must never undo what an operator did since. So a version
+    that is refused is not stored, and a card that has been replaced does not come back.
+    """
     data = file.read_bytes()
     try:
         bundle = load_bundle(data)
     except BadBundle as error:
         raise BadBundle(f"{file}: {error.message}") from None
     check_name("model", bundle.name)
+    with database.reading() as connection:
+        known = _versions_of(connection, bundle.name)
+    activation = None
+    if activate_if_new and known and bundle.version not in known:
+        activation = Activation(database, bundle, confirm=confirm)
+        activation.raise_if_refused()
+    has_new_card = False
     with database.changing() as connection:
         known = _versions_of(connection, bundle.name)
-        if bundle.version not in known:
+        if bundle.version in known:
+            has_new_card = _update_card(connection, bundle, data, only_if_unseen=activate_if_new)
+        else:
             models.add(connection, bundle.name, bundle.version, data, datetime.now(UTC))
-            if activate_if_new or not known:
-                _activate(database, connection, bundle)
-        return _versions_of(connection, bundle.name)[bundle.version]
+            if not known:
+                make_active(connection, bundle)
+    if activation:
+        activation.switch()
+    with database.reading() as connection:
+        return Registered(
+            **vars(_versions_of(connection, bundle.name)[bundle.version]), has_new_card=has_new_card
+        )
 
 
-def activate(database: Database, model: str, version: str) -> None:
-    with database.changing() as connection:
-        if version not in _versions_of(connection, model):
-            raise NotFound("No such model or version. `nearcase models list` shows them.")
-        _activate(database, connection, Library(database).bundle(model, version))
+def activate(database: Database, model: str, version: str, *, confirm: bool = False) -> Findings:
+    """What was checked and accepted. Raises Conflict if the version is refused."""
+    activation = Activation(database, stored_bundle(database, model, version), confirm=confirm)
+    activation.switch()
+    return activation.findings()
+
+
+def stored_bundle(database: Database, model: str, version: str) -> Bundle:
+    if (model, version) not in {(one.model, one.version) for one in list_versions(database)}:
+        raise NotFound("No such model or version. `nearcase models list` shows them.")
+    return Library(database).bundle(model, version)
 
 
 def list_versions(database: Database) -> list[ModelVersion]:
@@ -56,19 +89,22 @@ def check_active(database: Database) -> list[Bundle]:
     return bundles
 
 
-def _activate(database: Database, connection: Connection, bundle: Bundle) -> None:
-    library = Library(database)
-    for site in snapshot.load(connection).sites.values():
-        scope = Scope(site.name, bundle.name)
-        if state := site.memories.get(bundle.name):
-            try:
-                fit_site_model(library, scope, state.version, bundle)
-            except InvalidInput as error:
-                mend = "Roll that site's memory back, or train a version that takes its rows."
-                raise Conflict(f"Not activated. {error.message} {mend}") from None
-            summaries.queue_everyone(connection, scope)
-        audit.by_operator(connection, site.name, Action.ACTIVATE_MODEL, bundle.version, bundle.name)
-    models.activate(connection, bundle.name, bundle.version)
+def _update_card(connection: Connection, bundle: Bundle, data: bytes, only_if_unseen: bool) -> bool:
+    """Whether the known version took this file's card."""
+    key = bundle.name, bundle.version
+    stored, offered = (
+        _card_digest(read_manifest(each).card) for each in (models.bundle_of(connection, *key), data)
+    )
+    replaced = models.replaced_cards(connection).get(key, [])
+    if offered == stored or (only_if_unseen and offered in replaced):
+        return False
+    models.replace_bundle(connection, *key, data, [*replaced, stored])
+    audit.at_every_site(connection, Action.UPDATE_CARD, bundle.version, bundle.name)
+    return True
+
+
+def _card_digest(card: Mapping[str, object]) -> str:
+    return hashlib.sha256(as_json(card).encode()).hexdigest()
 
 
 def _versions_of(connection: Connection, model: str) -> dict[str, ModelVersion]:

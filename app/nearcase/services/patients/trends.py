@@ -49,6 +49,8 @@ class _History:
     refusals: Mapping[str, InvalidInput]
     # The baseline and the latest visit, cut down to the features that both have. Empty without such a pair.
     compared: Sequence[Case]
+    # By the score's id: the features that today's model has lost from it.
+    lost: Mapping[str, tuple[str, ...]]
 
 
 @use_case(Role.SCORER)
@@ -86,16 +88,17 @@ def _history(active: ActiveModel, library: Library, patient_id: str, scores: Seq
             )
         except InvalidInput as error:
             refusals[score.id] = error
+    lost = {score.id: library.lost_from(score, active.bundle) for score in scores}
     usable = {score.observed_at: cases[score.id] for score in scores if score.id in cases}
     if len(usable) < 2:
-        return _History(scores, cases, refusals, ())
+        return _History(scores, cases, refusals, (), lost)
     times = list(usable)
     first, last = usable[times[rules.baseline_of(times)]], usable[times[-1]]
     # A test that was done at only one of the visits changes what is known, and not the patient.
     shared = [name for name in first.features if name in last.features and active.spec.by_name[name].used]
     compared = [replace(one, features={name: one.features[name] for name in shared}) for one in (first, last)]
     can_compare = shared and all(active.reader.has_score(one.features) for one in compared)
-    return _History(scores, cases, refusals, compared if can_compare else ())
+    return _History(scores, cases, refusals, compared if can_compare else (), lost)
 
 
 def _explained(active: ActiveModel, history: _History) -> ExplainedVisit | None:
@@ -116,7 +119,8 @@ def _trends(active: ActiveModel, histories: Sequence[_History]) -> list[Trend]:
 
 def _trend(active: ActiveModel, history: _History, predictions: Iterator[Prediction]) -> Trend:
     points = tuple(
-        _point(active, score, history.refusals.get(score.id) or next(predictions)) for score in history.scores
+        _point(active, score, history.refusals.get(score.id) or next(predictions), history.lost[score.id])
+        for score in history.scores
     )
     pair = [next(predictions) for _ in history.compared]
     course, change = _movement(active, *pair) if pair else (Course.INSUFFICIENT_DATA, None)
@@ -135,13 +139,16 @@ def _movement(active: ActiveModel, before: Prediction, after: Prediction) -> tup
     return course, rules.change_between(before.level, after.level)
 
 
-def _point(active: ActiveModel, score: Score, today: Prediction | InvalidInput) -> Point:
+def _point(
+    active: ActiveModel, score: Score, today: Prediction | InvalidInput, lost: tuple[str, ...]
+) -> Point:
     then = score.prediction.figures()
     point = Point(
         score.id,
         score.observed_at,
         probability_when_scored=then.get("probability"),
         value_when_scored=then.get("value"),
+        lost=lost,
     )
     if isinstance(today, InvalidInput):
         return replace(point, reason=f"Today's model cannot score this visit: {today.message}")

@@ -116,7 +116,7 @@ async def _summarise_some(runtime: Runtime, scope: Scope) -> bool:
         await runtime.writer.commit(snapshot.generation, Records(), write)
     except Outdated:
         await runtime.refresh()
-    return len(backlog.entries) == _ENTRIES_A_ROUND
+    return backlog.has_more
 
 
 async def keep_summarising(runtime: Runtime) -> None:
@@ -156,6 +156,7 @@ async def _wait_for_quiet(runtime: Runtime) -> None:
 def _summary(trend: Trend) -> Summary:
     last = trend.points[-1]
     shown = next((point for point in reversed(trend.points) if point.reason is None), last)
+    compared = [point for point in trend.points if point is shown or point.observed_at == trend.since]
     return Summary(
         shown.score_id,
         shown.observed_at,
@@ -166,4 +167,5 @@ def _summary(trend: Trend) -> Summary:
         shown.unfamiliar,
         last.reason,
         interval=shown.interval,
+        lost=tuple(dict.fromkeys(name for point in compared for name in point.lost)),
     )

@@ -1,6 +1,7 @@
 """Each site's active models, fitted to its memory and kept in this process."""
 
 import asyncio
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -20,9 +21,6 @@ from nearcase.settings import Settings
 from nearcase.store.queries import memory
 from nearcase.store.queries.snapshot import MemoryState, Snapshot
 from nearcase.store.tables import Scope
-
-# A model's version, and a site's memory of it.
-_State = tuple[str, MemoryState]
 
 
 @dataclass(frozen=True)
@@ -59,11 +57,17 @@ def active_version(snapshot: Snapshot, model: str) -> str:
 
 
 def fit_site_model(library: Library, scope: Scope, memory_version: int, bundle: Bundle) -> SiteModel:
+    return SiteModel.fit(bundle, *site_memory(library, scope, memory_version, bundle)).ready_to_serve()
+
+
+def site_memory(
+    library: Library, scope: Scope, memory_version: int, bundle: Bundle
+) -> tuple[Cohort, SiteOptions]:
     with library.database.reading() as connection:
         version = memory.versions(connection, scope).get(memory_version)
     options = SiteOptions(version.restandardise, version.prevalence) if version else SiteOptions()
     samples = [stored.sample for stored in library.memory_of(scope, memory_version, bundle)]
-    return SiteModel.fit(bundle, Cohort.of(bundle.spec, samples), options).ready_to_serve()
+    return Cohort.of(bundle.spec, samples), options
 
 
 class ModelCache:
@@ -73,14 +77,15 @@ class ModelCache:
         self._library = library
         self._settings = settings
         self._threads = threads
-        self._fitted: dict[Scope, tuple[_State, asyncio.Future[ActiveModel]]] = {}
+        # By scope and version of the model: the active one, and the next while an activation is prepared.
+        self._fitted: dict[tuple[Scope, str], tuple[MemoryState, asyncio.Future[ActiveModel]]] = {}
+        self._latest_versions: Mapping[str, str] = {}
 
     async def get(self, snapshot: Snapshot, scope: Scope) -> ActiveModel:
-        state = _state(snapshot, scope)
-        known_state, fitting = self._fitted.get(scope, (state, None))
-        if fitting is None or _is_behind(known_state, state) or (fitting.done() and fitting.exception()):
-            fitting = asyncio.get_running_loop().run_in_executor(self._threads, self._fit, scope, *state)
-            self._fitted[scope] = state, fitting
+        version = active_version(snapshot, scope.model)
+        # A request that began before an activation will run again, so it need not fit the former version.
+        version = self._latest_versions.get(scope.model, version)
+        fitting = self._fitting(snapshot, scope, version, self._threads)
         active = fitting.result() if fitting.done() else await asyncio.shield(fitting)
         tiers = snapshot.sites[scope.site].tiers.get(scope.model)
         return active if tiers is None else replace(active, tiers=tiers)
@@ -90,15 +95,40 @@ class ModelCache:
         state = MemoryState(memory_version, snapshot.sites[scope.site].memories[scope.model].revision + 1)
         ready = asyncio.get_running_loop().create_future()
         ready.set_result(self._active_model(scope, state, model))
-        self._fitted[scope] = (model.bundle.version, state), ready
+        self._fitted[scope, model.bundle.version] = state, ready
+
+    def not_fitted_ahead(self, snapshot: Snapshot) -> list[Scope]:
+        """The sites in use here whose model has a next version, which is yet to be fitted for them."""
+        return [
+            scope
+            for scope, _ in self._fitted
+            if scope.model in snapshot.next_versions
+            and (scope, snapshot.next_versions[scope.model]) not in self._fitted
+        ]
+
+    async def fit_ahead(self, snapshot: Snapshot, scope: Scope, thread: Executor) -> None:
+        if version := snapshot.next_versions.get(scope.model):
+            await asyncio.shield(self._fitting(snapshot, scope, version, thread))
 
     def forget_outdated(self, snapshot: Snapshot) -> None:
         """An erased patient's rows must not live on in a model that nobody happens to ask for."""
+        self._latest_versions = snapshot.active_versions
         self._fitted = {
-            scope: kept
-            for scope, kept in self._fitted.items()
-            if not _is_behind(kept[0], _state(snapshot, scope))
+            (scope, version): kept
+            for (scope, version), kept in self._fitted.items()
+            if version in (snapshot.active_versions[scope.model], snapshot.next_versions.get(scope.model))
+            and not _is_behind(kept[0], _state(snapshot, scope))
         }
+
+    def _fitting(
+        self, snapshot: Snapshot, scope: Scope, version: str, threads: Executor
+    ) -> asyncio.Future[ActiveModel]:
+        state = _state(snapshot, scope)
+        known_state, fitting = self._fitted.get((scope, version), (state, None))
+        if fitting is None or _is_behind(known_state, state) or (fitting.done() and fitting.exception()):
+            fitting = asyncio.get_running_loop().run_in_executor(threads, self._fit, scope, version, state)
+            self._fitted[scope, version] = state, fitting
+        return fitting
 
     def _fit(self, scope: Scope, version: str, state: MemoryState) -> ActiveModel:
         bundle = self._library.bundle(scope.model, version)
@@ -111,10 +141,10 @@ class ModelCache:
         return ActiveModel(scope, model, reader, stamp, SiteTiers(0, spec.tiers))
 
 
-def _state(snapshot: Snapshot, scope: Scope) -> _State:
-    return active_version(snapshot, scope.model), snapshot.sites[scope.site].memories[scope.model]
+def _state(snapshot: Snapshot, scope: Scope) -> MemoryState:
+    return snapshot.sites[scope.site].memories[scope.model]
 
 
-def _is_behind(known: _State, wanted: _State) -> bool:
+def _is_behind(known: MemoryState, wanted: MemoryState) -> bool:
     """Whether to fit again. A model newer than the snapshot stays, and the caller's commit is outdated."""
-    return known != wanted and known[1].revision <= wanted[1].revision
+    return known != wanted and known.revision <= wanted.revision

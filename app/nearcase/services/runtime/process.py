@@ -41,6 +41,7 @@ class Runtime:
         self.writer = Writer(self.database)
         self.batcher = Batcher()
         self.library = Library(self.database)
+        self.library.card_revisions = self.snapshot.card_revisions
         self.requests = ConcurrencyLimit("requests", settings.max_waiting_requests)
         self.tables = ConcurrencyLimit("large requests", settings.max_waiting_tables)
         self.memory_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -82,6 +83,7 @@ class Runtime:
             self._next_refresh = None
             if await self.read(read_generation) != self.snapshot.generation:
                 self.snapshot = await self.read(snapshot.load)
+                self.library.card_revisions = self.snapshot.card_revisions
                 self.models.forget_outdated(self.snapshot)
             return self.snapshot
 

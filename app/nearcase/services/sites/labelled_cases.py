@@ -27,6 +27,8 @@ class LabelledCase:
     sample: Sample
     # Whether the memory holds this visit, so that the site's model has seen how it ended.
     remembered: bool
+    # For an uploaded one, what tells it apart under any version, as `score_id` does for a scored one.
+    sample_id: int | None = None
 
 
 class Place(NamedTuple):
@@ -111,7 +113,7 @@ class LabelledCases:
         with self._library.database.reading() as connection:
             patients = memory.filed_under(connection, self._scope, self._memory_version, samples)
         return [
-            LabelledCase(replace(one, case=replace(one.case, patient_id=patients[key])), remembered=True)
+            LabelledCase(replace(one, case=replace(one.case, patient_id=patients[key])), True, key)
             for key, one in samples.items()
             if key in patients
         ]

@@ -54,6 +54,13 @@ class Database:
             yield connection
 
     @contextmanager
+    def alone(self) -> Iterator[Connection]:
+        """A transaction that holds back every other commit, and by itself changes nothing."""
+        with self.writing() as connection:
+            _exclude_others(connection)
+            yield connection
+
+    @contextmanager
     def committing_each(self) -> Iterator[Connection]:
         """A connection on which each statement is a transaction of its own."""
         try:
@@ -152,11 +159,16 @@ def hold_generation(connection: Connection) -> int:
 
 def advance_generation(connection: Connection) -> int:
     """The generation before this raised it. The transaction then has the database to itself."""
+    _exclude_others(connection)
+    raised = update(generation).values(value=generation.c.value + 1).returning(generation.c.value)
+    return int(connection.execute(raised).scalar_one()) - 1
+
+
+def _exclude_others(connection: Connection) -> None:
+    """SQLite's writers exclude each other already."""
     if connection.dialect.name == "postgresql":
         # A table lock queues fairly, where a row lock could be starved by a stream of commits.
         connection.exec_driver_sql("LOCK TABLE generation IN EXCLUSIVE MODE")
-    raised = update(generation).values(value=generation.c.value + 1).returning(generation.c.value)
-    return int(connection.execute(raised).scalar_one()) - 1
 
 
 def touch(connection: Connection) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from nearcase.store.engine.bulk import BulkInsert
-from nearcase.store.tables import audit
+from nearcase.store.tables import audit, sites
 
 
 class Action(StrEnum):
@@ -36,6 +36,8 @@ class Action(StrEnum):
     ADD_ISSUER = "add_issuer"
     REMOVE_ISSUER = "remove_issuer"
     ACTIVATE_MODEL = "activate_model"
+    UPDATE_CARD = "update_card"
+    COMPARE_MODELS = "compare_models"
     CONFIGURE_SITE = "configure_site"
 
 
@@ -69,6 +71,12 @@ def by_operator(
 ) -> None:
     """Records what was done from the command line, where there is no key."""
     INSERT.run(connection, [AuditRow(site, datetime.now(UTC), "operator", action, model, None, detail)])
+
+
+def at_every_site(connection: Connection, action: Action, detail: str, model: str) -> None:
+    """Records what an operator did to a model, which all sites share."""
+    now, names = datetime.now(UTC), connection.scalars(select(sites.c.name))
+    INSERT.run(connection, [AuditRow(site, now, "operator", action, model, None, detail) for site in names])
 
 
 def page(

@@ -89,7 +89,13 @@ def outdate(connection: Connection, scope: Scope) -> None:
     """Makes servers fit the site's model again, and rebuild its worklist."""
     revised = update(site_models).values(memory_revision=site_models.c.memory_revision + 1)
     connection.execute(revised.where(scope.of(site_models)))
-    summaries.queue_everyone(connection, scope)
+    summaries.rebuild(connection, scope.model, scope.site)
+
+
+def active_version(connection: Connection, scope: Scope) -> int:
+    return int(
+        connection.execute(select(site_models.c.memory_version).where(scope.of(site_models))).scalar_one()
+    )
 
 
 def versions(connection: Connection, scope: Scope) -> dict[int, MemoryVersion]:

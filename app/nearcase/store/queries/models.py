@@ -25,10 +25,25 @@ def add(connection: Connection, model: str, version: str, bundle: bytes, at: dat
 
 def activate(connection: Connection, model: str, version: str) -> None:
     if not connection.execute(
-        update(models).where(models.c.name == model).values(active_version=version)
+        update(models).where(models.c.name == model).values(active_version=version, next_version=None)
     ).rowcount:
         connection.execute(insert(models).values(name=model, active_version=version))
         sites.pair_with_models(connection)
+
+
+def active_version(connection: Connection, model: str) -> str:
+    return str(connection.execute(select(models.c.active_version).filter_by(name=model)).scalar_one())
+
+
+def replace_bundle(connection: Connection, model: str, version: str, bundle: bytes, cards: list[str]) -> None:
+    chosen = update(model_versions).filter_by(model=model, version=version)
+    connection.execute(chosen.values(bundle=bundle, replaced_cards=cards))
+
+
+def replaced_cards(connection: Connection) -> dict[tuple[str, str], list[str]]:
+    """The digests of earlier cards, by model and version."""
+    listed = select(*model_versions.c["model", "version", "replaced_cards"])
+    return {(model, version): cards for model, version, cards in connection.execute(listed) if cards}
 
 
 def bundle_of(connection: Connection, model: str, version: str) -> bytes:

@@ -33,6 +33,7 @@ def erase(connection: Connection, site: str, patient_ids: Collection[str]) -> No
     """Deletes one patient, given all their identifiers. Outcomes and memory versions follow by cascade."""
     connection.execute(update(t.sites).filter_by(name=site).values(erasures=t.sites.c.erasures + 1))
     _outdate_memories(connection, site, patient_ids)
+    summaries.forget_place(connection, site, patient_ids)
     linked = select(t.reply_patients.c.key_digest).where(
         t.reply_patients.c.site == site, t.reply_patients.c.patient_id.in_(patient_ids)
     )

@@ -16,7 +16,7 @@ from nearcase.store.engine.database import (
     Database,
     read_generation,
 )
-from nearcase.store.queries import credentials
+from nearcase.store.queries import credentials, models
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,10 @@ class Snapshot:
     issuers: Mapping[str, Issuer]
     active_versions: Mapping[str, str]
     sites: Mapping[str, Site]
+    # By model, the version that is about to be activated.
+    next_versions: Mapping[str, str]
+    # By model and version, how often its card has been replaced.
+    card_revisions: Mapping[tuple[str, str], int]
 
 
 def current(database: Database) -> Snapshot:
@@ -65,12 +69,15 @@ def current(database: Database) -> Snapshot:
 
 
 def load(connection: Connection) -> Snapshot:
+    served = connection.execute(select(tables.models)).all()
     return Snapshot(
         read_generation(connection),
         credentials.keys_by_digest(connection),
         {row.issuer: Issuer(row.site, row.jwks) for row in connection.execute(select(tables.issuers))},
-        {row.name: row.active_version for row in connection.execute(select(tables.models))},
+        {row.name: row.active_version for row in served},
         _sites(connection),
+        {row.name: row.next_version for row in served if row.next_version},
+        {version: len(cards) for version, cards in models.replaced_cards(connection).items()},
     )
 
 

@@ -1,0 +1,128 @@
+"""nearcase models: adding, listing, comparing and activating versions."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nearcase.cli.database import DatabaseUrl, open_database
+from nearcase.cli.terminal import print_rows, say, say_columns
+
+if TYPE_CHECKING:
+    from nearcase.services.models.carry_over import Findings
+    from nearcase.services.models.comparison import Comparison, Result
+
+model_commands = typer.Typer(name="models", help="Add, list, compare and activate model versions.")
+Confirm = Annotated[
+    bool, typer.Option("--confirm", help="Accept that stored visits and samples lose features or categories.")
+]
+
+
+@model_commands.command("add")
+def add_model(
+    bundle: Path,
+    activate: Annotated[bool, typer.Option("--activate", help="Also serve it at once.")] = False,
+    confirm: Confirm = False,
+    database: DatabaseUrl = None,
+) -> None:
+    """Register a bundle. A model's first version is activated; a later one waits for `activate`."""
+    from nearcase.services.models import registry
+
+    with open_database(database) as opened:
+        added = registry.register(opened, bundle, activate_if_new=False)
+        if activate and not added.active:
+            _tell(registry.activate(opened, added.model, added.version, confirm=confirm))
+    done = "Updated the card of" if added.has_new_card else "Registered"
+    how = f"Serve it with: nearcase models activate {added.model} {added.version}"
+    say(f"{done} {added.model} {added.version}. {'It is active.' if activate or added.active else how}")
+
+
+@model_commands.command("list")
+def list_models(database: DatabaseUrl = None) -> None:
+    """List every version of every model."""
+    from nearcase.services.models import registry
+
+    with open_database(database) as opened:
+        rows = [
+            (one.model, one.version, one.added_at, one.active and "active")
+            for one in registry.list_versions(opened)
+        ]
+    print_rows(("model", "version", "added", "status"), rows)
+
+
+@model_commands.command()
+def activate(
+    model: str,
+    version: str,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")
+    ] = False,
+    confirm: Confirm = False,
+    database: DatabaseUrl = None,
+) -> None:
+    """Serve this version, unless that would change what the sites' stored visits and outcomes mean."""
+    from nearcase.services.models import registry
+    from nearcase.services.models.activation import Activation
+
+    with open_database(database) as opened:
+        if not dry_run:
+            _tell(registry.activate(opened, model, version, confirm=confirm))
+            return say(f"Activated {model} {version}.")
+        findings = Activation(opened, registry.stored_bundle(opened, model, version)).findings()
+    _tell(findings)
+    if not findings.refusal(confirm):
+        return say(f"Nothing was changed. {model} {version} can be activated.")
+    unless = "" if findings.obstacles else " without --confirm"
+    say(f"Nothing was changed. {model} {version} would be refused{unless}.")
+    raise typer.Exit(1)
+
+
+@model_commands.command()
+def compare(
+    model: str,
+    version: str,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the comparison as JSON.")] = False,
+    database: DatabaseUrl = None,
+) -> None:
+    """Say whether this version or the active one does better on each site's labelled cases."""
+    from nearcase.services.models import comparison, registry
+
+    with open_database(database) as opened:
+        compared = comparison.compare(opened, registry.stored_bundle(opened, model, version))
+    if as_json:
+        typer.echo(json.dumps(asdict(compared), indent=2))
+    else:
+        _tell_comparison(compared)
+
+
+def _tell_comparison(compared: "Comparison") -> None:
+    say(f"{compared.model}: the candidate {compared.candidate} against the active {compared.active}.")
+    results = [*compared.sites.items(), ("(all sites)", compared.overall)]
+    header = "site", "patients", "active", "candidate", "difference (95%)", "better", "change tier"
+    say_columns([header, *((site, *_cells(result)) for site, result in results)])
+    say(f"The figure is the {compared.judged_by}, and lower is better. A dash hides under ten patients.")
+    say(compared.overall.summary)
+    for note in compared.notes:
+        say(note)
+
+
+def _cells(result: "Result") -> list[str]:
+    change, tiers = result.difference, result.tiers
+    return [
+        _count(result.patients),
+        *("-" if loss is None else f"{loss:.4g}" for loss in (result.active, result.candidate)),
+        f"{change.value:+.3g} ({change.low:+.3g} to {change.high:+.3g})" if change else "-",
+        result.better.replace("_", " "),
+        f"{_count(tiers.changed)} of {_count(tiers.patients)}" if tiers else "no tiers",
+    ]
+
+
+def _count(patients: int | None) -> str:
+    return "-" if patients is None else f"{patients:,}"
+
+
+def _tell(findings: "Findings") -> None:
+    for line in filter(None, (findings.checked, *findings.obstacles, *findings.losses, *findings.notes)):
+        say(line)

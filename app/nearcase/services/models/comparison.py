@@ -1,0 +1,203 @@
+"""Whether a candidate version or the active one does better on the sites' own patients."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import numpy as np
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.domain.errors import Conflict
+from nearcase.evaluation.forecasts import AnyForecasts, forecasts_for
+from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP, hidden_groups, is_small
+from nearcase.evaluation.metrics.intervals import Estimate
+from nearcase.services.models.conversion import VersionConverter
+from nearcase.services.models.library import Library
+from nearcase.services.models.meaning import other_meaning
+from nearcase.services.models.replay import Replay, Replayed, joined, replay
+from nearcase.store.engine.database import Database
+from nearcase.store.queries import audit, snapshot
+from nearcase.store.queries.audit import Action
+
+_LEFT_OUT = {
+    "trained_on": "are of patients whom either version was trained on",
+    "not_scored": "cannot be scored by one of the versions",
+    "case_control": "were uploaded as a case-control sample",
+}
+
+
+class Better(StrEnum):
+    CANDIDATE = "candidate"
+    ACTIVE = "active"
+    CANNOT_TELL = "cannot_tell"
+
+
+@dataclass(frozen=True)
+class TierChanges:
+    # All labelled patients, judged or not, and those whose latest labelled case would change tier.
+    patients: int | None
+    changed: int | None
+
+
+@dataclass(frozen=True)
+class Result:
+    """A figure is None where it is of under ten patients, or would give such a figure away."""
+
+    better: Better
+    summary: str
+    patients: int | None
+    # The mean losses, and the candidate's minus the active version's.
+    active: float | None = None
+    candidate: float | None = None
+    difference: Estimate | None = None
+    # None for a model without tiers.
+    tiers: TierChanges | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    model: str
+    active: str
+    candidate: str
+    judged_by: str
+    overall: Result
+    # Those with labelled cases.
+    sites: dict[str, Result]
+    # Cases at all sites, by the reason.
+    left_out: dict[str, int | None]
+    notes: tuple[str, ...]
+
+
+def compare(database: Database, candidate: Bundle) -> Comparison:
+    """The comparison, which is entered in every site's audit trail first."""
+    library, now = Library(database), snapshot.current(database)
+    active = library.bundle(candidate.name, now.active_versions[candidate.name])
+    if active.version == candidate.version:
+        raise Conflict("That is the active version. Name another: `nearcase models list` shows them.")
+    if difference := other_meaning(VersionConverter(active.spec, candidate.spec)):
+        raise Conflict(f"The two cannot be compared. {difference}")
+    with database.writing() as connection:
+        audit.at_every_site(connection, Action.COMPARE_MODELS, candidate.version, candidate.name)
+
+    everywhere = {name: replay(library, site, active, candidate) for name, site in sorted(now.sites.items())}
+    replays = {name: one for name, one in everywhere.items() if one.patients}
+    judge = _Judge(active, candidate)
+    results = [judge.result([one]) for one in replays.values()]
+    results.append(judge.result(_poolable(list(replays.values()))))
+    if active.model.task.has_tiers:
+        changes = _tier_changes(list(replays.values()))
+        results = [replace(result, tiers=tiers) for result, tiers in zip(results, changes, strict=True)]
+    counts = sum((one.left_out for one in everywhere.values()), Counter[str]())
+    left_out = {reason: _shown(counts[reason]) for reason in _LEFT_OUT}
+    return Comparison(
+        active.name,
+        active.version,
+        candidate.version,
+        judge.loss_name,
+        results.pop(),
+        dict(zip(replays, results, strict=True)),
+        left_out,
+        tuple(_notes(left_out)),
+    )
+
+
+class _Judge:
+    """Measures both versions in one's terms, since each may have learnt its own scale for errors."""
+
+    def __init__(self, active: Bundle, candidate: Bundle) -> None:
+        self._bundles = active, candidate
+        # An equation has no rows to learn a scale from.
+        self._position = 0 if active.model.training else 1
+        self._reference = self._bundles[self._position].model
+        self._kind = forecasts_for(active.spec.outcome)
+
+    @property
+    def loss_name(self) -> str:
+        task, training = self._reference.task, self._reference.training
+        return self._kind.of(task, training, np.empty((0, 0)), training).loss_name
+
+    def result(self, replays: Sequence[Replay]) -> Result:
+        replays = [one for one in replays if one.active.judged]
+        patients = sum(one.active.judged.patients() for one in replays)
+        if patients < SMALLEST_GROUP:
+            summary = "It cannot tell: under ten labelled patients are new to both versions."
+            return Result(Better.CANNOT_TELL, summary, _shown(patients))
+        sides = [one.active for one in replays], [one.candidate for one in replays]
+        before, after = (
+            self._forecasts(side, of, sides[self._position])
+            for side, of in zip(sides, self._bundles, strict=True)
+        )
+        change = after.change_from(before)
+        better, summary = _verdict(
+            change, after, *(all(one.knows_its_rows for one in side) for side in sides)
+        )
+        return Result(better, summary, patients, before.mean(before.losses), after.mean(after.losses), change)
+
+    def _forecasts(self, side: list[Replayed], of: Bundle, truth: list[Replayed]) -> AnyForecasts:
+        task = self._reference.task
+        predicted = [
+            self._kind.in_terms_of(task, of.model.task, one.forecasts)
+            for one in side
+            if one.forecasts is not None
+        ]
+        # Two sites may use one identifier for two patients.
+        cohorts = [
+            replace(one.judged, patient_ids=tuple(f"{site} {group}" for group in one.judged.groups.tolist()))
+            for site, one in enumerate(truth)
+        ]
+        return self._kind.of(task, self._reference.training, np.concatenate(predicted), joined(cohorts))
+
+
+def _verdict(
+    change: Estimate, after: AnyForecasts, knows_active: bool, knows_candidate: bool
+) -> tuple[Better, str]:
+    if change.low <= 0 <= change.high:
+        if after.has_enough:
+            return Better.CANNOT_TELL, "It cannot tell: the difference is within chance."
+        return Better.CANNOT_TELL, f"It cannot tell: that takes about {after.enough}."
+    better, name = (Better.CANDIDATE, "candidate") if change.high < 0 else (Better.ACTIVE, "active version")
+    if knows_candidate if better is Better.CANDIDATE else knows_active:
+        return better, f"The {name} is better."
+    return Better.CANNOT_TELL, (
+        f"It cannot tell: the {name} does better, but patients are too alike to know "
+        "whether it was trained on these."
+    )
+
+
+def _poolable(replays: list[Replay]) -> list[Replay]:
+    """Small sites count towards the whole only if they are ten patients together, or it would show them."""
+    sizes = [one.active.judged.patients() for one in replays]
+    if not is_small(sum(filter(is_small, sizes))) or is_small(sum(sizes)):
+        return replays
+    return [one for one, size in zip(replays, sizes, strict=True) if not is_small(size)]
+
+
+def _tier_changes(replays: list[Replay]) -> list[TierChanges]:
+    """One for each site, and then one for all."""
+    patients = _with_total([one.patients for one in replays])
+    changed = _with_total([one.changing_tier for one in replays])
+    sizes = [*(one.patients for one in replays), sum(one.patients for one in replays)]
+    return [
+        TierChanges(among, None if is_small(size) else count)
+        for among, count, size in zip(patients, changed, sizes, strict=True)
+    ]
+
+
+def _with_total(counts: list[int]) -> list[int | None]:
+    hidden = hidden_groups(counts)
+    return [
+        *(None if count and at in hidden else count for at, count in enumerate(counts)),
+        _shown(sum(counts)),
+    ]
+
+
+def _shown(count: int) -> int | None:
+    return None if is_small(count) else count
+
+
+def _notes(left_out: dict[str, int | None]) -> Iterator[str]:
+    for reason, count in left_out.items():
+        if count != 0:
+            many = "under ten" if count is None else f"{count:,}"
+            yield f"Left out: {many} cases that {_LEFT_OUT[reason]}."
