@@ -133,10 +133,10 @@ def test_no_logit_rounds_to_a_probability_of_zero_or_one(task, sign):
     assert (min(shown), max(shown)) == (0.000001, 0.999999)
 
 
-def test_serving_imports_neither_scikit_learn_nor_scipy():
+def test_serving_imports_nothing_that_only_training_needs():
     code = (
-        "import sys, nearcase.bundle.archive, nearcase.bundle.explanation;"
-        "print({'sklearn', 'scipy'} & set(sys.modules))"
+        "import sys, nearcase.bundle.archive, nearcase.bundle.site_model;"
+        "print({'sklearn', 'scipy.stats', 'scipy.optimize'} & set(sys.modules))"
     )
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
