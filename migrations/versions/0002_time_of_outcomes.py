@@ -16,7 +16,7 @@ def upgrade() -> None:
     op.add_column("samples", sa.Column("days", sa.Double(), nullable=True))
     op.add_column("samples", sa.Column("score_id", sa.Text(), nullable=True))
     op.add_column("outcomes", sa.Column("sent_at", TIME, nullable=True))
-    # The worklist's rows are worked out again, and so gain their intervals.
+    # The worklist's rows are worked out again, with intervals and by the present trend rule.
     op.execute(
         "INSERT INTO pending_summaries (site, model, patient_id) "
         "SELECT site, model, patient_id FROM summaries"

@@ -142,13 +142,13 @@ def test_the_worklist_agrees_with_the_trend_of_a_patient_with_many_visits(stewar
             "patient_id": "p",
             "observed_at": start + timedelta(days=10 * step),
             **WORSE,
-            "max_heart_rate": 190 - step,
+            "max_heart_rate": 190 - max(step, 0),
         }
-        for step in range(80)
+        for step in range(-70, 80)
     ]
     steward.batch(visits)
     trend, [item] = steward.trend("p"), steward.worklist()["items"]
-    assert trend["since"].startswith(str(start + timedelta(days=10 * (79 - 36))))
+    assert trend["since"].startswith(str(start + timedelta(days=10 * (79 - 37))))
     assert (item["change"], item["score_id"]) == (trend["change"], trend["points"][-1]["score_id"])
 
 

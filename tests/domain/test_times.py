@@ -46,3 +46,7 @@ def test_a_time_may_be_up_to_a_day_ahead():
     soon = datetime.now(UTC) + timedelta(hours=23)
     assert read_time(soon.isoformat(), UTC) == soon
     assert "future" in refusal(read_time, (soon + timedelta(hours=2)).isoformat(), UTC).message
+
+
+def test_a_date_alone_is_certain_where_the_clocks_change_at_midnight():
+    assert read_time("2024-09-08", ZoneInfo("America/Santiago")) == datetime(2024, 9, 8, 4, tzinfo=UTC)

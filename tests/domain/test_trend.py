@@ -1,8 +1,6 @@
-from datetime import UTC, datetime, timedelta
-
 import pytest
 
-from nearcase.domain.scores.trend import Course, baseline_of, course_of_risk, course_of_value, is_alert
+from nearcase.domain.scores.trend import Course, course_of_risk, course_of_value, is_alert
 from nearcase.domain.spec import Direction, Outcome, TaskKind, Tier, TierCutoffs
 
 
@@ -23,14 +21,6 @@ def test_a_risk_moves_only_when_it_does_so_in_both_logit_and_probability(before,
 
 def test_a_number_moves_when_it_changes_by_over_a_fifth_of_its_spread():
     assert [course_of_value(100, after, 50) for after in (111, 109, 89)] == ["rising", "stable", "falling"]
-
-
-@pytest.mark.parametrize(
-    ("days_before", "baseline"), [([400, 365, 30], 1), ([366, 100, 30], 1), ([900, 800, 400], 2), ([5], 0)]
-)
-def test_the_baseline_is_the_earliest_visit_within_a_year_or_else_the_one_before(days_before, baseline):
-    latest = datetime(2025, 6, 1, tzinfo=UTC)
-    assert baseline_of([*(latest - timedelta(days=days) for days in days_before), latest]) == baseline
 
 
 def test_a_rise_alerts_above_the_low_tier_and_a_number_when_it_moves_the_bad_way():

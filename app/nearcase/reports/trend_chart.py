@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import tzinfo
+from itertools import accumulate
 
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter, date2num
@@ -88,11 +89,15 @@ def risk_curve_chart(curve: Sequence[CurvePoint], label: str) -> str:
     return chart("The patient's risk by each time from the visit to the horizon", draw, _CURVE_SIZE)
 
 
+def _days(points: Sequence[Point]) -> list[float]:
+    """Where each visit is drawn: at its stamp, but never to the right of a visit that follows it."""
+    return list(accumulate((float(date2num(one.observed_at)) for one in reversed(points)), min))[::-1]
+
+
 def _band(axes: Axes, points: Sequence[Point]) -> None:
     """Shades the intervals from visit to visit. A lone visit's is a bar."""
-    ends = [
-        (date2num(one.observed_at), one.interval.low, one.interval.high) for one in points if one.interval
-    ]
+    placed = zip(_days(points), points, strict=True)
+    ends = [(day, one.interval.low, one.interval.high) for day, one in placed if one.interval]
     if len(ends) == 1:
         axes.vlines(*ends[0], color=PALETTE[0], alpha=0.2, linewidth=12)
     elif ends:
@@ -103,7 +108,7 @@ def _band(axes: Axes, points: Sequence[Point]) -> None:
 def _course(
     axes: Axes, points: Sequence[Point], levels: Sequence[float], labels: Sequence[str], zone: tzinfo
 ) -> None:
-    days = date2num([point.observed_at for point in points])
+    days = _days(points)
     margin = max((days[-1] - days[0]) * 0.08, 1 / 24)
     axes.set(xlim=(days[0] - margin, days[-1] + margin))
     is_sparse = len(days) <= _MOST_LABELLED

@@ -76,6 +76,8 @@ async def score_a_patient(viewer: Scorer, request: Request, patient: str | None 
     names = [name.removeprefix(_FEATURE) for name in typed if name.startswith(_FEATURE)]
     features = {name: _as_sent(typed, name, viewer.view.bundle.spec) for name in names}
     observed_at = "T".join(typed[part] for part in ("date", "time") if part in typed) or None
+    if observed_at and "time" in typed:
+        observed_at += typed.get("offset", "")
     patient_id = patient or typed.get(PATIENT_ID)
     scoring = single.score_case(viewer.context, viewer.model, features, patient_id, observed_at, explain=True)
     try:

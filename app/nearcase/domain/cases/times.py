@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.spec import OBSERVED_AT
@@ -26,12 +26,33 @@ def read_time(raw: object, zone: tzinfo, field: str = OBSERVED_AT) -> datetime:
         complaint = "not a date. Write it as text, such as 2024-03-04 or 2024-03-04T09:30:00+08:00."
         raise InvalidInput.of(Problem(complaint, field))
     if moment.tzinfo is None:
+        check_certain(moment, zone, field)
         moment = moment.replace(tzinfo=zone)
     if moment < _EARLIEST:
         raise InvalidInput.of(Problem("before 1900, so it is no real date. Check the year.", field))
     if moment > datetime.now(UTC) + LEEWAY:
         raise InvalidInput.of(Problem("more than a day in the future. Check the date and the clock.", field))
     return moment.astimezone(UTC)
+
+
+def start_of(day: date, zone: tzinfo) -> datetime:
+    """The time in UTC that a date alone stands for."""
+    return datetime.combine(day, time(), zone).astimezone(UTC)
+
+
+def check_certain(moment: datetime, zone: tzinfo, field: str = OBSERVED_AT) -> None:
+    """Raises InvalidInput for a time without an offset that a change of the clocks repeats, or skips."""
+    # Some zones change at midnight, and a date alone is certain there too.
+    if moment.tzinfo or moment.time() == time():
+        return
+    first, second = (moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1))
+    if first.utcoffset() != second.utcoffset():
+        fault = "came twice" if first.timestamp() < second.timestamp() else "was skipped"
+        complaint = (
+            f"this time {fault} in {zone}, when the clocks changed. Add its offset: "
+            f"{first.isoformat()[-6:]} before the change, or {second.isoformat()[-6:]} after it."
+        )
+        raise InvalidInput.of(Problem(complaint, field))
 
 
 def parse_time(text: str) -> datetime | None:

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from enum import StrEnum
 from math import log
 
+from nearcase.domain import wording
+from nearcase.domain.scores.comparisons import Comparison
 from nearcase.domain.scores.prediction import DECIMALS, Interval
-from nearcase.domain.spec import Direction, Outcome, Tier
+from nearcase.domain.spec import Direction, Outcome, Spec, Tier
 
-WINDOW = timedelta(days=365)
 LEAST_LOGIT_CHANGE = 0.4
 LEAST_PROBABILITY_CHANGE = 0.02
 # For a numeric outcome, in its standard deviations. 0.4 in logit is an effect of about this size.
@@ -54,12 +55,45 @@ class Trend:
     since: datetime | None
     points: tuple[Point, ...]
     horizon: str | None
+    # That visit's score, and the features that only one side of the comparison has.
+    compared_with: str | None = None
+    left_out: tuple[str, ...] = ()
+    # The compared features that the latest visit lacks, whose last known values stand in.
+    carried_forward: tuple[str, ...] = ()
+    # The risk whose tier decides the alert: the latest visit's or, if higher, that with such values.
+    alert_probability: float | None = None
+
+    def basis(self, spec: Spec) -> list[str]:
+        """What the comparison did about missing tests, as sentences without their full stops."""
+        named = {
+            "Left out, since only one side has them": self.left_out,
+            "Carried forward from an earlier visit": self.carried_forward,
+        }
+        return [
+            f"{what}: {', '.join(wording.label(spec.by_name[name]) for name in names)}"
+            for what, names in named.items()
+            if names
+        ]
 
 
-def baseline_of(times: Sequence[datetime]) -> int:
-    """Which of two or more ordered times the last is compared with."""
-    within_window = (position for position, time in enumerate(times[:-1]) if times[-1] - time <= WINDOW)
-    return next(within_window, len(times) - 2)
+@dataclass(frozen=True, slots=True)
+class Movement:
+    """What one comparison shows."""
+
+    comparison: Comparison
+    course: Course
+    change: float
+
+
+def telling(movements: Sequence[Movement], lower_is_worse: bool) -> Movement:
+    """The largest clear worsening, or else the largest clear gain, or else the fullest comparison.
+
+    So a further comparison can never hide a worsening. Of equals, the first is given.
+    """
+    worse = Course.FALLING if lower_is_worse else Course.RISING
+    if clear := [one for one in movements if one.course is not Course.STABLE]:
+        return max(clear, key=lambda one: (one.course is worse, abs(one.change)))
+    return max(movements, key=lambda one: len(one.comparison.after))
 
 
 def change_between(before: float, after: float) -> float:

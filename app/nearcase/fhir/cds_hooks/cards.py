@@ -142,9 +142,10 @@ def _skipped(extract: RecordExtract) -> Iterator[str]:
 def _trend(trend: Trend, extract: RecordExtract, spec: Spec) -> str:
     if trend.change is None or trend.since is None:
         return "Too few scored visits for a trend."
-    latest = max(point.observed_at for point in trend.points if point.reason is None)
+    latest = next(point.observed_at for point in reversed(trend.points) if point.reason is None)
     start, end = (remarks.day_of(moment, extract.as_of) for moment in (trend.since, latest))
-    return f"{trend.direction.capitalize()}: {_difference(trend.change, spec)} from {start} to {end}"
+    course = f"{trend.direction.capitalize()}: {_difference(trend.change, spec)} from {start} to {end}"
+    return ". ".join([course, *trend.basis(spec)])
 
 
 def _drivers(score: Score, extract: RecordExtract, spec: Spec) -> Iterator[str]:

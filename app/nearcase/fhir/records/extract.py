@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from nearcase.domain.cases.case import Case
+from nearcase.domain.cases.times import check_certain, parse_time
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold
 from nearcase.domain.reading import CaseReader
@@ -13,7 +14,7 @@ from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.fhir.records.dates import completed_months, span_of
 from nearcase.fhir.records.readings import find_flag, find_reading
 from nearcase.fhir.records.record import AsOf, Finding, Record
-from nearcase.fhir.records.resources import Entry
+from nearcase.fhir.records.resources import Entry, Observation
 
 
 class Unscorable(InvalidInput):
@@ -49,6 +50,7 @@ def extract_case(
     values = {name: finding.value for name, finding in findings.items() if finding.value is not None}
     newest = _newest(findings.values())
     try:
+        _check_visit_time(findings.values(), newest, as_of)
         case = reader.case(values, patient_id, newest)
     except InvalidInput as error:
         raise Unscorable.of(*(_explained(problem, findings) for problem in error.problems)) from None
@@ -77,6 +79,12 @@ def _newest(findings: Iterable[Finding]) -> datetime | None:
     """The newest Observation's time, or else a Condition's. A new diagnosis must not redate old readings."""
     dated = [(one.source.kind == "Observation", one.at) for one in findings if one.source and one.at]
     return max(dated)[1] if dated else None
+
+
+def _check_visit_time(findings: Iterable[Finding], newest: datetime | None, as_of: AsOf) -> None:
+    for source in (one.source for one in findings if one.source and one.at == newest):
+        if source.kind == "Observation" and (moment := parse_time(source.read(Observation).effective or "")):
+            check_certain(moment, as_of.zone, source.path)
 
 
 def _explained(problem: Problem, findings: Mapping[str, Finding]) -> Problem:

@@ -1,15 +1,18 @@
 """One patient over time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Case
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores import trend as rules
+from nearcase.domain.scores.comparisons import Features, Present, Visit
 from nearcase.domain.scores.prediction import Explanation, Prediction
 from nearcase.domain.scores.score import Score
-from nearcase.domain.scores.trend import Course, Point, Trend
+from nearcase.domain.scores.trend import Course, Movement, Point, Trend
+from nearcase.domain.scores.visit_order import in_order, time_of
 from nearcase.services.models.library import Library
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
@@ -19,6 +22,9 @@ from nearcase.store.queries import scores
 from nearcase.store.queries.audit import Action
 
 MOST_POINTS = 1000
+# How many of the latest visits the rule looks at, for a trend and the worklist alike.
+MOST_COMPARED = 100
+_Predicted = Callable[[Features], Prediction | None]
 _NO_RISK = "This model names no healthy class, so it gives no single risk to follow."
 
 
@@ -43,14 +49,22 @@ class PatientTrend:
 
 @dataclass(frozen=True)
 class _History:
+    patient_id: str
+    # One for each visit, the earliest first.
     scores: Sequence[Score]
     # By the score's id: its case as today's model reads it, or else why that model cannot take it.
     cases: Mapping[str, Case]
     refusals: Mapping[str, InvalidInput]
-    # The baseline and the latest visit, cut down to the features that both have. Empty without such a pair.
-    compared: Sequence[Case]
     # By the score's id: the features that today's model has lost from it.
     lost: Mapping[str, tuple[str, ...]]
+    # None where today's model can take no visit.
+    present: Present | None
+
+    def to_score(self) -> Iterator[Features]:
+        yield from (case.features for case in self.cases.values())
+        if self.present:
+            yield from (self.present.features, self.present.latest.features)
+            yield from (side for one in self.present.comparisons for side in (one.before, one.after))
 
 
 @use_case(Role.SCORER)
@@ -63,10 +77,12 @@ async def trend_of(
     def follow() -> PatientTrend:
         with context.runtime.database.reading() as connection:
             check_scored(connection, active.scope, patient)
-            visits = scores.visits(connection, active.scope, [patient], MOST_POINTS)[patient]
-        history = _history(active, context.runtime.library, patient, visits)
+            shown = compared = scores.visits(connection, active.scope, [patient], MOST_POINTS)[patient]
+            if len(shown) > MOST_COMPARED:
+                compared = scores.visits(connection, active.scope, [patient], MOST_COMPARED)[patient]
+        history = _history(active, context.runtime.library, patient, shown, compared)
         [trend] = _trends(active, [history])
-        return PatientTrend(patient, trend, visits, _explained(active, history) if explain else None)
+        return PatientTrend(patient, trend, history.scores, _explained(active, history) if explain else None)
 
     return Prepared(await context.run_short(follow), context.audit(Action.READ_TREND, model, patient))
 
@@ -74,31 +90,34 @@ async def trend_of(
 def trends_of(
     active: ActiveModel, library: Library, visits: Mapping[str, Sequence[Score]]
 ) -> dict[str, Trend]:
-    """Each patient's trend, from their stored scores in order of observation."""
-    histories = [_history(active, library, patient, scores) for patient, scores in visits.items()]
+    """Each patient's trend, from their stored scores in order of arrival."""
+    histories = [_history(active, library, patient, scores, scores) for patient, scores in visits.items()]
     return dict(zip(visits, _trends(active, histories), strict=True))
 
 
-def _history(active: ActiveModel, library: Library, patient_id: str, scores: Sequence[Score]) -> _History:
-    cases, refusals = {}, {}
-    for score in scores:
+def _history(
+    active: ActiveModel, library: Library, patient_id: str, shown: Sequence[Score], compared: Sequence[Score]
+) -> _History:
+    ordered, cases, refusals = in_order(shown, active.reader.zone), {}, {}
+    for score in ordered:
         try:
             cases[score.id] = Case(
                 library.case_of(score, active.bundle).features, {}, patient_id, score.observed_at
             )
         except InvalidInput as error:
             refusals[score.id] = error
-    lost = {score.id: library.lost_from(score, active.bundle) for score in scores}
-    usable = {score.observed_at: cases[score.id] for score in scores if score.id in cases}
-    if len(usable) < 2:
-        return _History(scores, cases, refusals, (), lost)
-    times = list(usable)
-    first, last = usable[times[rules.baseline_of(times)]], usable[times[-1]]
-    # A test that was done at only one of the visits changes what is known, and not the patient.
-    shared = [name for name in first.features if name in last.features and active.spec.by_name[name].used]
-    compared = [replace(one, features={name: one.features[name] for name in shared}) for one in (first, last)]
-    can_compare = shared and all(active.reader.has_score(one.features) for one in compared)
-    return _History(scores, cases, refusals, compared if can_compare else (), lost)
+    lost = {score.id: library.lost_from(score, active.bundle) for score in ordered}
+    usable = cases.keys() & {score.id for score in compared}
+    visits = [
+        Visit(score.id, time_of(score), _used(active, cases[score.id].features))
+        for score in ordered
+        if score.id in usable
+    ]
+    return _History(patient_id, ordered, cases, refusals, lost, Present.of(visits) if visits else None)
+
+
+def _used(active: ActiveModel, features: Features) -> Features:
+    return {name: value for name, value in features.items() if active.spec.by_name[name].used}
 
 
 def _explained(active: ActiveModel, history: _History) -> ExplainedVisit | None:
@@ -111,36 +130,65 @@ def _explained(active: ActiveModel, history: _History) -> ExplainedVisit | None:
 
 
 def _trends(active: ActiveModel, histories: Sequence[_History]) -> list[Trend]:
-    """A trend for each history. All visits are scored as one batch, each without its patient's samples."""
-    cases = [case for history in histories for case in (*history.cases.values(), *history.compared)]
-    predictions = iter(active.model.predict(cases, leave_own_out=True))
-    return [_trend(active, history, predictions) for history in histories]
+    """A trend for each history. All is scored as one batch, each case once, without its patient's samples."""
+    cases = {
+        (history.patient_id, frozenset(features.items())): Case(features, {}, history.patient_id)
+        for history in histories
+        for features in history.to_score()
+    }
+    scorable = {key: case for key, case in cases.items() if active.reader.has_score(case.features)}
+    found = dict(
+        zip(scorable, active.model.predict(list(scorable.values()), leave_own_out=True), strict=True)
+    )
+
+    def predicted(patient_id: str, features: Features) -> Prediction | None:
+        return found.get((patient_id, frozenset(features.items())))
+
+    return [_trend(active, history, partial(predicted, history.patient_id)) for history in histories]
 
 
-def _trend(active: ActiveModel, history: _History, predictions: Iterator[Prediction]) -> Trend:
+def _trend(active: ActiveModel, history: _History, predicted: _Predicted) -> Trend:
     points = tuple(
-        _point(active, score, history.refusals.get(score.id) or next(predictions), history.lost[score.id])
+        _point(
+            active,
+            score,
+            history.refusals.get(score.id) or predicted(history.cases[score.id].features),
+            history.lost[score.id],
+        )
         for score in history.scores
     )
-    pair = [next(predictions) for _ in history.compared]
-    course, change = _movement(active, *pair) if pair else (Course.INSUFFICIENT_DATA, None)
-    if change is None:
-        return Trend(course, None, False, None, points, active.spec.outcome.horizon)
-    latest = next(point for point in reversed(points) if point.reason is None)
-    alert = rules.is_alert(course, latest.tier, active.spec.outcome)
-    return Trend(course, change, alert, history.compared[0].observed_at, points, active.spec.outcome.horizon)
+    outcome, present = active.spec.outcome, history.present
+    if not (present and (movements := list(_movements(active, present, predicted)))):
+        return Trend(Course.INSUFFICIENT_DATA, None, False, None, points, outcome.horizon)
+    telling = rules.telling(movements, active.bundle.model.task.lower_is_worse)
+    compared, last = telling.comparison, list(history.cases.values())[-1]
+    now = filter(None, (predicted(present.features), predicted(present.latest.features)))
+    risk = max(filter(None, (one.probability for one in now)), default=None)
+    return Trend(
+        telling.course,
+        telling.change,
+        rules.is_alert(telling.course, active.tiers.tier_of(risk), outcome),
+        history.cases[compared.score_id].observed_at,
+        points,
+        outcome.horizon,
+        compared_with=compared.score_id,
+        left_out=tuple(name for name in active.spec.by_name if name in compared.left_out),
+        carried_forward=tuple(name for name in compared.after if name not in last.features),
+        alert_probability=risk,
+    )
 
 
-def _movement(active: ActiveModel, before: Prediction, after: Prediction) -> tuple[Course, float | None]:
-    if before.level is None or after.level is None:
-        return Course.INSUFFICIENT_DATA, None
+def _movements(active: ActiveModel, present: Present, predicted: _Predicted) -> Iterator[Movement]:
     model = active.bundle.model
-    course = model.task.course(before.level, after.level, model.training)
-    return course, rules.change_between(before.level, after.level)
+    for one in present.comparisons:
+        before, after = predicted(one.before), predicted(one.after)
+        if before and after and before.level is not None and after.level is not None:
+            course = model.task.course(before.level, after.level, model.training)
+            yield Movement(one, course, rules.change_between(before.level, after.level))
 
 
 def _point(
-    active: ActiveModel, score: Score, today: Prediction | InvalidInput, lost: tuple[str, ...]
+    active: ActiveModel, score: Score, today: Prediction | InvalidInput | None, lost: tuple[str, ...]
 ) -> Point:
     then = score.prediction.figures()
     point = Point(
@@ -150,8 +198,9 @@ def _point(
         value_when_scored=then.get("value"),
         lost=lost,
     )
-    if isinstance(today, InvalidInput):
-        return replace(point, reason=f"Today's model cannot score this visit: {today.message}")
+    if not isinstance(today, Prediction):
+        cause = today.message if today else "its equation gives no result for these values."
+        return replace(point, reason=f"Today's model cannot score this visit: {cause}")
     return replace(
         point,
         probability=today.probability,

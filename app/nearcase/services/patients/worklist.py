@@ -14,7 +14,7 @@ from nearcase.domain.reading import read_patient_id
 from nearcase.domain.scores.trend import Trend, is_alert
 from nearcase.domain.spec import Tier
 from nearcase.services.paging import page_of, position_in
-from nearcase.services.patients.trends import trends_of
+from nearcase.services.patients.trends import MOST_COMPARED, trends_of
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.process import Runtime
@@ -29,8 +29,6 @@ from nearcase.store.tables import Scope
 # A backlog of up to this many rounds is worked off before answering. A longer one is left to the background.
 _ROUNDS_AWAITED = 10
 _ENTRIES_A_ROUND = 200
-# Only the latest visit that can be scored, and its baseline, make a summary.
-_RECENT_VISITS = 10
 _BUSY_SCORES_A_SECOND = 400
 _LOOK_SECONDS = 0.5
 _MOST_LOOKS = 20
@@ -93,7 +91,8 @@ async def _catch_up(context: Context, active: ActiveModel) -> bool:
 
 def _item(active: ActiveModel, patient_id: str, summary: Summary) -> WorklistItem:
     tier = active.tiers.tier_of(summary.probability)
-    alert = is_alert(summary.direction, tier, active.spec.outcome)
+    deciding = active.tiers.tier_of(summary.alert_probability or summary.probability)
+    alert = is_alert(summary.direction, deciding, active.spec.outcome)
     shared = {field.name: getattr(summary, field.name) for field in fields(summary)}
     return WorklistItem(**shared, patient_id=patient_id, tier=tier, alert=alert)
 
@@ -106,7 +105,7 @@ async def _summarise_some(runtime: Runtime, scope: Scope) -> bool:
     def work_out() -> tuple[Backlog, dict[str, Summary]]:
         with runtime.database.reading() as connection:
             backlog = summaries.backlog(connection, scope, _ENTRIES_A_ROUND)
-            visits = scores.visits(connection, scope, backlog.patient_ids, _RECENT_VISITS)
+            visits = scores.visits(connection, scope, backlog.patient_ids, MOST_COMPARED)
         trends = trends_of(active, runtime.library, visits)
         return backlog, {patient: _summary(trend) for patient, trend in trends.items() if trend.points}
 
@@ -166,6 +165,7 @@ def _summary(trend: Trend) -> Summary:
         trend.change,
         shown.unfamiliar,
         last.reason,
+        alert_probability=trend.alert_probability,
         interval=shown.interval,
         lost=tuple(dict.fromkeys(name for point in compared for name in point.lost)),
     )

@@ -15,6 +15,7 @@ from nearcase.domain.spec import Spec
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
+from nearcase.services.scoring.replacing import Replacements
 from nearcase.tabular.cases import TableCases
 
 MOST_EXPLAINED = 200
@@ -51,7 +52,8 @@ async def score_batch(
     cases = [row for row in sent.rows if isinstance(row, Case)]
     if explain and len(cases) > MOST_EXPLAINED:
         raise TooLarge(f"A batch with explanations holds at most {MOST_EXPLAINED} cases. Send it in parts.")
-    score = partial(_scores, active, explain, datetime.now(UTC))
+    replacements = await Replacements.of(context, model, cases)
+    score = partial(_scores, active, replacements, explain, datetime.now(UTC))
     first_size = len(cases) if in_one_commit else CASES_IN_A_PART
     batch = Batch(active.spec, sent, await context.run_long(partial(score, cases[:first_size])))
 
@@ -77,7 +79,12 @@ async def _store_part(context: Context, model: str, part: Sequence[Score]) -> Pr
     return Prepared(None, context.audited_scores(model, part))
 
 
-def _scores(active: ActiveModel, explain: bool, now: datetime, cases: Sequence[Case]) -> list[Score]:
+def _scores(
+    active: ActiveModel, replacements: Replacements, explain: bool, now: datetime, cases: Sequence[Case]
+) -> list[Score]:
     explanations = active.model.explain(cases) if explain else [None] * len(cases)
     results = zip(cases, active.model.predict(cases), explanations, strict=True)
-    return [active.new_score(case, prediction, explanation, now) for case, prediction, explanation in results]
+    return [
+        replacements.noted(active.new_score(case, prediction, explanation, now))
+        for case, prediction, explanation in results
+    ]

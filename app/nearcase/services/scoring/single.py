@@ -13,6 +13,7 @@ from nearcase.domain.spec import Spec
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
+from nearcase.services.scoring.replacing import Replacements
 from nearcase.store.queries import scores
 from nearcase.store.queries.audit import Action
 
@@ -29,7 +30,12 @@ async def score_case(
     active = await context.active_model(model)
     case = active.reader.case(features, patient_id, observed_at)
     score = await _unstored_score(context, active, case, explain=explain)
+    score = await _with_what_it_replaces(context, score)
     return Prepared(score, context.audited_scores(model, [score]))
+
+
+async def _with_what_it_replaces(context: Context, score: Score) -> Score:
+    return (await Replacements.of(context, score.model.name, [score.case])).noted(score)
 
 
 async def _unstored_score(context: Context, active: ActiveModel, case: Case, *, explain: bool) -> Score:
@@ -59,7 +65,12 @@ class Assessed(Generic[C]):
 async def assess(context: Context, model: str, read: ReadRecord[C], size: int) -> Prepared[Assessed[C]]:
     """A new score of the case that `read` finds in a record of `size` bytes."""
     assessed = await _assessed(context, model, read, size, explain=False)
-    return Prepared(assessed, context.audited_scores(model, [assessed.score]))
+    return await _to_store(context, assessed)
+
+
+async def _to_store(context: Context, assessed: Assessed[C]) -> Prepared[Assessed[C]]:
+    score = await _with_what_it_replaces(context, assessed.score)
+    return Prepared(replace(assessed, score=score), context.audited_scores(score.model.name, [score]))
 
 
 @use_case(Role.SCORER)
@@ -74,7 +85,7 @@ async def assess_on_view(
     if old and (old.case.features, old.model, old.tiers) == (score.case.features, score.model, score.tiers):
         repeated = replace(assessed, score=replace(score, id=old.id))
         return Prepared(repeated, context.audit(Action.READ_RECEIPT, model, patient, detail=old.id))
-    return Prepared(assessed, context.audited_scores(model, [score]))
+    return await _to_store(context, assessed)
 
 
 async def _assessed(

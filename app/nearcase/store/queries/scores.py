@@ -6,19 +6,30 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Row, Select, exists, func, select, tuple_, update
+from sqlalchemy import Connection, Row, Select, bindparam, exists, func, select, tuple_, update
 
 from nearcase.domain.cases.case import Case
+from nearcase.domain.scores.comparisons import WINDOW
 from nearcase.domain.scores.prediction import Explanation, Notice
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
-from nearcase.domain.scores.trend import WINDOW
 from nearcase.domain.spec import TierCutoffs
 from nearcase.store.engine.bulk import BulkInsert, is_among
 from nearcase.store.tables import Scope, as_json, scores
 from nearcase.tasks import stored_prediction
 
-# How many of a window's first visits are fetched for a long history. Only one that can be scored is needed.
-_BASELINE_CANDIDATES = 20
+# How many visits of a long history are fetched on each side of the window's start.
+_AROUND_THE_START = 10
+_VISITS_A_QUERY = 500
+# The identifier that a score is filed under, and its `observed_at`.
+VisitKey = tuple[str, datetime]
+# Built once, since scoring runs it.
+_STANDING = select(*scores.c["patient_id", "observed_at", "id", "seq"]).where(
+    scores.c.site == bindparam("site"),
+    scores.c.model == bindparam("model"),
+    scores.c.patient_id.in_(bindparam("patients", expanding=True)),
+    scores.c.observed_at.between(bindparam("first"), bindparam("last")),
+    scores.c.retracted_at.is_(None),
+)
 _EXPLANATION = TypeAdapter(Explanation)
 
 
@@ -82,9 +93,9 @@ def page(
 def visits(
     connection: Connection, scope: Scope, patient_ids: Collection[str], most: int
 ) -> dict[str, list[Score]]:
-    """Each patient's scores in order of observation. Of two at one time, the later received counts.
+    """Each patient's unretracted scores, in order of arrival.
 
-    A patient with more than `most` gives the latest `most`, and those that the trend may start from.
+    A patient with more than `most` gives the latest `most` visits, and those around the window's start.
     """
     chosen = is_among(connection, scores.c.patient_id, patient_ids)
     counted = select(scores.c.patient_id).where(scope.of(scores), chosen).group_by(scores.c.patient_id)
@@ -94,26 +105,35 @@ def visits(
     for patient_id in frequent:
         rows += _ends_of_history(connection, scope, patient_id, most)
 
-    counting: dict[str, dict[datetime, Row[Any]]] = {patient_id: {} for patient_id in patient_ids}
-    for row in sorted(rows, key=lambda row: (row.observed_at, row.seq)):
-        counting[row.patient_id][row.observed_at] = row
-    return {
-        patient_id: [score_from_row(row) for row in found.values()] for patient_id, found in counting.items()
-    }
+    received: dict[str, list[Score]] = {patient_id: [] for patient_id in patient_ids}
+    for row in sorted(rows, key=lambda row: row.seq):
+        received[row.patient_id].append(score_from_row(row))
+    return received
 
 
 def _ends_of_history(connection: Connection, scope: Scope, patient_id: str, most: int) -> list[Row[Any]]:
-    time, theirs = scores.c.observed_at, _unretracted(scope).where(scores.c.patient_id == patient_id)
-    counting = theirs.with_only_columns(func.max(scores.c.seq)).group_by(time)
+    time, seq = scores.c.observed_at, scores.c.seq
+    theirs = _unretracted(scope).where(scores.c.patient_id == patient_id)
+    # A visit's first score gives it its place, and its last its values.
+    each = theirs.with_only_columns(time, func.min(seq), func.max(seq)).group_by(time)
+    found = list(connection.execute(each.order_by(time.desc()).limit(most)))
+    if len(found) == most:
+        start = found[0].observed_at - WINDOW
+        found += connection.execute(each.where(time >= start).order_by(time).limit(_AROUND_THE_START))
+        found += connection.execute(each.where(time < start).order_by(time.desc()).limit(_AROUND_THE_START))
+    wanted = {number for _, *ends in found for number in ends}
+    return list(connection.execute(select(scores).where(seq.in_(wanted))))
 
-    def fetch(chosen: Select[Any]) -> list[Row[Any]]:
-        return list(connection.execute(select(scores).where(scores.c.seq.in_(chosen.correlate(None)))))
 
-    latest = fetch(counting.order_by(time.desc()).limit(most))
-    if not latest:
-        return []
-    start = max(row.observed_at for row in latest) - WINDOW
-    return latest + fetch(counting.where(time >= start).order_by(time).limit(_BASELINE_CANDIDATES))
+def standing_ids(connection: Connection, scope: Scope, visits: Collection[VisitKey]) -> dict[VisitKey, str]:
+    """The id of the latest unretracted score of each of these visits that has one."""
+    listed, found = list(visits), {}
+    for start in range(0, len(listed), _VISITS_A_QUERY):
+        patients, times = zip(*listed[start : start + _VISITS_A_QUERY], strict=True)
+        asked = {"site": scope.site, "model": scope.model, "patients": list(set(patients))}
+        rows = connection.execute(_STANDING, asked | {"first": min(times), "last": max(times)})
+        found |= {(row.patient_id, row.observed_at): row.id for row in sorted(rows, key=lambda row: row.seq)}
+    return {visit: found[visit] for visit in listed if visit in found}
 
 
 def newest(connection: Connection, scope: Scope, count: int) -> Iterator[FiledScore]:

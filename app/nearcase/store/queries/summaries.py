@@ -45,6 +45,8 @@ class Summary:
     unfamiliar: bool
     # Why the patient's latest visit is not the one shown, or has no risk.
     reason: str | None
+    # As in the trend.
+    alert_probability: float | None = field(default=None, kw_only=True)
     interval: Interval | None = field(default=None, kw_only=True)
     # The features that today's model lost from the visit shown, or from the one that it is compared with.
     lost: tuple[str, ...] = field(default=(), kw_only=True)

@@ -1,0 +1,50 @@
+"""The order of a patient's visits, where clocks run fast and times are left out."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, timedelta, tzinfo
+from itertools import groupby
+
+from nearcase.domain.cases.times import start_of
+from nearcase.domain.scores.score import Score
+
+# A stamp further ahead of its arrival than this says nothing of the time of day.
+_CLOCK_ERROR = timedelta(minutes=15)
+_Rank = tuple[datetime, datetime, int]
+
+
+def in_order(received: Sequence[Score], zone: tzinfo) -> list[Score]:
+    """One score for each visit, the earliest visit first, from a patient's scores in order of arrival.
+
+    Of two scores with one `observed_at`, the later received stands in the place of the first. A visit
+    without a time of day follows those of its day that were received before it.
+    """
+    standing = {score.observed_at: score for score in received}
+    ranks: dict[datetime, _Rank] = {}
+    last_of: dict[date, _Rank] = {}
+    for arrival, score in enumerate(_by_arrival(received), 1):
+        if score.observed_at in ranks:
+            continue
+        day = time_of(score).astimezone(zone).date()
+        start = start_of(day, zone)
+        last = last_of.get(day, (start, start, 0))
+        has_time = score.observed_at != start and not _is_ahead(score)
+        rank = (time_of(score), score.observed_at, 0) if has_time else (last[0], last[1], arrival)
+        ranks[score.observed_at], last_of[day] = rank, max(last, rank)
+    return sorted(standing.values(), key=lambda score: ranks[score.observed_at])
+
+
+def time_of(score: Score) -> datetime:
+    """When the visit was, which cannot be after its arrival."""
+    return min(score.observed_at, score.scored_at)
+
+
+def _is_ahead(score: Score) -> bool:
+    return score.observed_at - score.scored_at > _CLOCK_ERROR
+
+
+def _by_arrival(received: Sequence[Score]) -> Iterator[Score]:
+    """A table's rows arrive together, so those from a fast clock keep the order of their stamps."""
+    for _, together in groupby(received, key=lambda score: score.scored_at):
+        rows = list(together)
+        ahead = iter(sorted(filter(_is_ahead, rows), key=lambda score: score.observed_at))
+        yield from (next(ahead) if _is_ahead(score) else score for score in rows)
