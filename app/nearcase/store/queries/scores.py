@@ -127,7 +127,8 @@ def _ends_of_history(connection: Connection, scope: Scope, patient_id: str, most
 
 def standing_ids(connection: Connection, scope: Scope, visits: Collection[VisitKey]) -> dict[VisitKey, str]:
     """The id of the latest unretracted score of each of these visits that has one."""
-    listed, found = list(visits), {}
+    listed = list(visits)
+    found: dict[VisitKey, str] = {}
     for start in range(0, len(listed), _VISITS_A_QUERY):
         patients, times = zip(*listed[start : start + _VISITS_A_QUERY], strict=True)
         asked = {"site": scope.site, "model": scope.model, "patients": list(set(patients))}
