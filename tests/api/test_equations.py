@@ -148,7 +148,7 @@ def test_an_equation_takes_over_a_trained_versions_rows_and_patients(sqlite_url,
         shared = {"age": 50, "bili": 2, "albumin": 3.5, "edema": 0}
         steward.score(shared | {"ascites": 0, "hepato": 0, "stage": 2}, "p1", model="liver")
 
-        service.register(tmp_path / "mayo.nearcase")
+        service.register(tmp_path / "mayo.nearcase", confirm=True)
 
         assert "interval" in steward.score(shared | {"protime": 11}, "p1", model="liver")
         assert "protime" in steward.trend("p1", "liver")["points"][0]["reason"]

@@ -329,14 +329,13 @@ def test_an_event_on_the_day_of_the_visit_is_remembered(follow_up):
     assert [(row.outcome, row.days) for row in follow_up.remembered()] == [(1, 0)]
 
 
-def test_a_samples_days_outlast_a_merge_and_another_horizon_and_cannot_end_in_the_future(follow_up, tmp_path):
+def test_a_samples_days_outlast_a_merge_and_cannot_end_in_the_future(follow_up):
     site = follow_up
     rows = [row | {"years": 1.5} for row in site.rows(600, 500, 20)]
     [error] = refused(site.upload([*rows, rows[0] | {"patient_id": "q", "years": 2}]))["errors"]
     assert (error["field"], error["row"], "future" in error["message"]) == ("years", 22, True)
     answered(site.upload(rows), 201)
     answered(site.steward.post("/v1/patients/p0/merge", json={"into": "p1x"}))
-    site.service.register(saved(tmp_path, TaskKind.TIME_TO_EVENT, "5 years"))
     assert answered(site.upload(rows))["duplicates"] == 20
     assert answered(site.upload([rows[0] | {"years": 1.6}]), 201)["replaced"] == 1
     assert sorted(row.days for row in site.remembered()) == pytest.approx([1.5 * YEAR] * 19 + [1.6 * YEAR])

@@ -150,7 +150,7 @@ def test_a_visit_keeps_its_own_unit_and_says_why_a_later_model_cannot_score_it(
         api.score(MILD | {"thallium": "normal"}, "p", "2025-01-01")
         api.score(SEVERE, "p", "2025-02-01")
         api.score(SEVERE, "never")
-        service.register(tmp_path / "later.nearcase")
+        service.register(tmp_path / "later.nearcase", confirm=True)
         user = Visitor(service, api.key)
         page, never = user.patient("p"), user.patient("never")
     assert "This is not the latest visit. Today's model cannot score the visit of 1 Feb 2025" in page.text

@@ -76,7 +76,9 @@ def test_its_figures_are_those_of_the_scores_that_each_version_gives(database_ur
         brier = np.mean((np.array([one["probability"] for one in results]) - outcomes) ** 2)
         assert found["sites"]["north"][name] == found["overall"][name] == pytest.approx(brier, abs=1e-5)
     changed = sum(one["tier"] != other["tier"] for one, other in zip(before, after, strict=True))
-    assert changed <= found["overall"]["tiers"]["changed"] <= changed + 6
+    assert (
+        found["sites"]["north"]["tiers"] == found["overall"]["tiers"] == {"patients": 120, "changed": changed}
+    )
     hidden = found["sites"]["small"]
     assert [hidden[name] for name in ("patients", "active", "candidate", "difference")] == [None] * 4
     assert hidden["tiers"] == {"patients": None, "changed": None}

@@ -122,8 +122,8 @@ class Service:
     def __exit__(self, *error):
         self._stack.close()
 
-    def register(self, bundle):
-        return registry.register(self.database, bundle, activate_if_new=True)
+    def register(self, bundle, confirm=False):
+        return registry.register(self.database, bundle, activate_if_new=True, confirm=confirm)
 
     def key(self, role, site="north", **options):
         return keys.add_key(self.database, Role(role), None if role == "admin" else site, **options)

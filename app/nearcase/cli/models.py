@@ -102,7 +102,8 @@ def _tell_comparison(compared: "Comparison") -> None:
     results = [*compared.sites.items(), ("(all sites)", compared.overall)]
     header = "site", "patients", "active", "candidate", "difference (95%)", "better", "change tier"
     say_columns([header, *((site, *_cells(result)) for site, result in results)])
-    say(f"The figure is the {compared.judged_by}, and lower is better. A dash hides under ten patients.")
+    say(f"The figure is the {compared.judged_by}, and lower is better.")
+    say("A dash stands for a figure that could give away fewer than ten patients.")
     say(compared.overall.summary)
     for note in compared.notes:
         say(note)

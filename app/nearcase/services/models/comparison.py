@@ -83,10 +83,11 @@ def compare(database: Database, candidate: Bundle) -> Comparison:
     everywhere = {name: replay(library, site, active, candidate) for name, site in sorted(now.sites.items())}
     replays = {name: one for name, one in everywhere.items() if one.patients}
     judge = _Judge(active, candidate)
-    results = [judge.result([one]) for one in replays.values()]
-    results.append(judge.result(_poolable(list(replays.values()))))
+    sites = list(replays.values())
+    pooled = [sites[at] for at in _pooled([one.active.judged.patients() for one in sites])]
+    results = [*(judge.result([one]) for one in sites), judge.result(pooled)]
     if active.model.task.has_tiers:
-        changes = _tier_changes(list(replays.values()))
+        changes = _tier_changes(sites)
         results = [replace(result, tiers=tiers) for result, tiers in zip(results, changes, strict=True)]
     counts = sum((one.left_out for one in everywhere.values()), Counter[str]())
     left_out = {reason: _shown(counts[reason]) for reason in _LEFT_OUT}
@@ -165,31 +166,23 @@ def _verdict(
     )
 
 
-def _poolable(replays: list[Replay]) -> list[Replay]:
-    """Small sites count towards the whole only if they are ten patients together, or it would show them."""
-    sizes = [one.active.judged.patients() for one in replays]
-    if not is_small(sum(filter(is_small, sizes))) or is_small(sum(sizes)):
-        return replays
-    return [one for one, size in zip(replays, sizes, strict=True) if not is_small(size)]
+def _pooled(sizes: list[int]) -> list[int]:
+    """The positions of the sites in the whole. Small ones must be ten together, or it would show them."""
+    shows_them = is_small(sum(filter(is_small, sizes))) and not is_small(sum(sizes))
+    return [at for at, size in enumerate(sizes) if not (shows_them and is_small(size))]
 
 
 def _tier_changes(replays: list[Replay]) -> list[TierChanges]:
     """One for each site, and then one for all."""
-    patients = _with_total([one.patients for one in replays])
-    changed = _with_total([one.changing_tier for one in replays])
-    sizes = [*(one.patients for one in replays), sum(one.patients for one in replays)]
-    return [
-        TierChanges(among, None if is_small(size) else count)
-        for among, count, size in zip(patients, changed, sizes, strict=True)
-    ]
+    pooled = _pooled([one.patients for one in replays])
+    patients, changed = [replays[at].patients for at in pooled], [replays[at].changing_tier for at in pooled]
+    hidden = {pooled[at] for at in hidden_groups(changed) if changed[at]}
 
+    def shown(patients: int, changed: int, is_hidden: bool = False) -> TierChanges:
+        return TierChanges(_shown(patients), None if is_hidden or is_small(patients) else _shown(changed))
 
-def _with_total(counts: list[int]) -> list[int | None]:
-    hidden = hidden_groups(counts)
-    return [
-        *(None if count and at in hidden else count for at, count in enumerate(counts)),
-        _shown(sum(counts)),
-    ]
+    sites = [shown(one.patients, one.changing_tier, at in hidden) for at, one in enumerate(replays)]
+    return [*sites, shown(sum(patients), sum(changed))]
 
 
 def _shown(count: int) -> int | None:
