@@ -30,6 +30,7 @@ ALLOWED = {
     "GET /v1/models/{model}/export": STEWARD,
     "GET /v1/models/{model}/quality": STEWARD,
     "POST /v1/patients/{patient_id}/merge": STEWARD,
+    "POST /v1/patients/{patient_id}/unmerge": STEWARD,
     "DELETE /v1/patients/{patient_id}": STEWARD,
     "GET /v1/audit": STEWARD,
 }
@@ -45,7 +46,7 @@ def guarded_routes(service):
 
 def send(client, route, score_id):
     method, path = route.format(model="heart", patient_id=PATIENT, score_id=score_id).split()
-    body = {"into": "other"} if path.endswith("merge") else {}
+    body = {"into": "other"} if path.endswith("/merge") else {}
     return client.request(method, path, json=None if method in ("GET", "DELETE") else body)
 
 
@@ -67,7 +68,10 @@ def test_every_route_lets_in_exactly_its_roles(service, steward):
         client = service.client(role)
         for route in guarded_routes(service):
             status = send(client, route, score_id).status_code
-            assert status in ((200, 204, 400, 404, 422) if role in ALLOWED[route] else (403,)), (role, route)
+            assert status in ((200, 204, 400, 404, 409, 422) if role in ALLOWED[route] else (403,)), (
+                role,
+                route,
+            )
 
 
 def test_no_route_shows_or_touches_another_sites_patient(service, steward):

@@ -156,7 +156,7 @@ def test_a_long_backlog_is_admitted_and_then_worked_off(steward):
     steward.batch([{"patient_id": f"p{number}", **MILD} for number in range(5000)])
     assert steward.worklist()["stale"] is True
     eventually(lambda: not steward.worklist()["stale"])
-    assert len(steward.worklist(cursor=4990)["items"]) == 10
+    assert len(steward.worklist(search="p499")["items"]) == 11
 
 
 def test_an_unfamiliar_visit_says_so_in_the_trend_and_on_the_worklist(steward):

@@ -52,6 +52,23 @@ def test_a_long_worklist_comes_in_pages_that_keep_the_search(user, api):
     assert "Next page" not in second.links
 
 
+def test_a_later_page_says_when_the_list_has_changed_above_it(user, api):
+    api.batch([MILD | {"patient_id": f"p{number:02}"} for number in range(53)])
+    first = user.open(WORKLIST)
+    assert "has changed above" not in user.open(first.links["Next page"]).text
+    api.score(SEVERE, "p52")
+    second = user.open(first.links["Next page"])
+    assert patients_on(second) == ["p50", "p51", "p52"]
+    assert "has changed above" in second.text
+    assert patients_on(user.open(second.links["Start again from the top"]))[0] == "p52"
+
+
+def test_a_search_shows_the_merged_identifier_that_it_found(user, api):
+    api.score(MILD, "temp-7")
+    api.post("/v1/patients/temp-7/merge", json={"into": "kept"})
+    assert "kept Also known as temp-7" in user.open(f"{WORKLIST}?search=TEMP").text
+
+
 def test_any_identifier_stays_text_and_leads_to_its_own_patient(user, api):
     identifiers = [
         "<script>alert(1)</script>",

@@ -6,6 +6,7 @@ tables that every score writes to name them without foreign keys, which PostgreS
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 import orjson
@@ -27,6 +28,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     false,
+    select,
     text,
 )
 from sqlalchemy.types import TypeEngine
@@ -270,6 +272,13 @@ open_batches = Table(
     _required("erased"),
     sqlite_autoincrement=True,
 )
+
+
+@cache
+def is_published(table: Table) -> ColumnElement[bool]:
+    """Leaves out the rows of batches that are under way or given up. Whatever shows such a table needs it."""
+    return table.c.batch.is_(None) | table.c.batch.not_in(select(open_batches.c.id))
+
 
 scores = Table(
     "scores",

@@ -5,16 +5,17 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from nearcase.api.documentation import takes_json
-from nearcase.api.requests import MergeBody
+from nearcase.api.requests import Body, MergeBody
 from nearcase.api.score_views import ScoreView, score_view
 from nearcase.domain.scores.trend import Trend
 from nearcase.services.paging import Page
-from nearcase.services.patients import identity, trends, worklist
+from nearcase.services.patients import identity, merging, trends, worklist
 from nearcase.services.scoring import receipts
 from nearcase.store.queries.audit import AuditEntry
-from nearcase.store.queries.summaries import Ranking
+from nearcase.store.queries.worklist import Ranking
 from nearcase.web.admission import Scorer, Steward
-from nearcase.web.replies import answer, json_reply, json_response
+from nearcase.web.bodies import parse_json, read_body
+from nearcase.web.replies import IDEMPOTENCY_KEY, answer, json_reply, json_response
 
 router = APIRouter(prefix="/v1", tags=["Patients"])
 
@@ -47,18 +48,30 @@ async def read_the_worklist(
 ) -> Response:
     """The site's patients, worst first: by their latest risk or value, or by its change.
 
-    `search` matches part of an identifier.
+    `search` matches part of an identifier, merged ones too. Later pages keep the order of the first.
     """
     return json_response(await worklist.worklist(context, model, sort, search, cursor, limit))
 
 
 @router.post(
-    "/patients/{patient_id:path}/merge", response_model=identity.Merge, openapi_extra=takes_json(MergeBody)
+    "/patients/{patient_id:path}/merge", response_model=merging.Merge, openapi_extra=takes_json(MergeBody)
 )
 async def merge_two_identifiers(context: Steward, request: Request, patient_id: str) -> Response:
     """From now on both lead to one patient. Receipts keep the identifier that they were sent with."""
     sent, body = await MergeBody.read(request, context.limits)
-    return await answer(request, body, identity.merge(context, patient_id, sent.into), json_reply)
+    return await answer(request, body, merging.merge(context, patient_id, sent.into), json_reply)
+
+
+@router.post(
+    "/patients/{patient_id:path}/unmerge",
+    response_model=merging.Unmerge,
+    openapi_extra={"parameters": [IDEMPOTENCY_KEY]},
+)
+async def unmerge_an_identifier(context: Steward, request: Request, patient_id: str) -> Response:
+    """Gives a merged identifier its own scores and samples back."""
+    if body := await read_body(request, context.limits.case_bytes):
+        Body.of(parse_json(body, context.limits))
+    return await answer(request, body, merging.unmerge(context, patient_id), json_reply)
 
 
 @router.delete("/patients/{patient_id:path}", status_code=204)

@@ -15,7 +15,7 @@ from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Kind, Spec
 from nearcase.services.models.listing import model_view, spec_of
 from nearcase.services.patients import trends, worklist
 from nearcase.services.scoring import receipts, single
-from nearcase.store.queries.summaries import Ranking
+from nearcase.store.queries.worklist import Ranking
 from nearcase.tabular.cells.numbers import readings
 
 router = page_router(OF_MODEL)

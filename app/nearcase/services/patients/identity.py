@@ -1,38 +1,15 @@
 """Merging and erasing patients, and the audit trail of everything done to them."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 from nearcase.domain.access import Role
-from nearcase.domain.errors import InvalidInput, NotFound, Problem, Unavailable
+from nearcase.domain.errors import NotFound, Unavailable
 from nearcase.services.paging import Page, page_of, position_in
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.queries import audit, patients
 from nearcase.store.queries.audit import Action, AuditEntry
-
-
-@dataclass(frozen=True)
-class Merge:
-    patient_id: str
-    into: str
-
-
-@use_case(Role.STEWARD)
-async def merge(context: Context, patient_id: str, into: object) -> Prepared[Merge]:
-    """The two identifiers, which from now on lead to one patient, listed under the second."""
-    site, merged, kept = context.site, context.patient(patient_id), context.patient(into)
-    await _check_known(context, patient_id)
-    if into == patient_id:
-        raise InvalidInput.of(Problem("names the same identifier. Give the one to keep.", "into"))
-    result = Merge(patient_id, kept)
-    records = context.audit(Action.MERGE, None, patient_id, kept)
-    if merged == kept:
-        return Prepared(result, records)
-    return Prepared(
-        result, records, lambda writing: patients.merge(writing, site.name, merged, kept), advances=True
-    )
 
 
 @use_case(Role.STEWARD)

@@ -3,27 +3,30 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 
 from nearcase.domain.access import Role
-from nearcase.domain.errors import Unavailable
+from nearcase.domain.errors import InvalidInput, Problem, Unavailable
+from nearcase.domain.matching import caseless
 from nearcase.domain.reading import read_patient_id
 from nearcase.domain.scores.trend import Trend, is_alert
 from nearcase.domain.spec import Tier
-from nearcase.services.paging import page_of, position_in
 from nearcase.services.patients.trends import MOST_COMPARED, trends_of
+from nearcase.services.patients.worklist_cursor import read_cursor, written_cursor
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.process import Runtime
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.engine.database import Outdated
 from nearcase.store.queries import scores, summaries
+from nearcase.store.queries import worklist as pages
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.records import Records
-from nearcase.store.queries.summaries import Backlog, Order, Ranking, Summary
+from nearcase.store.queries.summaries import Backlog, Summary
+from nearcase.store.queries.worklist import Listing, Ranking
 from nearcase.store.tables import Scope
 
 # A backlog of up to this many rounds is worked off before answering. A longer one is left to the background.
@@ -43,6 +46,8 @@ class WorklistItem(Summary):
     patient_id: str
     tier: Tier | None
     alert: bool
+    # The merged identifier by which a search found the patient.
+    found_as: str | None
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,8 @@ class Worklist:
     next: str | None
     # True while some patients' rows lag behind their latest scores, or today's model.
     stale: bool
+    # True if, since the first page, a patient has entered, left or changed in the part before this page.
+    changed_above: bool
     horizon: str | None
 
 
@@ -63,17 +70,29 @@ async def worklist(
     cursor: str | None = None,
     size: int = 50,
 ) -> Prepared[Worklist]:
-    active, skip = await context.active_model(model), position_in(cursor) if cursor else 0
-    search = search and read_patient_id(search, context.limits)
+    active, merged_into = await context.active_model(model), context.site.merged_into
+    search = search and caseless(read_patient_id(search, context.limits))
+    listing = Listing(active.scope, ranking, active.bundle.model.task.lower_is_worse, search)
+    after = read_cursor(cursor, listing, context.limits) if cursor else None
     stale = not await _catch_up(context, active)
-    order = Order(ranking, active.bundle.model.task.lower_is_worse)
-    found = await context.read(summaries.page, active.scope, order, search, skip, size + 1)
-    page = page_of([_item(active, *row) for row in found.items()], size, lambda _: skip + size)
-    shown = [item.patient_id for item in page.items]
+    found_as = await context.run_short(lambda: _merged_matches(merged_into, search)) if search else {}
+    try:
+        page = await context.read(pages.page, replace(listing, also=found_as), after, size)
+    except pages.ForgottenOrder:
+        complaint = "the list has changed too often since its first page. Start from there again."
+        raise InvalidInput.of(Problem(complaint, "cursor")) from None
+    items = [_item(active, patient, summary, found_as.get(patient)) for patient, summary in page.rows.items()]
+    following = page.next and written_cursor(page.next, listing)
     return Prepared(
-        Worklist(page.items, page.next, stale, active.spec.outcome.horizon),
-        context.audit(Action.READ_WORKLIST, model, *shown),
+        Worklist(items, following, stale, page.changed_above, active.spec.outcome.horizon),
+        context.audit(Action.READ_WORKLIST, model, *page.rows),
     )
+
+
+def _merged_matches(merged_into: Mapping[str, str], search: str) -> dict[str, str]:
+    """By the kept identifier, a merged one that the search matches where the kept one does not."""
+    matching = (merged for merged in sorted(merged_into) if search in caseless(merged))
+    return {merged_into[one]: one for one in matching if search not in caseless(merged_into[one])}
 
 
 async def _catch_up(context: Context, active: ActiveModel) -> bool:
@@ -89,12 +108,12 @@ async def _catch_up(context: Context, active: ActiveModel) -> bool:
     return True
 
 
-def _item(active: ActiveModel, patient_id: str, summary: Summary) -> WorklistItem:
+def _item(active: ActiveModel, patient_id: str, summary: Summary, found_as: str | None) -> WorklistItem:
     tier = active.tiers.tier_of(summary.probability)
     deciding = active.tiers.tier_of(summary.alert_probability or summary.probability)
     alert = is_alert(summary.direction, deciding, active.spec.outcome)
     shared = {field.name: getattr(summary, field.name) for field in fields(summary)}
-    return WorklistItem(**shared, patient_id=patient_id, tier=tier, alert=alert)
+    return WorklistItem(**shared, patient_id=patient_id, tier=tier, alert=alert, found_as=found_as)
 
 
 async def _summarise_some(runtime: Runtime, scope: Scope) -> bool:

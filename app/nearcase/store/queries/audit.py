@@ -29,6 +29,7 @@ class Action(StrEnum):
     SET_TIERS = "set_tiers"
     RECORD_OUTCOME = "record_outcome"
     MERGE = "merge"
+    UNMERGE = "unmerge"
     ERASE = "erase"
     SIGN_IN = "sign_in"
     ADD_KEY = "add_key"

@@ -3,33 +3,38 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from enum import StrEnum
-from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Select, Table, delete, exists, func, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Table,
+    Text,
+    delete,
+    exists,
+    func,
+    insert,
+    literal,
+    select,
+    type_coerce,
+    update,
+)
 
+from nearcase.domain.matching import caseless
 from nearcase.domain.scores.prediction import Interval
 from nearcase.domain.scores.trend import Course
 from nearcase.store.engine.bulk import BulkInsert, is_among
-from nearcase.store.tables import Scope, as_json, site_models, summaries
+from nearcase.store.tables import Scope, as_json, former_ranks, site_models, summaries
 from nearcase.store.tables import pending_summaries as pending
 
 QUEUE = BulkInsert(pending, ("site", "model", "patient_id"))
-_INSERT = BulkInsert(summaries, ("site", "model", "patient_id", "risk_rank", "rise_rank", "summary"))
-_UNRANKED = 1e300
+_INSERT = BulkInsert(
+    summaries,
+    ("site", "model", "patient_id", "risk_rank", "rise_rank", "summary", "changed_in", "caseless_id"),
+)
+UNRANKED = 1e300
+# For how many rounds a former rank is kept, and so a list's first page can be followed by the next.
+ROUNDS_REMEMBERED = 10_000
 _BEFORE_EVERYONE = ""
-
-
-class Ranking(StrEnum):
-    RISK = "risk"
-    RISE = "rise"
-
-
-class Order(NamedTuple):
-    ranking: Ranking
-    # Where lower is worse: the lowest level, or the largest fall, comes first.
-    lowest_first: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +55,6 @@ class Summary:
     interval: Interval | None = field(default=None, kw_only=True)
     # The features that today's model lost from the visit shown, or from the one that it is compared with.
     lost: tuple[str, ...] = field(default=(), kw_only=True)
-
-
-_SUMMARY = TypeAdapter(Summary)
 
 
 @dataclass(frozen=True)
@@ -130,41 +132,43 @@ def replace(connection: Connection, scope: Scope, done: Backlog, fresh: Mapping[
         .values(summary_round=done.round + 1, rebuilt_up_to=done.rebuilt_up_to)
     ).rowcount:
         return
-    theirs = is_among(connection, summaries.c.patient_id, done.patient_ids)
-    connection.execute(delete(summaries).where(scope.of(summaries), theirs))
+    texts = {patient_id: as_json(one) for patient_id, one in fresh.items()}
+    stored = select(summaries.c.patient_id, type_coerce(summaries.c.summary, Text)).where(
+        scope.of(summaries), is_among(connection, summaries.c.patient_id, done.patient_ids)
+    )
+    old = dict(connection.execute(stored).all())
+    _retire(connection, scope, [one for one, text in old.items() if texts.get(one) != text], done.round + 1)
     _INSERT.run(
         connection,
         [
-            (scope.site, scope.model, patient_id, *_ranks(one), as_json(one))
-            for patient_id, one in fresh.items()
+            (scope.site, scope.model, one, *_ranks(fresh[one]), text, done.round + 1, caseless(one))
+            for one, text in texts.items()
+            if old.get(one) != text
         ],
     )
     connection.execute(delete(pending).where(is_among(connection, pending.c.seq, done.entries)))
 
 
+def remove(connection: Connection, scope: Scope, patient_id: str) -> None:
+    """Takes a patient off the worklist at once, in a round of its own."""
+    raised = update(site_models).values(summary_round=site_models.c.summary_round + 1)
+    at = connection.execute(raised.where(scope.of(site_models)).returning(site_models.c.summary_round))
+    _retire(connection, scope, [patient_id], at.scalar_one())
+
+
+def _retire(connection: Connection, scope: Scope, patient_ids: Collection[str], at: int) -> None:
+    """Deletes these patients' rows in round `at`, and remembers where they stood."""
+    if not patient_ids:
+        return
+    theirs = scope.of(summaries) & is_among(connection, summaries.c.patient_id, patient_ids)
+    kept = ("site", "model", "patient_id", "risk_rank", "rise_rank")
+    ranks = select(*summaries.c[kept], literal(at)).where(theirs)
+    connection.execute(insert(former_ranks).from_select((*kept, "changed_in"), ranks))
+    connection.execute(delete(summaries).where(theirs))
+    is_forgotten = former_ranks.c.changed_in <= at - ROUNDS_REMEMBERED
+    connection.execute(delete(former_ranks).where(scope.of(former_ranks), is_forgotten))
+
+
 def _ranks(summary: Summary) -> tuple[float, float]:
     level = summary.value if summary.probability is None else summary.probability
-    return _UNRANKED if level is None else -level, _UNRANKED if summary.change is None else -summary.change
-
-
-def page(
-    connection: Connection, scope: Scope, order: Order, search: str, skip: int, size: int
-) -> dict[str, Summary]:
-    listed = select(*summaries.c["patient_id", "summary"]).where(scope.of(summaries))
-    if search:
-        listed = listed.where(summaries.c.patient_id.icontains(search, autoescape=True))
-    rank = summaries.c.risk_rank if order.ranking is Ranking.RISK else summaries.c.rise_rank
-
-    def fetch(part: Select[Any], by: ColumnElement[float], skip: int, size: int) -> dict[str, Summary]:
-        found = connection.execute(part.order_by(by, summaries.c.patient_id).offset(skip).limit(size))
-        return {row.patient_id: _SUMMARY.validate_python(row.summary) for row in found}
-
-    if not order.lowest_first:
-        return fetch(listed, rank, skip, size)
-    # The same index is walked backwards, so the unranked are fetched apart, to stay last.
-    ranked = listed.where(rank < _UNRANKED)
-    rows = fetch(ranked, rank.desc(), skip, size)
-    if len(rows) < size:
-        passed = connection.execute(ranked.with_only_columns(func.count())).scalar_one()
-        rows |= fetch(listed.where(rank >= _UNRANKED), rank, max(skip - passed, 0), size - len(rows))
-    return rows
+    return UNRANKED if level is None else -level, UNRANKED if summary.change is None else -summary.change

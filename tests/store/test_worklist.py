@@ -1,0 +1,72 @@
+import random
+from datetime import UTC, datetime
+
+import pytest
+
+from nearcase.domain.scores.trend import Course
+from nearcase.store import tables
+from nearcase.store.engine.database import Database
+from nearcase.store.engine.migration import upgrade
+from nearcase.store.queries import models, sites, summaries, worklist
+from nearcase.store.queries.summaries import Summary
+from nearcase.store.queries.worklist import Listing, Ranking
+
+SCOPE = tables.Scope("north", "m")
+NOW = datetime(2025, 1, 1, tzinfo=UTC)
+# Few, so that many patients tie. None is a patient without a rank.
+FIGURES = [None, -2.5, 0.0, 0.1, 0.3, 7.0]
+
+
+@pytest.fixture
+def connection(database_url):
+    with Database(database_url) as database:
+        upgrade(database)
+        with database.writing() as opened:
+            sites.add(opened, "north")
+            models.add(opened, "m", "1", b"", NOW), models.activate(opened, "m", "1")
+            yield opened
+
+
+def store(connection, figures):
+    for patient_id in figures:
+        summaries.queue(connection, SCOPE, patient_id)
+    fresh = {
+        patient_id: Summary("id", NOW, None, value, Course.STABLE, change, False, None)
+        for patient_id, (value, change) in figures.items()
+    }
+    summaries.replace(connection, SCOPE, summaries.backlog(connection, SCOPE, 100), fresh)
+
+
+@pytest.mark.parametrize("lowest_first", [False, True])
+@pytest.mark.parametrize("ranking", Ranking)
+def test_pages_keep_the_first_pages_order_and_announce_each_change_above(connection, ranking, lowest_first):
+    chance, listing = random.Random(1), Listing(SCOPE, ranking, lowest_first)
+    names = [f"p{number:02}" for number in range(20)]
+
+    def drawn(patients):
+        return {name: (chance.choice(FIGURES), chance.choice(FIGURES)) for name in patients}
+
+    def place(figures, name):
+        figure = figures[name][ranking is Ranking.RISE]
+        return figure is None, (figure or 0) * (1 if lowest_first else -1), name
+
+    announced = set()
+    for _ in range(8):
+        store(connection, now := drawn(names))
+        history, seen, cursor, size = [now], [], None, chance.randint(1, 7)
+        while True:
+            page = worklist.page(connection, listing, cursor, size)
+            assert all((one.value, one.change) == now[name] for name, one in page.rows.items())
+            changed = [name for name in names if any(then[name] != now[name] for then in history)]
+            assert page.changed_above == any(
+                place(then, name) <= place(history[0], seen[-1]) for name in changed for then in history
+            )
+            announced.add((cursor is None, page.changed_above))
+            seen += page.rows
+            if (cursor := page.next) is None:
+                break
+            for _ in range(chance.randint(0, 2)):
+                store(connection, moved := drawn(chance.sample(names, 2)))
+                history.append(now := now | moved)
+        assert seen == sorted(names, key=lambda name: place(history[0], name))
+    assert announced == {(True, False), (False, False), (False, True)}
