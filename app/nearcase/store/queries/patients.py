@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Table, delete, exists, select, update
 
 from nearcase.store import tables as t
 from nearcase.store.engine.database import Connection, Database
-from nearcase.store.queries import memory
+from nearcase.store.queries import memory, summaries
 from nearcase.store.tables import Scope
 
 _HOLDERS = (
