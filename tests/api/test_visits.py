@@ -1,5 +1,6 @@
 """Visits as they really arrive: repeated, sparse, undated or from a wrong clock, by every way in."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -79,6 +80,7 @@ def test_a_sparse_last_visit_keeps_the_alert_and_the_page_says_how(send, alertin
     trend = alerting()
     assert (trend["points"][-1]["tier"], trend["left_out"]) == ("low", ["vessels"])
     assert set(trend["carried_forward"]) == MILD.keys() - set(RESTING)
+    assert "This visit has fewer tests. With earlier results" in zurich[1].patient(patient).text
     assert "Carried forward from an earlier visit: " in zurich[1].patient(patient).text
 
 
@@ -127,9 +129,20 @@ def test_the_form_offers_an_offset_once_it_asks_for_one(zurich):
 def test_a_second_score_of_one_time_says_which_it_replaced(send, zurich, patient):
     api, user = zurich
     assert "Replaces" not in send(MILD, "2025-01-01")
-    words = f"Replaces score {api.history(patient)[0]['id']}"
-    assert words in send(SEVERE, "2025-01-01")
-    assert words in user.patient(patient).text
+    first = api.history(patient)[0]["id"]
+    assert f"Replaces score {first}" in send(SEVERE, "2025-01-01")
+    assert api.trend(patient)["points"][0]["replaces"] == first
+    assert user.patient(patient).links["an earlier score"].endswith(first)
+
+
+def test_scores_sent_at_once_each_name_their_own_forerunner(steward):
+    def score(number):
+        return steward.score(MILD, f"p{number}", "2025-01-01")
+
+    with ThreadPoolExecutor(8) as threads:
+        firsts, seconds = (list(threads.map(score, range(16))) for _ in range(2))
+    for first, second in zip(firsts, seconds, strict=True):
+        assert (first["warnings"], first["id"] in second["warnings"][0]["message"]) == ([], True)
 
 
 def test_a_table_says_which_of_its_own_rows_replace_others(steward):

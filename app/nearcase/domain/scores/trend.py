@@ -40,6 +40,8 @@ class Point:
     reason: str | None = None
     # The features that the visit recorded and today's model does not know, or whose category it does not.
     lost: tuple[str, ...] = ()
+    # An earlier score of the same time, whose place this one takes.
+    replaces: str | None = None
 
     @property
     def level(self) -> float | None:

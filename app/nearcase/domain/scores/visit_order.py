@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta, tzinfo
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from nearcase.domain.cases.times import start_of
 from nearcase.domain.scores.score import Score
@@ -31,6 +31,12 @@ def in_order(received: Sequence[Score], zone: tzinfo) -> list[Score]:
         rank = (time_of(score), score.observed_at, 0) if has_time else (last[0], last[1], arrival)
         ranks[score.observed_at], last_of[day] = rank, max(last, rank)
     return sorted(standing.values(), key=lambda score: ranks[score.observed_at])
+
+
+def replaced(received: Sequence[Score]) -> dict[str, str]:
+    """By a score's id, that of the one before it with the same `observed_at`."""
+    by_time = sorted(received, key=lambda score: score.observed_at)
+    return {new.id: old.id for old, new in pairwise(by_time) if old.observed_at == new.observed_at}
 
 
 def time_of(score: Score) -> datetime:

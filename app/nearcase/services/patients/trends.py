@@ -12,7 +12,7 @@ from nearcase.domain.scores.comparisons import Features, Present, Visit
 from nearcase.domain.scores.prediction import Explanation, Prediction
 from nearcase.domain.scores.score import Score
 from nearcase.domain.scores.trend import Course, Movement, Point, Trend
-from nearcase.domain.scores.visit_order import in_order, time_of
+from nearcase.domain.scores.visit_order import in_order, replaced, time_of
 from nearcase.services.models.library import Library
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
@@ -57,6 +57,8 @@ class _History:
     refusals: Mapping[str, InvalidInput]
     # By the score's id: the features that today's model has lost from it.
     lost: Mapping[str, tuple[str, ...]]
+    # And the score that it takes the place of.
+    replaced: Mapping[str, str]
     # None where today's model can take no visit.
     present: Present | None
 
@@ -113,7 +115,8 @@ def _history(
         for score in ordered
         if score.id in usable
     ]
-    return _History(patient_id, ordered, cases, refusals, lost, Present.of(visits) if visits else None)
+    present = Present.of(visits) if visits else None
+    return _History(patient_id, ordered, cases, refusals, lost, replaced(shown), present)
 
 
 def _used(active: ActiveModel, features: Features) -> Features:
@@ -148,15 +151,7 @@ def _trends(active: ActiveModel, histories: Sequence[_History]) -> list[Trend]:
 
 
 def _trend(active: ActiveModel, history: _History, predicted: _Predicted) -> Trend:
-    points = tuple(
-        _point(
-            active,
-            score,
-            history.refusals.get(score.id) or predicted(history.cases[score.id].features),
-            history.lost[score.id],
-        )
-        for score in history.scores
-    )
+    points = tuple(_point(active, history, score, predicted) for score in history.scores)
     outcome, present = active.spec.outcome, history.present
     if not (present and (movements := list(_movements(active, present, predicted)))):
         return Trend(Course.INSUFFICIENT_DATA, None, False, None, points, outcome.horizon)
@@ -187,16 +182,16 @@ def _movements(active: ActiveModel, present: Present, predicted: _Predicted) -> 
             yield Movement(one, course, rules.change_between(before.level, after.level))
 
 
-def _point(
-    active: ActiveModel, score: Score, today: Prediction | InvalidInput | None, lost: tuple[str, ...]
-) -> Point:
+def _point(active: ActiveModel, history: _History, score: Score, predicted: _Predicted) -> Point:
+    today = history.refusals.get(score.id) or predicted(history.cases[score.id].features)
     then = score.prediction.figures()
     point = Point(
         score.id,
         score.observed_at,
         probability_when_scored=then.get("probability"),
         value_when_scored=then.get("value"),
-        lost=lost,
+        lost=history.lost[score.id],
+        replaces=history.replaced.get(score.id),
     )
     if not isinstance(today, Prediction):
         cause = today.message if today else "its equation gives no result for these values."

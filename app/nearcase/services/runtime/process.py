@@ -11,6 +11,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from nearcase.domain.errors import Unavailable
 from nearcase.services.models.library import Library
 from nearcase.services.runtime.model_cache import ModelCache
+from nearcase.services.runtime.standing_scores import StandingScores
 from nearcase.services.runtime.waiting import Batcher, ConcurrencyLimit
 from nearcase.settings import Settings
 from nearcase.store.engine.database import (
@@ -21,7 +22,7 @@ from nearcase.store.engine.database import (
     touch,
 )
 from nearcase.store.engine.writer import Writer
-from nearcase.store.queries import snapshot
+from nearcase.store.queries import scores, snapshot
 from nearcase.store.queries.records import Records
 from nearcase.store.queries.snapshot import Snapshot
 
@@ -40,6 +41,9 @@ class Runtime:
         self.snapshot = snapshot.current(self.database)
         self.writer = Writer(self.database)
         self.batcher = Batcher()
+        self.standing_scores = StandingScores(
+            lambda scope, visits: self.read(scores.standing_ids, scope, visits)
+        )
         self.library = Library(self.database)
         self.library.card_revisions = self.snapshot.card_revisions
         self.requests = ConcurrencyLimit("requests", settings.max_waiting_requests)

@@ -8,7 +8,6 @@ from nearcase.domain.cases.case import Case
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.scores.score import Score
 from nearcase.services.runtime.context import Context
-from nearcase.store.queries import scores
 from nearcase.store.queries.scores import VisitKey
 
 
@@ -26,8 +25,7 @@ class Replacements:
             for case in cases
             if case.patient_id and case.observed_at
         }
-        found = await context.read(scores.standing_ids, context.scope(model), visits) if visits else {}
-        return cls(context, found)
+        return cls(context, await context.runtime.standing_scores.of(context.scope(model), visits))
 
     def noted(self, score: Score) -> Score:
         """The score, with a warning if it replaces a stored one, or one that was noted before it."""
