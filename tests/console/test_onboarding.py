@@ -20,7 +20,10 @@ def memory(api):
 def test_a_preview_shows_the_apis_figures_and_stores_nothing(user, api):
     page, expected = user.preview(ROWS), answered(api.upload(ROWS, dry_run=True))
     assert "40 new rows" in page.text
-    assert f"{expected['before']['brier']:.4f} {expected['after']['brier']:.4f}" in page.text
+    for name, decimals in (("brier", 4), ("calibration_slope", 2)):
+        figures = (expected[side]["intervals"][name].values() for side in ("before", "after"))
+        cells = ("{:.{n}f} {:.{n}f} to {:.{n}f}".format(*each, n=decimals) for each in figures)
+        assert " ".join(cells) in page.text
     assert expected["summary"] in page.text
     assert "svg" in [tag for tag, _ in page.tags]
     assert len(memory(api)["versions"]) == 1

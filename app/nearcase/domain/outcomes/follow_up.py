@@ -74,16 +74,16 @@ class FollowUp(Timing):
         Past that point only patients with an event would be at risk. A cut that is the same for all takes no
         account of who had one, so what is left is unbiased.
         """
-        censored, ended = array("d"), array("d")
+        measures = _start, _end, _days
+        censored, ended = ([array("d") for _ in measures] for _ in range(2))
         for claim in claims:
-            measures = _start(claim), _end(claim), _days(claim)
-            if claim.outcome == CENSORED:
-                censored.extend(measures)
-            elif measures[-1] <= self.horizon.days:
-                ended.extend(measures)
-        last_visit, last_date, most_days = (
-            _cut(_sorted(censored[at::3]), _sorted(ended[at::3])) for at in range(3)
-        )
+            if claim.outcome == CENSORED or _days(claim) <= self.horizon.days:
+                columns = censored if claim.outcome == CENSORED else ended
+                for column, measure in zip(columns, measures, strict=True):
+                    column.append(measure(claim))
+        for column in (*censored, *ended):
+            np.asarray(column).sort()  # In place, since the two share their memory.
+        last_visit, last_date, most_days = map(_cut, censored, ended)
 
         def standing(claim: Claim) -> Standing:
             if _start(claim) <= last_visit and _end(claim) <= last_date and _days(claim) <= most_days:
@@ -94,10 +94,6 @@ class FollowUp(Timing):
             return Standing(CENSORED, days, None if claim.outcome == CENSORED else Wait.FOR_OTHERS)
 
         return standing
-
-
-def _sorted(values: Sequence[float]) -> Sequence[float]:
-    return array("d", np.sort(values).tobytes())
 
 
 def _cut(censored: Sequence[float], ended: Sequence[float]) -> float:
