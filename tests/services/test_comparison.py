@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.domain.spec import TaskKind
+from nearcase.domain.spec import Equation, TaskKind
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from tests.support.bundles import as_csv
@@ -118,6 +118,22 @@ def test_one_model_with_its_classes_in_another_order_is_no_different(sqlite_url,
         candidate = trained(turned, replace(cohort, outcomes=2 - cohort.outcomes))
         found = compared(service, added(service, candidate, tmp_path))["overall"]
     assert found["candidate"] == pytest.approx(found["active"], abs=0.01)
+
+
+@pytest.mark.parametrize("task", [TaskKind.TWO_CLASSES, TaskKind.TIME_TO_EVENT])
+def test_an_equation_is_compared_with_another_and_with_a_trained_version(sqlite_url, tmp_path, task):
+    def equation(risk):
+        spec = made_up(1, task)[0]
+        features = tuple(
+            replace(one, required=one.name == "age", used=one.name == "age") for one in spec.features
+        )
+        return Bundle.of_equation(MODEL, replace(spec, features=features, equation=Equation(risk)))
+
+    with Service(sqlite_url, saved(equation("logistic((55 - age) / 10)"), tmp_path)) as service:
+        upload(service.client("steward"), patients(150, task=task))
+        for candidate in (equation("logistic((age - 60) / 10)"), version(task)):
+            found = compared(service, added(service, candidate, tmp_path))["overall"]
+            assert found["candidate"] < found["active"]
 
 
 def test_without_labelled_cases_it_cannot_tell(sqlite_url, tmp_path):
