@@ -43,4 +43,6 @@ async def _fit_ahead(runtime: Runtime, server: str, thread: Executor) -> None:
             with suppress(InvalidInput):
                 await runtime.models.fit_ahead(runtime.snapshot, scopes[0], thread)
     finally:
-        await loop.run_in_executor(thread, report, 0)
+        # An outage here must not take the place of a cancellation, or the server would never stop.
+        with suppress(Unavailable):
+            await loop.run_in_executor(thread, report, 0)
