@@ -24,6 +24,8 @@ ALLOWED = {
     "GET /v1/models/{model}/worklist": SCORER,
     "PUT /v1/models/{model}/tiers": STEWARD,
     "POST /v1/models/{model}/samples": STEWARD,
+    "GET /v1/models/{model}/samples": STEWARD,
+    "DELETE /v1/models/{model}/samples/{sample_id}": STEWARD,
     "GET /v1/models/{model}/memory": STEWARD,
     "POST /v1/models/{model}/memory/rollback": STEWARD,
     "POST /v1/models/{model}/outcomes": STEWARD,
@@ -45,7 +47,7 @@ def guarded_routes(service):
 
 
 def send(client, route, score_id):
-    method, path = route.format(model="heart", patient_id=PATIENT, score_id=score_id).split()
+    method, path = route.format(model="heart", patient_id=PATIENT, score_id=score_id, sample_id=1).split()
     body = {"into": "other"} if path.endswith("/merge") else {}
     return client.request(method, path, json=None if method in ("GET", "DELETE") else body)
 

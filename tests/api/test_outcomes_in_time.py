@@ -352,3 +352,69 @@ def test_an_upload_that_updates_the_events_alone_is_doubted(follow_up):
     doubt = refused(site.upload([row for row in followed(690) if row["outcome"]]))
     assert "followed further than the patients without one" in doubt["detail"]
     assert answered(site.upload(followed(690)), 201)["replaced"] == (site.days > 100).sum()
+
+
+def outcomes_of_every_kind(site, task):
+    """Fields for 40 outcomes of the task, as they stand after three years."""
+    cohort = made_up(200, task, seed=1)[1]
+    if task is TaskKind.TIME_TO_EVENT:
+        return [{"outcome": int(end < 900), "time": round(min(end, 900) / YEAR, 2)} for end in site.days[:40]]
+    names = ("well", "ill", "critical") if task is TaskKind.SEVERAL_CLASSES else None
+    return [{"outcome": names[int(one)] if names else one} for one in cohort.outcomes[:40].tolist()]
+
+
+@pytest.mark.parametrize("task", list(TaskKind))
+def test_a_patient_counts_once_for_every_task(site_for, task):
+    site = site_for(task)
+    ends = outcomes_of_every_kind(site, task)
+    other = next(one for one in ends if one["outcome"] != ends[0]["outcome"])
+    bare = [{"features": case, **end} for case, end in zip(site.cases, ends, strict=False)]
+    named = [one | {"patient_id": f"p{at}"} for at, one in enumerate(bare)]
+    for samples, replaced in (([bare[0] | other, *bare[1:]], 0), (bare, 1), (named, 40)):
+        sent = site.steward.post(f"{MODEL}/samples", json={"samples": samples}, params={"confirm": True})
+        assert (answered(sent, 201)["replaced"], len(site.remembered())) == (replaced, 40)
+
+    ids = site.score(40, observed_at=ago(1100))
+    recorded = [{"score_id": one, **end} for one, end in zip(ids, ends, strict=True)]
+    assert site.record(recorded, remember=True, confirm=True)["samples"]["replaced"] == 40
+    assert site.record([recorded[0] | other])["samples"]["replaced"] == 1
+    assert site.get("samples")["items"][-1]["outcome"] == other["outcome"]
+    assert site.steward.delete(f"/v1/scores/{ids[1]}").status_code == 204
+    assert site.steward.delete("/v1/patients/p0").status_code == 204
+    assert [version["rows"] for version in site.get("memory")["versions"]] == [0, 39, 39, 39, 39, 39, 38]
+
+
+@pytest.mark.parametrize("remember", [False, True])
+def test_a_sample_leaves_while_its_corrected_outcome_waits(two_years, remember):
+    site = two_years
+    sent = site.by(site.score(60, observed_at=ago(1000)), 730)
+    site.record(sent, remember=True)
+    cut_short = sent[0] | {"outcome": 0, "outcome_at": ago(900)}
+    answer = site.record([cut_short], remember=remember)
+    assert (answer["waiting"]["count"], answer["samples"]["removed"], len(site.remembered())) == (1, 1, 59)
+    assert site.record(sent[:1], remember=True)["samples"]["added"] == 1
+
+
+def test_a_sample_that_was_taken_out_comes_back_only_with_its_own_outcome(two_years):
+    site = two_years
+    sent = site.by(site.score(60, observed_at=ago(1000)), 730)
+    site.record(sent[:50], remember=True)
+    [first] = [one for one in site.get("samples")["items"] if one["score_id"] == sent[0]["score_id"]]
+    assert site.steward.delete(f"{MODEL}/samples/{first['id']}").status_code == 204
+    assert site.record(sent[50:], remember=True)["samples"]["added"] == 10
+    assert site.record(sent[:1], remember=True)["samples"]["added"] == 1
+
+
+def test_waiting_rows_are_listed_removed_and_follow_a_corrected_date(two_years):
+    site = two_years
+    due, early = site.rows(800, 730, 45), site.rows(30, 30, 45)
+    answered(site.upload(due[:40] + early[40:]), 201)
+    waiting = [one for one in site.get("samples")["items"] if one["waiting"]]
+    assert [one["patient_id"] for one in waiting] == [f"p{at}" for at in range(40, 45)]
+    assert site.steward.delete(f"{MODEL}/samples/{waiting[-1]['id']}").status_code == 204
+    assert (site.get("memory")["memory_version"], site.get("memory")["waiting"]["count"]) == (1, 4)
+
+    for row, counts in ((due[40], (41, 3)), (early[0], (40, 4))):
+        assert "observed_at" in refused(site.upload([row]))["errors"][0]["message"]
+        answered(site.upload([row], alike="same"), 201)
+        assert (len(site.remembered()), site.get("memory")["waiting"]["count"]) == counts

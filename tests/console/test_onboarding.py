@@ -83,6 +83,40 @@ def test_a_suspicion_is_stored_only_with_a_tick(user, api):
     assert memory(api)["memory_version"] == 1
 
 
+def test_the_versions_say_what_was_confirmed_and_what_was_corrected(user):
+    reversed_rows = [row | {"outcome": 1 - int(row["outcome"])} for row in ROWS]
+    user.press(user.preview(reversed_rows), STORE, {"confirm": "on"})
+    preview = user.preview(ROWS)
+    assert "40 corrected rows" in preview.text
+    listed = user.press(preview, STORE).text
+    assert "40 Upload Confirmed over a warning" in listed
+    assert "40 Correction" in listed
+    assert "Improved" not in listed
+
+
+def test_confirming_after_the_memory_has_changed_shows_the_new_preview(user, api):
+    preview = user.preview(ROWS)
+    answered(api.upload(ROWS[:25]), 201)
+    again = user.press(preview, STORE)
+    assert (again.status, memory(api)["memory_version"]) == (409, 1)
+    assert "The memory has changed since your preview" in again.text
+    assert "15 new rows" in again.text
+    user.press(again, STORE)
+    assert [version["rows"] for version in memory(api)["versions"]] == [0, 25, 40]
+
+
+@pytest.mark.parametrize(("answer", "rows"), [("The same patients", 40), ("Different patients", 80)])
+def test_rows_that_may_be_remembered_are_asked_about_before_the_preview(user, api, answer, rows):
+    first, second = (
+        [{"patient_id": f"{zeros}{at}", **row} for at, row in enumerate(ROWS)] for zeros in ("00", "")
+    )
+    answered(api.upload(first), 201)
+    question = user.preview(second)
+    assert "2 Matches sample 1 of the memory in all but its patient_id." in question.text
+    user.press(user.press(question, answer), STORE)
+    assert memory(api)["versions"][-1]["rows"] == rows
+
+
 def test_rows_that_are_remembered_already_offer_nothing_to_confirm(user, api):
     answered(api.upload(ROWS), 201)
     page = user.preview(ROWS)

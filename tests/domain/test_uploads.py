@@ -23,9 +23,9 @@ def test_a_remembered_row_is_known_through_rounding_and_without_its_identifier()
     assert changes([sample(61, "p", DAY), sample(0.3)], sample(61.0), sample(0.1 + 0.2)) == ([], set(), 2)
 
 
-def test_another_patient_or_outcome_makes_an_equal_row_new():
+def test_another_patient_makes_an_equal_row_new_and_another_outcome_corrects_it():
     sent = [sample(61, "q"), sample(61, "p", outcome=0), sample(61, "q", DAY)]
-    assert changes([sample(61, "p")], *sent) == (sent, set(), 0)
+    assert changes([sample(61, "p")], *sent) == (sent, {0}, 0)
 
 
 def test_a_visit_that_is_twice_in_a_file_is_kept_once():

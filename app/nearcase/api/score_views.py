@@ -118,12 +118,12 @@ def receipt_view(score: Score, outcome: KnownOutcome | None) -> ReceiptView:
         "features": score.case.features,
         "features_as_sent": score.case.features_as_sent,
         "retracted_at": score.retracted_at,
-        "outcome": _as_json(outcome.value) if outcome else None,
+        "outcome": outcome_view(outcome.value) if outcome else None,
         "outcome_at": outcome.at if outcome else None,
     }
 
 
-def _as_json(outcome: Value) -> Value:
+def outcome_view(outcome: Value) -> Value:
     """As text, the class "0" would be true to most programs."""
     is_code = isinstance(outcome, str) and re.fullmatch("0|[1-9][0-9]{0,8}", outcome)
     return int(outcome) if is_code else outcome

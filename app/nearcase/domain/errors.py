@@ -50,6 +50,10 @@ class SuspectUpload(InvalidInput):
     """Rows that are valid one by one but look wrong together. A steward may confirm them."""
 
 
+class AlikeRows(InvalidInput):
+    """Rows that may or may not be patients whom the memory holds. A steward says which."""
+
+
 class BadBundle(InvalidInput):
     pass
 
@@ -72,6 +76,10 @@ class NotFound(NearcaseError):
 
 class Conflict(NearcaseError):
     status = HTTPStatus.CONFLICT
+
+
+class StalePreview(Conflict):
+    """The memory or the model is no longer the one that an upload was previewed with."""
 
 
 class Erased(NearcaseError):

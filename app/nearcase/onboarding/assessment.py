@@ -81,7 +81,7 @@ def assess_upload(
         warnings.append(_copies_warning(copies))
     kind = forecasts_for(bundle.spec.outcome)
     if judged.patients() < SMALLEST_GROUP:
-        (found, summary), hidden = _too_few(kind), kind.outline()
+        (found, summary), hidden = _too_few(kind, "patients"), kind.outline()
         return site, UploadReport(summary, columns, tuple(warnings), found, hidden, hidden, len(judged))
 
     before, figures_before = _judge(current, judged, options.prevalence)
@@ -107,14 +107,14 @@ def assess_upload(
 
 def _verdict(after: AnyForecasts, change: Estimate) -> tuple[Verdict, str]:
     if change.high >= 0 and not after.has_enough:
-        return _too_few(type(after))
+        return _too_few(type(after), after.scarce)
     found = Verdict.IMPROVED if change.high < 0 else Verdict.NO_CLEAR_CHANGE
     return found, _SUMMARIES[found]
 
 
-def _too_few(kind: type[AnyForecasts]) -> tuple[Verdict, str]:
+def _too_few(kind: type[AnyForecasts], scarce: str) -> tuple[Verdict, str]:
     return Verdict(f"too_few_{kind.counted}"), (
-        f"There are too few {kind.counted} to tell whether the upload helps: that takes about {kind.enough}."
+        f"There are too few {scarce} to tell whether the upload helps: that takes about {kind.enough}."
     )
 
 

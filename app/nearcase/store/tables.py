@@ -235,7 +235,7 @@ samples = Table(
     Column("score_id", Text),
     # The identifier that it was sent with, if a merge has ever filed it under another.
     Column("sent_as", Text),
-    # The first of the samples that this one has, step by step, taken the place of.
+    # The id of the sample that this one took the place of.
     Column("origin", BigInteger),
     Index("samples_by_patient", "site", "patient_id"),
     Index("samples_by_upload", "site", "model", "added_in"),

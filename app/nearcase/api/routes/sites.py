@@ -1,6 +1,7 @@
 """A steward's routes: samples, memory versions, outcomes and quality."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, cast
 
@@ -10,6 +11,9 @@ from typing_extensions import TypedDict
 
 from nearcase.api.documentation import takes_json, takes_rows
 from nearcase.api.requests import OutcomesBody, RollbackBody, SamplesBody, outcomes_in, samples_in
+from nearcase.api.routes.patients import Limit
+from nearcase.api.score_views import outcome_view
+from nearcase.domain.cases.twins import Alike
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.scores.prediction import Notice
 from nearcase.evaluation.forecasts import AnyOutline
@@ -17,7 +21,8 @@ from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.monitoring.column_comparison import ColumnComparison
 from nearcase.evaluation.monitoring.quality import Quality
 from nearcase.onboarding.assessment import Verdict
-from nearcase.services.sites import export, memory, outcomes, quality
+from nearcase.services.paging import Page
+from nearcase.services.sites import export, memory, outcomes, quality, samples
 from nearcase.services.sites.memory import Upload, UploadOptions
 from nearcase.services.sites.outcomes import Recorded
 from nearcase.store.queries.records import Reply
@@ -29,7 +34,12 @@ router = APIRouter(prefix="/v1/models/{model}", tags=["Onboarding"])
 
 _NONE_NEW = "No row is new to the memory, so nothing has changed."
 _NONE_DUE = "No row is both due and new to the memory, so no score changes."
+_CORRECTED = "The remembered rows are in line with their corrections."
 
+AlikeAnswer = Annotated[
+    Alike | None,
+    Query(description="Whether rows that match remembered ones are the same patients, if asked."),
+]
 Confirm = Annotated[bool, Query(description="Accepts rows that look reversed, one-sided or in another unit.")]
 
 
@@ -41,6 +51,7 @@ class UploadView(TypedDict):
 
     added: int
     replaced: int
+    removed: int
     duplicates: int
     waiting: Waiting
     stored: bool
@@ -57,7 +68,7 @@ class UploadView(TypedDict):
 
 
 class RecordedView(TypedDict):
-    """`counted` is how many of them `quality` judges. `samples` is null unless they were to be remembered."""
+    """`counted` is how many of them `quality` judges. `samples` is what became of the memory, if anything."""
 
     recorded: int
     counted: int
@@ -71,6 +82,7 @@ def _upload_view(upload: Upload) -> UploadView:
     return {
         "added": upload.added,
         "replaced": upload.replaced,
+        "removed": upload.removed,
         "duplicates": upload.duplicates,
         "waiting": upload.waiting,
         "stored": upload.stored,
@@ -81,10 +93,18 @@ def _upload_view(upload: Upload) -> UploadView:
         "change": report.change if report else None,
         "brier_change": report.brier_change if report else None,
         "verdict": report.verdict if report else None,
-        "summary": report.summary if report else _NONE_DUE if upload.waiting.count else _NONE_NEW,
+        "summary": _summary(upload),
         "columns": report.columns if report else (),
         "warnings": upload.warnings,
     }
+
+
+def _summary(upload: Upload) -> str:
+    if upload.report:
+        return upload.report.summary
+    return (
+        _CORRECTED if upload.replaced or upload.removed else _NONE_DUE if upload.waiting.count else _NONE_NEW
+    )
 
 
 def _upload_reply(upload: Upload) -> Reply:
@@ -92,8 +112,8 @@ def _upload_reply(upload: Upload) -> Reply:
 
 
 def _recorded_reply(recorded: Recorded) -> Reply:
-    samples = _upload_view(recorded.samples) if recorded.samples else None
-    return json_reply(vars(recorded) | {"samples": samples})
+    upload = _upload_view(recorded.samples) if recorded.samples else None
+    return json_reply(vars(recorded) | {"samples": upload})
 
 
 @router.post(
@@ -111,12 +131,30 @@ async def add_samples(
     confirm: Confirm = False,
     restandardise: Annotated[bool | None, Query(description="For instruments that read differently.")] = None,
     prevalence: Annotated[float | None, Query(gt=0, lt=1, description="For a case-control sample.")] = None,
+    alike: AlikeAnswer = None,
 ) -> Response:
     """Fits the model to your site from its own rows, all or none, with nothing retrained."""
     sent = await read_file(request, context.limits.table_bytes)
-    options = UploadOptions(dry_run, confirm, restandardise, prevalence)
+    options = UploadOptions(dry_run, confirm, restandardise, prevalence, alike)
     upload = memory.add_samples(context, model, partial(samples_in, sent), options)
     return await answer(request, sent.data, upload, _upload_reply)
+
+
+@router.get("/samples", response_model=Page[samples.ListedSample])
+async def list_the_samples(
+    context: Steward, model: str, cursor: str | None = None, limit: Limit = 100
+) -> Response:
+    """The rows of the memory version in use, and those that wait for their horizon, oldest first."""
+    page = await samples.list_samples(context, model, cursor, limit)
+    return json_response(
+        Page([replace(one, outcome=outcome_view(one.outcome)) for one in page.items], page.next)
+    )
+
+
+@router.delete("/samples/{sample_id}", status_code=204)
+async def remove_a_sample(context: Steward, model: str, sample_id: str) -> None:
+    """Makes a memory version without this row. Earlier versions keep it."""
+    await samples.remove_sample(context, model, sample_id)
 
 
 @router.get("/memory", response_model=memory.MemoryHistory)
@@ -138,10 +176,11 @@ async def record_outcomes(
     model: str,
     remember: Annotated[bool, Query(description="Also adds these cases to the memory.")] = False,
     confirm: Confirm = False,
+    alike: AlikeAnswer = None,
 ) -> Response:
     """What happened to scored patients, all or none. Sending one again corrects it."""
     sent = await read_file(request, context.limits.table_bytes)
-    options = UploadOptions(confirm=confirm) if remember else None
+    options = UploadOptions(confirm=confirm, alike=alike) if remember else None
     recording = outcomes.record_outcomes(context, model, partial(outcomes_in, sent), options)
     return await answer(request, sent.data, recording, _recorded_reply)
 

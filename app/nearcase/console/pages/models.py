@@ -10,8 +10,16 @@ from fastapi import Request, Response
 from nearcase.console.access import Scorer, Steward, Viewer, check_token
 from nearcase.console.forms import Fields, act_once, read_form
 from nearcase.console.routing import OF_MODEL, link, page, page_router
+from nearcase.domain.cases.twins import Alike
 from nearcase.domain.cases.values import PLAIN_NUMBER
-from nearcase.domain.errors import InvalidInput, NearcaseError, SuspectUpload, TooLarge
+from nearcase.domain.errors import (
+    AlikeRows,
+    InvalidInput,
+    NearcaseError,
+    StalePreview,
+    SuspectUpload,
+    TooLarge,
+)
 from nearcase.domain.reading import CaseReader
 from nearcase.inspection.uploads import read_upload
 from nearcase.services.sites import memory
@@ -23,7 +31,7 @@ from nearcase.web.bodies import read_multipart
 from nearcase.web.replies import template_download
 
 router = page_router(OF_MODEL)
-_CHOICES = ("encoding", "restandardise", "prevalence")
+_CHOICES = ("encoding", "restandardise", "prevalence", "alike")
 
 
 @router.get("/card")
@@ -67,7 +75,15 @@ class _UploadForm:
     def options(self, *, dry_run: bool) -> UploadOptions:
         """The options ticked. A preview confirms every doubt, so that it can show them beside the figures."""
         confirm = dry_run or "confirm" in self.fields
-        return UploadOptions(dry_run, confirm, "restandardise" in self.fields, self._prevalence())
+        alike = next((answer for answer in Alike if answer == self.fields.get("alike")), None)
+        previewed = None if dry_run else self.fields.get("basis", "")
+        return UploadOptions(
+            dry_run, confirm, "restandardise" in self.fields, self._prevalence(), alike, previewed
+        )
+
+    def unanswered(self) -> Self:
+        """The form without its answer, which was about other rows of the memory."""
+        return type(self)(self.data, {name: text for name, text in self.fields.items() if name != "alike"})
 
     def _prevalence(self) -> float | None:
         if not (text := self.fields.get("prevalence", "").strip()):
@@ -98,17 +114,22 @@ async def preview_an_upload(viewer: Steward, request: Request) -> Response:
     return await _preview(viewer, request, _UploadForm(file.data, fields))
 
 
+@router.post("/onboard/answer")
+async def preview_an_answered_upload(viewer: Steward, request: Request) -> Response:
+    return await _preview(viewer, request, await _carried_form(viewer, request))
+
+
 @router.post("/onboard/store")
 async def store_an_upload(viewer: Steward, request: Request) -> Response:
-    context = viewer.context
-    # The form carries a whole table, in base64.
-    fields = await read_form(request, context.limits.table_bytes * 4 // 3 + context.limits.case_bytes)
-    form = await context.run_short(lambda: _UploadForm.carried_in(fields))
-    storing = memory.add_samples(context, viewer.model, form.samples, form.options(dry_run=False))
+    form = await _carried_form(viewer, request)
+    fields = form.fields
+    storing = memory.add_samples(viewer.context, viewer.model, form.samples, form.options(dry_run=False))
     try:
         return await act_once(request, fields, storing, lambda upload: _after(viewer, upload.memory_version))
-    except SuspectUpload:
-        return await _preview(viewer, request, form, unticked=True)
+    except SuspectUpload as error:
+        return await _preview(viewer, request, form, error)
+    except StalePreview as error:
+        return await _preview(viewer, request, form.unanswered(), error)
     except InvalidInput as error:
         return await _memory_page(viewer, request, error, fields)
 
@@ -117,6 +138,13 @@ async def store_an_upload(viewer: Steward, request: Request) -> Response:
 async def roll_the_memory_back(viewer: Steward, request: Request, to: int) -> Response:
     rolling_back = memory.roll_back(viewer.context, viewer.model, to)
     return await act_once(request, await read_form(request), rolling_back, lambda _: _after(viewer, to))
+
+
+async def _carried_form(viewer: Viewer, request: Request) -> _UploadForm:
+    limits = viewer.context.limits
+    # The form carries a whole table, in base64.
+    fields = await read_form(request, limits.table_bytes * 4 // 3 + limits.case_bytes)
+    return await viewer.context.run_short(lambda: _UploadForm.carried_in(fields))
 
 
 async def _memory_page(
@@ -131,15 +159,25 @@ async def _memory_page(
     return await page(request, "onboard.html", status, memory=versions, error=error, fields=fields, now=now)
 
 
-async def _preview(viewer: Viewer, request: Request, form: _UploadForm, unticked: bool = False) -> Response:
+async def _preview(
+    viewer: Viewer, request: Request, form: _UploadForm, refusal: NearcaseError | None = None
+) -> Response:
+    """The preview, or the question that comes before it. `refusal` is why an earlier one was not stored."""
+    status = refusal.status if refusal else HTTPStatus.OK
+    shown = {
+        "form": form,
+        "unticked": isinstance(refusal, SuspectUpload),
+        "stale": isinstance(refusal, StalePreview),
+    }
     try:
         upload = await memory.add_samples(
             viewer.context, viewer.model, form.samples, form.options(dry_run=True)
         )
+    except AlikeRows as question:
+        return await page(request, "alike_rows.html", status, question=question, **shown)
     except (InvalidInput, TooLarge) as error:
         return await _memory_page(viewer, request, error, form.fields)
-    status = SuspectUpload.status if unticked else HTTPStatus.OK
-    return await page(request, "preview.html", status, upload=upload, form=form, unticked=unticked)
+    return await page(request, "preview.html", status, upload=upload, **shown)
 
 
 def _after(viewer: Viewer, version: int) -> str:

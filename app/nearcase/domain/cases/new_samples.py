@@ -1,81 +1,126 @@
-"""Which rows of an upload are new to a memory."""
+"""Which rows of an upload are new to a memory, and which take the place of remembered ones."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, compress
+from typing import Self
 
-from nearcase.domain.cases.case import Sample, Value
-from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.cases.case import Sample
+from nearcase.domain.cases.sample_keys import content_key, features_key, outcome_key, visit_of
+from nearcase.domain.cases.twins import Alike, find_twins
+from nearcase.domain.errors import AlikeRows, InvalidInput, Problem
+from nearcase.domain.matching import listed_rows
 
-# Enough to see through the last digits of a unit conversion, or of a spreadsheet's save.
-_SIGNIFICANT_DIGITS = 9
+_ANSWERS = (
+    "If they are the same patients, send the rows again with alike=same, and they replace the remembered "
+    "ones. If they are other patients or other visits, send them with alike=different."
+)
 
 
 @dataclass(frozen=True)
 class Difference:
+    # One that replaces another keeps that one's identifier and date, where it has none of its own.
     new: Sequence[Sample]
-    # The ids of remembered samples that a new one takes the place of.
-    replaced: frozenset[int]
+    # For each new sample, the ids of the remembered ones that it takes the place of.
+    earlier: Sequence[Sequence[int]]
     duplicates: int
+    # The ids of remembered samples that were sent again unchanged.
+    repeated: frozenset[int]
+    # The ids of those whose successor is not among the new.
+    dropped: frozenset[int] = frozenset()
+
+    @property
+    def replaced(self) -> frozenset[int]:
+        return frozenset(chain.from_iterable(self.earlier))
+
+    @property
+    def origins(self) -> list[int | None]:
+        return [keys[0] if keys else None for keys in self.earlier]
+
+    def without(self, early: Sequence[Sample]) -> Self:
+        """The difference where rows of these dates cannot be remembered yet. Their earlier selves go."""
+        dates = {sample.case.observed_at for sample in early}
+        is_due = [sample.case.observed_at not in dates for sample in self.new]
+        due = replace(
+            self, new=list(compress(self.new, is_due)), earlier=list(compress(self.earlier, is_due))
+        )
+        return replace(due, dropped=self.replaced - due.replaced)
 
 
-def difference(remembered: Mapping[int, Sample], sent: Sequence[Sample], rows: Sequence[int]) -> Difference:
-    """A row whose visit can be told replaces its earlier self. Any other is skipped if remembered.
+def difference(
+    remembered: Mapping[int, Sample], sent: Sequence[Sample], rows: Sequence[int], answer: Alike | None = None
+) -> Difference:
+    """A row that is remembered is skipped, or replaces its earlier self if it says something else or more.
 
-    Equal rows without a name are all kept within one upload, since two patients can be alike.
+    Raises AlikeRows where it takes an answer to tell. Equal rows without a name are all kept within one
+    upload, since two patients can be alike.
     """
-    earlier: dict[Hashable, list[int]] = {}
-    known: set[Hashable] = set()
-    # Equal contents, where no score tells one patient from another.
-    known_without_score: set[Hashable] = set()
-    for sample_id, sample in remembered.items():
-        earlier.setdefault(visit_of(sample), []).append(sample_id)
-        content = _content(sample)
-        keys = {(None, content), (sample.case.patient_id, content)}
-        known |= keys
-        if sample.score_id is None:
-            known_without_score |= keys
+    numbered = _once_for_each_visit(sent, rows)
+    samples = {place: sample for place, (_, sample) in enumerate(numbered)}
+    selves = _of_the_same_visit(remembered, samples)
+    twins = find_twins(remembered, samples, selves, answer)
+    if twins.doubtful:
+        raise _question(
+            [(*numbered[place], key) for place, key in sorted(twins.doubtful.items())], remembered
+        )
+    selves |= {place: [key] for place, key in twins.sure.items()}
 
-    new: list[Sample] = []
-    replaced: set[int] = set()
-    for sample in _once_for_each_visit(sent, rows):
-        visit, content = visit_of(sample), _content(sample)
-        if visit is not None and visit in earlier:
-            if [_content(remembered[sample_id]) for sample_id in earlier[visit]] != [content]:
-                new.append(sample)
-                replaced.update(earlier[visit])
-        elif _is_named_and_dated(sample) or (sample.case.patient_id, content) not in (
-            known_without_score if sample.score_id else known
-        ):
-            new.append(sample)
-    return Difference(new, frozenset(replaced), len(sent) - len(new))
+    new, earlier, repeated = [], [], set()
+    for place, sample in samples.items():
+        keys = selves.get(place, [])
+        whole = _completed(sample, remembered[keys[0]]) if keys else sample
+        if len(keys) == 1 and not _differences(whole, remembered[keys[0]]):
+            repeated.update(keys)
+        else:
+            new.append(whole)
+            earlier.append(keys)
+    return Difference(new, earlier, len(sent) - len(new), frozenset(repeated))
 
 
-def visit_of(sample: Sample) -> Hashable | None:
-    """What a sample shares with its corrections and its longer follow-up, if anything is sure to tell."""
-    case = sample.case
-    if _is_named_and_dated(sample):
-        return case.patient_id, case.observed_at
-    if sample.score_id:
-        return sample.score_id
-    return (case.patient_id, features_key(sample)) if case.patient_id and sample.days is not None else None
+def _of_the_same_visit(remembered: Mapping[int, Sample], sent: Mapping[int, Sample]) -> dict[int, list[int]]:
+    by_mark: dict[Hashable, list[int]] = {}
+    for key, sample in remembered.items():
+        for mark in {visit_of(sample), sample.score_id} - {None}:
+            by_mark.setdefault(mark, []).append(key)
+    found = {place: by_mark.get(visit_of(one)) or by_mark.get(one.score_id) for place, one in sent.items()}
+    return {place: keys for place, keys in found.items() if keys}
 
 
-def features_key(sample: Sample) -> str:
-    """Text that is equal for samples with equal features."""
-    return _text(sample.case.features)
+def _completed(sample: Sample, earlier: Sample) -> Sample:
+    patient_id = sample.case.patient_id or earlier.case.patient_id
+    observed_at = sample.case.observed_at or earlier.case.observed_at
+    case = replace(sample.case, patient_id=patient_id, observed_at=observed_at)
+    return replace(sample, case=case, sent_as=sample.sent_as if sample.case.patient_id else earlier.sent_as)
 
 
-def _is_named_and_dated(sample: Sample) -> bool:
-    return bool(sample.case.patient_id and sample.case.observed_at)
+def _differences(first: Sample, second: Sample) -> list[str]:
+    parts = {
+        "patient_id": first.case.patient_id != second.case.patient_id,
+        "observed_at": first.case.observed_at != second.case.observed_at,
+        "features": features_key(first) != features_key(second),
+        "outcome": outcome_key(first) != outcome_key(second),
+    }
+    return [name for name, differs in parts.items() if differs]
 
 
-def _once_for_each_visit(sent: Sequence[Sample], rows: Sequence[int]) -> list[Sample]:
+def _question(doubtful: Sequence[tuple[int, Sample, int]], remembered: Mapping[int, Sample]) -> AlikeRows:
+    problems = []
+    for row, sample, key in doubtful:
+        parts = " and ".join(_differences(_completed(sample, remembered[key]), remembered[key]))
+        but = f" in all but its {parts}" if parts else ""
+        problems.append(Problem(f"matches sample {key} of the memory{but}.", row=row or None))
+    numbers = [row for row, *_ in doubtful if row]
+    which = f": {listed_rows(numbers, 10)}" if numbers else ""
+    return AlikeRows(f"Some rows may be patients whom the memory holds already{which}. {_ANSWERS}", problems)
+
+
+def _once_for_each_visit(sent: Sequence[Sample], rows: Sequence[int]) -> list[tuple[int, Sample]]:
     kept: dict[Hashable, tuple[int, Sample]] = {}
     problems = []
     for place, (row, sample) in enumerate(zip(rows, sent, strict=True)):
         visit = visit_of(sample) or place
         kept_row, other = kept.setdefault(visit, (row, sample))
-        if other is sample or _content(other) == _content(sample) or _continues(other, sample):
+        if other is sample or content_key(other) == content_key(sample) or _continues(other, sample):
             continue
         if _continues(sample, other):
             kept[visit] = row, sample
@@ -85,7 +130,7 @@ def _once_for_each_visit(sent: Sequence[Sample], rows: Sequence[int]) -> list[Sa
             problems.append(Problem(f"{complaint} Keep the one that is right.", row=row))
     if problems:
         raise InvalidInput.of(*problems)
-    return [sample for _, sample in kept.values()]
+    return list(kept.values())
 
 
 def _continues(longer: Sample, shorter: Sample) -> bool:
@@ -93,15 +138,3 @@ def _continues(longer: Sample, shorter: Sample) -> bool:
     if longer.days is None or shorter.days is None or shorter.outcome != 0:
         return False
     return longer.days > shorter.days and features_key(longer) == features_key(shorter)
-
-
-def _content(sample: Sample) -> str:
-    days = {} if sample.days is None else {"\0days": sample.days}
-    return _text({**sample.case.features, "": sample.outcome, **days})
-
-
-def _text(values: Mapping[str, Value]) -> str:
-    return "\0".join(
-        f"{name}\0{value}" if isinstance(value, str) else f"{name}\0{value:.{_SIGNIFICANT_DIGITS}g}"
-        for name, value in values.items()
-    )

@@ -118,6 +118,13 @@ class Forecasts(Scored, ABC, Generic[Judged, Figures]):
         return None
 
     @property
+    def scarce(self) -> str:
+        """What there is too little of, where `has_enough` is false."""
+        if self.event_count is None or max(self.event_count, len(self) - self.event_count) < FEWEST_EVENTS:
+            return "patients"
+        return "events" if self.event_count < FEWEST_EVENTS else "patients without the event"
+
+    @property
     def caveat(self) -> str | None:
         """What these rows cannot show, however well they fit."""
         return None

@@ -83,6 +83,10 @@ class ClassForecasts(Forecasts[SeveralClasses, ClassPerformance]):
         commonest = int(np.bincount(self.outcomes.astype(np.intp), minlength=1).max())
         return min(commonest, len(self) - commonest) >= FEWEST_EVENTS
 
+    @property
+    def scarce(self) -> str:
+        return "patients outside the commonest class" if len(self) >= 2 * FEWEST_EVENTS else "patients"
+
     def ranking(self) -> Estimate | None:
         return self.figures().auc
 

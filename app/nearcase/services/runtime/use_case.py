@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Awaitable, Callable, Collection, Generator
 from dataclasses import dataclass, replace
 from functools import partial, wraps
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast
 
 from nearcase.domain.access import Role, digest_of
 from nearcase.domain.errors import Conflict, Erased, InvalidInput, NotFound, Unavailable
@@ -20,8 +20,13 @@ from nearcase.store.queries.records import AlreadyAnswered, KeptReply, Records, 
 
 P = ParamSpec("P")
 T = TypeVar("T")
+U = TypeVar("U")
 _MOST_PREPARATIONS = 50
 MOST_KEY_CHARACTERS = 255
+
+
+class Overtaken(Exception):
+    """Raised by a write that finds its work out of date. The use case is prepared again."""
 
 
 @dataclass(slots=True)
@@ -37,6 +42,10 @@ class Prepared(Generic[T]):
     # Patients whom the result shows, beyond those in the audit entries.
     also_shown: Collection[str | None] = ()
     is_dry_run: bool = False
+
+    def giving(self, result: U) -> "Prepared[U]":
+        """The same work, with another result."""
+        return replace(cast(Prepared[U], self), result=result)
 
 
 @dataclass(slots=True)
@@ -68,7 +77,7 @@ class Operation(Generic[T]):
                 # After a change to another site, or to a key, what was prepared still holds.
                 if await context.refresh():
                     prepared = None
-            except AlreadyAnswered:
+            except (AlreadyAnswered, Overtaken):
                 prepared = None
             except (InvalidInput, NotFound, Conflict):
                 # A refusal may rest on an old snapshot too.

@@ -11,9 +11,11 @@ from nearcase.services.paging import Page, bad_cursor, page_of
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.runtime.use_case import Prepared, use_case
+from nearcase.services.sites.samples import prepare_retraction
 from nearcase.store.engine.database import Connection
 from nearcase.store.queries import outcomes, scores, summaries
 from nearcase.store.queries.audit import Action
+from nearcase.store.queries.records import Records
 from nearcase.store.queries.scores import FiledScore
 from nearcase.store.tables import Scope
 from nearcase.tasks import task_of
@@ -41,16 +43,23 @@ async def receipt(context: Context, score_id: str) -> Prepared[tuple[Score, Know
 
 @use_case(Role.SCORER)
 async def retract(context: Context, score_id: str) -> Prepared[None]:
+    """Takes the score out of trends and quality, and any sample that was made from it out of the memory."""
     found = await _find(context, score_id)
     scope = context.scope(found.score.model.name)
+    removal = await prepare_retraction(context, scope.model, score_id)
 
     def write(connection: Connection) -> None:
+        if removal and removal.write:
+            removal.write(connection)
         scores.retract(connection, score_id, datetime.now(UTC))
         if found.patient_id is not None:
             summaries.queue(connection, scope, found.patient_id)
 
-    return Prepared(
-        None, context.audit(Action.RETRACT, scope.model, found.patient_id, detail=score_id), write
+    records = context.audit(Action.RETRACT, scope.model, found.patient_id, detail=score_id)
+    if removal is None:
+        return Prepared(None, records, write)
+    return replace(
+        removal.giving(None), records=Records([*records.audit, *removal.records.audit]), write=write
     )
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Sample
-from nearcase.domain.cases.new_samples import features_key, visit_of
+from nearcase.domain.cases.sample_keys import features_key, visit_of
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.outcomes.counting import RecordedOutcome
 from nearcase.domain.outcomes.timing import Claim

@@ -1,17 +1,18 @@
 """A site's memory: adding samples, all or none and with the evidence, and going back to a version."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import chain, compress
 
-from nearcase.bundle.site_model import SiteOptions
+from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.cases.new_samples import difference
-from nearcase.domain.errors import InvalidInput, Problem, SuspectUpload
+from nearcase.domain.cases.new_samples import Difference, difference
+from nearcase.domain.cases.twins import Alike
+from nearcase.domain.errors import InvalidInput, Problem, StalePreview, SuspectUpload
 from nearcase.domain.matching import listed, listed_rows
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.reading import CaseReader
@@ -21,12 +22,16 @@ from nearcase.onboarding.upload_checks import reasons_to_refuse
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel, active_version, fit_site_model
 from nearcase.services.runtime.use_case import Prepared, use_case
+from nearcase.services.sites.revisions import Revision, prepare_revision, remembered_by
 from nearcase.services.sites.waiting_samples import sort_by_due, waiting_at_site
 from nearcase.store.engine.database import Connection
 from nearcase.store.queries import memory
 from nearcase.store.queries.audit import Action
+from nearcase.store.queries.memory import VersionKind
 from nearcase.store.queries.records import Records
 from nearcase.tabular.cases import TableSamples
+
+_CONFIRMED = "The rows were confirmed over a warning. If they are wrong, the figures prove nothing."
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,9 @@ class UploadOptions:
     # None leaves it as the active memory has it.
     restandardise: bool | None = None
     prevalence: float | None = None
+    alike: Alike | None = None
+    # The `basis` of a preview, where the upload is to be stored only as it was previewed.
+    previewed: str | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,10 @@ class Upload:
     # None where nothing was new.
     report: UploadReport | None
     warnings: tuple[Notice, ...]
+    # Remembered rows that left with none in their place, since their correction does not count yet.
+    removed: int = 0
+    # Names the model and the memory that the rows were set against.
+    basis: str = ""
     # The rows that are kept out of the memory, since their horizon has not passed.
     waiting: Waiting = field(default_factory=Waiting)
 
@@ -59,7 +71,13 @@ async def add_samples(
 ) -> Prepared[Upload]:
     await context.refresh()
     active = await context.active_model(model)
-    return await context.run_long(lambda: _prepare_due_rows(context, active, read(active.reader), options))
+    basis = f"{active.stamp.version} {context.site.memories[model].revision}"
+    if options.previewed not in (None, basis):
+        raise StalePreview("The memory has changed since this upload was previewed, so nothing was stored.")
+    prepared = await context.run_long(
+        lambda: _prepare_due_rows(context, active, read(active.reader), options)
+    )
+    return prepared.giving(replace(prepared.result, basis=basis))
 
 
 def _with_what_an_equation_needs(sent: TableSamples, reader: CaseReader) -> TableSamples:
@@ -83,8 +101,8 @@ def _prepare_due_rows(
     """An upload of the rows that are due, which also keeps the others."""
     sent = _with_what_an_equation_needs(sent, active.reader)
     sent = replace(sent, samples=[_filed(context, sample) for sample in sent.samples])
-    samples, scope = sort_by_due(sent, active, context.runtime.library), active.scope
-    prepared = prepare_upload(context, active, samples.due, options)
+    samples, scope = sort_by_due(sent, active, context.runtime.library, options.alike), active.scope
+    prepared = prepare_upload(context, active, samples.rows, options, samples.early)
     warnings = (*samples.waiting.notices, *prepared.result.warnings)
     prepared = replace(prepared, result=replace(prepared.result, waiting=samples.waiting, warnings=warnings))
     if options.dry_run or not (samples.early or samples.released):
@@ -102,63 +120,89 @@ def _prepare_due_rows(
 
 
 def prepare_upload(
-    context: Context, active: ActiveModel, sent: TableSamples, options: UploadOptions
+    context: Context,
+    active: ActiveModel,
+    sent: TableSamples,
+    options: UploadOptions,
+    early: Sequence[Sample] = (),
+    withdrawn: Collection[int] = (),
 ) -> Prepared[Upload]:
-    """The upload's report, and the new memory version if there is one to store. It may take seconds."""
-    scope, parent = active.scope, active.stamp.memory_version
-    with context.runtime.database.reading() as connection:
-        versions = memory.versions(connection, scope)
-    remembered = {
-        one.id: one.sample for one in context.runtime.library.memory_of(scope, parent, active.bundle)
-    }
-    current = active.model.options
-    wanted = _site_options(current, options, has_samples=bool(remembered))
-    change = difference(remembered, sent.samples, sent.row_numbers)
-    upload = Upload(
-        len(change.new), len(change.replaced), change.duplicates, parent, False, None, sent.warnings
-    )
-    audit = partial(context.audit, Action.TRY_SAMPLES if options.dry_run else Action.ADD_SAMPLES, scope.model)
-    if not change.new and (wanted == current or not remembered):
-        return Prepared(upload, audit(), is_dry_run=options.dry_run)
+    """The upload's report, and the new memory version if there is one to store. It may take seconds.
 
-    staying = [sample for key, sample in remembered.items() if key not in change.replaced]
-    kept, sent_now = Cohort.of(active.spec, staying), Cohort.of(active.spec, change.new)
-    kept, new = active.bundle.usable(kept), active.bundle.usable(sent_now)
-    doubts = reasons_to_refuse(active.bundle, kept, new, wanted)
+    Rows that are `early` stay out, and so do their earlier selves. The samples `withdrawn` leave as well.
+    """
+    remembered, current = remembered_by(context, active), active.model.options
+    wanted = _site_options(current, options, has_samples=bool(remembered))
+    change = difference(remembered, sent.samples, sent.row_numbers, options.alike).without(early)
+    leaving = change.replaced | change.dropped | frozenset(withdrawn)
+    upload = Upload(
+        len(change.new),
+        len(change.replaced),
+        change.duplicates,
+        active.stamp.memory_version,
+        False,
+        None,
+        sent.warnings,
+        len(leaving - change.replaced),
+    )
+    action = Action.TRY_SAMPLES if options.dry_run else Action.ADD_SAMPLES
+    is_from_outcomes = bool(withdrawn) or any(sample.score_id for sample in sent.samples)
+    kind = VersionKind.CORRECTED_OUTCOMES if is_from_outcomes else VersionKind.CORRECTION
+    revision = Revision(kind if leaving else VersionKind.UPLOAD, leaving, change.new, change.origins)
+    model = None
+    if change.new or (wanted != current and len(remembered) > len(leaving)):
+        staying = [sample for key, sample in remembered.items() if key not in leaving]
+        doubts = _doubts(active, staying, change, wanted)
+        if doubts and not options.confirm:
+            reasons = " ".join(map(str, doubts))
+            raise SuspectUpload(
+                f"{reasons} If the rows are right as they are, send them again with confirm=true.", doubts
+            )
+        before = _knowing_twins(active, remembered, change)
+        model, report = assess_upload(before, _cohort(active, staying), _cohort(active, change.new), wanted)
+        if doubts:
+            report = replace(report, summary=_CONFIRMED)
+        confirmed = (Notice("confirmed", str(doubt)) for doubt in doubts)
+        upload = replace(upload, report=report, warnings=(*sent.warnings, *report.warnings, *confirmed))
+        # Wrong rows fit a model that learnt from them, and corrected rows are no fair sample of patients.
+        is_judged = not (doubts or (change.new and all(change.earlier)))
+        revision = replace(revision, verdict=report.verdict if is_judged else None, confirmed=bool(doubts))
+    if options.dry_run or not (model or leaving):
+        return Prepared(upload, context.audit(action, active.scope.model), is_dry_run=options.dry_run)
+    prepared = prepare_revision(context, active, revision, action, model)
+    return prepared.giving(replace(upload, memory_version=prepared.result, stored=True))
+
+
+def _cohort(active: ActiveModel, samples: Sequence[Sample]) -> Cohort:
+    return active.bundle.usable(Cohort.of(active.spec, samples))
+
+
+def _doubts(
+    active: ActiveModel, staying: Sequence[Sample], change: Difference, options: SiteOptions
+) -> list[Problem]:
+    doubts = reasons_to_refuse(active.bundle, _cohort(active, staying), _cohort(active, change.new), options)
     # Recorded outcomes come here already cut to what is complete.
     uploaded = [sample for sample in (*staying, *change.new) if sample.score_id is None]
     if change.replaced and (doubt := active.timing.doubt_of_update(uploaded, datetime.now(UTC))):
         doubts.append(Problem(doubt, active.spec.outcome.time_column))
-    if doubts and not options.confirm:
-        reasons = " ".join(map(str, doubts))
-        raise SuspectUpload(
-            f"{reasons} If the rows are right as they are, send them again with confirm=true.", doubts
-        )
-    model, report = assess_upload(active.model, kept, new, wanted)
-    confirmed = (Notice("confirmed", str(doubt)) for doubt in doubts)
-    upload = replace(upload, report=report, warnings=(*sent.warnings, *report.warnings, *confirmed))
-    if options.dry_run:
-        return Prepared(upload, audit(), is_dry_run=True)
+    return doubts
 
-    model = model.ready_to_serve()
-    number = max(versions, default=0) + 1
-    version = memory.MemoryVersion(
-        number,
-        parent,
-        wanted.restandardise,
-        wanted.prevalence,
-        report.verdict,
-        datetime.now(UTC),
-        context.caller.id,
-    )
-    rows = memory.rows_of(scope, number, active.stamp.version, change.new)
-    return Prepared(
-        replace(upload, memory_version=number, stored=True),
-        audit(*dict.fromkeys([None, *sent_now.patient_ids]), detail=f"memory version {number}"),
-        lambda writing: memory.add_version(writing, scope, version, rows, change.replaced),
-        advances=True,
-        after_commit=partial(context.runtime.models.keep, context.snapshot, scope, number, model),
-    )
+
+def _knowing_twins(active: ActiveModel, remembered: Mapping[int, Sample], change: Difference) -> SiteModel:
+    """The model in use, in which a replaced sample is its successor's patient, and is held out with it."""
+    if not change.replaced:
+        return active.model
+    samples = dict(remembered)
+    for new, keys in zip(change.new, change.earlier, strict=True):
+        for key in keys:
+            # Without an identifier, a patient is known by their features.
+            case = (
+                replace(samples[key].case, patient_id=new.case.patient_id)
+                if new.case.patient_id
+                else new.case
+            )
+            samples[key] = replace(samples[key], case=case)
+    return replace(active.model, samples=_cohort(active, list(samples.values())))
 
 
 def _site_options(current: SiteOptions, asked: UploadOptions, has_samples: bool) -> SiteOptions:
@@ -195,7 +239,7 @@ class MemoryEntry:
     verdict: str | None = None
     created_at: datetime | None = None
     created_by: str | None = None
-    kind: memory.VersionKind | None = None
+    kind: VersionKind | None = None
     confirmed: bool = False
 
 

@@ -17,10 +17,11 @@ from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.services.sites.memory import Upload, UploadOptions, prepare_upload
-from nearcase.services.sites.outcome_samples import samples_of
+from nearcase.services.sites.outcome_samples import corrections_of, samples_of, visit_scored
+from nearcase.services.sites.revisions import Revision, prepare_revision, remembered_by
 from nearcase.services.sites.standing import Standings, readable
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries import outcomes, scores
+from nearcase.store.queries import memory, outcomes, scores
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.records import Records
 from nearcase.tabular.cases import OUTCOME_AT, SCORE_ID, OutcomeRow, TableOutcomes
@@ -33,7 +34,7 @@ class Recorded:
     # How many of them `quality` judges.
     counted: int
     waiting: Waiting
-    # What became of the cases, where they were to be remembered.
+    # What became of the cases, where they were to be remembered or were remembered already.
     samples: Upload | None
     warnings: tuple[Notice, ...]
 
@@ -54,25 +55,38 @@ async def record_outcomes(
 def _prepare(
     context: Context, active: ActiveModel, sent: TableOutcomes, remember: UploadOptions | None
 ) -> Prepared[Recorded]:
-    library, samples = context.runtime.library, None
+    library, samples, corrections = context.runtime.library, None, None
     with context.runtime.database.reading() as connection:
         by_row = _matched(connection, active, sent.rows)
         row_of = {one.score.id: row for row, one in by_row.items()}
         theirs = list(readable(_with_their_others(connection, active, by_row.values()), active, library))
         everyone = partial(_of_everyone, connection, active, library, theirs)
         standings = Standings.of(everyone(), active)
+        visits = set(map(visit_scored, by_row.values()))
+        of_visits = [one for one in theirs if visit_scored(one) in visits]
+        if memory.made_from(
+            connection, active.scope, active.stamp.memory_version, [one.score.id for one in of_visits]
+        ):
+            # With a horizon, what one outcome counts as depends on the others.
+            recorded = everyone() if active.timing.horizon else of_visits
+            corrections = corrections_of(remembered_by(context, active), standings, recorded)
         if remember:
             # With a horizon, events and their absence arrive at different times. Remembering only what
             # comes in one request would choose by the outcome.
             chosen = (
                 everyone() if active.timing.horizon else (one for one in theirs if one.score.id in row_of)
             )
-            samples = samples_of(active, library, standings, chosen, row_of)
+            samples = samples_of(connection, active, library, standings, chosen, row_of)
     result = _result(active, standings, theirs, row_of)
     result = replace(result, warnings=(*sent.warnings, *result.warnings))
     audit = partial(context.audit, Action.RECORD_OUTCOME, active.scope.model)
     entries = [row for one in by_row.values() for row in audit(one.patient_id, detail=one.score.id).audit]
-    upload = prepare_upload(context, active, samples, remember) if samples and remember else None
+    upload = None
+    if samples and remember:
+        withdrawn = set(corrections.leaving).difference(corrections.origins) if corrections else ()
+        upload = prepare_upload(context, active, samples, remember, withdrawn=withdrawn)
+    elif corrections and corrections.leaving:
+        upload = _prepare_corrections(context, active, corrections)
     rows = outcomes.rows_of(by_row.values())
 
     def write(connection: Connection) -> None:
@@ -90,6 +104,12 @@ def _prepare(
         upload.advances,
         upload.after_commit,
     )
+
+
+def _prepare_corrections(context: Context, active: ActiveModel, corrections: Revision) -> Prepared[Upload]:
+    prepared, count = prepare_revision(context, active, corrections, Action.ADD_SAMPLES), len(corrections.new)
+    removed = len(corrections.leaving) - count
+    return prepared.giving(Upload(count, count, 0, prepared.result, True, None, (), removed))
 
 
 def _matched(

@@ -3,10 +3,13 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
+from itertools import compress
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Sample
-from nearcase.domain.cases.new_samples import features_key
+from nearcase.domain.cases.new_samples import difference
+from nearcase.domain.cases.sample_keys import features_key
+from nearcase.domain.cases.twins import Alike
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.outcomes.timing import Claim, Timing
 from nearcase.domain.outcomes.waiting import Waiting
@@ -21,31 +24,35 @@ SENT_EARLIER = 0
 
 @dataclass(frozen=True)
 class SortedSamples:
-    # What goes to the memory: the rows that are due, and any kept ones that count with them.
-    due: TableSamples
+    # What is set against the memory: the sent rows, and any kept ones that count with those that are due.
+    rows: TableSamples
     # The rows to keep, and the ids of kept ones that need no more keeping.
     early: list[Sample]
     released: set[int]
     waiting: Waiting
 
 
-def sort_by_due(sent: TableSamples, active: ActiveModel, library: Library) -> SortedSamples:
+def sort_by_due(
+    sent: TableSamples, active: ActiveModel, library: Library, alike: Alike | None
+) -> SortedSamples:
     now = datetime.now(UTC)
     _check_times(sent, active, now)
-    due, rows, early = [], [], []
-    for row, sample in zip(sent.row_numbers, sent.samples, strict=True):
+    due, early = [], []
+    for sample in sent.samples:
         end = sample.case.observed_at and active.timing.due(sample.case.observed_at)
         if end and now < end:
             early.append(sample)
         else:
             due.append(sample)
-            rows.append(row)
 
     kept = library.waiting_samples(active.scope, active.bundle)
     sent_again = _sent_again(kept, sent)
+    sent_again |= _sent_otherwise(kept, sent_again, sent, alike)
     others = {key: sample for key, sample in kept.items() if key not in sent_again}
     joining = _joining(others, due, active, now)
-    samples = TableSamples([*due, *joining.values()], rows + [SENT_EARLIER] * len(joining), sent.warnings)
+    samples = TableSamples(
+        [*sent.samples, *joining.values()], [*sent.row_numbers, *[SENT_EARLIER] * len(joining)], sent.warnings
+    )
     waiting = _waiting(early, active.timing, now, active.reader.zone)
     return SortedSamples(samples, early, sent_again | joining.keys(), waiting)
 
@@ -79,6 +86,20 @@ def _sent_again(kept: Mapping[int, Sample], sent: TableSamples) -> set[int]:
         if (one.case.observed_at, one.case.patient_id) in named
         or _dated_values(one) in (unnamed if one.case.patient_id else every)
     }
+
+
+def _sent_otherwise(
+    kept: Mapping[int, Sample], sent_again: set[int], sent: TableSamples, alike: Alike | None
+) -> frozenset[int]:
+    """The other kept rows that were sent again: under another date or identifier, or with none."""
+    others = {key: sample for key, sample in kept.items() if key not in sent_again}
+    if not others:
+        return frozenset()
+    placed = {_dated_values(kept[key]) for key in sent_again}
+    is_left = [_dated_values(sample) not in placed for sample in sent.samples]
+    left = list(compress(sent.samples, is_left)), list(compress(sent.row_numbers, is_left))
+    change = difference(others, *left, alike)
+    return change.replaced | change.repeated
 
 
 def _dated_values(sample: Sample) -> Hashable:

@@ -4,20 +4,41 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from enum import StrEnum
+from itertools import pairwise, zip_longest
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, delete, func, insert, literal, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    delete,
+    exists,
+    func,
+    insert,
+    literal,
+    select,
+    update,
+)
 
 from nearcase.domain.cases.case import Case, Sample
 from nearcase.store.engine.bulk import BulkInsert, Rows, is_among
 from nearcase.store.queries import summaries
-from nearcase.store.tables import Scope, as_json, memory_members, memory_versions, samples, site_models
+from nearcase.store.tables import (
+    Scope,
+    as_json,
+    memory_members,
+    memory_versions,
+    samples,
+    scores,
+    site_models,
+)
 
 # The `added_in` of a sample that waits for its horizon. Version 0 has no members, so no model sees it.
 WAITING = 0
 _PLACE = ("site", "model", "added_in", "model_version")
 _INSERT = BulkInsert(
-    samples, (*_PLACE, "patient_id", "observed_at", "features", "outcome", "days", "score_id", "sent_as")
+    samples,
+    (*_PLACE, "patient_id", "observed_at", "features", "outcome", "days", "score_id", "sent_as", "origin"),
 )
 
 
@@ -52,9 +73,11 @@ class StoredSample:
     sample: Sample
 
 
-def rows_of(scope: Scope, version: int, model_version: str, new: Sequence[Sample]) -> Rows:
+def rows_of(
+    scope: Scope, version: int, model_version: str, new: Sequence[Sample], origins: Sequence[int | None] = ()
+) -> Rows:
     place = (scope.site, scope.model, version, model_version)
-    return [(*place, *_columns_of(sample)) for sample in new]
+    return [(*place, *_columns_of(sample), origin) for sample, origin in zip_longest(new, origins)]
 
 
 def _columns_of(sample: Sample) -> tuple[object, ...]:
@@ -115,6 +138,52 @@ def samples_in(connection: Connection, scope: Scope, version: int) -> list[Store
     return _stored(connection, found)
 
 
+def page(connection: Connection, scope: Scope, version: int, after: int, size: int) -> list[StoredSample]:
+    """Up to `size` samples of the version or that wait, from after the one with the id `after`."""
+    is_member = exists().where(
+        memory_members.c.sample_id == samples.c.id, memory_members.c.version == version
+    )
+    found = select(samples).where(scope.of(samples), samples.c.id > after, is_member | _waits(scope))
+    return _stored(connection, found.order_by(samples.c.id).limit(size))
+
+
+def made_from(connection: Connection, scope: Scope, version: int, score_ids: Collection[str]) -> set[int]:
+    """The ids of the version's samples that were made from these scores."""
+    held = select(samples.c.id).join(memory_members).where(_in_version(scope, version))
+    return set(connection.scalars(held.where(is_among(connection, samples.c.score_id, score_ids))))
+
+
+def any_retracted(connection: Connection, score_ids: Collection[str]) -> bool:
+    retracted = exists().where(
+        is_among(connection, scores.c.id, score_ids), scores.c.retracted_at.is_not(None)
+    )
+    return bool(score_ids and connection.scalar(select(retracted)))
+
+
+def overruled(connection: Connection, scope: Scope, version: int) -> dict[str, datetime]:
+    """By score, when a steward removed its sample or uploaded over it, on the way to this version."""
+    known, line = versions(connection, scope), [version]
+    while line[-1]:
+        line.append(known[line[-1]].parent)
+    by_hand = VersionKind.REMOVAL, VersionKind.CORRECTION
+    ends = {
+        parent: known[child].created_at for child, parent in pairwise(line) if known[child].kind in by_hand
+    }
+    if not ends:
+        return {}
+    last_held = (
+        select(samples.c.score_id, func.max(memory_members.c.version))
+        .join(memory_members)
+        .where(
+            scope.of(samples),
+            samples.c.score_id.is_not(None),
+            is_among(connection, memory_members.c.version, line),
+        )
+        .group_by(samples.c.score_id)
+    )
+    return {score_id: ends[last] for score_id, last in connection.execute(last_held) if last in ends}
+
+
 def filed_under(
     connection: Connection, scope: Scope, version: int, ids: Collection[int]
 ) -> dict[int, str | None]:
@@ -129,8 +198,9 @@ def waiting(connection: Connection, scope: Scope) -> list[StoredSample]:
 
 
 def change_waiting(connection: Connection, scope: Scope, rows: Rows, released: Collection[int]) -> None:
-    connection.execute(delete(samples).where(_waits(scope), is_among(connection, samples.c.id, released)))
+    # In this order, SQLite does not give a new row the id of one that is deleted.
     _INSERT.run(connection, rows)
+    connection.execute(delete(samples).where(_waits(scope), is_among(connection, samples.c.id, released)))
 
 
 def _waits(scope: Scope) -> ColumnElement[bool]:

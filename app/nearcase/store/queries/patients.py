@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Table, delete, exists, select, update
 
 from nearcase.store import tables as t
 from nearcase.store.engine.database import Connection, Database
-from nearcase.store.queries import memory, summaries
+from nearcase.store.queries import earlier_selves, memory, summaries
 from nearcase.store.tables import Scope
 
 _HOLDERS = (
@@ -47,6 +47,7 @@ def erase(connection: Connection, site: str, patient_ids: Collection[str]) -> No
     connection.execute(delete(t.audit).where(entries, ~t.is_published(t.audit)))
     # A score's id would still lead to the patient in the caller's own records.
     connection.execute(update(t.audit).where(entries).values(patient_id=None, detail=None))
+    earlier_selves.erase(connection, site, patient_ids)
     for table in _HOLDERS:
         connection.execute(delete(table).where(naming(table, site, patient_ids)))
 

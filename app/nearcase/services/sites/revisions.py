@@ -1,0 +1,79 @@
+"""Making a memory version: the active one's samples, less some and plus others."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+
+from nearcase.bundle.site_model import SiteModel
+from nearcase.domain.cases.case import Sample
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.services.runtime.context import Context
+from nearcase.services.runtime.model_cache import ActiveModel
+from nearcase.services.runtime.use_case import Overtaken, Prepared
+from nearcase.store.engine.database import Connection
+from nearcase.store.queries import memory
+from nearcase.store.queries.audit import Action
+from nearcase.store.queries.memory import VersionKind
+
+
+@dataclass(frozen=True)
+class Revision:
+    kind: VersionKind
+    # The ids of the samples that leave, whether or not a new one takes their place.
+    leaving: Collection[int]
+    new: Sequence[Sample] = ()
+    # For each new sample, the id of the one that it takes the place of.
+    origins: Sequence[int | None] = ()
+    verdict: str | None = None
+    confirmed: bool = False
+
+
+def remembered_by(context: Context, active: ActiveModel) -> dict[int, Sample]:
+    """The active version's samples, by id."""
+    stored = context.runtime.library.memory_of(active.scope, active.stamp.memory_version, active.bundle)
+    return {one.id: one.sample for one in stored}
+
+
+def prepare_revision(
+    context: Context, active: ActiveModel, revision: Revision, action: Action, fitted: SiteModel | None = None
+) -> Prepared[int]:
+    """The new version's number. `fitted` is its model, where an upload has fitted that already."""
+    scope, remembered = active.scope, remembered_by(context, active) if revision.leaving else {}
+    if fitted is None:
+        staying = [sample for key, sample in remembered.items() if key not in revision.leaving]
+        samples = Cohort.of(active.spec, [*staying, *revision.new])
+        fitted = SiteModel.fit(active.bundle, samples, active.model.options)
+    with context.runtime.database.reading() as connection:
+        number = max(memory.versions(connection, scope), default=0) + 1
+    version = memory.MemoryVersion(
+        number,
+        active.stamp.memory_version,
+        fitted.options.restandardise,
+        fitted.options.prevalence,
+        revision.verdict,
+        datetime.now(UTC),
+        context.caller.id,
+        revision.kind,
+        revision.confirmed,
+    )
+    rows = memory.rows_of(scope, number, active.stamp.version, revision.new, revision.origins)
+    score_ids = [sample.score_id for sample in revision.new if sample.score_id]
+
+    def write(connection: Connection) -> None:
+        # Retracting a score that is not remembered yet does not put this work out of date by itself.
+        if memory.any_retracted(connection, score_ids):
+            raise Overtaken
+        memory.add_version(connection, scope, version, rows, revision.leaving)
+
+    touched = (*revision.new, *(remembered[key] for key in revision.leaving))
+    patients = dict.fromkeys([None, *(sample.case.patient_id for sample in touched)])
+    return Prepared(
+        number,
+        context.audit(action, scope.model, *patients, detail=f"memory version {number}"),
+        write,
+        advances=True,
+        after_commit=partial(
+            context.runtime.models.keep, context.snapshot, scope, number, fitted.ready_to_serve()
+        ),
+    )
