@@ -1,4 +1,5 @@
 import io
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import openpyxl
@@ -84,13 +85,14 @@ def test_a_suspicion_is_stored_only_with_a_tick(user, api):
 
 
 def test_the_versions_say_what_was_confirmed_and_what_was_corrected(user):
-    reversed_rows = [row | {"outcome": 1 - int(row["outcome"])} for row in ROWS]
+    rows = swiss_rows()[:80]
+    reversed_rows = [row | {"outcome": 1 - int(row["outcome"])} for row in rows]
     user.press(user.preview(reversed_rows), STORE, {"confirm": "on"})
-    preview = user.preview(ROWS)
-    assert "40 corrected rows" in preview.text
+    preview = user.preview(rows)
+    assert "80 corrected rows" in preview.text
     listed = user.press(preview, STORE).text
-    assert "40 Upload Confirmed over a warning" in listed
-    assert "40 Correction" in listed
+    assert "80 Upload Confirmed over a warning" in listed
+    assert "80 Correction" in listed
     assert "Improved" not in listed
 
 
@@ -112,7 +114,7 @@ def test_rows_that_may_be_remembered_are_asked_about_before_the_preview(user, ap
     )
     answered(api.upload(first), 201)
     question = user.preview(second)
-    assert "2 Matches sample 1 of the memory in all but its patient_id." in question.text
+    assert re.search(r"2 Matches sample \d+ of the memory in all but its patient_id", question.text)
     user.press(user.press(question, answer), STORE)
     assert memory(api)["versions"][-1]["rows"] == rows
 

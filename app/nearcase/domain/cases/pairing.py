@@ -8,10 +8,10 @@ from functools import cached_property
 from itertools import chain, product, starmap
 
 from nearcase.domain.cases.case import Sample
-from nearcase.domain.cases.chance_matches import Rarity, overlap_is_beyond_chance
+from nearcase.domain.cases.chance_matches import MOST_EXPECTED, Rarity, overlap_is_beyond_chance
 from nearcase.domain.cases.sample_keys import features_key, outcome_key
 
-# How many pairs among the rows left may be expected to be that close, for one to be worth a question.
+# How many pairs a file may be expected to have by chance, for one of them to be worth a question.
 MOST_NEAR_BY_CHANCE = 0.01
 # Values that more rows share single out none of them.
 _MOST_TRIED = 10
@@ -72,6 +72,11 @@ class Unpaired:
 
     def is_rare(self, sample: Sample) -> bool:
         return self._rarity.singles_out(sample.case.features)
+
+    def is_worth_a_question(self, sample: Sample) -> bool:
+        """Whether it is rare or, in a short file, unlikely enough for few files to be asked about in vain."""
+        most_expected = max(MOST_EXPECTED, MOST_NEAR_BY_CHANCE / len(self._all_sent))
+        return self._rarity.singles_out(sample.case.features, most_expected)
 
     def pair(self, among: Callable[[Sample], bool] | None = None) -> dict[int, int]:
         """Pairs with equal features, whose identifiers and dates are equal or absent, the closest first."""

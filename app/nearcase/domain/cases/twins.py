@@ -40,18 +40,18 @@ def find_twins(
     sure = rows.pair_by_patient()
     sure |= rows.pair(rows.is_rare)
     is_sent_again = 2 * (len(known) + len(sure)) > min(len(sent), len(remembered))
-    doubtful = rows.pair_despite_names(rows.is_rare)
+    doubtful = rows.pair_despite_names(rows.is_worth_a_question)
 
     # The rows that are left have values which patients share, so only the file as a whole can tell.
     is_beyond_chance, is_a_copy = rows.overlap_is_beyond_chance(), rows.is_a_copy()
     common, plain = rows.pair(), len(known) + len(sure)
     overlap = (plain + len(common)) / max(min(len(sent), len(remembered)), 1) if rows.is_an_upload else 0
-    is_one_table = overlap >= 1 and (is_sent_again or (is_beyond_chance and rows.mostly_differ(common)))
+    is_sent_again |= overlap >= NEARLY_ALL and is_beyond_chance and rows.mostly_differ(common)
     tells_more = any(_tells_more(sent[place], remembered[key]) for place, key in common.items())
     is_a_repeat = is_a_copy and answer is None and (len(common) >= FEWEST_COPIED or not tells_more)
-    if answer is Alike.SAME or is_one_table or is_a_repeat:
+    if answer is Alike.SAME or (is_sent_again and overlap >= 1) or is_a_repeat:
         sure |= common
-    elif is_sent_again and len(common) <= plain:
+    elif is_sent_again and (len(common) <= plain or rows.mostly_differ(common)):
         for place, key in common.items():
             (sure if outcome_key(sent[place]) == outcome_key(remembered[key]) else doubtful)[place] = key
     elif is_beyond_chance or overlap >= NEARLY_ALL:

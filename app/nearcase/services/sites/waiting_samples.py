@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
-from itertools import compress
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Sample
@@ -47,7 +46,13 @@ def sort_by_due(
 
     kept = library.waiting_samples(active.scope, active.bundle)
     sent_again = _sent_again(kept, sent)
-    sent_again |= _sent_otherwise(kept, sent_again, sent, alike)
+    if len(sent_again) < len(kept):
+        # A kept row may also come again under another date or identifier, or with none.
+        stored = library.memory_of(active.scope, active.stamp.memory_version, active.bundle)
+        change = difference(
+            {one.id: one.sample for one in stored} | kept, sent.samples, sent.row_numbers, alike
+        )
+        sent_again |= kept.keys() & (change.replaced | change.repeated)
     others = {key: sample for key, sample in kept.items() if key not in sent_again}
     joining = _joining(others, due, active, now)
     samples = TableSamples(
@@ -86,20 +91,6 @@ def _sent_again(kept: Mapping[int, Sample], sent: TableSamples) -> set[int]:
         if (one.case.observed_at, one.case.patient_id) in named
         or _dated_values(one) in (unnamed if one.case.patient_id else every)
     }
-
-
-def _sent_otherwise(
-    kept: Mapping[int, Sample], sent_again: set[int], sent: TableSamples, alike: Alike | None
-) -> frozenset[int]:
-    """The other kept rows that were sent again: under another date or identifier, or with none."""
-    others = {key: sample for key, sample in kept.items() if key not in sent_again}
-    if not others:
-        return frozenset()
-    placed = {_dated_values(kept[key]) for key in sent_again}
-    is_left = [_dated_values(sample) not in placed for sample in sent.samples]
-    left = list(compress(sent.samples, is_left)), list(compress(sent.row_numbers, is_left))
-    change = difference(others, *left, alike)
-    return change.replaced | change.repeated
 
 
 def _dated_values(sample: Sample) -> Hashable:
