@@ -1,9 +1,10 @@
-"""How often an upload's rows are taken for remembered patients: python -m benchmarks.alike_rows
+"""How often an upload's rows are taken for remembered patients.
 
 Each table is dealt into a memory and a file of other patients, with all its features and with five of them.
 """
 
 import csv
+from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +17,6 @@ from nearcase.domain.cases.new_samples import difference
 from nearcase.domain.cases.values import PLAIN_NUMBER
 from nearcase.domain.errors import AlikeRows
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
 NOT_FEATURES = ("outcome", "years", "site", "patient_id", "visit_date")
 DRAWS = 5
 FILE_ROWS = 80
@@ -57,7 +57,10 @@ def fate(memory: list[Sample], file: list[Sample], patients: int) -> str:
 
 
 def main() -> None:
-    paths = sorted([*DATA.glob("*.csv"), *DATA.glob("follow_up/*.csv")])
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("tables", type=Path)
+    folder = parser.parse_args().tables
+    paths = sorted([*folder.glob("*.csv"), *folder.glob("follow_up/*.csv")])
     for width, named in product((None, 5), (True, False)):
         fates: dict[str, Counter[str]] = {"new": Counter(), "corrected": Counter()}
         for memory, file in (draw for path in paths for draw in draws(path, width, named)):

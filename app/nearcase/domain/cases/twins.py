@@ -40,11 +40,11 @@ def find_twins(
     sure = rows.pair_by_patient()
     sure |= rows.pair(rows.is_rare)
     is_sent_again = 2 * (len(known) + len(sure)) > min(len(sent), len(remembered))
-    doubtful = rows.pair_despite_names(rows.is_worth_a_question)
 
     # The rows that are left have values which patients share, so only the file as a whole can tell.
     is_beyond_chance, is_a_copy = rows.overlap_is_beyond_chance(), rows.is_a_copy()
     common, plain = rows.pair(), len(known) + len(sure)
+    doubtful = rows.pair_despite_names(rows.is_worth_a_question)
     overlap = (plain + len(common)) / max(min(len(sent), len(remembered)), 1) if rows.is_an_upload else 0
     is_sent_again |= overlap >= NEARLY_ALL and is_beyond_chance and rows.mostly_differ(common)
     tells_more = any(_tells_more(sent[place], remembered[key]) for place, key in common.items())
@@ -56,6 +56,8 @@ def find_twins(
             (sure if outcome_key(sent[place]) == outcome_key(remembered[key]) else doubtful)[place] = key
     elif is_beyond_chance or overlap >= NEARLY_ALL:
         doubtful |= common
+    else:
+        doubtful |= {place: key for place, key in common.items() if rows.is_worth_a_question(sent[place])}
 
     if is_beyond_chance or 2 * len(doubtful) > len(sent):
         doubtful |= rows.pair_despite_names(rows.is_new_to_the_memory)
