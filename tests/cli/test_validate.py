@@ -272,3 +272,12 @@ def test_the_text_and_the_page_show_the_figures(commands, task, against):
 
 def test_the_report_replaces_no_table(commands):
     assert "no HTML page" in commands.refusal(columns_of(), "--report", commands.folder / "table.csv")
+
+
+def test_a_prevalence_weights_the_table_to_that_event_rate(commands):
+    columns = columns_of()
+    events = np.array(columns["outcome"]) == made_up_bundle(task=RISK).model.task.event
+    risks = commands.scores(columns)
+    weights = np.where(events, 0.05 / events.mean(), 0.95 / (1 - events.mean()))
+    figures = commands.json(columns, "--prevalence", "0.05")["overall"]["model"]
+    assert values(figures, "brier") == [metrics.brier_score_loss(events, risks, sample_weight=weights)]

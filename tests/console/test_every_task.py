@@ -68,7 +68,9 @@ def test_the_preview_has_the_dry_runs_verdict_and_figures(user, api, model, figu
     page = user.preview(rows, model)
     assert (report["verdict"], report["judged_by"], report["stored"]) == ("improved", judged_by, False)
     assert report["summary"] in page.text
-    assert f"{report['before'][figure]:.{decimals}f} {report['after'][figure]:.{decimals}f}" in page.text
+    sides = (report[side]["intervals"][figure] for side in ("before", "after"))
+    cells = "{value:.{n}f} {low:.{n}f} to {high:.{n}f}"
+    assert " ".join(cells.format(n=decimals, **side) for side in sides) in page.text
     assert "dashed line" in page.text
     assert "Version 1 is now in use" in user.press(page, "Confirm and store").text
 
