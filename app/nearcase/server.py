@@ -17,13 +17,16 @@ from nearcase.api.routes import models, operations, patients, scores, sites
 from nearcase.console import pages as console
 from nearcase.fhir import routes as fhir
 from nearcase.services.models.listing import active_bundles
+from nearcase.services.patients.erasure import keep_flushing
 from nearcase.services.patients.worklist import keep_summarising
 from nearcase.services.runtime.fitting_ahead import keep_fitting_ahead
 from nearcase.services.runtime.process import Runtime
+from nearcase.services.scoring.staging import keep_clearing_batches
 from nearcase.settings import Settings
 from nearcase.web.logs import log_as_json
 from nearcase.web.observing import Metrics, Observing
 
+_BACKGROUND = (keep_summarising, keep_fitting_ahead, keep_clearing_batches, keep_flushing)
 _ROUTERS = (scores.router, patients.router, fhir.router, models.router, sites.router, operations.router)
 
 
@@ -33,7 +36,7 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Runtime]]:
         runtime = app.state.runtime = Runtime(settings)
-        tasks = [asyncio.create_task(work(runtime)) for work in (keep_summarising, keep_fitting_ahead)]
+        tasks = [asyncio.create_task(work(runtime)) for work in _BACKGROUND]
         try:
             await active_bundles(runtime)
             yield {"runtime": runtime}

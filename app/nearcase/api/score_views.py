@@ -134,15 +134,15 @@ def batch_reply(batch: Batch) -> Reply:
         score_view(one) if isinstance(one, Score) else RefusedCase(error=details_of(one))
         for one in batch.results
     ]
-    return json_reply(BatchView(results=results, warnings=batch.sent.warnings))
+    return json_reply(BatchView(results=results, warnings=batch.warnings))
 
 
 def csv_reply(batch: Batch) -> Reply:
     """The results as CSV. It has no place for the whole table's warnings, so each row carries them."""
-    patient_ids = batch.sent.patient_ids
+    patient_ids = batch.patient_ids
     rows = (
         ResultRow(
-            replace(one.prediction, warnings=one.prediction.warnings + batch.sent.warnings),
+            replace(one.prediction, warnings=one.prediction.warnings + batch.warnings),
             one.tier,
             patient_id,
             one.id,

@@ -1,5 +1,6 @@
 """Routes about patients: history, trend, worklist, merging, erasure and the audit trail."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -9,13 +10,14 @@ from nearcase.api.requests import Body, MergeBody
 from nearcase.api.score_views import ScoreView, score_view
 from nearcase.domain.scores.trend import Trend
 from nearcase.services.paging import Page
-from nearcase.services.patients import identity, merging, trends, worklist
+from nearcase.services.patients import erasure, merging, trends, worklist
+from nearcase.services.patients.audit_trail import audit_trail
 from nearcase.services.scoring import receipts
 from nearcase.store.queries.audit import AuditEntry
 from nearcase.store.queries.worklist import Ranking
 from nearcase.web.admission import Scorer, Steward
 from nearcase.web.bodies import parse_json, read_body
-from nearcase.web.replies import IDEMPOTENCY_KEY, answer, json_reply, json_response
+from nearcase.web.replies import IDEMPOTENCY_KEY, answer, json_reply, json_response, response_of
 
 router = APIRouter(prefix="/v1", tags=["Patients"])
 
@@ -74,10 +76,20 @@ async def unmerge_an_identifier(context: Steward, request: Request, patient_id: 
     return await answer(request, body, merging.unmerge(context, patient_id), json_reply)
 
 
-@router.delete("/patients/{patient_id:path}", status_code=204)
-async def erase_a_patient(context: Steward, patient_id: str) -> None:
+@dataclass(frozen=True)
+class UnfinishedErasure:
+    detail: str = (
+        "The patient is erased from every answer, but a backup or another long read keeps their rows in the "
+        "database's files. Those are overwritten as soon as it ends. This request is then answered with 404."
+    )
+
+
+@router.delete("/patients/{patient_id:path}", status_code=204, responses={202: {"model": UnfinishedErasure}})
+async def erase_a_patient(context: Steward, patient_id: str) -> Response:
     """Removes the patient from scores, outcomes, stored replies and every memory version, for good."""
-    await identity.erase(context, patient_id)
+    if await erasure.erase(context, patient_id):
+        return Response(status_code=204)
+    return response_of(json_reply(UnfinishedErasure(), 202))
 
 
 @router.get("/audit", response_model=Page[AuditEntry])
@@ -85,4 +97,4 @@ async def read_the_audit_trail(
     context: Steward, patient_id: str | None = None, cursor: str | None = None, limit: Limit = 100
 ) -> Response:
     """Who read or changed what at this site, newest first."""
-    return json_response(await identity.audit_trail(context, patient_id, cursor, limit))
+    return json_response(await audit_trail(context, patient_id, cursor, limit))

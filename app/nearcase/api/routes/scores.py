@@ -24,11 +24,11 @@ from nearcase.api.score_views import (
 from nearcase.domain.access import Role
 from nearcase.domain.errors import NearcaseError
 from nearcase.services.scoring import receipts
-from nearcase.services.scoring.batch import score_batch
+from nearcase.services.scoring.batch import scoring_batch
 from nearcase.services.scoring.single import score_case
 from nearcase.web.admission import Scorer, admit, check_parameters, key_of
 from nearcase.web.bodies import read_file
-from nearcase.web.replies import IDEMPOTENCY_HEADER, answer, json_reply, json_response
+from nearcase.web.replies import answer, json_reply, json_response
 
 router = APIRouter(prefix="/v1", tags=["Scores"])
 
@@ -66,10 +66,9 @@ async def score_a_case(request: Request) -> Response:
 async def score_a_batch(context: Scorer, request: Request, model: str, explain: bool = False) -> Response:
     """A result for each case, in order: a score or an `error`. `Accept: text/csv` returns them as CSV."""
     sent = await read_file(request, context.limits.table_bytes)
-    is_keyed = IDEMPOTENCY_HEADER in request.headers
-    scoring = score_batch(context, model, partial(cases_in, sent), explain=explain, in_one_commit=is_keyed)
     wants_csv = "text/csv" in request.headers.get("accept", "").partition("application/json")[0]
-    return await answer(request, sent.data, scoring, csv_reply if wants_csv else batch_reply)
+    with scoring_batch(context, model, partial(cases_in, sent), explain=explain) as scoring:
+        return await answer(request, sent.data, scoring, csv_reply if wants_csv else batch_reply)
 
 
 @router.get("/scores/{score_id}", response_model=ReceiptView)

@@ -49,6 +49,8 @@ class Runtime:
         self.requests = ConcurrencyLimit("requests", settings.max_waiting_requests)
         self.tables = ConcurrencyLimit("large requests", settings.max_waiting_tables)
         self.memory_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        # By id, whether each batch that began here is still running.
+        self.own_batches: dict[int, bool] = {}
         self._short_threads = ThreadPoolExecutor(4, "short")
         self._long_threads = ThreadPoolExecutor(4, "long")
         self._long_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)

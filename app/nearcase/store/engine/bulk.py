@@ -55,4 +55,9 @@ def is_among(connection: Connection, column: Column[Any], values: Collection[obj
     if connection.dialect.name == "sqlite":
         unpacked = func.json_each(as_json(list(values))).table_valued("value")
         return column.in_(select(unpacked.c.value))
-    return column == any_(literal(list(values), postgresql.ARRAY(column.type)))
+    array = literal(list(values), postgresql.ARRAY(column.type))
+    if column.name != "patient_id":
+        return column == any_(array)
+    # Identifiers have no statistics, and the planner would take 200 of them for most of a table. It takes an
+    # array that it cannot see for ten, and so uses their index.
+    return column.in_(select(func.unnest(select(array).scalar_subquery())))

@@ -31,6 +31,10 @@ _GENERATION = select(generation.c.value)
 log = logging.getLogger(__name__)
 
 
+class ConnectionLost(Unavailable):
+    """The connection broke, so a commit under way may have succeeded without its answer arriving."""
+
+
 class Database:
     def __init__(self, url: str, *, create: bool = True) -> None:
         self.url = _parse(url)
@@ -71,7 +75,8 @@ class Database:
             cause = getattr(error, "orig", error)
             code = getattr(cause, "sqlite_errorname", type(cause).__name__)
             log.warning("The database is unavailable: %s", code)
-            raise Unavailable(
+            kind = ConnectionLost if getattr(error, "connection_invalidated", False) else Unavailable
+            raise kind(
                 f"The database is full, locked or out of reach ({code}). Try again shortly."
             ) from error
 

@@ -12,6 +12,7 @@ from sqlalchemy import exc, func, select
 from nearcase.bundled import MIGRATIONS
 from nearcase.domain.errors import Conflict, InvalidInput
 from nearcase.store.engine.database import PATIENCE_SECONDS, Connection, Database
+from nearcase.store.engine.statistics import withhold_from_statistics
 
 _LOCK = int.from_bytes(b"nearcase")
 
@@ -36,6 +37,8 @@ def upgrade(database: Database) -> None:
         _known_revision(connection, scripts)
         config.attributes["connection"] = connection
         command.upgrade(config, "head")
+        if not database.is_sqlite:
+            withhold_from_statistics(connection)
 
 
 def _known_revision(connection: Connection, scripts: ScriptDirectory) -> str | None:

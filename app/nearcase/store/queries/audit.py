@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from nearcase.store.engine.bulk import BulkInsert
-from nearcase.store.tables import audit, sites
+from nearcase.store.tables import audit, is_published, sites
 
 
 class Action(StrEnum):
@@ -86,12 +86,13 @@ def page(
     connection: Connection, site: str, patient_ids: list[str] | None, before: int | None, size: int
 ) -> list[AuditEntry]:
     """Up to `size` entries from before the one numbered `before`, newest first."""
-    listed = select(audit).where(audit.c.site == site)
-    if patient_ids is not None:
-        listed = listed.where(audit.c.patient_id.in_(patient_ids))
+    listed = select(audit).where(audit.c.site == site, is_published(audit)).order_by(audit.c.seq.desc())
     if before is not None:
         listed = listed.where(audit.c.seq < before)
+    # One identifier's entries come in order from their index, whatever the planner knows of them.
+    parts = [listed] if patient_ids is None else [listed.filter_by(patient_id=one) for one in patient_ids]
+    found = [row for part in parts for row in connection.execute(part.limit(size))]
     return [
         AuditEntry(row.seq, row.at, row.key_id, Action(row.action), row.model, row.patient_id, row.detail)
-        for row in connection.execute(listed.order_by(audit.c.seq.desc()).limit(size))
+        for row in sorted(found, key=lambda row: row.seq, reverse=True)[:size]
     ]

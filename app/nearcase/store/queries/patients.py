@@ -5,8 +5,8 @@ from collections.abc import Collection
 from sqlalchemy import ColumnElement, Table, delete, exists, select, update
 
 from nearcase.store import tables as t
-from nearcase.store.engine.database import Connection, Database
-from nearcase.store.queries import earlier_selves, memory, summaries
+from nearcase.store.engine.database import Connection
+from nearcase.store.queries import batches, earlier_selves, memory, summaries
 from nearcase.store.tables import Scope
 
 _HOLDERS = (
@@ -40,6 +40,7 @@ def erase(connection: Connection, site: str, patient_ids: Collection[str]) -> No
     connection.execute(update(t.sites).filter_by(name=site).values(erasures=t.sites.c.erasures + 1))
     outdate_memories(connection, site, patient_ids)
     summaries.forget_place(connection, site, patient_ids)
+    batches.note_erasure(connection, site, patient_ids)
     linked = select(t.reply_patients.c.key_digest).where(naming(t.reply_patients, site, patient_ids))
     replies = update(t.replies).where(t.replies.c.site == site, t.replies.c.key_digest.in_(linked))
     connection.execute(replies.values(request_digest="", body=""))
@@ -50,13 +51,6 @@ def erase(connection: Connection, site: str, patient_ids: Collection[str]) -> No
     earlier_selves.erase(connection, site, patient_ids)
     for table in _HOLDERS:
         connection.execute(delete(table).where(naming(table, site, patient_ids)))
-
-
-def flush_journal(database: Database) -> None:
-    """Empties SQLite's journal, which holds older copies of deleted rows."""
-    if database.is_sqlite:
-        with database.committing_each() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def outdate_memories(connection: Connection, site: str, patient_ids: Collection[str]) -> None:

@@ -98,8 +98,13 @@ def _rows(many: Sequence[Records]) -> tuple[Rows, ...]:
         [(one.site, patient, one.key_digest) for one in kept for patient in one.patient_ids],
         score_rows,
         [row for records in many for row in records.audit],
-        list(dict.fromkeys((row.site, row.model, row.patient_id) for row in score_rows if row.patient_id)),
+        queued_by(score_rows),
     )
+
+
+def queued_by(score_rows: Sequence[ScoreRow]) -> Rows:
+    """The rows that these scores add to the worklist's queue."""
+    return list(dict.fromkeys((row.site, row.model, row.patient_id) for row in score_rows if row.patient_id))
 
 
 def _columns_of(reply: Reply) -> tuple[int, str, str]:

@@ -14,7 +14,7 @@ from nearcase.domain.scores.prediction import Explanation, Notice
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.spec import TierCutoffs
 from nearcase.store.engine.bulk import BulkInsert, is_among
-from nearcase.store.tables import Scope, as_json, scores
+from nearcase.store.tables import Scope, as_json, is_published, scores
 from nearcase.tasks import stored_prediction
 
 # How many visits of a long history are fetched on each side of the window's start.
@@ -29,6 +29,7 @@ _STANDING = select(*scores.c["patient_id", "observed_at", "id", "seq"]).where(
     scores.c.patient_id.in_(bindparam("patients", expanding=True)),
     scores.c.observed_at.between(bindparam("first"), bindparam("last")),
     scores.c.retracted_at.is_(None),
+    is_published(scores),
 )
 _EXPLANATION = TypeAdapter(Explanation)
 
@@ -61,14 +62,15 @@ def _filed(row: Row[Any]) -> FiledScore:
 def by_id(connection: Connection, site: str, ids: Collection[str]) -> dict[str, FiledScore]:
     # The site is checked here and not in SQL, where SQLite would choose to walk the site's whole index.
     possible = [score_id for score_id in ids if score_id.isalnum()]
-    found = connection.execute(select(scores).where(is_among(connection, scores.c.id, possible)))
+    found = connection.execute(
+        select(scores).where(is_among(connection, scores.c.id, possible), is_published(scores))
+    )
     return {row.id: _filed(row) for row in found if row.site == site}
 
 
 def knows(connection: Connection, scope: Scope, patient_id: str) -> bool:
-    return bool(
-        connection.scalar(select(exists().where(scope.of(scores), scores.c.patient_id == patient_id)))
-    )
+    theirs = exists().where(scope.of(scores), scores.c.patient_id == patient_id, is_published(scores))
+    return bool(connection.scalar(select(theirs)))
 
 
 def at(connection: Connection, scope: Scope, patient_id: str, observed_at: datetime) -> Score | None:
@@ -147,7 +149,7 @@ def retract(connection: Connection, score_id: str, at: datetime) -> None:
 
 
 def _unretracted(scope: Scope) -> Select[Any]:
-    return select(scores).where(scope.of(scores), scores.c.retracted_at.is_(None))
+    return select(scores).where(scope.of(scores), scores.c.retracted_at.is_(None), is_published(scores))
 
 
 def row_of(site: str, patient_id: str | None, score: Score) -> ScoreRow:

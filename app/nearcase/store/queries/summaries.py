@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from sqlalchemy import (
-    ColumnElement,
     Connection,
+    Exists,
     Table,
     Text,
     delete,
@@ -23,7 +23,7 @@ from nearcase.domain.matching import caseless
 from nearcase.domain.scores.prediction import Interval
 from nearcase.domain.scores.trend import Course
 from nearcase.store.engine.bulk import BulkInsert, is_among
-from nearcase.store.tables import Scope, as_json, former_ranks, site_models, summaries
+from nearcase.store.tables import Scope, as_json, former_ranks, is_published, site_models, summaries
 from nearcase.store.tables import pending_summaries as pending
 
 QUEUE = BulkInsert(pending, ("site", "model", "patient_id"))
@@ -85,17 +85,19 @@ def forget_place(connection: Connection, site: str, patient_ids: Collection[str]
 
 
 def scopes_behind(connection: Connection) -> list[Scope]:
-    is_behind = _has_rows_in(pending) | site_models.c.rebuilt_up_to.is_not(None)
+    is_behind = _has_rows_in(pending).where(is_published(pending)) | site_models.c.rebuilt_up_to.is_not(None)
     behind = select(*site_models.c["site", "model"]).where(is_behind)
     return [Scope(row.site, row.model) for row in connection.execute(behind)]
 
 
-def _has_rows_in(table: Table) -> ColumnElement[bool]:
+def _has_rows_in(table: Table) -> Exists:
     return exists().where(table.c.site == site_models.c.site, table.c.model == site_models.c.model)
 
 
 def backlog_size(connection: Connection, scope: Scope, up_to: int) -> int:
-    some = select(pending.c.patient_id).where(scope.of(pending)).limit(up_to).subquery()
+    some = (
+        select(pending.c.patient_id).where(scope.of(pending), is_published(pending)).limit(up_to).subquery()
+    )
     queued = connection.execute(select(func.count()).select_from(some)).scalar_one()
     place = connection.scalar(select(site_models.c.rebuilt_up_to).where(scope.of(site_models)))
     return queued + len(_not_rebuilt(connection, scope, place, up_to - queued))
@@ -106,7 +108,7 @@ def backlog(connection: Connection, scope: Scope, most: int) -> Backlog:
     state = select(*site_models.c["summary_round", "rebuilt_up_to"]).where(scope.of(site_models))
     at, place = connection.execute(state).one()
     oldest = connection.execute(
-        select(pending).where(scope.of(pending)).order_by(pending.c.seq).limit(most)
+        select(pending).where(scope.of(pending), is_published(pending)).order_by(pending.c.seq).limit(most)
     ).all()
     room = most - len(oldest)
     others = _not_rebuilt(connection, scope, place, room)
