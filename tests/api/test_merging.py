@@ -132,6 +132,20 @@ def test_erasure_after_an_unmerge_reaches_what_was_sent_during_the_merge_and_no_
     assert answered(keyed("kept"), 201) == other
 
 
+def test_after_an_unmerge_an_erasure_spares_the_sample_that_the_patients_row_replaced(service, steward):
+    visit = {"observed_at": "2020-01-01"}
+    rows = [{"patient_id": f"s{number}", **visit, **row} for number, row in enumerate(SWISS[:30])]
+    answered(steward.upload(rows), 201), steward.score(MILD, "a")
+    answered(merge(steward, "a", "s0"))
+    assert (
+        answered(steward.upload([SWISS[40] | visit | {"patient_id": "a"}], confirm=True), 201)["replaced"]
+        == 1
+    )
+    answered(unmerge(steward, "a"))
+    assert steward.delete("/v1/patients/a").status_code == 204
+    assert owners(service) == [row["patient_id"] for row in rows]
+
+
 def test_search_finds_a_merged_identifier_and_ignores_case_in_any_script(steward):
     score_each(steward, ["MÜLLER-1", "Straße", "ΟΔΟΣ", "Иванов", "IŞIK", "100%", "Témp/7"])
     answered(merge(steward, "Témp/7", "100%"))

@@ -75,6 +75,7 @@ def unmerge(connection: Connection, parting: Parting) -> None:
     ):
         connection.execute(update(table).where(theirs).values(patient_id=patient_id))
     _link_replies(connection, parting, score_ids)
+    _unlink_samples(connection, site, patient_id, parting.kept)
     patients.outdate_memories(connection, site, [patient_id])
     for model in patients.models_in(connection, t.scores, site, [patient_id]):
         for one in (patient_id, parting.kept):
@@ -103,6 +104,15 @@ def _leaving_samples(connection: Connection, parting: Parting, score_ids: set[st
     was_uploaded = samples.score_id.is_(None) & samples.sent_as.in_(parting.leaving)
     is_theirs = was_uploaded | is_among(connection, samples.score_id, score_ids)
     return patients.naming(t.samples, parting.site, [parting.kept]) & is_theirs
+
+
+def _unlink_samples(connection: Connection, site: str, one: str, other: str) -> None:
+    """Makes a sample that replaced the other patient's stand alone, so that an erasure takes only its own."""
+    earlier = t.samples.alias()
+    for patient_id, stranger in ((one, other), (other, one)):
+        replaced = select(earlier.c.id).filter_by(site=site, patient_id=stranger)
+        theirs = update(t.samples).filter_by(site=site, patient_id=patient_id)
+        connection.execute(theirs.where(t.samples.c.origin.in_(replaced)).values(origin=None))
 
 
 def _link_replies(connection: Connection, parting: Parting, score_ids: set[str]) -> None:

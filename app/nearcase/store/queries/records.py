@@ -70,7 +70,11 @@ class Records:
 def store(connection: Connection, records: Records) -> None:
     """Stores the records as part of a larger transaction."""
     with _refusals_explained():
-        for insert, rows in zip(_INSERTS, _rows([records]), strict=True):
+        kept, *others = _rows([records])
+        # A batch's reply is megabytes, which would take long to pack into JSON and out again.
+        for row in kept:
+            connection.execute(replies.insert(), dict(zip(_KEEP_REPLY.columns, row, strict=True)))
+        for insert, rows in zip(_INSERTS[1:], others, strict=True):
             insert.run(connection, rows)
 
 
