@@ -42,7 +42,7 @@ def _add_batches() -> None:
         sqlite_autoincrement=True,
     )
     staged = sa.text("batch IS NOT NULL")
-    for table in ("scores", "audit", "pending_summaries"):
+    for table in ("scores", "audit", "pending_summaries", "replies"):
         op.add_column(table, sa.Column("batch", sa.BigInteger()))
         op.create_index(f"{table}_by_batch", table, ["batch"], sqlite_where=staged, postgresql_where=staged)
 

@@ -144,6 +144,17 @@ def test_a_patient_erased_meanwhile_is_neither_written_back_nor_used(service, st
     assert {steward.history(f"zq-{number}.")[0]["probability"] for number in (0, 1199)} == {without_them}
 
 
+@pytest.mark.parametrize("patient_id", ["zq-0.", "zq-599."])
+def test_a_kept_reply_is_replayed_until_a_patient_of_any_part_is_erased(service, steward, patient_id):
+    once = {"content": as_csv(ROWS[:600]), "headers": {"Idempotency-Key": "1"}}
+    assert answered(steward.post(BATCH, **once)) == answered(steward.post(BATCH, **once))
+    entries = answered(steward.get("/v1/audit", params={"patient_id": patient_id}))["items"]
+    assert [entry["action"] for entry in entries] == ["replay", "score"]
+    assert steward.delete(f"/v1/patients/{patient_id}").status_code == 204
+    refused(steward.post(BATCH, **once), 410)
+    assert patient_id not in service.dump()
+
+
 def test_merges_and_erasures_meanwhile_reach_the_parts_before_and_after(service, steward):
     for name in ("zq-0.", "zq-1.", "zq-1199."):
         steward.score(MILD, name, "2025-01-01")

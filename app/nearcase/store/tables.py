@@ -375,6 +375,8 @@ replies = Table(
     _required("request_digest"),
     _required("body"),
     _required("created_at", UtcTime),
+    # The patients of that batch's staged scores are in the reply too, without rows in `reply_patients`.
+    *_staged_by_batches("replies"),
 )
 
 reply_patients = Table(

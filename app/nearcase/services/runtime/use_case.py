@@ -42,6 +42,8 @@ class Prepared(Generic[T]):
     # Patients whom the result shows, beyond those in the audit entries.
     also_shown: Collection[str | None] = ()
     is_dry_run: bool = False
+    # The batch whose staged scores the result shows too.
+    batch: int | None = None
 
     def giving(self, result: U) -> "Prepared[U]":
         """The same work, with another result."""
@@ -146,7 +148,9 @@ async def answer_once(
         reply, records = await render(work.result), work.records
         if not work.is_dry_run:
             shown = {row.patient_id for row in records.audit}.union(work.also_shown)
-            kept = KeptReply(site, key.digest, key.request_digest, reply, list(filter(None, shown)))
+            kept = KeptReply(
+                site, key.digest, key.request_digest, reply, list(filter(None, shown)), work.batch
+            )
             records = replace(records, reply=kept)
         return Prepared(reply, records, work.write, work.advances, work.after_commit)
 

@@ -122,7 +122,10 @@ class _Run:
             self.is_committing = True
 
         records = context.audited_scores(self.model, last_part)
-        return Prepared(batch, records, publish, also_shown=batch.patient_ids or ())
+        rows = zip(batch.patient_ids or (), batch.results, strict=False)
+        refused = [patient_id for patient_id, result in rows if not isinstance(result, Score)]
+        unstaged = [*refused, *(score.case.patient_id for score in last_part)]
+        return Prepared(batch, records, publish, also_shown=unstaged, batch=stage.id)
 
     async def _score_and_stage(self, stage: Stage) -> _Scored:
         context, model = self.context, self.model

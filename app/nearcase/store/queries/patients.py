@@ -5,6 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import ColumnElement, Table, delete, exists, select, update
 
 from nearcase.store import tables as t
+from nearcase.store.engine.bulk import is_among
 from nearcase.store.engine.database import Connection
 from nearcase.store.queries import batches, earlier_selves, memory, summaries
 from nearcase.store.tables import Scope
@@ -42,8 +43,14 @@ def erase(connection: Connection, site: str, patient_ids: Collection[str]) -> No
     summaries.forget_place(connection, site, patient_ids)
     batches.note_erasure(connection, site, patient_ids)
     linked = select(t.reply_patients.c.key_digest).where(naming(t.reply_patients, site, patient_ids))
-    replies = update(t.replies).where(t.replies.c.site == site, t.replies.c.key_digest.in_(linked))
-    connection.execute(replies.values(request_digest="", body=""))
+    staged = set(
+        filter(None, connection.scalars(select(t.scores.c.batch).where(naming(t.scores, site, patient_ids))))
+    )
+    for shows_them in (
+        (t.replies.c.site == site) & t.replies.c.key_digest.in_(linked),
+        is_among(connection, t.replies.c.batch, staged),
+    ):
+        connection.execute(update(t.replies).where(shows_them).values(request_digest="", body=""))
     entries = naming(t.audit, site, patient_ids)
     connection.execute(delete(t.audit).where(entries, ~t.is_published(t.audit)))
     # A score's id would still lead to the patient in the caller's own records.

@@ -19,7 +19,7 @@ from nearcase.store.queries.scores import ScoreRow
 from nearcase.store.tables import as_json, replies, reply_patients
 
 _KEEP_REPLY = BulkInsert(
-    replies, ("site", "key_digest", "request_digest", "status", "media_type", "body", "created_at")
+    replies, ("site", "key_digest", "request_digest", "status", "media_type", "body", "created_at", "batch")
 )
 _LINK_REPLY = BulkInsert(reply_patients, ("site", "patient_id", "key_digest"))
 _INSERTS = (_KEEP_REPLY, _LINK_REPLY, scores.INSERT, audit.INSERT, summaries.QUEUE)
@@ -46,8 +46,9 @@ class KeptReply:
     key_digest: str
     request_digest: str
     reply: Reply
-    # Erasing any of these erases the reply.
+    # Erasing any of these erases the reply, and so does erasing a patient whose score this batch staged.
     patient_ids: Collection[str]
+    batch: int | None = None
 
 
 def kept_reply(connection: Connection, site: str, key_digest: str) -> KeptReply | None:
@@ -56,8 +57,12 @@ def kept_reply(connection: Connection, site: str, key_digest: str) -> KeptReply 
     if row is None:
         return None
     patients = select(reply_patients.c.patient_id).filter_by(site=site, key_digest=key_digest)
+    shown = {
+        *connection.scalars(patients),
+        *(scores.staged_patients(connection, row.batch) if row.batch else ()),
+    }
     reply = Reply(row.status, row.media_type, row.body.encode())
-    return KeptReply(site, key_digest, row.request_digest, reply, connection.scalars(patients).all())
+    return KeptReply(site, key_digest, row.request_digest, reply, sorted(shown), row.batch)
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +103,10 @@ def _rows(many: Sequence[Records]) -> tuple[Rows, ...]:
     kept.sort(key=lambda one: (one.site, one.key_digest))
     score_rows = [row for records in many for row in records.scores]
     return (
-        [(one.site, one.key_digest, one.request_digest, *_columns_of(one.reply), now) for one in kept],
+        [
+            (one.site, one.key_digest, one.request_digest, *_columns_of(one.reply), now, one.batch)
+            for one in kept
+        ],
         [(one.site, patient, one.key_digest) for one in kept for patient in one.patient_ids],
         score_rows,
         [row for records in many for row in records.audit],

@@ -139,6 +139,10 @@ def standing_ids(connection: Connection, scope: Scope, visits: Collection[VisitK
     return {visit: found[visit] for visit in listed if visit in found}
 
 
+def staged_patients(connection: Connection, batch: int) -> set[str]:
+    return set(filter(None, connection.scalars(select(scores.c.patient_id).filter_by(batch=batch))))
+
+
 def newest(connection: Connection, scope: Scope, count: int) -> Iterator[FiledScore]:
     return map(_filed, connection.execute(_unretracted(scope).order_by(scores.c.seq.desc()).limit(count)))
 
