@@ -28,6 +28,7 @@ GUARDED = {
     "GET /console/models/{model}/onboard/template": "steward",
     "POST /console/models/{model}/onboard": "steward",
     "POST /console/models/{model}/onboard/store": "steward",
+    "POST /console/models/{model}/onboard/answer": "steward",
     "POST /console/models/{model}/onboard/rollback/{to}": "steward",
 }
 POSTS = [route for route in [*GUARDED, *sorted(PUBLIC)] if route.startswith("POST")]
