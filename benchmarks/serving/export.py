@@ -1,4 +1,4 @@
-"""A server's peak memory while it exports a large site: python -m benchmarks.export ROWS [TASK] [FORMAT]"""
+"""A server's peak memory while it exports a large site: python -m benchmarks.serving.export ROWS [TASK] [FORMAT]"""
 
 import sys
 import time
