@@ -44,7 +44,7 @@ def equation_of(spec: Spec, names: list[str], others: Cohort) -> Bundle:
             f'({name} == "{each.name}")': column == at for at, each in enumerate(feature.categories) if at
         }
         terms |= levels or {name: column}
-    fitted = LogisticRegression(C=100, solver="newton-cholesky").fit(
+    fitted = LogisticRegression(class_weight={0: 100, 1: 100}, solver="newton-cholesky").fit(
         np.column_stack([*terms.values()]), others.outcomes
     )
     products = (f"{slope:+.8f} * {term}" for slope, term in zip(fitted.coef_[0], terms, strict=True))
@@ -71,7 +71,9 @@ def brier_scores(spec: Spec, patients: Cohort, equation: Bundle, seed: int) -> l
     start = start_for(equation, spec, train, DEFAULT_OPTIONS)
     model = fit_from(start, spec, train, DEFAULT_OPTIONS, fold=True).model
     untouched = equation.model.predict(test.rows[:, model.shared]).values
-    line = LogisticRegression(C=1000).fit(logit(start.values)[:, None], train.outcomes)
+    line = LogisticRegression(class_weight={0: 1000, 1: 1000}).fit(
+        logit(start.values)[:, None], train.outcomes
+    )
     risks = [
         untouched,
         expit(line.decision_function(logit(untouched)[:, None])),

@@ -1,4 +1,7 @@
-"""A server's peak memory while it exports a large site: python -m benchmarks.serving.export ROWS [TASK] [FORMAT]"""
+"""An export's memory and time.
+
+python -m benchmarks.serving.export ROWS TASK
+"""
 
 import sys
 import time

@@ -27,7 +27,7 @@ def post(ours: Ours, path: str, body: bytes) -> float:
 
 def upload(ours: Ours, body: bytes) -> float:
     """Rolls back afterwards, so that the same rows are new each time."""
-    seconds = post(ours, "samples?confirm=true", body)
+    seconds = post(ours, "samples?confirm=true&alike=different", body)
     post(ours, "memory/rollback", b'{"to": 1}')
     return seconds
 

@@ -9,7 +9,6 @@ import pytest
 from lifelines import KaplanMeierFitter
 from scipy.special import logit
 from sklearn import metrics
-from sklearn.linear_model import LogisticRegression
 
 from nearcase.bundle.archive import load_bundle, save_bundle
 from nearcase.bundle.bundle import Bundle
@@ -19,6 +18,7 @@ from nearcase.specs.equation import read_equation_spec
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from tests.support.cohorts import made_up, made_up_bundle, numbers_only
+from tests.support.logistic import logistic
 from tests.support.table_commands import nearcase, write_table
 
 RISK, CLASSES, NUMBER, FOLLOW_UP = TaskKind
@@ -96,7 +96,7 @@ def test_the_figures_of_a_risk_are_scikit_learns(commands):
         metrics.roc_auc_score(events, risks),
         metrics.brier_score_loss(events, risks),
         events.sum() / risks.sum(),
-        LogisticRegression(C=1e9, tol=1e-8).fit(logit(risks)[:, None], events).coef_[0, 0],
+        logistic(1e9).fit(logit(risks)[:, None], events).coef_[0, 0],
     ] == values(found["overall"]["model"], "auc", "brier", "observed_to_expected", "calibration_slope")
     assert found["overall"]["other"] is None
     assert found["risk"]["tiers"]["tiers"]["high"]["events"] == events[risks > 0.7].sum()

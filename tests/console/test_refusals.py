@@ -35,7 +35,7 @@ def test_a_wrong_address_gets_a_page_that_says_why(user, path, status, words):
     ("path", "body", "status"),
     [
         ("/console/", b"key=" + b"k" * 70_000, 413),
-        ("/console/", b"a=1&" * 2000, 422),
+        ("/console/", b"a=1&" * 15_000, 422),
         ("/console/", b"key=%ff\xff", 422),
         (f"{HEART_PAGES}/onboard", b"no content type", 422),
     ],

@@ -77,6 +77,7 @@ def test_net_benefit_is_vickers_formula_for_censored_data():
 
 
 @pytest.mark.filterwarnings("ignore:Starting with pandas version 4.0 all arguments")  # In lifelines.
+@pytest.mark.filterwarnings("ignore:datetime.datetime.utcnow:DeprecationWarning:lifelines")
 @pytest.mark.parametrize(("times", "tolerance"), [(TIMES, 0.002), (np.ceil(TIMES * 4) / 4, 0.02)])
 def test_the_regression_is_cox_regression(times, tolerance):
     frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "time": times, "event": EVENTS})

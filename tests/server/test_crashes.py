@@ -32,7 +32,8 @@ def test_sigkill_loses_no_answered_score_and_leaves_no_half_upload(service, tmp_
 
     def upload(number):
         named = [{"patient_id": f"{number}-{position}", **row} for position, row in enumerate(rows)]
-        answered_versions.append(answered(steward.upload(named, confirm=True), 201)["memory_version"])
+        uploaded = answered(steward.upload(named, confirm=True, alike="different"), 201)
+        answered_versions.append(uploaded["memory_version"])
 
     with LiveServer(tmp_path, "--database", service.url) as server, ThreadPoolExecutor(9) as threads:
         steward = server.client(key)

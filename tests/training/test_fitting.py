@@ -15,7 +15,13 @@ from tests.support.logistic import logistic
 
 GRNN = TrainingOptions(Recipe.GRNN)
 # Of the true risk's variance, from 300 rows. CACC's few intervals lose much of a smooth effect.
-LEAST_EXPLAINED = {Recipe.BLEND: 0.85, Recipe.GRNN: 0.75, Recipe.TEXTBOOK: 0.6, Recipe.CACC_FOREST: 0.3}
+LEAST_EXPLAINED = {
+    Recipe.BLEND: 0.85,
+    Recipe.REGRESSION: 0.85,
+    Recipe.GRNN: 0.75,
+    Recipe.TEXTBOOK: 0.6,
+    Recipe.CACC_FOREST: 0.3,
+}
 
 
 def slope(logits, outcomes):
