@@ -1,6 +1,6 @@
-"""An export's memory and time.
+"""A server's peak memory while it exports a large site.
 
-python -m benchmarks.serving.export ROWS TASK
+python -m benchmarks.serving.export ROWS [TASK] [FORMAT]
 """
 
 import sys
