@@ -4,10 +4,14 @@ python -m tests.releases.record URL_OF_AN_EMPTY_POSTGRESQL_DATABASE
 """
 
 import json
+import shutil
+import subprocess
 import sys
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from sqlalchemy import make_url
 
 from nearcase.bundle.archive import load_bundle, save_bundle
 from nearcase.bundle.site_model import SiteModel
@@ -78,6 +82,18 @@ def record_database(url, folder, kind):
             folder / f"{kind}.json",
             {"key": steward.key, "audit_entries": service.count("audit"), "calls": calls},
         )
+
+
+def restore(release, url):
+    """Fills the database from the release's backup, and returns what was recorded beside it."""
+    kind = make_url(url).get_backend_name()
+    if kind == "sqlite":
+        shutil.copy(release / "sqlite.backup", make_url(url).database)
+    else:
+        subprocess.run(
+            ["pg_restore", "--no-owner", "--dbname", url, release / "postgresql.backup"], check=True
+        )
+    return json.loads((release / f"{kind}.json").read_text())
 
 
 def write(file, content):

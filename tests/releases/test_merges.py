@@ -1,15 +1,13 @@
 """Merges that release 0.1.0 made can be undone, as far as what it stored allows."""
 
-import json
-import shutil
-import subprocess
 from pathlib import Path
 
-from sqlalchemy import make_url, select
+from sqlalchemy import select
 
 from nearcase.store.engine.database import Database
 from nearcase.store.engine.migration import upgrade
 from nearcase.store.tables import samples
+from tests.releases.record import restore
 from tests.support.service import Client, Service, answered
 
 RELEASE = Path(__file__).parent / "0.1.0"
@@ -18,13 +16,7 @@ MERGES = [("s1", "s2"), ("s2", "s30"), ("s26", "s30")]
 
 
 def restore_with_merges(url):
-    kind = make_url(url).get_backend_name()
-    if kind == "sqlite":
-        shutil.copy(RELEASE / "sqlite.backup", make_url(url).database)
-    else:
-        subprocess.run(
-            ["pg_restore", "--no-owner", "--dbname", url, RELEASE / "postgresql.backup"], check=True
-        )
+    key = restore(RELEASE, url)["key"]
     with Database(url) as database, database.writing() as connection:
         run = connection.exec_driver_sql
         for day, (merged, into) in enumerate(MERGES, 1):
@@ -33,7 +25,7 @@ def restore_with_merges(url):
             for named in (merged, into):
                 entry = f"'north', '2030-01-0{day}T00:00:00+00:00', 'key', 'merge', '{named}'"
                 run(f"INSERT INTO audit (site, at, key_id, action, patient_id) VALUES ({entry})")
-    return json.loads((RELEASE / f"{kind}.json").read_text())["key"]
+    return key
 
 
 def test_scores_come_back_by_their_receipts_and_samples_by_the_audit_trail(database_url):

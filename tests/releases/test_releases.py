@@ -1,19 +1,18 @@
 """What users stored with any release opens, whole, with the same scores. The recorded files never change."""
 
 import json
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
-from sqlalchemy import make_url
+from sqlalchemy import text
 
 from nearcase.bundle.archive import load_bundle
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.reading import CaseReader
-from tests.releases.record import numbers_for
+from nearcase.store.engine.database import Database
+from tests.releases.record import numbers_for, restore
 from tests.support.console import HEART_PAGES, Visitor
-from tests.support.service import HEART, Client, Service
+from tests.support.service import HEART, Client, Service, answered
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/bundles.json"))
 # Another processor may round the sixth decimal the other way.
@@ -49,15 +48,7 @@ def test_bundles(release):
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 def test_databases(release, database_url):
-    url = make_url(database_url)
-    kind = url.get_backend_name()
-    if kind == "sqlite":
-        shutil.copy(release / "sqlite.backup", url.database)
-    else:
-        subprocess.run(
-            ["pg_restore", "--no-owner", "--dbname", database_url, release / "postgresql.backup"], check=True
-        )
-    recorded = json.loads((release / f"{kind}.json").read_text())
+    recorded = restore(release, database_url)
     with Service(database_url) as service:
         assert service.count("audit") == recorded["audit_entries"]
         steward = Client(service.http, recorded["key"])
@@ -69,3 +60,33 @@ def test_databases(release, database_url):
         assert {item["interval"]["low"] < item["probability"] for item in listed} == {True}
         receipt = f"{HEART_PAGES}/scores/{recorded['calls'][0]['answer']['id']}"
         assert "Low is below" in Visitor(service, recorded["key"]).open(receipt).text
+
+
+@pytest.mark.parametrize("patient_id", ["病案/007", None])
+def test_a_retraction_reaches_a_sample_that_the_first_release_remembered(database_url, patient_id):
+    recorded = restore(RELEASES[0], database_url)
+    score_id = recorded["calls"][0]["answer"]["id"]
+    with Database(database_url) as database, database.writing() as connection:
+
+        def run(statement, **values):
+            return connection.execute(text(statement), values | {"id": score_id, "patient": patient_id})
+
+        # The last sample becomes what `remember=true` stored for this score.
+        run("UPDATE scores SET patient_id = :patient WHERE id = :id")
+        run(
+            "UPDATE samples SET patient_id = :patient, features = :features, "
+            "observed_at = (SELECT observed_at FROM scores WHERE id = :id), "
+            "outcome = (SELECT outcome FROM outcomes WHERE score_id = :id) WHERE patient_id = 's39'",
+            features=json.dumps(
+                json.loads(run("SELECT receipt FROM scores WHERE id = :id").scalar())["features"]
+            ),
+        )
+    with Service(database_url) as service:
+        steward = Client(service.http, recorded["key"])
+
+        def sources():
+            return [one["score_id"] for one in answered(steward.get(f"{HEART}/samples"))["items"]]
+
+        assert sources() == [None] * 39 + [score_id]
+        assert steward.delete(f"/v1/scores/{score_id}").status_code == 204
+        assert sources() == [None] * 39
