@@ -91,3 +91,16 @@ def test_an_intervals_ends_agree_with_the_tiers_that_it_is_said_to_span(low, hig
     crossing = wording.crossing(interval, cutoffs)
     assert wording.risk_range(interval, cutoffs) == ends
     assert (crossing and crossing.partition("could be ")[2].removesuffix(".")) == tiers
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "low_below", "expected"),
+    [
+        (0.82, 0.999999, 0.3, "82% to over 99.9%"),
+        (0.000002, 0.04, 0.3, "under 0.1% to 4.0%"),
+        (0.9995, 0.999999, 0.3, "over 99.9%"),
+        (0.0002, 0.04, 0.0005, "0.02% to 4.0%"),
+    ],
+)
+def test_a_range_has_no_run_of_nines_or_zeros_unless_a_tier_needs_it(low, high, low_below, expected):
+    assert wording.risk_range(Interval(low, high), TierCutoffs(low_below, 0.7)) == expected

@@ -27,8 +27,18 @@ def tiered_risk(probability: float, cutoffs: TierCutoffs) -> str:
 
 def risk_range(interval: Interval, cutoffs: TierCutoffs) -> str:
     """Both ends, each rounded no further than keeps it in its tier."""
-    low, high = risk(interval.low, cutoffs), risk(interval.high, cutoffs)
-    return f"about {low}" if low == high else f"{low} to {high}"
+    low, high = _range_end(interval.low, cutoffs), _range_end(interval.high, cutoffs)
+    if low != high:
+        return f"{low} to {high}"
+    return f"about {low}" if low[0].isdigit() else low
+
+
+def _range_end(probability: float, cutoffs: TierCutoffs) -> str:
+    """No table is large enough to tell 99.99% from 99.9999%."""
+    nearest = min(max(probability, 0.001), 0.999)
+    if nearest == probability or cutoffs.tier_of(nearest) is not cutoffs.tier_of(probability):
+        return risk(probability, cutoffs)
+    return f"{'over' if probability > nearest else 'under'} {risk(nearest)}"
 
 
 def likely_range(interval: Interval, cutoffs: TierCutoffs) -> str:
