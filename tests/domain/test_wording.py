@@ -82,7 +82,7 @@ def test_an_event_that_is_not_a_plain_yes_is_named(classes, horizon, subject):
         (0.2996, 0.5, "29.96% to 50%", "low or medium"),
         (0.3004, 0.7, "30% to 70%", None),
         (0.5, 0.7004, "50% to 70.04%", "medium or high"),
-        (0.004, 0.9996, "0.4% to 99.96%", "low, medium or high"),
+        (0.004, 0.9996, "0.4% to over 99.9%", "low, medium or high"),
         (0.501, 0.504, "about 50%", None),
     ],
 )
