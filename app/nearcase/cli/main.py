@@ -4,11 +4,12 @@ import sys
 
 import typer
 
-from nearcase.cli.access import issuer_commands, key_commands, site_commands
+from nearcase.cli.access import issuer_commands, key_commands
 from nearcase.cli.database import db_commands
 from nearcase.cli.equation import equation
 from nearcase.cli.models import model_commands
 from nearcase.cli.serving.serve import serve
+from nearcase.cli.sites import site_commands
 from nearcase.cli.tables import compare, review, score
 from nearcase.cli.train import train
 from nearcase.cli.validate import validate

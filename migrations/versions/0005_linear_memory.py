@@ -1,0 +1,8 @@
+"""Memory versions that store only what changed."""
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""Feedback on cards, and issuers that serve several sites."""
+
+revision = "0008"
+down_revision = "0007"
+
+
+def upgrade() -> None:
+    pass

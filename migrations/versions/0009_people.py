@@ -1,0 +1,8 @@
+"""People who sign in through a provider."""
+
+revision = "0009"
+down_revision = "0008"
+
+
+def upgrade() -> None:
+    pass
