@@ -26,6 +26,7 @@ class Settings(BaseSettings):
     public_url: str | None = None
     cors_origins: Annotated[tuple[str, ...], NoDecode] = ()
     session_minutes: PositiveInt = 480
+    reply_hours: PositiveInt = 7 * 24
 
     max_waiting_requests: PositiveInt = 512
     max_waiting_tables: PositiveInt = 16

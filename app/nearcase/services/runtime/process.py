@@ -51,6 +51,9 @@ class Runtime:
         self.memory_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         # By id, whether each batch that began here is still running.
         self.own_batches: dict[int, bool] = {}
+        # For the metrics: the patients whose worklist rows are yet to be made, and the oldest one's wait.
+        self.worklist_backlog = 0
+        self.worklist_lag_seconds = 0.0
         self._short_threads = ThreadPoolExecutor(4, "short")
         self._long_threads = ThreadPoolExecutor(4, "long")
         self._long_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
