@@ -27,6 +27,7 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    UniqueConstraint,
     false,
     select,
     text,
@@ -150,16 +151,53 @@ sessions = Table(
     "sessions",
     metadata,
     _key("digest"),
-    _required("key_digest", Text, ForeignKey("keys.digest")),
+    # A key begins a session, or else a person does, under a grant.
+    Column("key_digest", Text, ForeignKey("keys.digest")),
     _required("expires_at", UtcTime),
+    Column("person", Text),
+    Column("grant_id", Text),
 )
+
+providers = Table(
+    "providers",
+    metadata,
+    _key("name"),
+    _required("issuer"),
+    _required("client_id"),
+    _required("client_secret"),
+    _required("scope"),
+    _required("groups_claim"),
+)
+
+grants = Table(
+    "grants",
+    metadata,
+    # Random, so that a grant which is made again revives no session.
+    _key("id"),
+    _required("provider", Text, ForeignKey("providers.name", ondelete="CASCADE")),
+    _required("group_name"),
+    _required("site", Text, ForeignKey("sites.name")),
+    _required("role"),
+)
+
+# Everyone who has signed in through a provider. The audit trail names them, so they outlast it.
+people = Table("people", metadata, _key("id"), _required("provider"), _required("issuer"), _required("name"))
 
 issuers = Table(
     "issuers",
     metadata,
     _key("issuer"),
-    _required("site", Text, ForeignKey("sites.name")),
+    # Null for an issuer whose tenants each have their own.
+    Column("site", Text, ForeignKey("sites.name")),
     _required("jwks", JsonText),
+)
+
+tenants = Table(
+    "tenants",
+    metadata,
+    _key("issuer", Text, ForeignKey("issuers.issuer", ondelete="CASCADE")),
+    _key("tenant"),
+    _required("site", Text, ForeignKey("sites.name")),
 )
 
 used_tokens = Table("used_tokens", metadata, _key("digest"), _required("expires_at", UtcTime))
@@ -307,6 +345,22 @@ outcomes = Table(
     # When it was first sent, and when last. Without the second, the first stands for both.
     _required("recorded_at", UtcTime),
     Column("sent_at", UtcTime),
+)
+
+# What clinicians did with CDS Hooks cards. It reaches a patient only through the score.
+feedback = Table(
+    "feedback",
+    metadata,
+    _key("seq", Serial),
+    _required("site"),
+    _required("model"),
+    _required("score_id", Text, ForeignKey("scores.id", ondelete="CASCADE")),
+    _required("outcome"),
+    _required("at", UtcTime),
+    Column("reason", Text),
+    Column("comment", Text),
+    UniqueConstraint("score_id", "outcome", "at"),
+    Index("feedback_by_arrival", "site", "model", "seq"),
 )
 
 summaries = Table(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from nearcase.store.engine.bulk import BulkInsert
-from nearcase.store.tables import audit, is_published, sites
+from nearcase.store.tables import audit, is_published, people, sites
 
 
 class Action(StrEnum):
@@ -35,6 +35,7 @@ class Action(StrEnum):
     ERASE = "erase"
     SIGN_IN = "sign_in"
     CARD_FEEDBACK = "card_feedback"
+    READ_FEEDBACK = "read_feedback"
     READ_CODES = "read_codes"
     MAP_GROUP = "map_group"
     UNMAP_GROUP = "unmap_group"
@@ -71,6 +72,8 @@ class AuditEntry:
     patient_id: str | None
     # The score's id, or the version or key concerned.
     detail: str | None
+    # The name of whoever `key_id` stands for, if that is a person.
+    person: str | None = None
 
 
 def by_operator(
@@ -90,13 +93,19 @@ def page(
     connection: Connection, site: str, patient_ids: list[str] | None, before: int | None, size: int
 ) -> list[AuditEntry]:
     """Up to `size` entries from before the one numbered `before`, newest first."""
-    listed = select(audit).where(audit.c.site == site, is_published(audit)).order_by(audit.c.seq.desc())
+    person = select(people.c.name).where(people.c.id == audit.c.key_id).scalar_subquery().label("person")
+    listed = select(audit, person).where(audit.c.site == site, is_published(audit))
+    listed = listed.order_by(audit.c.seq.desc())
     if before is not None:
         listed = listed.where(audit.c.seq < before)
     # One identifier's entries come in order from their index, whatever the planner knows of them.
-    parts = [listed] if patient_ids is None else [listed.filter_by(patient_id=one) for one in patient_ids]
+    parts = (
+        [listed] if patient_ids is None else [listed.where(audit.c.patient_id == one) for one in patient_ids]
+    )
     found = [row for part in parts for row in connection.execute(part.limit(size))]
     return [
-        AuditEntry(row.seq, row.at, row.key_id, Action(row.action), row.model, row.patient_id, row.detail)
+        AuditEntry(
+            row.seq, row.at, row.key_id, Action(row.action), row.model, row.patient_id, row.detail, row.person
+        )
         for row in sorted(found, key=lambda row: row.seq, reverse=True)[:size]
     ]
