@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypedDict
 
 from nearcase.domain.cases.case import Value
-from nearcase.domain.spec import Outcome, TierCutoffs
+from nearcase.domain.spec import Outcome, Tier, TierCutoffs
 
 DECIMALS = 6
 # The least probability that is still above 0 once it has been rounded.
 LEAST_PROBABILITY = 10.0**-DECIMALS
 UNFAMILIAR = "unfamiliar"
 BOUNDED = "bounded"
+# The record holds, or may hold, a result that the score does not rest on.
+UNUSED_RESULT = "unused_result"
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +88,15 @@ class Prediction(ABC):
     @property
     def is_unfamiliar(self) -> bool:
         return any(notice.code == UNFAMILIAR for notice in self.warnings)
+
+    @property
+    def has_unused_result(self) -> bool:
+        return bool(self.warnings) and any(notice.code == UNUSED_RESULT for notice in self.warnings)
+
+    def tier_under(self, cutoffs: TierCutoffs) -> Tier | None:
+        if self.probability is None:
+            return None
+        return cutoffs.tier_of(self.probability, self.has_unused_result)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from nearcase.domain.cases.case import Case
-from nearcase.domain.scores.prediction import Explanation, Prediction
+from nearcase.domain.scores.prediction import Explanation, Notice, Prediction
 from nearcase.domain.spec import Tier, TierCutoffs
 
 
@@ -24,8 +24,8 @@ class SiteTiers:
     version: int
     cutoffs: TierCutoffs
 
-    def tier_of(self, probability: float | None) -> Tier | None:
-        return None if probability is None else self.cutoffs.tier_of(probability)
+    def tier_of(self, probability: float | None, has_unused_result: bool = False) -> Tier | None:
+        return None if probability is None else self.cutoffs.tier_of(probability, has_unused_result)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,10 +41,12 @@ class Score:
     retracted_at: datetime | None = None
     # That of the version which made it. The store leaves it to that version's spec.
     horizon: str | None = None
+    # What else was noticed while its record was read. Whatever calls for care is a warning instead.
+    remarks: tuple[Notice, ...] = ()
 
     @property
     def tier(self) -> Tier | None:
-        return self.tiers.tier_of(self.prediction.probability)
+        return self.prediction.tier_under(self.tiers.cutoffs)
 
     @property
     def most_informative(self) -> str | None:

@@ -42,6 +42,8 @@ class Point:
     lost: tuple[str, ...] = ()
     # An earlier score of the same time, whose place this one takes.
     replaces: str | None = None
+    # Whether its score has the warning of that name, so that its tier is never `low`.
+    unused_result: bool = False
 
     @property
     def level(self) -> float | None:

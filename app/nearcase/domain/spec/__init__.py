@@ -133,9 +133,10 @@ class TierCutoffs:
                 "Tier cut-offs are probabilities with 0 < low_below <= high_above < 1. Write 5% as 0.05."
             )
 
-    def tier_of(self, probability: float) -> Tier:
+    def tier_of(self, probability: float, has_unused_result: bool = False) -> Tier:
+        """Never `low` while a result is unused: it may be the one that matters."""
         if probability < self.low_below:
-            return Tier.LOW
+            return Tier.MEDIUM if has_unused_result else Tier.LOW
         return Tier.HIGH if probability > self.high_above else Tier.MEDIUM
 
 

@@ -70,6 +70,11 @@ def units_of(feature: Feature) -> tuple[str, ...]:
     return (feature.unit, *(unit for unit in others if unit != unit_name(feature.unit)))
 
 
+def extremes_of(feature: Feature) -> tuple[float | None, float | None]:
+    """The least and the most that a value may be where its unit is beyond doubt."""
+    return feature.minimum, feature.maximum
+
+
 def convert(value: float, unit: str, feature: Feature) -> float:
     """A value in `unit`, in the model's unit."""
     if feature.unit is None:

@@ -10,7 +10,9 @@ from nearcase.domain.cases.times import check_certain, parse_time
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold
 from nearcase.domain.reading import CaseReader
+from nearcase.domain.scores.prediction import UNUSED_RESULT, Notice
 from nearcase.domain.spec import Feature, Kind, Spec
+from nearcase.domain.spec.site_terms import SiteTerms
 from nearcase.fhir.records.dates import completed_months, span_of
 from nearcase.fhir.records.readings import find_flag, find_reading
 from nearcase.fhir.records.record import AsOf, Finding, Record
@@ -33,14 +35,21 @@ class RecordExtract:
     patient_id_system: str | None
     # By feature, in the spec's order.
     findings: Mapping[str, Finding]
+    # For the score's warnings, and for its remarks.
+    warnings: tuple[Notice, ...] = ()
+    remarks: tuple[Notice, ...] = ()
 
 
-def has_codes(spec: Spec) -> bool:
-    return any(feature.codes for feature in spec.features)
+def has_codes(spec: Spec, terms: SiteTerms = SiteTerms()) -> bool:
+    return any(feature.codes or terms.codes_of(feature) for feature in spec.features)
 
 
 def extract_case(
-    record: Record, reader: CaseReader, as_of: AsOf, patient_id_system: str | None
+    record: Record,
+    reader: CaseReader,
+    as_of: AsOf,
+    patient_id_system: str | None,
+    terms: SiteTerms = SiteTerms(),
 ) -> RecordExtract:
     patient_id = _patient_id_of(record, patient_id_system)
     _check_assessable(record, as_of)
@@ -56,7 +65,12 @@ def extract_case(
         raise Unscorable.of(*(_explained(problem, findings) for problem in error.problems)) from None
     if newest is None:
         raise Unscorable.of(Problem("The record has no usable reading for this model, so no visit to score."))
-    return RecordExtract(case, as_of, record.patient_entry, patient_id_system, findings)
+    warnings = tuple(
+        Notice(UNUSED_RESULT, f'"{name}" has a newer result that could not be used.')
+        for name, one in findings.items()
+        if one.is_overtaken and one.feature.used
+    )
+    return RecordExtract(case, as_of, record.patient_entry, patient_id_system, findings, warnings)
 
 
 def why_missing(finding: Finding) -> str:

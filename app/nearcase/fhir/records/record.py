@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from enum import StrEnum
@@ -71,8 +71,14 @@ class Finding:
 
 
 class Record:
-    def __init__(self, entries: Sequence[Entry], server: str | None = None) -> None:
-        """`server` is the base address that the entries came from, if the request states it."""
+    def __init__(
+        self, entries: Sequence[Entry], server: str | None = None, unretrieved: Collection[str] = ()
+    ) -> None:
+        """`server` is the base address that the entries came from, if the request states it.
+
+        `unretrieved` names the features for which a search failed, was left out or was cut short.
+        """
+        self.unretrieved = unretrieved
         self.patient_entry = _only_patient(entries)
         self.patient = self.patient_entry.read(Patient)
         self._server = server and server.rstrip("/")

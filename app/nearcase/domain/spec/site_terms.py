@@ -1,0 +1,50 @@
+"""How one site's records differ from the standard: its own codes and units, and its problem lists."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from nearcase.domain.spec import Code, Feature
+
+
+@dataclass(frozen=True)
+class OwnCode:
+    model: str
+    feature: str
+    code: Code
+    # For the code of an answer, the category that it means, or "yes" or "no".
+    answer: str | None = None
+
+
+@dataclass(frozen=True)
+class OwnUnit:
+    model: str
+    feature: str
+    # As the site writes it. Empty for a result that states none.
+    spelling: str
+    unit: str
+    # Turns a value in the site's unit into one in `unit`.
+    factor: float = 1.0
+
+
+@dataclass(frozen=True)
+class SiteTerms:
+    """The field names are a stored format."""
+
+    codes: tuple[OwnCode, ...] = ()
+    units: tuple[OwnUnit, ...] = ()
+    # Whether a diagnosis that a record lacks is a no.
+    has_complete_problem_lists: bool = False
+
+    def of(self, model: str) -> Self:
+        return replace(
+            self,
+            codes=tuple(own for own in self.codes if own.model == model),
+            units=tuple(own for own in self.units if own.model == model),
+        )
+
+    def codes_of(self, feature: Feature) -> list[OwnCode]:
+        """Aliases count, so that a code follows a feature that a later version renames."""
+        return [own for own in self.codes if own.feature in feature.names]
+
+    def units_of(self, feature: Feature) -> list[OwnUnit]:
+        return [own for own in self.units if own.feature in feature.names]
