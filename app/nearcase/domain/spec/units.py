@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from math import inf
 
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import LONGEST_NAME, shown
@@ -70,9 +71,12 @@ def units_of(feature: Feature) -> tuple[str, ...]:
     return (feature.unit, *(unit for unit in others if unit != unit_name(feature.unit)))
 
 
-def extremes_of(feature: Feature) -> tuple[float | None, float | None]:
+def extremes_of(feature: Feature) -> tuple[float, float]:
     """The least and the most that a value may be where its unit is beyond doubt."""
-    return feature.minimum, feature.maximum
+    return (
+        -inf if feature.minimum is None else feature.minimum,
+        inf if feature.maximum is None else feature.maximum,
+    )
 
 
 def convert(value: float, unit: str, feature: Feature) -> float:

@@ -2,12 +2,17 @@
 
 from dataclasses import asdict
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import Connection, exists, insert, literal, select, true, update
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, Row, exists, insert, literal, select, true, update
 
 from nearcase.domain.errors import NotFound
 from nearcase.domain.scores.score import SiteTiers
+from nearcase.domain.spec.site_terms import SiteTerms
 from nearcase.store.tables import Scope, models, site_models, sites, tier_versions
+
+_TERMS = TypeAdapter(SiteTerms)
 
 
 def add(connection: Connection, name: str) -> bool:
@@ -39,6 +44,11 @@ def pair_with_models(connection: Connection) -> None:
 
 def set_patient_id_system(connection: Connection, name: str, system: str | None) -> None:
     connection.execute(update(sites).where(sites.c.name == name).values(patient_id_system=system))
+
+
+def terms_of(row: Row[Any]) -> SiteTerms:
+    """The terms in a row of `sites`."""
+    return _TERMS.validate_python(getattr(row, "terms", None) or {})
 
 
 def add_tiers(connection: Connection, scope: Scope, tiers: SiteTiers, at: datetime, by: str) -> None:
