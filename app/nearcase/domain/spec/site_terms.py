@@ -48,3 +48,6 @@ class SiteTerms:
 
     def units_of(self, feature: Feature) -> list[OwnUnit]:
         return [own for own in self.units if own.feature in feature.names]
+
+
+STANDARD_TERMS = SiteTerms()

@@ -12,7 +12,7 @@ from nearcase.domain.matching import fold
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import UNUSED_RESULT, Notice
 from nearcase.domain.spec import Feature, Kind, Spec
-from nearcase.domain.spec.site_terms import SiteTerms
+from nearcase.domain.spec.site_terms import STANDARD_TERMS, SiteTerms
 from nearcase.fhir.records.dates import completed_months, span_of
 from nearcase.fhir.records.readings import find_flag, find_reading
 from nearcase.fhir.records.record import AsOf, Finding, Record
@@ -40,7 +40,7 @@ class RecordExtract:
     remarks: tuple[Notice, ...] = ()
 
 
-def has_codes(spec: Spec, terms: SiteTerms = SiteTerms()) -> bool:
+def has_codes(spec: Spec, terms: SiteTerms = STANDARD_TERMS) -> bool:
     return any(feature.codes or terms.codes_of(feature) for feature in spec.features)
 
 
@@ -49,7 +49,7 @@ def extract_case(
     reader: CaseReader,
     as_of: AsOf,
     patient_id_system: str | None,
-    terms: SiteTerms = SiteTerms(),
+    terms: SiteTerms = STANDARD_TERMS,
 ) -> RecordExtract:
     patient_id = _patient_id_of(record, patient_id_system)
     _check_assessable(record, as_of)

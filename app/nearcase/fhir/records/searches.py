@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from nearcase.domain.spec import LOINC, SNOMED, Code, Feature, Kind, Spec
-from nearcase.domain.spec.site_terms import SiteTerms
+from nearcase.domain.spec.site_terms import STANDARD_TERMS, SiteTerms
 
 # More than one, because the newest may be cancelled or have no value.
 _READINGS_ASKED_FOR = 20
@@ -28,7 +28,7 @@ class Search:
         return f"{self.resource}?patient={patient}&{self.parameters}"
 
 
-def searches_for(spec: Spec, terms: SiteTerms = SiteTerms()) -> list[Search]:
+def searches_for(spec: Spec, terms: SiteTerms = STANDARD_TERMS) -> list[Search]:
     """`terms` are those of the spec's model. They change no key, but for a feature that only they code."""
     return [search for feature in spec.features for search in _searches(feature, terms)]
 
