@@ -63,6 +63,7 @@ class ReceiptView(ScoreView):
 
     features: Mapping[str, Value]
     features_as_sent: Mapping[str, Any]
+    remarks: Sequence[Notice]
     retracted_at: datetime | None
     outcome: Value | None
     outcome_at: datetime | None
@@ -117,6 +118,7 @@ def receipt_view(score: Score, outcome: KnownOutcome | None) -> ReceiptView:
         **score_view(score),
         "features": score.case.features,
         "features_as_sent": score.case.features_as_sent,
+        "remarks": score.remarks,
         "retracted_at": score.retracted_at,
         "outcome": outcome_view(outcome.value) if outcome else None,
         "outcome_at": outcome.at if outcome else None,

@@ -132,6 +132,8 @@ sites = Table(
     _required("erasures", Integer),
     # How many of them have left SQLite's files too.
     _added("erasures_flushed", Integer, "0"),
+    # Its own codes and units, and whether its problem lists are complete.
+    Column("terms", JsonText),
 )
 
 keys = Table(
@@ -237,6 +239,24 @@ site_models = Table(
     _required("summary_round", BigInteger),
     # While the whole worklist is rebuilt in order of identifier, the last patient who is done.
     Column("rebuilt_up_to", Text),
+)
+
+# In how many records a code arrived that the model could not read. It names no patient, value or time.
+unmatched_codes = Table(
+    "unmatched_codes",
+    metadata,
+    _key("site"),
+    _key("model"),
+    _key("system"),
+    _key("code"),
+    _key("unit"),
+    _required("kind"),
+    _required("display"),
+    # The feature that it seems to be meant for.
+    Column("feature", Text),
+    _required("records", BigInteger),
+    # Rises with each record, so that the codes unseen for longest can make room.
+    _required("turn", BigInteger),
 )
 
 memory_versions = Table(

@@ -9,7 +9,7 @@ from nearcase.domain.cases.case import Case
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores import trend as rules
 from nearcase.domain.scores.comparisons import Features, Present, Visit
-from nearcase.domain.scores.prediction import Explanation, Prediction
+from nearcase.domain.scores.prediction import UNUSED_RESULT, Explanation, Prediction
 from nearcase.domain.scores.score import Score
 from nearcase.domain.scores.trend import Course, Movement, Point, Trend
 from nearcase.domain.scores.visit_order import in_order, replaced, time_of
@@ -128,7 +128,8 @@ def _explained(active: ActiveModel, history: _History) -> ExplainedVisit | None:
         if case := history.cases.get(score.id):
             [today] = active.model.predict([case], leave_own_out=True)
             [why] = active.model.explain([case], leave_own_out=True)
-            return ExplainedVisit(score, today, why)
+            unused = tuple(notice for notice in score.prediction.warnings if notice.code == UNUSED_RESULT)
+            return ExplainedVisit(score, replace(today, warnings=unused + today.warnings), why)
     return None
 
 
@@ -192,6 +193,7 @@ def _point(active: ActiveModel, history: _History, score: Score, predicted: _Pre
         value_when_scored=then.get("value"),
         lost=history.lost[score.id],
         replaces=history.replaced.get(score.id),
+        unused_result=score.prediction.has_unused_result,
     )
     if not isinstance(today, Prediction):
         cause = today.message if today else "its equation gives no result for these values."
@@ -201,7 +203,7 @@ def _point(active: ActiveModel, history: _History, score: Score, predicted: _Pre
         probability=today.probability,
         value=today.figures().get("value"),
         interval=today.interval,
-        tier=active.tiers.tier_of(today.probability),
+        tier=active.tiers.tier_of(today.probability, point.unused_result),
         unfamiliar=today.is_unfamiliar,
         reason=_NO_RISK if today.level is None else None,
     )

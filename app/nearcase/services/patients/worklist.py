@@ -109,7 +109,7 @@ async def _catch_up(context: Context, active: ActiveModel) -> bool:
 
 
 def _item(active: ActiveModel, patient_id: str, summary: Summary, found_as: str | None) -> WorklistItem:
-    tier = active.tiers.tier_of(summary.probability)
+    tier = active.tiers.tier_of(summary.probability, summary.unused_result)
     deciding = active.tiers.tier_of(summary.alert_probability or summary.probability)
     alert = is_alert(summary.direction, deciding, active.spec.outcome)
     shared = {field.name: getattr(summary, field.name) for field in fields(summary)}
@@ -187,4 +187,5 @@ def _summary(trend: Trend) -> Summary:
         alert_probability=trend.alert_probability,
         interval=shown.interval,
         lost=tuple(dict.fromkeys(name for point in compared for name in point.lost)),
+        unused_result=shown.unused_result or last.unused_result,
     )

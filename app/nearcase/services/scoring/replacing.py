@@ -10,6 +10,8 @@ from nearcase.domain.scores.score import Score
 from nearcase.services.runtime.context import Context
 from nearcase.store.queries.scores import VisitKey
 
+REPLACES_SCORE = "replaces_score"
+
 
 @dataclass(frozen=True)
 class Replacements:
@@ -36,7 +38,7 @@ class Replacements:
         if old is None:
             return score
         notice = Notice(
-            "replaces_score",
+            REPLACES_SCORE,
             f"Replaces score {old}, of the same patient and time, in the trend. "
             "If these are two visits, give each its own time.",
         )

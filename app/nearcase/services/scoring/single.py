@@ -8,12 +8,13 @@ from typing import Generic, Protocol, TypeVar
 from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Case
 from nearcase.domain.reading import CaseReader
+from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Spec
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.services.scoring.replacing import Replacements
+from nearcase.services.scoring.replacing import REPLACES_SCORE, Replacements
 from nearcase.store.queries import scores
 from nearcase.store.queries.audit import Action
 
@@ -47,6 +48,12 @@ async def _unstored_score(context: Context, active: ActiveModel, case: Case, *, 
 class HoldsCase(Protocol):
     @property
     def case(self) -> Case: ...
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]: ...
+
+    @property
+    def remarks(self) -> tuple[Notice, ...]: ...
 
 
 C = TypeVar("C", bound=HoldsCase)
@@ -82,10 +89,15 @@ async def assess_on_view(
     score = assessed.score
     patient = context.patient(score.case.patient_id)
     old = await context.read(scores.at, context.scope(model), patient, score.observed_at)
-    if old and (old.case.features, old.model, old.tiers) == (score.case.features, score.model, score.tiers):
+    if old and _grounds(old) == _grounds(score):
         repeated = replace(assessed, score=replace(score, id=old.id))
         return Prepared(repeated, context.audit(Action.READ_RECEIPT, model, patient, detail=old.id))
     return await _to_store(context, assessed)
+
+
+def _grounds(score: Score) -> tuple[object, ...]:
+    warnings = [notice for notice in score.prediction.warnings if notice.code != REPLACES_SCORE]
+    return score.case.features, score.model, score.tiers, warnings, score.remarks
 
 
 async def _assessed(
@@ -94,6 +106,6 @@ async def _assessed(
     active = await context.active_model(model)
     run = context.run_short if size <= _SHORT_BYTES else context.run_long
     extract = await run(lambda: read(active.reader, context.site.patient_id_system))
-    return Assessed(
-        active.spec, extract, await _unstored_score(context, active, extract.case, explain=explain)
-    )
+    score = await _unstored_score(context, active, extract.case, explain=explain)
+    prediction = replace(score.prediction, warnings=extract.warnings + score.prediction.warnings)
+    return Assessed(active.spec, extract, replace(score, prediction=prediction, remarks=extract.remarks))

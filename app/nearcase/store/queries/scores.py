@@ -172,6 +172,8 @@ def row_of(site: str, patient_id: str | None, score: Score) -> ScoreRow:
     }
     if score.explanation:
         receipt["explanation"] = score.explanation
+    if score.remarks:
+        receipt["remarks"] = score.remarks
     return ScoreRow(score.id, site, score.model.name, patient_id, score.observed_at, as_json(receipt))
 
 
@@ -192,4 +194,5 @@ def score_from_row(row: Row[Any]) -> Score:
         if "explanation" in receipt
         else None,
         retracted_at=row.retracted_at,
+        remarks=tuple(Notice(**notice) for notice in receipt["remarks"]) if "remarks" in receipt else (),
     )

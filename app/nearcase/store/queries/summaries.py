@@ -55,6 +55,7 @@ class Summary:
     interval: Interval | None = field(default=None, kw_only=True)
     # The features that today's model lost from the visit shown, or from the one that it is compared with.
     lost: tuple[str, ...] = field(default=(), kw_only=True)
+    unused_result: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
