@@ -198,4 +198,4 @@ def test_the_commands_add_list_and_remove(hospital, tmp_path):
     (tmp_path / "keys.json").write_text(JWKS.decode(), encoding="utf-16")
     issuers("add", "urn:second", tmp_path / "keys.json", "--site", "north")
     issuers("remove", ISSUER)
-    assert issuers("list").split()[3:] == ["urn:second", "north", "k1"]
+    assert issuers("list").split()[4:] == ["urn:second", "north", "k1", "-"]

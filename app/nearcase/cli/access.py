@@ -83,6 +83,9 @@ def add_issuer(
     issuer: IssuerName,
     keys: Annotated[Path, typer.Argument(help="Its public keys: a JWK Set, or PEM.")],
     site: Annotated[str, typer.Option(help="The site that its tokens score for.")],
+    tenant: Annotated[
+        str | None, typer.Option(help="Only tokens with this tenant claim. Add the issuer once for each.")
+    ] = None,
     database: DatabaseUrl = None,
 ) -> None:
     """Trust an issuer, or replace its keys."""
@@ -90,8 +93,9 @@ def add_issuer(
 
     key_file = keys.read_bytes()
     with open_database(database) as opened:
-        count = issuers.add_issuer(opened, issuer, site, key_file)
-    typer.echo(f"{site} trusts {issuer}, with {count} {'key' if count == 1 else 'keys'}.")
+        count = issuers.add_issuer(opened, issuer, site, key_file, tenant)
+    whose = f"the tenant {tenant} of " if tenant else ""
+    typer.echo(f"{site} trusts {whose}{issuer}, with {count} {'key' if count == 1 else 'keys'}.")
 
 
 @issuer_commands.command("list")
@@ -101,17 +105,22 @@ def list_issuers(database: DatabaseUrl = None) -> None:
 
     with open_database(database) as opened:
         rows = [
-            (name, issuer.site, ", ".join(key.get("kid", key["kty"]) for key in issuer.jwks["keys"]))
+            (name, site, ", ".join(key.get("kid", key["kty"]) for key in issuer.jwks["keys"]), tenant)
             for name, issuer in sorted(snapshot.current(opened).issuers.items())
+            for tenant, site in issuer.sites.items()
         ]
-    print_rows(("issuer", "site", "keys"), rows)
+    print_rows(("issuer", "site", "keys", "tenant"), rows)
 
 
 @issuer_commands.command()
-def remove(issuer: IssuerName, database: DatabaseUrl = None) -> None:
+def remove(
+    issuer: IssuerName,
+    tenant: Annotated[str | None, typer.Option(help="Only this one of its tenants.")] = None,
+    database: DatabaseUrl = None,
+) -> None:
     """Stop an issuer's tokens from working, on every server, from the next request on."""
     from nearcase.services.auth.issuers import remove_issuer
 
     with open_database(database) as opened:
-        remove_issuer(opened, issuer)
-    typer.echo(f"Removed {issuer}.")
+        remove_issuer(opened, issuer, tenant)
+    typer.echo(f"Removed the tenant {tenant} of {issuer}." if tenant else f"Removed {issuer}.")

@@ -2,19 +2,20 @@
 
 import hmac
 from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Depends, Request, Response
 
 from nearcase.domain.access import Caller, Role
-from nearcase.domain.errors import Forbidden, Unauthenticated
+from nearcase.domain.errors import Forbidden, Unauthenticated, Unavailable
 from nearcase.services.auth.authentication import Session
 from nearcase.services.models import listing
 from nearcase.services.models.listing import ModelView
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
-from nearcase.web.admission import admit, settings_of, slot_for
+from nearcase.web.admission import admit, runtime_of, settings_of, slot_for
 
 HOME = "/console/"
 COOKIE = "nearcase_session"
@@ -39,21 +40,34 @@ def secret_of(request: Request) -> str:
 
 def set_cookie(request: Request, response: Response, secret: str) -> None:
     """Sets the session's cookie, or removes it if the secret is empty."""
-    settings = settings_of(request)
+    keep_in_browser(request, response, COOKIE, secret, 60 * settings_of(request).session_minutes)
+
+
+def keep_in_browser(
+    request: Request, response: Response, name: str, value: str, seconds: int, path: str = HOME
+) -> None:
+    """Sets a cookie that no script can read, or removes it if the value is empty."""
     response.set_cookie(
-        COOKIE,
-        secret,
-        max_age=60 * settings.session_minutes if secret else 0,
-        path=HOME,
-        secure=settings.behind_tls_proxy or request.scope["scheme"] == "https",
+        name,
+        value,
+        max_age=seconds if value else 0,
+        path=path,
+        secure=settings_of(request).behind_tls_proxy or request.scope["scheme"] == "https",
         httponly=True,
-        # Strict would sign a clinician out on every link from the health record. No GET changes anything.
+        # Strict would be lost on every link from the health record, and on the way back from a provider.
         samesite="lax",
     )
 
 
+def providers_of(request: Request) -> dict[str, str]:
+    """By name, the address at which signing in with each provider begins."""
+    # The provider leads back to the public address, so the attempt's cookie must be set there.
+    base = settings_of(request).public_url or ""
+    return {name: f"{base}{HOME}sign-in/{name}" for name in runtime_of(request).snapshot.providers}
+
+
 def check_origin(request: Request) -> None:
-    """Refuses a post that the browser says is from another site. Sign-in has only this, and no token."""
+    """Refuses a post that the browser says is from another site. Signing in and out have only this."""
     relation, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     if relation is not None:
         is_ours = relation in ("same-origin", "none")
@@ -99,6 +113,9 @@ class Viewer:
 
 async def _identify(request: Request) -> Viewer:
     if not secret_of(request):
+        # The sign-in page lists the providers, and no commit has told this server of a new one.
+        with suppress(Unavailable):
+            await runtime_of(request).refresh()
         raise Unauthenticated("")
     context = await admit(request, Session(secret_of(request)))
     views = await listing.list_models(context)

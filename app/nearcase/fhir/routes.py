@@ -114,7 +114,7 @@ class HookCards(TypedDict):
 def _key_or_token_of(request: Request) -> Credential:
     key, path = key_of(request), f"/cds-services/{request.path_params['model']}"
     # Our keys hold no dot, and every JWT does.
-    return IssuerToken(key.secret, settings_of(request).public_url, path) if "." in key.secret else key
+    return IssuerToken(key.secret, settings_of(request).public_url, [path]) if "." in key.secret else key
 
 
 HookCaller = Annotated[Context, Depends(admitting(Role.SCORER, _key_or_token_of))]

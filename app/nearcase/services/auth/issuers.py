@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 import jwt
@@ -11,10 +12,11 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from jwt.algorithms import ECAlgorithm, OKPAlgorithm, RSAAlgorithm
 
+from nearcase.domain.access import Issuer
 from nearcase.domain.errors import Conflict, InvalidInput, NotFound
 from nearcase.services.auth.authentication import ALGORITHMS
 from nearcase.store.engine.database import Database
-from nearcase.store.queries import audit, credentials, sites, snapshot
+from nearcase.store.queries import audit, credentials, sites
 from nearcase.store.queries.audit import Action
 from nearcase.tabular.files.text import decode
 
@@ -33,30 +35,57 @@ _LEAST_RSA_BITS = 2048
 _SECRET = "The file holds a private or shared key, which must stay with the issuer. Give its public keys."
 
 
-def add_issuer(database: Database, issuer: str, site: str, key_file: bytes) -> int:
-    """How many keys the issuer now has. They replace any that it had."""
-    if not issuer or not issuer.isprintable():
-        raise InvalidInput("Name the issuer exactly as the iss claim of its tokens does.")
+def add_issuer(database: Database, issuer: str, site: str, key_file: bytes, tenant: str | None = None) -> int:
+    """How many keys the issuer now has. They replace any that it had, for all its tenants."""
+    if not all(name and name.isprintable() for name in (issuer, tenant) if name is not None):
+        raise InvalidInput("Name the issuer and any tenant exactly as the claims of its tokens do.")
     keys = _public_keys(decode(key_file).text)
     with database.changing() as connection:
         sites.check_exists(connection, site)
-        known = snapshot.load(connection).issuers.get(issuer)
-        if known and known.site != site:
-            raise Conflict(
-                f'An issuer speaks for one site, and this one does for "{known.site}". Remove it first.'
-            )
-        credentials.put_issuer(connection, issuer, site, {"keys": keys})
-        audit.by_operator(connection, site, Action.ADD_ISSUER, issuer)
+        known = credentials.issuers_by_name(connection).get(issuer, Issuer(None, {}, {}))
+        _check_no_token_moves(known, site, tenant)
+        tenants = {**known.sites_by_tenant, tenant: site} if tenant else {}
+        credentials.put_issuer(connection, issuer, Issuer(None if tenant else site, tenants, {"keys": keys}))
+        audit.by_operator(connection, site, Action.ADD_ISSUER, _named(issuer, tenant))
+        # New keys are news to its other sites too.
+        if known.jwks != {"keys": keys}:
+            for other, its_site in known.sites_by_tenant.items():
+                if other != tenant:
+                    audit.by_operator(connection, its_site, Action.ADD_ISSUER, _named(issuer, other))
     return len(keys)
 
 
-def remove_issuer(database: Database, issuer: str) -> None:
+def _check_no_token_moves(known: Issuer, site: str, tenant: str | None) -> None:
+    """Raises Conflict if tokens that score for one site would score for another, or stop unasked."""
+    if known.sites_by_tenant and not tenant:
+        raise Conflict("This issuer's tokens go to a site by their tenant. Name one with --tenant.")
+    if known.site not in (None, site):
+        raise Conflict(
+            f'All this issuer\'s tokens score for "{known.site}". To serve several sites, first add it again '
+            "for that one with --tenant. To move it, remove it first."
+        )
+    if (held := known.site_of(tenant)) not in (None, site):
+        raise Conflict(f'A tenant speaks for one site, and this one does for "{held}". Remove it first.')
+
+
+def remove_issuer(database: Database, issuer: str, tenant: str | None = None) -> None:
+    """Removes one tenant, or the issuer with all of them."""
     with database.changing() as connection:
-        known = snapshot.load(connection).issuers.get(issuer)
-        if known is None:
-            raise NotFound("No such issuer. `nearcase issuers list` shows them.")
-        credentials.remove_issuer(connection, issuer)
-        audit.by_operator(connection, known.site, Action.REMOVE_ISSUER, issuer)
+        known = credentials.issuers_by_name(connection).get(issuer)
+        if known is None or tenant not in (None, *known.sites_by_tenant):
+            raise NotFound("No such issuer or tenant. `nearcase issuers list` shows them.")
+        kept = {name: site for name, site in known.sites_by_tenant.items() if tenant not in (None, name)}
+        if kept:
+            credentials.put_issuer(connection, issuer, replace(known, sites_by_tenant=kept))
+        else:
+            credentials.remove_issuer(connection, issuer)
+        for name, site in known.sites.items():
+            if name not in kept:
+                audit.by_operator(connection, site, Action.REMOVE_ISSUER, _named(issuer, name))
+
+
+def _named(issuer: str, tenant: str | None) -> str:
+    return f"{issuer}, tenant {tenant}" if tenant else issuer
 
 
 def _public_keys(text: str) -> list[Jwk]:

@@ -1,17 +1,17 @@
 """Keys, sessions, and issuers with their used tokens. Of a secret, only its digest is stored."""
 
-from collections.abc import Mapping
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from sqlalchemy import Connection, delete, exc, func, insert, literal, select, update
 
-from nearcase.domain.access import Caller, Key, Role
-from nearcase.domain.errors import Unauthenticated
-from nearcase.store.tables import UtcTime, issuers, keys, sessions, used_tokens
+from nearcase.domain.access import Caller, Issuer, Key, Person, Role
+from nearcase.store.tables import UtcTime, issuers, keys, people, sessions, tenants, used_tokens
 
 # A used token is remembered past its expiry, for the server whose clock is slow.
 _KEPT_FOR = timedelta(minutes=10)
+# Who began a session: a key, by its digest, or a person, with the id of their grant.
+Holder = str | tuple[str, Person]
 
 
 def add_key(connection: Connection, digest: str, key: Key) -> None:
@@ -46,35 +46,54 @@ def revoke_key(connection: Connection, key_id: str, at: datetime) -> None:
     connection.execute(update(keys).where(keys.c.id == key_id).values(revoked_at=first_time))
 
 
-def add_session(connection: Connection, digest: str, key_digest: str, expires_at: datetime) -> None:
+def add_session(connection: Connection, digest: str, holder: Holder, expires_at: datetime) -> None:
     """Stores the session, and removes those that have expired."""
+    held = (
+        {"key_digest": holder} if isinstance(holder, str) else {"grant_id": holder[0], "person": holder[1].id}
+    )
     connection.execute(delete(sessions).where(sessions.c.expires_at <= datetime.now(UTC)))
-    connection.execute(insert(sessions).values(digest=digest, key_digest=key_digest, expires_at=expires_at))
+    connection.execute(insert(sessions).values(digest=digest, expires_at=expires_at, **held))
 
 
-def key_digest_of(connection: Connection, digest: str, now: datetime) -> str | None:
-    """The digest of the key that began the session, or None if it has ended."""
-    running = select(sessions.c.key_digest).where(sessions.c.digest == digest, sessions.c.expires_at > now)
-    return connection.execute(running).scalar_one_or_none()
+def holder_of(connection: Connection, digest: str, now: datetime) -> Holder | None:
+    """Who began the session, or None if it has ended."""
+    named = select(sessions, people.c.name).outerjoin(people, people.c.id == sessions.c.person)
+    row = connection.execute(named.where(sessions.c.digest == digest, sessions.c.expires_at > now)).first()
+    return None if row is None else row.key_digest or (row.grant_id, Person(row.person, row.name))
 
 
 def remove_session(connection: Connection, digest: str) -> None:
     connection.execute(delete(sessions).where(sessions.c.digest == digest))
 
 
-def put_issuer(connection: Connection, issuer: str, site: str, jwks: Mapping[str, Any]) -> None:
-    remove_issuer(connection, issuer)
-    connection.execute(insert(issuers).values(issuer=issuer, site=site, jwks=jwks))
+def issuers_by_name(connection: Connection) -> dict[str, Issuer]:
+    sites: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for row in connection.execute(select(tenants).order_by(tenants.c.tenant)):
+        sites[row.issuer][row.tenant] = row.site
+    listed = connection.execute(select(issuers))
+    return {row.issuer: Issuer(row.site, sites[row.issuer], row.jwks) for row in listed}
 
 
-def remove_issuer(connection: Connection, issuer: str) -> None:
-    connection.execute(delete(issuers).filter_by(issuer=issuer))
+def put_issuer(connection: Connection, name: str, issuer: Issuer) -> None:
+    remove_issuer(connection, name)
+    connection.execute(insert(issuers).values(issuer=name, site=issuer.site, jwks=issuer.jwks))
+    for tenant, site in issuer.sites_by_tenant.items():
+        connection.execute(insert(tenants).values(issuer=name, tenant=tenant, site=site))
 
 
-def use_token(connection: Connection, digest: str, expires_at: datetime) -> None:
-    """Raises Unauthenticated for a used token. The primary key decides between two servers at once."""
+def remove_issuer(connection: Connection, name: str) -> None:
+    """Its tenants follow by cascade."""
+    connection.execute(delete(issuers).filter_by(issuer=name))
+
+
+def use_once(connection: Connection, digest: str, expires_at: datetime) -> bool:
+    """Whether this is a token's first use. The primary key decides between two servers at once.
+
+    If it is not, the transaction must be given up.
+    """
     try:
         connection.execute(insert(used_tokens).values(digest=digest, expires_at=expires_at))
     except exc.IntegrityError:
-        raise Unauthenticated("This token has been used before. Give each call a new jti.") from None
+        return False
     connection.execute(delete(used_tokens).where(used_tokens.c.expires_at < datetime.now(UTC) - _KEPT_FOR))
+    return True

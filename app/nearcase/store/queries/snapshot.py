@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import select
 
-from nearcase.domain.access import Key
+from nearcase.domain.access import Grant, Issuer, Key, Provider
 from nearcase.domain.scores.score import SiteTiers
 from nearcase.domain.spec import TierCutoffs
 from nearcase.store import tables
@@ -16,7 +15,7 @@ from nearcase.store.engine.database import (
     Database,
     read_generation,
 )
-from nearcase.store.queries import credentials, models
+from nearcase.store.queries import credentials, models, people
 
 
 @dataclass(frozen=True)
@@ -45,16 +44,12 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Issuer:
-    site: str
-    jwks: Mapping[str, Any]
-
-
-@dataclass(frozen=True)
 class Snapshot:
     generation: int
     keys_by_digest: Mapping[str, Key]
     issuers: Mapping[str, Issuer]
+    providers: Mapping[str, Provider]
+    grants: Mapping[str, Grant]
     active_versions: Mapping[str, str]
     sites: Mapping[str, Site]
     # By model, the version that is about to be activated.
@@ -73,7 +68,9 @@ def load(connection: Connection) -> Snapshot:
     return Snapshot(
         read_generation(connection),
         credentials.keys_by_digest(connection),
-        {row.issuer: Issuer(row.site, row.jwks) for row in connection.execute(select(tables.issuers))},
+        credentials.issuers_by_name(connection),
+        people.providers_by_name(connection),
+        people.grants_by_id(connection),
         {row.name: row.active_version for row in served},
         _sites(connection),
         {row.name: row.next_version for row in served if row.next_version},

@@ -1,0 +1,226 @@
+"""OpenID Connect's code flow. These are the only calls that a server makes to another host."""
+
+import asyncio
+import hmac
+import ipaddress
+import secrets
+import ssl
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Self, TypeVar
+from urllib.parse import parse_qsl, urlencode
+
+import httpx
+from authlib.oauth2.auth import ClientAuth
+from authlib.oauth2.rfc6749.parameters import prepare_grant_uri, prepare_token_request
+from authlib.oauth2.rfc7636 import create_s256_code_challenge
+from authlib.oidc.core import CodeIDToken
+from joserfc import jwt
+from joserfc.errors import ClaimError, JoseError
+from joserfc.jwk import KeySet
+from joserfc.jws import JWSRegistry
+from pydantic import BaseModel, ValidationError
+
+from nearcase.domain.access import Provider
+from nearcase.domain.errors import Unauthenticated, Unavailable
+
+ATTEMPT_SECONDS = 600
+CALL_SECONDS = 10.0
+_MOST_BYTES = 1_000_000
+_LEEWAY_SECONDS = 60
+_ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
+M = TypeVar("M", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try at signing in. Only the browser keeps it, so any server can finish it.
+
+    The state, nonce and verifier are derived from all of it, so a change to any part makes another attempt.
+    """
+
+    provider: str
+    # The page to go on to, which may name a patient. The provider never sees it.
+    then: str = field(repr=False)
+    # The site chosen by someone who has several. Empty until then.
+    site: str = ""
+    secret: str = field(default_factory=lambda: secrets.token_urlsafe(32), repr=False)
+    began: int = field(default_factory=lambda: int(time.time()))
+
+    @property
+    def kept(self) -> str:
+        return urlencode({"then": self.then, "site": self.site, "secret": self.secret, "began": self.began})
+
+    @classmethod
+    def resumed(cls, provider: str, kept: str, state: str) -> Self:
+        """The attempt that the browser kept, if it is recent and has this state. Raises Unauthenticated."""
+        parts = dict(parse_qsl(kept, keep_blank_values=True))
+        try:
+            attempt = cls(provider, parts["then"], parts["site"], parts["secret"], int(parts["began"]))
+        except (KeyError, ValueError):
+            attempt = cls(provider, "")
+        is_recent = time.time() - ATTEMPT_SECONDS < attempt.began < time.time() + _LEEWAY_SECONDS
+        if not (is_recent and hmac.compare_digest(attempt.derived("state").encode(), state.encode())):
+            raise Unauthenticated("That sign-in has expired, or began in another browser. Sign in again.")
+        return attempt
+
+    def derived(self, purpose: str) -> str:
+        return hmac.new(self.kept.encode(), f"{purpose} {self.provider}".encode(), "sha256").hexdigest()
+
+
+class Endpoints(BaseModel):
+    issuer: str
+    authorization_endpoint: str
+    token_endpoint: str
+    jwks_uri: str
+    token_endpoint_auth_methods_supported: list[str] = ["client_secret_basic"]
+
+
+class _Tokens(BaseModel):
+    id_token: str
+    access_token: str | None = None
+
+
+class _Keys(BaseModel):
+    keys: list[Any]
+
+
+def is_protected(address: str) -> bool:
+    """Whether the address is https, or never leaves this machine."""
+    try:
+        url = httpx.URL(address)
+        if url.userinfo or not url.host or url.scheme not in ("https", "http"):
+            return False
+        return url.scheme == "https" or url.host == "localhost" or ipaddress.ip_address(url.host).is_loopback
+    except (httpx.InvalidURL, ValueError):
+        return False
+
+
+async def discover(provider: Provider) -> Endpoints:
+    """What the provider says of itself now. Raises Unavailable."""
+    address = f"{provider.issuer.rstrip('/')}/.well-known/openid-configuration"
+    found = await _ask(provider, Endpoints, address)
+    if found.issuer != provider.issuer:
+        raise _fault(provider, f"its issuer is {found.issuer[:200]!r}, not the one that was given")
+    called = (found.token_endpoint, found.jwks_uri)
+    if not all(map(is_protected, (found.authorization_endpoint, *called))):
+        raise _fault(provider, "one of its endpoints is not https")
+    if {_origin(one) for one in called} != {_origin(provider.issuer)}:
+        raise _fault(provider, "its token endpoint or its keys are on another host than its issuer")
+    return found
+
+
+async def address_to_sign_in(provider: Provider, attempt: Attempt, return_to: str, ask_again: bool) -> str:
+    """Where to send the browser. With `ask_again`, the provider's own session does not count."""
+    return prepare_grant_uri(
+        (await discover(provider)).authorization_endpoint,
+        provider.client_id,
+        "code",
+        return_to,
+        provider.scope,
+        attempt.derived("state"),
+        nonce=attempt.derived("nonce"),
+        code_challenge=create_s256_code_challenge(attempt.derived("verifier")),
+        code_challenge_method="S256",
+        prompt="login" if ask_again else None,
+    )
+
+
+async def redeem(provider: Provider, attempt: Attempt, return_to: str, code: str) -> Mapping[str, Any]:
+    """The checked claims of the ID token that the code stands for."""
+    endpoints = await discover(provider)
+    takes_basic = "client_secret_basic" in endpoints.token_endpoint_auth_methods_supported
+    client = ClientAuth(
+        provider.client_id,
+        provider.client_secret,
+        "client_secret_basic" if takes_basic else "client_secret_post",
+    )
+    form = prepare_token_request(
+        "authorization_code", redirect_uri=return_to, code=code, code_verifier=attempt.derived("verifier")
+    )
+    posted = {"Content-Type": "application/x-www-form-urlencoded"}
+    address, headers, body = client.prepare("POST", endpoints.token_endpoint, posted, form)
+    tokens = await _ask(provider, _Tokens, address, headers, body)
+    return _checked(provider, attempt, tokens, await _ask(provider, _Keys, endpoints.jwks_uri))
+
+
+def _checked(provider: Provider, attempt: Attempt, tokens: _Tokens, published: _Keys) -> Mapping[str, Any]:
+    # Providers add headers of their own.
+    registry = JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
+    expected = {
+        "client_id": provider.client_id,
+        "nonce": attempt.derived("nonce"),
+        "access_token": tokens.access_token,
+    }
+    try:
+        keys = KeySet.import_key_set({"keys": published.keys})
+        token = jwt.decode(tokens.id_token, keys, registry=registry)
+        options: Any = {"iss": {"value": provider.issuer}, "sub": {"essential": True}}
+        claims = CodeIDToken(token.claims, token.header, options, expected)
+        claims.validate(leeway=_LEEWAY_SECONDS)
+    except ClaimError as error:
+        raise _refusal(provider, f"the {error.claim} of its ID token is wrong") from None
+    except (JoseError, ValueError, TypeError, LookupError, RecursionError):
+        raise _refusal(provider, "its ID token is not signed by one of its keys") from None
+    return claims
+
+
+async def _ask(
+    provider: Provider,
+    kind: type[M],
+    address: str,
+    headers: Mapping[str, str] | None = None,
+    body: str | bytes | None = None,
+) -> M:
+    """The provider's answer to a GET or, with a body, a POST."""
+    # A packed answer could unpack to any size, and a proxy could read one that is not https.
+    wanted = {"Accept": "application/json", "Accept-Encoding": "identity", **(headers or {})}
+    client = httpx.AsyncClient(
+        verify=await asyncio.to_thread(_trusted_authorities),
+        timeout=None,
+        follow_redirects=False,
+        trust_env=httpx.URL(address).scheme == "https",
+    )
+    call = client.stream("POST" if body else "GET", address, headers=wanted, content=body)
+    answer = b""
+    try:
+        async with asyncio.timeout(CALL_SECONDS), client, call as response:
+            async for part in response.aiter_raw():
+                if len(answer := answer + part) > _MOST_BYTES:
+                    raise _fault(provider, f"its answer is over the limit of {_MOST_BYTES:,} bytes")
+    except TimeoutError:
+        raise _fault(provider, f"it did not answer in {CALL_SECONDS:g} seconds") from None
+    except httpx.HTTPError as error:
+        is_untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+        raise _fault(
+            provider, "its certificate is not trusted" if is_untrusted else "it cannot be reached"
+        ) from None
+    if body and response.is_client_error:
+        raise _refusal(provider, "it refused the code, or this server's client id and secret")
+    if not response.is_success:
+        raise _fault(provider, f"it answered with the status {response.status_code}")
+    try:
+        return kind.model_validate_json(answer)
+    except ValidationError:
+        raise _fault(provider, "its answer is not that of an OpenID Connect provider") from None
+
+
+@cache
+def _trusted_authorities() -> ssl.SSLContext:
+    """The system's, which hold a hospital's own."""
+    return ssl.create_default_context()
+
+
+def _origin(address: str) -> tuple[str, str, int | None]:
+    url = httpx.URL(address)
+    return url.scheme, url.host, url.port
+
+
+def _fault(provider: Provider, cause: str) -> Unavailable:
+    return Unavailable(f"Signing in with {provider.name} is not possible at present: {cause}.")
+
+
+def _refusal(provider: Provider, cause: str) -> Unauthenticated:
+    return Unauthenticated(f"Signing in with {provider.name} failed: {cause}.")
