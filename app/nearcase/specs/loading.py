@@ -99,6 +99,7 @@ class FeatureKeys(_ColumnKeys):
     analyte: str | None = None
     required: bool = False
     keep: bool = False
+    whole: bool = False
     informative_absence: bool = False
     example: Number | None = None
     assume: object = None
@@ -245,6 +246,7 @@ def _feature(name: str, keys: FeatureKeys, contested: set[str]) -> Feature:
         lookback_days=keys.lookback_days,
         direction=keys.direction,
         keep=keys.keep,
+        whole=keys.whole,
         informative_absence=keys.informative_absence,
         missing=tuple(keys.missing),
     )

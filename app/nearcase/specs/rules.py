@@ -60,6 +60,8 @@ def _shared_faults(feature: Feature) -> Iterator[str]:
     numeric = (feature.unit, feature.minimum, feature.maximum, feature.example)
     if feature.kind is not Kind.NUMBER and any(key is not None for key in numeric):
         yield "only a number has a unit, a range or an example."
+    if feature.kind is not Kind.NUMBER and feature.whole:
+        yield "only a number can be whole."
     if feature.kind is not Kind.CATEGORY and feature.categories:
         yield f"a {feature.kind} has no categories or classes."
     if feature.minimum is not None and feature.maximum is not None and feature.minimum >= feature.maximum:

@@ -90,6 +90,7 @@ def _feature(feature: Feature, states_missing: bool) -> str:
         "analyte": feature.analyte,
         "required": feature.required or None,
         "keep": feature.keep or None,
+        "whole": feature.whole or None,
         "informative_absence": feature.informative_absence or None,
         **_column_keys(feature),
         "example": feature.example,

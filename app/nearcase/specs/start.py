@@ -102,7 +102,7 @@ def _length(horizon: str | None) -> float | str | None:
 
 
 def _feature_keys(feature: Feature) -> dict[str, object]:
-    names = "kind", "analyte", "required", "keep", "informative_absence", "example", "lookback_days"
+    names = "kind", "analyte", "required", "keep", "whole", "informative_absence", "example", "lookback_days"
     own = {name: getattr(feature, name) for name in names} | {"categories": _categories(feature.categories)}
     return _stated(own | _column_keys(feature)) | {"codes": _tokens(feature.codes)}
 

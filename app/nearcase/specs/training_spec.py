@@ -177,7 +177,9 @@ def _check_can_infer(table: Table, unused: int, ignore: Sequence[str]) -> None:
 def _filled_feature(keys: FeatureKeys, column: TableColumn) -> FeatureKeys:
     if keys.analyte or keys.categories:
         return keys
-    is_number = any(key is not None for key in (keys.unit, keys.minimum, keys.maximum, keys.example))
+    is_number = keys.whole or any(
+        key is not None for key in (keys.unit, keys.minimum, keys.maximum, keys.example)
+    )
     seen = infer_feature(column.without(keys.missing), keys.kind or (Kind.NUMBER if is_number else None))
     inferred = {"kind": seen.kind, "categories": _listed(seen), "example": seen.example, **_scale(seen)}
     return keys.with_defaults(inferred)

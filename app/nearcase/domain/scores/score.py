@@ -43,6 +43,8 @@ class Score:
     horizon: str | None = None
     # What else was noticed while its record was read. Whatever calls for care is a warning instead.
     remarks: tuple[Notice, ...] = ()
+    # Names the fitted model exactly, so that a later trend can tell whether the prediction still holds.
+    fit: str | None = None
 
     @property
     def tier(self) -> Tier | None:

@@ -83,6 +83,8 @@ class Feature:
     # False once training has left it out. It is still accepted, checked and recorded, but moves no score.
     used: bool = True
     missing: MissingCodes = ()
+    # Whether it is a count, so that a fraction is refused.
+    whole: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -132,6 +132,7 @@ class FhirBundle(Element):
 
 class Issue(Element):
     severity: str = "error"
+    code: str = ""
 
 
 class Issues(Element):
