@@ -257,8 +257,10 @@ def test_an_upload_needs_some_values_and_each_required_column():
 
 
 def test_a_long_list_of_faults_is_cut_and_counted():
-    error = refusal(read_samples, table_of("x,outcome\n" + "bad,1\n" * 500), PLAIN)
-    assert (len(error.problems), error.message.endswith("(and 499 more)")) == (100, True)
+    names = [f"x{number}" for number in range(50)]
+    wide = CaseReader(read_spec("".join(f"[features.{name}]\n" for name in names)))
+    error = refusal(read_samples, table_of(",".join([*names, "outcome\n"]) + ("bad," * 50 + "1\n") * 4), wide)
+    assert (len(error.problems), error.message.endswith("(and 199 more)")) == (100, True)
 
 
 def test_samples_need_the_outcome_column():

@@ -10,13 +10,15 @@ from typing import Any, Self, TypeVar
 from nearcase.domain.cases.case import Case, Sample, Value
 from nearcase.domain.cases.missing import is_missing_code
 from nearcase.domain.cases.times import parse_time, read_time
-from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, Problem
+from nearcase.domain.cases.values import OutOfRange, value_reader
+from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, listed, listed_rows, shown
 from nearcase.domain.reading import CaseReader, read_patient_id
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
 from nearcase.tabular.cells import Cells
 from nearcase.tabular.columns import Column, MatchedColumns, match_columns
+from nearcase.tabular.faults import refusal_of
 from nearcase.tabular.files.table import Table
 from nearcase.tabular.follow_up import TIME, read_days, time_column
 from nearcase.tasks import task_of
@@ -80,14 +82,14 @@ class TableOutcomes:
 class SentRows:
     rows: Sequence[SentRow]
     reader: CaseReader
-    # What a table calls each field that it has, for errors.
-    headers: Mapping[str, str] = field(default_factory=dict)
+    # A table's column for each field that it has, so that errors speak of it as the table does.
+    columns: Mapping[str, Column] = field(default_factory=dict)
     warnings: tuple[Notice, ...] = ()
 
     def cases(self) -> TableCases:
         """A case or an error for each row."""
         cases = [one if isinstance(one, InvalidInput) else one[0] for one in self._each(self._case)]
-        has_ids = PATIENT_ID in self.headers or any(row.patient_id is not None for row in self.rows)
+        has_ids = PATIENT_ID in self.columns or any(row.patient_id is not None for row in self.rows)
         return TableCases(cases, list(map(self._patient_id, self.rows)) if has_ids else None, self.warnings)
 
     def with_features(self) -> Self:
@@ -131,6 +133,14 @@ class SentRows:
         read = _all(self._each(lambda row: row.number, *parts))
         return TableOutcomes([OutcomeRow(*one) for one in read], self.warnings)
 
+    def faults_of_cells(self, needs_outcomes: bool) -> list[Problem]:
+        """What is wrong in the columns that a table has, whichever others it lacks."""
+        parts: list[Callable[[SentRow], object]] = [partial(self._case, allow_sparse=True), self._outcome_at]
+        parts += [self._outcome_reader(), self._days] if needs_outcomes else []
+        headers = {shown(column.header) for column in self.columns.values()}
+        refusals = (one for one in self._each(*parts) if isinstance(one, InvalidInput))
+        return [problem for one in refusals for problem in one.problems if problem.field in headers]
+
     def _each(self, *parts: Callable[[SentRow], object]) -> Iterator[list[Any] | InvalidInput]:
         """For each row, what the `parts` read from it, or one error with the problems of them all."""
         for row in self.rows:
@@ -147,10 +157,12 @@ class SentRows:
         sent = {PATIENT_ID: row.patient_id, OBSERVED_AT: row.observed_at, OUTCOME_AT: row.outcome_at}
         sent |= {SCORE_ID: row.score_id, self.reader.spec.outcome.column: row.outcome, **row.features}
         for problem in problems:
-            # The reader refuses a cell that could not be read, and the cell itself knows better why.
-            cell = sent.get(problem.field or "")
-            message = cell.message if isinstance(cell, InvalidInput) else problem.message
-            yield Problem(message, self.headers.get(problem.field or "", problem.field), row.number)
+            column = self.columns.get(problem.field or "")
+            if column is None:
+                yield replace(problem, row=row.number)
+            else:
+                message = _fault_of_cell(sent.get(problem.field or ""), column) or problem.message
+                yield Problem(message, shown(column.header), row.number)
 
     def _case(self, row: SentRow, allow_sparse: bool = False) -> Case:
         return self.reader.case(row.features, row.patient_id, row.observed_at, allow_sparse=allow_sparse)
@@ -167,12 +179,12 @@ class SentRows:
 
     def _days(self, row: SentRow) -> float | None:
         # A feature may be called "time" too, so a table's column goes by the spec's name for it.
-        name = self.reader.spec.outcome.time_column
-        field = name if name in self.headers else TIME
+        column = self.columns.get(self.reader.spec.outcome.time_column or "")
+        field = column.feature.name if column else TIME
         try:
             if isinstance(row.time, InvalidInput):
                 raise InvalidInput(row.time.message)
-            return read_days(row.time, row.observed_at, self.reader)
+            return read_days(row.time, row.observed_at, self.reader, column)
         except InvalidInput as error:
             raise InvalidInput.of(Problem(error.message, field)) from None
 
@@ -189,6 +201,20 @@ class SentRows:
         return None if row.outcome_at is None else read_time(row.outcome_at, self.reader.zone, OUTCOME_AT)
 
 
+def _fault_of_cell(cell: object, column: Column) -> str | None:
+    """What is wrong with a cell that the reader has refused, where a table needs other words than JSON."""
+    if isinstance(cell, InvalidInput):
+        return cell.message
+    if cell is not None and column.feature.kind is Kind.NUMBER and column.feature.analyte:
+        try:
+            value_reader(column.feature, takes_bounds=True)(cell)
+        except InvalidInput as error:
+            if isinstance(error, OutOfRange) and (unit := error.fitting_unit):
+                header = column.headed_with(unit)
+                return f'{error.cause} If the column is in {unit}, write its header as "{header}".'
+    return None
+
+
 def _has_no_feature(row: SentRow) -> bool:
     return not row.refusal and all(value is None or value == "" for value in row.features.values())
 
@@ -200,17 +226,16 @@ def _score_id(row: SentRow) -> str:
 
 
 def _all(results: Iterable[T | InvalidInput]) -> list[T]:
-    """The results, if none is an error. Otherwise raises the first problems, with a count of the rest."""
-    good, count = [], 0
-    listed: list[Problem] = []
+    """The results, if none is an error. Otherwise raises their problems."""
+    good: list[T] = []
+    problems: list[Problem] = []
     for result in results:
         if isinstance(result, InvalidInput):
-            count += len(result.problems)
-            listed += result.problems[: MAX_LISTED_PROBLEMS - len(listed)]
+            problems += result.problems
         else:
             good.append(result)
-    if count:
-        raise InvalidInput(f"{listed[0]} (and {count - 1:,} more)" if count > 1 else str(listed[0]), listed)
+    if problems:
+        raise refusal_of(problems)
     return good
 
 
@@ -232,7 +257,7 @@ def read_samples(
 ) -> TableSamples:
     """A sample for each row, or raises. Training drops rows without an outcome, and an upload empty ones."""
     needed = reader.spec.by_name.keys() - may_lack if training else ()
-    sent = labelled_rows(table, reader, [*unread, *filter(None, [site])], needed)
+    sent = labelled_rows(table, reader, [*unread, *filter(None, [site])], needed, needs_outcomes=not training)
     if not training:
         return sent.with_features().samples()
     kept = [row.outcome is not None for row in sent.rows]
@@ -252,32 +277,42 @@ def read_samples(
 
 
 def labelled_rows(
-    table: Table, reader: CaseReader, unread: Sequence[str] = (), also_needed: Collection[str] = ()
+    table: Table,
+    reader: CaseReader,
+    unread: Sequence[str] = (),
+    also_needed: Collection[str] = (),
+    *,
+    needs_outcomes: bool = False,
 ) -> SentRows:
     """The unchecked rows of a table that has the outcome. Raises only for a fault of the whole table."""
     spec = reader.spec
-    wanted = [*spec.features, task_of(spec.outcome).column]
-    time = time_column(table, spec.outcome)
-    columns = _match_with_patient(table, spec, wanted, [*unread, *([time.header] if time else [])])
-    if time:
-        columns = replace(columns, by_name={**columns.by_name, time.feature.name: time})
+    outcome = replace(task_of(spec.outcome).column, required=True)
+    try:
+        time, faults = time_column(table, spec.outcome), []
+    except InvalidInput as error:
+        time, faults = None, list(error.problems)
+    columns = _match_with_patient(
+        table, spec, [*spec.features, outcome], [*unread, *([time.header] if time else [])]
+    )
     _check_some_feature(columns, spec, table)
-    needed = [f.name for f in spec.features if f.required or f.name in also_needed]
-    columns.check_present([spec.outcome.column, *needed])
-    return _sent_rows(table, columns, reader)
+    columns = columns.requiring([outcome, *(f for f in spec.features if f.required or f.name in also_needed)])
+    return _sent_rows(
+        table, replace(columns.with_time(time), faults=(*columns.faults, *faults)), reader, needs_outcomes
+    )
 
 
 def read_outcomes(table: Table, reader: CaseReader) -> TableOutcomes:
     """An outcome for each row, or raises. Its column has the model's name for it, or `outcome`."""
     outcome = task_of(reader.spec.outcome).column
-    outcome = replace(outcome, aliases=(*outcome.aliases, "outcome"))
-    wanted = [Feature(SCORE_ID, Kind.CATEGORY), Feature(OUTCOME_AT, Kind.CATEGORY), outcome]
-    columns = match_columns(table, wanted)
-    columns.check_present([SCORE_ID, outcome.name])
-    if OUTCOME_AT not in columns.by_name and (time := _time_for_dates(table, reader.spec)):
-        columns = match_columns(table, wanted, unread=[time.header])
-        columns = replace(columns, by_name={**columns.by_name, time.feature.name: time})
-    return _sent_rows(table, columns, reader).outcomes()
+    outcome = replace(outcome, aliases=(*outcome.aliases, "outcome"), required=True)
+    score_id = Feature(SCORE_ID, Kind.CATEGORY, required=True)
+    wanted = [score_id, Feature(OUTCOME_AT, Kind.CATEGORY), outcome]
+    columns = match_columns(table, wanted).requiring([score_id, outcome])
+    if not (columns.faults or OUTCOME_AT in columns.by_name) and (
+        time := _time_for_dates(table, reader.spec)
+    ):
+        columns = match_columns(table, wanted, unread=[time.header]).with_time(time)
+    return _sent_rows(table, columns, reader, needs_outcomes=True).outcomes()
 
 
 def _time_for_dates(table: Table, spec: Spec) -> Column | None:
@@ -305,7 +340,7 @@ def _match_with_patient(
 
 def _check_some_feature(columns: MatchedColumns, spec: Spec, table: Table) -> None:
     # The table's own headers are not shown: in a file without any, they are a patient's values.
-    if not columns.by_name.keys() & spec.by_name.keys():
+    if not (columns.by_name.keys() | columns.unreadable) & spec.by_name.keys():
         mends = " ".join(["Check the header row.", *(notice.message for notice in table.warnings)])
         raise InvalidInput(
             f"No column of the table is a feature of this model, which takes {listed(spec.by_name)}. "
@@ -313,7 +348,10 @@ def _check_some_feature(columns: MatchedColumns, spec: Spec, table: Table) -> No
         )
 
 
-def _sent_rows(table: Table, columns: MatchedColumns, reader: CaseReader) -> SentRows:
+def _sent_rows(
+    table: Table, columns: MatchedColumns, reader: CaseReader, needs_outcomes: bool = False
+) -> SentRows:
+    """The unchecked rows. A fault of the header is raised with those of the cells, to be mended at once."""
     cells = Cells(table, columns.by_name)
     features = {name: cells.values(name) for name in reader.spec.by_name if name in columns.by_name}
     patient_ids, observed_at = cells.identifiers(PATIENT_ID), cells.times(OBSERVED_AT)
@@ -327,5 +365,7 @@ def _sent_rows(table: Table, columns: MatchedColumns, reader: CaseReader) -> Sen
         )
         for at, number in enumerate(table.row_numbers)
     ]
-    headers = {name: shown(column.header) for name, column in columns.by_name.items()}
-    return SentRows(rows, reader, headers, columns.warnings)
+    sent = SentRows(rows, reader, columns.by_name, columns.warnings)
+    if columns.faults:
+        raise refusal_of([*columns.faults, *sent.faults_of_cells(needs_outcomes)])
+    return sent

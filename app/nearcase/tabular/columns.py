@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, listed, misspelt, shown
@@ -26,15 +27,35 @@ class Column:
     header: str
     unit: str | None = None
 
+    def headed_with(self, unit: str) -> str:
+        """The header as it would be with this unit."""
+        return f"{shown(split_unit(self.header)[0] if self.unit else self.header)} ({unit})"
+
 
 @dataclass(frozen=True)
 class MatchedColumns:
     by_name: Mapping[str, Column]
     warnings: tuple[Notice, ...]
+    # What is wrong with the header, and the wanted columns that cannot be read because of it.
+    faults: tuple[Problem, ...] = ()
+    unreadable: frozenset[str] = frozenset()
 
-    def check_present(self, names: Sequence[str]) -> None:
-        if absent := [name for name in names if name not in self.by_name]:
-            raise InvalidInput.of(*(Problem("the table has no such column. Add it.", n) for n in absent))
+    def requiring(self, needed: Sequence[Feature]) -> Self:
+        """With a fault for each of these columns that the table lacks."""
+        absent = [
+            Problem(f'the table has no such column. Add one headed "{heading_of(each)}".', each.name)
+            for each in needed
+            if each.name not in self.by_name and each.name not in self.unreadable
+        ]
+        return replace(self, faults=(*self.faults, *absent))
+
+    def with_time(self, time: Column | None) -> Self:
+        return replace(self, by_name={**self.by_name, time.feature.name: time}) if time else self
+
+
+def heading_of(column: Feature) -> str:
+    has_unit = column.unit and not column.name.endswith(")")
+    return f"{column.name} ({column.unit})" if has_unit else column.name
 
 
 def split_unit(header: str) -> tuple[str, str | None]:
@@ -54,8 +75,10 @@ def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str]
     skipped = {table.position(name) for name in unread}
     found: dict[str, Column] = {}
     ignored = []
-    problems = [
-        repeat.problem for repeat in table.repeated.values() if _column(0, repeat.name, by_any_name, table)
+    faults = [
+        (column.feature, repeat.problem)
+        for repeat in table.repeated.values()
+        if (column := _column(0, repeat.name, by_any_name, table))
     ]
     for position, header in enumerate(table.header):
         if position in skipped:
@@ -65,17 +88,21 @@ def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str]
             ignored.append(header)
         elif twin := found.get(column.feature.name):
             complaint = f'holds "{twin.feature.name}", and so does "{shown(twin.header)}". Remove one.'
-            problems.append(Problem(complaint, shown(header)))
+            faults.append((column.feature, Problem(complaint, shown(header))))
         else:
             found[column.feature.name] = column
             if fault := _unit_fault(column, table):
-                problems.append(Problem(fault, shown(header)))
+                faults.append((column.feature, Problem(fault, shown(header))))
     absent = {key: feature for key, feature in by_any_name.items() if feature.name not in found}
-    problems += [problem for header in ignored if (problem := _misspelling(header, absent))]
-    if problems:
-        raise InvalidInput.of(*problems)
+    faults += [slip for header in ignored if (slip := _misspelling(header, absent))]
+    unreadable = frozenset(feature.name for feature, _ in faults)
     notice = Notice("ignored_columns", f"Ignored, since the model does not use them: {listed(ignored)}.")
-    return MatchedColumns(found, (*table.warnings, notice) if ignored else table.warnings)
+    return MatchedColumns(
+        {name: column for name, column in found.items() if name not in unreadable},
+        (*table.warnings, notice) if ignored else table.warnings,
+        tuple(problem for _, problem in faults),
+        unreadable,
+    )
 
 
 def _column(position: int, header: str, by_any_name: Mapping[str, Feature], table: Table) -> Column | None:
@@ -105,7 +132,7 @@ def _unit_fault(column: Column, table: Table) -> str | None:
     return None
 
 
-def _misspelling(header: str, absent: Mapping[str, Feature]) -> Problem | None:
+def _misspelling(header: str, absent: Mapping[str, Feature]) -> tuple[Feature, Problem] | None:
     name, _ = split_unit(header)
     near = misspelt(header, absent) or misspelt(name, absent)
     if near is None:
@@ -113,5 +140,5 @@ def _misspelling(header: str, absent: Mapping[str, Feature]) -> Problem | None:
     feature, analyte = absent[near], analyte_called(name)
     if analyte and analyte != (feature.analyte or analyte_called(feature.name) or analyte):
         return None  # `diastolic_bp` is spelt much like `systolic_bp`, and is no slip for it.
-    complaint = f'looks like "{feature.name}", which the table lacks. Mend the header, or remove the column.'
-    return Problem(complaint, shown(header))
+    mend = "Mend the header." if feature.required else "Mend the header, or remove the column."
+    return feature, Problem(f'looks like "{feature.name}", which the table lacks. {mend}', shown(header))

@@ -13,9 +13,10 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Spec
 from nearcase.domain.spec.horizon import DAYS_IN
 from nearcase.tabular.cells import identifier_cell
+from nearcase.tabular.columns import heading_of
 from nearcase.tabular.files import ROWS_OF_A_SHEET
 from nearcase.tabular.files.delimited import Cell, csv_lines
-from nearcase.tabular.template import heading_of, time_heading
+from nearcase.tabular.template import time_heading
 from nearcase.tasks import task_of
 
 _CHUNK_BYTES = 1 << 16
@@ -61,7 +62,7 @@ def check_fits_a_sheet(rows: int) -> None:
     if rows >= ROWS_OF_A_SHEET:
         raise InvalidInput(
             f"A sheet holds {ROWS_OF_A_SHEET - 1:,} rows under its header, and this site has {rows:,} "
-            "outcomes and samples. Ask for format=csv."
+            "outcomes and samples. Export them as CSV."
         )
 
 

@@ -31,7 +31,7 @@ def time_column(table: Table, outcome: Outcome) -> Column | None:
     """The table's column of follow-up, with any unit that its header states. None if the spec has none."""
     if (name := outcome.time_column) is None:
         return None
-    feature = Feature(name, Kind.NUMBER)
+    feature = Feature(name, Kind.NUMBER, required=True)
     stem, own_unit = split_unit(name)
     stems = {fold(name), fold(stem)} if time_unit_called(own_unit) else {fold(name)}
     exact, others = [], []
@@ -60,8 +60,13 @@ def time_column(table: Table, outcome: Outcome) -> Column | None:
     return column
 
 
-def read_days(raw: object, observed_at: object, reader: CaseReader) -> float | None:
-    """Days from a number, a number with its unit, or a date. None for a model that takes no time."""
+def read_days(
+    raw: object, observed_at: object, reader: CaseReader, column: Column | None = None
+) -> float | None:
+    """Days from a number, a number with its unit, or a date. None for a model that takes no time.
+
+    `column` is the table's, where the value is a cell.
+    """
     outcome = reader.spec.outcome
     if outcome.time_column is None:
         if raw is not None:
@@ -72,10 +77,10 @@ def read_days(raw: object, observed_at: object, reader: CaseReader) -> float | N
     end = parse_time(raw) if isinstance(raw, str) else raw
     if isinstance(end, datetime):
         return _days_until(end, observed_at, reader.zone)
-    return _days_of(raw, outcome.time_unit)
+    return _days_of(raw, outcome.time_unit, column)
 
 
-def _days_of(raw: object, unit: str | None) -> float:
+def _days_of(raw: object, unit: str | None, column: Column | None) -> float:
     if isinstance(raw, dict):
         if raw.keys() != {"value", "unit"} or not isinstance(raw["unit"], str):
             raise InvalidInput('a time with a unit has just two keys, as in {"value": 18, "unit": "months"}.')
@@ -89,10 +94,10 @@ def _days_of(raw: object, unit: str | None) -> float:
     if not isinstance(number, float):
         raise InvalidInput("neither a number nor a date. Write it as 2.5, or as 2024-03-04.")
     if unit is None:
-        raise InvalidInput(
-            'has no unit. Give a date, or state one: in the header, as in "time (days)", '
-            'or as {"value": 90, "unit": "days"}.'
+        example = (
+            f'"{column.headed_with("days")}" in the header' if column else '{"value": 90, "unit": "days"}'
         )
+        raise InvalidInput(f"has no unit. Give a date, or state a unit, as with {example}.")
     if number < 0:
         raise InvalidInput("negative. Follow-up runs forward from the measurements.")
     if (days := number * DAYS_IN[unit]) > _LONGEST_YEARS * DAYS_IN["years"]:

@@ -8,8 +8,10 @@ from typing import Literal
 from xlsxwriter import Workbook
 
 from nearcase.domain.cases.values import example_case
+from nearcase.domain.class_words import class_in_words, roles_of
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Outcome, Spec
 from nearcase.domain.spec.units import units_of
+from nearcase.tabular.columns import heading_of
 from nearcase.tabular.files import GUIDE_SHEET
 from nearcase.tabular.files.delimited import write_csv
 from nearcase.tasks import task_of
@@ -17,32 +19,55 @@ from nearcase.tasks import task_of
 _AS_TEXT = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
 _GUIDE_HEADER = ("Column", "Meaning", "Needed", "Values", "Example")
 _WHOSE_AND_WHEN = (
-    (PATIENT_ID, "Patient's identifier", "for a trend", "any text", "000123"),
-    (OBSERVED_AT, "When it was measured", "for a trend", "a date, with or without a time", "2024-03-04"),
+    (
+        PATIENT_ID,
+        "The patient's identifier, as in your own records. It joins a patient's rows, so that nobody counts "
+        "twice, and lets you correct a row or erase a patient later.",
+        "advised",
+        "any text",
+        "000123",
+    ),
+    (
+        OBSERVED_AT,
+        "When it was measured. It tells one patient's visits apart, and puts them in order.",
+        "advised",
+        "a date, with or without a time",
+        "2024-03-04",
+    ),
 )
+_GUIDE_WIDTHS = (30, 52, 11, 52, 14)
 
 
 def template(spec: Spec, kind: Literal["csv", "xlsx"], with_outcome: bool = False) -> bytes:
     """A file with the headers alone: someone would forget to delete an example row, and upload it."""
-    columns = [*spec.features, *([task_of(spec.outcome).column] if with_outcome else [])]
-    follow_up = _follow_up(spec.outcome) if with_outcome else []
-    header = [PATIENT_ID, OBSERVED_AT, *map(heading_of, columns), *(heading for heading, *_ in follow_up)]
+    examples = example_case(spec)
+    guide = [
+        *_WHOSE_AND_WHEN,
+        *(
+            (heading_of(one), one.label, _need(one), _values(one), str(examples.get(one.name, "")))
+            for one in spec.features
+        ),
+        *([_outcome(spec.outcome), *_follow_up(spec.outcome)] if with_outcome else []),
+    ]
+    header = [heading for heading, *_ in guide]
     if kind == "csv":
         # Excel needs the mark to read UTF-8, and a file in ASCII is better without.
         text = write_csv(header, [])
         return text if text.isascii() else codecs.BOM_UTF8 + text
-    examples = example_case(spec)
-    guide = [
-        (
-            heading_of(column),
-            column.label,
-            _need(column, spec),
-            _values(column),
-            examples.get(column.name, ""),
-        )
-        for column in columns
-    ]
-    return _workbook(header, [*_WHOSE_AND_WHEN, *guide, *follow_up])
+    return _workbook(header, guide)
+
+
+def _outcome(outcome: Outcome) -> tuple[str, ...]:
+    """The guide's row for the outcome, which says which of its values is the event."""
+    task = task_of(outcome)
+    column, roles = task.column, roles_of(outcome, task.event, task.competing)
+    meanings = []
+    for category in outcome.classes:
+        words = class_in_words(category.name, outcome).lower()
+        name = category.name if words == category.name.lower() else f"{category.name} ({words})"
+        meanings.append(f"{name}: {roles[category.name]}" if category.name in roles else name)
+    values = "; ".join(meanings) or _values(column)
+    return heading_of(column), f"The outcome. {task.subject}", "required", values, task.event or ""
 
 
 def _follow_up(outcome: Outcome) -> list[tuple[str, ...]]:
@@ -61,13 +86,8 @@ def time_heading(name: str, unit: str) -> str:
     return name if name == unit else heading_of(Feature(name, Kind.NUMBER, unit=unit))
 
 
-def heading_of(column: Feature) -> str:
-    has_unit = column.unit and not column.name.endswith(")")
-    return f"{column.name} ({column.unit})" if has_unit else column.name
-
-
-def _need(column: Feature, spec: Spec) -> str:
-    return "required" if column.required or column.name == spec.outcome.column else "optional"
+def _need(column: Feature) -> str:
+    return "required" if column.required else "optional"
 
 
 def _values(column: Feature) -> str:
@@ -81,7 +101,7 @@ def _values(column: Feature) -> str:
     return f"{span}; for {others}, change the unit in the header" if others else span
 
 
-def _workbook(header: Sequence[str], guide: Sequence[Sequence[object]]) -> bytes:
+def _workbook(header: Sequence[str], guide: Sequence[Sequence[str]]) -> bytes:
     data = io.BytesIO()
     with Workbook(data, _AS_TEXT) as book:
         bold = book.add_format({"bold": True})
@@ -96,6 +116,8 @@ def _workbook(header: Sequence[str], guide: Sequence[Sequence[object]]) -> bytes
         sheet = book.add_worksheet(GUIDE_SHEET)
         sheet.write_row(0, 0, _GUIDE_HEADER, bold)
         for row, cells in enumerate(guide, 1):
-            sheet.write_row(row, 0, [str(cell) for cell in cells])
-        sheet.autofit()
+            sheet.write_row(row, 0, cells)
+        wrapped = book.add_format({"text_wrap": True, "valign": "top"})
+        for position, width in enumerate(_GUIDE_WIDTHS):
+            sheet.set_column(position, position, width, wrapped)
     return data.getvalue()

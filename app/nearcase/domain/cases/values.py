@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 from nearcase.domain.cases.bounds import Bound, split_bound
 from nearcase.domain.cases.case import Value
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import fold, listed
 from nearcase.domain.spec import Category, Feature, Kind, Spec
-from nearcase.domain.spec.units import convert, measurement_of, units_of
+from nearcase.domain.spec.units import convert, measurement_of, rescale, unit_name, units_of
 
 ValueReader = Callable[[object], Value]
 
@@ -21,6 +22,17 @@ PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-
 # No measurement is larger, and squares of this stay finite even in the forest's float32.
 LARGEST_NUMBER = 1e15
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]0{1,2}")
+
+
+class OutOfRange(InvalidInput):
+    """An impossible number. The message's advice is for JSON, and a table words its own from the parts."""
+
+    def __init__(self, cause: str, fitting_unit: str | None, has_unit: bool) -> None:
+        ask = f'Is it in {fitting_unit}? Then send {{"value": ..., "unit": "{fitting_unit}"}}.'
+        super().__init__(f"{cause} {ask if fitting_unit and not has_unit else 'Check the value.'}")
+        self.cause = cause
+        # Another unit in which the number would be possible.
+        self.fitting_unit = fitting_unit
 
 
 def value_reader(feature: Feature, *, takes_bounds: bool = False) -> ValueReader:
@@ -81,52 +93,54 @@ def _number_reader(feature: Feature, takes_bounds: bool) -> ValueReader:
     def read(raw: object) -> Value:
         if (type(raw) is float or type(raw) is int) and low <= raw <= high:
             return raw + 0.0  # Also turns -0.0 into 0.0, so that equal rows are stored alike.
-        has_unit = isinstance(raw, Mapping)
-        comparator, number = _quantity(raw, feature) if isinstance(raw, Mapping) else _compared(raw)
+        sent, unit = _quantity(raw) if isinstance(raw, Mapping) else (raw, None)
+        comparator, digits = split_bound(sent.strip()) if isinstance(sent, str) else ("", sent)
+        given = _finite(digits, feature)
+        number = given if unit is None else convert(given, unit, feature)
         if comparator and not takes_bounds:
             raise InvalidInput("a bound, which only a feature may be. Give the number itself.")
         if low <= number <= high and (comparator, number) not in (("<", low), (">", high)):
             return str(Bound(comparator, number)) if comparator else number + 0.0
-        span = f"{low:.10g} to {high:.10g} {feature.unit or ''}".rstrip()
-        fitting = [unit for unit in units_of(feature) if low <= convert(number, unit, feature) <= high]
-        mend = (
-            "Check the value."
-            if has_unit or not fitting or low <= number <= high
-            else _ask_about_unit(feature, fitting[0])
-        )
-        raise InvalidInput(f"{'below' if number <= low else 'above'} the possible range, {span}. {mend}")
+        cause = f"{'below' if number <= low else 'above'} the possible range, {_span(feature, unit)}."
+        units = () if low <= number <= high else units_of(feature)
+        fitting = next((each for each in units if low <= convert(given, each, feature) <= high), None)
+        raise OutOfRange(cause, fitting, has_unit=unit is not None)
 
     return read
 
 
-def _ask_about_unit(feature: Feature, unit: str) -> str:
-    return (
-        f'Is it in {unit}? Then send {{"value": ..., "unit": "{unit}"}}, '
-        f'or write a table\'s header as "{feature.name} ({unit})".'
+def _span(feature: Feature, unit: str | None) -> str:
+    """The possible range in the unit that was sent, each end rounded inwards so that it is possible too."""
+    (low, high), measurement = possible_range(feature), measurement_of(feature)
+    if not (unit and feature.unit and measurement) or unit_name(unit) == unit_name(feature.unit):
+        return f"{low:.10g} to {high:.10g} {feature.unit or ''}".rstrip()
+    low, high = (
+        float(
+            Context(4, way).create_decimal(
+                str(rescale(end, unit_name(feature.unit), unit_name(unit), measurement))
+            )
+        )
+        for end, way in ((low, ROUND_CEILING), (high, ROUND_FLOOR))
     )
+    return f"{low:.10g} to {high:.10g} {unit_name(unit)}"
 
 
-def _quantity(raw: Mapping[object, object], feature: Feature) -> tuple[str, float]:
+def _quantity(raw: Mapping[object, object]) -> tuple[object, str]:
     unit = raw.get("unit")
     if raw.keys() != {"value", "unit"} or not isinstance(unit, str):
         raise InvalidInput('a number with a unit has just two keys, as in {"value": 5.2, "unit": "mmol/L"}.')
-    comparator, number = _compared(raw["value"])
-    return comparator, convert(number, unit, feature)
+    return raw["value"], unit
 
 
-def _compared(raw: object) -> tuple[str, float]:
-    """A bound's comparator and limit, or "" and a plain number."""
-    comparator, number = split_bound(raw.strip()) if isinstance(raw, str) else ("", raw)
-    return comparator, _finite(number)
-
-
-def _finite(raw: object) -> float:
+def _finite(raw: object, feature: Feature) -> float:
     if isinstance(raw, str) and PLAIN_NUMBER.fullmatch(raw.strip()):
         raw = float(raw.strip())
     if isinstance(raw, bool) or not isinstance(raw, int | float):
-        raise InvalidInput("not a number. Give digits with a decimal point, or leave the value out.")
+        otherwise = "" if feature.required else ", or leave the value out"
+        raise InvalidInput(f"not a number. Give digits with a decimal point{otherwise}.")
     if not abs(raw) < 1e300:
-        raise InvalidInput("not a finite number. Leave the value out if it is unknown.")
+        mend = "Check the value." if feature.required else "Leave the value out if it is unknown."
+        raise InvalidInput(f"not a finite number. {mend}")
     return float(raw)
 
 

@@ -42,7 +42,8 @@ class Cells:
         if column is None:
             meanings = {"": None}
         elif column.feature.kind is Kind.NUMBER:
-            numbers = self._numbers.of_column(column.position, column.unit or column.feature.unit)
+            unit = column.unit or column.feature.unit
+            numbers = self._numbers.of_column(column.position, unit, column.feature.required)
             meanings = {cell: _with_unit(number, column.unit) for cell, number in numbers.items()}
             # A code that is no number goes on as it was written, for the reader to take as a gap.
             faults = [cell for cell, number in numbers.items() if isinstance(number, InvalidInput)]

@@ -10,7 +10,9 @@ from string import ascii_lowercase
 from nearcase.domain.cases.bounds import Bound, split_bound
 from nearcase.domain.cases.values import PLAIN_NUMBER
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.matching import shown
 from nearcase.domain.spec.units import known_unit
+from nearcase.tabular.columns import split_unit
 from nearcase.tabular.files.table import Table
 
 Meaning = float | Bound | InvalidInput | None
@@ -93,15 +95,15 @@ def _plain(character: str) -> str:
 def is_numeric(counts: Counter[str]) -> bool:
     """Whether half of the filled cells are numbers. The rest are then refused, and not made categories."""
     filled = [cell for cell in counts if not is_missing_number(cell)]
-    numbers = {cell for cell in filled if readings(cell) or _has_unit(cell)}
+    numbers = {cell for cell in filled if readings(cell) or _unit_in(cell)}
     bounds = {cell for cell in filled if split_bound(cell)[0]}
     numeric_rows = sum(counts[cell] for cell in numbers | bounds)
     return bool(numbers) and 2 * numeric_rows >= sum(counts[cell] for cell in filled)
 
 
-def _has_unit(cell: str) -> bool:
+def _unit_in(cell: str) -> str | None:
     parts = _WITH_UNIT.fullmatch(cell[:_LONGEST])
-    return parts is not None and known_unit(parts[1]) is not None
+    return known_unit(parts[1]) if parts else None
 
 
 class TableNumbers:
@@ -111,7 +113,9 @@ class TableNumbers:
         self._table = table
         self._positions = tuple(positions)
 
-    def of_column(self, position: int, unit: str | None = None) -> dict[str, Meaning]:
+    def of_column(
+        self, position: int, unit: str | None = None, is_required: bool = False
+    ) -> dict[str, Meaning]:
         """What each different cell of the column means: a number, a bound, a gap or a fault."""
         # Excel writes a cell formatted as a percentage with its sign.
         sign = "%" if unit and known_unit(unit) == "%" else ""
@@ -119,8 +123,12 @@ class TableNumbers:
         codes = self._table.codes(position)
         found = {cell: _number_readings(codes.get(cell, cell).removesuffix(sign).rstrip()) for cell in cells}
         in_column = _marks_shown(found.values())
+        name = split_unit(self._table.header[position])[0]
         return {
-            cell: self._meaning(codes.get(cell, cell), values, in_column) for cell, values in found.items()
+            cell: self._meaning(codes.get(cell, cell), values, in_column)
+            if values
+            else _gap_or_fault(codes.get(cell, cell), name, is_required)
+            for cell, values in found.items()
         }
 
     def _meaning(self, cell: str, values: dict[str, float], in_column: set[str]) -> Meaning:
@@ -130,8 +138,6 @@ class TableNumbers:
         return number
 
     def _number(self, cell: str, values: dict[str, float], in_column: set[str]) -> Meaning:
-        if not values:
-            return None if is_missing_number(cell) else InvalidInput(_why_not_a_number(cell))
         if len(set(values.values())) == 1:
             return next(iter(values.values()))
         if mark := self._decimal_mark(cell, in_column):
@@ -164,7 +170,12 @@ def _marks_shown(cells: Iterable[dict[str, float]]) -> set[str]:
     return {next(iter(values)) for values in cells if len(values) == 1}
 
 
-def _why_not_a_number(cell: str) -> str:
-    if _has_unit(split_bound(cell)[1]):
-        return 'not a number alone. Put the unit in the header, as in "glucose (mmol/L)" or "hba1c (%)".'
-    return "not a number. Mend the cell, or leave it empty if the value is unknown."
+def _gap_or_fault(cell: str, name: str, is_required: bool) -> InvalidInput | None:
+    if is_missing_number(cell):
+        return None
+    if unit := _unit_in(split_bound(cell)[1]):
+        return InvalidInput(
+            f'not a number alone. Put the unit in the header, as in "{shown(name)} ({unit})".'
+        )
+    otherwise = "" if is_required else ", or leave it empty if the value is unknown"
+    return InvalidInput(f"not a number. Mend the cell{otherwise}.")
