@@ -1,64 +1,18 @@
 """The main flows in real Chromium."""
 
 import re
-import shutil
-from pathlib import Path
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support.bundles import as_csv, swiss_rows
 from tests.support.console import HEART_PAGES
 from tests.support.service import MILD, SEVERE, WORSE
 
-# Other tests may have both cores.
-PATIENCE_MS = 60_000
 DROP = """(zone, text) => {
     const dataTransfer = new DataTransfer();
     dataTransfer.items.add(new File([text], "rows.csv"));
     zone.dispatchEvent(new DragEvent("drop", {dataTransfer, cancelable: true}));
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        program = (
-            shutil.which("chromium")
-            or shutil.which("chromium-browser")
-            or playwright.chromium.executable_path
-        )
-        if not Path(program).exists():
-            pytest.skip("needs Chromium, on PATH or from `playwright install chromium`")
-        expect.set_options(timeout=PATIENCE_MS)
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def sign_in(browser, server, api):
-    """Signs in by keyboard, in a new tab. A script's error, or a load that the policy blocks, is a fault."""
-    url, faults = str(server.http.base_url), []
-
-    def open_tab(**options):
-        tab = browser.new_page(base_url=url, **options)
-        tab.set_default_timeout(PATIENCE_MS)
-        tab.on("pageerror", faults.append)
-        tab.on("dialog", faults.append)
-        tab.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-        tab.on(
-            "request", lambda request: request.url.startswith((url, "data:")) or faults.append(request.url)
-        )
-        tab.goto("/")
-        expect(tab.get_by_label("Key")).to_be_focused()
-        tab.keyboard.insert_text(api.key)
-        tab.keyboard.press("Enter")
-        expect(tab.get_by_role("heading", name="Worklist")).to_be_visible()
-        return tab
-
-    yield open_tab
-    for context in browser.contexts:
-        context.close()
-    assert faults == []
 
 
 def test_a_clinician_scores_a_patient_and_retracts_it_without_javascript(sign_in, api):
@@ -100,6 +54,7 @@ def test_a_half_typed_date_is_not_taken_for_today(sign_in):
 
 def test_a_steward_drops_a_file_confirms_it_and_rolls_it_back(sign_in, api):
     tab = sign_in()
+    tab.get_by_role("navigation").get_by_text("Your site").click()
     tab.get_by_role("link", name="Onboard").click()
     with tab.expect_download() as download:
         tab.get_by_role("link", name="CSV template").click()

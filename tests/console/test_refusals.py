@@ -45,9 +45,9 @@ def test_a_body_that_no_form_sends_is_refused(user, path, body, status):
     assert user.open(path, "POST", content=body).status == status
 
 
-def test_a_server_without_a_model_says_how_to_add_one(sqlite_url):
+def test_a_server_without_a_model_says_whom_to_ask(sqlite_url):
     with Service(sqlite_url) as service:
-        assert "nearcase models add" in Visitor(service, service.key("steward")).start.text
+        assert "Ask whoever runs it to add one" in Visitor(service, service.key("steward")).start.text
 
 
 def test_a_fault_of_the_server_is_a_page_that_names_its_line_in_the_log(sqlite_url, heart_bundle):

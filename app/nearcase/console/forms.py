@@ -6,30 +6,55 @@ from typing import TypeVar
 from urllib.parse import parse_qsl
 
 from fastapi import Request, Response
+from fastapi.responses import RedirectResponse
+from starlette.types import Message
 
 from nearcase.console.access import check_token
-from nearcase.console.routing import see
 from nearcase.domain.access import digest_of
-from nearcase.domain.errors import InvalidInput
+from nearcase.domain.errors import Forbidden, InvalidInput
 from nearcase.services.runtime.use_case import IdempotencyKey, Operation, answer_once
 from nearcase.store.queries.records import Reply
 from nearcase.web.admission import settings_of
-from nearcase.web.bodies import read_body
+from nearcase.web.bodies import SentFile, read_body, read_multipart
 
 T = TypeVar("T")
 Fields = Mapping[str, str]
 
+# Where a request's scope keeps its fields, since a body can be read only once.
+SENT = "nearcase.fields"
+# Marks a form that came with a file, which no page can put back into its control.
+WITH_FILE = "with_file"
+# Marks a form that may have been stored, though its answer was an error.
+IN_DOUBT = "in_doubt"
+
+
+class StaleForm(Forbidden):
+    """A form without the present session's token."""
+
+
+def noting_reads(request: Request) -> Request:
+    """The same request, whose scope has `SENT` from when any reader begins on its body."""
+
+    async def receive() -> Message:
+        request.scope.setdefault(SENT, {})
+        return await request.receive()
+
+    return Request(request.scope, receive)
+
 
 async def read_fields(request: Request, limit: int | None = None) -> Fields:
     """A form's fields, with no check of its token. `limit` is in bytes, and defaults to that of a case."""
-    limits = settings_of(request).limits
-    body = await read_body(request, limit or limits.case_bytes)
+    body = await read_body(request, limit or settings_of(request).limits.case_bytes)
+    fields = await asyncio.to_thread(parse_fields, request, body)
+    request.scope[SENT] = fields
+    return fields
+
+
+def parse_fields(request: Request, encoded: bytes) -> Fields:
     # A value and a unit for each feature, and a few of the form's own.
-    most = 2 * limits.table_columns + 10
+    most = 2 * settings_of(request).limits.table_columns + 20
     try:
-        return dict(
-            await asyncio.to_thread(lambda: parse_qsl(body.decode(), errors="strict", max_num_fields=most))
-        )
+        return dict(parse_qsl(encoded.decode(), errors="strict", max_num_fields=most))
     except ValueError:
         raise InvalidInput("The form cannot be read. Open its page again, and send it from there.") from None
 
@@ -37,8 +62,33 @@ async def read_fields(request: Request, limit: int | None = None) -> Fields:
 async def read_form(request: Request, limit: int | None = None) -> Fields:
     """The fields of a form that one of this session's pages made."""
     fields = await read_fields(request, limit)
-    check_token(request, fields.get("token", ""))
+    _check_fresh(request, fields)
     return fields
+
+
+async def read_file_fields(request: Request, limit: int) -> tuple[Fields, SentFile]:
+    """A form's fields and its one file of up to `limit` bytes, with no check of its token."""
+    fields, file = await read_multipart(request, limit)
+    request.scope[SENT] = fields | {WITH_FILE: "yes"}
+    return fields, file
+
+
+async def read_file_form(request: Request, limit: int) -> tuple[Fields, SentFile]:
+    """The fields and the file of a form that one of this session's pages made."""
+    if request.headers.get("content-type") == "application/x-www-form-urlencoded":
+        # A form that was held through a sign-in comes back without its file, and without a token.
+        await read_form(request)
+        raise InvalidInput("No file came with the form. Choose one.")
+    fields, file = await read_file_fields(request, limit)
+    _check_fresh(request, fields)
+    return fields, file
+
+
+def _check_fresh(request: Request, fields: Fields) -> None:
+    try:
+        check_token(request, fields.get("token", ""))
+    except Forbidden as error:
+        raise StaleForm(error.message) from None
 
 
 async def act_once(
@@ -52,6 +102,7 @@ async def act_once(
     async def redirect(result: T) -> Reply:
         return Reply(303, "text/uri-list", then(result).encode())
 
-    sent = await asyncio.to_thread(lambda: digest_of(repr((request.url.path, request.url.query, fields))))
+    lasting = sorted(field for field in fields.items() if field[0] not in ("token", IN_DOUBT))
+    sent = await asyncio.to_thread(lambda: digest_of(repr((request.url.path, request.url.query, lasting))))
     reply = await answer_once(operation, IdempotencyKey.of(sent, "", b""), redirect)
-    return see(reply.body.decode())
+    return RedirectResponse(reply.body.decode(), reply.status)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any
@@ -15,18 +16,38 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 
-from nearcase.console import drawing, inputs
+from nearcase.console import drawing, inputs, menu
 from nearcase.console.access import (
     HOME,
     SAFE_HEADERS,
     VIEWER,
     check_origin,
     form_token,
+    providers_of,
     secret_of,
     set_cookie,
 )
+from nearcase.console.forms import SENT, StaleForm, noting_reads
+from nearcase.console.returned import (
+    HELD,
+    RETURNED,
+    Form,
+    Returned,
+    address_of,
+    drawn_again,
+    page_before,
+    returned_by,
+    typist_of,
+)
 from nearcase.domain import wording
-from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, NearcaseError, Unauthenticated
+from nearcase.domain.errors import (
+    MAX_LISTED_PROBLEMS,
+    Busy,
+    Forbidden,
+    InvalidInput,
+    NearcaseError,
+    Unauthenticated,
+)
 from nearcase.domain.spec.units import units_of
 from nearcase.reports.measures import measures_given
 from nearcase.reports.pages import templates_of
@@ -36,6 +57,10 @@ from nearcase.web.logs import request_id
 from nearcase.web.replies import headers_for
 
 OF_MODEL = HOME + "models/{model}"
+_ANOTHERS = Forbidden(
+    "That form was typed under another sign-in, so it is not shown, and nothing was stored."
+)
+_OF_EARLIER_SESSION = StaleForm("The session in which you typed this had ended. Check it, and send it again.")
 log = logging.getLogger(__name__)
 
 
@@ -50,6 +75,11 @@ def see(address: str) -> RedirectResponse:
     return RedirectResponse(address, 303)
 
 
+def onward(request: Request, address: str) -> RedirectResponse:
+    """The redirect that follows a sign-in. The browser posts a held form on to the address."""
+    return RedirectResponse(address, 307) if HELD in request.scope[SENT] else see(address)
+
+
 TEMPLATES = templates_of("nearcase.console")
 TEMPLATES.globals.update(
     home=HOME,
@@ -58,6 +88,7 @@ TEMPLATES.globals.update(
     words=wording,
     task_of=task_of,
     inputs=inputs,
+    menu_for=menu.menu_for,
     measures_given=measures_given,
     units_of=units_of,
     most_listed=MAX_LISTED_PROBLEMS,
@@ -65,13 +96,25 @@ TEMPLATES.globals.update(
 
 
 async def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
+    returned: Returned | None = request.scope.get(RETURNED)
+    is_post = request.method == "POST"
     frame = {
         "viewer": request.scope.get(VIEWER),
         "zone": settings_of(request).time_zone,
         "limits": settings_of(request).limits,
         "moment": datetime.now(UTC),
         "token": form_token(request),
-        "once": secrets.token_hex(16),
+        "providers": providers_of(request),
+        "typist": typist_of(request),
+        # A form that comes back keeps its number, so that it is stored once whatever became of it before.
+        "once": (returned and returned.fields.get("once")) or secrets.token_hex(16),
+        "here": "" if is_post else address_of(request),
+        # What a page that answers a post calls itself in the browser's history.
+        "remembered_as": returned.page if returned else page_before(request) if is_post else "",
+        "asked": request.query_params,
+        "returned": returned,
+        "form_at": returned.form_at if returned else lambda _: Form(),
+        "held": request.scope.get(SENT, {}).get(HELD, ""),
     }
     # A page may draw charts, which would hold up the event loop, or the threads that scores wait for.
     text = await asyncio.to_thread(lambda: TEMPLATES.get_template(template).render(frame | values))
@@ -87,14 +130,19 @@ class _PageRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
+            is_our_post = False
             try:
                 if request.method != "GET":
                     check_origin(request)
-                response = await handle(request)
+                    is_our_post = request.method == "POST"
+                response = await handle(noting_reads(request))
             except ClientDisconnect:
                 raise
             except Exception as error:
-                response = await _refusal(request, await refusal_for(request, _explained(error)))
+                reason = await refusal_for(request, _explained(error))
+                returned = await returned_by(request, reason) if is_our_post else None
+                response = await _refusal(request, reason, returned)
+                response.headers.update(headers_for(reason))
             response.headers.update(SAFE_HEADERS)
             return response
 
@@ -110,28 +158,44 @@ def _explained(error: Exception) -> NearcaseError:
     return NearcaseError(f"The server failed. Its log has the cause, under the id {request_id.get()}.")
 
 
-async def _refusal(request: Request, error: NearcaseError) -> Response:
+async def _refusal(request: Request, error: NearcaseError, returned: Returned | None) -> Response:
     if isinstance(error, Unauthenticated):
-        response = await _sign_in_page(request, error)
-    else:
-        response = await page(request, "refusal.html", error.status, error=error)
-    response.headers.update(headers_for(error))
-    return response
-
-
-async def _sign_in_page(request: Request, reason: Unauthenticated) -> Response:
-    """The sign-in page, which leads on to the page that was asked for."""
-    asked = request.scope["raw_path"].decode("latin-1") + (
-        f"?{request.url.query}" if request.url.query else ""
+        return await _sign_in_page(request, error, returned)
+    if returned is None or (isinstance(error, Forbidden) and not isinstance(error, StaleForm)):
+        return await page(request, "refusal.html", error.status, error=error)
+    typist = typist_of(request)
+    if typist and typist != returned.fields["typist"]:
+        return await page(request, "refusal.html", _ANOTHERS.status, error=_ANOTHERS)
+    if isinstance(error, StaleForm):
+        returned = replace(returned, error=_OF_EARLIER_SESSION)
+    if typist and returned.page and (filled := await drawn_again(request, returned)):
+        return HTMLResponse(filled, error.status)
+    if error.status < HTTPStatus.INTERNAL_SERVER_ERROR and not isinstance(error, StaleForm | Busy):
+        return await page(request, "refusal.html", error.status, error=error)
+    # Only a form whose typist is known to be here is given the session's token.
+    can_resend = bool(typist) and not returned.had_file
+    held = "" if can_resend else returned.held(request)
+    return await page(
+        request, "waiting_form.html", error.status, waiting=returned, can_resend=can_resend, held=held
     )
+
+
+async def _sign_in_page(request: Request, reason: Unauthenticated, returned: Returned | None) -> Response:
+    """The sign-in page, which leads on to the page that was asked for, or back to the form that was sent."""
+    notice, then, held = reason.message, address_of(request), ""
+    if request.method == "POST":
+        held = returned.held(request) if returned else ""
+        then = returned.action if returned and held else page_before(request)
+        fate = (
+            "Your form may not have been stored"
+            if returned and returned.is_in_doubt
+            else "Nothing was stored"
+        )
+        sequel = ", and the form comes back filled" if held else " again"
+        notice = f"Your session has ended. {fate}. Sign in{sequel}."
+    status = HTTPStatus.OK if address_of(request) == HOME else reason.status
     response = await page(
-        request,
-        "sign_in.html",
-        HTTPStatus.OK if asked == HOME else reason.status,
-        viewer=None,
-        notice=reason.message,
-        error=None,
-        then=asked if request.method == "GET" else HOME,
+        request, "sign_in.html", status, viewer=None, notice=notice, error=None, then=then, held=held
     )
     if secret_of(request):
         set_cookie(request, response, "")

@@ -1,5 +1,18 @@
 // Conveniences only. Every page works without them.
 
+// Pages are never cached, so Back to one that answered a post would be the browser's own error page.
+// Under the address of the page that the form stood on, it is fetched afresh instead.
+const { rememberedAs } = document.body.dataset;
+if (rememberedAs) history.replaceState(null, "", rememberedAs);
+
+// A page that the browser keeps for Back must show no patient: by then its session may have ended.
+if ("signedIn" in document.body.dataset) {
+  addEventListener("pagehide", (event) => (document.body.hidden = event.persisted));
+  addEventListener("pageshow", (event) => event.persisted && location.reload());
+}
+
+document.querySelector("[popover][data-open]")?.showPopover();
+
 for (const button of document.querySelectorAll("[data-print]")) {
   button.hidden = false;
   button.addEventListener("click", () => print());

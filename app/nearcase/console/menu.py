@@ -1,0 +1,35 @@
+"""The pages that the menu leads to, in its order."""
+
+from dataclasses import dataclass
+
+from nearcase.domain.access import Role
+
+YOUR_SITE = "Your site"
+
+
+@dataclass(frozen=True)
+class Entry:
+    # The address under a model, and what its template sets `section` to.
+    page: str
+    name: str
+    role: Role = Role.SCORER
+    # The drop-down list that holds it, if any.
+    group: str = ""
+
+
+ENTRIES = (
+    Entry("worklist", "Worklist"),
+    Entry("score", "Score a patient"),
+    Entry("card", "Model card"),
+    Entry("onboard", "Onboard", Role.STEWARD, YOUR_SITE),
+    Entry("quality", "Quality", Role.STEWARD, YOUR_SITE),
+)
+
+
+def menu_for(role: Role) -> dict[str, list[Entry]]:
+    """The entries that the role may open, by their group."""
+    groups: dict[str, list[Entry]] = {}
+    for entry in ENTRIES:
+        if role.covers(entry.role):
+            groups.setdefault(entry.group, []).append(entry)
+    return groups
