@@ -30,6 +30,8 @@ class Settings(BaseSettings):
 
     max_waiting_requests: PositiveInt = 512
     max_waiting_tables: PositiveInt = 16
+    max_bad_keys: PositiveInt = 100
+    client_seconds: PositiveInt = 20
 
     max_case_bytes: PositiveInt = Limits.case_bytes
     max_table_bytes: PositiveInt = Limits.table_bytes

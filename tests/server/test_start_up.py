@@ -63,7 +63,7 @@ def test_it_serves_tls_itself(sqlite_url, tmp_path):
     arguments = ("--database", sqlite_url, "--tls-cert", cert_file, "--tls-key", key_file)
     with LiveServer(tmp_path, *arguments, verify=ssl.create_default_context(cafile=cert_file)) as server:
         assert server.url.startswith("https://")
-        assert server.http.get("/readyz").status_code == 200
+        assert server.http.get("/healthz").status_code == 200
 
 
 def test_several_workers_get_the_options_of_the_command_line(sqlite_url, tmp_path):

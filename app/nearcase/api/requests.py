@@ -1,13 +1,14 @@
 """What routes take: JSON or, for many rows, a table. This checks its shape; a spec checks the values."""
 
 from dataclasses import replace
+from itertools import islice
 from typing import Any, Self
 
 from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
 
 from nearcase.api.problems import invalid
-from nearcase.domain.errors import InvalidInput, TooLarge
+from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, TooLarge
 from nearcase.domain.limits import Limits
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import PATIENT_ID
@@ -24,12 +25,19 @@ from nearcase.tabular.cases import (
 from nearcase.tabular.files.table import read_table
 from nearcase.web.bodies import SentFile, parse_json, read_body
 
+# Past this many, naming each row's own would take more memory than any honest request.
+_MOST_FAULTS = 50_000
+
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     @classmethod
     def of(cls, value: object, row: int | None = None) -> Self:
+        if type(value) is dict and len(value) > MAX_LISTED_PROBLEMS:
+            # pydantic would describe every unknown field, in a kilobyte each.
+            known = {name: value[name] for name in cls.model_fields if name in value}
+            value = known | dict(islice(value.items(), MAX_LISTED_PROBLEMS))
         try:
             return cls.model_validate(value)
         except ValidationError as error:
@@ -131,16 +139,38 @@ def _json_rows(
     too_many = TooLarge(f"The list is over this route's limit of {most:,} items. Send it in parts.")
     if sent.data.count(key) > most or sent.data.count(b"{") + sent.data.count(b"[") > max(containers, 1000):
         raise too_many
-    [items] = vars(whole.of(parse_json(sent.data, reader.limits))).values()
+    # A feature may come as a value and a unit.
+    values = most * (2 * len(reader.spec.features) + 2 * len(shape.model_fields))
+    [items] = vars(whole.of(parse_json(sent.data, reader.limits, values))).values()
     if len(items) > most:
         raise too_many
-    return SentRows([_json_row(item, number, shape) for number, item in enumerate(items, 1)], reader)
+    rows, faults = [], 0
+    for number, item in enumerate(items, 1):
+        rows.append(row := _json_row(item, number, shape))
+        surplus = max(len(row.features) - len(reader.spec.features), 0)
+        faults += len(row.refusal.problems) if row.refusal else surplus
+        if faults > _MOST_FAULTS:
+            raise _too_many_faults(SentRows(rows, reader))
+    return SentRows(rows, reader)
+
+
+def _too_many_faults(sent: SentRows) -> InvalidInput:
+    """One refusal for a whole list, with the faults of its first row that has the wrong shape."""
+    first = next(
+        row for row in sent.rows if row.refusal or len(row.features) > len(sent.reader.spec.features)
+    )
+    [refusal] = replace(sent, rows=[first]).cases().rows
+    return InvalidInput(
+        f"Over {_MOST_FAULTS:,} fields are unknown or missing, so nothing was done. See /docs.",
+        refusal.problems if isinstance(refusal, InvalidInput) else (),
+    )
 
 
 def _json_row(item: object, number: int, shape: type[Body]) -> SentRow:
     try:
         return SentRow(number, **vars(shape.of(item, number)))
     except InvalidInput as error:
-        return SentRow(
-            number, patient_id=item.get(PATIENT_ID) if isinstance(item, dict) else None, refusal=error
-        )
+        # The error itself would keep every frame that it came through.
+        refusal = InvalidInput.of(*error.problems)
+        patient_id = item.get(PATIENT_ID) if isinstance(item, dict) else None
+        return SentRow(number, patient_id=patient_id, refusal=refusal)

@@ -32,6 +32,11 @@ class Limits:
         """For a packed file, in which empty cells take next to no room."""
         return self.unpacked_bytes // 20
 
+    @property
+    def json_values(self) -> int:
+        """For a FHIR record. Real ones spend over 20 bytes on a value."""
+        return self.fhir_bytes // 10
+
     def check_shape(self, rows: int, columns: int) -> None:
         self.check_rows(rows)
         if columns > self.table_columns:

@@ -1,7 +1,8 @@
 """Who may come in, and how many at once. Both are settled before a body is read."""
 
-from collections.abc import AsyncIterator, Callable, Collection
-from typing import Annotated
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from typing import Annotated, TypeVar
+from weakref import WeakKeyDictionary
 
 from fastapi import Depends, Request
 
@@ -13,8 +14,14 @@ from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.process import Runtime
 from nearcase.services.runtime.waiting import Slot
 from nearcase.settings import Settings
+from nearcase.store.engine.database import ConnectionLost
+from nearcase.web.addresses import Failures, address_of
 
+T = TypeVar("T")
 _CONTEXT = "nearcase.context"
+_SHOWED_A_KEY = "nearcase.showed_a_key"
+_IN_DOUBT = "The connection failed while this request was under way, so it may or may not have been stored."
+_failures: WeakKeyDictionary[Runtime, Failures] = WeakKeyDictionary()
 
 
 def runtime_of(request: Request) -> Runtime:
@@ -31,6 +38,7 @@ def key_of(request: Request) -> ApiKey:
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not secret.strip():
         raise Unauthenticated('Send your key in the header "Authorization: Bearer KEY".')
+    request.scope[_SHOWED_A_KEY] = True
     return ApiKey(secret.strip())
 
 
@@ -60,12 +68,35 @@ def slot_for(context: Context, request: Request) -> Slot:
 
 async def refusal_for(request: Request, error: NearcaseError) -> NearcaseError:
     """The error to answer with: this one, unless the key was just revoked, which no commit has checked."""
+    if isinstance(error, ConnectionLost) and request.method != "GET":
+        return Unavailable(f"{error.message} {_IN_DOUBT}")
     if _CONTEXT in request.scope and not isinstance(error, Busy | Unavailable | Unauthenticated):
         try:
             await request.scope[_CONTEXT].refresh()
         except (Unauthenticated, Unavailable) as graver:
-            return graver
+            error = graver
+    if isinstance(error, Unauthenticated) and _SHOWED_A_KEY in request.scope:
+        return counted_failure(request, error)
     return error
+
+
+def counted_failure(request: Request, error: NearcaseError) -> NearcaseError:
+    """The answer to a bad key, token or sign-in: this error, or Busy if its address has sent too many.
+
+    Only failures come here, so a good key is never turned away for its neighbours' sake.
+    """
+    runtime = runtime_of(request)
+    failures = _failures.setdefault(runtime, Failures(runtime.settings.max_bad_keys))
+    if failures.is_one_too_many(address_of(request.scope, runtime.settings.behind_tls_proxy)):
+        return Busy(f"Too many bad keys or sign-ins have come from this address. {error.message}")
+    return error
+
+
+def run_for_page(request: Request, work: Callable[[], T]) -> Awaitable[T]:
+    """The result of drawing a page or reading a form, off the event loop and in the turn of its site."""
+    context: Context | None = request.scope.get(_CONTEXT)
+    turn = (context.caller.site, context.caller.id) if context else (None, "")
+    return runtime_of(request).pages.run(work, *turn)
 
 
 def admitting(

@@ -1,6 +1,7 @@
 """Request bodies: bytes, a file or JSON, each read up to a limit."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,12 @@ from nearcase.domain.matching import shown
 # Room for a multipart body's boundaries and part headers, beyond the limit on the file in it.
 _ENVELOPE_BYTES = 4096
 _ONE_FILE = 'The multipart body must hold one file, in the field "file". With curl: -F file=@rows.csv'
+_UNKNOWN_FIELDS = "Leave out the fields that are not read."
+_FEW_VALUES = 100_000
+_WORTH_COUNTING_NAMES = 250_000
+_MOST_NAMES = 20_000
+# A JSON string, and the colon that makes it a name. It always matches, so no stretch is searched twice.
+_TEXT = re.compile(rb'"(?:[^"\\]++|\\.)*+"?(\s*+:)?', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -87,11 +94,14 @@ def _too_large(limit: int) -> TooLarge:
     return TooLarge(f"The body is over this route's limit of {limit:,} bytes.")
 
 
-def parse_json(body: bytes, limits: Limits) -> Any:
+def parse_json(body: bytes, limits: Limits, most_values: int | None = None) -> Any:
     """The body's value. NaN and Infinity pass, so that a later check can name their field.
 
-    The API documents two refusals that `json.loads` lacks: a field given twice, and NEARCASE_MAX_JSON_DEPTH.
+    The API documents refusals that `json.loads` lacks: a field given twice, NEARCASE_MAX_JSON_DEPTH, and more
+    values than a request of its kind can need, which by default is a FHIR record.
     """
+    if len(body) > _FEW_VALUES:
+        _check_values(body, max(most_values or limits.json_values, _FEW_VALUES))
     try:
         if body.startswith(b'{"'):
             value = _DECODER.decode(body.decode(errors="surrogatepass"))
@@ -109,6 +119,22 @@ def parse_json(body: bytes, limits: Limits) -> Any:
     except RecursionError:
         pass
     raise InvalidInput(f"The JSON is nested deeper than the limit of {limits.json_depth} levels.")
+
+
+def _check_values(body: bytes, most: int) -> None:
+    """Raises before parsing, which takes up to 300 bytes for a value that was sent in ten."""
+    if body.count(b",") + body.count(b"[") > most:
+        raise TooLarge(f"The body is over this route's limit of {most:,} JSON values. {_UNKNOWN_FIELDS}")
+    if body.count(b":") > _WORTH_COUNTING_NAMES:
+        names = set()
+        # Without its zeros, UTF-16 has the same quotes and colons as UTF-8.
+        for text in _TEXT.finditer(body.replace(b"\0", b"")):
+            if text[1]:
+                names.add(text[0])
+                if len(names) > _MOST_NAMES:
+                    raise TooLarge(
+                        f"The body is over the limit of {_MOST_NAMES:,} different names. {_UNKNOWN_FIELDS}"
+                    )
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ async def check_health() -> dict[str, str]:
 
 @router.get("/readyz", openapi_extra={"security": []})
 async def check_readiness(request: Request) -> dict[str, str]:
-    """The database takes writes, so scores can be answered."""
+    """There is a model, and the database takes writes, so scores can be answered."""
     await check_ready(runtime_of(request))
     return {"status": "ready"}
 
@@ -26,6 +26,6 @@ async def check_readiness(request: Request) -> dict[str, str]:
 async def read_the_metrics(context: Admin, request: Request) -> Response:
     """For Prometheus, added up over this server's workers. Needs an admin key."""
     await context.refresh()
-    return Response(
-        await context.run_short(request.app.state.metrics.as_text), media_type=CONTENT_TYPE_LATEST
-    )
+    metrics = request.app.state.metrics
+    metrics.measure(context.runtime)
+    return Response(await context.runtime.prompt.run(metrics.as_text, None), media_type=CONTENT_TYPE_LATEST)

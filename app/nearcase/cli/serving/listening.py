@@ -1,10 +1,14 @@
 """The server's socket and its worker processes."""
 
 import ipaddress
+import multiprocessing
 import os
+import signal
 import socket
 import ssl
 import tempfile
+import threading
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +18,8 @@ from starlette.types import ASGIApp
 from nearcase.domain.errors import InvalidInput, Unavailable
 from nearcase.server import create_worker
 from nearcase.settings import Settings
-from nearcase.web.observing import SHARED_FOLDER
+from nearcase.web.connections import BoundedConnection
+from nearcase.web.metrics import SHARED_FOLDER
 
 _DRAIN_SECONDS = 25
 
@@ -50,6 +55,7 @@ class Listener:
         options: dict[str, Any] = {
             "factory": True,
             "lifespan": "on",
+            "http": partial(BoundedConnection, settings.client_seconds),
             "ws": "none",
             # uvicorn's access log prints paths, and paths hold patients' identifiers.
             "access_log": False,
@@ -75,7 +81,15 @@ class Listener:
 
 
 def start_worker() -> ASGIApp:
+    threading.Thread(target=_stop_with_parent, name="parent", daemon=True).start()
     return create_worker(Settings.load())
+
+
+def _stop_with_parent() -> None:
+    """A killed parent tells its workers nothing, and they would keep its port from the next server."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _check_certificate(cert: Path | None, key: Path | None) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
-from typing import TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from nearcase.domain.access import Caller, Role
 from nearcase.domain.errors import Forbidden
@@ -12,12 +12,14 @@ from nearcase.domain.scores.score import Score
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.process import Runtime
 from nearcase.services.runtime.waiting import Slot
+from nearcase.store.engine.database import Connection
 from nearcase.store.queries import scores as stored_scores
 from nearcase.store.queries.audit import Action, AuditRow
 from nearcase.store.queries.records import Records
 from nearcase.store.queries.snapshot import Site, Snapshot
 from nearcase.store.tables import Scope
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -27,8 +29,8 @@ class Context:
     def __init__(self, runtime: Runtime, identify: Callable[[Snapshot], Caller]) -> None:
         self.runtime = runtime
         self.limits = runtime.limits
-        self.read = runtime.read
-        self.run_short = runtime.run_short
+        # Where `read` and `run_short` take their turns. Each use case sets it.
+        self.lane = runtime.short
         self.snapshot = runtime.snapshot
         self.caller = identify(self.snapshot)
         self._identify = identify
@@ -58,8 +60,20 @@ class Context:
     def active_model(self, model: str) -> Awaitable[ActiveModel]:
         return self.runtime.models.get(self.snapshot, self.scope(model))
 
+    async def read(
+        self, query: Callable[Concatenate[Connection, P], T], *arguments: P.args, **options: P.kwargs
+    ) -> T:
+        """The query's result, from a transaction of its own off the event loop."""
+        return await self.runtime.read_in(
+            self.lane, lambda reading: query(reading, *arguments, **options), self.caller.site, self.caller.id
+        )
+
+    async def run_short(self, work: Callable[[], T]) -> T:
+        """The result of work that blocks for moments, run off the event loop."""
+        return await self.lane.run(work, self.caller.site, self.caller.id)
+
     def run_long(self, work: Callable[[], T]) -> Awaitable[T]:
-        return self.runtime.run_long(self.site.name, work)
+        return self.runtime.long.run(work, self.site.name, self.caller.id)
 
     async def refresh(self) -> bool:
         """Whether the models or the caller's site have changed. Also checks the caller again."""

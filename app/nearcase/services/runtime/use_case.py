@@ -13,10 +13,12 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast
 
 from nearcase.domain.access import Role, digest_of
 from nearcase.domain.errors import Conflict, Erased, InvalidInput, NotFound, Unavailable
+from nearcase.services.runtime.basis import Basis
 from nearcase.services.runtime.context import Context
 from nearcase.store.engine.database import Connection, Outdated
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.records import AlreadyAnswered, KeptReply, Records, Reply, kept_reply
+from nearcase.store.queries.snapshot import Snapshot
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -57,6 +59,8 @@ class Operation(Generic[T]):
     context: Context
     prepare: Callable[[], Awaitable[Prepared[T]]]
     takes_turns: bool
+    rests_on: Basis = Basis.SITE
+    is_prompt: bool = False
 
     def __await__(self) -> Generator[Any, None, T]:
         return (self._run_in_turn() if self.takes_turns else self._run()).__await__()
@@ -67,6 +71,10 @@ class Operation(Generic[T]):
 
     async def _run(self) -> T:
         context, prepared, preparations = self.context, None, 0
+        context.lane = context.runtime.prompt if self.is_prompt else context.runtime.short
+        is_long = self.rests_on is not Basis.SITE
+        if is_long:
+            await context.refresh()
         while prepared or preparations < _MOST_PREPARATIONS:
             try:
                 if prepared is None:
@@ -77,13 +85,16 @@ class Operation(Generic[T]):
                 )
             except Outdated:
                 # After a change to another site, or to a key, what was prepared still holds.
-                if await context.refresh():
+                old = context.snapshot
+                if await context.refresh() and not (is_long and prepared and self._holds(prepared, old)):
                     prepared = None
             except (AlreadyAnswered, Overtaken):
                 prepared = None
-            except (InvalidInput, NotFound, Conflict):
-                # A refusal may rest on an old snapshot too.
-                if not await context.refresh():
+            except (InvalidInput, NotFound, Conflict) as refusal:
+                # A refusal may rest on an old snapshot too. Long work began from a current one, and looks
+                # once more only for what a merge may have moved while it read.
+                is_final = is_long and (isinstance(refusal, InvalidInput) or preparations > 1)
+                if not await context.refresh() or is_final:
                     raise
                 prepared = None
             else:
@@ -94,9 +105,18 @@ class Operation(Generic[T]):
             "The site's models are changing faster than this request can run. Try again shortly."
         )
 
+    def _holds(self, prepared: Prepared[T], old: Snapshot) -> bool:
+        """Whether long work outlasts its site's changes since `old`. Its audit entries say whose it is."""
+        context, entries = self.context, prepared.records.audit
+        patients = {entry.patient_id for entry in entries}.union(prepared.also_shown)
+        return bool(entries) and all(
+            model and not self.rests_on.has_changed(old, context.snapshot, context.site.name, model, patients)
+            for model in {entry.model for entry in entries}
+        )
+
 
 def use_case(
-    role: Role, *, takes_turns: bool = False
+    role: Role, *, takes_turns: bool = False, rests_on: Basis = Basis.SITE, is_prompt: bool = False
 ) -> Callable[
     [Callable[Concatenate[Context, P], Awaitable[Prepared[T]]]],
     Callable[Concatenate[Context, P], Operation[T]],
@@ -104,7 +124,8 @@ def use_case(
     """A decorator: the function checks the caller's role, and returns an Operation.
 
     Of a site's use cases with `takes_turns`, one runs at a time. That spares a second upload the work that
-    the first would put out of date.
+    the first would put out of date. Long work says what it `rests_on`. A score `is_prompt`: its reads and
+    short work wait for nothing but other scores.
     """
 
     def decorate(
@@ -113,7 +134,8 @@ def use_case(
         @wraps(prepare)
         def operation(context: Context, /, *arguments: P.args, **options: P.kwargs) -> Operation[T]:
             context.require(role)
-            return Operation(context, partial(prepare, context, *arguments, **options), takes_turns)
+            work = partial(prepare, context, *arguments, **options)
+            return Operation(context, work, takes_turns, rests_on, is_prompt)
 
         return operation
 
@@ -152,9 +174,9 @@ async def answer_once(
                 site, key.digest, key.request_digest, reply, list(filter(None, shown)), work.batch
             )
             records = replace(records, reply=kept)
-        return Prepared(reply, records, work.write, work.advances, work.after_commit)
+        return Prepared(reply, records, work.write, work.advances, work.after_commit, work.also_shown)
 
-    return await Operation(context, prepare, operation.takes_turns)
+    return await Operation(context, prepare, operation.takes_turns, operation.rests_on, operation.is_prompt)
 
 
 def _replay(context: Context, key: IdempotencyKey, first: KeptReply) -> Prepared[Reply]:

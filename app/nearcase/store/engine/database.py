@@ -4,6 +4,8 @@ Neither driver begins a transaction by itself.
 """
 
 import logging
+import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
@@ -18,6 +20,8 @@ from nearcase.store.tables import generation
 __all__ = ["Connection", "Database"]
 
 PATIENCE_SECONDS = 5
+# The first with RETURNING and DROP COLUMN.
+_OLDEST_SQLITE = (3, 35)
 _SQLITE_PRAGMAS = (
     "synchronous=FULL",
     "foreign_keys=ON",
@@ -36,10 +40,19 @@ class ConnectionLost(Unavailable):
 
 
 class Database:
-    def __init__(self, url: str, *, create: bool = True) -> None:
+    def __init__(self, url: str, *, create: bool = True, connections: int = 12) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        self.engine = _sqlite_engine(self.url, create) if self.is_sqlite else _postgresql_engine(self.url)
+        self.is_new = self.is_sqlite and _make_file(Path(str(self.url.database)), create)
+        self.engine = (_sqlite_engine if self.is_sqlite else _postgresql_engine)(self.url, connections)
+        # Set by a server's watchdog, so that no more work begins to wait for an answer that will not come.
+        self.is_hung = False
+        self._in_use_since: dict[object, float] = {}
+
+    def longest_use(self) -> float:
+        """For how many seconds a connection has been in use or awaited, at most."""
+        now = time.monotonic()
+        return now - min(self._in_use_since.copy().values(), default=now)
 
     def reading(self) -> AbstractContextManager[Connection]:
         """A transaction that sees the database as it was at one moment."""
@@ -67,6 +80,9 @@ class Database:
     @contextmanager
     def committing_each(self) -> Iterator[Connection]:
         """A connection on which each statement is a transaction of its own."""
+        if self.is_hung:
+            raise Unavailable("The database has stopped answering. Try again shortly.")
+        self._in_use_since[use := object()] = time.monotonic()
         try:
             with self.engine.connect() as connection:
                 yield connection
@@ -79,6 +95,8 @@ class Database:
             raise kind(
                 f"The database is full, locked or out of reach ({code}). Try again shortly."
             ) from error
+        finally:
+            del self._in_use_since[use]
 
     @contextmanager
     def _transaction(self, opening: str) -> Iterator[Connection]:
@@ -108,34 +126,45 @@ def _parse(url: str) -> URL:
     raise InvalidInput("The database URL must be sqlite:///path/to/file.db or postgresql://user@host/name.")
 
 
-def _sqlite_engine(url: URL, create: bool) -> Engine:
-    file = Path(str(url.database))
-    if not file.exists():
-        if not create:
-            raise NotFound(f"There is no database at {file}.")
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # SQLite gives its journal files the same permissions as this one.
-        file.touch(mode=0o600)
+def _make_file(file: Path, create: bool) -> bool:
+    """Whether the file had to be made."""
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise Unavailable(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and nearcase needs "
+            f"{'.'.join(map(str, _OLDEST_SQLITE))} or later. Use a newer Python, or PostgreSQL."
+        )
+    if file.exists():
+        return False
+    if not create:
+        raise NotFound(f"There is no database at {file}.")
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # SQLite gives its journal files the same permissions as this one.
+    file.touch(mode=0o600)
+    return True
+
+
+def _sqlite_engine(url: URL, connections: int) -> Engine:
     arguments = {"timeout": PATIENCE_SECONDS, "isolation_level": None}
-    return _engine(url, arguments, [f"PRAGMA {pragma}" for pragma in _SQLITE_PRAGMAS])
+    return _engine(url, connections, arguments, [f"PRAGMA {pragma}" for pragma in _SQLITE_PRAGMAS])
 
 
-def _postgresql_engine(url: URL) -> Engine:
+def _postgresql_engine(url: URL, connections: int) -> Engine:
     arguments = {
         "autocommit": True,
+        "client_encoding": "UTF8",
         "connect_timeout": PATIENCE_SECONDS,
         "tcp_user_timeout": 2000 * PATIENCE_SECONDS,
     }
-    return _engine(url, arguments, [f"SET {setting}" for setting in _POSTGRESQL_SETTINGS])
+    return _engine(url, connections, arguments, [f"SET {setting}" for setting in _POSTGRESQL_SETTINGS])
 
 
-def _engine(url: URL, arguments: dict[str, Any], set_up: list[str]) -> Engine:
+def _engine(url: URL, connections: int, arguments: dict[str, Any], set_up: list[str]) -> Engine:
     engine = create_engine(
         url,
         connect_args=arguments,
         hide_parameters=True,
-        pool_size=8,
-        max_overflow=4,
+        pool_size=connections,
+        max_overflow=0,
         pool_timeout=PATIENCE_SECONDS,
         pool_use_lifo=True,
     )
