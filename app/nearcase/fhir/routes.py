@@ -17,8 +17,11 @@ from nearcase.domain.access import Role
 from nearcase.domain.cases.times import read_time
 from nearcase.domain.errors import InvalidInput, NearcaseError, NotFound, Problem
 from nearcase.domain.reading import CaseReader
+from nearcase.fhir.capabilities import capability_statement
 from nearcase.fhir.cds_hooks.cards import HookCard, hook_card, hook_card_without_score
-from nearcase.fhir.cds_hooks.services import CdsServices, prefetched_record, services_of
+from nearcase.fhir.cds_hooks.feedback import feedback_in
+from nearcase.fhir.cds_hooks.prefetch import extract_prefetched
+from nearcase.fhir.cds_hooks.services import CdsServices, services_of
 from nearcase.fhir.records.extract import Deceased, RecordExtract, Unscorable, extract_case, has_codes
 from nearcase.fhir.records.record import AsOf, Record
 from nearcase.fhir.records.resources import entries_of_record, parse_fhir
@@ -27,11 +30,12 @@ from nearcase.services.auth.authentication import Credential, IssuerToken
 from nearcase.services.models.listing import active_bundles, model_view
 from nearcase.services.patients import trends
 from nearcase.services.runtime.context import Context
+from nearcase.services.scoring.card_feedback import record_feedback
 from nearcase.services.scoring.single import Assessed, assess, assess_on_view
 from nearcase.store.queries.records import Reply
 from nearcase.web.admission import Scorer, admitting, key_of, refusal_for, runtime_of, settings_of
-from nearcase.web.bodies import read_body
-from nearcase.web.replies import IDEMPOTENCY_KEY, answer, headers_for, json_reply, json_response
+from nearcase.web.bodies import parse_json, read_body
+from nearcase.web.replies import IDEMPOTENCY_KEY, answer, headers_for, json_reply, json_response, response_of
 
 _ISSUE_CODES = {
     HTTPStatus.UNAUTHORIZED: "login",
@@ -111,10 +115,21 @@ class HookCards(TypedDict):
     cards: list[HookCard]
 
 
+class FeedbackReceipt(TypedDict):
+    """`unknown` counts responses to a card that has no score at this site."""
+
+    stored: int
+    unknown: int
+
+
 def _key_or_token_of(request: Request) -> Credential:
-    key, path = key_of(request), f"/cds-services/{request.path_params['model']}"
+    key, service = key_of(request), f"/cds-services/{request.path_params['model']}"
+    # Some clients are set up with one audience for a service and its feedback.
+    paths = (
+        [f"{service}/feedback", service] if request.scope["route"].path.endswith("/feedback") else [service]
+    )
     # Our keys hold no dot, and every JWT does.
-    return IssuerToken(key.secret, settings_of(request).public_url, [path]) if "." in key.secret else key
+    return IssuerToken(key.secret, settings_of(request).public_url, paths) if "." in key.secret else key
 
 
 HookCaller = Annotated[Context, Depends(admitting(Role.SCORER, _key_or_token_of))]
@@ -145,24 +160,38 @@ async def assess_a_record(
 ) -> Response:
     """Finds each feature by the spec's codes, and stores an ordinary score."""
     when, body = _as_of(request, as_of), await read_body(request, context.limits.fhir_bytes)
-    assessing = assess(context, model, partial(_read_record, body, when), len(body))
+    assessing = assess(context, model, partial(_read_record, context, model, body, when), len(body))
     return await answer(request, body, assessing, _as_reply)
 
 
-def _read_record(body: bytes, when: AsOf, reader: CaseReader, id_system: str | None) -> RecordExtract:
-    if not has_codes(reader.spec):
+def _read_record(
+    context: Context, model: str, body: bytes, when: AsOf, reader: CaseReader, id_system: str | None
+) -> RecordExtract:
+    terms = context.site.terms.of(model)
+    if not has_codes(reader.spec, terms):
         raise InvalidInput(f"{_NO_CODES} Send its features as JSON, or train it with codes.")
-    return extract_case(Record(entries_of_record(parse_fhir(body, reader.limits))), reader, when, id_system)
+    record = Record(entries_of_record(parse_fhir(body, reader.limits)))
+    return extract_case(record, reader, when, id_system, terms)
 
 
 def _as_reply(assessed: Assessed[RecordExtract]) -> Reply:
     return json_reply(risk_assessment(assessed), media_type=_FHIR_JSON)
 
 
+@router.get("/metadata", response_class=FhirResponse, openapi_extra={"security": []})
+async def state_the_capabilities(request: Request) -> Response:
+    """A FHIR CapabilityStatement."""
+    return response_of(
+        json_reply(capability_statement(settings_of(request).public_url), media_type=_FHIR_JSON)
+    )
+
+
 @router.get("/cds-services", response_model=CdsServices, openapi_extra={"security": []})
 async def list_cds_services(request: Request) -> Response:
     """CDS Hooks discovery: a `patient-view` service for each model with codes."""
-    return json_response(services_of(await active_bundles(runtime_of(request))))
+    runtime = runtime_of(request)
+    bundles = await active_bundles(runtime)
+    return json_response(services_of(bundles, [site.terms for site in runtime.snapshot.sites.values()]))
 
 
 @router.post(
@@ -174,7 +203,9 @@ async def call_a_cds_service(context: HookCaller, request: Request, model: str) 
     """Takes a site's key, or a JWT of a registered issuer. It reads only what is prefetched."""
     when, body = _as_of(request, None), await read_body(request, context.limits.fhir_bytes)
     try:
-        assessed = await assess_on_view(context, model, partial(_read_hook, body, when), len(body))
+        assessed = await assess_on_view(
+            context, model, partial(_read_hook, context, model, body, when), len(body)
+        )
     except Deceased:
         return json_response(HookCards(cards=[]))
     except Unscorable as refusal:
@@ -186,12 +217,25 @@ async def call_a_cds_service(context: HookCaller, request: Request, model: str) 
     )
 
 
-def _read_hook(body: bytes, when: AsOf, reader: CaseReader, id_system: str | None) -> RecordExtract:
-    if not has_codes(reader.spec):
+def _read_hook(
+    context: Context, model: str, body: bytes, when: AsOf, reader: CaseReader, id_system: str | None
+) -> RecordExtract:
+    terms = context.site.terms.of(model)
+    if not has_codes(reader.spec, terms):
         raise NotFound(f"{_NO_CODES} /cds-services lists the services.")
-    return extract_case(
-        prefetched_record(parse_fhir(body, reader.limits), reader.spec), reader, when, id_system
-    )
+    return extract_prefetched(parse_fhir(body, reader.limits), reader, when, id_system, terms)
+
+
+@router.post(
+    "/cds-services/{model}/feedback",
+    response_model=FeedbackReceipt,
+    openapi_extra=_takes("application/json", "CDS Hooks feedback.", "feedback"),
+)
+async def send_feedback(context: HookCaller, request: Request, model: str) -> Response:
+    """Stores which cards were accepted or overridden. A response that is sent again counts once."""
+    responses = feedback_in(parse_json(await read_body(request, context.limits.case_bytes), context.limits))
+    stored = await record_feedback(context, model, responses)
+    return json_response(FeedbackReceipt(stored=stored, unknown=len(responses) - stored))
 
 
 def _as_of(request: Request, sent: str | None) -> AsOf:

@@ -1,13 +1,17 @@
 """The way in and out: the front page, signing in and out, and the files that every page links."""
 
+import logging
+from contextlib import suppress
+
 from fastapi import Request, Response
 
-from nearcase.console.access import HOME, Scorer, secret_of, set_cookie
-from nearcase.console.forms import read_fields, read_form
+from nearcase.console.access import HOME, Scorer, keep_in_browser, providers_of, secret_of, set_cookie
+from nearcase.console.forms import read_fields
 from nearcase.console.routing import TEMPLATES, link, page, page_router, see
-from nearcase.domain.errors import Forbidden, NotFound, Unauthenticated
-from nearcase.services.auth import authentication
+from nearcase.domain.errors import Busy, Forbidden, NearcaseError, NotFound, Unauthenticated, Unavailable
+from nearcase.services.auth import authentication, people
 from nearcase.services.auth.authentication import ApiKey, Session
+from nearcase.services.auth.openid import ATTEMPT_SECONDS, Attempt
 from nearcase.web.admission import runtime_of
 
 router = page_router()
@@ -19,6 +23,14 @@ _FILES = {
     "icon.svg": "image/svg+xml",
 }
 _NO_SUCH_PAGE = "There is no page at this address."
+_REFUSALS = (Unauthenticated, Forbidden, NotFound, Busy, Unavailable)
+# A browser drops a cookie of over 4 KB, and an attempt's holds the address, escaped.
+_LONGEST_ADDRESS = 1200
+# Set from signing out until the next person signs in, whom a provider must not take for the last.
+_SIGNED_OUT = "nearcase_signed_out"
+_SIGNED_OUT_SECONDS = 90 * 86_400
+
+log = logging.getLogger(__name__)
 
 
 @router.get("/")
@@ -40,18 +52,93 @@ async def sign_in(request: Request) -> Response:
         session = await authentication.sign_in(runtime_of(request), ApiKey(fields.get("key", "").strip()))
     except (Unauthenticated, Forbidden) as error:
         return await page(request, "sign_in.html", error.status, notice="", error=error.message, then=then)
-    response = see(then if then.startswith(HOME) else HOME)
+    response = see(_inside(then))
     set_cookie(request, response, session.secret)
     return response
 
 
+@router.get(HOME + "sign-in/{provider}")
+async def go_to_a_provider(request: Request, provider: str, then: str = HOME, site: str = "") -> Response:
+    """A link leads here. The pages' policy lets no form end at another host."""
+    attempt = Attempt(provider, _inside(then) if len(then + site) <= _LONGEST_ADDRESS else HOME, site)
+    try:
+        response = see(await people.begin(runtime_of(request), attempt, _SIGNED_OUT in request.cookies))
+    except _REFUSALS as error:
+        return await _turned_away(request, error, attempt.then)
+    _keep_attempt(request, response, attempt, attempt.kept)
+    return response
+
+
+@router.get(people.return_path("{provider}"))
+async def come_back_from_a_provider(
+    request: Request, provider: str, state: str = "", code: str = ""
+) -> Response:
+    try:
+        attempt = Attempt.resumed(provider, request.cookies.get(_cookie_for(state), ""), state)
+    except Unauthenticated as error:
+        return await _turned_away(request, error, HOME)
+    try:
+        entry = await people.finish(runtime_of(request), attempt, code)
+    except _REFUSALS as error:
+        response = await _turned_away(request, error, attempt.then)
+    else:
+        if isinstance(entry, Session):
+            response = see(attempt.then)
+            set_cookie(request, response, entry.secret)
+        else:
+            response = await page(
+                request,
+                "choose_site.html",
+                grants=entry.grants,
+                then=attempt.then,
+                providers=providers_of(request),
+            )
+        keep_in_browser(request, response, _SIGNED_OUT, "", 0)
+    _keep_attempt(request, response, attempt, "")
+    return response
+
+
+def _inside(address: str) -> str:
+    """The address if it is one of the console's, and otherwise the front page's."""
+    return address if address.startswith(HOME) else HOME
+
+
+def _cookie_for(state: str) -> str:
+    """Each attempt has its own, so that two tabs can sign in at once."""
+    return f"nearcase_attempt_{state[:12]}"
+
+
+def _keep_attempt(request: Request, response: Response, attempt: Attempt, value: str) -> None:
+    name, path = _cookie_for(attempt.derived("state")), people.return_path(attempt.provider)
+    keep_in_browser(request, response, name, value, ATTEMPT_SECONDS, path)
+
+
+async def _turned_away(request: Request, error: NearcaseError, then: str) -> Response:
+    if isinstance(error, Unavailable):
+        log.warning("%s", error.message)
+    return await page(
+        request,
+        "sign_in.html",
+        error.status,
+        notice="",
+        error=None,
+        refusal=error.message,
+        then=then,
+        providers=providers_of(request),
+    )
+
+
 @router.post(HOME + "sign-out")
 async def sign_out(request: Request) -> Response:
+    """Takes no form token, which an older tab would lack. The check of its origin keeps other sites out."""
     response = see(HOME)
     if secret := secret_of(request):
-        await read_form(request)
-        await authentication.sign_out(runtime_of(request), Session(secret))
+        # Without the database, the browser still forgets the secret, of which it has the only copy.
+        with suppress(Unavailable):
+            await authentication.sign_out(runtime_of(request), Session(secret))
         set_cookie(request, response, "")
+    if providers_of(request):
+        keep_in_browser(request, response, _SIGNED_OUT, "yes", _SIGNED_OUT_SECONDS)
     return response
 
 

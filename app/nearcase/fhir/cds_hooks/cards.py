@@ -4,15 +4,18 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NotRequired
 from urllib.parse import quote, urlencode
+from uuid import UUID, uuid4, uuid5
 
 from typing_extensions import TypedDict
 
 from nearcase.domain import wording
 from nearcase.domain.errors import Problem
+from nearcase.domain.feedback import OVERRIDE_REASONS
 from nearcase.domain.scores.score import Score
 from nearcase.domain.scores.trend import Trend
 from nearcase.domain.spec import Outcome, Spec, Tier
 from nearcase.fhir import remarks
+from nearcase.fhir.cds_hooks.feedback import REASON_SYSTEM, uuid_of_card
 from nearcase.fhir.records.extract import RecordExtract, Unscorable, why_missing
 from nearcase.services.scoring.single import Assessed
 from nearcase.tasks import task_of
@@ -22,13 +25,26 @@ _MOST_DRIVERS = 3
 # What GitHub's Markdown reads as markup: anywhere, at the start of a list item, and in a bare link.
 _MARKUP = re.compile(r"[\\`*_\[\]<>#|~&$@]|^[-+]|(?<=\d)[.)](?= \S)|:(?=//)|(?<=www)\.", re.IGNORECASE)
 _INDICATORS: dict[Tier | None, Indicator] = {Tier.MEDIUM: "warning", Tier.HIGH: "critical"}
+_TOPIC_SYSTEM = "urn:nearcase:model"
 _LONGEST_SUMMARY = 139
 # Leaves room in a summary for the result, which must never be what is cut.
 _LONGEST_SUBJECT = 70
 
 
+class HookCoding(TypedDict):
+    system: str
+    code: str
+    display: str
+
+
 class HookCardSource(TypedDict):
     label: str
+    topic: HookCoding
+
+
+class HookSuggestion(TypedDict):
+    label: str
+    uuid: str
 
 
 class HookCardLink(TypedDict):
@@ -38,29 +54,35 @@ class HookCardLink(TypedDict):
 
 
 class HookCard(TypedDict):
+    uuid: str
     summary: str
     indicator: Indicator
     detail: str
     source: HookCardSource
+    overrideReasons: list[HookCoding]
+    suggestions: NotRequired[list[HookSuggestion]]
+    selectionBehavior: NotRequired[Literal["at-most-one"]]
     links: NotRequired[list[HookCardLink]]
 
 
 def hook_card(assessed: Assessed[RecordExtract], trend: Trend, public_url: str | None) -> HookCard:
-    score, extract, outcome = assessed.score, assessed.extract, assessed.spec.outcome
-    lacking = [
-        wording.label(finding.feature)
-        for name, finding in extract.findings.items()
-        if name in score.prediction.imputed or (finding.is_overtaken and finding.feature.used)
-    ]
-    # Reassurance that rests on a filled-in value could end a search that should go on.
-    is_withheld = score.tier is Tier.LOW and bool(lacking)
-    result = f"no risk shown, missing {', '.join(lacking)}" if is_withheld else _result(score, outcome, trend)
+    score, spec = assessed.score, assessed.spec
+    doubt = _doubt(score, assessed.extract)
+    is_withheld = _is_withheld(score)
+    result = f"no risk shown, {doubt}" if is_withheld else _result(score, spec.outcome, trend, doubt)
     card: HookCard = {
-        "summary": _summary(assessed.spec, result),
+        "uuid": uuid_of_card(score.id),
+        "summary": _summary(spec, result),
         "indicator": _INDICATORS.get(score.tier, "info"),
         "detail": _detail(assessed, trend, is_withheld),
-        "source": {"label": remarks.model_of(score.model)},
+        "source": _source(remarks.model_of(score.model), score.model.name, spec),
+        "overrideReasons": _override_reasons(),
     }
+    if score.tier in _INDICATORS and not is_withheld:
+        # A client reports an acceptance only of a suggestion. This one has no action, so orders nothing.
+        agreement = str(uuid5(UUID(card["uuid"]), "agree"))
+        card["suggestions"] = [{"label": "Agree, and follow up", "uuid": agreement}]
+        card["selectionBehavior"] = "at-most-one"
     if public_url:
         page = f"/console/models/{quote(score.model.name)}/patient?{urlencode({'id': score.case.patient_id})}"
         card["links"] = [{"label": "Risk over time", "url": public_url + page, "type": "absolute"}]
@@ -72,14 +94,51 @@ def hook_card_without_score(model: str, spec: Spec, refusal: Unscorable) -> Hook
         feature = spec.by_name.get(problem.field or "")
         return wording.label(feature) if feature else problem.field or ""
 
-    labels = ", ".join(filter(None, map(label, refusal.problems)))
+    labels = ", ".join(dict.fromkeys(filter(None, map(label, refusal.problems))))
     reasons = (f"{label(one)}: {one.message}" if one.field else one.message for one in refusal.problems)
     return {
+        "uuid": str(uuid4()),
         "summary": _summary(spec, f"not scored, missing or unusable: {labels or 'readings'}"),
         "indicator": "info",
         "detail": _section("Why there is no score", reasons),
-        "source": {"label": f"nearcase model {model}"},
+        "source": _source(f"nearcase model {model}", model, spec),
+        "overrideReasons": _override_reasons(),
     }
+
+
+def _source(label: str, model: str, spec: Spec) -> HookCardSource:
+    """The topic's code outlasts versions and tiers: a record system remembers a dismissal by it."""
+    subject = " ".join(task_of(spec.outcome).subject.split())
+    return {"label": label, "topic": {"system": _TOPIC_SYSTEM, "code": model, "display": subject}}
+
+
+def _override_reasons() -> list[HookCoding]:
+    return [
+        {"system": REASON_SYSTEM, "code": code, "display": text} for code, text in OVERRIDE_REASONS.items()
+    ]
+
+
+def _is_withheld(score: Score) -> bool:
+    """Whether the risk is low, but might not be with all the results. That could end a search too soon."""
+    prediction, low_below = score.prediction, score.tiers.cutoffs.low_below
+    if prediction.probability is None or prediction.probability >= low_below:
+        return False
+    # An interval takes in what the missing features could be, but not a result that went unread.
+    stays_low = prediction.interval is not None and prediction.interval.high < low_below
+    return prediction.has_unused_result or (bool(prediction.imputed) and not stays_low)
+
+
+def _doubt(score: Score, extract: RecordExtract) -> str:
+    """The features whose latest result went unused or, if there are none, those that are missing."""
+    findings = extract.findings
+    if not score.prediction.has_unused_result:
+        return (
+            f"missing {', '.join(wording.label(findings[name].feature) for name in score.prediction.imputed)}"
+        )
+    unused = [
+        wording.label(one.feature) for one in findings.values() if one.is_overtaken and one.feature.used
+    ]
+    return f"without the latest {', '.join(unused) or 'results'}"
 
 
 def _summary(spec: Spec, result: str) -> str:
@@ -93,11 +152,12 @@ def _cut(text: str, longest: int, ending: int = 0) -> str:
     return line if len(line) <= longest else f"{line[: longest - ending - 1]}…{line[len(line) - ending :]}"
 
 
-def _result(score: Score, outcome: Outcome, trend: Trend) -> str:
+def _result(score: Score, outcome: Outcome, trend: Trend, doubt: str) -> str:
     prediction = score.prediction
     result = prediction.in_words(outcome, score.tiers.cutoffs)
     course = f", {trend.direction}" if trend.alert else ""
-    return f"{result}{course}{' (unfamiliar case)' if prediction.is_unfamiliar else ''}"
+    unfamiliar = " (unfamiliar case)" if prediction.is_unfamiliar else ""
+    return f"{result}{course}{unfamiliar}" + (f", {doubt}" if prediction.has_unused_result else "")
 
 
 def _detail(assessed: Assessed[RecordExtract], trend: Trend, is_withheld: bool) -> str:

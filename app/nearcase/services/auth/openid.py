@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Self, TypeVar
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import quote, unquote
 
 import httpx
 from authlib.oauth2.auth import ClientAuth
@@ -51,15 +51,16 @@ class Attempt:
 
     @property
     def kept(self) -> str:
-        return urlencode({"then": self.then, "site": self.site, "secret": self.secret, "began": self.began})
+        """Its text, in characters that a cookie can hold."""
+        return f"{self.secret}:{self.began}:{quote(self.site, safe='')}:{quote(self.then, safe='')}"
 
     @classmethod
     def resumed(cls, provider: str, kept: str, state: str) -> Self:
         """The attempt that the browser kept, if it is recent and has this state. Raises Unauthenticated."""
-        parts = dict(parse_qsl(kept, keep_blank_values=True))
         try:
-            attempt = cls(provider, parts["then"], parts["site"], parts["secret"], int(parts["began"]))
-        except (KeyError, ValueError):
+            secret, began, site, then = kept.split(":")
+            attempt = cls(provider, unquote(then), unquote(site), secret, int(began))
+        except ValueError:
             attempt = cls(provider, "")
         is_recent = time.time() - ATTEMPT_SECONDS < attempt.began < time.time() + _LEEWAY_SECONDS
         if not (is_recent and hmac.compare_digest(attempt.derived("state").encode(), state.encode())):

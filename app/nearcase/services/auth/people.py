@@ -48,6 +48,8 @@ async def begin(runtime: Runtime, attempt: Attempt, ask_again: bool) -> str:
 
 async def finish(runtime: Runtime, attempt: Attempt, code: str) -> Session | SeveralSites:
     provider, return_to = await _provider_of(runtime, attempt)
+    if not code:
+        raise Unauthenticated(f"{provider.name} did not sign you in. Try again, or ask your administrator.")
     with Slot(_CALLS, provider.name):
         claims = await openid.redeem(provider, attempt, return_to, code)
     person, groups = _person_in(claims, provider), _groups_in(claims, provider)

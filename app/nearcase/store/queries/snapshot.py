@@ -9,13 +9,14 @@ from sqlalchemy import select
 from nearcase.domain.access import Grant, Issuer, Key, Provider
 from nearcase.domain.scores.score import SiteTiers
 from nearcase.domain.spec import TierCutoffs
+from nearcase.domain.spec.site_terms import SiteTerms
 from nearcase.store import tables
 from nearcase.store.engine.database import (
     Connection,
     Database,
     read_generation,
 )
-from nearcase.store.queries import credentials, models, people
+from nearcase.store.queries import credentials, models, people, sites
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Site:
     memories: Mapping[str, MemoryState]
     tiers: Mapping[str, SiteTiers]
     merged_into: Mapping[str, str]
+    terms: SiteTerms
 
     def filed_under(self, patient_id: str) -> str:
         return self.merged_into.get(patient_id, patient_id)
@@ -97,6 +99,7 @@ def _sites(connection: Connection) -> dict[str, Site]:
             memories[row.name],
             tiers[row.name],
             merges[row.name],
+            sites.terms_of(row),
         )
         for row in connection.execute(select(tables.sites))
     }
