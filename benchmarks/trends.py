@@ -17,10 +17,12 @@ from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.score import ModelStamp, SiteTiers
 from nearcase.domain.spec import Spec
 from nearcase.services.models.library import Library
-from nearcase.services.patients.trends import trends_of
+from nearcase.services.patients.histories import histories_of
+from nearcase.services.patients.trends import trend_in
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.specs.training_spec import infer_spec
 from nearcase.store.engine.database import Database
+from nearcase.store.queries.visits import StoredVisit
 from nearcase.store.tables import Scope
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table
@@ -41,9 +43,13 @@ def alerts(spec: Spec, samples: Sequence[Sample], library: Library) -> Iterator[
         for patient in held_out:
             cases, now = [sample.case for sample in visits[patient]], datetime.now(UTC)
             predicted = zip(cases, model.predict(cases), strict=True)
-            scores = [active.new_score(case, prediction, None, now) for case, prediction in predicted]
+            scores = [
+                StoredVisit.of(active.new_score(case, prediction, None, now))
+                for case, prediction in predicted
+            ]
             for seen, sample in enumerate(visits[patient][1:], 2):
-                yield sample, trends_of(active, library, {patient: scores[:seen]})[patient].alert
+                [history] = histories_of(active, library, {patient: scores[:seen]})
+                yield sample, trend_in(active, history, scores[:seen]).alert
 
 
 def main(path: Path) -> None:

@@ -18,15 +18,22 @@ from nearcase.console import pages as console
 from nearcase.fhir import routes as fhir
 from nearcase.services.models.listing import active_bundles
 from nearcase.services.patients.erasure import keep_flushing
-from nearcase.services.patients.worklist import keep_summarising
+from nearcase.services.patients.summarising import keep_summarising
 from nearcase.services.runtime.fitting_ahead import keep_fitting_ahead
 from nearcase.services.runtime.process import Runtime
+from nearcase.services.runtime.reply_expiry import keep_expiring_replies
 from nearcase.services.scoring.staging import keep_clearing_batches
 from nearcase.settings import Settings
 from nearcase.web.logs import log_as_json
 from nearcase.web.observing import Metrics, Observing
 
-_BACKGROUND = (keep_summarising, keep_fitting_ahead, keep_clearing_batches, keep_flushing)
+_BACKGROUND = (
+    keep_summarising,
+    keep_fitting_ahead,
+    keep_clearing_batches,
+    keep_flushing,
+    keep_expiring_replies,
+)
 _ROUTERS = (scores.router, patients.router, fhir.router, models.router, sites.router, operations.router)
 
 

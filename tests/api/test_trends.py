@@ -153,10 +153,12 @@ def test_the_worklist_agrees_with_the_trend_of_a_patient_with_many_visits(stewar
 
 
 def test_a_long_backlog_is_admitted_and_then_worked_off(steward):
-    steward.batch([{"patient_id": f"p{number}", **MILD} for number in range(5000)])
-    assert steward.worklist()["stale"] is True
+    steward.batch([{"patient_id": f"p{number}", **MILD} for number in range(10_000)])
+    steward.score(SEVERE, "newcomer")
+    listed = steward.worklist()
+    assert (listed["stale"], listed["items"][0]["patient_id"]) == (True, "newcomer")
     eventually(lambda: not steward.worklist()["stale"])
-    assert len(steward.worklist(search="p499")["items"]) == 11
+    assert len(steward.worklist(search="p999")["items"]) == 11
 
 
 def test_an_unfamiliar_visit_says_so_in_the_trend_and_on_the_worklist(steward):

@@ -12,14 +12,18 @@ from nearcase.domain.scores.trend import Course, Movement, change_between, cours
 START, NAMES = datetime(2020, 1, 1, tzinfo=UTC), "abcde"
 
 
+def risk(features):
+    return float(expit(sum(features.values())))
+
+
 def visit(day, features):
-    return Visit(f"day {day}", START + timedelta(days=day), features)
+    return Visit(f"day {day}", START + timedelta(days=day), features, risk(features))
 
 
 def verdict(visits):
     movements = []
     for one in Present.of(visits).comparisons:
-        before, after = (float(expit(sum(side.values()))) for side in (one.before, one.after))
+        before, after = risk(one.before), risk(one.after)
         movements.append(Movement(one, course_of_risk(before, after), change_between(before, after)))
     return telling(movements, lower_is_worse=False) if movements else None
 
@@ -55,20 +59,20 @@ def test_a_visit_with_fewer_tests_that_are_no_better_keeps_the_rise(rising):
     random = Random(2)
     for visits in rising:
         name, value = random.choice(list(visits[-1].features.items()))
-        assert rises([*visits, Visit("sparse", visits[-1].at, {name: value + 0.01})])
+        assert rises([*visits, visit((visits[-1].at - START).days, {name: value + 0.01})])
 
 
 def test_a_further_visit_within_the_year_with_some_of_the_latests_tests_keeps_the_rise(rising):
     random = Random(3)
     for visits in rising:
-        at = visits[-1].at - timedelta(days=random.uniform(0.1, 365))
-        further = Visit("further", at, values(random, visits[-1].features))
+        day = (visits[-1].at - START).days - random.uniform(0.1, 365)
+        further = visit(day, values(random, visits[-1].features))
         assert rises(sorted([*visits, further], key=lambda one: one.at))
 
 
 def test_a_sparse_visit_before_the_year_does_not_take_the_place_of_a_full_one():
     found = verdict([visit(0, {"a": 0, "b": 0}), visit(30, {"a": 0.1}), visit(500, {"a": 0.1, "b": 1})])
-    assert (found.course, found.comparison.score_id) == (Course.RISING, "day 0")
+    assert (found.course, found.comparison.visit.score_id) == (Course.RISING, "day 0")
 
 
 def test_a_rise_ends_with_a_better_value_or_after_a_year():
@@ -82,3 +86,18 @@ def test_where_lower_is_worse_a_fall_is_told_before_a_larger_rise():
     [comparison] = Present.of([visit(0, {"a": 0}), visit(1, {"a": 1})]).comparisons
     movements = [Movement(comparison, Course.RISING, 9), Movement(comparison, Course.FALLING, -3)]
     assert [telling(movements, lower_is_worse).change for lower_is_worse in (True, False)] == [-3, 9]
+
+
+@pytest.mark.parametrize("names", ["a", "ab", NAMES])
+def test_the_verdict_is_that_of_comparing_with_every_visit_of_the_year(names):
+    random = Random(4)
+    for _ in range(300):
+        visits = [visit(day, values(random, names)) for day in range(random.randint(2, 30))]
+        now = {name: value for one in visits for name, value in one.features.items()}
+        changes = {}
+        for one in visits[:-1]:
+            before, after = one.level, risk({name: now[name] for name in one.features})
+            changes.setdefault(course_of_risk(before, after), []).append(change_between(before, after))
+        clear = changes.get(Course.RISING) or changes.get(Course.FALLING)
+        found = verdict(visits)
+        assert found.change == max(clear, key=abs) if clear else not found or found.course is Course.STABLE

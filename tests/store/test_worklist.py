@@ -34,7 +34,7 @@ def store(connection, figures):
         patient_id: Summary("id", NOW, None, value, Course.STABLE, change, False, None)
         for patient_id, (value, change) in figures.items()
     }
-    summaries.replace(connection, SCOPE, summaries.backlog(connection, SCOPE, 100), fresh)
+    summaries.replace(connection, SCOPE, summaries.backlog(connection, SCOPE, 100, rebuilding=True), fresh)
 
 
 @pytest.mark.parametrize("lowest_first", [False, True])

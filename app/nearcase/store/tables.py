@@ -422,6 +422,7 @@ pending_summaries = Table(
     _required("site"),
     _required("model"),
     _required("patient_id"),
+    Column("queued_at", UtcTime),
     *_staged_by_batches("pending_summaries"),
     Index("pending_by_arrival", "site", "model", "seq"),
 )
@@ -451,6 +452,7 @@ replies = Table(
     _required("created_at", UtcTime),
     # The patients of that batch's staged scores are in the reply too, without rows in `reply_patients`.
     *_staged_by_batches("replies"),
+    Index("replies_by_age", "created_at"),
 )
 
 reply_patients = Table(
@@ -462,6 +464,26 @@ reply_patients = Table(
     Index("replies_by_patient", "site", "patient_id"),
 )
 
+# The sets of patients that looks have shown. Looks at the same patients share one.
+shown_lists = Table(
+    "shown_lists",
+    metadata,
+    _key("id", Serial),
+    # Of the site and the identifiers. Null once one of them is erased.
+    Column("digest", Text),
+    Index("shown_lists_by_digest", "digest"),
+)
+
+shown_patients = Table(
+    "shown_patients",
+    metadata,
+    _key("list_id", BigInteger),
+    _key("patient_id"),
+    _required("site"),
+    Index("shown_by_patient", "site", "patient_id"),
+)
+
+_IS_LOOK = text("shown IS NOT NULL")
 audit = Table(
     "audit",
     metadata,
@@ -473,6 +495,9 @@ audit = Table(
     Column("model", Text),
     Column("patient_id", Text),
     Column("detail", Text),
+    # For a look at several patients, the list of them.
+    Column("shown", BigInteger),
+    Index("audit_by_list", "shown", "seq", sqlite_where=_IS_LOOK, postgresql_where=_IS_LOOK),
     *_staged_by_batches("audit"),
     Index("audit_by_arrival", "site", "seq"),
     Index("audit_by_patient", "site", "patient_id", "seq"),

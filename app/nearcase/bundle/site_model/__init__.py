@@ -137,6 +137,9 @@ class SiteModel:
         link = output.task.from_site_links(links)
         return replace(output, task=self.site_task or output.task, link=link, doubt=doubt)
 
+    def remembers(self, patient_id: str) -> bool:
+        return patient_id in self._patients
+
     def ready_to_serve(self) -> Self:
         """The model, once it has worked out what intervals need. Otherwise its first score does that."""
         self.estimate(np.empty((0, len(self.bundle.spec.features))), with_doubt=True)

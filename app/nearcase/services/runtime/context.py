@@ -15,6 +15,7 @@ from nearcase.services.runtime.waiting import Slot
 from nearcase.store.engine.database import Connection
 from nearcase.store.queries import scores as stored_scores
 from nearcase.store.queries.audit import Action, AuditRow
+from nearcase.store.queries.looks import Look
 from nearcase.store.queries.records import Records
 from nearcase.store.queries.snapshot import Site, Snapshot
 from nearcase.store.tables import Scope
@@ -85,8 +86,10 @@ class Context:
     def audit(
         self, action: Action, model: str | None = None, *patients: str | None, detail: str | None = None
     ) -> Records:
-        """Audit entries to store: one for each patient, or one that names nobody."""
+        """Entries to store: one for each patient, but one in all for a look, or where nobody is named."""
         entry = partial(AuditRow, self.site.name, datetime.now(UTC), self.caller.id, action, model)
+        if len(patients) > 1 and action.is_look:
+            return Records(look=Look(entry(patient_id=None, detail=detail), set(filter(None, patients))))
         return Records([entry(patient_id=patient, detail=detail) for patient in patients or [None]])
 
     def audited_scores(self, model: str, scores: Sequence[Score]) -> Records:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from datetime import datetime
+from importlib import metadata
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model import SiteModel, SiteOptions
@@ -22,6 +23,8 @@ from nearcase.store.queries import memory
 from nearcase.store.queries.snapshot import MemoryState, Snapshot
 from nearcase.store.tables import Scope
 
+_RELEASE = metadata.version("nearcase")
+
 
 @dataclass(frozen=True)
 class ActiveModel:
@@ -32,6 +35,8 @@ class ActiveModel:
     reader: CaseReader
     stamp: ModelStamp
     tiers: SiteTiers
+    # Equal only where every prediction is: the release, the model's version and the memory's revision.
+    fit: str | None = None
 
     @property
     def bundle(self) -> Bundle:
@@ -47,7 +52,18 @@ class ActiveModel:
 
     def new_score(self, case: Case, prediction: Prediction, why: Explanation | None, now: datetime) -> Score:
         at, horizon = case.observed_at or now, self.spec.outcome.horizon
-        return Score(new_score_id(), case, at, now, prediction, self.stamp, self.tiers, why, horizon=horizon)
+        return Score(
+            new_score_id(),
+            case,
+            at,
+            now,
+            prediction,
+            self.stamp,
+            self.tiers,
+            why,
+            horizon=horizon,
+            fit=self.fit,
+        )
 
 
 def active_version(snapshot: Snapshot, model: str) -> str:
@@ -138,7 +154,8 @@ class ModelCache:
         spec = model.bundle.spec
         reader = CaseReader(spec, self._settings.time_zone, self._settings.limits)
         stamp = ModelStamp(scope.model, model.bundle.version, state.version)
-        return ActiveModel(scope, model, reader, stamp, SiteTiers(0, spec.tiers))
+        fit = f"{_RELEASE}/{model.bundle.version}/{state.revision}"
+        return ActiveModel(scope, model, reader, stamp, SiteTiers(0, spec.tiers), fit)
 
 
 def _state(snapshot: Snapshot, scope: Scope) -> MemoryState:

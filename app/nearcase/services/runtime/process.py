@@ -57,6 +57,9 @@ class Runtime:
         self.memory_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         # By id, whether each batch that began here is still running.
         self.own_batches: dict[int, bool] = {}
+        self.summary_turns: defaultdict[Scope, asyncio.Lock] = defaultdict(asyncio.Lock)
+        # The last round of each worklist that this server made or saw.
+        self.summary_rounds: dict[Scope, int] = {}
         # For the metrics: the patients whose worklist rows are yet to be made, and the oldest one's wait.
         self.worklist_backlog = 0
         self.worklist_lag_seconds = 0.0

@@ -1,18 +1,33 @@
-"""Many rows, or many values, as one JSON parameter.
+"""Many rows, or many values, as one JSON parameter or result.
 
-The single-score and batch benchmarks need this SQL in place of `insert()`. A driver's `executemany` takes the
-interpreter's lock for every row, while a statement that unpacks JSON runs wholly inside the database. It can
-also be part of a larger statement, so that a commit of scores is one round trip.
+The score and worklist benchmarks need this SQL in place of `insert()` and `fetchall()`. A driver takes the
+interpreter's lock for every row, while a statement that packs or unpacks JSON runs inside the database. It
+can also be part of a larger statement, so that a commit of scores is one round trip.
 """
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Dialect, Table, any_, func, literal, select
+import orjson
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Dialect,
+    Select,
+    SelectBase,
+    Table,
+    Text,
+    any_,
+    cast,
+    func,
+    literal,
+    select,
+)
 from sqlalchemy.dialects import postgresql
 
-from nearcase.store.tables import as_json
+from nearcase.store.tables import JsonText, as_json
 
 Rows = Sequence[tuple[object, ...]]
 
@@ -61,3 +76,18 @@ def is_among(connection: Connection, column: Column[Any], values: Collection[obj
     # Identifiers have no statistics, and the planner would take 200 of them for most of a table. It takes an
     # array that it cannot see for ten, and so uses their index.
     return column.in_(select(func.unnest(select(array).scalar_subquery())))
+
+
+def as_lists(connection: Connection, query: SelectBase, **parameters: object) -> list[Any]:
+    """The query's rows as lists, in no order. A time comes as text, and a JSON column as its value."""
+    packed = connection.scalar(_packed(query, connection.dialect.name), parameters)
+    return orjson.loads(packed) if packed else []
+
+
+def _packed(query: SelectBase, dialect: str) -> Select[str]:
+    columns = query.subquery().c
+    if dialect == "sqlite":
+        cells = (func.json(one) if isinstance(one.type, JsonText) else one for one in columns)
+        return select(func.json_group_array(func.json_array(*cells)))
+    values = (cast(one, postgresql.JSON) if isinstance(one.type, JsonText) else one for one in columns)
+    return select(cast(func.json_agg(func.json_build_array(*values)), Text))

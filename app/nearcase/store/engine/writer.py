@@ -33,6 +33,10 @@ class _Job:
     done: "asyncio.Future[None]"
     error: Exception | None = None
 
+    @property
+    def shares_commit(self) -> bool:
+        return self.work is None and self.records.look is None
+
 
 class Writer:
     def __init__(self, database: Database) -> None:
@@ -97,12 +101,13 @@ class Writer:
 
     def _write(self, jobs: Sequence[_Job]) -> None:
         first = jobs[0]
-        if first.work is None:
+        if first.shares_commit:
             return records.commit(self._database, first.generation, [job.records for job in jobs])
         with self._database.writing() as connection:
             if first.generation != (advance_generation if first.advances else hold_generation)(connection):
                 raise Outdated
-            first.work(connection)
+            if first.work:
+                first.work(connection)
             return records.store(connection, first.records)
 
 
@@ -110,9 +115,9 @@ def _grouped(jobs: Sequence[_Job]) -> list[list[_Job]]:
     """The jobs by transaction: those that can share one, and then each that has further work."""
     by_generation: dict[int, list[_Job]] = {}
     for job in jobs:
-        if job.work is None:
+        if job.shares_commit:
             by_generation.setdefault(job.generation, []).append(job)
-    return [*by_generation.values(), *([job] for job in jobs if job.work)]
+    return [*by_generation.values(), *([job] for job in jobs if not job.shares_commit)]
 
 
 def _resolve(jobs: Sequence[_Job]) -> None:

@@ -1,14 +1,15 @@
 """Who read or changed what."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Select, select
 
-from nearcase.store.engine.bulk import BulkInsert
-from nearcase.store.tables import audit, is_published, people, sites
+from nearcase.store.engine.bulk import BulkInsert, as_lists
+from nearcase.store.tables import audit, is_published, people, shown_patients, sites
 
 
 class Action(StrEnum):
@@ -52,6 +53,11 @@ class Action(StrEnum):
     COMPARE_MODELS = "compare_models"
     CONFIGURE_SITE = "configure_site"
 
+    @property
+    def is_look(self) -> bool:
+        """Whether it only shows what is stored."""
+        return self.startswith("read_") or self is Action.REPLAY
+
 
 class AuditRow(NamedTuple):
     site: str
@@ -78,6 +84,8 @@ class AuditEntry:
     detail: str | None
     # The name of whoever `key_id` stands for, if that is a person.
     person: str | None = None
+    # Whom a look at several patients showed.
+    patient_ids: Sequence[str] = ()
 
 
 def by_operator(
@@ -102,14 +110,43 @@ def page(
     listed = listed.order_by(audit.c.seq.desc())
     if before is not None:
         listed = listed.where(audit.c.seq < before)
-    # One identifier's entries come in order from their index, whatever the planner knows of them.
-    parts = (
-        [listed] if patient_ids is None else [listed.where(audit.c.patient_id == one) for one in patient_ids]
-    )
-    found = [row for part in parts for row in connection.execute(part.limit(size))]
+    parts: list[tuple[Select[*tuple[Any, ...]], str | None]] = [(listed, None)]
+    if patient_ids is not None:
+        parts = [(part, one) for one in patient_ids for part in _naming(listed, site, one)]
+    found = {
+        row.seq: (row, asked or row.patient_id)
+        for part, asked in parts
+        for row in connection.execute(part.limit(size))
+    }
+    rows = [found[seq] for seq in sorted(found, reverse=True)[:size]]
+    shown = _lists(connection, {row.shown for row, _ in rows if row.shown})
     return [
         AuditEntry(
-            row.seq, row.at, row.key_id, Action(row.action), row.model, row.patient_id, row.detail, row.person
+            row.seq,
+            row.at,
+            row.key_id,
+            Action(row.action),
+            row.model,
+            named,
+            row.detail,
+            row.person,
+            shown.get(row.shown, ()),
         )
-        for row in sorted(found, key=lambda row: row.seq, reverse=True)[:size]
+        for row, named in rows
     ]
+
+
+def _naming(listed: Select[*tuple[Any, ...]], site: str, patient_id: str) -> list[Select[*tuple[Any, ...]]]:
+    """One identifier's own entries, and its looks. Apart, each uses its index whatever the planner knows."""
+    lists = select(shown_patients.c.list_id).filter_by(site=site, patient_id=patient_id)
+    looks = audit.alias()
+    shown_in = select(looks.c.seq).where(looks.c.shown.is_not(None), looks.c.shown.in_(lists))
+    return [listed.where(audit.c.patient_id == patient_id), listed.where(audit.c.seq.in_(shown_in))]
+
+
+def _lists(connection: Connection, list_ids: Collection[int]) -> dict[int, list[str]]:
+    members = select(*shown_patients.c["list_id", "patient_id"]).where(shown_patients.c.list_id.in_(list_ids))
+    shown: dict[int, list[str]] = {}
+    for list_id, patient_id in sorted(as_lists(connection, members)):
+        shown.setdefault(list_id, []).append(patient_id)
+    return shown

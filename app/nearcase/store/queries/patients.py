@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Table, delete, exists, select, update
 from nearcase.store import tables as t
 from nearcase.store.engine.bulk import is_among
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries import batches, earlier_selves, memory, summaries
+from nearcase.store.queries import batches, earlier_selves, looks, memory, summaries
 from nearcase.store.tables import Scope
 
 _HOLDERS = (
@@ -17,6 +17,7 @@ _HOLDERS = (
     t.former_ranks,
     t.pending_summaries,
     t.reply_patients,
+    t.shown_patients,
     t.merged_patients,
 )
 
@@ -27,7 +28,7 @@ def naming(table: Table, site: str, patient_ids: Collection[str]) -> ColumnEleme
 
 def is_known(connection: Connection, site: str, patient_ids: Collection[str], staged: bool = False) -> bool:
     """Whether the site holds anything about the patient. With `staged`, unfinished batches count too."""
-    for table in (t.scores, t.samples, t.reply_patients, t.audit):
+    for table in (t.scores, t.samples, t.reply_patients, t.shown_patients, t.audit):
         theirs = exists().where(naming(table, site, patient_ids))
         if "batch" in table.c and not staged:
             theirs = theirs.where(t.is_published(table))
@@ -55,6 +56,7 @@ def erase(connection: Connection, site: str, patient_ids: Collection[str]) -> No
     connection.execute(delete(t.audit).where(entries, ~t.is_published(t.audit)))
     # A score's id would still lead to the patient in the caller's own records.
     connection.execute(update(t.audit).where(entries).values(patient_id=None, detail=None))
+    looks.forget_digests(connection, site, patient_ids)
     earlier_selves.erase(connection, site, patient_ids)
     for table in _HOLDERS:
         connection.execute(delete(table).where(naming(table, site, patient_ids)))

@@ -13,8 +13,9 @@ from sqlalchemy import Connection, Dialect, exc, select
 
 from nearcase.store.engine.bulk import BulkInsert, Rows
 from nearcase.store.engine.database import Database, Outdated
-from nearcase.store.queries import audit, scores, summaries
+from nearcase.store.queries import audit, looks, scores, summaries
 from nearcase.store.queries.audit import AuditRow
+from nearcase.store.queries.looks import Look
 from nearcase.store.queries.scores import ScoreRow
 from nearcase.store.tables import as_json, replies, reply_patients
 
@@ -70,6 +71,7 @@ class Records:
     audit: Sequence[AuditRow] = ()
     scores: Sequence[ScoreRow] = ()
     reply: KeptReply | None = None
+    look: Look | None = None
 
 
 def store(connection: Connection, records: Records) -> None:
@@ -81,10 +83,15 @@ def store(connection: Connection, records: Records) -> None:
             connection.execute(replies.insert(), dict(zip(_KEEP_REPLY.columns, row, strict=True)))
         for insert, rows in zip(_INSERTS[1:], others, strict=True):
             insert.run(connection, rows)
+        if records.look:
+            looks.store(connection, records.look)
 
 
 def commit(database: Database, generation: int, many: Sequence[Records]) -> None:
-    """Stores them in one transaction. Stores nothing, and raises Outdated, if the generation has moved."""
+    """Stores them, but for any look, in one transaction.
+
+    Stores nothing, and raises Outdated, if the generation has moved.
+    """
     with _refusals_explained(), database.committing_each() as connection:
         if _STATEMENT not in connection.info:
             connection.info[_STATEMENT] = (
@@ -116,7 +123,10 @@ def _rows(many: Sequence[Records]) -> tuple[Rows, ...]:
 
 def queued_by(score_rows: Sequence[ScoreRow]) -> Rows:
     """The rows that these scores add to the worklist's queue."""
-    return list(dict.fromkeys((row.site, row.model, row.patient_id) for row in score_rows if row.patient_id))
+    now = datetime.now(UTC)
+    return [
+        *dict.fromkeys((row.site, row.model, row.patient_id, now) for row in score_rows if row.patient_id)
+    ]
 
 
 def _columns_of(reply: Reply) -> tuple[int, str, str]:

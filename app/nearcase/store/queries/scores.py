@@ -1,24 +1,21 @@
 """Stored scores. Every later release must read the receipts that this one writes."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Row, Select, bindparam, exists, func, select, tuple_, update
+from sqlalchemy import Connection, Row, Select, bindparam, exists, select, tuple_, update
 
 from nearcase.domain.cases.case import Case
-from nearcase.domain.scores.comparisons import WINDOW
-from nearcase.domain.scores.prediction import Explanation, Notice
+from nearcase.domain.scores.prediction import Explanation, Notice, Prediction
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.spec import TierCutoffs
 from nearcase.store.engine.bulk import BulkInsert, is_among
 from nearcase.store.tables import Scope, as_json, is_published, scores
 from nearcase.tasks import stored_prediction
 
-# How many visits of a long history are fetched on each side of the window's start.
-_AROUND_THE_START = 10
 _VISITS_A_QUERY = 500
 # The identifier that a score is filed under, and its `observed_at`.
 VisitKey = tuple[str, datetime]
@@ -92,41 +89,6 @@ def page(
     return [score_from_row(row) for row in connection.execute(ordered)]
 
 
-def visits(
-    connection: Connection, scope: Scope, patient_ids: Collection[str], most: int
-) -> dict[str, list[Score]]:
-    """Each patient's unretracted scores, in order of arrival.
-
-    A patient with more than `most` gives the latest `most` visits, and those around the window's start.
-    """
-    chosen = is_among(connection, scores.c.patient_id, patient_ids)
-    counted = select(scores.c.patient_id).where(scope.of(scores), chosen).group_by(scores.c.patient_id)
-    frequent = set(connection.scalars(counted.having(func.count() > most)))
-    others = is_among(connection, scores.c.patient_id, set(patient_ids) - frequent)
-    rows = list(connection.execute(_unretracted(scope).where(others)))
-    for patient_id in frequent:
-        rows += _ends_of_history(connection, scope, patient_id, most)
-
-    received: dict[str, list[Score]] = {patient_id: [] for patient_id in patient_ids}
-    for row in sorted(rows, key=lambda row: row.seq):
-        received[row.patient_id].append(score_from_row(row))
-    return received
-
-
-def _ends_of_history(connection: Connection, scope: Scope, patient_id: str, most: int) -> list[Row[Any]]:
-    time, seq = scores.c.observed_at, scores.c.seq
-    theirs = _unretracted(scope).where(scores.c.patient_id == patient_id)
-    # A visit's first score gives it its place, and its last its values.
-    each = theirs.with_only_columns(time, func.min(seq), func.max(seq)).group_by(time)
-    found = list(connection.execute(each.order_by(time.desc()).limit(most)))
-    if len(found) == most:
-        start = found[0].observed_at - WINDOW
-        found += connection.execute(each.where(time >= start).order_by(time).limit(_AROUND_THE_START))
-        found += connection.execute(each.where(time < start).order_by(time.desc()).limit(_AROUND_THE_START))
-    wanted = {number for _, *ends in found for number in ends}
-    return list(connection.execute(select(scores).where(seq.in_(wanted))))
-
-
 def standing_ids(connection: Connection, scope: Scope, visits: Collection[VisitKey]) -> dict[VisitKey, str]:
     """The id of the latest unretracted score of each of these visits that has one."""
     listed = list(visits)
@@ -170,6 +132,8 @@ def row_of(site: str, patient_id: str | None, score: Score) -> ScoreRow:
         "features_as_sent": case.features_as_sent,
         **prediction.stored(),
     }
+    if score.fit:
+        receipt["fit"] = score.fit
     if score.explanation:
         receipt["explanation"] = score.explanation
     if score.remarks:
@@ -178,21 +142,33 @@ def row_of(site: str, patient_id: str | None, score: Score) -> ScoreRow:
 
 
 def score_from_row(row: Row[Any]) -> Score:
-    receipt, observed_at = row.receipt, row.observed_at
+    return score_of(row.id, row.model, row.observed_at, row.receipt, row.retracted_at)
+
+
+def score_of(
+    score_id: str,
+    model: str,
+    observed_at: datetime,
+    receipt: Mapping[str, Any],
+    retracted_at: datetime | None = None,
+) -> Score:
     tiers_version, low_below, high_above = receipt["tiers"]
     return Score(
-        id=row.id,
+        id=score_id,
         case=Case(receipt["features"], receipt["features_as_sent"], receipt["patient_id"], observed_at),
         observed_at=observed_at,
         scored_at=datetime.fromisoformat(receipt["scored_at"]),
-        prediction=stored_prediction(
-            receipt, tuple(receipt["imputed"]), tuple(Notice(**notice) for notice in receipt["warnings"])
-        ),
-        model=ModelStamp(row.model, receipt["version"], receipt["memory_version"]),
+        prediction=prediction_in(receipt),
+        model=ModelStamp(model, receipt["version"], receipt["memory_version"]),
         tiers=SiteTiers(tiers_version, TierCutoffs(low_below, high_above)),
         explanation=_EXPLANATION.validate_python(receipt["explanation"])
         if "explanation" in receipt
         else None,
-        retracted_at=row.retracted_at,
+        retracted_at=retracted_at,
         remarks=tuple(Notice(**notice) for notice in receipt["remarks"]) if "remarks" in receipt else (),
     )
+
+
+def prediction_in(receipt: Mapping[str, Any]) -> Prediction:
+    warnings = tuple(Notice(**notice) for notice in receipt["warnings"])
+    return stored_prediction(receipt, tuple(receipt["imputed"]), warnings)

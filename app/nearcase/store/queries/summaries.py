@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
+from itertools import accumulate, compress, takewhile
 
 from sqlalchemy import (
+    ColumnElement,
     Connection,
     Exists,
     Table,
@@ -22,19 +24,25 @@ from sqlalchemy import (
 from nearcase.domain.matching import caseless
 from nearcase.domain.scores.prediction import Interval
 from nearcase.domain.scores.trend import Course
-from nearcase.store.engine.bulk import BulkInsert, is_among
+from nearcase.store.engine.bulk import BulkInsert, as_lists, is_among
+from nearcase.store.queries import visits
 from nearcase.store.tables import Scope, as_json, former_ranks, is_published, site_models, summaries
 from nearcase.store.tables import pending_summaries as pending
 
-QUEUE = BulkInsert(pending, ("site", "model", "patient_id"))
+QUEUE = BulkInsert(pending, ("site", "model", "patient_id", "queued_at"))
 _INSERT = BulkInsert(
     summaries,
     ("site", "model", "patient_id", "risk_rank", "rise_rank", "summary", "changed_in", "caseless_id"),
+    on_conflict_set=("risk_rank", "rise_rank", "summary", "changed_in"),
 )
 UNRANKED = 1e300
 # For how many rounds a former rank is kept, and so a list's first page can be followed by the next.
 ROUNDS_REMEMBERED = 10_000
 _BEFORE_EVERYONE = ""
+# What one round takes at most. They bound its memory, and the time for which other sites wait.
+_ENTRIES_A_ROUND = 5000
+_PATIENTS_A_ROUND = 1000
+_VISITS_A_ROUND = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,17 +68,42 @@ class Summary:
 
 @dataclass(frozen=True)
 class Backlog:
+    """One round's work."""
+
     round: int
-    patient_ids: Collection[str]
+    # Its patients, and how many scores each has.
+    counted: Mapping[str, int]
     # The queue's rows that name these patients.
     entries: Collection[int]
-    # How far the rebuilding of all rows has come after this round. None once it is over.
+    # How far the rebuilding of all rows has come before this round, and after it. None where there is none.
+    rebuilt_from: str | None
     rebuilt_up_to: str | None
-    has_more: bool
+    has_more_queued: bool
+
+    @property
+    def has_more(self) -> bool:
+        return self.has_more_queued or self.rebuilt_up_to is not None
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.counted and self.rebuilt_from == self.rebuilt_up_to
+
+
+@dataclass(frozen=True)
+class Behind:
+    """A worklist that is out of date."""
+
+    scope: Scope
+    round: int
+    queued: int
+    oldest: datetime | None
+
+    def seconds_at(self, now: datetime) -> float:
+        return max((now - self.oldest).total_seconds(), 0) if self.oldest else 0
 
 
 def queue(connection: Connection, scope: Scope, patient_id: str) -> None:
-    QUEUE.run(connection, [(scope.site, scope.model, patient_id)])
+    QUEUE.run(connection, [(scope.site, scope.model, patient_id, datetime.now(UTC))])
 
 
 def rebuild(connection: Connection, model: str, site: str | None = None) -> None:
@@ -85,10 +118,26 @@ def forget_place(connection: Connection, site: str, patient_ids: Collection[str]
     connection.execute(standing.values(rebuilt_up_to=_BEFORE_EVERYONE))
 
 
-def scopes_behind(connection: Connection) -> list[Scope]:
-    is_behind = _has_rows_in(pending).where(is_published(pending)) | site_models.c.rebuilt_up_to.is_not(None)
-    behind = select(*site_models.c["site", "model"]).where(is_behind)
-    return [Scope(row.site, row.model) for row in connection.execute(behind)]
+def scopes_behind(connection: Connection) -> list[Behind]:
+    queues = (
+        select(
+            *pending.c["site", "model"],
+            func.count().label("n"),
+            func.min(pending.c.queued_at).label("oldest"),
+        )
+        .where(is_published(pending))
+        .group_by(*pending.c["site", "model"])
+        .subquery()
+    )
+    behind = (
+        select(*site_models.c["site", "model", "summary_round"], queues.c.n, queues.c.oldest)
+        .outerjoin(queues, (queues.c.site == site_models.c.site) & (queues.c.model == site_models.c.model))
+        .where(queues.c.n.is_not(None) | site_models.c.rebuilt_up_to.is_not(None))
+    )
+    return [
+        Behind(Scope(row.site, row.model), row.summary_round, row.n or 0, row.oldest)
+        for row in connection.execute(behind)
+    ]
 
 
 def _has_rows_in(table: Table) -> Exists:
@@ -104,70 +153,88 @@ def backlog_size(connection: Connection, scope: Scope, up_to: int) -> int:
     return queued + len(_not_rebuilt(connection, scope, place, up_to - queued))
 
 
-def backlog(connection: Connection, scope: Scope, most: int) -> Backlog:
-    """Up to `most` patients: those who are queued, and then those whom a rebuilding has not reached."""
+def backlog(connection: Connection, scope: Scope, most_visits: int, *, rebuilding: bool) -> Backlog:
+    """The next round, which reads up to `most_visits` of a patient.
+
+    Single scores come first, then batches, and with `rebuilding` the rows that a rebuilding has not reached.
+    """
     state = select(*site_models.c["summary_round", "rebuilt_up_to"]).where(scope.of(site_models))
     at, place = connection.execute(state).one()
-    oldest = connection.execute(
-        select(pending).where(scope.of(pending), is_published(pending)).order_by(pending.c.seq).limit(most)
-    ).all()
-    room = most - len(oldest)
+    entries: list[tuple[int, str]] = []
+    for kind in (pending.c.batch.is_(None), pending.c.batch.is_not(None) & is_published(pending)):
+        oldest = (
+            select(*pending.c["seq", "patient_id"]).where(scope.of(pending), kind).order_by(pending.c.seq)
+        )
+        entries += sorted(as_lists(connection, oldest.limit(_ENTRIES_A_ROUND - len(entries))))
+    queued = [*dict.fromkeys(patient_id for _, patient_id in entries)][:_PATIENTS_A_ROUND]
+    room = _PATIENTS_A_ROUND - len(queued) if rebuilding else 0
     others = _not_rebuilt(connection, scope, place, room)
-    has_more = len(others) == room
-    place = [place, *others][-1] if has_more else None
-    patients = {row.patient_id for row in oldest}.union(others)
-    return Backlog(at, patients, [row.seq for row in oldest], place, has_more)
+    counted = _first_visits(visits.counts(connection, scope, [*queued, *others]), most_visits)
+
+    taken = [seq for seq, patient_id in entries if patient_id in counted]
+    rebuilt = [*takewhile(counted.__contains__, others)]
+    reached = None if len(rebuilt) == len(others) < room else [place, *rebuilt][-1]
+    has_more_queued = len(taken) < len(entries) or len(entries) == _ENTRIES_A_ROUND
+    return Backlog(at, counted, taken, place, reached, has_more_queued)
+
+
+def _first_visits(counted: Mapping[str, int], most_visits: int) -> dict[str, int]:
+    """The first patients, whose visits fill a round."""
+    totals = accumulate(min(count, most_visits) for count in counted.values())
+    return dict(compress(counted.items(), (total <= _VISITS_A_ROUND for total in totals)))
 
 
 def _not_rebuilt(connection: Connection, scope: Scope, place: str | None, most: int) -> Sequence[str]:
     if place is None:
         return []
-    later = select(summaries.c.patient_id).where(scope.of(summaries), summaries.c.patient_id > place)
-    return connection.scalars(later.order_by(summaries.c.patient_id).limit(most)).all()
+    # Numbered in SQL, since the order is that of the database's collation.
+    number = func.row_number().over(order_by=summaries.c.patient_id).label("number")
+    later = select(number, summaries.c.patient_id).where(scope.of(summaries), summaries.c.patient_id > place)
+    found = as_lists(connection, later.order_by(summaries.c.patient_id).limit(most))
+    return [patient_id for _, patient_id in sorted(found)]
 
 
-def replace(connection: Connection, scope: Scope, done: Backlog, fresh: Mapping[str, Summary]) -> None:
-    """Stores what was worked out for a backlog, unless another server has finished a round since."""
-    same_round = scope.of(site_models) & (site_models.c.summary_round == done.round)
-    if not connection.execute(
-        update(site_models)
-        .where(same_round)
-        .values(summary_round=done.round + 1, rebuilt_up_to=done.rebuilt_up_to)
-    ).rowcount:
-        return
+def replace(connection: Connection, scope: Scope, done: Backlog, fresh: Mapping[str, Summary]) -> bool:
+    """Whether what was worked out for a backlog is stored. It is not if another round has ended since."""
+    at, same_round = done.round + 1, scope.of(site_models) & (site_models.c.summary_round == done.round)
+    raised = update(site_models).where(same_round).values(summary_round=at, rebuilt_up_to=done.rebuilt_up_to)
+    if not connection.execute(raised).rowcount:
+        return False
     texts = {patient_id: as_json(one) for patient_id, one in fresh.items()}
-    stored = select(summaries.c.patient_id, type_coerce(summaries.c.summary, Text)).where(
-        scope.of(summaries), is_among(connection, summaries.c.patient_id, done.patient_ids)
+    stored = select(summaries.c.patient_id, type_coerce(summaries.c.summary, Text).label("text"))
+    old = dict(as_lists(connection, stored.where(_of_patients(connection, scope, done.counted))))
+    _keep_ranks(connection, scope, [one for one, text in old.items() if texts.get(one) != text], at)
+    if gone := old.keys() - texts.keys():
+        connection.execute(delete(summaries).where(_of_patients(connection, scope, gone)))
+    changed = (
+        (scope.site, scope.model, one, *_ranks(fresh[one]), text, at, caseless(one))
+        for one, text in sorted(texts.items())
+        if old.get(one) != text
     )
-    old = dict(connection.execute(stored).all())
-    _retire(connection, scope, [one for one, text in old.items() if texts.get(one) != text], done.round + 1)
-    _INSERT.run(
-        connection,
-        [
-            (scope.site, scope.model, one, *_ranks(fresh[one]), text, done.round + 1, caseless(one))
-            for one, text in texts.items()
-            if old.get(one) != text
-        ],
-    )
+    _INSERT.run(connection, [*changed])
     connection.execute(delete(pending).where(is_among(connection, pending.c.seq, done.entries)))
+    return True
 
 
 def remove(connection: Connection, scope: Scope, patient_id: str) -> None:
     """Takes a patient off the worklist at once, in a round of its own."""
     raised = update(site_models).values(summary_round=site_models.c.summary_round + 1)
     at = connection.execute(raised.where(scope.of(site_models)).returning(site_models.c.summary_round))
-    _retire(connection, scope, [patient_id], at.scalar_one())
+    _keep_ranks(connection, scope, [patient_id], at.scalar_one())
+    connection.execute(delete(summaries).where(_of_patients(connection, scope, [patient_id])))
 
 
-def _retire(connection: Connection, scope: Scope, patient_ids: Collection[str], at: int) -> None:
-    """Deletes these patients' rows in round `at`, and remembers where they stood."""
+def _of_patients(connection: Connection, scope: Scope, patient_ids: Collection[str]) -> ColumnElement[bool]:
+    return scope.of(summaries) & is_among(connection, summaries.c.patient_id, patient_ids)
+
+
+def _keep_ranks(connection: Connection, scope: Scope, patient_ids: Collection[str], at: int) -> None:
+    """Remembers where these patients stood until round `at`."""
     if not patient_ids:
         return
-    theirs = scope.of(summaries) & is_among(connection, summaries.c.patient_id, patient_ids)
     kept = ("site", "model", "patient_id", "risk_rank", "rise_rank")
-    ranks = select(*summaries.c[kept], literal(at)).where(theirs)
+    ranks = select(*summaries.c[kept], literal(at)).where(_of_patients(connection, scope, patient_ids))
     connection.execute(insert(former_ranks).from_select((*kept, "changed_in"), ranks))
-    connection.execute(delete(summaries).where(theirs))
     is_forgotten = former_ranks.c.changed_in <= at - ROUNDS_REMEMBERED
     connection.execute(delete(former_ranks).where(scope.of(former_ranks), is_forgotten))
 

@@ -1,0 +1,147 @@
+"""Keeping each patient's row of the worklist up to date, in the background and before each look."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from nearcase.domain.errors import Unavailable
+from nearcase.domain.scores.trend import Course
+from nearcase.services.patients.histories import MOST_COMPARED, History, histories_of
+from nearcase.services.runtime.process import Runtime
+from nearcase.store.engine.database import Connection, Outdated
+from nearcase.store.queries import summaries, visits
+from nearcase.store.queries.records import Records
+from nearcase.store.queries.snapshot import Snapshot
+from nearcase.store.queries.summaries import Backlog, Summary
+from nearcase.store.tables import Scope
+
+# A look waits for a backlog of up to this many changes, in so many rounds at most.
+_CHANGES_AWAITED = 4000
+_ROUNDS_AWAITED = 20
+# A round rewrites many of the worklist's pages whatever its size, so a large one each second is cheapest.
+_CYCLE_SECONDS = 1.0
+_LEAST_PAUSE_SECONDS = 0.2
+# A queue that another server is working off is left to it, until its oldest change has waited this long.
+_OVERDUE_SECONDS = 1.5
+
+log = logging.getLogger(__name__)
+
+
+async def catch_up(runtime: Runtime, scope: Scope) -> bool:
+    """Whether every row is up to date with what was stored before now. A long backlog gets one round."""
+    behind = await runtime.read(summaries.backlog_size, scope, _CHANGES_AWAITED + 1)
+    if behind > _CHANGES_AWAITED:
+        await _one_round(runtime, scope, rebuilding=False)
+        return False
+    for _ in range(_ROUNDS_AWAITED if behind else 0):
+        done = await _one_round(runtime, scope, rebuilding=True)
+        if done and not done.has_more:
+            return True
+    return not behind
+
+
+async def keep_summarising(runtime: Runtime) -> None:
+    """Works off every site's backlog, for the life of a server."""
+    while True:
+        ends = time.monotonic() + _CYCLE_SECONDS
+        try:
+            with suppress(Unavailable):
+                await _work_until(runtime, ends)
+        except Exception:
+            log.exception("The worklist could not be brought up to date.")
+        await asyncio.sleep(max(ends - time.monotonic(), _LEAST_PAUSE_SECONDS))
+
+
+async def _work_until(runtime: Runtime, ends: float) -> None:
+    """Gives each site that is behind a round, and more in turn while there is time."""
+    found, now = await runtime.read(summaries.scopes_behind), datetime.now(UTC)
+    runtime.worklist_backlog = sum(behind.queued for behind in found)
+    runtime.worklist_lag_seconds = max((behind.seconds_at(now) for behind in found), default=0)
+    turns = deque[Scope]()
+    for behind in found:
+        is_anothers = runtime.summary_rounds.get(behind.scope, behind.round) != behind.round
+        runtime.summary_rounds[behind.scope] = behind.round
+        if not is_anothers or behind.seconds_at(now) > _OVERDUE_SECONDS:
+            turns.append(behind.scope)
+    await runtime.refresh()
+    owed = len(turns)
+    while turns and (owed > 0 or time.monotonic() < ends):
+        scope, scored, owed = turns.popleft(), runtime.batcher.scored, owed - 1
+        done = await _one_round(runtime, scope, rebuilding=True)
+        # A rebuilding moves no new patient, so it can yield to scores.
+        if done and (done.has_more_queued or (done.has_more and runtime.batcher.scored == scored)):
+            turns.append(scope)
+
+
+async def _one_round(runtime: Runtime, scope: Scope, *, rebuilding: bool) -> Backlog | None:
+    """The part of the backlog that was worked off. None if the site changed, or another server came first."""
+    async with runtime.summary_turns[scope]:
+        snapshot = runtime.snapshot
+        active = await runtime.models.get(snapshot, scope)
+
+        def work_out() -> tuple[Backlog, dict[str, Summary]]:
+            with runtime.database.reading() as connection:
+                backlog = summaries.backlog(connection, scope, MOST_COMPARED, rebuilding=rebuilding)
+                received = visits.of_patients(connection, scope, backlog.counted, MOST_COMPARED)
+            histories = histories_of(active, runtime.library, received)
+            return backlog, {history.patient_id: _summary(history) for history in histories}
+
+        backlog, fresh = await runtime.run_short(work_out)
+        if backlog.is_empty:
+            return backlog
+        if not await _stored(runtime, snapshot, scope, backlog, fresh):
+            return None
+        runtime.summary_rounds[scope] = backlog.round + 1
+        return backlog
+
+
+async def _stored(
+    runtime: Runtime, snapshot: Snapshot, scope: Scope, backlog: Backlog, fresh: dict[str, Summary]
+) -> bool:
+    was_first = False
+
+    def write(connection: Connection) -> None:
+        nonlocal was_first
+        was_first = summaries.replace(connection, scope, backlog, fresh)
+
+    latest = snapshot
+    while _grounds(latest, scope) == _grounds(snapshot, scope):
+        try:
+            await runtime.writer.commit(latest.generation, Records(), write)
+        except Outdated:
+            latest = await runtime.refresh()
+        else:
+            return was_first
+    return False
+
+
+def _grounds(snapshot: Snapshot, scope: Scope) -> tuple[object, ...]:
+    """What a summary rests on. A merge moves the worklist's round, which the write checks."""
+    site = snapshot.sites[scope.site]
+    return snapshot.active_versions[scope.model], site.memories[scope.model], site.erasures
+
+
+def _summary(history: History) -> Summary:
+    last, telling = history.readings[-1], history.telling
+    shown = next((one for one in reversed(history.readings) if one.level is not None), last)
+    then = shown.stored.prediction()
+    today = then if shown.is_current else shown.rescored
+    lost = history.reading_of(telling.comparison.visit).lost + shown.lost if telling else shown.lost
+    return Summary(
+        shown.stored.id,
+        shown.stored.observed_at,
+        today.probability if today else None,
+        today.figures().get("value") if today else None,
+        telling.course if telling else Course.INSUFFICIENT_DATA,
+        telling.change if telling else None,
+        today is not None and today.is_unfamiliar,
+        last.reason,
+        alert_probability=history.alert_probability,
+        interval=today.interval if today else None,
+        lost=tuple(dict.fromkeys(lost)),
+        unused_result=then.has_unused_result
+        or (shown is not last and last.stored.prediction().has_unused_result),
+    )
