@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
 from nearcase.api import documentation, problems
-from nearcase.api.routes import models, operations, patients, scores, sites
+from nearcase.api.routes import feedback, models, operations, patients, scores, sites
 from nearcase.console import pages as console
 from nearcase.fhir import routes as fhir
 from nearcase.services.models.listing import active_bundles
@@ -25,7 +25,8 @@ from nearcase.services.runtime.reply_expiry import keep_expiring_replies
 from nearcase.services.scoring.staging import keep_clearing_batches
 from nearcase.settings import Settings
 from nearcase.web.logs import log_as_json
-from nearcase.web.observing import Metrics, Observing
+from nearcase.web.metrics import Metrics
+from nearcase.web.observing import Observing
 
 _BACKGROUND = (
     keep_summarising,
@@ -34,7 +35,15 @@ _BACKGROUND = (
     keep_flushing,
     keep_expiring_replies,
 )
-_ROUTERS = (scores.router, patients.router, fhir.router, models.router, sites.router, operations.router)
+_ROUTERS = (
+    scores.router,
+    patients.router,
+    fhir.router,
+    feedback.router,
+    models.router,
+    sites.router,
+    operations.router,
+)
 
 
 def create_app(settings: Settings) -> FastAPI:

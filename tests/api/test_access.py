@@ -6,7 +6,7 @@ from tests.support.live import eventually
 from tests.support.service import HEART, MILD, Client, refused
 
 ANY, SCORER, STEWARD, ADMIN = {"scorer", "steward", "admin"}, {"scorer", "steward"}, {"steward"}, {"admin"}
-PUBLIC = {"GET /healthz", "GET /readyz", "GET /cds-services"}
+PUBLIC = {"GET /healthz", "GET /readyz", "GET /cds-services", "GET /metadata"}
 # A new route fails the walk below until it is entered here.
 ALLOWED = {
     "GET /metrics": ADMIN,
@@ -17,6 +17,8 @@ ALLOWED = {
     "POST /v1/models/{model}/scores/batch": SCORER,
     "POST /v1/models/{model}/fhir": SCORER,
     "POST /cds-services/{model}": SCORER,
+    "POST /cds-services/{model}/feedback": SCORER,
+    "GET /v1/models/{model}/feedback": STEWARD,
     "GET /v1/scores/{score_id}": SCORER,
     "DELETE /v1/scores/{score_id}": SCORER,
     "GET /v1/models/{model}/patients/{patient_id}/scores": SCORER,

@@ -8,6 +8,7 @@ from nearcase.cli.access import issuer_commands, key_commands
 from nearcase.cli.database import db_commands
 from nearcase.cli.equation import equation
 from nearcase.cli.models import model_commands
+from nearcase.cli.people import group_commands, provider_commands
 from nearcase.cli.serving.serve import serve
 from nearcase.cli.sites import site_commands
 from nearcase.cli.tables import compare, review, score
@@ -24,7 +25,15 @@ app = typer.Typer(
 )
 for command in (serve, train, equation, score, validate, compare, review):
     app.command()(command)
-for group in (key_commands, issuer_commands, site_commands, model_commands, db_commands):
+for group in (
+    key_commands,
+    provider_commands,
+    group_commands,
+    issuer_commands,
+    site_commands,
+    model_commands,
+    db_commands,
+):
     app.add_typer(group, no_args_is_help=True)
 
 

@@ -57,7 +57,7 @@ async def keep_summarising(runtime: Runtime) -> None:
 
 async def _work_until(runtime: Runtime, ends: float) -> None:
     """Gives each site that is behind a round, and more in turn while there is time."""
-    found, now = await runtime.read(summaries.scopes_behind), datetime.now(UTC)
+    found, now = await runtime.read_in(runtime.worklists, summaries.scopes_behind, None), datetime.now(UTC)
     runtime.worklist_backlog = sum(behind.queued for behind in found)
     runtime.worklist_lag_seconds = max((behind.seconds_at(now) for behind in found), default=0)
     turns = deque[Scope]()
@@ -89,7 +89,7 @@ async def _one_round(runtime: Runtime, scope: Scope, *, rebuilding: bool) -> Bac
             histories = histories_of(active, runtime.library, received)
             return backlog, {history.patient_id: _summary(history) for history in histories}
 
-        backlog, fresh = await runtime.run_short(work_out)
+        backlog, fresh = await runtime.worklists.run(work_out, scope.site)
         if backlog.is_empty:
             return backlog
         if not await _stored(runtime, snapshot, scope, backlog, fresh):

@@ -10,6 +10,7 @@ from nearcase.domain.scores.score import Score
 from nearcase.domain.scores.trend import Course, Point, Trend, is_alert
 from nearcase.domain.scores.visit_order import replaced
 from nearcase.services.patients.histories import MOST_COMPARED, History, Reading, histories_of
+from nearcase.services.runtime.basis import Basis
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
@@ -40,7 +41,7 @@ class PatientTrend:
     explained: ExplainedVisit | None
 
 
-@use_case(Role.SCORER)
+@use_case(Role.SCORER, rests_on=Basis.SCORES)
 async def trend_of(
     context: Context, model: str, patient_id: str, *, explain: bool = False
 ) -> Prepared[PatientTrend]:

@@ -68,7 +68,8 @@ class Runtime:
         self.short = Lane("short", threads=4, share=2)
         self.long = Lane("long", threads=3, share=1)
         self.pages = Lane("pages", threads=3, share=1)
-        self.lanes = (self.prompt, self.short, self.long, self.pages)
+        self.worklists = Lane("worklists", threads=2, share=1)
+        self.lanes = (self.prompt, self.short, self.long, self.pages, self.worklists)
         # A score waits for its model's fit, which therefore waits for no upload.
         self._fitting_threads = ThreadPoolExecutor(4, "fitting")
         self.models = ModelCache(self.library, settings, self._fitting_threads)

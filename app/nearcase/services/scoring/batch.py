@@ -14,6 +14,7 @@ from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Spec
+from nearcase.services.runtime.basis import Basis
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel, active_version
 from nearcase.services.runtime.use_case import Operation, Prepared
@@ -50,7 +51,7 @@ def scoring_batch(
     context.require(Role.SCORER)
     run = _Run(context, model, read, explain)
     try:
-        yield Operation(context, run.prepare, takes_turns=False)
+        yield Operation(context, run.prepare, takes_turns=False, rests_on=Basis.SCORES)
     except batches.GivenUp:
         raise Unavailable(
             f"The batch stood still for so long that it was given up. {_NOTHING_STORED}"

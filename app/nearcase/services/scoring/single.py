@@ -24,7 +24,7 @@ _SHORT_BYTES = 1_000_000
 Features = Mapping[str, object]
 
 
-@use_case(Role.SCORER)
+@use_case(Role.SCORER, is_prompt=True)
 async def score_case(
     context: Context, model: str, features: Features, patient_id: object, observed_at: object, explain: bool
 ) -> Prepared[Score]:
@@ -68,7 +68,7 @@ class Assessed(Generic[C]):
     score: Score
 
 
-@use_case(Role.SCORER)
+@use_case(Role.SCORER, is_prompt=True)
 async def assess(context: Context, model: str, read: ReadRecord[C], size: int) -> Prepared[Assessed[C]]:
     """A new score of the case that `read` finds in a record of `size` bytes."""
     assessed = await _assessed(context, model, read, size, explain=False)
@@ -80,7 +80,7 @@ async def _to_store(context: Context, assessed: Assessed[C]) -> Prepared[Assesse
     return Prepared(replace(assessed, score=score), context.audited_scores(score.model.name, [score]))
 
 
-@use_case(Role.SCORER)
+@use_case(Role.SCORER, is_prompt=True)
 async def assess_on_view(
     context: Context, model: str, read: ReadRecord[C], size: int
 ) -> Prepared[Assessed[C]]:
