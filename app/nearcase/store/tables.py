@@ -134,6 +134,8 @@ sites = Table(
     _added("erasures_flushed", Integer, "0"),
     # Its own codes and units, and whether its problem lists are complete.
     Column("terms", JsonText),
+    # Raised by each change to the site's outcomes.
+    _added("outcome_round", BigInteger, "0"),
 )
 
 keys = Table(
@@ -299,8 +301,9 @@ samples = Table(
     Index("samples_by_upload", "site", "model", "added_in"),
 )
 
-memory_members = Table(
-    "memory_members",
+# The version in which a sample left the memory.
+memory_departures = Table(
+    "memory_departures",
     metadata,
     _key("sample_id", BigInteger, ForeignKey("samples.id", ondelete="CASCADE")),
     _key("version", Integer),
@@ -365,6 +368,14 @@ outcomes = Table(
     # When it was first sent, and when last. Without the second, the first stands for both.
     _required("recorded_at", UtcTime),
     Column("sent_at", UtcTime),
+    _added("site", Text, ""),
+    _added("model", Text, ""),
+    # The `outcome_round` that made the row as it is.
+    _added("changed_in", BigInteger, "0"),
+    # What `quality` needs of the score, packed, as this version of the model reads it.
+    Column("facts", LargeBinary),
+    Column("facts_version", Text),
+    Index("outcomes_by_change", "site", "model", "changed_in"),
 )
 
 # What clinicians did with CDS Hooks cards. It reaches a patient only through the score.
