@@ -238,6 +238,8 @@ site_models = Table(
     _required("memory_version", Integer),
     # Raised when the version moves, and when an erasure or a merge reaches into it.
     _required("memory_revision", Integer),
+    # Raised by the erasure or the merge alone, which change samples that a server may hold.
+    _added("samples_revision", Integer, "0"),
     _required("summary_round", BigInteger),
     # While the whole worklist is rebuilt in order of identifier, the last patient who is done.
     Column("rebuilt_up_to", Text),
@@ -298,6 +300,7 @@ samples = Table(
     # The id of the sample that this one took the place of.
     Column("origin", BigInteger),
     Index("samples_by_patient", "site", "patient_id"),
+    Index("samples_by_score", "score_id"),
     Index("samples_by_upload", "site", "model", "added_in"),
 )
 
@@ -307,6 +310,7 @@ memory_departures = Table(
     metadata,
     _key("sample_id", BigInteger, ForeignKey("samples.id", ondelete="CASCADE")),
     _key("version", Integer),
+    Index("departures_by_version", "version"),
 )
 
 tier_versions = Table(
