@@ -71,7 +71,8 @@ def test_a_bad_row_refuses_the_whole_upload_and_every_one_is_listed(service, ste
         fault["row"]
         for fault in refused(steward.post(f"{HEART}/samples", json={"samples": samples}))["errors"]
     } == {2, 3}
-    assert len(refused(steward.upload([SWISS[0] | {"age": "x"}] * 300))["errors"]) == 100
+    [fault] = refused(steward.upload([SWISS[0] | {"age": "x"}] * 300))["errors"]
+    assert fault["message"].endswith("The same in 299 more rows: 3 to 301.")
     assert service.count("samples") == service.count("memory_versions") == 0
 
 
@@ -163,7 +164,7 @@ def test_the_model_that_an_upload_has_fitted_serves_on_without_being_fitted_agai
     engine = service.app.state.runtime.database.engine
     event.listen(engine, "before_cursor_execute", lambda *sent: statements.append(sent[2]))
     assert steward.score()["model"]["memory_version"] == 1
-    assert not any("memory_members" in statement for statement in statements)
+    assert not any("FROM samples" in statement for statement in statements)
 
 
 def test_a_dry_run_has_the_intervals_and_the_slope_of_validate(steward, heart_bundle):

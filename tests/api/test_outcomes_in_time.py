@@ -10,6 +10,7 @@ from sqlalchemy import select, update
 from nearcase.bundle.archive import save_bundle
 from nearcase.domain.spec import TaskKind
 from nearcase.store import tables
+from nearcase.store.queries import memory, outcomes
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import train_model
 from tests.support.bundles import as_csv
@@ -105,9 +106,10 @@ class Site:
 
     def remembered(self):
         version = self.get("memory")["memory_version"]
-        members = select(tables.samples).join(tables.memory_members).filter_by(version=version)
         with self.service.database.reading() as connection:
-            return connection.execute(members).all()
+            site, model = connection.execute(select(*tables.site_models.c["site", "model"])).one()
+            ids = [one.id for one in memory.samples_in(connection, tables.Scope(site, model), version)]
+            return connection.execute(select(tables.samples).where(tables.samples.c.id.in_(ids))).all()
 
     def live(self, days):
         """Lets time pass, by moving all that is stored into the past."""
@@ -121,6 +123,11 @@ class Site:
                         scored_at = datetime.fromisoformat(receipt["scored_at"]) - shift
                         moved["receipt"] = receipt | {"scored_at": scored_at}
                     connection.execute(update(table).where(key == row[key.name]).values(moved))
+            for site in connection.scalars(select(tables.sites.c.name)).all():
+                outcomes.outdate(connection, site, connection.scalars(select(tables.scores.c.id)).all())
+            connection.execute(
+                update(tables.site_models).values(samples_revision=tables.site_models.c.samples_revision + 1)
+            )
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from nearcase.domain.cases.case import Case
-from nearcase.domain.outcomes.counting import RecordedOutcome, counting
+from nearcase.domain.outcomes.counting import RecordedOutcome, counting, facts_of, in_order
+from nearcase.domain.outcomes.timing import Timing
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.spec import TierCutoffs
 from nearcase.tasks import RiskPrediction
@@ -25,11 +27,14 @@ def outcome(name, visit, scored=None, happened=None, recorded=2000, retracted=No
         None,
         day(retracted),
     )
-    return RecordedOutcome(score, patient, 1, "v", day(happened), day(recorded), day(recorded))
+    return RecordedOutcome(score, patient, 1, "v", day(happened), day(recorded), day(recorded), 0)
 
 
 def counted(*outcomes):
-    return [one.score.id for one in counting(outcomes, Counter())]
+    numbered = [replace(one, seq=seq) for seq, one in enumerate(outcomes)]
+    facts = facts_of(numbered, [one.outcome for one in outcomes], (), Timing(None))
+    facts = facts[in_order(facts)]
+    return [outcomes[seq].score.id for seq in sorted(facts["seq"][counting(facts, None, Counter())])]
 
 
 def test_a_patient_counts_once_a_year_by_the_first_visit():

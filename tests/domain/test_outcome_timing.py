@@ -1,15 +1,22 @@
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 from nearcase.domain.outcomes.follow_up import FollowUp
-from nearcase.domain.outcomes.timing import Claim, Standing, Timing, Wait
+from nearcase.domain.outcomes.timing import Claim, Timing, Wait
 from nearcase.domain.outcomes.within_horizon import WithinHorizon
 from nearcase.domain.spec.horizon import Horizon
 
 HORIZON = Horizon(700, "days")
 TODAY = 2000
+
+
+class Standing(NamedTuple):
+    outcome: float | None = None
+    days: float | None = None
+    wait: Wait = Wait.FOR_NOTHING
 
 
 def day(number):
@@ -21,7 +28,9 @@ def claim(visit, outcome, at=None, sent=TODAY):
 
 
 def standings(timing, claims):
-    return list(map(timing.ruling(claims, day(TODAY)), claims))
+    claims = timing.claims(claims)
+    found = np.column_stack(timing.ruling(claims, day(TODAY))(claims))
+    return [Standing(*row) for row in np.where(np.isnan(found), None, found).tolist()]
 
 
 def cohort(count, hazard, seed=0):

@@ -3,18 +3,32 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress
-from typing import Self
+from typing import NamedTuple, Self
 
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.sample_keys import content_key, features_key, outcome_key, visit_of
 from nearcase.domain.cases.twins import Alike, find_twins
-from nearcase.domain.errors import AlikeRows, InvalidInput, Problem
+from nearcase.domain.errors import MAX_LISTED_PROBLEMS, AlikeRows, InvalidInput, Problem
 from nearcase.domain.matching import listed_rows
 
 _ANSWERS = (
     "If they are the same patients, send the rows again with alike=same, and they replace the remembered "
     "ones. If they are other patients or other visits, send them with alike=different."
 )
+
+
+class AlikePair(NamedTuple):
+    row: int
+    sent: Sample
+    sample_id: int
+
+
+class AlikeQuestion(AlikeRows):
+    """The question, with the first of the rows that it is about."""
+
+    def __init__(self, message: str, problems: Sequence[Problem], pairs: Sequence[AlikePair]) -> None:
+        super().__init__(message, problems)
+        self.pairs = pairs[:MAX_LISTED_PROBLEMS]
 
 
 @dataclass(frozen=True)
@@ -61,7 +75,7 @@ def difference(
     twins = find_twins(remembered, samples, selves, answer)
     if twins.doubtful:
         raise _question(
-            [(*numbered[place], key) for place, key in sorted(twins.doubtful.items())], remembered
+            [AlikePair(*numbered[place], key) for place, key in sorted(twins.doubtful.items())], remembered
         )
     selves |= {place: [key] for place, key in twins.sure.items()}
 
@@ -103,7 +117,7 @@ def _differences(first: Sample, second: Sample) -> list[str]:
     return [name for name, differs in parts.items() if differs]
 
 
-def _question(doubtful: Sequence[tuple[int, Sample, int]], remembered: Mapping[int, Sample]) -> AlikeRows:
+def _question(doubtful: Sequence[AlikePair], remembered: Mapping[int, Sample]) -> AlikeQuestion:
     problems = []
     for row, sample, key in doubtful:
         parts = " and ".join(_differences(_completed(sample, remembered[key]), remembered[key]))
@@ -111,7 +125,8 @@ def _question(doubtful: Sequence[tuple[int, Sample, int]], remembered: Mapping[i
         problems.append(Problem(f"matches sample {key} of the memory{but}.", row=row or None))
     numbers = [row for row, *_ in doubtful if row]
     which = f": {listed_rows(numbers, 10)}" if numbers else ""
-    return AlikeRows(f"Some rows may be patients whom the memory holds already{which}. {_ANSWERS}", problems)
+    message = f"Some rows may be patients whom the memory holds already{which}. {_ANSWERS}"
+    return AlikeQuestion(message, problems, doubtful)
 
 
 def _once_for_each_visit(sent: Sequence[Sample], rows: Sequence[int]) -> list[tuple[int, Sample]]:

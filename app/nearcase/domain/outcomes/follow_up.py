@@ -1,18 +1,17 @@
 """How much of each patient's follow-up counts: all, unless events are reported further than their absence."""
 
-from array import array
-from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from math import inf, log
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.times import LEEWAY
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.outcomes.timing import Claim, Ruling, Standing, Timing, Wait
+from nearcase.domain.outcomes.timing import Claim, Claims, Ruling, Standings, Timing, Wait
 from nearcase.domain.spec import OBSERVED_AT
 from nearcase.domain.spec.horizon import Horizon
 
@@ -25,6 +24,7 @@ LEAST_USUAL_SHARE = 0.1
 _DAY = timedelta(days=1)
 # Of a day: under a second, and enough to make equal lengths compare equal.
 _DECIMALS = 6
+_Days = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -55,73 +55,66 @@ class FollowUp(Timing):
             )
 
     def doubt_of_update(self, samples: Sequence[Sample], now: datetime) -> str | None:
-        claims = [
-            Claim(start, one.outcome, start + one.days * _DAY, now)
-            for one in samples
-            if (start := one.case.observed_at) and one.days is not None
-        ]
-        ruling = self.ruling(claims, now)
-        if not any(ruling(claim).wait for claim in claims):
+        claims = self.claims(
+            [
+                Claim(start, float(one.outcome), start + one.days * _DAY, now)
+                for one in samples
+                if (start := one.case.observed_at) and one.days is not None
+            ]
+        )
+        if not self.ruling(claims, now)(claims).waits.any():
             return None
         return (
             "the events would be followed further than the patients without one, which makes every risk too "
             "high. Bring those patients' follow-up up to date in the same upload."
         )
 
-    def ruling(self, claims: Iterable[Claim], now: datetime) -> Ruling:
+    def ruling(self, claims: Claims, now: datetime) -> Ruling:
         """Everyone's follow-up is cut where the censored stop and events go on.
 
         Past that point only patients with an event would be at risk. A cut that is the same for all takes no
         account of who had one, so what is left is unbiased.
         """
-        measures = _start, _end, _days
-        censored, ended = ([array("d") for _ in measures] for _ in range(2))
-        for claim in claims:
-            if claim.outcome == CENSORED or _days(claim) <= self.horizon.days:
-                columns = censored if claim.outcome == CENSORED else ended
-                for column, measure in zip(columns, measures, strict=True):
-                    column.append(measure(claim))
-        for column in (*censored, *ended):
-            np.asarray(column).sort()  # In place, since the two share their memory.
-        last_visit, last_date, most_days = map(_cut, censored, ended)
+        start, end, days = _measures(claims)
+        is_censored = claims["outcome"] == CENSORED
+        has_ended = ~is_censored & (days <= self.horizon.days)
+        last_visit, last_date, most_days = (
+            _cut(np.sort(each[is_censored]), np.sort(each[has_ended])) for each in (start, end, days)
+        )
 
-        def standing(claim: Claim) -> Standing:
-            if _start(claim) <= last_visit and _end(claim) <= last_date and _days(claim) <= most_days:
-                return Standing(claim.outcome, _days(claim))
-            days = min(most_days, last_date - _start(claim))
-            if _start(claim) > last_visit or days <= 0:
-                return Standing(wait=Wait.FOR_OTHERS)
-            return Standing(CENSORED, days, None if claim.outcome == CENSORED else Wait.FOR_OTHERS)
+        def standings(claims: Claims) -> Standings:
+            start, end, days = _measures(claims)
+            is_whole = (start <= last_visit) & (end <= last_date) & (days <= most_days)
+            cut_days = np.minimum(most_days, last_date - start)
+            is_cut = ~is_whole & (start <= last_visit) & (cut_days > 0)
+            loses_nothing = is_whole | (is_cut & (claims["outcome"] == CENSORED))
+            return Standings(
+                np.select([is_whole, is_cut], [claims["outcome"], CENSORED], np.nan),
+                np.select([is_whole, is_cut], [days, cut_days], np.nan),
+                np.where(loses_nothing, Wait.FOR_NOTHING, Wait.FOR_OTHERS),
+            )
 
-        return standing
-
-
-def _cut(censored: Sequence[float], ended: Sequence[float]) -> float:
-    """The point past which events most clearly take over, or infinity. Both lists are in order."""
-
-    def evidence(point: float) -> float:
-        """The log likelihood ratio for a higher share of events past the point than up to it."""
-        events_before, others_before = bisect_right(ended, point), bisect_right(censored, point)
-        events, others = len(ended) - events_before, len(censored) - others_before
-        usual = max(events_before / max(events_before + others_before, 1), LEAST_USUAL_SHARE)
-        share = events / max(events + others, 1)
-        if share <= max(usual, 0.5):
-            return 0
-        return events * log(share / usual) + (others and others * log((1 - share) / (1 - usual)))
-
-    last = censored[int(len(censored) * (1 - LAST_SHARE)) :]
-    point = max(reversed(last), key=evidence, default=-inf)
-    return point if evidence(point) > log(LEAST_ODDS) else inf
+        return standings
 
 
-def _start(claim: Claim) -> float:
-    return claim.visit.timestamp() / _DAY.total_seconds()
+def _cut(censored: _Days, ended: _Days) -> float:
+    """The point past which events most clearly take over, or infinity. Both arrays are in order."""
+    # The latest first, so that it wins a tie.
+    points = censored[int(len(censored) * (1 - LAST_SHARE)) :][::-1] if len(censored) else np.array([-inf])
+    events_before, others_before = (each.searchsorted(points, side="right") for each in (ended, censored))
+    events, others = len(ended) - events_before, len(censored) - others_before
+    usual = np.maximum(events_before / np.maximum(events_before + others_before, 1), LEAST_USUAL_SHARE)
+    share = events / np.maximum(events + others, 1)
+    rises = share > np.maximum(usual, 0.5)
+    points, events, others, usual, share = (each[rises] for each in (points, events, others, usual, share))
+    # The log likelihood ratio for a higher share of events past the point than up to it.
+    evidence = events * np.log(share / usual) + others * np.log(np.where(others, 1 - share, 1) / (1 - usual))
+    return float(points[evidence.argmax()]) if evidence.max(initial=0) > log(LEAST_ODDS) else inf
 
 
-def _end(claim: Claim) -> float:
+def _measures(claims: Claims) -> tuple[_Days, _Days, _Days]:
+    """When each follow-up starts and ends, in days since 1970, and its length."""
     # A sender's clock may be ahead, but nobody knows more than has happened.
-    return min(claim.at or claim.sent_at, claim.sent_at).timestamp() / _DAY.total_seconds()
-
-
-def _days(claim: Claim) -> float:
-    return max(round(_end(claim) - _start(claim), _DECIMALS), 0)
+    moments = claims["visit"], np.fmin(claims["at"], claims["sent_at"])
+    start, end = (each.astype(np.int64) / 1e6 / _DAY.total_seconds() for each in moments)
+    return start, end, np.maximum((end - start).round(_DECIMALS), 0)

@@ -1,45 +1,96 @@
 """When an outcome starts to count. Each kind of outcome has its `Timing`; this one waits for the horizon."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from datetime import datetime, tzinfo
-from enum import Enum, auto
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta, tzinfo
+from enum import IntEnum
 from functools import partial
+from math import isnan
+from typing import Any, NamedTuple
 
-from nearcase.domain.cases.case import Sample, Value
+import numpy as np
+from numpy.typing import NDArray
+
+from nearcase.domain.cases.case import Sample
+from nearcase.domain.spec import Spec
 from nearcase.domain.spec.horizon import Horizon
 
+# In UTC, and NaT where there is none.
+MOMENT = np.dtype("<M8[us]")
+# The fields of `Claim`, and when each is due.
+CLAIM = np.dtype(
+    [("visit", MOMENT), ("outcome", "<f8"), ("at", MOMENT), ("sent_at", MOMENT), ("due", MOMENT)]
+)
+# An array of records that have those fields.
+Claims = NDArray[Any]
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
-@dataclass(frozen=True, slots=True)
-class Claim:
+
+def as_moments(times: Iterable[datetime | None]) -> NDArray[np.datetime64]:
+    return np.array([None if time is None else (time - _EPOCH) // _MICROSECOND for time in times], MOMENT)
+
+
+def as_moment(time: datetime) -> np.datetime64:
+    return np.datetime64((time - _EPOCH) // _MICROSECOND, "us")
+
+
+def as_datetime(moment: np.datetime64) -> datetime:
+    return _EPOCH + int(moment.astype(np.int64)) * _MICROSECOND
+
+
+def claims_among(records: Claims, positions: NDArray[np.int64]) -> Claims:
+    """Those records, without any further fields, which would be slow to copy."""
+    claims = np.empty(len(positions), CLAIM)
+    for name in CLAIM.names or ():
+        claims[name] = records[name][positions]
+    return claims
+
+
+class Claim(NamedTuple):
     """What a site has said of one visit."""
 
     visit: datetime
-    outcome: Value
+    # As in a cohort.
+    outcome: float
     # When it happened, or until when the patient is known to have been free of it, if that was stated.
     at: datetime | None
     sent_at: datetime
 
 
-class Wait(Enum):
-    FOR_THE_HORIZON = auto()
+class Wait(IntEnum):
+    FOR_NOTHING = 0
+    FOR_THE_HORIZON = 1
     # The horizon has passed, but what was sent stops short of it.
-    TO_BE_SENT_AGAIN = auto()
+    TO_BE_SENT_AGAIN = 2
     # It would bias the figures until other patients' outcomes are up to date.
-    FOR_OTHERS = auto()
+    FOR_OTHERS = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Standing:
-    """What a claim counts as. Follow-up can count in part while the rest of it waits."""
+class Standings(NamedTuple):
+    """What each claim counts as. Follow-up can count in part while the rest of it waits."""
 
-    # None if it does not count yet.
-    outcome: Value | None = None
-    days: float | None = None
-    wait: Wait | None = None
+    # NaN where it does not count yet.
+    outcomes: NDArray[np.float64]
+    # NaN but for follow-up.
+    days: NDArray[np.float64]
+    waits: NDArray[np.int64]
+
+    @classmethod
+    def unless_waiting(cls, outcomes: NDArray[np.float64], waits: NDArray[np.int64]) -> "Standings":
+        return cls(np.where(waits, np.nan, outcomes), np.full(len(waits), np.nan), waits)
+
+    @property
+    def counts(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.outcomes)
+
+    def applied_to(self, sample: Sample, position: int, spec: Spec) -> Sample:
+        """The sample, with the outcome and the days that the claim at this position counts as."""
+        outcome, days = float(self.outcomes[position]), float(self.days[position])
+        value = spec.outcome.classes[int(outcome)].name if isinstance(sample.outcome, str) else outcome
+        return replace(sample, outcome=value, days=None if isnan(days) else days)
 
 
-Ruling = Callable[[Claim], Standing]
+Ruling = Callable[[Claims], Standings]
 
 
 @dataclass(frozen=True)
@@ -51,6 +102,14 @@ class Timing:
     def due(self, visit: datetime) -> datetime | None:
         """When the visit's outcome can first count. None if it need not wait."""
         return self.horizon.after(visit) if self.horizon else None
+
+    def claims(self, listed: Sequence[Claim]) -> Claims:
+        claims = np.empty(len(listed), CLAIM)
+        claims["outcome"] = [one.outcome for one in listed]
+        claims["due"] = as_moments(self.due(one.visit) for one in listed)
+        for name in ("visit", "at", "sent_at"):
+            claims[name] = as_moments(getattr(one, name) for one in listed)
+        return claims
 
     def checked_date(
         self, visit: datetime, at: datetime | None, now: datetime, zone: tzinfo
@@ -65,12 +124,11 @@ class Timing:
         """Why a memory looks updated for some outcomes alone, if it does."""
         return None
 
-    def ruling(self, claims: Iterable[Claim], now: datetime) -> Ruling:
-        """What each claim counts as, given all of a site's. It keeps a few bytes of each, and no more."""
-        return partial(self._standing, now)
+    def ruling(self, claims: Claims, now: datetime) -> Ruling:
+        """What any claims count as, given all of a site's."""
+        return partial(self._standings, as_moment(now))
 
-    def _standing(self, now: datetime, claim: Claim) -> Standing:
-        due = self.due(claim.visit)
-        if due is None or claim.sent_at >= due:
-            return Standing(claim.outcome)
-        return Standing(wait=Wait.FOR_THE_HORIZON if now < due else Wait.TO_BE_SENT_AGAIN)
+    def _standings(self, now: np.datetime64, claims: Claims) -> Standings:
+        if_early = np.where(now < claims["due"], Wait.FOR_THE_HORIZON, Wait.TO_BE_SENT_AGAIN)
+        waits = np.where(claims["sent_at"] < claims["due"], if_early, Wait.FOR_NOTHING)
+        return Standings.unless_waiting(claims["outcome"], waits)

@@ -1,12 +1,14 @@
 """How many outcomes do not count yet, until when, and what a steward must send."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nearcase.domain import wording
-from nearcase.domain.outcomes.timing import Timing, Wait
+from nearcase.domain.outcomes.timing import Claims, Timing, Wait, as_datetime
 from nearcase.domain.scores.prediction import Notice
 
 
@@ -22,38 +24,34 @@ class Waiting:
     advice: str = ""
 
     @classmethod
-    def of(cls, waits: Iterable[tuple[datetime, Wait | None]], timing: Timing, zone: tzinfo) -> Self:
-        """The count, from each visit's time and what it waits for."""
-        visits: dict[Wait, list[datetime]] = {wait: [] for wait in Wait}
-        for visit, wait in waits:
-            if wait:
-                visits[wait].append(visit)
-        ends = [end for visit in visits[Wait.FOR_THE_HORIZON] if (end := timing.due(visit))]
-        again, behind = visits[Wait.TO_BE_SENT_AGAIN], visits[Wait.FOR_OTHERS]
+    def of(cls, claims: Claims, waits: NDArray[np.int64], timing: Timing, zone: tzinfo) -> Self:
+        """The count, from the claims and what each waits for."""
+        ends = claims["due"][waits == Wait.FOR_THE_HORIZON]
+        again, behind = (claims["visit"][waits == wait] for wait in (Wait.TO_BE_SENT_AGAIN, Wait.FOR_OTHERS))
         advice = []
-        if ends:
+        if len(ends):
             advice.append(
                 f"Not due yet: {len(ends):,}. Their horizon of {timing.horizon} ends {_span(ends, zone)}. "
                 "Send them again after it, since an earlier outcome does not say how it ended."
             )
-        if again:
+        if len(again):
             advice.append(
                 f"Known for less than the horizon of {timing.horizon}: {len(again):,}, of visits "
                 f"{_span(again, zone)}. Send them again, as they stood at its end."
             )
-        if behind:
+        if len(behind):
             advice.append(
                 f"Held back, since alone they would bias the risks: {len(behind):,}, of visits "
                 f"{_span(behind, zone)}. Bring the patients without the event up to date."
             )
-        first, last = min(ends, default=None), max(ends, default=None)
-        return cls(sum(map(len, visits.values())), len(ends), first, last, len(again), " ".join(advice))
+        first, last = (as_datetime(ends.min()), as_datetime(ends.max())) if len(ends) else (None, None)
+        return cls(int(np.count_nonzero(waits)), len(ends), first, last, len(again), " ".join(advice))
 
     @property
     def notices(self) -> tuple[Notice, ...]:
         return (Notice("waiting", self.advice),) if self.count else ()
 
 
-def _span(moments: list[datetime], zone: tzinfo) -> str:
-    first, last = wording.day(min(moments), zone), wording.day(max(moments), zone)
+def _span(moments: NDArray[np.datetime64], zone: tzinfo) -> str:
+    first, last = (wording.day(as_datetime(moment), zone) for moment in (moments.min(), moments.max()))
     return f"on {first}" if first == last else f"between {first} and {last}"

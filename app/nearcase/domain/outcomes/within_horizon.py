@@ -1,14 +1,13 @@
 """When an event or its absence counts, where the question is whether it came within a horizon."""
 
-from array import array
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from math import inf
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nearcase.domain.outcomes.timing import Claim, Ruling, Standing, Timing, Wait
+from nearcase.domain.outcomes.timing import Claims, Ruling, Standings, Timing, Wait, as_moment
 from nearcase.domain.spec.horizon import Horizon
 
 NO_EVENT = 0.0
@@ -22,42 +21,37 @@ class WithinHorizon(Timing):
 
     horizon: Horizon
 
-    def ruling(self, claims: Iterable[Claim], now: datetime) -> Ruling:
-        # The visits that are due and had no event, by whether they were followed to the horizon.
-        followed, cut_short = array("d"), array("d")
-        last_short = -inf
-        for claim in claims:
-            if self.horizon.after(claim.visit) <= now:
-                visit, reaches = claim.visit.timestamp(), self._reaches_the_horizon(claim)
-                if claim.outcome == NO_EVENT:
-                    (followed if reaches else cut_short).append(visit)
-                if not reaches:
-                    last_short = max(last_short, visit)
-        complete_to = _complete_to(followed, cut_short)
+    def ruling(self, claims: Claims, now: datetime) -> Ruling:
+        visits, reaches = _seconds(claims), self._reaches_the_horizon(claims)
+        is_due = claims["due"] <= as_moment(now)
+        no_event = is_due & (claims["outcome"] == NO_EVENT)
+        last_short = visits.max(where=is_due & ~reaches, initial=-inf)
+        complete_to = _complete_to(visits[no_event & reaches], visits[no_event & ~reaches])
 
-        def standing(claim: Claim) -> Standing:
-            end = self.horizon.after(claim.visit)
-            if now < end:
-                return Standing(wait=Wait.FOR_THE_HORIZON)
-            if claim.outcome == NO_EVENT and not self._reaches_the_horizon(claim):
-                return Standing(wait=Wait.TO_BE_SENT_AGAIN)
-            if min(last_short, claim.visit.timestamp()) > complete_to:
-                return Standing(wait=Wait.FOR_OTHERS)
-            return Standing(NO_EVENT if claim.at and claim.at > end else claim.outcome)
+        def standings(claims: Claims) -> Standings:
+            reasons = {
+                Wait.FOR_THE_HORIZON: as_moment(now) < claims["due"],
+                Wait.TO_BE_SENT_AGAIN: (claims["outcome"] == NO_EVENT) & ~self._reaches_the_horizon(claims),
+                Wait.FOR_OTHERS: np.minimum(last_short, _seconds(claims)) > complete_to,
+            }
+            outcomes = np.where(claims["at"] > claims["due"], NO_EVENT, claims["outcome"])
+            return Standings.unless_waiting(outcomes, np.select(list(reasons.values()), list(reasons)))
 
-        return standing
+        return standings
 
-    def _reaches_the_horizon(self, claim: Claim) -> bool:
-        """Whether it was sent after the horizon and, if it says "no event", speaks for all of that time."""
-        end = self.horizon.after(claim.visit)
-        if claim.outcome != NO_EVENT or claim.at is None:
-            return claim.sent_at >= end
+    def _reaches_the_horizon(self, claims: Claims) -> NDArray[np.bool_]:
+        """Whether each was sent after the horizon and, if it says "no event", speaks for all of that time."""
         # A date alone is that day's start, and stands for the whole day.
-        rest_of_day = timedelta(days=min(1, self.horizon.days / 7))
-        return min(claim.at + rest_of_day, claim.sent_at) >= end
+        rest_of_day = np.timedelta64(timedelta(days=min(1, self.horizon.days / 7)))
+        stops_short = (claims["outcome"] == NO_EVENT) & (claims["at"] + rest_of_day < claims["due"])
+        return np.asarray((claims["sent_at"] >= claims["due"]) & ~stops_short)
 
 
-def _complete_to(followed: Sequence[float], cut_short: Sequence[float]) -> float:
+def _seconds(claims: Claims) -> NDArray[np.float64]:
+    return claims["visit"].astype(np.int64) / 1e6
+
+
+def _complete_to(followed: NDArray[np.float64], cut_short: NDArray[np.float64]) -> float:
     """The latest visit up to which nearly all without the event were followed to the horizon."""
     visits = np.sort(followed)
     # Among visits at one time those cut short come first, so that they weigh on all the others.

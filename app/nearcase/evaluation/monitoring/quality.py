@@ -6,6 +6,7 @@ import numpy as np
 
 from nearcase.domain.cases.bounds import at_limits
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.feedback import FeedbackCounts
 from nearcase.domain.outcomes.not_counted import NotCounted
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.spec import Spec
@@ -54,6 +55,8 @@ class Quality:
     waiting: Waiting = field(default_factory=Waiting)
     # With `outcomes`, these make up all that are recorded.
     not_counted: NotCounted = field(default_factory=NotCounted)
+    # What clinicians did with CDS Hooks cards.
+    feedback: FeedbackCounts = field(default_factory=FeedbackCounts)
 
 
 def judge_quality(spec: Spec, task: Task, training: Cohort, log: ScoreLog, reference: Reference) -> Quality:

@@ -2,23 +2,42 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 from nearcase.bundle.archive import load_bundle, read_manifest
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Case, Sample, Value
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.outcomes.counting import Facts
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Spec
 from nearcase.services.models.conversion import VersionConverter
+from nearcase.services.models.kept import Kept
+from nearcase.services.models.remembered import Remembered
 from nearcase.store.engine.database import Database
-from nearcase.store.queries import memory, models
+from nearcase.store.queries import memory, models, outcomes
 from nearcase.store.tables import Scope
+
+# With a dozen features, each is some 200 MB.
+_MOST_KEPT_SAMPLES = 150_000
+_MOST_KEPT_OUTCOMES = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    """All of a site's outcomes, in one version's `terms`."""
+
+    facts: Facts
+    terms: str
+    progress: outcomes.Progress
+
+    def __len__(self) -> int:
+        return len(self.facts)
 
 
 class Library:
-    """A cache of bundles, in which only a card can change. Every method may wait for the database."""
+    """A cache of bundles, and of what sites have stored. Every method may wait for the database."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -27,6 +46,8 @@ class Library:
         self.spec = lru_cache(maxsize=None)(self._read_spec)
         self._bundles = lru_cache(maxsize=16)(self._load)
         self._converters: dict[tuple[str, str, str], VersionConverter] = {}
+        self._memories = Kept[Remembered](_MOST_KEPT_SAMPLES)
+        self.ledgers = Kept[Ledger](_MOST_KEPT_OUTCOMES)
 
     def bundle(self, model: str, version: str) -> Bundle:
         return self._bundles(model, version, self.card_revisions.get((model, version), 0))
@@ -47,16 +68,33 @@ class Library:
             return outcome
         return self._converter(version, target).outcome(outcome)
 
-    def memory_of(self, scope: Scope, version: int, target: Bundle) -> list[memory.StoredSample]:
+    def memory_of(self, scope: Scope, version: int, target: Bundle) -> Remembered:
+        """The version's samples. If the one that was last read is its ancestor, only the change is read."""
+        return self._memories.renewed(scope, partial(self._read_memory, scope, version, target))
+
+    def forget(self, site: str) -> None:
+        self._memories.forget(site)
+        self.ledgers.forget(site)
+
+    def _read_memory(self, scope: Scope, version: int, target: Bundle, kept: Remembered | None) -> Remembered:
+        change = None
         with self.database.reading() as connection:
-            stored = memory.samples_in(connection, scope, version)
+            revision = memory.samples_revision(connection, scope)
+            if kept is not None and (kept.model_version, kept.samples_revision) == (target.version, revision):
+                if kept.memory_version == version:
+                    return kept
+                change = memory.change_between(connection, scope, kept.memory_version, version)
+            if kept is None or change is None:
+                kept = Remembered.nothing(target, revision)
+                change = memory.Change(set(), memory.samples_in(connection, scope, version))
         try:
-            return [self._converted_sample(one, target) for one in stored]
+            added = [self._converted_sample(one, target) for one in change.added]
         except InvalidInput as error:
             raise InvalidInput(
                 f'Memory version {version} of the site "{scope.site}" holds rows that version '
                 f'{target.version} of "{scope.model}" cannot take: {error.message}'
             ) from None
+        return kept.without(change.left).followed_by(added, target.spec, version)
 
     def waiting_samples(self, scope: Scope, target: Bundle) -> dict[int, Sample]:
         """The samples that wait for their horizon, by id, without any that the target cannot take."""

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.bundle.predictor import to_predictions
+from nearcase.bundle.predictor import Output, to_predictions
 from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.bundle.site_model.layer import NOBODY
 from nearcase.bundle.training_rows import trained_on, with_starts
@@ -92,6 +92,28 @@ def replay(library: Library, site: Site, active: Bundle, candidate: Bundle) -> R
     return Replay(replayed[0], replayed[1], left_out, len(latest), changing)
 
 
+def replay_one(
+    library: Library, site: Site, bundle: Bundle, labelled: Iterator[LabelledCase]
+) -> tuple[Cohort, Floats] | None:
+    """The cases that the bundle was not trained on, and each one's values without its own patient's samples.
+
+    None where there is no such case, or no telling which they are.
+    """
+    cases = _read(labelled, bundle)
+    scorable = np.array(list(cases.rows.values()), dtype=np.int64)
+    if not len(cohort := cases.cohort.take(scorable)):
+        return None
+    scope = Scope(site.name, bundle.name)
+    samples, options = site_memory(library, scope, site.memories[bundle.name].version, bundle)
+    seen, is_known = _seen_in_training(bundle, cohort)
+    chosen = cases.is_uploaded[scorable] & (options.prevalence is not None)
+    unseen = np.flatnonzero(~np.isin(cohort.groups, cohort.groups[seen]) & ~chosen)
+    if not (is_known and len(unseen)):
+        return None
+    model, named = _fitted(bundle, samples, options, cohort.take(unseen))
+    return named, _without_own(model, named).values
+
+
 def _read(cases: Iterator[LabelledCase], bundle: Bundle) -> _Cases:
     """The cases as arrays, made a page at a time."""
     reader, pages = CaseReader(bundle.spec), [Cohort.of(bundle.spec, [])]
@@ -148,11 +170,16 @@ def _fitted(bundle: Bundle, samples: Cohort, options: SiteOptions, cases: Cohort
 
 
 def _tiers(model: SiteModel, cases: Cohort, cutoffs: SiteTiers) -> list[Tier | None]:
-    """Each case's tier without its own patient's samples, as a trend would show it."""
+    """Each case's tier, as a trend would show it."""
+    predictions = to_predictions(model.bundle.spec, cases.rows, _without_own(model, cases))
+    return [cutoffs.tier_of(one.probability) for one in predictions]
+
+
+def _without_own(model: SiteModel, cases: Cohort) -> Output:
+    """What the model says of each case without its own patient's samples."""
     samples = model.samples
     owners = zip(samples.patient_ids, samples.rows, samples.groups.tolist(), strict=True)
     groups = {name or row.tobytes(): group for name, row, group in owners}
     keys = (name or row.tobytes() for name, row in zip(cases.patient_ids, cases.rows, strict=True))
     own = np.array([groups.get(key, NOBODY) for key in keys], dtype=np.int64)
-    output = model.estimate(cases.rows, own if groups else None)
-    return [cutoffs.tier_of(one.probability) for one in to_predictions(model.bundle.spec, cases.rows, output)]
+    return model.estimate(cases.rows, own if groups else None)

@@ -80,10 +80,9 @@ def site_memory(
     library: Library, scope: Scope, memory_version: int, bundle: Bundle
 ) -> tuple[Cohort, SiteOptions]:
     with library.database.reading() as connection:
-        version = memory.versions(connection, scope).get(memory_version)
+        version = memory.version_numbered(connection, scope, memory_version)
     options = SiteOptions(version.restandardise, version.prevalence) if version else SiteOptions()
-    samples = [stored.sample for stored in library.memory_of(scope, memory_version, bundle)]
-    return Cohort.of(bundle.spec, samples), options
+    return library.memory_of(scope, memory_version, bundle).cohort, options
 
 
 class ModelCache:
@@ -96,6 +95,7 @@ class ModelCache:
         # By scope and version of the model: the active one, and the next while an activation is prepared.
         self._fitted: dict[tuple[Scope, str], tuple[MemoryState, asyncio.Future[ActiveModel]]] = {}
         self._latest_versions: Mapping[str, str] = {}
+        self._erasures: dict[str, int] = {}
 
     async def get(self, snapshot: Snapshot, scope: Scope) -> ActiveModel:
         version = active_version(snapshot, scope.model)
@@ -129,6 +129,10 @@ class ModelCache:
     def forget_outdated(self, snapshot: Snapshot) -> None:
         """An erased patient's rows must not live on in a model that nobody happens to ask for."""
         self._latest_versions = snapshot.active_versions
+        for name, site in snapshot.sites.items():
+            if self._erasures.get(name, 0) != site.erasures:
+                self._erasures[name] = site.erasures
+                self._library.forget(name)
         self._fitted = {
             (scope, version): kept
             for (scope, version), kept in self._fitted.items()

@@ -52,6 +52,7 @@ async def retract(context: Context, score_id: str) -> Prepared[None]:
         if removal and removal.write:
             removal.write(connection)
         scores.retract(connection, score_id, datetime.now(UTC))
+        outcomes.outdate(connection, scope.site, [score_id])
         if found.patient_id is not None:
             summaries.queue(connection, scope, found.patient_id)
 

@@ -12,6 +12,7 @@ from typing import Literal, TypeVar
 from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.services.runtime.basis import Basis
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.runtime.use_case import Prepared, use_case
@@ -84,7 +85,7 @@ class _Export:
             yield page
 
 
-@use_case(Role.STEWARD)
+@use_case(Role.STEWARD, rests_on=Basis.SCORES)
 async def _read_page(
     context: Context, model: str, cases: LabelledCases, place: Place
 ) -> Prepared[tuple[list[Sample], Place | None]]:

@@ -1,19 +1,22 @@
 """A site's labelled cases, each once: its scored cases whose outcomes count, and its uploaded samples."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+import numpy as np
+
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.sample_keys import features_key, visit_of
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.outcomes.counting import RecordedOutcome
-from nearcase.domain.outcomes.timing import Claim
+from nearcase.domain.outcomes.counting import RecordedOutcome, facts_of, one_for_each_visit
+from nearcase.domain.outcomes.timing import claims_among
 from nearcase.services.models.library import Library
+from nearcase.services.sites.ledger import ledger_of
 from nearcase.store.queries import memory, outcomes
 from nearcase.store.queries.memory import StoredSample
 from nearcase.store.tables import Scope
@@ -72,10 +75,14 @@ class LabelledCases:
         self._library, self._scope, self._bundle = library, scope, bundle
         self._memory_version, self._with_scored = memory_version, scored
         timing = bundle.model.task.timing
-        self._ruling = timing.ruling(self._claims() if timing.horizon else (), datetime.now(UTC))
+        claims = timing.claims([])
+        if timing.horizon:
+            facts = ledger_of(library, scope, bundle).facts
+            claims = claims_among(facts, one_for_each_visit(facts))
+        self._ruling = timing.ruling(claims, datetime.now(UTC))
         with library.database.reading() as connection:
             self._versions = memory.versions(connection, scope)
-        stored = library.memory_of(scope, memory_version, bundle)
+        stored = library.memory_of(scope, memory_version, bundle).stored
         self._remembered_visits = {visit_of(one.sample) for one in stored if one.sample.score_id}
         self._uploaded = [one for one in stored if uploaded and not one.sample.score_id]
         self._unmatched: defaultdict[Hashable, list[StoredSample]] = defaultdict(list)
@@ -104,7 +111,9 @@ class LabelledCases:
             return self._still_held(self._uploaded[place.uploaded : end]), following
         with self._library.database.reading() as connection:
             page = outcomes.page_of_visits(connection, self._scope, place.after_score, PAGE)
-        cases = [case for one in page.values() if (case := self._labelled(one))]
+        cases = [
+            case for one, sample in self._counted(page.values()) if (case := self._labelled(one, sample))
+        ]
         return cases, Place(max(page) if len(page) == PAGE else None)
 
     def _still_held(self, uploaded: Sequence[StoredSample]) -> list[LabelledCase]:
@@ -118,31 +127,24 @@ class LabelledCases:
             if key in patients
         ]
 
-    def _claims(self) -> Iterator[Claim]:
-        after = 0
-        while True:
-            with self._library.database.reading() as connection:
-                page = outcomes.page_of_claims(connection, self._scope, after, PAGE)
-            if not page:
-                return
-            after = max(page)
-            for claim, version in page.values():
-                with suppress(InvalidInput):
-                    outcome = self._library.outcome_of(claim.outcome, version, self._bundle)
-                    yield claim if outcome == claim.outcome else replace(claim, outcome=outcome)
+    def _counted(self, page: Iterable[RecordedOutcome]) -> Iterator[tuple[RecordedOutcome, Sample]]:
+        """The outcomes that count, each with its sample."""
+        recorded, samples, spec = [], [], self._bundle.spec
+        for one in page:
+            # It may be of a version that took, or predicted, something else.
+            with suppress(InvalidInput):
+                outcome = self._library.outcome_of(one.outcome, one.model_version, self._bundle)
+                case = self._library.case_of(one.score, self._bundle, allow_sparse=True)
+                if case.patient_id != one.patient_id:
+                    case = replace(case, patient_id=one.patient_id)
+                recorded.append(one)
+                samples.append(Sample(case, outcome, score_id=one.score.id))
+        values, timing = [sample.outcome for sample in samples], self._bundle.model.task.timing
+        standings = self._ruling(facts_of(recorded, values, spec.outcome.classes, timing))
+        for position in np.flatnonzero(standings.counts).tolist():
+            yield recorded[position], standings.applied_to(samples[position], position, spec)
 
-    def _labelled(self, one: RecordedOutcome) -> LabelledCase | None:
-        try:
-            outcome = self._library.outcome_of(one.outcome, one.model_version, self._bundle)
-            case = self._library.case_of(one.score, self._bundle, allow_sparse=True)
-        except InvalidInput:
-            return None  # It is of a version that took, or predicted, something else.
-        standing = self._ruling(Claim(one.score.observed_at, outcome, one.outcome_at, one.sent_at))
-        if standing.outcome is None:
-            return None
-        if case.patient_id != one.patient_id:
-            case = replace(case, patient_id=one.patient_id)
-        sample = Sample(case, standing.outcome, standing.days, one.score.id)
+    def _labelled(self, one: RecordedOutcome, sample: Sample) -> LabelledCase | None:
         twin = self._twin_of(one.score.id, sample)
         if twin is None:
             return LabelledCase(sample, visit_of(sample) in self._remembered_visits)

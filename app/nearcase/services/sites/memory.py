@@ -19,6 +19,8 @@ from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.onboarding.assessment import UploadReport, assess_upload
 from nearcase.onboarding.upload_checks import reasons_to_refuse
+from nearcase.services.models.remembered import Remembered
+from nearcase.services.runtime.basis import Basis
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel, active_version, fit_site_model
 from nearcase.services.runtime.use_case import Prepared, use_case
@@ -65,11 +67,10 @@ class Upload:
     waiting: Waiting = field(default_factory=Waiting)
 
 
-@use_case(Role.STEWARD, takes_turns=True)
+@use_case(Role.STEWARD, takes_turns=True, rests_on=Basis.MEMORY)
 async def add_samples(
     context: Context, model: str, read: Callable[[CaseReader], TableSamples], options: UploadOptions
 ) -> Prepared[Upload]:
-    await context.refresh()
     active = await context.active_model(model)
     basis = f"{active.stamp.version} {context.site.memories[model].revision}"
     if options.previewed not in (None, basis):
@@ -131,9 +132,9 @@ def prepare_upload(
 
     Rows that are `early` stay out, and so do their earlier selves. The samples `withdrawn` leave as well.
     """
-    remembered, current = remembered_by(context, active), active.model.options
+    remembered, current = remembered_by(context.runtime.library, active), active.model.options
     wanted = _site_options(current, options, has_samples=bool(remembered))
-    change = difference(remembered, sent.samples, sent.row_numbers, options.alike).without(early)
+    change = difference(remembered.by_id, sent.samples, sent.row_numbers, options.alike).without(early)
     leaving = change.replaced | change.dropped | frozenset(withdrawn)
     upload = Upload(
         len(change.new),
@@ -151,15 +152,17 @@ def prepare_upload(
     revision = Revision(kind if leaving else VersionKind.UPLOAD, leaving, change.new, change.origins)
     model = None
     if change.new or (wanted != current and len(remembered) > len(leaving)):
-        staying = [sample for key, sample in remembered.items() if key not in leaving]
+        staying = remembered.without(leaving)
         doubts = _doubts(active, staying, change, wanted)
         if doubts and not options.confirm:
             reasons = " ".join(map(str, doubts))
             raise SuspectUpload(
                 f"{reasons} If the rows are right as they are, send them again with confirm=true.", doubts
             )
-        before = _knowing_twins(active, remembered, change)
-        model, report = assess_upload(before, _cohort(active, staying), _cohort(active, change.new), wanted)
+        before = _knowing_twins(active, remembered.by_id, change)
+        model, report = assess_upload(
+            before, active.bundle.usable(staying.cohort), _cohort(active, change.new), wanted
+        )
         if doubts:
             report = replace(report, summary=_CONFIRMED)
         confirmed = (Notice("confirmed", str(doubt)) for doubt in doubts)
@@ -178,12 +181,15 @@ def _cohort(active: ActiveModel, samples: Sequence[Sample]) -> Cohort:
 
 
 def _doubts(
-    active: ActiveModel, staying: Sequence[Sample], change: Difference, options: SiteOptions
+    active: ActiveModel, staying: Remembered, change: Difference, options: SiteOptions
 ) -> list[Problem]:
-    doubts = reasons_to_refuse(active.bundle, _cohort(active, staying), _cohort(active, change.new), options)
+    kept = active.bundle.usable(staying.cohort)
+    doubts = reasons_to_refuse(active.bundle, kept, _cohort(active, change.new), options)
+    if not change.replaced:
+        return doubts
     # Recorded outcomes come here already cut to what is complete.
-    uploaded = [sample for sample in (*staying, *change.new) if sample.score_id is None]
-    if change.replaced and (doubt := active.timing.doubt_of_update(uploaded, datetime.now(UTC))):
+    uploaded = [sample for sample in (*staying.by_id.values(), *change.new) if sample.score_id is None]
+    if doubt := active.timing.doubt_of_update(uploaded, datetime.now(UTC)):
         doubts.append(Problem(doubt, active.spec.outcome.time_column))
     return doubts
 
@@ -258,7 +264,7 @@ async def history(context: Context, model: str) -> Prepared[MemoryHistory]:
     return Prepared(found, context.audit(Action.READ_MEMORY, model))
 
 
-@use_case(Role.STEWARD)
+@use_case(Role.STEWARD, rests_on=Basis.MEMORY)
 async def roll_back(context: Context, model: str, to: int) -> Prepared[MemoryHistory]:
     """The versions, with `to` made the active one. None is deleted, so a rollback can be undone too."""
     version, scope, runtime = active_version(context.snapshot, model), context.scope(model), context.runtime

@@ -1,25 +1,31 @@
 """Recording what happened to scored patients, and remembering those cases on request."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+import numpy as np
+
 from nearcase.domain.access import Role
 from nearcase.domain.errors import InvalidInput, NotFound, Problem
-from nearcase.domain.outcomes.counting import RecordedOutcome, one_for_each_visit
+from nearcase.domain.outcomes.counting import RecordedOutcome, visit_numbers
+from nearcase.domain.outcomes.timing import Wait
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
+from nearcase.kernels.arrays import Bools
 from nearcase.services.models.library import Library
+from nearcase.services.runtime.basis import Basis
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
-from nearcase.services.runtime.use_case import Prepared, use_case
+from nearcase.services.runtime.use_case import Overtaken, Prepared, use_case
+from nearcase.services.sites.ledger import ledger_of, packed, records_of, terms_of, with_changes
 from nearcase.services.sites.memory import Upload, UploadOptions, prepare_upload
-from nearcase.services.sites.outcome_samples import corrections_of, samples_of, visit_scored
+from nearcase.services.sites.outcome_samples import corrections_of, samples_of
 from nearcase.services.sites.revisions import Revision, prepare_revision, remembered_by
-from nearcase.services.sites.standing import Standings, readable
+from nearcase.services.sites.standing import Ruled
 from nearcase.store.engine.database import Connection
 from nearcase.store.queries import memory, outcomes, scores
 from nearcase.store.queries.audit import Action
@@ -39,7 +45,7 @@ class Recorded:
     warnings: tuple[Notice, ...]
 
 
-@use_case(Role.STEWARD, takes_turns=True)
+@use_case(Role.STEWARD, takes_turns=True, rests_on=Basis.SCORES)
 async def record_outcomes(
     context: Context,
     model: str,
@@ -47,7 +53,6 @@ async def record_outcomes(
     remember: UploadOptions | None = None,
 ) -> Prepared[Recorded]:
     """What was recorded, which is all or nothing. An outcome that is sent again corrects the earlier one."""
-    await context.refresh()
     active = await context.active_model(model)
     return await context.run_long(lambda: _prepare(context, active, read(active.reader), remember))
 
@@ -55,29 +60,24 @@ async def record_outcomes(
 def _prepare(
     context: Context, active: ActiveModel, sent: TableOutcomes, remember: UploadOptions | None
 ) -> Prepared[Recorded]:
-    library, samples, corrections = context.runtime.library, None, None
+    library, scope, bundle = context.runtime.library, active.scope, active.bundle
     with context.runtime.database.reading() as connection:
-        by_row = _matched(connection, active, sent.rows)
-        row_of = {one.score.id: row for row, one in by_row.items()}
-        theirs = list(readable(_with_their_others(connection, active, by_row.values()), active, library))
-        everyone = partial(_of_everyone, connection, active, library, theirs)
-        standings = Standings.of(everyone(), active)
-        visits = set(map(visit_scored, by_row.values()))
-        of_visits = [one for one in theirs if visit_scored(one) in visits]
-        if memory.made_from(
-            connection, active.scope, active.stamp.memory_version, [one.score.id for one in of_visits]
-        ):
-            # With a horizon, what one outcome counts as depends on the others.
-            recorded = everyone() if active.timing.horizon else of_visits
-            corrections = corrections_of(remembered_by(context, active), standings, recorded)
-        if remember:
-            # With a horizon, events and their absence arrive at different times. Remembering only what
-            # comes in one request would choose by the outcome.
-            chosen = (
-                everyone() if active.timing.horizon else (one for one in theirs if one.score.id in row_of)
-            )
-            samples = samples_of(connection, active, library, standings, chosen, row_of)
-    result = _result(active, standings, theirs, row_of)
+        progress = outcomes.progress(connection, scope.site)
+        by_row, others = _with_their_others(connection, active, _matched(connection, active, sent.rows))
+        scored = [one.score.id for one in (*by_row.values(), *others)]
+        is_remembered = bool(memory.made_from(connection, scope, active.stamp.memory_version, scored))
+    new = records_of(library, bundle, list(by_row.values()))
+    known = (
+        ledger_of(library, scope, bundle).facts
+        if active.timing.horizon
+        else records_of(library, bundle, others)
+    )
+    ruled = Ruled.of(with_changes(known, new), active.timing)
+    is_sent = np.isin(ruled.facts["seq"], new["seq"])
+    corrections = _corrections(library, active, ruled, is_sent) if is_remembered else None
+    samples = samples_of(library, active, ruled, by_row) if remember else None
+
+    result = _result(active, ruled, is_sent)
     result = replace(result, warnings=(*sent.warnings, *result.warnings))
     audit = partial(context.audit, Action.RECORD_OUTCOME, active.scope.model)
     entries = [row for one in by_row.values() for row in audit(one.patient_id, detail=one.score.id).audit]
@@ -87,12 +87,19 @@ def _prepare(
         upload = prepare_upload(context, active, samples, remember, withdrawn=withdrawn)
     elif corrections and corrections.leaving:
         upload = _prepare_corrections(context, active, corrections)
-    rows = outcomes.rows_of(by_row.values())
+    made = (*(samples.samples if samples else ()), *(corrections.new if corrections else ()))
+    relied_on = {one.patient_id or one.score.id for one in by_row.values()}
+    relied_on |= {one.case.patient_id or one.score_id or "" for one in made}
+    facts, terms = packed(new), terms_of(bundle)
 
     def write(connection: Connection) -> None:
+        this_round = outcomes.next_round(connection, scope.site)
+        # An outcome that changes no memory does not put another server's work out of date by itself.
+        if not relied_on.isdisjoint(outcomes.changed_since(connection, scope, progress.round)):
+            raise Overtaken
         if upload and upload.write:
             upload.write(connection)
-        outcomes.UPSERT.run(connection, rows)
+        outcomes.record(connection, scope, this_round, list(by_row.values()), facts, terms)
 
     if upload is None:
         return Prepared(result, Records(entries), write)
@@ -104,6 +111,16 @@ def _prepare(
         upload.advances,
         upload.after_commit,
     )
+
+
+def _corrections(library: Library, active: ActiveModel, ruled: Ruled, is_sent: Bools) -> Revision | None:
+    """What the memory must change, if it holds any of the visits that were sent."""
+    remembered, visits = remembered_by(library, active), visit_numbers(ruled.facts)
+    among = np.isin(visits, visits[is_sent])
+    if not len(remembered.made_from(ruled.facts[among])[0]):
+        return None
+    # With a horizon, what one outcome counts as depends on the others.
+    return corrections_of(remembered, active, ruled, among | bool(active.timing.horizon))
 
 
 def _prepare_corrections(context: Context, active: ActiveModel, corrections: Revision) -> Prepared[Upload]:
@@ -140,7 +157,7 @@ def _matched(
             problems.append(Problem(error.message, OUTCOME_AT if row.days is None else TIME, row.row))
         else:
             recorded[row.row] = RecordedOutcome(
-                score, patient_id, row.outcome, active.stamp.version, at, now, now
+                score, patient_id, row.outcome, active.stamp.version, at, now, now, known[score_id].seq
             )
     if problems:
         raise InvalidInput.of(*problems)
@@ -148,35 +165,27 @@ def _matched(
 
 
 def _with_their_others(
-    connection: Connection, active: ActiveModel, sent: Collection[RecordedOutcome]
-) -> list[RecordedOutcome]:
-    """All these patients' outcomes as they will be stored, a patient's together."""
-    patients = {one.patient_id for one in sent if one.patient_id}
-    together = {one.score.id: one for one in outcomes.of_patients(connection, active.scope, patients)}
-    for one in sent:
-        together[one.score.id] = replace(one, recorded_at=together.get(one.score.id, one).recorded_at)
-    return sorted(together.values(), key=lambda one: one.patient_id or "")
+    connection: Connection, active: ActiveModel, sent: Mapping[int, RecordedOutcome]
+) -> tuple[dict[int, RecordedOutcome], list[RecordedOutcome]]:
+    """The outcomes as they will be stored, and these patients' other ones."""
+    patients = {one.patient_id for one in sent.values() if one.patient_id}
+    unnamed = [one.seq for one in sent.values() if not one.patient_id]
+    stored = (
+        *outcomes.of_patients(connection, active.scope, patients),
+        *outcomes.by_seq(connection, unnamed),
+    )
+    others = {one.seq: one for one in stored}
+    as_stored = {
+        row: replace(one, recorded_at=others.pop(one.seq, one).recorded_at) for row, one in sent.items()
+    }
+    return as_stored, list(others.values())
 
 
-def _of_everyone(
-    connection: Connection, active: ActiveModel, library: Library, theirs: Sequence[RecordedOutcome]
-) -> Iterator[RecordedOutcome]:
-    """The site's outcomes, with `theirs` in the place of those stored."""
-    score_ids = {one.score.id for one in theirs}
-    stored = outcomes.of_scope(connection, active.scope)
-    yield from readable((one for one in stored if one.score.id not in score_ids), active, library)
-    yield from theirs
-
-
-def _result(
-    active: ActiveModel, standings: Standings, theirs: Sequence[RecordedOutcome], sent: Collection[str]
-) -> Recorded:
-    counted = {one.score.id for one, *_ in standings.forecasts(theirs, Counter()) if one.score.id in sent}
-    visits = [one for one in one_for_each_visit(theirs) if one.score.id in sent]
-    waits = {one.score.id: (one.score.observed_at, standings.ruling(one.claim).wait) for one in visits}
-    waiting = Waiting.of(waits.values(), active.timing, active.reader.zone)
-    never = len(sent) - len(counted | {score_id for score_id, (_, wait) in waits.items() if wait})
-    return Recorded(len(sent), len(counted), waiting, None, (*waiting.notices, *_uncounted(never)))
+def _result(active: ActiveModel, ruled: Ruled, is_sent: Bools) -> Recorded:
+    judged, visits = (each[is_sent[each]] for each in (ruled.judged(Counter()), ruled.visits))
+    waiting, count = ruled.waiting(visits, active.reader.zone), int(is_sent.sum())
+    never = count - len(np.union1d(judged, visits[ruled.standings.waits[visits] != Wait.FOR_NOTHING]))
+    return Recorded(count, len(judged), waiting, None, (*waiting.notices, *_uncounted(never)))
 
 
 def _uncounted(count: int) -> list[Notice]:

@@ -8,6 +8,8 @@ from functools import partial
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.services.models.library import Library
+from nearcase.services.models.remembered import Remembered
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Overtaken, Prepared
@@ -29,23 +31,20 @@ class Revision:
     confirmed: bool = False
 
 
-def remembered_by(context: Context, active: ActiveModel) -> dict[int, Sample]:
-    """The active version's samples, by id."""
-    stored = context.runtime.library.memory_of(active.scope, active.stamp.memory_version, active.bundle)
-    return {one.id: one.sample for one in stored}
+def remembered_by(library: Library, active: ActiveModel) -> Remembered:
+    return library.memory_of(active.scope, active.stamp.memory_version, active.bundle)
 
 
 def prepare_revision(
     context: Context, active: ActiveModel, revision: Revision, action: Action, fitted: SiteModel | None = None
 ) -> Prepared[int]:
     """The new version's number. `fitted` is its model, where an upload has fitted that already."""
-    scope, remembered = active.scope, remembered_by(context, active) if revision.leaving else {}
+    scope, remembered = active.scope, remembered_by(context.runtime.library, active)
     if fitted is None:
-        staying = [sample for key, sample in remembered.items() if key not in revision.leaving]
-        samples = Cohort.of(active.spec, [*staying, *revision.new])
+        samples = remembered.without(revision.leaving).cohort + Cohort.of(active.spec, revision.new)
         fitted = SiteModel.fit(active.bundle, samples, active.model.options)
     with context.runtime.database.reading() as connection:
-        number = max(memory.versions(connection, scope), default=0) + 1
+        number = memory.last_version(connection, scope) + 1
     version = memory.MemoryVersion(
         number,
         active.stamp.memory_version,
@@ -62,11 +61,12 @@ def prepare_revision(
 
     def write(connection: Connection) -> None:
         # Retracting a score that is not remembered yet does not put this work out of date by itself.
-        if memory.any_retracted(connection, score_ids):
+        # Nor does another server's upload that was rolled back again.
+        if memory.any_retracted(connection, score_ids) or memory.last_version(connection, scope) >= number:
             raise Overtaken
         memory.add_version(connection, scope, version, rows, revision.leaving)
 
-    touched = (*revision.new, *(remembered[key] for key in revision.leaving))
+    touched = (*revision.new, *(remembered.by_id[key] for key in revision.leaving))
     patients = dict.fromkeys([None, *(sample.case.patient_id for sample in touched)])
     return Prepared(
         number,

@@ -1,6 +1,6 @@
 """A site's samples one by one: listing them, and taking one out."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,6 +11,7 @@ from nearcase.domain.cases.case import Value
 from nearcase.domain.errors import InvalidInput, NotFound
 from nearcase.services.models.library import Library
 from nearcase.services.paging import Page, page_of, position_in
+from nearcase.services.runtime.basis import Basis
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.runtime.use_case import Prepared, use_case
@@ -40,12 +41,19 @@ class ListedSample:
 
 @use_case(Role.STEWARD)
 async def list_samples(
-    context: Context, model: str, cursor: str | None, size: int
+    context: Context,
+    model: str,
+    cursor: str | None,
+    size: int,
+    *,
+    patient_id: str | None = None,
+    ids: Collection[int] | None = None,
 ) -> Prepared[Page[ListedSample]]:
-    """The active version's samples and those that wait, oldest first."""
+    """The active version's samples and those that wait, oldest first. A patient or ids narrow them."""
     active_version(context.snapshot, model)
     version, after = context.site.memories[model].version, position_in(cursor) if cursor else 0
-    stored = await context.read(memory.page, context.scope(model), version, after, size + 1)
+    patient = context.patient(patient_id) if patient_id else None
+    stored = await context.read(memory.page, context.scope(model), version, after, size + 1, patient, ids)
     found = await context.run_short(lambda: [_listed(context.runtime.library, model, one) for one in stored])
     page = page_of(found, size, lambda one: one.id)
     patients = dict.fromkeys(one.patient_id for one in page.items)
@@ -69,10 +77,9 @@ def _listed(library: Library, model: str, stored: StoredSample) -> ListedSample:
     )
 
 
-@use_case(Role.STEWARD, takes_turns=True)
+@use_case(Role.STEWARD, takes_turns=True, rests_on=Basis.MEMORY)
 async def remove_sample(context: Context, model: str, sample_id: str) -> Prepared[None]:
     """Makes a version without the sample. One that waits is in no version, and is deleted."""
-    await context.refresh()
     active = await context.active_model(model)
     scope, found = active.scope, []
     with suppress(InvalidInput):

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
+from itertools import compress
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Sample
@@ -48,10 +49,8 @@ def sort_by_due(
     sent_again = _sent_again(kept, sent)
     if len(sent_again) < len(kept):
         # A kept row may also come again under another date or identifier, or with none.
-        stored = library.memory_of(active.scope, active.stamp.memory_version, active.bundle)
-        change = difference(
-            {one.id: one.sample for one in stored} | kept, sent.samples, sent.row_numbers, alike
-        )
+        remembered = library.memory_of(active.scope, active.stamp.memory_version, active.bundle).by_id
+        change = difference({**remembered, **kept}, sent.samples, sent.row_numbers, alike)
         sent_again |= kept.keys() & (change.replaced | change.repeated)
     others = {key: sample for key, sample in kept.items() if key not in sent_again}
     joining = _joining(others, due, active, now)
@@ -101,23 +100,25 @@ def _joining(
     kept: Mapping[int, Sample], due: list[Sample], active: ActiveModel, now: datetime
 ) -> dict[int, Sample]:
     """The kept events from the time that the due rows cover, which would be biased without them."""
-    sent = [Claim(one.case.observed_at, one.outcome, None, now) for one in due if one.case.observed_at]
+    sent = [_claim(one, now) for one in due if one.case.observed_at]
     if not (kept and sent):
         return {}
     first = min(claim.visit for claim in sent)
-    claims = {key: claim for key, one in kept.items() if (claim := _claim(one)).visit >= first}
-    ruling = active.timing.ruling([*sent, *claims.values()], now)
-    return {key: kept[key] for key, claim in claims.items() if ruling(claim).outcome is not None}
+    later = {key: claim for key, one in kept.items() if (claim := _claim(one)).visit >= first}
+    claims = active.timing.claims([*sent, *later.values()])
+    counts = active.timing.ruling(claims, now)(claims[len(sent) :]).counts
+    return {key: kept[key] for key in compress(later, counts)}
 
 
 def _waiting(samples: list[Sample], timing: Timing, now: datetime, zone: tzinfo) -> Waiting:
-    claims = list(map(_claim, samples))
-    ruling = timing.ruling(claims, now)
-    return Waiting.of(((one.visit, ruling(one).wait) for one in claims), timing, zone)
+    claims = timing.claims(list(map(_claim, samples)))
+    return Waiting.of(claims, timing.ruling(claims, now)(claims).waits, timing, zone)
 
 
-def _claim(kept: Sample) -> Claim:
+def _claim(sample: Sample, sent_at: datetime | None = None) -> Claim:
     """A kept row was sent before its horizon, and how long before makes no difference."""
-    visit = kept.case.observed_at
+    visit = sample.case.observed_at
     assert visit is not None, "only dated rows are kept"
-    return Claim(visit, kept.outcome, None, visit)
+    # Which of several classes it is makes none either.
+    outcome = 1.0 if isinstance(sample.outcome, str) else sample.outcome
+    return Claim(visit, outcome, None, sent_at or visit)

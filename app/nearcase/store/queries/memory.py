@@ -1,15 +1,18 @@
-"""Each site's samples. A sample is stored once, and a memory version is a set of them."""
+"""Each site's samples. A sample is stored once, and a memory version as what it changed in its parent."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from enum import StrEnum
-from itertools import pairwise, zip_longest
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple, cast
 
 from sqlalchemy import (
+    Column,
     ColumnElement,
     Connection,
+    FromClause,
     Select,
     delete,
     exists,
@@ -26,20 +29,21 @@ from nearcase.store.queries import summaries
 from nearcase.store.tables import (
     Scope,
     as_json,
-    memory_members,
+    memory_departures,
     memory_versions,
     samples,
     scores,
     site_models,
 )
 
-# The `added_in` of a sample that waits for its horizon. Version 0 has no members, so no model sees it.
+# The `added_in` of a sample that waits for its horizon. No version counts it, so no model sees it.
 WAITING = 0
 _PLACE = ("site", "model", "added_in", "model_version")
 _INSERT = BulkInsert(
     samples,
     (*_PLACE, "patient_id", "observed_at", "features", "outcome", "days", "score_id", "sent_as", "origin"),
 )
+_VERSIONS = select(*(column for column in memory_versions.c if column.name not in ("site", "model")))
 
 
 class VersionKind(StrEnum):
@@ -73,6 +77,12 @@ class StoredSample:
     sample: Sample
 
 
+class Change(NamedTuple):
+    left: set[int]
+    # Oldest first.
+    added: list[StoredSample]
+
+
 def rows_of(
     scope: Scope, version: int, model_version: str, new: Sequence[Sample], origins: Sequence[int | None] = ()
 ) -> Rows:
@@ -91,28 +101,32 @@ def add_version(
 ) -> None:
     """Stores the parent's samples, less those replaced and plus these rows, and makes that version active."""
     connection.execute(insert(memory_versions).values(**asdict(scope), **asdict(version)))
+    leaving = select(samples.c.id, literal(version.version)).where(
+        is_among(connection, samples.c.id, replaced)
+    )
+    connection.execute(insert(memory_departures).from_select(("sample_id", "version"), leaving))
     _INSERT.run(connection, rows)
-    members = select(samples.c.id, literal(version.version))
-    inherited = members.join(memory_members).where(
-        _in_version(scope, version.parent), ~is_among(connection, samples.c.id, replaced)
-    )
-    added = members.where(scope.of(samples), samples.c.added_in == version.version)
-    connection.execute(
-        insert(memory_members).from_select(("sample_id", "version"), inherited.union_all(added))
-    )
     activate(connection, scope, version.version)
 
 
 def activate(connection: Connection, scope: Scope, version: int) -> None:
-    connection.execute(update(site_models).where(scope.of(site_models)).values(memory_version=version))
-    outdate(connection, scope)
+    _revise(connection, scope, memory_version=version)
 
 
 def outdate(connection: Connection, scope: Scope) -> None:
+    """Makes servers read the site's samples again, since some were erased or filed under another patient."""
+    _revise(connection, scope, samples_revision=site_models.c.samples_revision + 1)
+
+
+def _revise(connection: Connection, scope: Scope, **changes: object) -> None:
     """Makes servers fit the site's model again, and rebuild its worklist."""
-    revised = update(site_models).values(memory_revision=site_models.c.memory_revision + 1)
+    revised = update(site_models).values(memory_revision=site_models.c.memory_revision + 1, **changes)
     connection.execute(revised.where(scope.of(site_models)))
     summaries.rebuild(connection, scope.model, scope.site)
+
+
+def samples_revision(connection: Connection, scope: Scope) -> int:
+    return connection.scalar(select(site_models.c.samples_revision).where(scope.of(site_models))) or 0
 
 
 def active_version(connection: Connection, scope: Scope) -> int:
@@ -122,35 +136,80 @@ def active_version(connection: Connection, scope: Scope) -> int:
 
 
 def versions(connection: Connection, scope: Scope) -> dict[int, MemoryVersion]:
-    columns = [column for column in memory_versions.c if column.name not in ("site", "model")]
-    listed = select(*columns).where(scope.of(memory_versions)).order_by(memory_versions.c.version)
+    listed = _VERSIONS.where(scope.of(memory_versions)).order_by(memory_versions.c.version)
     return {row.version: MemoryVersion(**row._asdict()) for row in connection.execute(listed)}
 
 
+def version_numbered(connection: Connection, scope: Scope, version: int) -> MemoryVersion | None:
+    found = _VERSIONS.where(scope.of(memory_versions), memory_versions.c.version == version)
+    row = connection.execute(found).one_or_none()
+    return None if row is None else MemoryVersion(**row._asdict())
+
+
+def last_version(connection: Connection, scope: Scope) -> int:
+    latest = select(func.max(memory_versions.c.version)).where(scope.of(memory_versions))
+    return connection.scalar(latest) or 0
+
+
 def sizes(connection: Connection, scope: Scope) -> dict[int, int]:
-    counted = select(memory_members.c.version, func.count()).join(samples).where(scope.of(samples))
-    return dict(connection.execute(counted.group_by(memory_members.c.version)).all())
+    """How many samples each version holds."""
+
+    def counts(version: ColumnElement[int], among: FromClause) -> Counter[int]:
+        counted = select(version, func.count()).select_from(among).where(scope.of(samples)).group_by(version)
+        return Counter(dict(connection.execute(counted).all()))
+
+    added = counts(samples.c.added_in, samples)
+    left = counts(memory_departures.c.version, memory_departures.join(samples))
+    found = {0: 0}
+    for number, version in versions(connection, scope).items():
+        found[number] = found[version.parent] + added[number] - left[number]
+    return found
+
+
+def change_between(connection: Connection, scope: Scope, earlier: int, version: int) -> Change | None:
+    """What turns one version into another. None unless it is the other, or its ancestor, as 0 is of all."""
+    parents = _line(connection, scope, version, after=earlier)
+    if min(parents.values(), default=version) != earlier:
+        return None
+    departed = select(samples.c.id).join(memory_departures).where(scope.of(samples))
+    left = set(connection.scalars(departed.where(is_among(connection, memory_departures.c.version, parents))))
+    added = select(samples).where(_added_in(connection, scope, parents), ~_left_in(connection, parents))
+    return Change(left, _stored(connection, added.order_by(samples.c.id)))
 
 
 def samples_in(connection: Connection, scope: Scope, version: int) -> list[StoredSample]:
     """A memory version's samples, oldest first, which is the order that a site's model is fitted in."""
-    found = select(samples).join(memory_members).where(_in_version(scope, version)).order_by(samples.c.id)
-    return _stored(connection, found)
+    held = select(samples).where(_in_version(connection, scope, version))
+    return _stored(connection, held.order_by(samples.c.id))
 
 
-def page(connection: Connection, scope: Scope, version: int, after: int, size: int) -> list[StoredSample]:
+def page(
+    connection: Connection,
+    scope: Scope,
+    version: int,
+    after: int,
+    size: int,
+    patient_id: str | None = None,
+    ids: Collection[int] | None = None,
+) -> list[StoredSample]:
     """Up to `size` samples of the version or that wait, from after the one with the id `after`."""
-    is_member = exists().where(
-        memory_members.c.sample_id == samples.c.id, memory_members.c.version == version
+    line = _line(connection, scope, version)
+    found = select(samples).where(
+        _added_in(connection, scope, [WAITING, *line]), ~_left_in(connection, line), samples.c.id > after
     )
-    found = select(samples).where(scope.of(samples), samples.c.id > after, is_member | _waits(scope))
+    if patient_id is not None:
+        found = found.where(samples.c.patient_id == patient_id)
+    if ids is not None:
+        found = found.where(is_among(connection, samples.c.id, ids))
     return _stored(connection, found.order_by(samples.c.id).limit(size))
 
 
 def made_from(connection: Connection, scope: Scope, version: int, score_ids: Collection[str]) -> set[int]:
     """The ids of the version's samples that were made from these scores."""
-    held = select(samples.c.id).join(memory_members).where(_in_version(scope, version))
-    return set(connection.scalars(held.where(is_among(connection, samples.c.score_id, score_ids))))
+    ever = list(
+        connection.scalars(select(samples.c.id).where(is_among(connection, samples.c.score_id, score_ids)))
+    )
+    return set(filed_under(connection, scope, version, ever)) if ever else set()
 
 
 def any_retracted(connection: Connection, score_ids: Collection[str]) -> bool:
@@ -162,34 +221,25 @@ def any_retracted(connection: Connection, score_ids: Collection[str]) -> bool:
 
 def overruled(connection: Connection, scope: Scope, version: int) -> dict[str, datetime]:
     """By score, when a steward removed its sample or uploaded over it, on the way to this version."""
-    known, line = versions(connection, scope), [version]
-    while line[-1]:
-        line.append(known[line[-1]].parent)
-    by_hand = VersionKind.REMOVAL, VersionKind.CORRECTION
-    ends = {
-        parent: known[child].created_at for child, parent in pairwise(line) if known[child].kind in by_hand
-    }
-    if not ends:
-        return {}
-    last_held = (
-        select(samples.c.score_id, func.max(memory_members.c.version))
-        .join(memory_members)
-        .where(
-            scope.of(samples),
-            samples.c.score_id.is_not(None),
-            is_among(connection, memory_members.c.version, line),
-        )
-        .group_by(samples.c.score_id)
+    ending = memory_versions.c.version == memory_departures.c.version
+    departures = (
+        select(samples.c.score_id, memory_versions.c.kind, memory_versions.c.created_at)
+        .select_from(memory_departures.join(samples).join(memory_versions, ending))
+        .where(scope.of(samples), scope.of(memory_versions), samples.c.score_id.is_not(None))
     )
-    return {score_id: ends[last] for score_id, last in connection.execute(last_held) if last in ends}
+    line = _line(connection, scope, version)
+    on_the_way = departures.where(is_among(connection, memory_departures.c.version, line))
+    last = {row.score_id: row for row in connection.execute(on_the_way.order_by(memory_departures.c.version))}
+    by_hand = VersionKind.REMOVAL, VersionKind.CORRECTION
+    return {score_id: row.created_at for score_id, row in last.items() if row.kind in by_hand}
 
 
 def filed_under(
     connection: Connection, scope: Scope, version: int, ids: Collection[int]
 ) -> dict[int, str | None]:
     """The patient of each of these samples that the version still holds."""
-    held = select(samples.c.id, samples.c.patient_id).join(memory_members)
-    chosen = held.where(_in_version(scope, version), is_among(connection, samples.c.id, ids))
+    held = select(samples.c.id, samples.c.patient_id)
+    chosen = held.where(_in_version(connection, scope, version), is_among(connection, samples.c.id, ids))
     return dict(connection.execute(chosen).all())
 
 
@@ -225,5 +275,28 @@ def _stored(connection: Connection, found: Select[Any]) -> list[StoredSample]:
     ]
 
 
-def _in_version(scope: Scope, version: int) -> ColumnElement[bool]:
-    return scope.of(samples) & (memory_members.c.version == version)
+def _in_version(connection: Connection, scope: Scope, version: int) -> ColumnElement[bool]:
+    line = _line(connection, scope, version)
+    return _added_in(connection, scope, line) & ~_left_in(connection, line)
+
+
+def _added_in(connection: Connection, scope: Scope, line: Collection[int]) -> ColumnElement[bool]:
+    return scope.of(samples) & is_among(connection, samples.c.added_in, line)
+
+
+def _left_in(connection: Connection, line: Collection[int]) -> ColumnElement[bool]:
+    # The sum keeps SQLite from trying every version of a long line for each sample.
+    version = cast(Column[int], (memory_departures.c.version + 0).label("version"))
+    return exists().where(memory_departures.c.sample_id == samples.c.id, is_among(connection, version, line))
+
+
+def _line(connection: Connection, scope: Scope, version: int, after: int = 0) -> dict[int, int]:
+    """The parent of the version and of each of its ancestors, as far back as they are later than `after`."""
+    number = memory_versions.c.version
+    between = select(number, memory_versions.c.parent).where(number > after, number <= version)
+    parents = dict(connection.execute(between.where(scope.of(memory_versions))).all())
+    line = {}
+    while version in parents:
+        line[version] = parents[version]
+        version = parents[version]
+    return line

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, 
 
 from nearcase.store import tables as t
 from nearcase.store.engine.bulk import is_among
-from nearcase.store.queries import patients, summaries
+from nearcase.store.queries import outcomes, patients, summaries
 from nearcase.store.tables import Scope
 
 _SCORE_ID = re.compile("[0-9a-f]{32}")
@@ -21,6 +21,7 @@ def merge(connection: Connection, site: str, patient_id: str, joined: str, into:
     theirs = {"site": site, "patient_id": patient_id}
     sent_as = func.coalesce(t.samples.c.sent_as, patient_id)
     connection.execute(update(t.samples).filter_by(**theirs).values(patient_id=into, sent_as=sent_as))
+    outcomes.outdate(connection, site, connection.scalars(select(t.scores.c.id).filter_by(**theirs)).all())
     for table in (t.scores, t.pending_summaries):
         connection.execute(update(table).filter_by(**theirs).values(patient_id=into))
     for model in scored_by:
@@ -74,6 +75,7 @@ def unmerge(connection: Connection, parting: Parting) -> None:
         ),
     ):
         connection.execute(update(table).where(theirs).values(patient_id=patient_id))
+    outcomes.outdate(connection, site, score_ids)
     _link_replies(connection, parting, score_ids)
     _unlink_samples(connection, site, patient_id, parting.kept)
     patients.outdate_memories(connection, site, [patient_id])

@@ -1,36 +1,140 @@
 """What happened to scored patients."""
 
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Row, Select, exists, func, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Row,
+    Select,
+    bindparam,
+    case,
+    exists,
+    func,
+    or_,
+    select,
+    update,
+)
 
 from nearcase.domain.outcomes.counting import RecordedOutcome
-from nearcase.domain.outcomes.timing import Claim
-from nearcase.store.engine.bulk import BulkInsert, Rows, is_among
+from nearcase.store.engine.bulk import BulkInsert, is_among
 from nearcase.store.queries.scores import score_from_row
-from nearcase.store.tables import Scope, as_json, outcomes, scores
+from nearcase.store.tables import Scope, as_json, outcomes, scores, sites
 
+_PAGE = 2000
+_CHANGE = "changed_in", "facts_version"
+_SENT = "outcome", "model_version", "outcome_at", "sent_at"
 # A correction keeps the time of the first record: from then on, the outcome was known.
-UPSERT = BulkInsert(
+_UPSERT = BulkInsert(
     outcomes,
-    ("score_id", "outcome", "model_version", "outcome_at", "recorded_at", "sent_at"),
-    on_conflict_set=("outcome", "model_version", "outcome_at", "sent_at"),
+    ("site", "model", *_CHANGE, "score_id", "recorded_at", *_SENT),
+    on_conflict_set=(*_CHANGE, *_SENT),
 )
-_WITH_SCORES = select(scores, outcomes).join_from(scores, outcomes)
+_WITH_SCORES = select(
+    scores, *outcomes.c["outcome", "model_version", "outcome_at", "recorded_at", "sent_at"]
+).join_from(scores, outcomes)
 
 
-def rows_of(recorded: Collection[RecordedOutcome]) -> Rows:
-    return [
-        (one.score.id, as_json(one.outcome), one.model_version, one.outcome_at, one.recorded_at, one.sent_at)
+class Progress(NamedTuple):
+    """How far a site's outcomes have changed. An erasure leaves no row by which to tell."""
+
+    round: int
+    erasures: int
+
+
+def progress(connection: Connection, site: str) -> Progress:
+    counters = select(sites.c.outcome_round, sites.c.erasures).filter_by(name=site)
+    return Progress(*connection.execute(counters).one())
+
+
+def next_round(connection: Connection, site: str, step: int = 1) -> int:
+    """The site's new round. Nobody else changes its outcomes until this transaction ends."""
+    raised = update(sites).filter_by(name=site).values(outcome_round=sites.c.outcome_round + step)
+    return int(connection.execute(raised.returning(sites.c.outcome_round)).scalar_one())
+
+
+def changed_since(connection: Connection, scope: Scope, earlier: int) -> set[str]:
+    """The patient of each outcome that changed after that round or, where it names none, its score."""
+    named = select(func.coalesce(scores.c.patient_id, scores.c.id)).join_from(outcomes, scores)
+    return set(connection.scalars(named.where(_changed(scope, earlier))))
+
+
+def record(
+    connection: Connection,
+    scope: Scope,
+    this_round: int,
+    recorded: Sequence[RecordedOutcome],
+    facts: Sequence[bytes],
+    terms: str,
+) -> None:
+    """Stores the outcomes, each with its facts unless its score has been retracted or refiled meanwhile."""
+    place = scope.site, scope.model, this_round, None
+    rows = [
+        (
+            *place,
+            one.score.id,
+            one.recorded_at,
+            as_json(one.outcome),
+            one.model_version,
+            one.outcome_at,
+            one.sent_at,
+        )
         for one in recorded
     ]
+    _UPSERT.run(connection, rows)
+    theirs = is_among(connection, scores.c.seq, [one.seq for one in recorded])
+    states = set(
+        map(tuple, connection.execute(select(*scores.c["id", "patient_id", "retracted_at"]).where(theirs)))
+    )
+    holds = [(one.score.id, one.patient_id, one.score.retracted_at) in states for one in recorded]
+    score_ids = [one.score.id for one in compress(recorded, holds)]
+    keep_facts(connection, scope.site, this_round, score_ids, list(compress(facts, holds)), terms)
 
 
-def of_scope(connection: Connection, scope: Scope) -> Iterator[RecordedOutcome]:
-    """Every outcome, a patient's together, streamed so that a million need not be held at once."""
-    listed = _WITH_SCORES.where(scope.of(scores)).order_by(scores.c.patient_id)
-    return _recorded(connection, listed.execution_options(yield_per=2000))
+def keep_facts(
+    connection: Connection,
+    site: str,
+    as_of: int,
+    score_ids: Sequence[str],
+    facts: Sequence[bytes],
+    terms: str,
+) -> None:
+    """Stores the facts of those outcomes that have not changed since the round `as_of`."""
+    next_round(connection, site, step=0)
+    unchanged = update(outcomes).where(outcomes.c.score_id == bindparam("id"), outcomes.c.changed_in <= as_of)
+    rows = [{"id": score_id, "packed": one} for score_id, one in zip(score_ids, facts, strict=True)]
+    if rows:
+        connection.execute(unchanged.values(facts=bindparam("packed"), facts_version=terms), rows)
+
+
+def outdate(connection: Connection, site: str, score_ids: Collection[str]) -> None:
+    """Has servers read these scores' outcomes again. Whatever retracts or refiles a score calls it."""
+    cleared = {"changed_in": next_round(connection, site), "facts": None, "facts_version": None}
+    connection.execute(
+        update(outcomes).where(is_among(connection, outcomes.c.score_id, score_ids)).values(cleared)
+    )
+
+
+def facts_since(connection: Connection, scope: Scope, earlier: int, terms: str) -> Sequence[bytes | None]:
+    """The facts of the outcomes that changed after that round, and None for each that lacks them."""
+    in_terms = case((outcomes.c.facts_version == terms, outcomes.c.facts))
+    return connection.scalars(select(in_terms).where(_changed(scope, earlier))).all()
+
+
+def lacking_facts(
+    connection: Connection, scope: Scope, earlier: int, terms: str
+) -> Iterator[list[RecordedOutcome]]:
+    """The latter, a page at a time."""
+    lacking = _WITH_SCORES.where(_changed(scope, earlier), outcomes.c.facts_version.is_distinct_from(terms))
+    for page in connection.execute(lacking.execution_options(yield_per=_PAGE)).partitions():
+        yield list(map(_from_row, page))
+
+
+def by_seq(connection: Connection, seqs: Collection[int]) -> list[RecordedOutcome]:
+    return list(_recorded(connection, _WITH_SCORES.where(is_among(connection, scores.c.seq, seqs))))
 
 
 def of_patients(connection: Connection, scope: Scope, patient_ids: Collection[str]) -> list[RecordedOutcome]:
@@ -43,25 +147,6 @@ def page_of_visits(connection: Connection, scope: Scope, after: int, size: int) 
     return {row.seq: _from_row(row) for row in connection.execute(_page(_WITH_SCORES, scope, after, size))}
 
 
-def page_of_claims(
-    connection: Connection, scope: Scope, after: int, size: int
-) -> dict[int, tuple[Claim, str]]:
-    """The same outcomes without their receipts, each with the version that read it."""
-    sent_at = func.coalesce(outcomes.c.sent_at, outcomes.c.recorded_at).label("sent_at")
-    claim = scores.c.observed_at, outcomes.c.outcome, outcomes.c.outcome_at, sent_at
-    listed = select(scores.c.seq, outcomes.c.model_version, *claim).join_from(scores, outcomes)
-    rows = connection.execute(_page(listed, scope, after, size))
-    return {
-        row.seq: (Claim(row.observed_at, row.outcome, row.outcome_at, row.sent_at), row.model_version)
-        for row in rows
-    }
-
-
-def count(connection: Connection, scope: Scope) -> int:
-    counted = select(func.count()).join_from(scores, outcomes).where(scope.of(scores))
-    return int(connection.execute(counted).scalar_one())
-
-
 def count_of_visits(connection: Connection, scope: Scope) -> int:
     counted = select(func.count()).join_from(scores, outcomes).where(_is_a_visits_outcome(scope))
     return int(connection.execute(counted).scalar_one())
@@ -70,6 +155,10 @@ def count_of_visits(connection: Connection, scope: Scope) -> int:
 def of_score(connection: Connection, score_id: str) -> RecordedOutcome | None:
     row = connection.execute(_WITH_SCORES.where(scores.c.id == score_id)).one_or_none()
     return None if row is None else _from_row(row)
+
+
+def _changed(scope: Scope, earlier: int) -> ColumnElement[bool]:
+    return scope.of(outcomes) & (outcomes.c.changed_in > earlier)
 
 
 def _page(listed: Select[Any], scope: Scope, after: int, size: int) -> Select[Any]:
@@ -106,4 +195,5 @@ def _from_row(row: Row[Any]) -> RecordedOutcome:
         row.outcome_at,
         row.recorded_at,
         row.sent_at or row.recorded_at,
+        row.seq,
     )
