@@ -136,7 +136,7 @@ def test_more_rows_than_a_sheet_holds_are_refused(steward, monkeypatch):
     label(steward, ["a", "b"])
     fetched(steward, format="xlsx")
     label(steward, ["c"])
-    assert "format=csv" in refused(steward.get(f"{HEART}/export?format=xlsx"))["detail"]
+    assert "as CSV" in refused(steward.get(f"{HEART}/export?format=xlsx"))["detail"]
 
 
 def test_a_receipt_shows_its_outcome(service, steward):

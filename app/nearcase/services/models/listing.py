@@ -53,8 +53,11 @@ async def set_tiers(context: Context, model: str, cutoffs: TierCutoffs) -> Prepa
 
 async def spec_of(context: Context, score: Score) -> Spec:
     """The spec of the version that made the score. Today's may have other features, or other units."""
-    load = partial(context.runtime.library.bundle, score.model.name, score.model.version)
-    return (await context.run_short(load)).spec
+    return await spec_of_version(context, score.model.name, score.model.version)
+
+
+async def spec_of_version(context: Context, model: str, version: str) -> Spec:
+    return await context.run_short(partial(context.runtime.library.spec, model, version))
 
 
 async def model_view(context: Context, model: str) -> ModelView:

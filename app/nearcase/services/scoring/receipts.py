@@ -8,6 +8,7 @@ from nearcase.domain.cases.case import Value
 from nearcase.domain.errors import NotFound
 from nearcase.domain.scores.score import Score
 from nearcase.services.paging import Page, bad_cursor, page_of
+from nearcase.services.runtime.basis import Basis
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.runtime.use_case import Prepared, use_case
@@ -41,7 +42,7 @@ async def receipt(context: Context, score_id: str) -> Prepared[tuple[Score, Know
     )
 
 
-@use_case(Role.SCORER)
+@use_case(Role.SCORER, rests_on=Basis.SCORES)
 async def retract(context: Context, score_id: str) -> Prepared[None]:
     """Takes the score out of trends and quality, and any sample that was made from it out of the memory."""
     found = await _find(context, score_id)

@@ -103,7 +103,6 @@ async def remove_sample(context: Context, model: str, sample_id: str) -> Prepare
 
 async def prepare_retraction(context: Context, model: str, score_id: str) -> Prepared[int] | None:
     """A version without the score's sample, if the one in use has it."""
-    await context.refresh()
     version = context.site.memories[model].version
     leaving = await context.read(memory.made_from, context.scope(model), version, [score_id])
     if not leaving:
