@@ -7,12 +7,13 @@ from fastapi import Request, Response
 
 from nearcase.console.access import HOME, Scorer, keep_in_browser, providers_of, secret_of, set_cookie
 from nearcase.console.forms import read_fields
-from nearcase.console.routing import TEMPLATES, link, page, page_router, see
+from nearcase.console.routing import TEMPLATES, link, onward, page, page_router, see
 from nearcase.domain.errors import Busy, Forbidden, NearcaseError, NotFound, Unauthenticated, Unavailable
 from nearcase.services.auth import authentication, people
 from nearcase.services.auth.authentication import ApiKey, Session
 from nearcase.services.auth.openid import ATTEMPT_SECONDS, Attempt
-from nearcase.web.admission import runtime_of
+from nearcase.web.admission import counted_failure, runtime_of
+from nearcase.web.replies import headers_for
 
 router = page_router()
 
@@ -51,8 +52,8 @@ async def sign_in(request: Request) -> Response:
     try:
         session = await authentication.sign_in(runtime_of(request), ApiKey(fields.get("key", "").strip()))
     except (Unauthenticated, Forbidden) as error:
-        return await page(request, "sign_in.html", error.status, notice="", error=error.message, then=then)
-    response = see(_inside(then))
+        return await _turned_away(request, error, then, by_key=True)
+    response = onward(request, _inside(then))
     set_cookie(request, response, session.secret)
     return response
 
@@ -90,8 +91,7 @@ async def come_back_from_a_provider(
                 request,
                 "choose_site.html",
                 grants=entry.grants,
-                then=attempt.then,
-                providers=providers_of(request),
+                then=attempt.then
             )
         keep_in_browser(request, response, _SIGNED_OUT, "", 0)
     _keep_attempt(request, response, attempt, "")
@@ -113,19 +113,16 @@ def _keep_attempt(request: Request, response: Response, attempt: Attempt, value:
     keep_in_browser(request, response, name, value, ATTEMPT_SECONDS, path)
 
 
-async def _turned_away(request: Request, error: NearcaseError, then: str) -> Response:
-    if isinstance(error, Unavailable):
+async def _turned_away(request: Request, error: NearcaseError, then: str, by_key: bool = False) -> Response:
+    """The sign-in page again, with the cause beside the key's field or above the providers."""
+    if isinstance(error, Unauthenticated | Forbidden):
+        error = counted_failure(request, error)
+    elif isinstance(error, Unavailable):
         log.warning("%s", error.message)
-    return await page(
-        request,
-        "sign_in.html",
-        error.status,
-        notice="",
-        error=None,
-        refusal=error.message,
-        then=then,
-        providers=providers_of(request),
-    )
+    cause = {"error": error.message} if by_key else {"error": None, "refusal": error.message}
+    response = await page(request, "sign_in.html", error.status, notice="", then=then, **cause)
+    response.headers.update(headers_for(error))
+    return response
 
 
 @router.post(HOME + "sign-out")

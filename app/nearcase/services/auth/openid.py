@@ -1,5 +1,6 @@
 """OpenID Connect's code flow. These are the only calls that a server makes to another host."""
 
+from contextlib import suppress
 import asyncio
 import hmac
 import ipaddress
@@ -57,15 +58,13 @@ class Attempt:
     @classmethod
     def resumed(cls, provider: str, kept: str, state: str) -> Self:
         """The attempt that the browser kept, if it is recent and has this state. Raises Unauthenticated."""
-        try:
+        with suppress(ValueError):
             secret, began, site, then = kept.split(":")
             attempt = cls(provider, unquote(then), unquote(site), secret, int(began))
-        except ValueError:
-            attempt = cls(provider, "")
-        is_recent = time.time() - ATTEMPT_SECONDS < attempt.began < time.time() + _LEEWAY_SECONDS
-        if not (is_recent and hmac.compare_digest(attempt.derived("state").encode(), state.encode())):
-            raise Unauthenticated("That sign-in has expired, or began in another browser. Sign in again.")
-        return attempt
+            is_recent = time.time() - ATTEMPT_SECONDS < attempt.began < time.time() + _LEEWAY_SECONDS
+            if is_recent and hmac.compare_digest(attempt.derived("state").encode(), state.encode()):
+                return attempt
+        raise Unauthenticated("That sign-in has expired, or began in another browser. Sign in again.")
 
     def derived(self, purpose: str) -> str:
         return hmac.new(self.kept.encode(), f"{purpose} {self.provider}".encode(), "sha256").hexdigest()
