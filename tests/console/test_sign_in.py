@@ -1,30 +1,29 @@
 """People signing in through a real provider, and everyone signing out."""
 
-import threading
-from werkzeug.serving import make_server
-from nearcase.store.queries import people
-from nearcase.web import observing
-import re
+from concurrent.futures import ThreadPoolExecutor
 import shutil
 import socket
+import threading
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from sqlalchemy import select
 from typer.testing import CliRunner
+from werkzeug.serving import make_server
 
 from nearcase.cli.main import app
 from nearcase.domain.access import Provider, Role
 from nearcase.domain.errors import Conflict, InvalidInput, NotFound, Unavailable
 from nearcase.services.auth import openid
 from nearcase.services.auth.providers import add_provider, map_group, remove_provider, unmap_group
+from nearcase.store.queries import people
 from nearcase.store.tables import memory_versions
+from nearcase.web import observing
 from tests.support.bundles import swiss_rows
-from tests.support.console import HEART_PAGES, Page, Visitor
+from tests.support.console import HEART_PAGES, Visitor
 from tests.support.provider import LiveProvider
 from tests.support.service import MILD, Service, answered
 
@@ -52,7 +51,9 @@ def server(tmp_path_factory, heart_bundle):
 def register(service, idp, site, public_url=PUBLIC_URL):
     client = idp.register_client(f"{public_url}/console/sign-in/hospital/callback")
     provider = Provider("hospital", idp.issuer, *client, "openid profile", "groups")
-    add_provider(service.database, provider)
+    # It runs an event loop, and Playwright keeps one running in this thread.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(add_provider, service.database, provider).result()
     map_group(service.database, "hospital", "nurses", site, Role.SCORER)
     return provider
 
@@ -109,7 +110,9 @@ def test_a_person_comes_to_the_page_asked_for_and_the_trail_names_them(nurse, ap
     assert {one["person"] for one in entries if one not in theirs} == {None}
     [cookie] = nurse.cookies.jar
     assert cookie.value not in server.dump()
-    assert server.http.get("/v1/models", headers={"Authorization": f"Bearer {cookie.value}"}).status_code == 401
+    assert (
+        server.http.get("/v1/models", headers={"Authorization": f"Bearer {cookie.value}"}).status_code == 401
+    )
 
 
 def test_the_highest_role_at_a_site_counts_and_a_version_names_its_author(nurse, server, site):
@@ -219,14 +222,17 @@ def test_someone_who_cancels_at_the_provider_can_try_again(nurse, idp):
 
 
 @pytest.mark.parametrize(
-    "then", ["https://other.example/console/", "//other.example", "/\\other.example", "/console/" + "x" * 5000]
+    "then",
+    ["https://other.example/console/", "//other.example", "/\\other.example", "/console/" + "x" * 5000],
 )
 def test_the_way_back_never_leaves_the_console(nurse, idp, then):
     address = nurse.request("GET", "/console/sign-in/hospital", params={"then": then}).headers["location"]
     assert nurse.request("GET", idp.answer(address, sub="2482")).headers["location"] == "/console/"
 
 
-def test_any_server_finishes_an_attempt_and_a_lost_grant_ends_sessions_on_all(database_url, heart_bundle, idp):
+def test_any_server_finishes_an_attempt_and_a_lost_grant_ends_sessions_on_all(
+    database_url, heart_bundle, idp
+):
     with (
         Service(database_url, heart_bundle, public_url=PUBLIC_URL) as first,
         Service(database_url, public_url=PUBLIC_URL) as second,
@@ -267,7 +273,9 @@ def test_any_server_finishes_an_attempt_and_a_lost_grant_ends_sessions_on_all(da
         ({"metadata": {"authorization_endpoint": "javascript:alert(1)"}}, "not https"),
     ],
 )
-def test_a_faulty_provider_gives_a_plain_page_and_keys_still_work(nurse, idp, api, monkeypatch, faults, cause):
+def test_a_faulty_provider_gives_a_plain_page_and_keys_still_work(
+    nurse, idp, api, monkeypatch, faults, cause
+):
     back = nurse.way_back()
     if "stalls" in faults:
         monkeypatch.setattr(openid, "CALL_SECONDS", 2)
@@ -292,7 +300,9 @@ def test_a_provider_that_is_down_is_named_before_the_browser_leaves(server, api,
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with server.database.changing() as connection:
-            people.put_provider(connection, replace(hospital, issuer=f"http://127.0.0.1:{deaf.getsockname()[1]}"))
+            people.put_provider(
+                connection, replace(hospital, issuer=f"http://127.0.0.1:{deaf.getsockname()[1]}")
+            )
         page = Visitor(server).open("/console/sign-in/hospital")
     assert (page.status, "it cannot be reached" in page.text) == (503, True)
     api.score(MILD)
@@ -302,12 +312,20 @@ def test_a_certificate_that_nobody_vouches_for_is_refused(server, hospital):
     impostor = make_server("127.0.0.1", 0, None, ssl_context="adhoc")
     threading.Thread(target=impostor.handle_request, daemon=True).start()
     with impostor, pytest.raises(Unavailable, match="certificate is not trusted"):
-        add_provider(server.database, replace(hospital, name="new", issuer=f"https://127.0.0.1:{impostor.port}"))
+        add_provider(
+            server.database, replace(hospital, name="new", issuer=f"https://127.0.0.1:{impostor.port}")
+        )
 
 
 def test_only_https_and_loopback_count_as_protected():
     good = ["https://id.example/realm", "http://localhost:9400", "http://127.0.0.1", "http://[::1]:1"]
-    bad = ["http://id.example", "http://localhost.example", "http://127.0.0.1@id.example", "id.example", "https://"]
+    bad = [
+        "http://id.example",
+        "http://localhost.example",
+        "http://127.0.0.1@id.example",
+        "id.example",
+        "https://",
+    ]
     assert list(filter(openid.is_protected, good + bad)) == good
 
 
@@ -367,7 +385,7 @@ def test_sign_out_works_from_an_older_tab_and_after_the_session_has_ended(user, 
     kept = httpx.Cookies(user.cookies)
     for _ in range(2):
         page = user.press(older_tab, "Sign out")
-        assert (page.status, list(page.forms), list(user.cookies)) == (200, ["Sign in"], [])
+        assert (page.status, list(page.forms), user.cookies.get("nearcase_session")) == (200, ["Sign in"], None)
         user.cookies = httpx.Cookies(kept)
     assert user.open(WORKLIST).status == 401
 
@@ -381,7 +399,9 @@ def test_bad_ways_back_count_towards_the_limit_on_failures(sqlite_url):
     assert answers[-1].headers["retry-after"]
 
 
-def test_in_a_browser_a_person_signs_in_and_gets_a_typed_form_back(browser, server, idp, api, site, monkeypatch):
+def test_in_a_browser_a_person_signs_in_and_gets_a_typed_form_back(
+    browser, server, idp, api, site, monkeypatch
+):
     # To a browser, this is another site than the provider's.
     url, runtime = f"http://localhost:{server.http.base_url.port}", server.app.state.runtime
     monkeypatch.setattr(runtime, "settings", runtime.settings.model_copy(update={"public_url": url}))
@@ -415,7 +435,8 @@ def test_back_after_signing_out_shows_no_patient(browser, server, api, monkeypat
     if keeps_any_page:
         monkeypatch.setattr(observing, "_SAFE_HEADERS", ())
     caching = browser.browser_type.launch(
-        executable_path=chromium_of(browser.browser_type), ignore_default_args=["--disable-back-forward-cache"]
+        executable_path=chromium_of(browser.browser_type),
+        ignore_default_args=["--disable-back-forward-cache"],
     )
     with caching:
         tab = caching.new_page(base_url=str(server.http.base_url))

@@ -12,6 +12,7 @@ import time
 from contextlib import contextmanager
 
 import httpx
+import jwt
 
 
 class LiveProvider:
@@ -51,13 +52,29 @@ class LiveProvider:
             self.http.put("/faults", json={})
 
 
+def _spoil(sent, faults, keys):
+    if "issuer" in sent:
+        sent |= faults.get("metadata", {})
+    elif "keys" in sent:
+        key = jwt.algorithms.ECAlgorithm.to_jwk(keys["published"].public_key(), as_dict=True)
+        sent["keys"].append(key | {"kid": "second"})
+    elif "id_token" in sent and "claims" in faults:
+        claims = jwt.decode(sent["id_token"], options={"verify_signature": False}) | faults["claims"]
+        key, algorithm = faults.get("key", "published"), faults.get("algorithm", "ES256")
+        given = {name: value for name, value in claims.items() if value is not None}
+        sent["id_token"] = jwt.encode(given, keys.get(key, key), algorithm, {"kid": "second", "own": 1})
+
+
 def _serve():
     import flask
-    import jwt
     import oidc_provider_mock
+    from authlib.oauth2 import OAuth2Request
     from cryptography.hazmat.primitives.asymmetric import ec
     from werkzeug.serving import make_server
 
+    # The mock's last release for Python 3.11 reads these, which Authlib has since moved.
+    OAuth2Request.redirect_uri = property(lambda request: request.payload.redirect_uri)
+    OAuth2Request.data = property(lambda request: request.payload.data)
     app = oidc_provider_mock.app(require_client_registration=True, require_nonce=True)
     keys = {name: ec.generate_private_key(ec.SECP256R1()) for name in ("published", "unpublished")}
     faults, challenges = {}, {}
@@ -77,30 +94,28 @@ def _serve():
             return flask.redirect(f"{path}?moved", 307)
         if path == "/oauth2/token":
             digest = hashlib.sha256(form.get("code_verifier", "").encode()).digest()
-            if challenges.get(form["code"]) != ("S256", base64.urlsafe_b64encode(digest).decode().rstrip("=")):
+            if challenges.get(form["code"]) != (
+                "S256",
+                base64.urlsafe_b64encode(digest).decode().rstrip("="),
+            ):
                 return {"error": "invalid_grant"}, 400
         return None
 
     @app.after_request
-    def spoil(response):
+    def note_the_challenge(response):
         path, asked = flask.request.path, flask.request.args
         # Its form would load a style sheet from another host.
         response.headers["Content-Security-Policy"] = "default-src 'none'"
         if path == "/oauth2/authorize" and response.location:
             code = httpx.URL(response.location).params.get("code")
             challenges[code] = asked.get("code_challenge_method"), asked.get("code_challenge")
+        return response
+
+    @app.after_request
+    def spoil(response):
         if response.status_code != 200 or not (sent := response.get_json(silent=True)):
             return response
-        if path.endswith("openid-configuration"):
-            sent |= faults.get("metadata", {})
-        elif path == "/jwks":
-            key = jwt.algorithms.ECAlgorithm.to_jwk(keys["published"].public_key(), as_dict=True)
-            sent["keys"].append(key | {"kid": "second"})
-        elif "id_token" in sent and "claims" in faults:
-            claims = jwt.decode(sent["id_token"], options={"verify_signature": False}) | faults["claims"]
-            key, algorithm = faults.get("key", "published"), faults.get("algorithm", "ES256")
-            given = {name: value for name, value in claims.items() if value is not None}
-            sent["id_token"] = jwt.encode(given, keys.get(key, key), algorithm, {"kid": "second", "own": 1})
+        _spoil(sent, faults, keys)
         response.data = flask.json.dumps(sent) + " " * faults.get("padding", 0)
         return response
 

@@ -87,12 +87,7 @@ async def come_back_from_a_provider(
             response = see(attempt.then)
             set_cookie(request, response, entry.secret)
         else:
-            response = await page(
-                request,
-                "choose_site.html",
-                grants=entry.grants,
-                then=attempt.then
-            )
+            response = await page(request, "choose_site.html", grants=entry.grants, then=attempt.then)
         keep_in_browser(request, response, _SIGNED_OUT, "", 0)
     _keep_attempt(request, response, attempt, "")
     return response

@@ -1,6 +1,5 @@
 """OpenID Connect's code flow. These are the only calls that a server makes to another host."""
 
-from contextlib import suppress
 import asyncio
 import hmac
 import ipaddress
@@ -8,6 +7,7 @@ import secrets
 import ssl
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Self, TypeVar
