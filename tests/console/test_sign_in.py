@@ -1,10 +1,11 @@
 """People signing in through a real provider, and everyone signing out."""
 
-from concurrent.futures import ThreadPoolExecutor
 import shutil
 import socket
+import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import httpx
@@ -24,7 +25,7 @@ from nearcase.store.tables import memory_versions
 from nearcase.web import observing
 from tests.support.bundles import swiss_rows
 from tests.support.console import HEART_PAGES, Visitor
-from tests.support.provider import LiveProvider
+from tests.support.provider import MOCK, LiveProvider
 from tests.support.service import MILD, Service, answered
 
 PUBLIC_URL = "https://risk.example"
@@ -113,6 +114,23 @@ def test_a_person_comes_to_the_page_asked_for_and_the_trail_names_them(nurse, ap
     assert (
         server.http.get("/v1/models", headers={"Authorization": f"Bearer {cookie.value}"}).status_code == 401
     )
+
+
+@pytest.mark.skipif(
+    sys.version_info < (3, 12), reason="oidc-provider-mock's release for 3.11 fails with our Authlib"
+)
+def test_a_person_signs_in_through_a_provider_that_others_wrote(sqlite_url, site):
+    with LiveProvider(MOCK) as mock:
+        mock.add_person("77", name="Nurse Two", groups=["nurses"])
+        with Service(sqlite_url, public_url=PUBLIC_URL) as service:
+            service.key("scorer", site)
+            register(service, mock, site)
+            assert "Nurse Two" in Person(service, mock, "77").enter().text
+
+
+def test_a_provider_may_want_the_secret_in_the_form(nurse, idp):
+    with idp.faulty(metadata={"token_endpoint_auth_methods_supported": ["client_secret_post"]}):
+        assert "Worklist" in nurse.enter().text
 
 
 def test_the_highest_role_at_a_site_counts_and_a_version_names_its_author(nurse, server, site):
@@ -216,7 +234,7 @@ def test_an_attempt_works_once_even_with_a_new_code_and_a_code_only_in_its_attem
 
 def test_someone_who_cancels_at_the_provider_can_try_again(nurse, idp):
     address = nurse.leave(f"{HEART_PAGES}/card")
-    page = nurse.open(f"{idp.answer(address, action='deny')}&state={httpx.URL(address).params['state']}")
+    page = nurse.open(idp.answer(address, action="deny"))
     assert "did not sign you in" in page.text
     assert httpx.URL(page.links["Sign in with hospital"]).params["then"] == f"{HEART_PAGES}/card"
 
@@ -264,8 +282,8 @@ def test_any_server_finishes_an_attempt_and_a_lost_grant_ends_sessions_on_all(
 @pytest.mark.parametrize(
     ("faults", "cause"),
     [
-        ({"stalls": "/oauth2/token"}, "did not answer in"),
-        ({"moves": "/oauth2/token"}, "the status 307"),
+        ({"stalls": "/token"}, "did not answer in"),
+        ({"moves": "/token"}, "the status 307"),
         ({"moves": "/jwks"}, "the status 307"),
         ({"padding": 1_000_000}, "over the limit of 1,000,000 bytes"),
         ({"metadata": {"jwks_uri": None}}, "not that of an OpenID Connect provider"),
@@ -385,7 +403,11 @@ def test_sign_out_works_from_an_older_tab_and_after_the_session_has_ended(user, 
     kept = httpx.Cookies(user.cookies)
     for _ in range(2):
         page = user.press(older_tab, "Sign out")
-        assert (page.status, list(page.forms), user.cookies.get("nearcase_session")) == (200, ["Sign in"], None)
+        assert (page.status, list(page.forms), user.cookies.get("nearcase_session")) == (
+            200,
+            ["Sign in"],
+            None,
+        )
         user.cookies = httpx.Cookies(kept)
     assert user.open(WORKLIST).status == 401
 

@@ -1,35 +1,55 @@
-"""A real OpenID Connect provider, as a process on loopback.
+"""OpenID Connect providers, as processes on loopback.
 
-It is oidc-provider-mock, with the check of PKCE that this lacks, and with faults that a test can switch on.
+Ours is strict, shares no library with the product's side, and has faults that a test can switch on. It is
+set up by the same routes as oidc-provider-mock, which has neither faults nor PKCE, but is someone else's.
 """
 
 import base64
 import hashlib
 import os
+import secrets
+import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import unquote, urlencode
 
 import httpx
 import jwt
+from cryptography.hazmat.primitives.asymmetric import rsa
+from flask import Flask, json, redirect, request
+
+OURS, MOCK = ("flask", "--app", f"{__name__}:create_app", "run"), ("oidc_provider_mock",)
+FORM = '<form method="post"><input name="sub" placeholder="sub"><button>Authorize</button></form>'
 
 
 class LiveProvider:
-    def __enter__(self):
-        # The mock uses modules that Authlib has deprecated.
-        env = os.environ | {"AUTHLIB_INSECURE_TRANSPORT": "1", "PYTHONWARNINGS": "ignore"}
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", __file__], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=env
-        )
-        self.issuer = f"http://127.0.0.1:{int(self.process.stdout.readline())}"
+    def __init__(self, program=OURS):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        self.issuer = f"http://127.0.0.1:{port}"
         self.http = httpx.Client(base_url=self.issuer, timeout=90, verify=False, trust_env=False)
+        self._command = [sys.executable, "-m", *program, "--host", "127.0.0.1", "--port", str(port)]
+
+    def __enter__(self):
+        env = os.environ | {"AUTHLIB_INSECURE_TRANSPORT": "1", "PYTHONWARNINGS": "ignore"}
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.process = subprocess.Popen(self._command, env=env, cwd=Path(__file__).parents[2], **quiet)
+        while not self._answers():
+            time.sleep(0.05)
         return self
 
     def __exit__(self, *error):
         self.http.close()
         self.process.kill()
-        self.process.communicate()
+        self.process.wait()
+
+    def _answers(self):
+        assert self.process.poll() is None
+        with suppress(httpx.ConnectError):
+            return self.http.get("/jwks")
 
     def register_client(self, *redirect_uris):
         """Its id and its secret."""
@@ -52,77 +72,91 @@ class LiveProvider:
             self.http.put("/faults", json={})
 
 
-def _spoil(sent, faults, keys):
-    if "issuer" in sent:
-        sent |= faults.get("metadata", {})
-    elif "keys" in sent:
-        key = jwt.algorithms.ECAlgorithm.to_jwk(keys["published"].public_key(), as_dict=True)
-        sent["keys"].append(key | {"kid": "second"})
-    elif "id_token" in sent and "claims" in faults:
-        claims = jwt.decode(sent["id_token"], options={"verify_signature": False}) | faults["claims"]
-        key, algorithm = faults.get("key", "published"), faults.get("algorithm", "ES256")
-        given = {name: value for name, value in claims.items() if value is not None}
-        sent["id_token"] = jwt.encode(given, keys.get(key, key), algorithm, {"kid": "second", "own": 1})
+class _Provider:
+    def __init__(self):
+        self.keys = {name: rsa.generate_private_key(65537, 2048) for name in ("published", "unpublished")}
+        self.faults, self.clients, self.people, self.codes = {}, {}, {}, {}
 
+    def set_faults(self):
+        self.faults = request.json
+        return {}
 
-def _serve():
-    import flask
-    import oidc_provider_mock
-    from authlib.oauth2 import OAuth2Request
-    from cryptography.hazmat.primitives.asymmetric import ec
-    from werkzeug.serving import make_server
+    def add_client(self):
+        client = request.json | {
+            "client_id": secrets.token_hex(8),
+            "client_secret": f"{secrets.token_hex()}+:%",
+        }
+        self.clients[client["client_id"]] = client
+        return client
 
-    # The mock's last release for Python 3.11 reads these, which Authlib has since moved.
-    OAuth2Request.redirect_uri = property(lambda request: request.payload.redirect_uri)
-    OAuth2Request.data = property(lambda request: request.payload.data)
-    app = oidc_provider_mock.app(require_client_registration=True, require_nonce=True)
-    keys = {name: ec.generate_private_key(ec.SECP256R1()) for name in ("published", "unpublished")}
-    faults, challenges = {}, {}
+    def add_person(self, subject):
+        self.people[subject] = request.json | {"sub": subject}
+        return {}
 
-    @app.put("/faults")
-    def set_faults():
-        faults.clear()
-        faults.update(flask.request.json)
-        return ""
-
-    @app.before_request
-    def refuse_or_stall():
-        path, form = flask.request.path, flask.request.form
-        if path == faults.get("stalls"):
+    def stall_or_move(self):
+        if request.path == self.faults.get("stalls"):
             time.sleep(3)
-        if path == faults.get("moves") and "moved" not in flask.request.args:
-            return flask.redirect(f"{path}?moved", 307)
-        if path == "/oauth2/token":
-            digest = hashlib.sha256(form.get("code_verifier", "").encode()).digest()
-            if challenges.get(form["code"]) != (
-                "S256",
-                base64.urlsafe_b64encode(digest).decode().rstrip("="),
-            ):
-                return {"error": "invalid_grant"}, 400
-        return None
+        has_moved = request.path == self.faults.get("moves") and "moved" not in request.args
+        return redirect(f"{request.path}?moved", 307) if has_moved else None
 
-    @app.after_request
-    def note_the_challenge(response):
-        path, asked = flask.request.path, flask.request.args
-        # Its form would load a style sheet from another host.
-        response.headers["Content-Security-Policy"] = "default-src 'none'"
-        if path == "/oauth2/authorize" and response.location:
-            code = httpx.URL(response.location).params.get("code")
-            challenges[code] = asked.get("code_challenge_method"), asked.get("code_challenge")
-        return response
+    def describe(self):
+        issuer = request.host_url.rstrip("/")
+        paths = {"authorization_endpoint": "oauth2/authorize", "token_endpoint": "token", "jwks_uri": "jwks"}
+        metadata = {"issuer": issuer, **{name: f"{issuer}/{path}" for name, path in paths.items()}}
+        return json.dumps(metadata | self.faults.get("metadata", {})) + " " * self.faults.get("padding", 0)
 
-    @app.after_request
-    def spoil(response):
-        if response.status_code != 200 or not (sent := response.get_json(silent=True)):
-            return response
-        _spoil(sent, faults, keys)
-        response.data = flask.json.dumps(sent) + " " * faults.get("padding", 0)
-        return response
+    def publish_keys(self):
+        key = jwt.algorithms.RSAAlgorithm.to_jwk(self.keys["published"].public_key(), as_dict=True)
+        return {"keys": [{"kty": "of-the-future", "kid": "other"}, key | {"kid": "one"}]}
 
-    server = make_server("127.0.0.1", 0, app, threaded=True)
-    print(server.port, flush=True)
-    server.serve_forever()
+    def authorize(self):
+        asked = request.args
+        assert asked["redirect_uri"] in self.clients[asked["client_id"]]["redirect_uris"]
+        assert (asked["response_type"], asked["code_challenge_method"]) == ("code", "S256")
+        assert "openid" in asked["scope"].split()
+        if request.method == "GET":
+            return FORM
+        code = secrets.token_hex()
+        self.codes[code] = asked, self.people.get(request.form.get("sub"))
+        answer = {"code": code} if "sub" in request.form else {"error": "access_denied"}
+        return redirect(f"{asked['redirect_uri']}?{urlencode(answer | {'state': asked['state']})}")
+
+    def give_tokens(self):
+        form, basic = request.form, request.authorization
+        asked, person = self.codes.pop(form["code"])
+        is_posted = "token_endpoint_auth_methods_supported" in self.faults.get("metadata", {})
+        client = (
+            (form["client_id"], form["client_secret"])
+            if is_posted
+            else map(unquote, (basic.username, basic.password))
+        )
+        challenge = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest())
+        if (*client, form["redirect_uri"], challenge.decode().rstrip("=")) != (
+            asked["client_id"],
+            self.clients[asked["client_id"]]["client_secret"],
+            asked["redirect_uri"],
+            asked["code_challenge"],
+        ):
+            return {"error": "invalid_grant"}, 400
+        return {"access_token": "unused", "token_type": "Bearer", "id_token": self._id_token(asked, person)}
+
+    def _id_token(self, asked, person):
+        now, faults = int(time.time()), self.faults
+        own = {"iss": request.host_url.rstrip("/"), "aud": asked["client_id"], "iat": now, "exp": now + 300}
+        claims = own | {"nonce": asked["nonce"]} | person | faults.get("claims", {})
+        given = {name: value for name, value in claims.items() if value is not None}
+        key, algorithm = faults.get("key", "published"), faults.get("algorithm", "RS256")
+        return jwt.encode(given, self.keys.get(key, key), algorithm, {"kid": "one", "vendors-own": 1})
 
 
-if __name__ == "__main__":
-    _serve()
+def create_app():
+    app, provider = Flask(__name__), _Provider()
+    app.before_request(provider.stall_or_move)
+    app.put("/faults")(provider.set_faults)
+    app.post("/oauth2/clients")(provider.add_client)
+    app.put("/users/<subject>")(provider.add_person)
+    app.get("/.well-known/openid-configuration")(provider.describe)
+    app.get("/jwks")(provider.publish_keys)
+    app.route("/oauth2/authorize", methods=["GET", "POST"])(provider.authorize)
+    app.post("/token")(provider.give_tokens)
+    return app
