@@ -226,10 +226,10 @@ def test_an_attempt_works_once_even_with_a_new_code_and_a_code_only_in_its_attem
     copy.cookies = httpx.Cookies(nurse.cookies)
     nurse.open(idp.answer(address, sub="2482"))
     assert "used already" in copy.open(idp.answer(address, sub="2482")).text
-    first, second = (httpx.URL(copy.way_back()) for _ in range(2))
+    in_another_tab, first, second = (httpx.URL(copy.way_back()) for _ in range(3))
     assert "refused the code" in copy.open(str(first.copy_set_param("code", second.params["code"]))).text
     assert not copy.is_in
-    assert "Worklist" in copy.open(str(second)).text
+    assert "Worklist" in copy.open(str(in_another_tab)).text
 
 
 def test_someone_who_cancels_at_the_provider_can_try_again(nurse, idp):
