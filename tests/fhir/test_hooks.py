@@ -1,3 +1,9 @@
+import uuid
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from fhir.resources.R4B.capabilitystatement import CapabilityStatement
+from nearcase.domain.access import Role
+from tests.support.records import smoking
 import re
 import socket
 from dataclasses import replace
@@ -22,6 +28,7 @@ from tests.support.records import (
     open_chart,
     outcome,
     patient,
+    pressure,
     quantity,
     spec_with,
     visit,
@@ -32,6 +39,8 @@ RECENTLY = days_ago(30)
 # The made-up models know patients of about this age.
 AGED_55 = patient(birthDate=days_ago(55 * 366))
 FAILURE = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "timeout"}]}
+
+SUPPRESSED = FAILURE | {"issue": [{"severity": "warning", "code": "suppressed"}]}
 
 
 def card_of(client, *resources, model="checkup"):
@@ -128,8 +137,14 @@ def test_a_newer_bound_is_scored_and_the_card_says_so(client):
     assert "is a bound" in shown["detail"]
 
 
-def test_a_low_risk_is_not_shown_on_filled_in_values_but_a_high_one_is(client):
-    low = card_of(client, AGED_55, *findings_for_risk(70, RECENTLY)[:-1], model="risk")
+def test_on_filled_in_values_a_low_risk_is_shown_only_if_its_interval_stays_low(client):
+    record = AGED_55, *findings_for_risk(70, RECENTLY)[:-1]
+    card_of(client, *record, model="risk")
+    top = stored(client, "risk")[0]["interval"]["high"]
+    answered(client.put("/v1/models/risk/tiers", json={"low_below": top + 1e-6, "high_above": 0.9999}))
+    assert "low risk" in card_of(client, *record, model="risk")["summary"]
+    answered(client.put("/v1/models/risk/tiers", json={"low_below": top - 1e-6, "high_above": 0.9999}))
+    low = card_of(client, *record, model="risk")
     assert low["summary"] == "Stroke, within 5 years: no risk shown, missing pain"
     assert "%" not in low["detail"]
     assert "tier" not in low["detail"]
@@ -140,10 +155,17 @@ def test_a_low_risk_is_not_shown_on_filled_in_values_but_a_high_one_is(client):
     assert "- pain: The record has no usable reading" in high["detail"]
 
 
+def test_checkup_shows_a_low_risk_though_no_record_holds_its_alcohol(client):
+    shown = card_of(client, patient(), *visit(5.0, RECENTLY))
+    assert stored(client)[0]["imputed"]
+    assert shown["summary"].startswith("Diagnosed diabetes: low risk, ")
+    assert "suggestions" not in shown
+
+
 def test_a_low_risk_is_not_shown_on_a_reading_that_an_inexact_one_has_overtaken(client):
     inexact = measured("2339-0", 0, "", days_ago(2), valueQuantity=quantity(600, "mg/dL", comparator="ad"))
     shown = card_of(client, AGED_55, *findings_for_risk(70, RECENTLY), inexact, model="risk")
-    assert shown["summary"].endswith("no risk shown, missing Glucose")
+    assert shown["summary"].endswith("no risk shown, without the latest Glucose")
     assert "1 given with an unknown comparator" in shown["detail"]
 
 
@@ -189,17 +211,46 @@ def test_a_specs_text_stays_text_and_never_crowds_out_the_result(client):
     assert "<li>![x](http://www.a.example/x) &lt;b&gt;*G*&lt;/b&gt; # big 170 mg/dL" in page
 
 
-def test_every_key_is_needed_and_no_address_in_the_request_is_called(client, call):
+def falling_short(call, key):
+    others = {name: value for name, value in call["prefetch"].items() if name != key}
+    answers = ({}, {key: FAILURE}, {key: bundle(FAILURE)}, {key: bundle(SUPPRESSED)})
+    return [call | {"prefetch": others | answer} for answer in answers]
+
+
+def only_from_its_search(call, key):
+    """Leaves out the searches that belong to no feature, and could hold the same results."""
+    kept = {name: sent for name, sent in call["prefetch"].items() if name == key or "4548-4" not in str(sent)}
+    return call | {"prefetch": kept}
+
+
+def test_only_required_data_is_needed_and_no_address_in_the_request_is_called(client, call):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         call["fhirServer"] = f"http://127.0.0.1:{listener.getsockname()[1]}"
         call["fhirAuthorization"] = {"access_token": "made-up", "token_type": "Bearer"}
-        for key in call["prefetch"]:
-            others = {name: value for name, value in call["prefetch"].items() if name != key}
-            for prefetch in (others, others | {key: FAILURE}, others | {key: bundle(FAILURE)}):
-                assert f"prefetch.{key}" in outcome(open_chart(client, call | {"prefetch": prefetch}), 412)
+        for key in ("patient", "observations-hba1c"):
+            for short in falling_short(only_from_its_search(call, key) if key != "patient" else call, key):
+                assert f"prefetch.{key}" in outcome(open_chart(client, short), 412)
+        for short in falling_short(call, "observations-waist"):
+            shown = card(open_chart(client, short))
+            assert shown["indicator"] == "critical"
+            assert "Waist" in shown["summary"]
+            assert "not retrieved" in shown["detail"]
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()
+
+
+def test_results_that_come_with_a_note_of_suppression_are_used_but_do_not_reassure(client):
+    for value, words in ((9.5, "high risk"), (5.0, "no risk shown")):
+        call = hook_call(client.http, [patient(), *visit(value, RECENTLY)])
+        call["prefetch"]["observations-hba1c"]["entry"].append({"resource": SUPPRESSED})
+        assert words in card(open_chart(client, call))["summary"]
+
+
+def test_with_nothing_retrieved_the_card_says_what_was_not(client):
+    call = hook_call(client.http, [AGED_55], "risk")
+    del call["prefetch"]["observations-weight"]
+    assert "- weight: not retrieved" in card(open_chart(client, call, "risk"))["detail"]
 
 
 def test_a_search_may_carry_warnings_and_refer_to_the_patient_at_its_server(client, call):
@@ -258,3 +309,58 @@ def test_a_card_for_follow_up_gives_the_risk_with_its_horizon(client):
     assert shown["summary"].startswith(
         f"Stroke, within 5 years: {item['tier']} risk, {item['probability']:.0%}"
     )
+
+
+def test_a_card_has_all_that_a_client_needs_to_remember_a_dismissal(client, call):
+    cards = [
+        card(open_chart(client, call)),
+        card_of(client, patient(), *visit(5.0, days_ago(9))),
+        card_of(client, patient(), *visit(0, RECENTLY)[1:]),
+    ]
+    assert len({uuid.UUID(one["uuid"]) for one in cards}) == 3
+    assert {one["source"]["topic"]["code"] for one in cards} == {"checkup"}
+    for one in cards:
+        for coding in (one["source"]["topic"], *one["overrideReasons"]):
+            assert set(coding) == {"system", "code", "display"}
+    [suggestion] = cards[0]["suggestions"]
+    assert uuid.UUID(suggestion["uuid"]) != uuid.UUID(cards[0]["uuid"])
+    assert cards[0]["selectionBehavior"] == "at-most-one"
+
+
+def test_a_reading_from_a_clock_that_runs_fast_is_the_newest(client):
+    ahead = (datetime.now(UTC) + timedelta(minutes=7)).isoformat(timespec="seconds")
+    record = patient(), *visit(5.0, RECENTLY), hba1c(9.5, ahead)
+    assert card_of(client, *record)["indicator"] == "critical"
+    card_of(client, *record)
+    assert len(stored(client)) == 1
+
+
+def test_an_equations_card_has_no_interval_and_says_what_it_assumed(sqlite_url, framingham_bundle):
+    lipids = [measured("2093-3", 180, "mg/dL", RECENTLY), measured("2085-9", 47, "mg/dL", RECENTLY)]
+    woman = patient(birthDate=days_ago(61 * 366)), *lipids, pressure(124, 80, RECENTLY)
+    with Service(sqlite_url, framingham_bundle) as service:
+        client = service.client("scorer")
+        smoker = card_of(client, *woman, smoking("449868002", RECENTLY), model="framingham")
+        other = card_of(client, *woman, smoking("266919005", RECENTLY), model="framingham")
+    # The paper's own example, whose risk is 10.5%.
+    assert smoker["summary"] == "Cardiovascular disease, within 10 years: medium risk, 10%"
+    assert "Likely range" not in smoker["detail"]
+    assert "Treated for high blood pressure" in smoker["detail"]
+    assert other["summary"] == ""
+
+
+def test_the_capability_statement_needs_no_key_and_is_valid_fhir(server):
+    response = server.http.get("/metadata")
+    statement = CapabilityStatement.model_validate(answered(response))
+    assert response.headers["content-type"] == "application/fhir+json"
+    assert_nothing_empty(response.json())
+    # The invariants cpb-1, cpb-2 and cpb-14, which the library does not check.
+    assert (statement.kind, statement.fhirVersion, statement.rest[0].mode) == ("instance", "4.0.1", "server")
+    assert statement.implementation.description
+
+
+def test_the_manual_prints_the_templates_that_are_served(server):
+    [served] = [one for one in answered(server.http.get("/cds-services"))["services"] if one["id"] == "checkup"]
+    manual = (Path(__file__).parents[2] / "docs" / "cds-hooks.md").read_text()
+    printed = re.search(r"^```text\n(.*?)^```", manual, re.MULTILINE | re.DOTALL)[1]
+    assert dict(line.split() for line in printed.splitlines()) == served["prefetch"]

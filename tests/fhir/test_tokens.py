@@ -1,3 +1,4 @@
+from tests.support.records import days_ago
 import json
 import time
 import uuid
@@ -198,4 +199,46 @@ def test_the_commands_add_list_and_remove(hospital, tmp_path):
     (tmp_path / "keys.json").write_text(JWKS.decode(), encoding="utf-16")
     issuers("add", "urn:second", tmp_path / "keys.json", "--site", "north")
     issuers("remove", ISSUER)
-    assert issuers("list").split()[4:] == ["urn:second", "north", "k1", "-"]
+    for tenant in ("a", "b"):
+        issuers("add", "urn:third", tmp_path / "keys.json", "--site", "north", "--tenant", tenant)
+    issuers("remove", "urn:third", "--tenant", "a")
+    assert issuers("list").split()[4:] == ["urn:second", "north", "k1", "-", "urn:third", "north", "k1", "b"]
+
+
+def test_each_tenant_has_its_own_site_and_any_other_has_none(database_url, risk_bundle):
+    with trusting(database_url, risk_bundle) as service:
+        north, south = (service.client("steward", site) for site in ("north", "south"))
+        add_issuer(service.database, ISSUER, "north", JWKS)
+        card(present(service, token(tenant="anyone")))
+        with pytest.raises(Conflict, match="first add it again"):
+            add_issuer(service.database, ISSUER, "south", JWKS, "b")
+        add_issuer(service.database, ISSUER, "north", JWKS, "a")
+        add_issuer(service.database, ISSUER, "south", JWKS, "b")
+        assert south.of_patient(PATIENT_ID, "trend", "risk").status_code == 404
+        cards = {card(present(service, token(tenant=tenant)))["uuid"].replace("-", "") for tenant in "ab"}
+        assert cards == {
+            score["id"]
+            for site in (north, south)
+            for score in answered(site.of_patient(PATIENT_ID, "scores", "risk"))["items"]
+        }
+        for tenant in (None, "", "anyone", "A", ["a"], {"a": 1}, 0):
+            assert "tenant is absent or not registered" in outcome(present(service, token(tenant=tenant)), 401)
+        for site, tenant in (("north", None), ("north", "b")):
+            with pytest.raises(Conflict):
+                add_issuer(service.database, ISSUER, site, JWKS, tenant)
+        remove_issuer(service.database, ISSUER, "b")
+        outcome(present(service, token(tenant="b")), 401)
+        card(present(service, token(tenant="a")))
+        remove_issuer(service.database, ISSUER, "a")
+        assert "issuer is not registered" in outcome(present(service, token(tenant="a")), 401)
+
+
+def test_feedback_takes_a_token_for_its_own_address_or_its_services(hospital):
+    response = {"card": card(present(hospital, token()))["uuid"], "outcome": "overridden"}
+    sent = {"feedback": [response | {"outcomeTimestamp": "2024-05-01T09:00:00Z"}]}
+    statuses = [
+        Client(hospital.http, token(aud=audience)).post("/cds-services/risk/feedback", json=sent).status_code
+        for audience in (f"{AUDIENCE}/feedback", AUDIENCE, f"{PUBLIC_URL}/cds-services/other/feedback")
+    ]
+    assert statuses == [200, 200, 401]
+    outcome(present(hospital, token(aud=f"{AUDIENCE}/feedback")), 401)
