@@ -3,7 +3,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.records import PATIENT_ID, card, days_ago, findings_for_risk, hook_call, open_chart, outcome, patient
+from tests.support.records import (
+    PATIENT_ID,
+    card,
+    days_ago,
+    findings_for_risk,
+    hook_call,
+    open_chart,
+    outcome,
+    patient,
+)
 from tests.support.service import Service, answered
 
 EXAMPLE = Path(__file__).parents[3] / "shared" / "fhir" / "cds-hooks" / "feedback-accepted.json"
@@ -57,7 +66,9 @@ def test_quality_counts_each_response_once_however_often_it_is_sent(client):
     first = listed(client, limit=3)
     items = first["items"] + listed(client, cursor=first["next"])["items"]
     assert [one["comment"] for one in items] == [None, COMMENT, None, None, None]
-    assert {(one["patient_id"], one["score_id"]) for one in items} == {(PATIENT_ID, shown["uuid"].replace("-", ""))}
+    assert {(one["patient_id"], one["score_id"]) for one in items} == {
+        (PATIENT_ID, shown["uuid"].replace("-", ""))
+    }
     trail = answered(client.get("/v1/audit", params={"patient_id": PATIENT_ID}))["items"]
     assert {"card_feedback", "read_feedback"} <= {one["action"] for one in trail}
 
@@ -78,7 +89,9 @@ def test_feedback_follows_a_merge_and_goes_with_a_retraction_or_an_erasure(datab
         assert client.delete(f"/v1/scores/{retracted['uuid'].replace('-', '')}").is_success
         assert counts(client)["overridden"] == 1
         answered(client.post(f"/v1/patients/{PATIENT_ID}/merge", json={"into": "kept"}))
-        assert [(one["patient_id"], one["comment"]) for one in listed(client)["items"]] == [("kept", "On dialysis")]
+        assert [(one["patient_id"], one["comment"]) for one in listed(client)["items"]] == [
+            ("kept", "On dialysis")
+        ]
         assert client.delete("/v1/patients/kept").is_success
         assert answered(send(client, response(kept, userComment="On dialysis")))["stored"] == 0
         assert service.count("feedback") == 0
@@ -111,5 +124,8 @@ def test_a_body_past_the_limit_is_refused(client):
 @pytest.mark.skipif(not EXAMPLE.exists(), reason="needs the specification's example in ../shared")
 def test_the_specifications_example_is_stored(client):
     [sent] = json.loads(EXAMPLE.read_text())["feedback"]
-    assert answered(send(client, sent, sent | {"card": new_card(client)["uuid"]})) == {"stored": 1, "unknown": 1}
+    assert answered(send(client, sent, sent | {"card": new_card(client)["uuid"]})) == {
+        "stored": 1,
+        "unknown": 1,
+    }
     assert counts(client)["accepted"] == 1

@@ -1,14 +1,12 @@
-import uuid
-from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from fhir.resources.R4B.capabilitystatement import CapabilityStatement
-from nearcase.domain.access import Role
-from tests.support.records import smoking
 import re
 import socket
+import uuid
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
+from fhir.resources.R4B.capabilitystatement import CapabilityStatement
 from markdown_it import MarkdownIt
 
 from nearcase.domain.spec import Code
@@ -30,6 +28,7 @@ from tests.support.records import (
     patient,
     pressure,
     quantity,
+    smoking,
     spec_with,
     visit,
 )
@@ -346,7 +345,7 @@ def test_an_equations_card_has_no_interval_and_says_what_it_assumed(sqlite_url, 
     assert smoker["summary"] == "Cardiovascular disease, within 10 years: medium risk, 10%"
     assert "Likely range" not in smoker["detail"]
     assert "Treated for high blood pressure" in smoker["detail"]
-    assert other["summary"] == ""
+    assert other["summary"].endswith("no risk shown, missing Treated for high blood pressure, Diabetes")
 
 
 def test_the_capability_statement_needs_no_key_and_is_valid_fhir(server):
@@ -360,7 +359,9 @@ def test_the_capability_statement_needs_no_key_and_is_valid_fhir(server):
 
 
 def test_the_manual_prints_the_templates_that_are_served(server):
-    [served] = [one for one in answered(server.http.get("/cds-services"))["services"] if one["id"] == "checkup"]
+    [served] = [
+        one for one in answered(server.http.get("/cds-services"))["services"] if one["id"] == "checkup"
+    ]
     manual = (Path(__file__).parents[2] / "docs" / "cds-hooks.md").read_text()
     printed = re.search(r"^```text\n(.*?)^```", manual, re.MULTILINE | re.DOTALL)[1]
     assert dict(line.split() for line in printed.splitlines()) == served["prefetch"]

@@ -1,4 +1,3 @@
-from tests.support.records import days_ago
 import json
 import time
 import uuid
@@ -222,7 +221,9 @@ def test_each_tenant_has_its_own_site_and_any_other_has_none(database_url, risk_
             for score in answered(site.of_patient(PATIENT_ID, "scores", "risk"))["items"]
         }
         for tenant in (None, "", "anyone", "A", ["a"], {"a": 1}, 0):
-            assert "tenant is absent or not registered" in outcome(present(service, token(tenant=tenant)), 401)
+            assert "tenant is absent or not registered" in outcome(
+                present(service, token(tenant=tenant)), 401
+            )
         for site, tenant in (("north", None), ("north", "b")):
             with pytest.raises(Conflict):
                 add_issuer(service.database, ISSUER, site, JWKS, tenant)
