@@ -26,6 +26,7 @@ function done(summary, latency)
     latency:percentile(50) / 1e3, latency:percentile(99) / 1e3, failed))
 end
 """
+_PAUSES = "function delay() return math.random(0, %d) end"
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,11 @@ class Measured:
     p99_ms: float
 
 
-def run_load(target: Target, connections: int, seconds: int) -> Measured:
+def run_load(target: Target, connections: int, seconds: int, pause_ms: int = 0) -> Measured:
+    """Each connection sends its next request after a random pause, of `pause_ms` on average."""
     with tempfile.TemporaryDirectory() as folder:
         script, bodies = Path(folder, "load.lua"), Path(folder, "bodies")
-        script.write_text(_SCRIPT)
+        script.write_text(_SCRIPT + (_PAUSES % (2 * pause_ms) if pause_ms else ""))
         bodies.write_text("".join(f"{json.dumps(body)}\n" for body in target.bodies or ()) or "\n")
         headers = {"Content-Type": "application/json", **target.headers}
         command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "20s", "-s", str(script)]

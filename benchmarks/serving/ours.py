@@ -1,9 +1,10 @@
 """nearcase with its default settings and recipe, and a site that has uploaded 80 rows."""
 
 import csv
+import os
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -31,8 +32,17 @@ class Ours:
         return self.target(f"{HEART}/scores", list(cases(PATIENTS)))
 
     def catch_up(self) -> None:
-        """Waits for the worklist, which works off its backlog once the load has stopped."""
+        """Waits until the worklist has no backlog."""
         eventually(lambda: not self.steward.worklist(limit=1)["stale"], seconds=1800)
+
+    def cpu_seconds(self) -> float:
+        """Those of the server and its workers, so far."""
+        ticks = 0
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError):
+                fields = stat.read_text().rpartition(")")[2].split()
+                ticks += int(fields[11]) + int(fields[12]) if int(fields[2]) == self.server.process.pid else 0
+        return ticks / os.sysconf("SC_CLK_TCK")
 
     def megabytes(self) -> float:
         status = Path(f"/proc/{self.server.process.pid}/status").read_text()

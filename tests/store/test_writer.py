@@ -10,6 +10,7 @@ from nearcase.store.engine.migration import upgrade
 from nearcase.store.engine.writer import Writer
 from nearcase.store.queries import audit
 from nearcase.store.queries.records import Records
+from nearcase.store.queries.scores import ScoreRow
 
 
 @pytest.fixture
@@ -64,3 +65,40 @@ def test_work_that_fails_leaves_none_of_its_records(database):
     assert isinstance(error, ZeroDivisionError)
     assert stored == []
     assert commit_together(database, [entry("b")]) == ([None], ["b"])
+
+
+def lone_score(number):
+    now = datetime.now(UTC)
+    return Records(entry("key")["records"].audit, [ScoreRow(f"id{number}", "north", "m", "p", now, "{}")])
+
+
+def test_a_lone_score_waits_for_a_lock_without_holding_up_the_event_loop(database):
+    async def run():
+        writer = Writer(database)
+        with database.alone():
+            stored = writer.commit(0, lone_score(0))
+            await asyncio.sleep(0.1)
+            assert not stored.done()
+        await stored
+        with pytest.raises(Outdated):
+            await writer.commit(-1, lone_score(1))
+        writer.close()
+
+    asyncio.run(run())
+    with database.reading() as connection:
+        assert connection.exec_driver_sql("SELECT id FROM scores").scalars().all() == ["id0"]
+
+
+def test_sqlites_journal_stays_bounded_under_lone_scores_alone(tmp_path):
+    async def run(database):
+        writer = Writer(database)
+        for number in range(1200):
+            await writer.commit(0, lone_score(number))
+        size = (tmp_path / "lone.db-wal").stat().st_size
+        writer.close()
+        return size
+
+    with Database(f"sqlite:///{tmp_path}/lone.db") as database:
+        upgrade(database)
+        # With no checkpoint, each commit would add nine pages of 4 kB.
+        assert asyncio.run(run(database)) < 25_000_000

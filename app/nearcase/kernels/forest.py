@@ -35,11 +35,12 @@ class Forest:
         cells = z.astype(np.float32).astype(np.float64).ravel()
         starts = np.arange(0, z.size, z.shape[1]).repeat(len(self.roots))
         nodes = self.roots[None].repeat(len(z), axis=0).ravel()
+        # Positions are checked when a bundle is loaded. Of numpy's modes, this one checks them fastest.
         for _ in range(self.depth):
-            asked = self.column.take(nodes)
+            asked = self.column.take(nodes, mode="wrap")
             asked += starts
-            above = cells.take(asked) > self.threshold.take(nodes)
-            nodes = self.left.take(nodes)
+            above = cells.take(asked, mode="wrap") > self.threshold.take(nodes, mode="wrap")
+            nodes = self.left.take(nodes, mode="wrap")
             nodes += above
         return nodes.reshape(len(z), -1)
 

@@ -3,10 +3,12 @@
 import asyncio
 import logging
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
 import orjson
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from nearcase.web.whole_writes import JoiningTransport
 
 MOST_HEAD_BYTES = 32_768
 _MOST_UNANSWERED = 100
@@ -38,7 +40,7 @@ class BoundedConnection(HttpToolsProtocol):
         self._unsent = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+        super().connection_made(cast(asyncio.Transport, JoiningTransport(transport)))
         self._ticking = self.loop.call_later(1, self._tick)
 
     def connection_lost(self, exc: Exception | None) -> None:

@@ -31,7 +31,8 @@ async def score_case(
     active = await context.active_model(model)
     case = active.reader.case(features, patient_id, observed_at)
     score = await _unstored_score(context, active, case, explain=explain)
-    score = await _with_what_it_replaces(context, score)
+    if case.observed_at:
+        score = await _with_what_it_replaces(context, score)
     return Prepared(score, context.audited_scores(model, [score]))
 
 

@@ -15,6 +15,7 @@ from nearcase.store.engine.database import (
     advance_generation,
     hold_generation,
 )
+from nearcase.store.engine.lone_commit import LoneCommits
 from nearcase.store.queries import records
 from nearcase.store.queries.records import Records
 
@@ -37,6 +38,11 @@ class _Job:
     def shares_commit(self) -> bool:
         return self.work is None and self.records.look is None
 
+    @property
+    def is_small(self) -> bool:
+        """Whether it stores one score, and no more."""
+        return self.shares_commit and len(self.records.scores) == len(self.records.audit) == 1
+
 
 class Writer:
     def __init__(self, database: Database) -> None:
@@ -44,6 +50,9 @@ class Writer:
         self._loop = asyncio.get_running_loop()
         self._waiting: queue.SimpleQueue[list[_Job] | None] = queue.SimpleQueue()
         self._gathered: list[_Job] = []
+        self._lone = LoneCommits(database) if database.is_sqlite else None
+        # How many jobs the thread has yet to finish.
+        self._handed_over = 0
         self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
         self._thread.start()
         self.failed_at = float("-inf")
@@ -64,10 +73,21 @@ class Writer:
         self._hand_over()
         self._waiting.put(None)
         self._thread.join()
+        if self._lone:
+            self._lone.close()
 
     def _hand_over(self) -> None:
-        self._waiting.put(self._gathered)
-        self._gathered = []
+        jobs, self._gathered = self._gathered, []
+        is_lone = len(jobs) == 1 and not self._handed_over and jobs[0].is_small
+        if is_lone and self._lone and self._lone.commit(jobs[0].generation, jobs[0].records):
+            _resolve(jobs)
+        elif jobs:
+            self._handed_over += len(jobs)
+            self._waiting.put(jobs)
+
+    def _take_back(self, jobs: Sequence[_Job]) -> None:
+        self._handed_over -= len(jobs)
+        _resolve(jobs)
 
     def _run(self) -> None:
         while True:
@@ -79,7 +99,7 @@ class Writer:
                 outage = outage or self._try_writing(group)
                 for job in group:
                     job.error = outage or job.error
-                self._loop.call_soon_threadsafe(_resolve, group)
+                self._loop.call_soon_threadsafe(self._take_back, group)
             if None in taken:
                 return
 
@@ -102,7 +122,8 @@ class Writer:
     def _write(self, jobs: Sequence[_Job]) -> None:
         first = jobs[0]
         if first.shares_commit:
-            return records.commit(self._database, first.generation, [job.records for job in jobs])
+            with self._database.committing_each() as connection:
+                return records.commit(connection, first.generation, [job.records for job in jobs])
         with self._database.writing() as connection:
             if first.generation != (advance_generation if first.advances else hold_generation)(connection):
                 raise Outdated

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection, Dialect, exc, select
 
 from nearcase.store.engine.bulk import BulkInsert, Rows
-from nearcase.store.engine.database import Database, Outdated
+from nearcase.store.engine.database import Outdated
 from nearcase.store.queries import audit, looks, scores, summaries
 from nearcase.store.queries.audit import AuditRow
 from nearcase.store.queries.looks import Look
@@ -87,15 +87,17 @@ def store(connection: Connection, records: Records) -> None:
             looks.store(connection, records.look)
 
 
-def commit(database: Database, generation: int, many: Sequence[Records]) -> None:
-    """Stores them, but for any look, in one transaction.
+def commit(connection: Connection, generation: int, many: Sequence[Records]) -> None:
+    """Stores them, but for any look, by one statement, on a connection that commits each.
 
     Stores nothing, and raises Outdated, if the generation has moved.
     """
-    with _refusals_explained(), database.committing_each() as connection:
+    with _refusals_explained():
         if _STATEMENT not in connection.info:
             connection.info[_STATEMENT] = (
-                _for_sqlite(connection) if database.is_sqlite else _for_postgresql(connection.dialect)
+                _for_sqlite(connection)
+                if connection.dialect.name == "sqlite"
+                else _for_postgresql(connection.dialect)
             )
         result = connection.exec_driver_sql(
             connection.info[_STATEMENT], (generation, *map(as_json, _rows(many)))
