@@ -10,7 +10,10 @@ from tests.support.bundles import swiss_rows
 from tests.support.console import HEART_PAGES, Page, Visitor
 from tests.support.service import MILD, Service, answered
 
-PUBLIC = {"GET /", "GET /console", "POST /console/", "POST /console/sign-out", "GET /console/static/{name}"}
+PUBLIC = {
+    *("GET /", "GET /console", "POST /console/", "POST /console/sign-out", "GET /console/static/{name}"),
+    *("GET /console/sign-in/{provider}", "GET /console/sign-in/{provider}/callback"),
+}
 # A new route fails the walks below until it is entered here, with the least role that it takes.
 GUARDED = {
     "GET /console/": "scorer",
@@ -30,6 +33,26 @@ GUARDED = {
     "POST /console/models/{model}/onboard/store": "steward",
     "POST /console/models/{model}/onboard/answer": "steward",
     "POST /console/models/{model}/onboard/rollback/{to}": "steward",
+    "GET /console/models/{model}/table": "scorer",
+    "POST /console/models/{model}/table": "scorer",
+    "GET /console/models/{model}/table/template": "scorer",
+    "GET /console/models/{model}/table/results/{name}": "scorer",
+    "GET /console/models/{model}/table/results/{name}/file": "scorer",
+    "GET /console/models/{model}/outcomes": "steward",
+    "GET /console/models/{model}/scores/{score_id}/outcome": "steward",
+    "POST /console/models/{model}/scores/{score_id}/outcome": "steward",
+    "GET /console/models/{model}/tiers": "steward",
+    "POST /console/models/{model}/tiers": "steward",
+    "GET /console/models/{model}/samples": "steward",
+    "POST /console/models/{model}/samples/{sample_id}/remove": "steward",
+    "GET /console/models/{model}/export": "steward",
+    "GET /console/models/{model}/export/file": "steward",
+    "GET /console/models/{model}/identifiers": "steward",
+    "GET /console/models/{model}/identifiers/merge": "steward",
+    "POST /console/models/{model}/identifiers/merge": "steward",
+    "POST /console/models/{model}/identifiers/unmerge": "steward",
+    "POST /console/models/{model}/identifiers/erase": "steward",
+    "GET /console/models/{model}/audit": "steward",
 }
 POSTS = [route for route in [*GUARDED, *sorted(PUBLIC)] if route.startswith("POST")]
 PATIENT = "north-patient"
@@ -45,12 +68,15 @@ def token_of(visitor):
 
 
 def send(visitor, route, score_id, token, headers=None):
-    method, path = (
-        route.replace(":path", "").format(model="heart", score_id=score_id, to=0, anything="x").split()
-    )
+    parts = {"model": "heart", "score_id": score_id, "to": 0, "anything": "x", "name": "x", "sample_id": 1}
+    method, path = route.replace(":path", "").format(**parts).split()
+    if path.endswith("patient"):
+        path += f"?id={PATIENT}"
+    elif "identifiers/" in path:
+        path += "?patient=nobody&into=another"
     if method == "GET":
-        return visitor.request(method, path + (f"?id={PATIENT}" if path.endswith("patient") else ""))
-    files = {"file": ("rows.csv", b"age\n50\n")} if path.endswith("onboard") else None
+        return visitor.request(method, path)
+    files = {"file": ("rows.csv", b"age\n50\n")} if path.endswith(("onboard", "table")) else None
     return visitor.request(
         method, path, data={"token": token, "key": visitor.key}, files=files, headers=headers
     )
@@ -149,7 +175,7 @@ def test_a_post_from_another_site_is_refused_even_with_the_token(server, user, s
 
 def test_a_post_needs_this_sessions_own_token(server, user, api, score_id):
     of_another_session = token_of(Visitor(server, user.key))
-    for route in set(POSTS) - {"POST /console/", "POST /console/{anything:path}"}:
+    for route in set(POSTS) - {"POST /console/", "POST /console/sign-out", "POST /console/{anything:path}"}:
         for token in ("", "病", of_another_session):
             assert send(user, route, score_id, token).status_code == 403, route
     assert len(api.history(PATIENT)) == 1
@@ -161,7 +187,7 @@ def test_a_browser_that_names_only_the_origin_may_post(server, api):
 
 
 def test_every_page_is_unstored_and_under_a_strict_policy(user, score_id):
-    for route in [route for route in GUARDED if route != "GET /console/models/{model}/onboard/template"]:
+    for route in [route for route in GUARDED if not route.endswith(("template", "export/file"))]:
         response = send(user, route, score_id, token_of(user))
         policy = response.headers["content-security-policy"]
         assert response.headers["cache-control"] == "no-store"

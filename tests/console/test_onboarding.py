@@ -1,5 +1,4 @@
 import io
-import re
 from concurrent.futures import ThreadPoolExecutor
 
 import openpyxl
@@ -114,7 +113,8 @@ def test_rows_that_may_be_remembered_are_asked_about_before_the_preview(user, ap
     )
     answered(api.upload(first), 201)
     question = user.preview(second)
-    assert re.search(r"2 Matches sample \d+ of the memory in all but its patient_id", question.text)
+    assert "Row 2 of your file Your row Remembered Patient , which differs 0 000 Visit" in question.text
+    assert f"In both: Age {ROWS[0]['age']} years" in question.text
     user.press(user.press(question, answer), STORE)
     assert memory(api)["versions"][-1]["rows"] == rows
 
@@ -154,3 +154,28 @@ def test_a_file_at_the_limit_is_carried_back_and_a_larger_one_is_refused(sqlite_
         too_large = user.preview(data + b"\n" * 5000)
     assert too_large.status == 413
     assert f"{len(data):,} bytes" in too_large.text
+
+
+def test_the_versions_name_who_uploaded_them(server, site, user):
+    answered(server.client("steward", site, label="Registry office").upload(swiss_rows()[:30]), 201)
+    assert "(Registry office)" in user.open(f"{HEART_PAGES}/onboard").text
+
+
+def test_a_refused_file_gets_no_advice_for_a_command_line(user):
+    page = user.preview("age,sex,outcome\n61,男,1\n".encode("gbk"), encoding="utf-8")
+    assert ("Special cases”" in page.text, "--encoding" in page.text) == (True, False)
+
+
+def test_case_control_samples_are_exported_only_by_themselves(user, api):
+    answered(api.upload(swiss_rows()[:60], prevalence=0.3, confirm=True), 201)
+    refusal = user.open(f"{HEART_PAGES}/export/file?cases=all")
+    assert (refusal.status, "Export one kind at a time" in refusal.text, "--" in refusal.text) == (
+        422,
+        True,
+        False,
+    )
+    assert (
+        len(user.request("GET", f"{HEART_PAGES}/export/file?cases=samples&format=csv").text.splitlines())
+        == 61
+    )
+    assert "(a true event rate of 30%)" in user.preview(swiss_rows()[60:90], prevalence="").text

@@ -199,3 +199,11 @@ def test_a_sparse_case_names_the_feature_that_would_narrow_its_interval_most(use
     assert answered(api.get(f"/v1/scores/{score['id']}"))["most_informative"] == score["most_informative"]
     for path in (f"scores/{score['id']}", "patient?id=p"):
         assert "would narrow the likely range most" in user.open(f"{HEART_PAGES}/{path}").text
+
+
+def test_a_link_past_the_last_visit_shows_the_earliest_ones(user, api):
+    for month in range(1, 7):
+        api.score(MILD, "often", f"2025-{month:02}-01")
+    page = user.open(f"{HEART_PAGES}/patient?id=often&skip=400")
+    assert "5 to 6 of 6" in page.text
+    assert ("Later" in page.links, "Earlier" in page.links) == (True, False)

@@ -20,9 +20,16 @@ class Entry:
 ENTRIES = (
     Entry("worklist", "Worklist"),
     Entry("score", "Score a patient"),
+    Entry("table", "Score a table"),
     Entry("card", "Model card"),
-    Entry("onboard", "Onboard", Role.STEWARD, YOUR_SITE),
+    Entry("outcomes", "Outcomes due", Role.STEWARD, YOUR_SITE),
     Entry("quality", "Quality", Role.STEWARD, YOUR_SITE),
+    Entry("tiers", "Tiers", Role.STEWARD, YOUR_SITE),
+    Entry("onboard", "Onboard", Role.STEWARD, YOUR_SITE),
+    Entry("samples", "Samples", Role.STEWARD, YOUR_SITE),
+    Entry("export", "Export", Role.STEWARD, YOUR_SITE),
+    Entry("identifiers", "Merge or erase", Role.STEWARD, YOUR_SITE),
+    Entry("audit", "Audit trail", Role.STEWARD, YOUR_SITE),
 )
 
 

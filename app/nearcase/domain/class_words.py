@@ -8,11 +8,11 @@ from nearcase.domain.cases.values import FLAG_WORDS, choice_key
 from nearcase.domain.spec import Outcome
 
 
-def outcome_in_words(written: Value, outcome: Outcome) -> str:
-    """An outcome as its column holds it, for a page."""
+def outcome_in_words(written: Value, outcome: Outcome, unit: str | None = None) -> str:
+    """An outcome as its column holds it, for a page. `unit` is for one that another version read."""
     if isinstance(written, str):
         return class_in_words(written, outcome)
-    return wording.with_unit(f"{written:.10g}", outcome.unit)
+    return wording.with_unit(f"{written:.10g}", unit or outcome.unit)
 
 
 def class_in_words(name: str, outcome: Outcome) -> str:

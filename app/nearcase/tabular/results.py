@@ -1,8 +1,13 @@
 """The table of results: one row for each row that was sent, in order."""
 
+import codecs
+import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import repeat
+from typing import Literal
+
+from xlsxwriter import Workbook
 
 from nearcase.domain.cases.case import Case
 from nearcase.domain.errors import NearcaseError
@@ -70,6 +75,28 @@ def write_results(spec: Spec, rows: Iterable[ResultRow], **columns: bool) -> byt
     return write_csv(
         header, ([_rounded(cells.get(name)) for name in header] for cells in map(ResultRow.cells, rows))
     )
+
+
+def results_file(
+    header: Sequence[str], rows: Iterable[Sequence[Cell]], kind: Literal["csv", "xlsx"]
+) -> bytes:
+    """The cells as a file to open in a spreadsheet. In a workbook, the identifier 000123 stays as it is."""
+    if kind == "csv":
+        # Excel needs the mark to read UTF-8, and a file in ASCII is better without.
+        text = write_csv(header, (list(map(_rounded, row)) for row in rows))
+        return text if text.isascii() else codecs.BOM_UTF8 + text
+    data = io.BytesIO()
+    with Workbook(data, {"in_memory": True}) as book:
+        sheet = book.add_worksheet("Results")
+        sheet.freeze_panes(1, 0)
+        sheet.set_column(0, len(header) - 1, 16)
+        for number, row in enumerate([header, *rows]):
+            for position, cell in enumerate(row):
+                if isinstance(cell, str):
+                    sheet.write_string(number, position, cell)
+                elif cell is not None:
+                    sheet.write_number(number, position, cell)
+    return data.getvalue()
 
 
 def _rounded(cell: Cell) -> Cell:

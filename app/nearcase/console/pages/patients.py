@@ -2,19 +2,29 @@
 
 from typing import Annotated
 
-from fastapi import Query, Request, Response
+from fastapi import Depends, Query, Request, Response
 
 from nearcase.console.access import Scorer
 from nearcase.console.inputs import receipt_of
 from nearcase.console.routing import OF_MODEL, page, page_router
+from nearcase.domain import class_words
 from nearcase.services.models.listing import model_view, spec_of
 from nearcase.services.patients import trends, worklist
+from nearcase.services.sites.due_outcomes import outcomes_beside_a_trend
 from nearcase.store.queries.worklist import Ranking
 
 router = page_router(OF_MODEL)
 
 # As many as stand side by side on a tablet, or on paper.
 VISITS_A_PAGE = 4
+
+
+def _chosen_patient(patient: str = "", typed: str = "") -> str:
+    """The identifier that a link gives exactly, or a search box without its outer spaces. It may be empty."""
+    return patient or typed.strip()
+
+
+ChosenPatient = Annotated[str, Depends(_chosen_patient)]
 
 
 @router.get("/worklist")
@@ -40,15 +50,25 @@ async def show_a_patient(
     patient_id: Annotated[str, Query(alias="id")],
     skip: Annotated[int, Query(ge=0)] = 0,
 ) -> Response:
-    """A patient's trend, and their visits' inputs without the latest `skip`."""
+    """A patient's trend, and their visits' inputs without the latest `skip`, or else their earliest."""
     context = viewer.context
     followed = await trends.trend_of(context, viewer.model, patient_id, explain=True)
     newest_first = list(zip(followed.trend.points, followed.scores, strict=True))[::-1]
+    if skip >= len(newest_first):
+        skip = max(len(newest_first) - 1, 0) // VISITS_A_PAGE * VISITS_A_PAGE
     visits = [
         (point, receipt_of(score, await spec_of(context, score)))
         for point, score in newest_first[skip : skip + VISITS_A_PAGE]
     ]
-    view = await model_view(context, viewer.model)
+    times = [point.observed_at for point, _ in visits]
     return await page(
-        request, "patient.html", view=view, followed=followed, visits=visits, skip=skip, step=VISITS_A_PAGE
+        request,
+        "patients/patient.html",
+        view=await model_view(context, viewer.model),
+        followed=followed,
+        visits=visits,
+        outcomes=await outcomes_beside_a_trend(context, viewer.model, patient_id, times),
+        skip=skip,
+        step=VISITS_A_PAGE,
+        class_words=class_words,
     )

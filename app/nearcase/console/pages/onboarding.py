@@ -1,4 +1,4 @@
-"""A model at this site: its card, its quality, and the uploads and rollbacks that change its memory."""
+"""The uploads and rollbacks that change a site's memory."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from dataclasses import dataclass
@@ -7,13 +7,15 @@ from typing import Literal, Self
 
 from fastapi import Request, Response
 
-from nearcase.console.access import Scorer, Steward, Viewer, check_token
-from nearcase.console.forms import Fields, act_once, read_form
+from nearcase.console.access import Steward, Viewer
+from nearcase.console.forms import Fields, act_once, read_file_form, read_form
+from nearcase.console.page_terms import in_page_terms
 from nearcase.console.routing import OF_MODEL, link, page, page_router
+from nearcase.console.sample_views import alike_rows
+from nearcase.domain.cases.new_samples import AlikeQuestion
 from nearcase.domain.cases.twins import Alike
 from nearcase.domain.cases.values import PLAIN_NUMBER
 from nearcase.domain.errors import (
-    AlikeRows,
     InvalidInput,
     NearcaseError,
     StalePreview,
@@ -22,27 +24,15 @@ from nearcase.domain.errors import (
 )
 from nearcase.domain.reading import CaseReader
 from nearcase.inspection.uploads import read_upload
+from nearcase.services.auth.authors import names_of
 from nearcase.services.sites import memory
 from nearcase.services.sites.memory import UploadOptions
-from nearcase.services.sites.quality import quality_of
 from nearcase.tabular.cases import TableSamples
 from nearcase.tabular.files.table import read_table
-from nearcase.web.bodies import read_multipart
 from nearcase.web.replies import template_download
 
 router = page_router(OF_MODEL)
 _CHOICES = ("encoding", "restandardise", "prevalence", "alike")
-
-
-@router.get("/card")
-async def show_the_model_card(viewer: Scorer, request: Request) -> Response:
-    return await page(request, "model_card.html")
-
-
-@router.get("/quality")
-async def show_the_quality(viewer: Steward, request: Request) -> Response:
-    quality = await quality_of(viewer.context, viewer.model)
-    return await page(request, "quality.html", quality=quality)
 
 
 @dataclass(frozen=True)
@@ -107,10 +97,9 @@ async def download_the_template(viewer: Steward, format: Literal["csv", "xlsx"] 
 @router.post("/onboard")
 async def preview_an_upload(viewer: Steward, request: Request) -> Response:
     try:
-        fields, file = await read_multipart(request, viewer.context.limits.table_bytes)
+        fields, file = await read_file_form(request, viewer.context.limits.table_bytes)
     except TooLarge as error:
         return await _memory_page(viewer, request, error)
-    check_token(request, fields.get("token", ""))
     return await _preview(viewer, request, _UploadForm(file.data, fields))
 
 
@@ -156,7 +145,9 @@ async def _memory_page(
 ) -> Response:
     versions = await memory.history(viewer.context, viewer.model)
     status = error.status if error else HTTPStatus.OK
-    return await page(request, "onboard.html", status, memory=versions, error=error, fields=fields, now=now)
+    authors = await names_of(viewer.context, (entry.created_by for entry in versions.versions))
+    shown = {"error": error, "fields": fields, "now": now, "in_page_terms": in_page_terms}
+    return await page(request, "memory/onboard.html", status, memory=versions, authors=authors, **shown)
 
 
 async def _preview(
@@ -173,11 +164,16 @@ async def _preview(
         upload = await memory.add_samples(
             viewer.context, viewer.model, form.samples, form.options(dry_run=True)
         )
-    except AlikeRows as question:
-        return await page(request, "alike_rows.html", status, question=question, **shown)
+    except AlikeQuestion as question:
+        pairs = await alike_rows(viewer, question)
+        return await page(
+            request, "memory/alike_rows.html", status, pairs=pairs, count=len(question.pairs), **shown
+        )
     except (InvalidInput, TooLarge) as error:
         return await _memory_page(viewer, request, error, form.fields)
-    return await page(request, "preview.html", status, upload=upload, **shown)
+    return await page(
+        request, "memory/preview.html", status, upload=upload, in_page_terms=in_page_terms, **shown
+    )
 
 
 def _after(viewer: Viewer, version: int) -> str:

@@ -1,0 +1,22 @@
+"""Advice that the API and the commands give too, in the terms of a page."""
+
+import re
+
+from nearcase.domain import wording
+from nearcase.tabular.files.text import ENCODING_MEND
+
+_PHRASES = {
+    ENCODING_MEND: "If it is garbled, choose its encoding under “Special cases”, or save it as a workbook.",
+    "a dry run of an upload": "the preview of an upload",
+    '"prevalence": ': "",
+}
+_PREVALENCE = re.compile(r"prevalence=([0-9.e-]+)")
+
+
+def in_page_terms(message: str) -> str:
+    for phrase, on_a_page in _PHRASES.items():
+        message = message.replace(phrase, on_a_page)
+    message = _PREVALENCE.sub(
+        lambda found: f"a true event rate of {wording.cutoff(float(found[1]))}", message
+    )
+    return wording.sentence(message)

@@ -1,0 +1,150 @@
+"""What happened to scored patients: the list of those that are due, and the form that records one."""
+
+from datetime import UTC, date, datetime, tzinfo
+from typing import Literal
+
+from fastapi import Request, Response
+
+from nearcase.console.access import Steward
+from nearcase.console.forms import Fields, act_once, read_form
+from nearcase.console.routing import OF_MODEL, link, page, page_router, see
+from nearcase.domain import class_words, wording
+from nearcase.domain.cases.case import Value
+from nearcase.domain.cases.times import start_of
+from nearcase.domain.cases.values import PLAIN_NUMBER
+from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.outcomes.due import is_reviewed
+from nearcase.domain.reading import CaseReader
+from nearcase.domain.scores.score import Score
+from nearcase.services.scoring import receipts
+from nearcase.services.scoring.receipts import KnownOutcome
+from nearcase.services.sites import due_outcomes, outcomes
+from nearcase.services.sites.outcomes import Recorded
+from nearcase.tabular.cases import OutcomeRow, TableOutcomes
+from nearcase.tabular.cells.numbers import readings
+from nearcase.tasks import task_of
+from nearcase.tasks.task import Task
+
+router = page_router(OF_MODEL)
+
+PATIENTS_A_PAGE = 50
+# What an outcome that was just recorded counts as.
+Fate = Literal["counts", "waits", "uncounted"]
+
+
+@router.get("/outcomes")
+async def show_the_outcomes_due(
+    viewer: Steward, request: Request, cursor: str | None = None, recorded: Fate | None = None, of: str = ""
+) -> Response:
+    """`recorded` and `of` are the fate and the score of an outcome that was just recorded."""
+    due = await due_outcomes.outcomes_due(viewer.context, viewer.model, cursor, PATIENTS_A_PAGE)
+    reviewed = is_reviewed(task_of(viewer.view.bundle.spec.outcome).timing)
+    return await page(
+        request,
+        "outcomes/due.html",
+        due=due,
+        is_reviewed=reviewed,
+        class_words=class_words,
+        cursor=cursor,
+        recorded=recorded,
+        of=of if of.isalnum() else "",
+    )
+
+
+@router.get("/scores/{score_id}/outcome")
+async def show_an_outcome(
+    viewer: Steward,
+    request: Request,
+    score_id: str,
+    listed: bool = False,
+    cursor: str | None = None,
+    recorded: Fate | None = None,
+) -> Response:
+    """The form. `listed` leads it back to the list, at the `cursor`."""
+    score, known = await receipts.receipt(viewer.context, score_id)
+    if score.model.name != viewer.model:
+        return see(_form_link(score))
+    return await page(
+        request,
+        "outcomes/form.html",
+        score=score,
+        known=known,
+        recorded=recorded,
+        action=_form_link(score, listed=listed or None, cursor=cursor),
+        back=link(viewer.model, "outcomes", cursor=cursor) if listed else None,
+        asks_date=_asks_date(task_of(viewer.view.bundle.spec.outcome)),
+        class_words=class_words,
+    )
+
+
+@router.post("/scores/{score_id}/outcome")
+async def record_an_outcome(
+    viewer: Steward, request: Request, score_id: str, listed: bool = False, cursor: str | None = None
+) -> Response:
+    fields = await read_form(request)
+    score, known = await receipts.receipt(viewer.context, score_id)
+    recording = outcomes.record_outcomes(
+        viewer.context, viewer.model, lambda reader: _typed(fields, reader, score, known)
+    )
+
+    def then(recorded: Recorded) -> str:
+        fate = "waits" if recorded.waiting.count else "counts" if recorded.counted else "uncounted"
+        if listed:
+            return link(viewer.model, "outcomes", cursor=cursor, recorded=fate, of=score_id)
+        return _form_link(score, recorded=fate)
+
+    return await act_once(request, fields, recording, then)
+
+
+def _form_link(score: Score, **query: object) -> str:
+    return link(score.model.name, f"scores/{score.id}/outcome", **query)
+
+
+def _asks_date(task: Task) -> bool:
+    return task.event is not None and task.timing.horizon is not None
+
+
+def _typed(fields: Fields, reader: CaseReader, score: Score, known: KnownOutcome | None) -> TableOutcomes:
+    """The form as one outcome. Where it has no date, a correction keeps any that was sent before."""
+    task, problems = task_of(reader.spec.outcome), []
+    try:
+        outcome = _outcome(fields.get("outcome", "").strip(), task)
+    except InvalidInput as error:
+        problems.append(Problem(error.problems[0].message if error.problems else error.message, "outcome"))
+    try:
+        at = (
+            _date(fields.get("date", ""), score.observed_at, reader.zone)
+            if _asks_date(task)
+            else known.at
+            if known
+            else None
+        )
+    except InvalidInput as error:
+        problems.append(Problem(error.message, "date"))
+    if problems:
+        raise InvalidInput.of(*problems)
+    return TableOutcomes([OutcomeRow(1, score.id, outcome, at)], ())
+
+
+def _outcome(text: str, task: Task) -> Value:
+    if not text:
+        raise InvalidInput("say what happened.")
+    if task.outcome.classes:
+        return task.read(text)
+    # A decimal comma is taken where it can mean nothing else.
+    if len(numbers := {float(text)} if PLAIN_NUMBER.fullmatch(text) else set(readings(text).values())) != 1:
+        raise InvalidInput("not a plain number. Write it as 1234.5.")
+    return task.read(numbers.pop())
+
+
+def _date(text: str, visit: datetime, zone: tzinfo) -> datetime:
+    try:
+        day = date.fromisoformat(text)
+    except ValueError:
+        raise InvalidInput("give the date of the event, or the last date known free of it.") from None
+    if day > datetime.now(UTC).astimezone(zone).date():
+        raise InvalidInput("the date is in the future. Give what is known so far.")
+    if day < visit.astimezone(zone).date():
+        raise InvalidInput(f"the date is before the visit of {wording.day(visit, zone)}.")
+    # A date alone is that day's start, which is before a visit on the same day.
+    return max(start_of(day, zone), visit)

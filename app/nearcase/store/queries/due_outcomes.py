@@ -1,0 +1,62 @@
+"""Patients' visits beside their outcomes, without the receipts, which would take long to read."""
+
+from collections.abc import Collection
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, exists, extract, func, select
+
+from nearcase.domain.outcomes.counting import EPISODE
+from nearcase.domain.outcomes.due import REVIEW, Schedule, Visit, is_reviewed
+from nearcase.store.engine.bulk import is_among
+from nearcase.store.tables import Scope, is_published, outcomes, scores
+
+# A horizon in months or years ends by the calendar, up to this far from its mean length.
+_SLACK = timedelta(days=3)
+_SENT_AT = func.coalesce(outcomes.c.sent_at, outcomes.c.recorded_at)
+
+
+def candidates(connection: Connection, scope: Scope, schedule: Schedule, after: str, most: int) -> list[str]:
+    """The patients of the first `most` scores that may be due, in order, from after this patient."""
+    horizon, now, visit = schedule.timing.horizon, schedule.now, scores.c.observed_at
+    length = timedelta(horizon.days if horizon else 0)
+    ended = visit <= now - length + _SLACK
+    other, its_outcome = scores.alias(), outcomes.alias()
+    is_answered = exists().where(
+        *(other.c[name] == scores.c[name] for name in ("site", "patient_id", "model")),
+        func.abs(_seconds(other.c.observed_at) - _seconds(visit)) < (EPISODE - _SLACK).total_seconds(),
+        other.c.retracted_at.is_(None),
+        its_outcome.c.score_id == other.c.id,
+    )
+    is_open = outcomes.c.score_id.is_(None) & ~is_answered
+    if horizon:
+        is_early = _seconds(_SENT_AT) - _seconds(visit) < (length + _SLACK).total_seconds()
+        is_open |= is_early & (ended | (now - REVIEW >= _SENT_AT) if is_reviewed(schedule.timing) else ended)
+    first_wait = min(length, REVIEW) if is_reviewed(schedule.timing) else length
+    listed = (
+        select(scores.c.patient_id)
+        .outerjoin(outcomes)
+        .where(_stands(scope), scores.c.patient_id > after, visit <= now - first_wait + _SLACK, is_open)
+    )
+    return list(dict.fromkeys(connection.scalars(listed.order_by(scores.c.patient_id).limit(most))))
+
+
+def visits_of(connection: Connection, scope: Scope, patient_ids: Collection[str]) -> dict[str, list[Visit]]:
+    """Each patient's visits, in order. A visit's score is its latest with an outcome, or else its latest."""
+    listed = select(
+        scores.c.patient_id, scores.c.id, scores.c.observed_at, outcomes.c.outcome, _SENT_AT
+    ).outerjoin(outcomes)
+    theirs = listed.where(_stands(scope), is_among(connection, scores.c.patient_id, patient_ids))
+    order = scores.c.observed_at, outcomes.c.score_id.is_not(None), scores.c.seq
+    found: dict[str, dict[object, Visit]] = {patient_id: {} for patient_id in patient_ids}
+    for patient_id, score_id, at, outcome, sent_at in connection.execute(theirs.order_by(*order)):
+        found[patient_id][at] = Visit(score_id, at, outcome, sent_at)
+    return {patient_id: list(visits.values()) for patient_id, visits in found.items()}
+
+
+def _stands(scope: Scope) -> ColumnElement[bool]:
+    return scope.of(scores) & scores.c.retracted_at.is_(None) & is_published(scores)
+
+
+def _seconds(moment: ColumnElement[Any]) -> ColumnElement[int]:
+    return extract("epoch", moment)
