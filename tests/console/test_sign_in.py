@@ -2,7 +2,6 @@
 
 import shutil
 import socket
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -116,9 +115,7 @@ def test_a_person_comes_to_the_page_asked_for_and_the_trail_names_them(nurse, ap
     )
 
 
-@pytest.mark.skipif(
-    sys.version_info < (3, 12), reason="oidc-provider-mock's release for 3.11 fails with our Authlib"
-)
+@pytest.mark.skipif(not MOCK, reason="TEST_OIDC_MOCK does not name a command that starts oidc-provider-mock")
 def test_a_person_signs_in_through_a_provider_that_others_wrote(sqlite_url, site):
     with LiveProvider(MOCK) as mock:
         mock.add_person("77", name="Nurse Two", groups=["nurses"])

@@ -21,7 +21,9 @@ import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
 from flask import Flask, json, redirect, request
 
-OURS, MOCK = ("flask", "--app", f"{__name__}:create_app", "run"), ("oidc_provider_mock",)
+OURS = (sys.executable, "-m", "flask", "--app", f"{__name__}:create_app", "run")
+# The command that starts oidc-provider-mock. It fails with our Authlib, so it needs an environment of its own.
+MOCK = os.environ.get("TEST_OIDC_MOCK", "").split()
 FORM = '<form method="post"><input name="sub" placeholder="sub"><button>Authorize</button></form>'
 
 
@@ -31,7 +33,7 @@ class LiveProvider:
             port = free.getsockname()[1]
         self.issuer = f"http://127.0.0.1:{port}"
         self.http = httpx.Client(base_url=self.issuer, timeout=90, verify=False, trust_env=False)
-        self._command = [sys.executable, "-m", *program, "--host", "127.0.0.1", "--port", str(port)]
+        self._command = [*program, "--host", "127.0.0.1", "--port", str(port)]
 
     def __enter__(self):
         env = os.environ | {"AUTHLIB_INSECURE_TRANSPORT": "1", "PYTHONWARNINGS": "ignore"}
@@ -43,7 +45,7 @@ class LiveProvider:
 
     def __exit__(self, *error):
         self.http.close()
-        self.process.kill()
+        self.process.terminate()
         self.process.wait()
 
     def _answers(self):
