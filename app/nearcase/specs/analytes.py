@@ -7,7 +7,7 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import fold, listed, misspelt
 from nearcase.domain.spec import Category, Feature
 from nearcase.domain.spec.catalogue import CATALOGUE, Analyte, Measurement, analyte_called
-from nearcase.domain.spec.units import rescale, unit_name
+from nearcase.domain.spec.units import range_end, rescale, unit_for
 
 
 def analyte_named(name: str) -> Analyte:
@@ -65,16 +65,13 @@ def _keys(category: Category) -> set[str]:
 
 
 def _with_measurement(feature: Feature, measurement: Measurement) -> Feature:
-    first, choices = next(iter(measurement.units)), " or ".join(measurement.units)
+    first, choices = next(iter(measurement.units)), " or ".join(measurement.all_units)
     if feature.unit is None and _needs_unit(measurement):
         raise InvalidInput(f"the values cannot show which unit this is in. State it: {choices}.")
-    unit = unit_name(feature.unit or first)
-    if unit not in measurement.units:
+    unit = unit_for(feature.unit or first, feature)
+    if unit not in measurement.all_units:
         raise InvalidInput(f"the unit {listed([feature.unit or ''])} does not fit. Use {choices}.")
-    low, high = (
-        float(f"{rescale(bound, first, unit, measurement):.4g}")
-        for bound in (measurement.minimum, measurement.maximum)
-    )
+    low, high = (range_end(end, unit, measurement) for end in (measurement.minimum, measurement.maximum))
     return replace(
         feature,
         unit=unit,

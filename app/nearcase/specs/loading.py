@@ -12,6 +12,7 @@ from nearcase.domain.cases.values import LARGEST_NUMBER
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.matching import LONGEST_NAME, fold, misspelt, shown
 from nearcase.domain.spec import (
+    ICD10,
     LOINC,
     PATIENT_ID,
     SNOMED,
@@ -32,7 +33,7 @@ from nearcase.specs.rules import check_spec
 from nearcase.tabular.files.text import decode
 from nearcase.tasks import TASKS
 
-CODE_SYSTEMS = {"loinc": LOINC, "snomed": SNOMED}
+CODE_SYSTEMS = {"loinc": LOINC, "snomed": SNOMED, "icd10": ICD10}
 LARGEST_SPEC = 1_000_000
 MOST_EXAMPLES = 100
 _MOST_DOTS = 200
@@ -47,7 +48,9 @@ def _printable(name: str) -> str:
 def _coded(token: str) -> str:
     system, _, code = token.partition("|")
     if not code or (system not in CODE_SYSTEMS and ":" not in system):
-        raise ValueError('write a code as "loinc|2093-3", "snomed|44054006" or "SYSTEM-URI|CODE"')
+        raise ValueError(
+            'write a code as "loinc|2093-3", "snomed|44054006", "icd10|E11" or "SYSTEM-URI|CODE"'
+        )
     return token
 
 

@@ -12,6 +12,8 @@ OBSERVED_AT = "observed_at"
 
 LOINC = "http://loinc.org"
 SNOMED = "http://snomed.info/sct"
+ICD10 = "http://hl7.org/fhir/sid/icd-10"
+ICD9 = "http://hl7.org/fhir/sid/icd-9-cm"
 
 
 # Values that mean "not recorded".

@@ -1,0 +1,53 @@
+"""All the codes that find each analyte in a record, and the names that suggest it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from nearcase.domain.spec import ICD9, ICD10, LOINC, SNOMED, Code, Kind
+from nearcase.domain.spec.catalogue import CATALOGUE, Analyte, codes_in, tables_in
+
+
+@dataclass(frozen=True)
+class ValueSet:
+    """value_sets.toml explains the fields."""
+
+    codes: tuple[Code, ...]
+    excepted: tuple[Code, ...]
+    # By the name of the analyte's category.
+    answers: Mapping[str, tuple[Code, ...]]
+    no_answer: tuple[Code, ...]
+    named: re.Pattern[str]
+    unlike: re.Pattern[str]
+    text_units: Mapping[Code, str]
+
+
+_TABLES = tables_in("value_sets.toml")
+_ANY = _TABLES.pop("any")
+
+
+def unlike_any(kind: Kind) -> str:
+    """A pattern for the words that make a name another thing's, such as "urine" or "family history"."""
+    return str(_ANY["unlike_diagnosis" if kind is Kind.FLAG else "unlike_result"])
+
+
+def _value_set(analyte: Analyte, table: Mapping[str, Any]) -> ValueSet:
+    systems = {"loinc": LOINC, "snomed": SNOMED, "icd10": ICD10, "icd9": ICD9}
+    return ValueSet(
+        analyte.codes + tuple(code for key in systems for code in codes_in(table, key, systems[key])),
+        codes_in(table, "icd10_except", ICD10),
+        {
+            one.name: one.codes + codes_in(table.get("answers", {}), one.name, SNOMED)
+            for one in analyte.categories
+        },
+        codes_in(table, "no_answer", SNOMED),
+        re.compile(table["named"]),
+        re.compile("|".join(filter(None, [unlike_any(analyte.kind), table.get("unlike")]))),
+        {Code(LOINC, code): unit for code, unit in table.get("text_units", {}).items()},
+    )
+
+
+VALUE_SETS: Mapping[str, ValueSet] = {
+    name: _value_set(CATALOGUE[name], table) for name, table in _TABLES.items()
+}

@@ -1,0 +1,37 @@
+"""Comparing codes as record systems write them."""
+
+from collections.abc import Iterable
+
+from nearcase.domain.spec import ICD9, ICD10, LOINC, SNOMED, Code
+
+_SYSTEMS = {
+    "urn:oid:2.16.840.1.113883.6.1": LOINC,
+    "urn:oid:2.16.840.1.113883.6.96": SNOMED,
+    "urn:oid:2.16.840.1.113883.6.3": ICD10,
+    "urn:oid:2.16.840.1.113883.6.90": ICD10,
+    "urn:oid:2.16.840.1.113883.6.103": ICD9,
+    "http://hl7.org/fhir/sid/icd-10-cm": ICD10,
+    "http://fhir.de/CodeSystem/bfarm/icd-10-gm": ICD10,
+    "http://fhir.de/CodeSystem/dimdi/icd-10-gm": ICD10,
+    "http://terminology.hl7.org/CodeSystem/icd9cm": ICD9,
+    "https://loinc.org": LOINC,
+}
+# In these, a code's first letters name the group that it belongs to.
+NESTED_SYSTEMS = (ICD10, ICD9)
+_GROUP_LENGTHS = range(3, 8)
+
+
+def standard(code: Code) -> Code:
+    """One form for a code, whichever of its system's names it came under, and with or without ICD's dot."""
+    system = _SYSTEMS.get(code.system, code.system)
+    text = code.code.strip()
+    return Code(system, text.replace(".", "").upper() if system in NESTED_SYSTEMS else text)
+
+
+def with_groups(codes: Iterable[Code]) -> frozenset[Code]:
+    """The codes in their standard form, and each group that holds one: E11.9 is also E11."""
+    found = set(map(standard, codes))
+    nested = [code for code in found if code.system in NESTED_SYSTEMS]
+    return frozenset(
+        found.union(Code(one.system, one.code[:end]) for one in nested for end in _GROUP_LENGTHS)
+    )
