@@ -1,12 +1,11 @@
 """What a RiskAssessment and a card both say in words."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
 from nearcase.domain.scores.score import ModelStamp, Score
 from nearcase.domain.spec import Spec
-from nearcase.domain.wording import crossing, label, labelled, likely_range
+from nearcase.domain.wording import crossing, labelled, likely_range
 from nearcase.fhir.records.extract import RecordExtract
 from nearcase.fhir.records.record import AsOf, Finding, Reason
 from nearcase.fhir.records.resources import Entry
@@ -21,12 +20,7 @@ def day_of(moment: datetime, as_of: AsOf) -> str:
 
 
 def skipped_by_reason(finding: Finding) -> dict[Reason, list[Entry]]:
-    """The skipped entries worth a mention. Old readings are so only where there is no newer one."""
-    grouped = defaultdict(list)
-    for one in finding.skipped:
-        if finding.gap or one.reason is not Reason.TOO_OLD:
-            grouped[one.reason].append(one.entry)
-    return grouped
+    return finding.skipped_by_reason
 
 
 def certainty(score: Score) -> list[str]:
@@ -39,8 +33,3 @@ def certainty(score: Score) -> list[str]:
 
 def cautions(score: Score, extract: RecordExtract, spec: Spec) -> Iterator[str]:
     yield from (labelled(warning.message, spec) for warning in score.prediction.warnings)
-    for finding in extract.findings.values():
-        if finding.is_overtaken:
-            yield f"{label(finding.feature)}: a newer result is inexact, so an older one was used."
-        if not finding.is_final:
-            yield f"{label(finding.feature)}: the reading used is not marked as final."

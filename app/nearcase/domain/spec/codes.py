@@ -1,7 +1,9 @@
 """Comparing codes as record systems write them."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
+from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import ICD9, ICD10, LOINC, SNOMED, Code
 
 _SYSTEMS = {
@@ -18,6 +20,7 @@ _SYSTEMS = {
 }
 # In these, a code's first letters name the group that it belongs to.
 NESTED_SYSTEMS = (ICD10, ICD9)
+DIAGNOSES = (SNOMED, *NESTED_SYSTEMS)
 _GROUP_LENGTHS = range(3, 8)
 
 
@@ -35,3 +38,24 @@ def with_groups(codes: Iterable[Code]) -> frozenset[Code]:
     return frozenset(
         found.union(Code(one.system, one.code[:end]) for one in nested for end in _GROUP_LENGTHS)
     )
+
+
+@dataclass(frozen=True, slots=True)
+class UnmatchedCode:
+    """A code that a model could not read, or could not read in this unit. It holds nothing of a patient."""
+
+    system: str
+    code: str
+    unit: str
+    # What could not be read: the code of an "Observation", a "Condition" or an "answer", or the "unit".
+    kind: str
+    display: str
+    # The feature that it seems to be meant for.
+    feature: str | None
+    records: int = 1
+
+
+class RecordRefusal(InvalidInput):
+    """A refusal of a record, whose unmatched codes may be the cause."""
+
+    unmatched: tuple[UnmatchedCode, ...] = ()

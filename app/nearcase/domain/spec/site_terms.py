@@ -9,7 +9,8 @@ from nearcase.domain.spec import Code, Feature
 @dataclass(frozen=True)
 class OwnCode:
     model: str
-    feature: str
+    # None for a code that only sounds like one of the model's features.
+    feature: str | None
     code: Code
     # For the code of an answer, the category that it means, or "yes" or "no".
     answer: str | None = None

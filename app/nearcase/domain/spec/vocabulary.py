@@ -1,14 +1,14 @@
 """The codes, names and units by which one site's records speak of each of a model's features."""
 
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from nearcase.domain.spec import Code, Feature, Kind, Spec
 from nearcase.domain.spec.catalogue import CATALOGUE, Analyte
 from nearcase.domain.spec.catalogue.value_sets import VALUE_SETS, ValueSet, unlike_any
-from nearcase.domain.spec.codes import standard
+from nearcase.domain.spec.codes import DIAGNOSES, standard
 from nearcase.domain.spec.site_terms import STANDARD_TERMS, OwnUnit, SiteTerms
 
 CATALOGUED = frozenset(standard(code) for value_set in VALUE_SETS.values() for code in value_set.codes)
@@ -37,6 +37,11 @@ class Vocabulary:
     def value_set(self) -> ValueSet | None:
         return VALUE_SETS.get(self.feature.analyte or "")
 
+    @property
+    def is_diagnosis(self) -> bool:
+        """Whether it is a flag with the code of a diagnosis."""
+        return self.feature.kind is Kind.FLAG and any(code.system in DIAGNOSES for code in self._wanted)
+
     def is_coded_by(self, codes: Set[Code]) -> bool:
         """`codes` are standard, and come with their groups."""
         return not self._chosen.isdisjoint(codes) or (
@@ -47,10 +52,10 @@ class Vocabulary:
         """Whether the codes are the analyte's, where the spec lists some of those and no others."""
         return not self._akin.isdisjoint(codes)
 
-    def is_named_by(self, name: str) -> bool:
-        """Whether a lower-case name suggests the feature. Only a person can be sure."""
+    def is_named_by(self, names: Sequence[str]) -> bool:
+        """Whether one of a thing's lower-case names suggests the feature, and none speaks against it."""
         named, unlike = self._patterns
-        return bool(named.search(name)) and not unlike.search(name)
+        return any(map(named.search, names)) and not any(map(unlike.search, names))
 
     @cached_property
     def _wanted(self) -> frozenset[Code]:

@@ -1,4 +1,4 @@
-"""FHIR's dates, which may give only a year or a month."""
+"""FHIR's dates, which may give only a year or a month, and the date of an Observation."""
 
 import re
 from calendar import monthrange
@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 
 from nearcase.domain.cases.times import parse_time
+from nearcase.fhir.records.resources import Observation
 
 _PARTIAL = re.compile(r"(?P<year>[0-9]{4})(-(?P<month>[0-9]{2}))?")
+_EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,47 @@ def moment_of(text: str | None, zone: tzinfo) -> datetime | None:
     """The moment, or None unless at least the day is given."""
     span = span_of(text, zone)
     return span.moment if span else None
+
+
+@dataclass(frozen=True, slots=True)
+class Dating:
+    # The earliest and the latest that it can have been observed.
+    first: datetime
+    last: datetime
+    # What the look-back window is counted from.
+    holds_until: datetime
+    is_standing: bool = False
+    # False where the only date moves with the day on which the record is fetched.
+    is_fixed: bool = True
+
+    @property
+    def is_exact(self) -> bool:
+        return self.first == self.last
+
+
+def dating_of(observation: Observation, now: datetime, zone: tzinfo, *, is_standing: bool) -> Dating:
+    """A result's date. That on which it was issued says only that it was observed no later."""
+    is_at_a_moment = observation.effective_date_time or observation.effective_instant
+    if is_standing and not is_at_a_moment and (dating := _of_a_standing_fact(observation, now, zone)):
+        return dating
+    if span := span_of(observation.effective, zone):
+        return Dating(span.first, span.last, span.last, is_standing)
+    issued = span_of(observation.issued, zone)
+    last = issued.last if issued else _LATEST
+    return Dating(_EARLIEST, last, last, is_standing)
+
+
+def _of_a_standing_fact(observation: Observation, now: datetime, zone: tzinfo) -> Dating | None:
+    """It holds throughout its period, and is dated by when it was stated or else by when it began."""
+    period = observation.effective_period
+    start, end, issued = (span_of(text, zone) for text in (period.start, period.end, observation.issued))
+    stated = [span.first for span in (issued, start) if span]
+    if not stated:
+        return end and Dating(end.first, end.first, end.last, is_standing=True, is_fixed=False)
+    at = next((moment for moment in stated if moment <= now), stated[0])
+    if end:
+        at = min(at, end.last)
+    return Dating(at, at, end.last if end else now if start else at, is_standing=True)
 
 
 def completed_months(birth: datetime, moment: datetime, zone: tzinfo) -> int:

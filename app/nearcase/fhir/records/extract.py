@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from nearcase.domain.cases.case import Case
@@ -10,16 +10,22 @@ from nearcase.domain.cases.times import check_certain, parse_time
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.scores.prediction import UNUSED_RESULT, Notice
+from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Feature, Kind, Spec
+from nearcase.domain.spec.codes import RecordRefusal, UnmatchedCode
 from nearcase.domain.spec.site_terms import STANDARD_TERMS, SiteTerms
+from nearcase.domain.spec.vocabulary import vocabularies_of
+from nearcase.fhir.records.conditions import find_flag
 from nearcase.fhir.records.dates import completed_months, span_of
-from nearcase.fhir.records.readings import find_flag, find_reading
+from nearcase.fhir.records.derived import find_or_derive
+from nearcase.fhir.records.matches import Matches
+from nearcase.fhir.records.notices import NOT_RETRIEVED_GAP, remarks_on, warnings_on
 from nearcase.fhir.records.record import AsOf, Finding, Record
 from nearcase.fhir.records.resources import Entry, Observation
+from nearcase.fhir.records.unmatched import unmatched_codes
 
 
-class Unscorable(InvalidInput):
+class Unscorable(RecordRefusal):
     """The request is sound, but the patient's readings do not make a case."""
 
 
@@ -36,8 +42,9 @@ class RecordExtract:
     # By feature, in the spec's order.
     findings: Mapping[str, Finding]
     # For the score's warnings, and for its remarks.
-    warnings: tuple[Notice, ...] = ()
-    remarks: tuple[Notice, ...] = ()
+    warnings: tuple[Notice, ...]
+    remarks: tuple[Notice, ...]
+    unmatched: tuple[UnmatchedCode, ...]
 
 
 def has_codes(spec: Spec, terms: SiteTerms = STANDARD_TERMS) -> bool:
@@ -53,7 +60,21 @@ def extract_case(
 ) -> RecordExtract:
     patient_id = _patient_id_of(record, patient_id_system)
     _check_assessable(record, as_of)
-    findings = {feature.name: _find(feature, record, as_of) for feature in reader.spec.features}
+    matches = Matches(record, vocabularies_of(reader.spec, terms), terms)
+    findings = {one.name: _find(one, reader.spec, matches, as_of) for one in reader.spec.features}
+    unmatched = unmatched_codes(matches, findings)
+    try:
+        case = _case(findings, reader, patient_id, as_of)
+    except Unscorable as refusal:
+        refusal.unmatched = unmatched
+        raise
+    warnings, remarks = warnings_on(findings.values(), as_of), remarks_on(findings.values())
+    return RecordExtract(
+        case, as_of, record.patient_entry, patient_id_system, findings, warnings, remarks, unmatched
+    )
+
+
+def _case(findings: Mapping[str, Finding], reader: CaseReader, patient_id: str | None, as_of: AsOf) -> Case:
     if faults := [Problem(one.fault, name) for name, one in findings.items() if one.fault]:
         raise Unscorable.of(*faults)
     values = {name: finding.value for name, finding in findings.items() if finding.value is not None}
@@ -65,12 +86,7 @@ def extract_case(
         raise Unscorable.of(*(_explained(problem, findings) for problem in error.problems)) from None
     if newest is None:
         raise Unscorable.of(Problem("The record has no usable reading for this model, so no visit to score."))
-    warnings = tuple(
-        Notice(UNUSED_RESULT, f'"{name}" has a newer result that could not be used.')
-        for name, one in findings.items()
-        if one.is_overtaken and one.feature.used
-    )
-    return RecordExtract(case, as_of, record.patient_entry, patient_id_system, findings, warnings)
+    return case
 
 
 def why_missing(finding: Finding) -> str:
@@ -79,9 +95,11 @@ def why_missing(finding: Finding) -> str:
     return f"{finding.gap} Skipped: {skipped}." if skipped else f"{finding.gap}"
 
 
-def _find(feature: Feature, record: Record, as_of: AsOf) -> Finding:
-    if feature.codes:
-        return (find_flag if feature.kind is Kind.FLAG else find_reading)(feature, record, as_of)
+def _find(feature: Feature, spec: Spec, matches: Matches, as_of: AsOf) -> Finding:
+    record = matches.record
+    if vocabulary := matches.vocabularies.get(feature.name):
+        finding = (find_flag if feature.kind is Kind.FLAG else find_or_derive)(vocabulary, matches, as_of)
+        return _unretrieved(finding, spec) if feature.name in record.unretrieved else finding
     if feature.analyte == "age":
         return _find_age(feature, record, as_of)
     if feature.analyte == "sex":
@@ -89,9 +107,16 @@ def _find(feature: Feature, record: Record, as_of: AsOf) -> Finding:
     return Finding(feature, gap="The model's spec has no code to find it by.")
 
 
+def _unretrieved(finding: Finding, spec: Spec) -> Finding:
+    """A trained model's interval allows for whatever a missing value is. Nothing allows for a newer one."""
+    if finding.gap:
+        return replace(finding, gap=NOT_RETRIEVED_GAP, is_partial=spec.is_equation)
+    return replace(finding, is_partial=not (finding.source and finding.source.kind == "Condition"))
+
+
 def _newest(findings: Iterable[Finding]) -> datetime | None:
-    """The newest Observation's time, or else a Condition's. A new diagnosis must not redate old readings."""
-    dated = [(one.source.kind == "Observation", one.at) for one in findings if one.source and one.at]
+    """The time of the newest reading. A standing fact must not redate old ones, so counts only by itself."""
+    dated = [(one.is_of_a_visit, one.at) for one in findings if one.at]
     return max(dated)[1] if dated else None
 
 

@@ -1,83 +1,125 @@
-"""Finding a feature's value in a record: its latest usable Observation or, for a flag, a Condition."""
+"""Finding a feature's latest usable Observation, and whatever newer one could not be used."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from math import isclose
 
-from nearcase.domain.cases.bounds import COMPARATORS, Bound
+from nearcase.domain.cases.bounds import Bound
 from nearcase.domain.cases.case import Value
-from nearcase.domain.cases.missing import is_missing_code
 from nearcase.domain.cases.values import value_reader
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.spec import LOINC, SNOMED, Code, Feature, Kind
-from nearcase.domain.spec.units import known_unit, unit_name
-from nearcase.fhir.records.dates import moment_of, span_of
+from nearcase.domain.spec import Feature, Kind
+from nearcase.domain.spec.vocabulary import Vocabulary
+from nearcase.domain.wording import sentence
+from nearcase.fhir.records.dates import Dating, dating_of
+from nearcase.fhir.records.matches import Matches
 from nearcase.fhir.records.record import AsOf, Finding, Reason, Record, Skipped
-from nearcase.fhir.records.resources import Condition, Entry, Observation, Quantity, Result
+from nearcase.fhir.records.resources import Entry, Observation, Result
+from nearcase.fhir.records.results import UnfitUnit, could_be_of, flaw_of, says_unknown, value_of
 
 # Of two readings at one time, the one further along counts.
 _STAGES = {"registered": 0, "unknown": 0, "preliminary": 0, "final": 1, "amended": 2, "corrected": 2}
 _WITHDRAWN = {"cancelled": Reason.CANCELLED, "entered-in-error": Reason.IN_ERROR}
-_INEXACT = (Reason.COMPARATOR, Reason.OTHER_KIND)
+# For these there is no result of this patient's to miss.
+_NO_RESULT = {*_WITHDRAWN.values(), Reason.OTHER_SUBJECT, Reason.NO_ANSWER, Reason.TOO_OLD}
+_NEVER_MEASURED = {"not-performed", "not-asked", "asked-unknown", "asked-declined", "not-applicable"}
 # A laboratory that reports one result in two units rounds each, which parts them by up to this share.
 _ROUNDING = 0.02
-UCUM = "http://unitsofmeasure.org"
-_HL7_YES_NO = "http://terminology.hl7.org/CodeSystem/v2-0136"
-_YES_OR_NO = {
-    **dict.fromkeys([Code(SNOMED, "373066001"), Code(LOINC, "LA33-6"), Code(_HL7_YES_NO, "Y")], True),
-    **dict.fromkeys([Code(SNOMED, "373067005"), Code(LOINC, "LA32-8"), Code(_HL7_YES_NO, "N")], False),
-}
-_ACTIVE = {"active", "recurrence", "relapse"}
-_DENIED = {"entered-in-error": Reason.IN_ERROR, "refuted": Reason.REFUTED}
+_BEFORE_ALL = datetime.min.replace(tzinfo=UTC), 0
 
 
 @dataclass(frozen=True)
 class _Reading:
     entry: Entry
     result: Result
-    at: datetime
+    dating: Dating
     stage: int
     flaw: Reason | None
+    # Whether the flaw keeps a real result from the score.
+    is_loss: bool
+
+    @property
+    def rank(self) -> tuple[datetime, int]:
+        return self.dating.last, self.stage
 
 
-def find_reading(feature: Feature, record: Record, as_of: AsOf) -> Finding:
-    found = [
-        one
-        for entry in record.candidates(feature, "Observation")
-        for one in _readings(entry, feature, record, as_of)
-    ]
-    readings = [one for one in found if isinstance(one, _Reading)]
-    skipped = (
-        *(one for one in found if isinstance(one, Skipped)),
-        *(Skipped(one.entry, one.flaw) for one in readings if one.flaw),
+def find_reading(vocabulary: Vocabulary, matches: Matches, as_of: AsOf) -> Finding:
+    feature, record = vocabulary.feature, matches.record
+    entries = dict.fromkeys(
+        entry for one in matches.coded(vocabulary, "Observation") for entry in one.entries
     )
+    readings = [one for entry in entries for one in _readings(entry, vocabulary, record, as_of)]
     usable = [one for one in readings if one.flaw is None]
-    if not usable:
-        return Finding(feature, skipped=skipped, gap=_no_reading(feature))
-    newest = max((one.at, one.stage) for one in usable)
-    finding = _settled(feature, [one for one in usable if (one.at, one.stage) == newest])
-    overtaken = any(one.flaw in _INEXACT and one.at > newest[0] for one in readings)
-    return replace(finding, skipped=finding.skipped + skipped, is_overtaken=overtaken and not finding.gap)
-
-
-def _readings(entry: Entry, feature: Feature, record: Record, as_of: AsOf) -> Iterator[_Reading | Skipped]:
-    observation = entry.read(Observation)
-    at = moment_of(observation.effective, as_of.zone)
-    results = [one for one in (observation, *observation.component) if one.code.codes & set(feature.codes)]
-    if reason := _objection(observation, entry, record) if results else Reason.OTHER_SYSTEM:
-        yield Skipped(entry, reason)
-    elif at is None:
-        yield Skipped(entry, Reason.UNDATED)
-    elif at > as_of.moment:
-        yield Skipped(entry, Reason.LATER)
-    elif as_of.moment - at > timedelta(days=feature.lookback_days):
-        yield Skipped(entry, Reason.TOO_OLD)
+    newest = max((one.rank for one in usable), default=_BEFORE_ALL)
+    if usable:
+        finding = _settled(vocabulary, [one for one in usable if one.rank == newest])
     else:
-        stage = _STAGES[observation.status]
-        readings = [_Reading(entry, one, at, stage, _flaw_of(one, feature)) for one in results]
-        # A panel that shares its component's code has no value of its own, and is not absent for that.
-        yield from [one for one in readings if one.flaw is not Reason.ABSENT] or readings
+        finding = Finding(feature, gap=_no_reading(vocabulary))
+    # Under another code, a correction of the same time is as likely the result's own comment.
+    lookalikes = [one for one in _lookalikes(vocabulary, matches, as_of) if one.dating.last > newest[0]]
+    flawed = [(one, Skipped(one.entry, one.flaw)) for one in (*readings, *lookalikes) if one.flaw]
+    return replace(
+        finding,
+        skipped=(*finding.skipped, *(skipped for _, skipped in flawed)),
+        unused=(*finding.unused, *(skipped for one, skipped in flawed if one.is_loss and one.rank > newest)),
+    )
+
+
+def _readings(entry: Entry, vocabulary: Vocabulary, record: Record, as_of: AsOf) -> list[_Reading]:
+    observation = entry.read(Observation)
+    results = [one for one in (observation, *observation.component) if vocabulary.is_coded_by(one.code.codes)]
+    readings = [_reading(entry, observation, one, vocabulary, record, as_of) for one in results]
+    # A panel that shares its component's code has no value of its own, and is not absent for that.
+    return [one for one in readings if one.flaw is not Reason.ABSENT] or readings
+
+
+def _lookalikes(vocabulary: Vocabulary, matches: Matches, as_of: AsOf) -> Iterator[_Reading]:
+    """The results that would count if their code were the feature's."""
+    for heading, reason in matches.suspected(vocabulary, "Observation").items():
+        for entry in heading.entries:
+            if (observation := entry.read_if_sound(Observation)) is None:
+                continue
+            for result in (observation, *observation.component):
+                if result.code == heading.concept and could_be_of(result, vocabulary):
+                    reading = _reading(entry, observation, result, vocabulary, matches.record, as_of)
+                    if reading.is_loss or reading.flaw is None:
+                        yield replace(reading, flaw=reason, is_loss=True)
+
+
+def _reading(
+    entry: Entry,
+    observation: Observation,
+    result: Result,
+    vocabulary: Vocabulary,
+    record: Record,
+    as_of: AsOf,
+) -> _Reading:
+    analyte = vocabulary.analyte
+    is_history = any("social-history" in category.words for category in observation.category)
+    is_standing = analyte.is_standing if analyte else is_history
+    dating = dating_of(observation, as_of.moment, as_of.zone, is_standing=is_standing)
+    untimely, own_flaw = _untimely(dating, vocabulary.feature, as_of), flaw_of(result, vocabulary)
+    objection = _objection(observation, entry, record)
+    absence = result.data_absent_reason.words if result.data_absent_reason else set()
+    is_awaited = own_flaw is Reason.ABSENT and observation.status == "registered"
+    is_harmless = (
+        not _NO_RESULT.isdisjoint([objection, untimely, own_flaw])
+        or (dating.first > as_of.latest and not as_of.is_now)
+        or is_awaited
+        or not _NEVER_MEASURED.isdisjoint(absence)
+    )
+    flaw = objection or untimely or own_flaw
+    stage = _STAGES.get(observation.status, 0)
+    return _Reading(entry, result, dating, stage, flaw, is_loss=flaw is not None and not is_harmless)
+
+
+def _untimely(dating: Dating, feature: Feature, as_of: AsOf) -> Reason | None:
+    if as_of.moment - dating.holds_until > timedelta(days=feature.lookback_days):
+        return Reason.TOO_OLD
+    if not dating.is_exact:
+        return Reason.UNDATED
+    return Reason.LATER if dating.last > as_of.latest else None
 
 
 def _objection(observation: Observation, entry: Entry, record: Record) -> Reason | None:
@@ -92,13 +134,18 @@ def _objection(observation: Observation, entry: Entry, record: Record) -> Reason
     )
 
 
-def _settled(feature: Feature, latest: Sequence[_Reading]) -> Finding:
+def _settled(vocabulary: Vocabulary, latest: Sequence[_Reading]) -> Finding:
     """The finding from readings of one time. They must agree, so that their order decides nothing."""
+    feature = vocabulary.feature
     try:
-        values = [_value_of(one.result, feature) for one in latest]
+        values = [value_of(one.result, vocabulary) for one in latest]
         if None in values:
-            return _unsettled(feature, latest, Reason.UNMAPPED)
+            is_unknown = all(says_unknown(one.result, vocabulary) for one in latest)
+            return _unsettled(feature, latest, Reason.NO_ANSWER if is_unknown else Reason.UNMAPPED)
         checked = list(map(value_reader(feature, takes_bounds=True), values))
+    except UnfitUnit as error:
+        unfit = _unsettled(feature, latest, Reason.UNIT)
+        return replace(unfit, gap=sentence(error.message), fault=error.message if feature.required else None)
     except InvalidInput as error:
         return Finding(feature, fault=error.message)
     agreed = _agreed_number(checked) if feature.kind is Kind.NUMBER else _agreed_answer(checked)
@@ -106,7 +153,14 @@ def _settled(feature: Feature, latest: Sequence[_Reading]) -> Finding:
         return _unsettled(feature, latest, Reason.CONFLICTING)
     chosen = checked.index(agreed)
     reading = latest[chosen]
-    return Finding(feature, values[chosen], reading.entry, reading.at, is_final=reading.stage > 0)
+    return Finding(
+        feature,
+        values[chosen],
+        reading.entry,
+        reading.dating.last if reading.dating.is_fixed else None,
+        is_final=reading.stage > 0,
+        is_of_a_visit=not reading.dating.is_standing,
+    )
 
 
 def _agreed_answer(answers: Sequence[Value]) -> Value | None:
@@ -127,115 +181,12 @@ def _agreed_number(values: Sequence[Value]) -> Value | None:
 
 def _unsettled(feature: Feature, latest: Sequence[_Reading], reason: Reason) -> Finding:
     skipped = tuple(Skipped(one.entry, reason) for one in latest)
-    return Finding(feature, skipped=skipped, gap="Its latest reading cannot be used.")
+    unused = () if reason in _NO_RESULT else skipped
+    return Finding(feature, skipped=skipped, gap="Its latest reading cannot be used.", unused=unused)
 
 
-def _no_reading(feature: Feature) -> str:
-    codes = " or ".join(code.code for code in feature.codes)
+def _no_reading(vocabulary: Vocabulary) -> str:
+    feature = vocabulary.feature
+    named = [code.code for code in feature.codes or vocabulary.codes]
+    codes = " or ".join(named + ["the like"] * (len(vocabulary.codes) > len(named)))
     return f"The record has no usable reading coded {codes} within {feature.lookback_days:,} days."
-
-
-def _flaw_of(result: Result, feature: Feature) -> Reason | None:
-    quantity = result.value_quantity
-    number = quantity.value if quantity else result.value_integer
-    answer, flag = result.value_codeable_concept, result.value_boolean
-    fitting = {Kind.NUMBER: (number,), Kind.CATEGORY: (answer,), Kind.FLAG: (answer, flag)}[feature.kind]
-    any_kind = (number, answer, flag, result.value_string, result.value_range, result.value_ratio)
-    if result.modifier_extension:
-        return Reason.MODIFIED
-    if result.data_absent_reason or all(value is None for value in any_kind):
-        return Reason.ABSENT
-    unit = feature.unit and quantity and (quantity.code or quantity.unit)
-    if is_missing_code({"value": number, "unit": unit} if unit else number, feature):
-        return Reason.ABSENT
-    if all(value is None for value in fitting):
-        return Reason.OTHER_KIND
-    comparator = quantity.comparator if quantity else None
-    return Reason.COMPARATOR if comparator and comparator not in COMPARATORS else None
-
-
-def _value_of(result: Result, feature: Feature) -> object:
-    """The value as a JSON request would give it. None for an answer that maps to no category, or several."""
-    if feature.kind is Kind.NUMBER:
-        quantity = result.value_quantity
-        if quantity is None:
-            return _measured(result.value_integer, None, feature)
-        number = f"{quantity.comparator}{quantity.value}" if quantity.comparator else quantity.value
-        return _measured(number, _unit_of(quantity), feature)
-    if result.value_codeable_concept is None:
-        return result.value_boolean
-    codes = result.value_codeable_concept.codes
-    answers: set[object] = {category.name for category in feature.categories if codes & set(category.codes)}
-    if feature.kind is Kind.FLAG:
-        answers = {_YES_OR_NO[code] for code in codes if code in _YES_OR_NO}
-    return answers.pop() if len(answers) == 1 else None
-
-
-def _measured(number: float | str | None, unit: str | None, feature: Feature) -> object:
-    # UCUM writes a plain number's unit as 1, or as an annotation such as {score}.
-    if feature.unit is None and unit_name(unit or "") in ("", "1"):
-        return number
-    if unit is None:
-        raise InvalidInput("the latest reading states no unit. Give its UCUM code.")
-    return {"value": number, "unit": unit}
-
-
-def _unit_of(quantity: Quantity) -> str | None:
-    code = quantity.code if quantity.system in (UCUM, None) else None
-    if len({known_unit(unit) for unit in (code, quantity.unit) if unit} - {None}) > 1:
-        raise InvalidInput('the latest reading has one unit in "code" and another in "unit". Correct it.')
-    return code or quantity.unit
-
-
-def find_flag(feature: Feature, record: Record, as_of: AsOf) -> Finding:
-    """Yes for an active Condition of any age, and otherwise what an Observation says.
-
-    An absent Condition is not a no: it may not have been sent, or may have another code.
-    """
-    judged = {
-        entry: _since(entry, feature, record, as_of) for entry in record.candidates(feature, "Condition")
-    }
-    skipped = tuple(Skipped(entry, reason) for entry, reason in judged.items() if isinstance(reason, Reason))
-    standing = {entry: since for entry, since in judged.items() if isinstance(since, datetime)}
-    if standing:
-        first = min(standing, key=standing.__getitem__)
-        return Finding(feature, True, first, standing[first], skipped)
-    observed = find_reading(feature, record, as_of)
-    gap = observed.gap and "No active Condition says yes, and no Observation says yes or no."
-    return replace(observed, skipped=skipped + observed.skipped, gap=gap)
-
-
-def _since(entry: Entry, feature: Feature, record: Record, as_of: AsOf) -> datetime | Reason:
-    """When the patient is first known to have had it, or why it does not count."""
-    condition = entry.read(Condition)
-    if not condition.code.codes & set(feature.codes):
-        return Reason.OTHER_SYSTEM
-    if reason := record.objection_to(condition.subject, entry) or _doubt(condition):
-        return reason
-    onset = span_of(condition.onset_date_time or condition.onset_period.start, as_of.zone)
-    known = [span for span in (onset, span_of(condition.recorded_date, as_of.zone)) if span]
-    if not known:
-        return Reason.UNDATED
-    if known[0].first > as_of.moment:
-        return Reason.LATER
-    since = min(span.last for span in known)
-    if since > as_of.moment:
-        return Reason.UNDATED
-    return Reason.ENDED if _had_ended(condition, as_of) else since
-
-
-def _doubt(condition: Condition) -> Reason | None:
-    if condition.modifier_extension:
-        return Reason.MODIFIED
-    words = condition.verification_status.words
-    if denied := words & _DENIED.keys():
-        return _DENIED[min(denied)]
-    return Reason.UNCONFIRMED if words and "confirmed" not in words else None
-
-
-def _had_ended(condition: Condition, as_of: AsOf) -> bool:
-    period = condition.abatement_period
-    if end := span_of(condition.abatement_date_time or period.start or period.end, as_of.zone):
-        return end.first <= as_of.moment
-    words = condition.clinical_status.words
-    return bool(words) and not words & _ACTIVE

@@ -6,12 +6,17 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from enum import StrEnum
+from functools import cached_property
 from urllib.parse import unquote
 
+from nearcase.domain.cases.times import LEEWAY
 from nearcase.domain.errors import InvalidInput, Problem
-from nearcase.domain.spec import Feature
-from nearcase.fhir.records.resources import Entry, Heading, Patient, Reference
+from nearcase.domain.spec import ICD10, Code, Feature
+from nearcase.domain.spec.vocabulary import CATALOGUED
+from nearcase.fhir.records.resources import Concept, Entry, Headed, Patient, Reference
 
+# Names are only searched for a hint, which must stay quick whatever is sent.
+_MOST_NAMES, _LONGEST_NAME = 10, 200
 _BY_IDENTIFIER = "Patient?identifier="
 _ADDRESS = re.compile(r"(?:(?P<base>https?://.+)/)?(?P<kind>[A-Za-z]+)/(?P<id>[^/]+)")
 
@@ -20,6 +25,7 @@ class Reason(StrEnum):
     """Why a resource was skipped."""
 
     OTHER_SYSTEM = "coded in another system"
+    UNKNOWN_CODE = "under a code that the model does not read"
     OTHER_SUBJECT = "another subject's"
     NO_SUBJECT = "without a subject"
     MODIFIED = "with an unknown modifier extension"
@@ -32,6 +38,9 @@ class Reason(StrEnum):
     ABSENT = "with its value absent"
     COMPARATOR = "given with an unknown comparator"
     OTHER_KIND = "with a value of the wrong kind"
+    UNIT = "without a unit that fits"
+    IMPOSSIBLE = "giving an impossible value"
+    NO_ANSWER = "marked as not known"
     UNMAPPED = "with an answer that the spec does not map"
     CONFLICTING = "in conflict with another of the same time"
     REFUTED = "refuted"
@@ -45,6 +54,12 @@ class AsOf:
 
     moment: datetime
     zone: tzinfo
+    # Whether no time was asked for. A later date is then a clock's fault, and not the future.
+    is_now: bool = False
+
+    @property
+    def latest(self) -> datetime:
+        return self.moment + LEEWAY if self.is_now else self.moment
 
 
 @dataclass(frozen=True)
@@ -66,8 +81,51 @@ class Finding:
     # What is wrong with the latest reading. The case is then refused: an older one is no stand-in.
     fault: str | None = None
     is_final: bool = True
-    # Whether a newer result, such as text for a number, was skipped as inexact.
-    is_overtaken: bool = False
+    # What may be newer than the value, or stand in the place of a gap, and could not be used.
+    unused: tuple[Skipped, ...] = ()
+    # Whether a search for it fell short, so that the same may be true of what was never seen.
+    is_partial: bool = False
+    # Whether the reading was taken at a visit, as a diagnosis or a smoking status is not.
+    is_of_a_visit: bool = False
+    # How a value was come by that no resource states, and the further resources that it rests on.
+    reasoning: str | None = None
+    also: tuple[Entry, ...] = ()
+
+    @property
+    def is_overtaken(self) -> bool:
+        return bool(self.unused) or self.is_partial
+
+    @property
+    def skipped_by_reason(self) -> dict[Reason, list[Entry]]:
+        """The skipped entries worth a mention. Old readings are so only where there is no newer one."""
+        grouped = defaultdict(list)
+        for one in self.skipped:
+            if self.gap or one.reason is not Reason.TOO_OLD:
+                grouped[one.reason].append(one.entry)
+        return grouped
+
+
+@dataclass(frozen=True, eq=False)
+class Heading:
+    """One way in which a record's resources, or their components, say what they are of."""
+
+    kind: str
+    concept: Concept
+    entries: list[Entry]
+
+    @cached_property
+    def codes(self) -> frozenset[Code]:
+        return self.concept.codes
+
+    @cached_property
+    def names(self) -> list[str]:
+        written = (self.concept.text, *(one.display for one in self.concept.coding[:_MOST_NAMES]))
+        return [name[:_LONGEST_NAME].lower() for name in written if name]
+
+    @property
+    def is_catalogued(self) -> bool:
+        """Whether the catalogue can tell what it is or is not of. It covers ICD's every code."""
+        return not CATALOGUED.isdisjoint(self.codes) or any(one.system == ICD10 for one in self.codes)
 
 
 class Record:
@@ -87,16 +145,7 @@ class Record:
         self._identifiers = {
             f"{one.system}|{one.value}" for one in self.patient.identifier if one.system and one.value
         }
-        self._by_code: defaultdict[str, list[Entry]] = defaultdict(list)
-        for entry in _distinct(entry for entry in entries if entry.kind in ("Observation", "Condition")):
-            heading = entry.read(Heading)
-            for code in {word for part in (heading, *heading.component) for word in part.code.words}:
-                self._by_code[code].append(entry)
-
-    def candidates(self, feature: Feature, kind: str) -> list[Entry]:
-        """The entries that carry one of the feature's codes, under any system and for any subject."""
-        found = (entry for code in feature.codes for entry in self._by_code.get(code.code, ()))
-        return [entry for entry in dict.fromkeys(found) if entry.kind == kind]
+        self.headings = _headings(entries)
 
     def objection_to(self, subject: Reference, holder: Entry) -> Reason | None:
         """Why this reference in `holder` does not lead to the record's Patient, or None if it does."""
@@ -120,6 +169,16 @@ class Record:
         if self._base:
             return (base or holders_base) in (None, self._base)
         return base in (None, holders_base, self._server)
+
+
+def _headings(entries: Sequence[Entry]) -> list[Heading]:
+    found: dict[tuple[str, Concept], Heading] = {}
+    for entry in _distinct(entry for entry in entries if entry.kind in ("Observation", "Condition")):
+        whole = entry.read(Headed)
+        for concept in {part.code for part in (whole, *whole.component)}:
+            heading = found.setdefault((entry.kind, concept), Heading(entry.kind, concept, []))
+            heading.entries.append(entry)
+    return list(found.values())
 
 
 def _parts(address: str | None) -> tuple[str | None, str | None, str | None]:

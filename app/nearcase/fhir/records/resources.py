@@ -10,6 +10,7 @@ from pydantic.alias_generators import to_camel
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.limits import Limits
 from nearcase.domain.spec import Code
+from nearcase.domain.spec.codes import with_groups
 from nearcase.web.bodies import parse_json
 
 T = TypeVar("T")
@@ -59,14 +60,17 @@ def _joined(path: str, steps: tuple[int | str, ...]) -> str:
 class Coding(Element):
     system: str = ""
     code: str = ""
+    display: str = ""
 
 
 class Concept(Element):
     coding: Many[Coding] = ()
+    text: str = ""
 
     @property
-    def codes(self) -> set[Code]:
-        return {Code(one.system, one.code) for one in self.coding}
+    def codes(self) -> frozenset[Code]:
+        """In their standard form, and with the groups that hold them."""
+        return with_groups(Code(one.system, one.code) for one in self.coding)
 
     @property
     def words(self) -> set[str]:
@@ -160,7 +164,7 @@ class Coded(Element):
     code: Concept = Concept()
 
 
-class Heading(Coded):
+class Headed(Coded):
     """Enough of an Observation or a Condition to tell whether it concerns the model."""
 
     component: Many[Coded] = ()
@@ -176,7 +180,12 @@ class Result(Coded, Modifiable):
     value_string: Any = None
     value_range: Any = None
     value_ratio: Any = None
-    data_absent_reason: Any = None
+    data_absent_reason: Concept | None = None
+
+    @property
+    def stated_unit(self) -> str:
+        quantity = self.value_quantity
+        return (quantity and (quantity.unit or quantity.code)) or ""
 
 
 class Observation(Result):
@@ -186,6 +195,8 @@ class Observation(Result):
     effective_date_time: str | None = None
     effective_instant: str | None = None
     effective_period: Period = Period()
+    issued: str | None = None
+    category: Many[Concept] = ()
     component: Many[Result] = ()
 
     @property
@@ -221,8 +232,19 @@ class Entry:
     def reference(self) -> str | None:
         return f"{self.kind}/{self.head.id}" if self.head.id else self.full_url
 
+    @property
+    def name(self) -> str:
+        return self.reference or self.path
+
     def read(self, element: type[E]) -> E:
         return element.at(self.path, self.sent)
+
+    def read_if_sound(self, element: type[E]) -> E | None:
+        """For a resource that the model does not read, whose faults must refuse nobody."""
+        try:
+            return self.read(element)
+        except InvalidInput:
+            return None
 
 
 def parse_fhir(body: bytes, limits: Limits) -> object:

@@ -1,15 +1,21 @@
 """The FHIR searches that fetch all that can be read for a model."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from nearcase.domain.spec import LOINC, SNOMED, Code, Feature, Kind, Spec
+from nearcase.domain.spec import LOINC, Code, Feature, Kind, Spec
+from nearcase.domain.spec.codes import DIAGNOSES, NESTED_SYSTEMS, standard
 from nearcase.domain.spec.site_terms import STANDARD_TERMS, SiteTerms
+from nearcase.domain.spec.vocabulary import Vocabulary, vocabularies_of
 
 # More than one, because the newest may be cancelled or have no value.
-_READINGS_ASKED_FOR = 20
+_NEWEST = "_sort=-date&_count=20"
+# A search by code cannot bring a result whose code is unknown, which may be the newest.
+_LABORATORY = "category=laboratory&_sort=-date&_count=100"
+# FHIR has no search by the start of a code.
+_EVERY_CONDITION = "_count=500"
 # A search by `code` does not look into components, and few servers offer `combo-code`.
 _PRESSURES = {Code(LOINC, "8480-6"), Code(LOINC, "8462-4")}
 _PRESSURE_PANELS = (Code(LOINC, "85354-9"), Code(LOINC, "55284-4"))
@@ -30,18 +36,30 @@ class Search:
 
 def searches_for(spec: Spec, terms: SiteTerms = STANDARD_TERMS) -> list[Search]:
     """`terms` are those of the spec's model. They change no key, but for a feature that only they code."""
-    return [search for feature in spec.features for search in _searches(feature, terms)]
+    vocabularies = vocabularies_of(spec, terms).values()
+    searches = [search for vocabulary in vocabularies for search in _searches(vocabulary)]
+    if any(one.feature.kind is Kind.NUMBER for one in vocabularies):
+        searches.append(Search("laboratory", "Observation", _LABORATORY, None))
+    return searches
 
 
-def _searches(feature: Feature, terms: SiteTerms) -> Iterator[Search]:
+def _searches(vocabulary: Vocabulary) -> Iterator[Search]:
+    feature, codes = vocabulary.feature, vocabulary.codes
     is_flag = feature.kind is Kind.FLAG
-    codes = [*feature.codes, *(own.code for own in terms.codes_of(feature) if own.answer is None)]
-    if diagnosed := [code for code in codes if is_flag and code.system != LOINC]:
-        yield Search(f"conditions-{feature.name}", "Condition", f"code={_tokens(diagnosed)}", feature)
-    if observed := [code for code in codes if not (is_flag and code.system == SNOMED)]:
-        tokens = _tokens([*observed, *(_PRESSURE_PANELS if _PRESSURES.intersection(observed) else ())])
-        newest = f"code={tokens}&_sort=-date&_count={_READINGS_ASKED_FOR}"
-        yield Search(f"observations-{feature.name}", "Observation", newest, feature)
+    if diagnosed := [code for code in codes if is_flag and standard(code).system != LOINC]:
+        has_groups = any(standard(code).system in NESTED_SYSTEMS for code in diagnosed)
+        wanted = _EVERY_CONDITION if has_groups else f"code={_tokens(diagnosed)}"
+        yield Search(f"conditions-{feature.name}", "Condition", wanted, feature)
+    if observed := [code for code in codes if not (is_flag and standard(code).system in DIAGNOSES)]:
+        yield Search(f"observations-{feature.name}", "Observation", _newest(observed), feature)
+    for part in vocabulary.parts:
+        yield Search(f"{part.feature.name}-for-{feature.name}", "Observation", _newest(part.codes), None)
+
+
+def _newest(codes: Sequence[Code]) -> str:
+    return (
+        f"code={_tokens([*codes, *(_PRESSURE_PANELS if _PRESSURES.intersection(codes) else ())])}&{_NEWEST}"
+    )
 
 
 def _tokens(codes: Iterable[Code]) -> str:
