@@ -61,7 +61,7 @@ def test_notes_name_what_was_skipped_imputed_or_not_final(client):
     record = bundle(patient(), *visit(6.7)[2:], hba1c(6.7, status="preliminary"), inexact)
     notes = " ".join(note["text"] for note in assessment(send(client, record, as_of=JUNE))["note"])
     assert f"HbA1c: skipped 1 given with an unknown comparator: Observation/{inexact['id']}." in notes
-    assert "HbA1c: a newer result is inexact" in notes
+    assert '"HbA1c" has a newer result' in notes
     assert "HbA1c: the reading used is not marked as final" in notes
     assert "Body mass index: missing, so imputed" in notes
 

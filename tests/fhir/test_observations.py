@@ -93,7 +93,7 @@ def test_a_date_without_a_zone_is_in_the_servers():
         ({"valueQuantity": None, "dataAbsentReason": concept("error")}, "with its value absent"),
         ({"valueQuantity": {"unit": "%"}}, "with its value absent"),
         ({"valueQuantity": quantity(14, "%", comparator="ad")}, "given with an unknown comparator"),
-        ({"valueQuantity": None, "valueString": "9.9 %"}, "with a value of the wrong kind"),
+        ({"valueQuantity": None, "valueString": "see note"}, "with a value of the wrong kind"),
         ({"effectiveDateTime": None, "issued": "2024-05-01T00:00:00Z"}, "undated, or with no readable day"),
         ({"effectiveDateTime": "2024-05"}, "undated, or with no readable day"),
         ({"effectiveDateTime": "2024-02-30"}, "undated, or with no readable day"),

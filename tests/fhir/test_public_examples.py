@@ -6,6 +6,9 @@ from datetime import UTC, datetime
 import pytest
 
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.spec.site_terms import STANDARD_TERMS
+from nearcase.domain.spec.vocabulary import vocabularies_of
+from nearcase.fhir.records.matches import Matches
 from nearcase.fhir.records.readings import find_reading
 from nearcase.fhir.records.record import AsOf, Record
 from nearcase.fhir.records.resources import entries_of_record
@@ -145,7 +148,8 @@ def test_hl7s_patients_get_their_own_usable_readings(with_every_observation, who
 )
 def test_hl7s_withdrawn_and_undated_readings_are_skipped(with_every_observation, who, feature, reason):
     record = Record(entries_of_record(with_every_observation(who)))
-    finding = find_reading(*spec_with(feature).features, record, AsOf(datetime(2013, 4, 5, tzinfo=UTC), UTC))
+    matches = Matches(record, vocabularies_of(spec_with(feature)), STANDARD_TERMS)
+    finding = find_reading(matches.vocabularies["x"], matches, AsOf(datetime(2013, 4, 5, tzinfo=UTC), UTC))
     assert finding.value is None
     assert [reason in one.reason for one in finding.skipped] == [True]
 

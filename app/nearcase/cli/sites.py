@@ -5,9 +5,15 @@ from typing import Annotated
 import typer
 
 from nearcase.cli.database import DatabaseUrl, open_database
-from nearcase.cli.terminal import print_rows
+from nearcase.cli.terminal import print_rows, say
+from nearcase.domain.errors import InvalidInput
 
 site_commands = typer.Typer(name="sites", help="Add, list and configure sites.")
+
+_Code = Annotated[str, typer.Argument(metavar="SYSTEM|CODE", help="As records carry it. Put it in quotes.")]
+_Spelling = Annotated[
+    str, typer.Argument(help="The unit as the site writes it. Empty for a result without one.")
+]
 
 
 @site_commands.command("add")
@@ -25,24 +31,144 @@ def list_sites(database: DatabaseUrl = None) -> None:
     from nearcase.store.queries import snapshot
 
     with open_database(database) as opened:
-        rows = sorted((site.name, site.patient_id_system) for site in snapshot.current(opened).sites.values())
-    print_rows(("site", "patient id system"), rows)
+        sites = snapshot.current(opened).sites
+    rows = [
+        (name, site.patient_id_system, "complete" if site.terms.has_complete_problem_lists else None)
+        for name, site in sorted(sites.items())
+    ]
+    print_rows(("site", "patient id system", "problem lists"), rows)
 
 
 @site_commands.command("set")
 def set_site(
     site: str,
     patient_id_system: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="URI", help="The FHIR identifier system that names patients. Empty for Patient.id."
         ),
-    ],
+    ] = None,
+    complete_problem_lists: Annotated[
+        bool | None,
+        typer.Option(
+            "--complete-problem-lists/--incomplete-problem-lists",
+            help="Whether every record holds all its patient's diagnoses, so that an absent one is a no.",
+        ),
+    ] = None,
     database: DatabaseUrl = None,
 ) -> None:
     """Change a site's settings."""
     from nearcase.services.auth.keys import set_patient_id_system
+    from nearcase.services.terms.mapping import set_problem_lists
+
+    if patient_id_system is None and complete_problem_lists is None:
+        raise InvalidInput("Name a setting: --patient-id-system or --complete-problem-lists.")
+    with open_database(database) as opened:
+        if patient_id_system is not None:
+            set_patient_id_system(opened, site, patient_id_system or None)
+            typer.echo(f"{site} names patients by {patient_id_system or 'Patient.id'}.")
+        if complete_problem_lists is not None:
+            set_problem_lists(opened, site, are_complete=complete_problem_lists)
+            typer.echo(
+                f"At {site}, an absent diagnosis is {'a no' if complete_problem_lists else 'missing'}."
+            )
+
+
+@site_commands.command("map-code")
+def map_code(
+    site: str,
+    model: str,
+    feature: str,
+    code: _Code,
+    answer: Annotated[
+        str | None, typer.Option(help="For the code of an answer: the category that it means, or yes or no.")
+    ] = None,
+    database: DatabaseUrl = None,
+) -> None:
+    """Read one of a site's own codes as a model's feature."""
+    from nearcase.services.terms import mapping
+    from nearcase.specs.loading import code_of
+    from nearcase.store.tables import Scope
 
     with open_database(database) as opened:
-        set_patient_id_system(opened, site, patient_id_system or None)
-    typer.echo(f"{site} names patients by {patient_id_system or 'Patient.id'}.")
+        say(f"At {site}, {mapping.map_code(opened, Scope(site, model), feature, code_of(code), answer)}.")
+
+
+@site_commands.command("ignore-code")
+def ignore_code(site: str, model: str, code: _Code, database: DatabaseUrl = None) -> None:
+    """Say that a code is none of a model's features, whatever its name suggests."""
+    from nearcase.services.terms import mapping
+    from nearcase.specs.loading import code_of
+    from nearcase.store.tables import Scope
+
+    with open_database(database) as opened:
+        say(f"At {site}, {mapping.map_code(opened, Scope(site, model), None, code_of(code))}.")
+
+
+@site_commands.command("unmap-code")
+def unmap_code(site: str, model: str, code: _Code, database: DatabaseUrl = None) -> None:
+    """Undo `map-code` or `ignore-code`."""
+    from nearcase.services.terms import mapping
+    from nearcase.specs.loading import code_of
+    from nearcase.store.tables import Scope
+
+    with open_database(database) as opened:
+        say(f"At {site}, {mapping.unmap_code(opened, Scope(site, model), code_of(code))}.")
+
+
+@site_commands.command("map-unit")
+def map_unit(
+    site: str,
+    model: str,
+    feature: str,
+    spelling: _Spelling,
+    unit: Annotated[str, typer.Argument(help="One of the feature's units.")],
+    factor: Annotated[float, typer.Option(help="How many of that unit one of the site's is.")] = 1.0,
+    database: DatabaseUrl = None,
+) -> None:
+    """Read one of a site's own units as one of a feature's."""
+    from nearcase.services.terms import mapping
+    from nearcase.store.tables import Scope
+
+    with open_database(database) as opened:
+        say(f"At {site}, {mapping.map_unit(opened, Scope(site, model), feature, spelling, unit, factor)}.")
+
+
+@site_commands.command("unmap-unit")
+def unmap_unit(
+    site: str, model: str, feature: str, spelling: _Spelling, database: DatabaseUrl = None
+) -> None:
+    """Undo `map-unit`."""
+    from nearcase.services.terms import mapping
+    from nearcase.store.tables import Scope
+
+    with open_database(database) as opened:
+        say(f"At {site}, {mapping.unmap_unit(opened, Scope(site, model), feature, spelling)}.")
+
+
+@site_commands.command("terms")
+def list_terms(site: str, database: DatabaseUrl = None) -> None:
+    """List the codes and units that a site has mapped."""
+    from nearcase.services.terms.mapping import meaning_of
+    from nearcase.store.queries import sites
+
+    with open_database(database) as opened, opened.reading() as connection:
+        terms = sites.terms(connection, site)
+    codes = [(one.model, f"{one.code.system}|{one.code.code}", meaning_of(one)) for one in terms.codes]
+    units = [(one.model, f'"{one.spelling}"', meaning_of(one)) for one in terms.units]
+    print_rows(("model", "term", "meaning"), sorted(codes + units))
+
+
+@site_commands.command("unmatched")
+def list_unmatched(site: str, model: str, database: DatabaseUrl = None) -> None:
+    """List the codes and units in a site's records that a model could not read."""
+    from nearcase.services.terms.mapping import unmatched_at
+    from nearcase.store.tables import Scope
+
+    with open_database(database) as opened:
+        found = unmatched_at(opened, Scope(site, model))
+    rows = [
+        (one.records, one.feature, one.kind, f"{one.system}|{one.code}", one.unit, one.display)
+        for one in found
+    ]
+    print_rows(("records", "seems to be", "unread", "code", "unit", "name"), rows)

@@ -28,12 +28,14 @@ from nearcase.domain.spec import (
 )
 from nearcase.domain.spec.catalogue import CATALOGUE
 from nearcase.domain.spec.units import known_unit
+from nearcase.domain.wording import sentence
 from nearcase.specs.analytes import analyte_named, catalogue_names, with_analyte
 from nearcase.specs.rules import check_spec
 from nearcase.tabular.files.text import decode
 from nearcase.tasks import TASKS
 
 CODE_SYSTEMS = {"loinc": LOINC, "snomed": SNOMED, "icd10": ICD10}
+_CODE_FORMS = 'write a code as "loinc|2093-3", "snomed|44054006", "icd10|E11" or "SYSTEM-URI|CODE"'
 LARGEST_SPEC = 1_000_000
 MOST_EXAMPLES = 100
 _MOST_DOTS = 200
@@ -48,9 +50,7 @@ def _printable(name: str) -> str:
 def _coded(token: str) -> str:
     system, _, code = token.partition("|")
     if not code or (system not in CODE_SYSTEMS and ":" not in system):
-        raise ValueError(
-            'write a code as "loinc|2093-3", "snomed|44054006", "icd10|E11" or "SYSTEM-URI|CODE"'
-        )
+        raise ValueError(_CODE_FORMS)
     return token
 
 
@@ -167,8 +167,15 @@ _ALL_KEYS = {
 
 
 def _codes_of(tokens: list[str]) -> tuple[Code, ...]:
-    pairs = (token.split("|", 1) for token in tokens)
-    return tuple(Code(CODE_SYSTEMS.get(system, system), code) for system, code in pairs)
+    return tuple(map(code_of, tokens))
+
+
+def code_of(token: str) -> Code:
+    """The code that "SYSTEM|CODE" names. The system may be a short name, or empty if records state none."""
+    system, _, code = token.partition("|")
+    if not code.strip():
+        raise InvalidInput(sentence(f"{_CODE_FORMS}."))
+    return Code(CODE_SYSTEMS.get(system, system), code)
 
 
 def _categories_of(keys: Categories) -> tuple[Category, ...]:

@@ -1,9 +1,12 @@
 """How one site's records differ from the standard: its own codes and units, and its problem lists."""
 
+from collections.abc import Set
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from nearcase.domain.spec import Code, Feature
+from nearcase.domain.spec.codes import standard
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,11 @@ class OwnCode:
     code: Code
     # For the code of an answer, the category that it means, or "yes" or "no".
     answer: str | None = None
+
+    def is_replaced_by(self, new: "OwnCode") -> bool:
+        """A code has one meaning in a model, except that one answer may serve several features."""
+        is_same_code = (self.model, standard(self.code)) == (new.model, standard(new.code))
+        return is_same_code and (self.feature == new.feature or (self.answer is None and new.answer is None))
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,13 @@ class SiteTerms:
             codes=tuple(own for own in self.codes if own.model == model),
             units=tuple(own for own in self.units if own.model == model),
         )
+
+    def ignores(self, codes: Set[Code]) -> bool:
+        return not self._ignored.isdisjoint(codes)
+
+    @cached_property
+    def _ignored(self) -> frozenset[Code]:
+        return frozenset(standard(own.code) for own in self.codes if own.feature is None)
 
     def codes_of(self, feature: Feature) -> list[OwnCode]:
         """Aliases count, so that a code follows a feature that a later version renames."""

@@ -82,7 +82,7 @@ def _of_a_standing_fact(observation: Observation, now: datetime, zone: tzinfo) -
     start, end, issued = (span_of(text, zone) for text in (period.start, period.end, observation.issued))
     stated = [span.first for span in (issued, start) if span]
     if not stated:
-        return end and Dating(end.first, end.first, end.last, is_standing=True, is_fixed=False)
+        return Dating(end.first, end.first, end.last, is_standing=True, is_fixed=False) if end else None
     at = next((moment for moment in stated if moment <= now), stated[0])
     if end:
         at = min(at, end.last)

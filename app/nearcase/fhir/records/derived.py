@@ -1,5 +1,6 @@
 """Working a value out from others, where those are newer than any reading of it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -23,18 +24,20 @@ def find_or_derive(vocabulary: Vocabulary, matches: Matches, as_of: AsOf) -> Fin
     if not vocabulary.parts or own.fault or own.unused:
         return own
     main = find_reading(vocabulary.parts[0], matches, as_of)
-    if main.source is None or main.at is None or (own.at and own.at >= main.at):
-        return own
     derive = _body_mass_index if vocabulary.feature.analyte == "bmi" else _same_in_millimoles
-    derived = derive(vocabulary, main, matches, as_of)
-    if derived is None:
-        return own
-    try:
-        value_reader(vocabulary.feature, takes_bounds=True)(derived.value)
-    except InvalidInput:
-        impossible = (Skipped(main.source, Reason.IMPOSSIBLE),)
-        return replace(own, skipped=own.skipped + impossible, unused=impossible)
-    return replace(derived, feature=vocabulary.feature, skipped=own.skipped + main.skipped)
+    is_newer = main.at is not None and (own.at is None or main.at > own.at)
+    derived = derive(vocabulary, main, matches, as_of) if is_newer else None
+    if derived and derived.source:
+        try:
+            value_reader(vocabulary.feature, takes_bounds=True)(derived.value)
+        except InvalidInput:
+            return _overtaken(own, [Skipped(derived.source, Reason.IMPOSSIBLE)])
+        return replace(derived, feature=vocabulary.feature, skipped=own.skipped + main.skipped)
+    return _overtaken(own, [one for one in main.unused if not (own.at and one.at) or one.at > own.at])
+
+
+def _overtaken(own: Finding, unused: Sequence[Skipped]) -> Finding:
+    return replace(own, skipped=(*own.skipped, *unused), unused=tuple(unused))
 
 
 def _body_mass_index(bmi: Vocabulary, weight: Finding, matches: Matches, as_of: AsOf) -> Finding | None:

@@ -83,7 +83,12 @@ def _case(findings: Mapping[str, Finding], reader: CaseReader, patient_id: str |
         _check_visit_time(findings.values(), newest, as_of)
         case = reader.case(values, patient_id, newest)
     except InvalidInput as error:
-        raise Unscorable.of(*(_explained(problem, findings) for problem in error.problems)) from None
+        problems = [_explained(problem, findings) for problem in error.problems]
+        named = {problem.field for problem in problems}
+        unread = {name: one for name, one in findings.items() if one.gap and one.unused and name not in named}
+        raise Unscorable.of(
+            *problems, *(Problem(why_missing(one), name) for name, one in unread.items())
+        ) from None
     if newest is None:
         raise Unscorable.of(Problem("The record has no usable reading for this model, so no visit to score."))
     return case

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from functools import cached_property
 
-from nearcase.domain.spec.codes import standard
 from nearcase.domain.spec.site_terms import SiteTerms
 from nearcase.domain.spec.vocabulary import Vocabulary
 from nearcase.fhir.records.record import Heading, Reason, Record
@@ -38,9 +37,9 @@ class Matches:
     def unread(self) -> list[Heading]:
         """The headings to which neither the model nor the site has given a meaning."""
         known = [one for whole in self.vocabularies.values() for one in (whole, *whole.parts)]
-        ignored = {standard(own.code) for own in self.terms.codes if own.feature is None}
         return [
             heading
             for heading in self.record.headings
-            if ignored.isdisjoint(heading.codes) and not any(one.is_coded_by(heading.codes) for one in known)
+            if not self.terms.ignores(heading.codes)
+            and not any(one.is_coded_by(heading.codes) for one in known)
         ]

@@ -58,7 +58,9 @@ def find_reading(vocabulary: Vocabulary, matches: Matches, as_of: AsOf) -> Findi
         finding = Finding(feature, gap=_no_reading(vocabulary))
     # Under another code, a correction of the same time is as likely the result's own comment.
     lookalikes = [one for one in _lookalikes(vocabulary, matches, as_of) if one.dating.last > newest[0]]
-    flawed = [(one, Skipped(one.entry, one.flaw)) for one in (*readings, *lookalikes) if one.flaw]
+    flawed = [
+        (one, Skipped(one.entry, one.flaw, one.dating.last)) for one in (*readings, *lookalikes) if one.flaw
+    ]
     return replace(
         finding,
         skipped=(*finding.skipped, *(skipped for _, skipped in flawed)),
@@ -147,7 +149,7 @@ def _settled(vocabulary: Vocabulary, latest: Sequence[_Reading]) -> Finding:
         unfit = _unsettled(feature, latest, Reason.UNIT)
         return replace(unfit, gap=sentence(error.message), fault=error.message if feature.required else None)
     except InvalidInput as error:
-        return Finding(feature, fault=error.message)
+        return replace(_unsettled(feature, latest, Reason.IMPOSSIBLE), fault=error.message)
     agreed = _agreed_number(checked) if feature.kind is Kind.NUMBER else _agreed_answer(checked)
     if agreed is None:
         return _unsettled(feature, latest, Reason.CONFLICTING)
@@ -180,7 +182,7 @@ def _agreed_number(values: Sequence[Value]) -> Value | None:
 
 
 def _unsettled(feature: Feature, latest: Sequence[_Reading], reason: Reason) -> Finding:
-    skipped = tuple(Skipped(one.entry, reason) for one in latest)
+    skipped = tuple(Skipped(one.entry, reason, one.dating.last) for one in latest)
     unused = () if reason in _NO_RESULT else skipped
     return Finding(feature, skipped=skipped, gap="Its latest reading cannot be used.", unused=unused)
 

@@ -66,6 +66,8 @@ class AsOf:
 class Skipped:
     entry: Entry
     reason: Reason
+    # For an Observation, the latest that it can have been made.
+    at: datetime | None = None
 
 
 @dataclass(frozen=True)

@@ -25,21 +25,25 @@ def unmatched_codes(matches: Matches, findings: Mapping[str, Finding]) -> tuple[
 
 
 def _unmatched(matches: Matches, findings: Mapping[str, Finding]) -> Iterator[UnmatchedCode]:
-    for name, vocabulary in matches.vocabularies.items():
-        yield from _unread_values(vocabulary, findings[name])
-        for kind in (
-            ("Observation", "Condition") if vocabulary.feature.kind is Kind.FLAG else ("Observation",)
-        ):
-            for heading in matches.suspected(vocabulary, kind):
-                result = _first_result(heading)
-                if result is None or could_be_of(result, vocabulary):
-                    yield from _codes(heading.concept, kind, result, name)
+    for name, whole in matches.vocabularies.items():
+        for vocabulary in (whole, *whole.parts):
+            yield from _unread_values(vocabulary, findings[name])
+            yield from _lookalikes(vocabulary, matches)
     reads_conditions = any(one.feature.kind is Kind.FLAG for one in matches.vocabularies.values())
     for heading in (one for one in matches.unread if not one.is_catalogued):
         # A standard code of some other disease is no use to a site, and is the patient's own business.
         is_local = not any(code.system in DIAGNOSES for code in heading.codes)
         if heading.kind == "Observation" or (reads_conditions and is_local):
             yield from _codes(heading.concept, heading.kind, _first_result(heading), None)
+
+
+def _lookalikes(vocabulary: Vocabulary, matches: Matches) -> Iterator[UnmatchedCode]:
+    feature = vocabulary.feature
+    for kind in ("Observation", "Condition") if feature.kind is Kind.FLAG else ("Observation",):
+        for heading in matches.suspected(vocabulary, kind):
+            result = _first_result(heading)
+            if result is None or could_be_of(result, vocabulary):
+                yield from _codes(heading.concept, kind, result, feature.name)
 
 
 def _unread_values(vocabulary: Vocabulary, finding: Finding) -> Iterator[UnmatchedCode]:

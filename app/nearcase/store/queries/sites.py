@@ -48,7 +48,16 @@ def set_patient_id_system(connection: Connection, name: str, system: str | None)
 
 def terms_of(row: Row[Any]) -> SiteTerms:
     """The terms in a row of `sites`."""
-    return _TERMS.validate_python(getattr(row, "terms", None) or {})
+    return _TERMS.validate_python(row.terms or {})
+
+
+def terms(connection: Connection, name: str) -> SiteTerms:
+    check_exists(connection, name)
+    return terms_of(connection.execute(select(sites.c.terms).filter_by(name=name)).one())
+
+
+def set_terms(connection: Connection, name: str, new: SiteTerms) -> None:
+    connection.execute(update(sites).filter_by(name=name).values(terms=asdict(new)))
 
 
 def add_tiers(connection: Connection, scope: Scope, tiers: SiteTiers, at: datetime, by: str) -> None:

@@ -1,0 +1,188 @@
+"""A site's terms, as an operator changes them from the command line while servers run."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import isfinite
+
+from nearcase.bundle.archive import read_manifest
+from nearcase.domain.cases.values import value_reader
+from nearcase.domain.errors import InvalidInput, NotFound
+from nearcase.domain.matching import fold, listed
+from nearcase.domain.spec import Code, Feature, Kind, Spec
+from nearcase.domain.spec.codes import UnmatchedCode, standard, with_groups
+from nearcase.domain.spec.site_terms import OwnCode, OwnUnit, SiteTerms
+from nearcase.domain.spec.units import convert, unit_for, unit_name, units_of
+from nearcase.domain.spec.vocabulary import NO, YES, vocabularies_of
+from nearcase.services.terms.unmatched import still_unmatched
+from nearcase.store.engine.database import Connection, Database
+from nearcase.store.queries import audit, models, sites, unmatched
+from nearcase.store.queries.audit import Action
+from nearcase.store.tables import Scope
+
+MOST_TERMS = 5000
+_LONGEST_TERM = 200
+# Takes the model's spec and the site's terms, and gives the new terms and a sentence on the change.
+_Change = Callable[[Spec, SiteTerms], tuple[SiteTerms, str]]
+
+
+def map_code(
+    database: Database, scope: Scope, name: str | None, code: Code, answer: str | None = None
+) -> str:
+    """Makes the code mean a feature, or one of its answers, or with no name none. Gives a sentence on it."""
+
+    def change(spec: Spec, terms: SiteTerms) -> tuple[SiteTerms, str]:
+        _check_printable(code.system, code.code)
+        feature = None if name is None else _feature_named(name, spec, terms.of(scope.model))
+        meant = _answer_of(feature, answer) if feature and answer is not None else None
+        own = OwnCode(scope.model, feature and feature.name, code, meant)
+        if meant is None:
+            _check_free(code, feature, spec)
+        kept = [one for one in terms.codes if not one.is_replaced_by(own)]
+        return replace(terms, codes=(*kept, own)), f"{_written(code)} {meaning_of(own)}"
+
+    return _changed(database, scope, change)
+
+
+def unmap_code(database: Database, scope: Scope, code: Code) -> str:
+    def change(_: Spec, terms: SiteTerms) -> tuple[SiteTerms, str]:
+        kept = [
+            one for one in terms.codes if (one.model, standard(one.code)) != (scope.model, standard(code))
+        ]
+        if len(kept) == len(terms.codes):
+            raise NotFound(
+                "The site has not mapped this code. `nearcase sites terms` shows those that it has."
+            )
+        return replace(terms, codes=tuple(kept)), f"{_written(code)} is no longer mapped"
+
+    return _changed(database, scope, change)
+
+
+def map_unit(database: Database, scope: Scope, name: str, spelling: str, unit: str, factor: float) -> str:
+    def change(spec: Spec, terms: SiteTerms) -> tuple[SiteTerms, str]:
+        _check_printable(spelling)
+        feature = _feature_named(name, spec, terms.of(scope.model))
+        if feature.kind is not Kind.NUMBER:
+            raise InvalidInput(f'"{feature.name}" is a {feature.kind}, so it has no unit.')
+        if not (isfinite(factor) and factor > 0):
+            raise InvalidInput("The factor must be above 0.")
+        if feature.unit or unit:
+            convert(1.0, unit, feature)
+        if spelling.strip() and unit_for(spelling, feature) in map(unit_name, units_of(feature)):
+            raise InvalidInput(f'"{feature.name}" is converted from {listed([spelling])} already.')
+        own = OwnUnit(scope.model, feature.name, spelling.strip(), unit, factor)
+        kept = _without_unit(terms, scope, feature.names, own.spelling)
+        return replace(terms, units=(*kept, own)), f'"{own.spelling}" {meaning_of(own)}'
+
+    return _changed(database, scope, change)
+
+
+def unmap_unit(database: Database, scope: Scope, name: str, spelling: str) -> str:
+    def change(_: Spec, terms: SiteTerms) -> tuple[SiteTerms, str]:
+        kept = _without_unit(terms, scope, (name,), spelling.strip())
+        if kept == terms.units:
+            raise NotFound(
+                "The site has not mapped this unit. `nearcase sites terms` shows those that it has."
+            )
+        return replace(terms, units=kept), f'"{spelling.strip()}" is no longer mapped for {name}'
+
+    return _changed(database, scope, change)
+
+
+def meaning_of(own: OwnCode | OwnUnit) -> str:
+    if isinstance(own, OwnUnit):
+        return f"is {own.factor:g} {own.unit} of {own.feature}"
+    if own.feature is None:
+        return "is none of the features"
+    return f"is {own.feature}" if own.answer is None else f"is the answer {own.answer} for {own.feature}"
+
+
+def set_problem_lists(database: Database, site: str, *, are_complete: bool) -> None:
+    with database.changing() as connection:
+        terms = replace(sites.terms(connection, site), has_complete_problem_lists=are_complete)
+        sites.set_terms(connection, site, terms)
+        detail = f"problem lists: {'complete' if are_complete else 'incomplete'}"
+        audit.by_operator(connection, site, Action.CONFIGURE_SITE, detail)
+
+
+def unmatched_at(database: Database, scope: Scope) -> list[UnmatchedCode]:
+    with database.writing() as connection:
+        terms, spec = sites.terms(connection, scope.site), _active_spec(connection, scope.model)
+        audit.by_operator(connection, scope.site, Action.READ_CODES, "unmatched", scope.model)
+        counted = unmatched.commonest(connection, scope)
+    return still_unmatched(counted, spec, terms.of(scope.model))
+
+
+def _changed(database: Database, scope: Scope, change: _Change) -> str:
+    # A bundle takes a while to read, and a change holds every commit back.
+    with database.reading() as connection:
+        spec = _active_spec(connection, scope.model)
+    with database.changing() as connection:
+        terms, sentence = change(spec, sites.terms(connection, scope.site))
+        if len(terms.codes) + len(terms.units) > MOST_TERMS:
+            raise InvalidInput(f"A site may map {MOST_TERMS:,} codes and units at most.")
+        sites.set_terms(connection, scope.site, terms)
+        audit.by_operator(connection, scope.site, Action.CONFIGURE_SITE, sentence, scope.model)
+    return sentence
+
+
+def _active_spec(connection: Connection, model: str) -> Spec:
+    spec = read_manifest(models.bundle_of(connection, model, models.active_version(connection, model))).spec
+    if spec.outcome.horizon is None:
+        raise InvalidInput(
+            "This model's spec has no horizon, without which FHIR reads a risk as a lifetime's. "
+            "State one, and train it again."
+        )
+    return spec
+
+
+def _feature_named(name: str, spec: Spec, terms: SiteTerms) -> Feature:
+    """One of the model's features, or what one of them is worked out from."""
+    parts = [part.feature for whole in vocabularies_of(spec, terms).values() for part in whole.parts]
+    features = [*spec.features, *parts]
+    for feature in features:
+        if fold(name) in map(fold, feature.names):
+            if feature.analyte in ("age", "sex"):
+                raise InvalidInput(f'"{feature.name}" is read from the Patient, so it takes no code or unit.')
+            return feature
+    names = listed(dict.fromkeys(feature.name for feature in features), len(features))
+    raise InvalidInput(f"The model has no feature {listed([name])}. It has {names}.")
+
+
+def _answer_of(feature: Feature, answer: str) -> str:
+    if feature.kind is Kind.NUMBER:
+        raise InvalidInput(f'"{feature.name}" is a number, so it has no answers. Leave out --answer.')
+    try:
+        value = value_reader(feature)(answer)
+    except InvalidInput as error:
+        raise InvalidInput(f"The answer is {error.message}") from None
+    return value if isinstance(value, str) else YES if value else NO
+
+
+def _check_free(code: Code, feature: Feature | None, spec: Spec) -> None:
+    """One diagnosis may answer for several flags, but a result measures one thing."""
+    if feature and feature.kind is Kind.FLAG:
+        return
+    for name, vocabulary in vocabularies_of(spec).items():
+        if vocabulary.is_coded_by(with_groups([code])):
+            raise InvalidInput(f'The model reads {_written(code)} as "{name}" already.')
+
+
+def _without_unit(
+    terms: SiteTerms, scope: Scope, names: tuple[str, ...], spelling: str
+) -> tuple[OwnUnit, ...]:
+    return tuple(
+        one
+        for one in terms.units
+        if (one.model, one.spelling) != (scope.model, spelling) or one.feature not in names
+    )
+
+
+def _check_printable(*texts: str) -> None:
+    if not all(len(text) <= _LONGEST_TERM and text.isprintable() for text in texts):
+        raise InvalidInput(
+            f"A system, a code or a unit is printable text of {_LONGEST_TERM} characters at most."
+        )
+
+
+def _written(code: Code) -> str:
+    return f"{code.system}|{code.code}"
