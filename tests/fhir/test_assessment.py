@@ -62,7 +62,7 @@ def test_notes_name_what_was_skipped_imputed_or_not_final(client):
     notes = " ".join(note["text"] for note in assessment(send(client, record, as_of=JUNE))["note"])
     assert f"HbA1c: skipped 1 given with an unknown comparator: Observation/{inexact['id']}." in notes
     assert '"HbA1c" has a newer result' in notes
-    assert "HbA1c: the reading used is not marked as final" in notes
+    assert '"HbA1c": the reading used is not marked as final' in notes
     assert "Body mass index: missing, so imputed" in notes
 
 

@@ -135,8 +135,9 @@ def test_the_quantity_and_not_the_code_gives_the_unit(sent, percent):
     ],
 )
 def test_a_wrong_latest_reading_is_refused_and_a_wrong_older_one_does_no_harm(sent, cause):
+    spec = spec_with('hba1c = {analyte = "hba1c", unit = "%", required = true}')
     with pytest.raises(InvalidInput, match=f'"hba1c": .*{cause}'):
-        read(hba1c(6.1, JANUARY), hba1c(0, valueQuantity=sent))
+        chart_of(spec, bundle(patient(), hba1c(6.1, JANUARY), hba1c(0, valueQuantity=sent)))
     assert read(hba1c(6.1), hba1c(0, JANUARY, valueQuantity=sent)).case.features == {"hba1c": 6.1}
 
 

@@ -18,11 +18,6 @@ class OwnCode:
     # For the code of an answer, the category that it means, or "yes" or "no".
     answer: str | None = None
 
-    def is_replaced_by(self, new: "OwnCode") -> bool:
-        """A code has one meaning in a model, except that one answer may serve several features."""
-        is_same_code = (self.model, standard(self.code)) == (new.model, standard(new.code))
-        return is_same_code and (self.feature == new.feature or (self.answer is None and new.answer is None))
-
 
 @dataclass(frozen=True)
 class OwnUnit:

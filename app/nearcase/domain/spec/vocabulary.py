@@ -96,12 +96,13 @@ def vocabularies_of(spec: Spec, terms: SiteTerms = STANDARD_TERMS) -> Mapping[st
 def _vocabulary(spec: Spec, feature: Feature, terms: SiteTerms, claimed: Set[Code]) -> Vocabulary:
     """A feature follows its analyte's value set unless its spec leaves out any of the analyte's own codes.
 
-    It never gains a code to which the spec or the site has given a meaning.
+    It gains no result's code to which the spec or the site has given a meaning. A diagnosis may have several.
     """
     analyte, own = CATALOGUE.get(feature.analyte or ""), terms.codes_of(feature)
     follows = analyte is not None and set(feature.codes).issuperset(analyte.codes)
     followed = VALUE_SETS.get(feature.analyte or "") if follows else None
-    gained = [code for code in followed.codes if standard(code) not in claimed] if followed else []
+    taken = set(map(standard, feature.codes)) if feature.kind is Kind.FLAG else claimed
+    gained = [code for code in followed.codes if standard(code) not in taken] if followed else []
     made_from = analyte.made_from if analyte and followed else ()
     return Vocabulary(
         feature,

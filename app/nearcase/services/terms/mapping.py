@@ -34,10 +34,10 @@ def map_code(
         _check_printable(code.system, code.code)
         feature = None if name is None else _feature_named(name, spec, terms.of(scope.model))
         meant = _answer_of(feature, answer) if feature and answer is not None else None
-        own = OwnCode(scope.model, feature and feature.name, code, meant)
+        own = OwnCode(scope.model, feature.name if feature else None, code, meant)
         if meant is None:
             _check_free(code, feature, spec)
-        kept = [one for one in terms.codes if not one.is_replaced_by(own)]
+        kept = [one for one in terms.codes if not _gives_way(one, own, spec)]
         return replace(terms, codes=(*kept, own)), f"{_written(code)} {meaning_of(own)}"
 
     return _changed(database, scope, change)
@@ -156,6 +156,14 @@ def _answer_of(feature: Feature, answer: str) -> str:
     except InvalidInput as error:
         raise InvalidInput(f"The answer is {error.message}") from None
     return value if isinstance(value, str) else YES if value else NO
+
+
+def _gives_way(old: OwnCode, new: OwnCode, spec: Spec) -> bool:
+    """Whether a new meaning replaces an old one. An answer or a diagnosis may serve several features."""
+    if (old.model, standard(old.code)) != (new.model, standard(new.code)):
+        return False
+    flags = {name for one in spec.features if one.kind is Kind.FLAG for name in one.names}
+    return old.feature == new.feature or not all(one.answer or one.feature in flags for one in (old, new))
 
 
 def _check_free(code: Code, feature: Feature | None, spec: Spec) -> None:
