@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
 from nearcase.api import documentation, problems
-from nearcase.api.routes import feedback, models, operations, patients, scores, sites
+from nearcase.api.routes import codes, feedback, models, operations, patients, scores, sites
 from nearcase.console import pages as console
 from nearcase.fhir import routes as fhir
 from nearcase.services.models.listing import active_bundles
@@ -40,6 +40,7 @@ _ROUTERS = (
     patients.router,
     fhir.router,
     feedback.router,
+    codes.router,
     models.router,
     sites.router,
     operations.router,

@@ -25,6 +25,7 @@ ALLOWED = {
     "GET /v1/models/{model}/patients/{patient_id}/trend": SCORER,
     "GET /v1/models/{model}/worklist": SCORER,
     "PUT /v1/models/{model}/tiers": STEWARD,
+    "GET /v1/models/{model}/unmatched-codes": STEWARD,
     "POST /v1/models/{model}/samples": STEWARD,
     "GET /v1/models/{model}/samples": STEWARD,
     "DELETE /v1/models/{model}/samples/{sample_id}": STEWARD,

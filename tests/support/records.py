@@ -165,16 +165,21 @@ def _fetch(template, resources):
     kind, _, query = template.partition("?")
     asked = parse_qs(query)
     assert asked["patient"] == ["{{context.patientId}}"]
-    found = [
-        one
-        for one in resources
-        if one["resourceType"] == kind
-        and any("{system}|{code}".format(**c) in asked["code"][0].split(",") for c in one["code"]["coding"])
-    ]
+    found = [one for one in resources if one["resourceType"] == kind and _is_found(one, asked)]
     if asked.get("_sort") == ["-date"]:
-        found.sort(key=lambda one: one["effectiveDateTime"], reverse=True)
+        found.sort(key=lambda one: one.get("effectiveDateTime") or "", reverse=True)
     page = found[: int(asked.get("_count", [100])[0])]
     return bundle(*page, type="searchset", total=len(found)) if found else None
+
+
+def _is_found(resource, asked):
+    codes = {"{system}|{code}".format(**one) for one in resource["code"].get("coding", ())}
+    categories = {one["code"] for each in resource.get("category", ()) for one in each["coding"]}
+    return all(
+        own & set(asked[name][0].split(","))
+        for name, own in (("code", codes), ("category", categories))
+        if name in asked
+    )
 
 
 def open_chart(client, call, model="checkup", **arguments):

@@ -15,7 +15,9 @@ from nearcase.bundle.predictor import Predictor
 from nearcase.bundle.started import StartedModel
 from nearcase.bundle.uncertainty import Uncertainty
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.values import possible_range
 from nearcase.domain.spec import Spec
+from nearcase.kernels.arrays import Floats
 
 VERSION_LENGTH = 12
 
@@ -40,6 +42,12 @@ class Bundle:
         if not isinstance(self.model, EquationModel):
             return samples
         return samples.take(np.flatnonzero(~np.isnan(self.model.formula.risks(samples.rows))))
+
+    @cached_property
+    def usual_ranges(self) -> Floats:
+        """The low ends of the features' ranges, and the high ends. An unused feature's are endless."""
+        ends = [possible_range(one) if one.used else (-np.inf, np.inf) for one in self.spec.features]
+        return np.array(ends).T
 
     @cached_property
     def uncertainty(self) -> Uncertainty | None:

@@ -99,16 +99,24 @@ class SiteModel:
         spec = self.bundle.spec
         rows = encode(spec, [case.features for case in cases])
         if not (leave_own_out and self._patients):
-            return to_predictions(spec, rows, self.estimate(rows, with_doubt=True))
+            return self._predictions(rows, self.estimate(rows, with_doubt=True))
 
         patients = np.array([self._patients.get(case.patient_id, NOBODY) for case in cases], dtype=np.int64)
         weighty = np.isin(patients, self._weighty_patients)
-        predictions = to_predictions(
-            spec, rows, self.estimate(rows, np.where(weighty, NOBODY, patients), with_doubt=True)
+        predictions = self._predictions(
+            rows, self.estimate(rows, np.where(weighty, NOBODY, patients), with_doubt=True)
         )
         for place in np.flatnonzero(weighty).tolist():
             [predictions[place]] = self._without(int(patients[place])).predict([cases[place]])
         return predictions
+
+    def _predictions(self, rows: Floats, output: Output) -> list[Prediction]:
+        """A value that only the sickest have is unfamiliar, however wide the training rows' margin is."""
+        low, high = self.bundle.usual_ranges
+        if np.count_nonzero(extreme := (rows < low) | (rows > high)):
+            unfamiliar = output.unfamiliar | extreme.any(axis=1)
+            output = replace(output, outside=output.outside | extreme, unfamiliar=unfamiliar)
+        return to_predictions(self.bundle.spec, rows, output)
 
     def explain(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Explanation]:
         if leave_own_out:

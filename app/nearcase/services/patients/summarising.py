@@ -127,6 +127,8 @@ def _grounds(snapshot: Snapshot, scope: Scope) -> tuple[object, ...]:
 def _summary(history: History) -> Summary:
     last, telling = history.readings[-1], history.telling
     shown = next((one for one in reversed(history.readings) if one.level is not None), last)
+    # A record whose readable values are all old is dated back, and its warning must not be passed over.
+    newest = max(reversed(history.readings), key=lambda one: one.stored.scored_at)
     then = shown.stored.prediction()
     today = then if shown.is_current else shown.rescored
     lost = history.reading_of(telling.comparison.visit).lost + shown.lost if telling else shown.lost
@@ -143,5 +145,5 @@ def _summary(history: History) -> Summary:
         interval=today.interval if today else None,
         lost=tuple(dict.fromkeys(lost)),
         unused_result=then.has_unused_result
-        or (shown is not last and last.stored.prediction().has_unused_result),
+        or any(one.stored.prediction().has_unused_result for one in (last, newest) if one is not shown),
     )

@@ -11,10 +11,12 @@ from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Spec
+from nearcase.domain.spec.codes import RecordRefusal, UnmatchedCode
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.services.scoring.replacing import REPLACES_SCORE, Replacements
+from nearcase.services.terms.unmatched import count_refused, counting
 from nearcase.store.queries import scores
 from nearcase.store.queries.audit import Action
 
@@ -56,6 +58,9 @@ class HoldsCase(Protocol):
     @property
     def remarks(self) -> tuple[Notice, ...]: ...
 
+    @property
+    def unmatched(self) -> tuple[UnmatchedCode, ...]: ...
+
 
 C = TypeVar("C", bound=HoldsCase)
 # Takes the model's reader, and the identifier system that the site names its patients by.
@@ -78,7 +83,9 @@ async def assess(context: Context, model: str, read: ReadRecord[C], size: int) -
 
 async def _to_store(context: Context, assessed: Assessed[C]) -> Prepared[Assessed[C]]:
     score = await _with_what_it_replaces(context, assessed.score)
-    return Prepared(replace(assessed, score=score), context.audited_scores(score.model.name, [score]))
+    model = score.model.name
+    write = counting(context.scope(model), assessed.extract.unmatched)
+    return Prepared(replace(assessed, score=score), context.audited_scores(model, [score]), write)
 
 
 @use_case(Role.SCORER, is_prompt=True)
@@ -106,7 +113,11 @@ async def _assessed(
 ) -> Assessed[C]:
     active = await context.active_model(model)
     run = context.run_short if size <= _SHORT_BYTES else context.run_long
-    extract = await run(lambda: read(active.reader, context.site.patient_id_system))
+    try:
+        extract = await run(lambda: read(active.reader, context.site.patient_id_system))
+    except RecordRefusal as refusal:
+        await count_refused(context, model, refusal.unmatched)
+        raise
     score = await _unstored_score(context, active, extract.case, explain=explain)
     prediction = replace(score.prediction, warnings=extract.warnings + score.prediction.warnings)
     return Assessed(active.spec, extract, replace(score, prediction=prediction, remarks=extract.remarks))
