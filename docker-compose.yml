@@ -7,14 +7,20 @@ services:
     depends_on:
       postgres:
         condition: service_healthy
+    # Any NEARCASE_* setting, but for those below.
+    env_file:
+      - path: .env
+        required: false
     environment:
+      NEARCASE_HOST: 0.0.0.0
+      NEARCASE_PORT: "8000"
       # The password stands apart from the URL, so that it may hold any character.
       NEARCASE_DATABASE: postgresql://nearcase@postgres/nearcase
       PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD, for example in a file named .env}
       # The port is published on loopback alone. Put a proxy with TLS in front of it.
       NEARCASE_BEHIND_TLS_PROXY: "true"
     ports:
-      - 127.0.0.1:8000:8000
+      - 127.0.0.1:${NEARCASE_PORT:-8000}:8000
     cap_drop: [ALL]
     security_opt: [no-new-privileges:true]
 

@@ -26,6 +26,8 @@ class Settings(BaseSettings):
     public_url: str | None = None
     cors_origins: Annotated[tuple[str, ...], NoDecode] = ()
     session_minutes: PositiveInt = 480
+    # The model that the console opens on. Otherwise it is the first by name.
+    console_model: str = ""
     reply_hours: PositiveInt = 7 * 24
 
     max_waiting_requests: PositiveInt = 512

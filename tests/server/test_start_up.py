@@ -1,15 +1,18 @@
-import ipaddress
 import json
+import os
 import socket
-import ssl
+import sqlite3
 import zipfile
-from datetime import UTC, datetime, timedelta
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+import psycopg
+import pytest
+from sqlalchemy import make_url
 
+from nearcase.cli.database import open_database
+from nearcase.domain.errors import NearcaseError
+from tests.support.certificates import self_signed
 from tests.support.live import LiveServer, nearcase
+from tests.support.service import Service, refused
 
 
 def refusal(*arguments):
@@ -41,29 +44,50 @@ def test_a_port_in_use_is_named(sqlite_url):
         assert "in use" in refusal("--database", sqlite_url, "--port", taken.getsockname()[1])
 
 
-def test_it_serves_tls_itself(sqlite_url, tmp_path):
-    key, name, now = (
-        ec.generate_private_key(ec.SECP256R1()),
-        x509.Name.from_rfc4514_string("CN=test"),
-        datetime.now(UTC),
-    )
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(
-            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
-        )
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    (cert_file := tmp_path / "cert.pem").write_bytes(certificate.public_bytes(pem))
-    (key_file := tmp_path / "key.pem").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    assert "private key" in refusal("--database", sqlite_url, "--tls-cert", cert_file)
-    arguments = ("--database", sqlite_url, "--tls-cert", cert_file, "--tls-key", key_file)
-    with LiveServer(tmp_path, *arguments, verify=ssl.create_default_context(cafile=cert_file)) as server:
-        assert server.url.startswith("https://")
-        assert server.http.get("/healthz").status_code == 200
+def test_a_certificate_needs_its_key(sqlite_url, tmp_path):
+    assert "private key" in refusal("--database", sqlite_url, "--tls-cert", self_signed(tmp_path)[0])
+
+
+def test_a_mistyped_path_is_named_and_is_not_ready_until_it_has_a_model(heart_bundle, tmp_path, capsys):
+    url = f"sqlite:///{tmp_path}/naercase.db"
+    open_database(url).close()
+    assert "no database at" in (said := capsys.readouterr().err)
+    assert "naercase.db" in said
+    open_database(url).close()
+    assert capsys.readouterr().err == ""
+    with Service(url) as service:
+        assert "no model" in refused(service.http.get("/readyz"), 503)["detail"]
+        service.register(heart_bundle)
+        assert service.http.get("/readyz").status_code == 200
+
+
+def test_an_old_sqlite_is_named(sqlite_url, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(NearcaseError, match=r"needs 3\.35 or later"):
+        open_database(sqlite_url)
+
+
+@pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
+def test_a_postgresql_in_another_encoding_is_refused(new_postgresql_url, encoding):
+    name = make_url(url := new_postgresql_url()).database
+    with psycopg.connect(os.environ["TEST_POSTGRESQL"], autocommit=True) as server:
+        server.execute(f"DROP DATABASE {name}")
+        server.execute(f"CREATE DATABASE {name} ENCODING {encoding} LOCALE 'C' TEMPLATE template0")
+    with pytest.raises(NearcaseError, match=f"{encoding}, and nearcase needs UTF8"):
+        open_database(url)
+
+
+@pytest.mark.parametrize("lacks", ["CREATE", "ALL", "the tables"])
+def test_a_role_that_may_not_make_or_read_the_tables_is_told_so(new_postgresql_url, lacks):
+    with psycopg.connect(url := new_postgresql_url(), autocommit=True) as owner:
+        if lacks == "the tables":
+            open_database(url).close()
+        else:
+            owner.execute(f"REVOKE {lacks} ON SCHEMA public FROM PUBLIC")
+    # Every PostgreSQL has this role, which owns nothing.
+    as_another = make_url(url).update_query_dict({"options": "-c role=pg_read_all_settings"})
+    with pytest.raises(NearcaseError, match="role may not create"):
+        open_database(as_another.render_as_string(hide_password=False))
 
 
 def test_several_workers_get_the_options_of_the_command_line(sqlite_url, tmp_path):

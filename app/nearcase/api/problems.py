@@ -17,10 +17,11 @@ from nearcase.web.replies import headers_for
 
 MEDIA_TYPE = "application/problem+json"
 HANDLED = (NearcaseError, RequestValidationError, HTTPException, Exception)
+UNKNOWN_FIELD = "not a field of this request. Check its spelling, and see /docs."
 _PLAIN_WORDS = {
     "missing": "missing.",
     "bool_parsing": "must be true or false.",
-    "extra_forbidden": "not a field of this request. Check its spelling, and see /docs.",
+    "extra_forbidden": UNKNOWN_FIELD,
     "model_type": "must be a JSON object.",
     "dict_type": "must be a JSON object.",
 }

@@ -7,9 +7,10 @@ from typing import Any, Self
 from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
 
-from nearcase.api.problems import invalid
-from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, TooLarge
+from nearcase.api.problems import UNKNOWN_FIELD, invalid
+from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, Problem, TooLarge
 from nearcase.domain.limits import Limits
+from nearcase.domain.matching import shown
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import PATIENT_ID
 from nearcase.inspection.uploads import read_upload
@@ -27,6 +28,8 @@ from nearcase.web.bodies import SentFile, parse_json, read_body
 
 # Past this many, naming each row's own would take more memory than any honest request.
 _MOST_FAULTS = 50_000
+# As in "a":{"value":1,"unit":"g"} and in "age":1, each with its comma.
+_LEAST_BYTES_AN_OBJECT, _LEAST_BYTES_A_VALUE = 27, 8
 
 
 class Body(BaseModel):
@@ -36,8 +39,11 @@ class Body(BaseModel):
     def of(cls, value: object, row: int | None = None) -> Self:
         if type(value) is dict and len(value) > MAX_LISTED_PROBLEMS:
             # pydantic would describe every unknown field, in a kilobyte each.
-            known = {name: value[name] for name in cls.model_fields if name in value}
-            value = known | dict(islice(value.items(), MAX_LISTED_PROBLEMS))
+            unknown = (name for name in value if name not in cls.model_fields)
+            problems = [
+                Problem(UNKNOWN_FIELD, shown(name), row) for name in islice(unknown, MAX_LISTED_PROBLEMS)
+            ]
+            raise InvalidInput(f"{problems[0]} The object has {len(value):,} fields.", problems)
         try:
             return cls.model_validate(value)
         except ValidationError as error:
@@ -135,20 +141,20 @@ def _json_rows(
 ) -> SentRows:
     # Each item holds one key once and a few objects, so counting refuses a huge list before it is parsed.
     key = b'"score_id"' if shape is OutcomeBody else b'"features"'
-    containers = most * (len(reader.spec.features) + 2) + 2
+    features, room = len(reader.spec.features), reader.limits.table_bytes
+    containers = min(most * (features + 2) + 2, room // _LEAST_BYTES_AN_OBJECT)
     too_many = TooLarge(f"The list is over this route's limit of {most:,} items. Send it in parts.")
     if sent.data.count(key) > most or sent.data.count(b"{") + sent.data.count(b"[") > max(containers, 1000):
         raise too_many
     # A feature may come as a value and a unit.
-    values = most * (2 * len(reader.spec.features) + 2 * len(shape.model_fields))
+    values = min(2 * most * (features + len(shape.model_fields)), room // _LEAST_BYTES_A_VALUE)
     [items] = vars(whole.of(parse_json(sent.data, reader.limits, values))).values()
     if len(items) > most:
         raise too_many
     rows, faults = [], 0
     for number, item in enumerate(items, 1):
         rows.append(row := _json_row(item, number, shape))
-        surplus = max(len(row.features) - len(reader.spec.features), 0)
-        faults += len(row.refusal.problems) if row.refusal else surplus
+        faults += len(row.refusal.problems) if row.refusal else max(len(row.features) - features, 0)
         if faults > _MOST_FAULTS:
             raise _too_many_faults(SentRows(rows, reader))
     return SentRows(rows, reader)

@@ -28,7 +28,14 @@ def open_database(url: str | None) -> "Database":
     from nearcase.store.engine.migration import upgrade
 
     database = Database(Settings.load(database=url).database)
-    upgrade(database)
+    if database.is_new:
+        # A mistyped path would otherwise look like a database that has lost everything.
+        typer.echo(f"There was no database at {database.url.database}, so an empty one is made.", err=True)
+    try:
+        upgrade(database)
+    except Exception:
+        database.close()
+        raise
     return database
 
 

@@ -22,8 +22,8 @@ _UNKNOWN_FIELDS = "Leave out the fields that are not read."
 _FEW_VALUES = 100_000
 _WORTH_COUNTING_NAMES = 250_000
 _MOST_NAMES = 20_000
-# A JSON string, and the colon that makes it a name. It always matches, so no stretch is searched twice.
-_TEXT = re.compile(rb'"(?:[^"\\]++|\\.)*+"?(\s*+:)?', re.DOTALL)
+_NAME = re.compile(rb'"[^"]*+"\s*+:')
+_STRETCH_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -125,16 +125,17 @@ def _check_values(body: bytes, most: int) -> None:
     """Raises before parsing, which takes up to 300 bytes for a value that was sent in ten."""
     if body.count(b",") + body.count(b"[") > most:
         raise TooLarge(f"The body is over this route's limit of {most:,} JSON values. {_UNKNOWN_FIELDS}")
-    if body.count(b":") > _WORTH_COUNTING_NAMES:
-        names = set()
+    if body.count(b":") < _WORTH_COUNTING_NAMES:
+        return
+    names: set[bytes] = set()
+    for start in range(0, len(body), _STRETCH_BYTES):
         # Without its zeros, UTF-16 has the same quotes and colons as UTF-8.
-        for text in _TEXT.finditer(body.replace(b"\0", b"")):
-            if text[1]:
-                names.add(text[0])
-                if len(names) > _MOST_NAMES:
-                    raise TooLarge(
-                        f"The body is over the limit of {_MOST_NAMES:,} different names. {_UNKNOWN_FIELDS}"
-                    )
+        stretch = body[start : start + _STRETCH_BYTES].replace(b"\0", b"")
+        names.update(_NAME.findall(stretch.replace(b"\\\\", b"/").replace(b'\\"', b"'")))
+        if len(names) > _MOST_NAMES:
+            raise TooLarge(
+                f"The body is over the limit of {_MOST_NAMES:,} different names. {_UNKNOWN_FIELDS}"
+            )
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

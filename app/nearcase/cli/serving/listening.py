@@ -75,6 +75,7 @@ class Listener:
         self.close()
         os.environ["NEARCASE_DATABASE"] = settings.database
         os.environ["NEARCASE_BEHIND_TLS_PROXY"] = str(settings.behind_tls_proxy)
+        os.environ["NEARCASE_CONSOLE_MODEL"] = settings.console_model
         with tempfile.TemporaryDirectory(prefix="nearcase-metrics-") as folder:
             os.environ[SHARED_FOLDER] = folder
             uvicorn.run(f"{__name__}:start_worker", host=host, port=port, workers=workers, **options)

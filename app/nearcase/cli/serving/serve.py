@@ -48,6 +48,8 @@ def serve(
     settings = Settings.load(
         database=database or (demo_database() if demo else None), behind_tls_proxy=behind_tls_proxy
     )
+    if demo and not settings.console_model:
+        settings = settings.model_copy(update={"console_model": "heart"})
     with closing(Listener(host, port, tls_cert, tls_key, behind_tls_proxy)) as listener:
         with open_database(settings.database) as opened:
             for file in model or ():

@@ -136,9 +136,9 @@ async def check_ready(runtime: Runtime) -> None:
     # A nearly full disk can take the small write below while it refuses scores.
     if time.monotonic() - runtime.writer.failed_at < _UNREADY_SECONDS:
         raise Unavailable("The database has just refused a write. Try again shortly.")
+    current = await runtime.refresh()
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
-            current = await runtime.refresh()
             with suppress(Outdated):
                 await runtime.writer.commit(current.generation, Records(), touch)
     except TimeoutError:

@@ -7,6 +7,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from psycopg import errors
 from sqlalchemy import exc, func, select
 
 from nearcase.bundled import MIGRATIONS
@@ -23,22 +24,52 @@ def upgrade(database: Database) -> None:
     scripts = ScriptDirectory.from_config(config)
     try:
         with database.reading() as connection:
+            _check_encoding(connection)
             revision = _known_revision(connection, scripts)
-    except exc.DatabaseError:
+    except exc.DatabaseError as error:
+        _refuse_if_forbidden(error)
         raise InvalidInput("The database URL names something that cannot be read as a database.") from None
     if database.is_sqlite:
         _use_write_ahead_log(database)
     if revision == scripts.get_current_head():
         return
-    with database.writing() as connection:
-        if not database.is_sqlite:
-            connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
-            connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
-        _known_revision(connection, scripts)
-        config.attributes["connection"] = connection
-        command.upgrade(config, "head")
-        if not database.is_sqlite:
-            withhold_from_statistics(connection)
+    try:
+        with database.writing() as connection:
+            _migrate(connection, config, scripts)
+    except exc.ProgrammingError as error:
+        _refuse_if_forbidden(error)
+        raise
+
+
+def _migrate(connection: Connection, config: Config, scripts: ScriptDirectory) -> None:
+    is_postgresql = connection.dialect.name == "postgresql"
+    if is_postgresql:
+        connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+        connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
+    _known_revision(connection, scripts)
+    config.attributes["connection"] = connection
+    command.upgrade(config, "head")
+    if is_postgresql:
+        withhold_from_statistics(connection)
+
+
+def _check_encoding(connection: Connection) -> None:
+    if connection.dialect.name == "postgresql":
+        encoding = connection.scalar(select(func.current_setting("server_encoding")))
+        if encoding != "UTF8":
+            raise InvalidInput(
+                f"This PostgreSQL database has the encoding {encoding}, and nearcase needs UTF8. Make one "
+                "with `createdb --encoding UTF8 --template template0 NAME`, and restore any backup into it."
+            )
+
+
+def _refuse_if_forbidden(error: exc.DBAPIError) -> None:
+    # A role that may use no schema is told that it has none to create a table in.
+    if isinstance(error.orig, errors.InsufficientPrivilege | errors.InvalidSchemaName):
+        raise InvalidInput(
+            "This PostgreSQL role may not create, change or read nearcase's tables, so nothing was done. Use "
+            "the role that owns them or, in a new database, run: GRANT USAGE, CREATE ON SCHEMA public TO role"
+        ) from None
 
 
 def _known_revision(connection: Connection, scripts: ScriptDirectory) -> str | None:

@@ -1,0 +1,21 @@
+import asyncio
+from contextlib import closing
+from functools import partial
+
+import pytest
+
+from nearcase.services.runtime.lanes import Lane
+
+
+@pytest.mark.parametrize("newcomer", [("south", "key"), ("north", "another key")])
+def test_a_newcomer_is_behind_one_share_of_a_flood(newcomer):
+    done = []
+
+    async def ask():
+        with closing(Lane("test", threads=1, share=2)) as lane:
+            turns = [*[("north", "key")] * 20, newcomer]
+            await asyncio.gather(*(lane.run(partial(done.append, turn), *turn) for turn in turns))
+            return lane.under_way
+
+    assert asyncio.run(ask()) == 0
+    assert (len(done), done.index(newcomer)) == (21, 2)
