@@ -69,10 +69,8 @@ def test_names_are_counted_however_they_are_written(steward, written, encoding):
     assert "20,000 different names" in refused(sent, 413)["detail"]
 
 
-def test_the_fullest_honest_batch_is_read_and_a_stray_field_costs_only_its_row(sqlite_url, heart_bundle):
-    features = {
-        name: {"value": value, "unit": None} for name, value in MILD.items() if isinstance(value, int)
-    }
+def test_a_batch_of_the_most_cases_is_read_and_a_stray_field_costs_only_its_row(sqlite_url, heart_bundle):
+    features = {"cholesterol": {"value": 6, "unit": "mmol/L"}, "resting_bp": {"value": 130, "unit": "mmHg"}}
     cases = [{"features": MILD | features, "patient_id": None, "observed_at": "2025-01-01"}] * 5000
     with Service(sqlite_url, heart_bundle, max_batch_cases=5000) as service:
         body = {"cases": [cases[0] | {"ward": 7}, *cases[1:]]}

@@ -37,6 +37,7 @@ class Ward:
         self.server = stack.enter_context(
             LiveServer(folder, *arguments, env=SETTINGS, verify=self.tls or True)
         )
+        self.server.http.headers["Connection"] = "close"
         eventually(lambda: self.server.log.count("Application startup complete") == workers)
         self.pids = list(map(int, re.findall(r"Started server process \[(\d+)", self.server.log)))
         for pid in self.pids if hasattr(resource, "prlimit") else ():
@@ -57,7 +58,7 @@ class Ward:
         ).encode()
 
     def large_requests(self):
-        text = self.server.client(self.admin_key).get("/metrics", headers={"Connection": "close"}).text
+        text = self.server.client(self.admin_key).get("/metrics").text
         samples = (one for family in text_string_to_metric_families(text) for one in family.samples)
         [gauge] = (one for one in samples if one.labels == {"size": "large"})
         return gauge.value

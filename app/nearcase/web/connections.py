@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import socket
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, cast
 
@@ -13,6 +15,7 @@ from nearcase.web.whole_writes import JoiningTransport
 MOST_HEAD_BYTES = 32_768
 _MOST_UNANSWERED = 100
 _LEAST_BYTES_A_SECOND = 1000
+_BUFFER_BYTES = 65_536
 # Closing while a client still sends would reset the connection, and lose it the refusal.
 _LINGER_SECONDS = 2
 
@@ -41,6 +44,12 @@ class BoundedConnection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, JoiningTransport(transport)))
+        # TLS and the kernel would take megabytes of an answer, and hide a slow reader's progress.
+        transport.set_write_buffer_limits(_BUFFER_BYTES)
+        with suppress(AttributeError, OSError):
+            transport.get_extra_info("socket").setsockopt(
+                socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 65_536
+            )
         self._ticking = self.loop.call_later(1, self._tick)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -76,7 +85,7 @@ class BoundedConnection(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._head_bytes, self._is_in_body = 0, False
+        self._head_bytes, self._is_in_body, self._patience = 0, False, self._seconds
         super().on_message_complete()
 
     def on_response_complete(self) -> None:

@@ -20,6 +20,7 @@ _CLIENT_LEFT = 499
 # The refusals whose log lines say where the request came from.
 _TURNED_AWAY = frozenset((401, 403, 429))
 _MEASURE_SECONDS = 1
+_PIECE_BYTES = 65_536
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,9 @@ class Observing:
                     (b"x-request-id", identifier.encode()),
                     *_SAFE_HEADERS,
                 ]
-            await send(message)
+            elif len(message.get("body", b"")) > _PIECE_BYTES:
+                return await _send_in_pieces(message, send)
+            return await send(message)
 
         try:
             await self.app(scope, receive, send_marked)
@@ -73,3 +76,11 @@ class Observing:
             await asyncio.sleep(_MEASURE_SECONDS)
             if "runtime" in state:
                 self.metrics.measure(state["runtime"])
+
+
+async def _send_in_pieces(message: Message, send: Send) -> None:
+    """TLS takes a whole body at once, after which a slow reader would look like an idle connection."""
+    body = message["body"]
+    for start in range(0, len(body), _PIECE_BYTES):
+        more = start + _PIECE_BYTES < len(body) or message.get("more_body", False)
+        await send({**message, "body": body[start : start + _PIECE_BYTES], "more_body": more})
