@@ -48,7 +48,7 @@ class BoundedConnection(HttpToolsProtocol):
         transport.set_write_buffer_limits(_BUFFER_BYTES)
         with suppress(AttributeError, OSError):
             transport.get_extra_info("socket").setsockopt(
-                socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 65_536
+                socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _BUFFER_BYTES
             )
         self._ticking = self.loop.call_later(1, self._tick)
 
