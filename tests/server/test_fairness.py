@@ -14,6 +14,7 @@ from tests.support.service import HEART, MILD, answered
 @contextmanager
 def holding(service, asked):
     """Each client in `asked` has a request under way, whose work of that kind ends with the block."""
+    assert service.http.get("/healthz").is_success
     release, runtime = threading.Event(), service.app.state.runtime
 
     @service.app.get("/hold/{kind}")

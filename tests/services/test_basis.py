@@ -51,7 +51,7 @@ def patients_in_memory(steward):
 
 @pytest.fixture
 def steward(steward):
-    answered(steward.upload(REMEMBERED, confirm=True))
+    answered(steward.upload(REMEMBERED, confirm=True), 201)
     steward.batch([MILD | {"patient_id": one} for one in ("a", "b", "p12")])
     return steward
 
