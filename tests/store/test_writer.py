@@ -67,6 +67,24 @@ def test_work_that_fails_leaves_none_of_its_records(database):
     assert commit_together(database, [entry("b")]) == ([None], ["b"])
 
 
+def test_a_score_waits_for_one_long_write_and_not_for_all_that_are_queued(database):
+    async def run():
+        writer, busy, go, order = Writer(database), threading.Event(), threading.Event(), []
+        works = [lambda _: (busy.set(), go.wait(30)), *[lambda _: None] * 5]
+        commits = [writer.commit(0, Records(), work) for work in works]
+        await asyncio.to_thread(busy.wait, 30)
+        commits.append(writer.commit(0, lone_score(0)))
+        for number, commit in enumerate(commits):
+            commit.add_done_callback(lambda _, number=number: order.append(number))
+        await asyncio.sleep(0)
+        go.set()
+        await asyncio.gather(*commits)
+        writer.close()
+        return order
+
+    assert asyncio.run(run()) == [0, 6, 1, 2, 3, 4, 5]
+
+
 def lone_score(number):
     now = datetime.now(UTC)
     return Records(entry("key")["records"].audit, [ScoreRow(f"id{number}", "north", "m", "p", now, "{}")])

@@ -4,7 +4,8 @@ import asyncio
 import queue
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from nearcase.domain.errors import Unavailable
@@ -90,18 +91,29 @@ class Writer:
         _resolve(jobs)
 
     def _run(self) -> None:
-        while True:
-            taken = [self._waiting.get()]
+        """Whatever can share a commit goes first, and then one job that has a transaction to itself."""
+        apart, is_closed = deque[_Job](), False
+        while apart or not is_closed:
+            taken = [] if apart else [self._waiting.get()]
             taken += [self._waiting.get() for _ in range(self._waiting.qsize())]
+            is_closed |= None in taken
             jobs = [job for gathered in taken for job in gathered or ()]
+            apart += [job for job in jobs if not job.shares_commit]
+            groups = _by_generation(job for job in jobs if job.shares_commit)
+            groups += [[apart.popleft()]] if apart else []
             outage: Unavailable | None = None
-            for group in _grouped(jobs):
+            for group in groups:
                 outage = outage or self._try_writing(group)
-                for job in group:
-                    job.error = outage or job.error
-                self._loop.call_soon_threadsafe(self._take_back, group)
-            if None in taken:
-                return
+                self._finish(group, outage)
+            if outage:
+                # Each would wait as long, only to fail in the same way.
+                self._finish([*apart], outage)
+                apart.clear()
+
+    def _finish(self, jobs: Sequence[_Job], outage: Unavailable | None) -> None:
+        for job in jobs:
+            job.error = outage or job.error
+        self._loop.call_soon_threadsafe(self._take_back, jobs)
 
     def _try_writing(self, jobs: Sequence[_Job]) -> Unavailable | None:
         try:
@@ -132,13 +144,11 @@ class Writer:
             return records.store(connection, first.records)
 
 
-def _grouped(jobs: Sequence[_Job]) -> list[list[_Job]]:
-    """The jobs by transaction: those that can share one, and then each that has further work."""
-    by_generation: dict[int, list[_Job]] = {}
+def _by_generation(jobs: Iterable[_Job]) -> list[list[_Job]]:
+    groups: dict[int, list[_Job]] = {}
     for job in jobs:
-        if job.shares_commit:
-            by_generation.setdefault(job.generation, []).append(job)
-    return [*by_generation.values(), *([job] for job in jobs if not job.shares_commit)]
+        groups.setdefault(job.generation, []).append(job)
+    return [*groups.values()]
 
 
 def _resolve(jobs: Sequence[_Job]) -> None:
