@@ -173,6 +173,7 @@ def test_only_an_exact_group_gives_entry(nurse, idp, groups, words):
     with idp.faulty(claims={"groups": groups}):
         assert words in nurse.enter().text
     assert nurse.is_in == (words == "Worklist")
+    assert nurse.is_in or "prompt=login" in nurse.leave()
 
 
 def test_a_group_of_one_provider_gives_no_entry_through_another(nurse, server, hospital, site):

@@ -22,7 +22,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from flask import Flask, json, redirect, request
 
 OURS = (sys.executable, "-m", "flask", "--app", f"{__name__}:create_app", "run")
-# The command that starts oidc-provider-mock. It fails with our Authlib, so it needs an environment of its own.
+# The command that starts oidc-provider-mock. It fails with our Authlib, so needs its own environment.
 MOCK = os.environ.get("TEST_OIDC_MOCK", "").split()
 FORM = '<form method="post"><input name="sub" placeholder="sub"><button>Authorize</button></form>'
 

@@ -82,6 +82,9 @@ async def come_back_from_a_provider(
         entry = await people.finish(runtime_of(request), attempt, code)
     except _REFUSALS as error:
         response = await _turned_away(request, error, attempt.then)
+        if isinstance(error, Forbidden):
+            # They may have another account, which the provider's own session would not let them give.
+            keep_in_browser(request, response, _SIGNED_OUT, "yes", _SIGNED_OUT_SECONDS)
     else:
         if isinstance(entry, Session):
             response = see(attempt.then)

@@ -24,8 +24,8 @@ def add(connection: Connection, scope: Scope, responses: Sequence[Feedback]) -> 
     newest = {name: func.coalesce(insert.excluded[name], feedback.c[name]) for name in ("reason", "comment")}
     upsert = insert.on_conflict_do_update(index_elements=["score_id", "outcome", "at"], set_=newest)
     # In order of key, so that two servers cannot deadlock.
-    for one in sorted(responses, key=lambda one: (one.score_id, one.outcome, one.at)):
-        connection.execute(upsert, asdict(scope) | asdict(one))
+    if ordered := sorted(responses, key=lambda one: (one.score_id, one.outcome, one.at)):
+        connection.execute(upsert, [asdict(scope) | asdict(one) for one in ordered])
 
 
 def counts(connection: Connection, scope: Scope) -> FeedbackCounts:
