@@ -91,7 +91,7 @@ def check_token(request: Request, token: str) -> None:
 class Viewer:
     context: Context
     models: Sequence[ModelView]
-    # The name of the model in the address or, where it names none, of the first. Empty if there is none.
+    # The name of the model in the address, or else of the one that the console opens on. Empty if none.
     model: str
 
     @property
@@ -121,9 +121,10 @@ async def _identify(request: Request) -> Viewer:
     views = await listing.list_models(context)
     names = [view.bundle.name for view in views]
     asked = request.path_params.get("model")
-    viewer = request.scope[VIEWER] = Viewer(
-        context, views, asked if asked in names else next(iter(names), "")
+    opening = next(
+        (name for name in (asked, settings_of(request).console_model, *names) if name in names), ""
     )
+    viewer = request.scope[VIEWER] = Viewer(context, views, opening)
     if asked is not None:
         active_version(context.snapshot, asked)
     return viewer

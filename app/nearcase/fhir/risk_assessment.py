@@ -19,7 +19,6 @@ from nearcase.tasks import task_of
 
 _RISK_SYSTEM = "http://terminology.hl7.org/CodeSystem/risk-probability"
 _RISK_CODES = {Tier.LOW: "low", Tier.MEDIUM: "moderate", Tier.HIGH: "high"}
-_MOST_NAMED = 20
 
 
 class FhirCoding(TypedDict):
@@ -107,8 +106,8 @@ def _reference(entry: Entry) -> FhirReference:
 def _basis(extract: RecordExtract) -> list[FhirReference]:
     labels = defaultdict(list)
     for finding in extract.findings.values():
-        if finding.source:
-            labels[finding.source].append(wording.label(finding.feature))
+        for entry in filter(None, (finding.source, *finding.also)):
+            labels[entry].append(wording.label(finding.feature))
     return [{"display": ", ".join(names), **_reference(entry)} for entry, names in labels.items()]
 
 
@@ -142,14 +141,4 @@ def _notes(score: Score, extract: RecordExtract, spec: Spec) -> Iterator[str]:
     if score.case.patient_id is None:
         yield "The Patient has no id, so this score is in no trend."
     yield from remarks.cautions(score, extract, spec)
-    for name, finding in extract.findings.items():
-        label = wording.label(finding.feature)
-        if name in score.prediction.imputed:
-            yield f"{label}: missing, so imputed. {finding.gap}"
-        for reason, entries in remarks.skipped_by_reason(finding).items():
-            yield f"{label}: skipped {len(entries):,} {reason}: {_named(entries)}."
-
-
-def _named(entries: list[Entry]) -> str:
-    names = ", ".join(entry.reference or entry.path for entry in entries[:_MOST_NAMED])
-    return f"{names} and others" if len(entries) > _MOST_NAMED else names
+    yield from (remark.message for remark in score.remarks)

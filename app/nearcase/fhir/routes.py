@@ -240,7 +240,9 @@ async def send_feedback(context: HookCaller, request: Request, model: str) -> Re
 
 def _as_of(request: Request, sent: str | None) -> AsOf:
     zone = settings_of(request).time_zone
-    return AsOf(datetime.now(UTC) if sent is None else read_time(sent, zone, "as_of"), zone)
+    return AsOf(
+        datetime.now(UTC) if sent is None else read_time(sent, zone, "as_of"), zone, is_now=sent is None
+    )
 
 
 class CdsCors:

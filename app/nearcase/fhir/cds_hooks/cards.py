@@ -17,6 +17,7 @@ from nearcase.domain.spec import Outcome, Spec, Tier
 from nearcase.fhir import remarks
 from nearcase.fhir.cds_hooks.feedback import REASON_SYSTEM, uuid_of_card
 from nearcase.fhir.records.extract import RecordExtract, Unscorable, why_missing
+from nearcase.fhir.records.notices import NOT_RETRIEVED_GAP
 from nearcase.services.scoring.single import Assessed
 from nearcase.tasks import task_of
 
@@ -67,9 +68,9 @@ class HookCard(TypedDict):
 
 def hook_card(assessed: Assessed[RecordExtract], trend: Trend, public_url: str | None) -> HookCard:
     score, spec = assessed.score, assessed.spec
-    doubt = _doubt(score, assessed.extract)
     is_withheld = _is_withheld(score)
-    result = f"no risk shown, {doubt}" if is_withheld else _result(score, spec.outcome, trend, doubt)
+    result = "no risk shown" if is_withheld else _result(score, spec.outcome, trend)
+    result = ", ".join(filter(None, [result, _doubt(score, assessed.extract, is_withheld)]))
     card: HookCard = {
         "uuid": uuid_of_card(score.id),
         "summary": _summary(spec, result),
@@ -128,17 +129,18 @@ def _is_withheld(score: Score) -> bool:
     return prediction.has_unused_result or (bool(prediction.imputed) and not stays_low)
 
 
-def _doubt(score: Score, extract: RecordExtract) -> str:
-    """The features whose latest result went unused or, if there are none, those that are missing."""
-    findings = extract.findings
-    if not score.prediction.has_unused_result:
-        return (
-            f"missing {', '.join(wording.label(findings[name].feature) for name in score.prediction.imputed)}"
-        )
-    unused = [
-        wording.label(one.feature) for one in findings.values() if one.is_overtaken and one.feature.used
-    ]
-    return f"without the latest {', '.join(unused) or 'results'}"
+def _doubt(score: Score, extract: RecordExtract, is_withheld: bool) -> str:
+    """The features that a summary names: those whose results went unused, or whose lack hides the risk."""
+    used = [one for one in extract.findings.values() if one.feature.used]
+    imputed = [extract.findings[name] for name in score.prediction.imputed]
+    for words, findings in (
+        ("without the latest", [one for one in used if one.is_overtaken]),
+        ("missing", imputed if is_withheld else []),
+        ("not retrieved:", [one for one in used if one.gap == NOT_RETRIEVED_GAP]),
+    ):
+        if findings:
+            return f"{words} {', '.join(wording.label(one.feature) for one in findings)}"
+    return ""
 
 
 def _summary(spec: Spec, result: str) -> str:
@@ -152,12 +154,11 @@ def _cut(text: str, longest: int, ending: int = 0) -> str:
     return line if len(line) <= longest else f"{line[: longest - ending - 1]}…{line[len(line) - ending :]}"
 
 
-def _result(score: Score, outcome: Outcome, trend: Trend, doubt: str) -> str:
+def _result(score: Score, outcome: Outcome, trend: Trend) -> str:
     prediction = score.prediction
     result = prediction.in_words(outcome, score.tiers.cutoffs)
     course = f", {trend.direction}" if trend.alert else ""
-    unfamiliar = " (unfamiliar case)" if prediction.is_unfamiliar else ""
-    return f"{result}{course}{unfamiliar}" + (f", {doubt}" if prediction.has_unused_result else "")
+    return f"{result}{course}{' (unfamiliar case)' if prediction.is_unfamiliar else ''}"
 
 
 def _detail(assessed: Assessed[RecordExtract], trend: Trend, is_withheld: bool) -> str:
@@ -166,6 +167,7 @@ def _detail(assessed: Assessed[RecordExtract], trend: Trend, is_withheld: bool) 
     sections = (
         _section("How sure the score is", _certainty(score, spec, is_withheld)),
         _section("Missing, so filled in by the model", _missing(score, extract)),
+        _section("Inferred", (one.message for one in score.remarks if one.code == "inferred")),
         _section("Cautions", remarks.cautions(score, extract, spec)),
         _section("Trend", [_trend(trend, extract, spec)]),
         _section("Main drivers (associations, not causes)", _drivers(score, extract, spec)),
@@ -195,7 +197,7 @@ def _missing(score: Score, extract: RecordExtract) -> Iterator[str]:
 
 def _skipped(extract: RecordExtract) -> Iterator[str]:
     for finding in (finding for finding in extract.findings.values() if not finding.gap):
-        for reason, entries in remarks.skipped_by_reason(finding).items():
+        for reason, entries in finding.skipped_by_reason.items():
             yield f"{wording.label(finding.feature)}: {len(entries):,} {reason}"
 
 

@@ -16,7 +16,7 @@ from nearcase.fhir.records.dates import moment_of
 from nearcase.fhir.records.extract import RecordExtract, Unscorable, extract_case
 from nearcase.fhir.records.record import AsOf, Record
 from nearcase.fhir.records.resources import Element, Entry, FhirBundle, Many, Observation, entry_of, members
-from nearcase.fhir.records.searches import searches_for
+from nearcase.fhir.records.searches import Search, searches_for
 
 # Servers differ on where a bare date or a period sorts.
 _SORTING_SLACK = timedelta(days=1)
@@ -66,14 +66,14 @@ def extract_prefetched(
 ) -> RecordExtract:
     """The case in a hook call. Raises NotPrefetched only for the Patient, or for a required feature."""
     call = _HookCall.at("", sent)
-    patient = _answer(call, "patient", "Patient")
+    patient = _answer(call, "patient")
     if patient.shortfall:
         raise NotPrefetched.of(patient.shortfall)
     if not patient.entries:
         raise Unscorable.of(Problem("The record system has no data on this patient."))
     entries, shortfalls = list(patient.entries), {}
     for search in searches_for(reader.spec, terms):
-        answer = _answer(call, search.key, search.resource)
+        answer = _answer(call, search.key, search)
         entries += answer.entries
         if search.feature and answer.shortfall:
             if search.feature.required and answer.shortfall.message == _UNSORTED:
@@ -91,10 +91,12 @@ def extract_prefetched(
         ]:
             raise NotPrefetched.of(*needed) from None
         unseen = (Problem("not retrieved from the record system.", name) for name in shortfalls)
-        raise Unscorable.of(*refusal.problems, *unseen) from None
+        explained = Unscorable.of(*refusal.problems, *unseen)
+        explained.unmatched = refusal.unmatched
+        raise explained from None
 
 
-def _answer(call: _HookCall, key: str, kind: str) -> _Answer:
+def _answer(call: _HookCall, key: str, search: Search | None = None) -> _Answer:
     path = f"prefetch.{key}"
     if key not in call.prefetch:
         return _Answer(shortfall=Problem(_ABSENT, path))
@@ -103,8 +105,8 @@ def _answer(call: _HookCall, key: str, kind: str) -> _Answer:
     answer = entry_of(path, call.prefetch[key])
     bundle = answer.read(FhirBundle) if answer.kind == "Bundle" else None
     found = list(members(path, bundle)) if bundle else [answer]
-    if bundle and bundle.is_one_page and not _holds_the_newest(found):
-        return _Answer(found, Problem(_UNSORTED if kind == "Observation" else _CUT_SHORT, path))
+    if search and search.feature and bundle and bundle.is_one_page and not _holds_the_newest(found):
+        return _Answer(found, Problem(_UNSORTED if search.resource == "Observation" else _CUT_SHORT, path))
     if answer.kind == "OperationOutcome" or any(map(_reports_a_loss, found)):
         return _Answer(found, Problem(_FAILED, path))
     return _Answer(found)
