@@ -17,14 +17,18 @@ from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.access import Role
 from nearcase.domain.cases.values import example_case
+from nearcase.domain.outcomes.counting import RecordedOutcome
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.spec import TaskKind
 from nearcase.services.auth import keys
 from nearcase.services.models import registry
+from nearcase.services.models.library import Library
+from nearcase.services.sites.ledger import packed, records_of, terms_of
 from nearcase.store.engine.database import Database
 from nearcase.store.engine.migration import upgrade
 from nearcase.store.queries import outcomes, scores
+from nearcase.store.tables import Scope
 from tests.support.cohorts import made_up_bundle
 from tests.support.live import LiveServer
 
@@ -37,19 +41,31 @@ def fill(database: Database, bundle: Bundle, rows: int) -> None:
     case, now = CaseReader(bundle.spec).case(example_case(bundle.spec)), datetime.now(UTC)
     stamp, tiers = ModelStamp(bundle.name, bundle.version, 0), SiteTiers(0, bundle.spec.tiers)
     score = Score("", case, now, now, SiteModel.fit(bundle).predict([case])[0], stamp, tiers)
-    stored = scores.row_of("north", None, score)
+    stored, library = scores.row_of("north", None, score), Library(database)
     for start in range(0, rows, BLOCK):
         visits = {at: FIRST_VISIT + timedelta(minutes=at) for at in range(start, min(start + BLOCK, rows))}
         scored = [
             stored._replace(id=f"{at:032}", patient_id=f"p{at:07}", observed_at=visits[at]) for at in visits
         ]
-        ended = [
-            (f"{at:032}", str(float(at % 5 == 0)), bundle.version, visit + timedelta(at % 2921), now, now)
-            for at, visit in visits.items()
-        ]
         with database.writing() as connection:
             scores.INSERT.run(connection, scored)
-            outcomes.UPSERT.run(connection, ended)
+            filed = scores.by_id(connection, "north", [one.id for one in scored])
+            ended = [
+                RecordedOutcome(
+                    one.score,
+                    one.patient_id,
+                    float(at % 5 == 0),
+                    bundle.version,
+                    visit + timedelta(at % 2921),
+                    now,
+                    now,
+                    one.seq,
+                )
+                for at, visit in visits.items()
+                for one in [filed[f"{at:032}"]]
+            ]
+            facts = packed(records_of(library, bundle, ended))
+            outcomes.record(connection, Scope("north", bundle.name), 0, ended, facts, terms_of(bundle))
 
 
 def peak_megabytes(process: int) -> float:
