@@ -74,7 +74,7 @@ def test_an_outcome_is_recorded_from_the_list_and_corrected_on_the_patients_page
     expect(tab.get_by_role("heading", level=1)).to_have_text("2024/0012")
 
     tab.get_by_role("link", name="See the patient").click()
-    tab.get_by_role("link", name="Correct the outcome").click()
+    tab.get_by_role("link", name="Change the outcome").click()
     tab.get_by_role("radio", name="No no event").check()
     press(tab, "Replace the outcome")
     tab.reload()
@@ -186,6 +186,7 @@ def test_a_sample_is_found_and_removed_and_the_rest_are_exported(sign_in, api):
     answered(api.upload([row | {"patient_id": f"{at:03}"} for at, row in enumerate(swiss_rows()[:30])]), 201)
     tab = sign_in()
     go_to(tab, "Samples")
+    expect(tab.get_by_role("searchbox")).to_be_empty()
     tab.get_by_role("link", name="Next page").click()
     expect(tab.get_by_role("rowheader")).to_have_count(5)
     tab.get_by_role("searchbox").fill("007")

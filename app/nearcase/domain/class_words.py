@@ -33,5 +33,5 @@ def roles_of(outcome: Outcome, event: str | None, competing: Sequence[str]) -> d
     if event is None:
         return {outcome.healthy_class: "the healthy class"} if outcome.healthy_class else {}
     no_event = "no event when last seen" if outcome.time_column else "no event"
-    others = dict.fromkeys(competing, "a competing event, after which the event cannot follow")
+    others = dict.fromkeys(competing, "a competing event, which ends follow-up")
     return {outcome.classes[0].name: no_event, event: "the event, whose risk the model gives", **others}

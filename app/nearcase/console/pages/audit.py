@@ -24,7 +24,7 @@ async def show_the_audit_trail(
         "site/audit.html",
         lines=list(lines_of(trail.items)),
         authors=await names_of(viewer.context, (entry.key_id for entry in trail.items)),
-        patient=patient,
+        chosen=patient,
         cursor=cursor,
         following=trail.next,
     )

@@ -26,7 +26,7 @@ async def show_what_is_held(
 ) -> Response:
     held = await holdings_of(viewer.context, patient) if patient else None
     return await page(
-        request, "patients/identifiers.html", patient=patient, held=held, done=done, seal=held and _seal(held)
+        request, "patients/identifiers.html", chosen=patient, held=held, done=done, seal=held and _seal(held)
     )
 
 

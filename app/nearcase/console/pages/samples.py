@@ -39,7 +39,7 @@ async def show_the_samples(
         request,
         "memory/samples.html",
         samples=views,
-        patient=patient,
+        chosen=patient,
         cursor=cursor,
         following=listed.next,
         removed=removed,

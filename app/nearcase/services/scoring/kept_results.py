@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter
 
+from nearcase.domain import wording
 from nearcase.domain.access import Role, digest_of
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, Erased, NotFound, Problem
 from nearcase.domain.reading import CaseReader
@@ -31,6 +32,7 @@ class ShownScore:
     score_id: str
     patient_id: str | None
     result: str
+    likely_range: str | None
     tier: Tier | None
     has_warnings: bool
 
@@ -122,9 +124,10 @@ def _results_of(batch: Batch) -> TableResults:
 
 
 def _shown(batch: Batch, score: Score) -> ShownScore:
-    prediction = score.prediction
+    prediction, cutoffs = score.prediction, score.tiers.cutoffs
     if prediction.level is None:
         result = str(prediction.cells()["predicted_class"])
     else:
-        result = task_of(batch.spec.outcome).level_in_words(prediction.level, score.tiers.cutoffs)
-    return ShownScore(score.id, score.case.patient_id, result, score.tier, bool(prediction.warnings))
+        result = task_of(batch.spec.outcome).level_in_words(prediction.level, cutoffs)
+    likely = wording.risk_range(prediction.interval, cutoffs) if score.tier and prediction.interval else None
+    return ShownScore(score.id, score.case.patient_id, result, likely, score.tier, bool(prediction.warnings))
