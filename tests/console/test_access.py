@@ -52,6 +52,7 @@ GUARDED = {
     "POST /console/models/{model}/identifiers/merge": "steward",
     "POST /console/models/{model}/identifiers/unmerge": "steward",
     "POST /console/models/{model}/identifiers/erase": "steward",
+    "GET /console/models/{model}/codes": "steward",
     "GET /console/models/{model}/audit": "steward",
 }
 POSTS = [route for route in [*GUARDED, *sorted(PUBLIC)] if route.startswith("POST")]

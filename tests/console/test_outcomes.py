@@ -7,6 +7,7 @@ from sqlalchemy import update
 
 from nearcase.console.pages import outcomes as pages
 from nearcase.domain.spec import TaskKind
+from nearcase.services.sites import due_outcomes
 from nearcase.store.tables import outcomes
 from tests.support.console import HEART_PAGES, Visitor
 from tests.support.service import HEART, MILD, Service, answered
@@ -82,6 +83,14 @@ def test_the_list_holds_those_whose_horizon_has_passed_and_is_not_accounted_for(
     assert (listed(first), listed(second)) == (["due", "short"], ["twice"])
     assert "and 1 later visit" in second.text
     assert "Read the outcomes due" in user.open(f"{PAGES}/audit?patient=twice").text
+
+    with monkeypatch.context() as patch:
+        patch.setattr(due_outcomes, "SCORES_A_PAGE", 1)
+        short_pages = [user.open(f"{PAGES}/outcomes")]
+        while "Next page" in short_pages[-1].links:
+            short_pages.append(user.open(short_pages[-1].links["Next page"]))
+    assert len(short_pages) > 2
+    assert [name for page in short_pages for name in listed(page)] == ["due", "short", "twice"]
 
     form = user.open(forms_in(first)["short"])
     assert listed(user.press(form, "Replace the outcome", {"outcome": "0", "date": ago(0)})) == [

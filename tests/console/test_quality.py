@@ -1,3 +1,6 @@
+from uuid import UUID
+
+from tests.support import records
 from tests.support.bundles import swiss_rows
 from tests.support.console import HEART_PAGES
 from tests.support.service import HEART, SEVERE, answered
@@ -40,3 +43,28 @@ def test_every_recorded_outcome_counts_or_has_its_reason(user, api):
     text = user.open(f"{HEART_PAGES}/quality").text
     assert "7 recorded outcomes do not count. 3: The score was made after the outcome." in text
     assert "Your site has recorded 8, of which 1 counts." in text
+
+
+def test_responses_to_cards_are_counted(user, api):
+    card = str(UUID(api.score(SEVERE, "p")["id"]))
+    responses = [
+        {"card": card, "outcome": outcome, "outcomeTimestamp": f"2024-05-01T09:0{minute}:00Z"}
+        for minute, outcome in enumerate(["accepted", "overridden", "overridden", "overridden"])
+    ]
+    answered(api.post("/cds-services/heart/feedback", json={"feedback": responses}))
+    assert "Accepted 1 25.0% Overridden 3 75.0% No reason given 3" in user.open(f"{HEART_PAGES}/quality").text
+
+
+def test_a_code_that_the_model_cannot_read_is_listed_as_text(user, api):
+    def local(code, display):
+        coding = {"system": "urn:lab", "code": code, "display": display}
+        return records.measured(code, 5.2, "mmol/L") | {"code": {"coding": [coding]}}
+
+    record = records.bundle(
+        records.patient(), local("CHOL", "Total cholesterol"), local("K", "<b>Potassium</b>")
+    )
+    for _ in range(2):
+        records.send(api, record, "heart")
+    likely, others = user.open(f"{HEART_PAGES}/codes").text.split("Other codes")
+    assert "urn:lab|CHOL , in mmol/L This test or finding Total cholesterol 2" in likely
+    assert "<b>Potassium</b>" in others

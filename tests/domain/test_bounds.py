@@ -37,7 +37,7 @@ def test_a_bound_is_read_in_the_models_unit_and_kept_as_sent(sent, read):
     ("sent", "cause"),
     [
         ("<2", "below the possible range, 20 to 1500 mg/dL. Is it in mmol/L?"),
-        ("<20", "below the possible range"),
+        ("<8", "below the possible range"),
         (">1500", "above the possible range"),
         ("<2000", "above the possible range"),
         *((text, "not a number") for text in ("<", "<<50", "50<", "<nan", "<5,5")),

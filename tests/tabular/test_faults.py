@@ -2,10 +2,13 @@
 
 import pytest
 
+from nearcase.domain.reading import CaseReader
+from nearcase.specs.loading import read_spec
 from nearcase.tabular.cases import read_samples
 from tests.support.tables import HEART_CASE, cases_of, demo_reader, refusal, table_of
 
 HEART, LIVER = demo_reader("heart"), demo_reader("liver")
+GLUCOSE = CaseReader(read_spec('[features.glucose]\nanalyte = "glucose"\nunit = "mg/dL"'))
 
 
 def faults_of(lines, reader=HEART):
@@ -91,5 +94,30 @@ def test_a_range_is_told_in_the_unit_that_was_sent_and_both_ends_are_possible():
         features = {"age": 61, "sex": "male", "chest_pain": "typical"}
         return HEART.case(features | {"cholesterol": {"value": value, "unit": "mmol/L"}})
 
-    assert "range, 0.7758 to 38.78 mmol/L." in refusal(case, 200).message
-    assert [round(case(end).features["cholesterol"]) for end in (0.7758, 38.78)] == [30, 1500]
+    assert "range, 0.3879 to 103.4 mmol/L." in refusal(case, 200).message
+    assert [round(case(end).features["cholesterol"]) for end in (0.3879, 103.4)] == [15, 3998]
+
+
+def glucose_rows(header, *values):
+    return cases_of("\n".join([header, *map(str, values)]), GLUCOSE).rows
+
+
+@pytest.mark.parametrize("header", ["glucose", "glucose (mg/dL)"])
+def test_no_row_is_scored_from_a_column_in_another_unit(header):
+    # In mg/dL, 15 is an extreme and 24 within the usual range.
+    *in_mmol, in_mg = glucose_rows(header, 5.1, 6.2, 7.3, 15, 24, 180)
+    assert ['as "glucose (mmol/L)"' in row.message for row in in_mmol] == [True] * 5
+    assert in_mg.features["glucose"] == 180
+
+
+def test_one_slip_of_the_unit_is_refused_by_itself():
+    slip, low, *_ = glucose_rows("glucose (mg/dL)", 15, 24, 100, 180)
+    assert ("mmol/L" in slip.message, low.features["glucose"]) == (True, 24)
+    assert "mg/dL" in glucose_rows("glucose (mmol/L)", 100, 5, 6)[0].message
+    assert GLUCOSE.case({"glucose": {"value": 15, "unit": "mg/dL"}}).features == {"glucose": 15}
+
+
+def test_a_count_is_whole_however_it_is_sent():
+    for sent in (1.5, "1.5"):
+        assert "whole number" in refusal(HEART.case, HEART_CASE | {"vessels": sent}).message
+    assert HEART.case(HEART_CASE | {"vessels": 2.0}).features["vessels"] == 2

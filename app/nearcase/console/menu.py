@@ -28,6 +28,7 @@ ENTRIES = (
     Entry("onboard", "Onboard", Role.STEWARD, YOUR_SITE),
     Entry("samples", "Samples", Role.STEWARD, YOUR_SITE),
     Entry("export", "Export", Role.STEWARD, YOUR_SITE),
+    Entry("codes", "Unmatched codes", Role.STEWARD, YOUR_SITE),
     Entry("identifiers", "Merge or erase", Role.STEWARD, YOUR_SITE),
     Entry("audit", "Audit trail", Role.STEWARD, YOUR_SITE),
 )

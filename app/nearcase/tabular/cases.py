@@ -17,6 +17,7 @@ from nearcase.domain.reading import CaseReader, read_patient_id
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
 from nearcase.tabular.cells import Cells
+from nearcase.tabular.cells.units import header_advice
 from nearcase.tabular.columns import Column, MatchedColumns, match_columns
 from nearcase.tabular.faults import refusal_of
 from nearcase.tabular.files.table import Table
@@ -210,8 +211,7 @@ def _fault_of_cell(cell: object, column: Column) -> str | None:
             value_reader(column.feature, takes_bounds=True)(cell)
         except InvalidInput as error:
             if isinstance(error, OutOfRange) and (unit := error.fitting_unit):
-                header = column.headed_with(unit)
-                return f'{error.cause} If the column is in {unit}, write its header as "{header}".'
+                return f"{error.cause} {header_advice(column, unit)}"
     return None
 
 

@@ -2,6 +2,7 @@
 
 from nearcase.console.pages import (
     audit,
+    codes,
     entrance,
     identifiers,
     model,
@@ -14,6 +15,6 @@ from nearcase.console.pages import (
     tiers,
 )
 
+_GROUPS = patients, scoring, tables, outcomes, model, tiers, onboarding, samples, identifiers, audit, codes
 # The entrance ends with a route that takes any address, so it comes last.
-_GROUPS = patients, scoring, tables, outcomes, model, tiers, onboarding, samples, identifiers, audit, entrance
-ROUTERS = tuple(group.router for group in _GROUPS)
+ROUTERS = tuple(group.router for group in (*_GROUPS, entrance))

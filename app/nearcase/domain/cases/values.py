@@ -9,7 +9,15 @@ from nearcase.domain.cases.case import Value
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import fold, listed
 from nearcase.domain.spec import Category, Feature, Kind, Spec
-from nearcase.domain.spec.units import convert, measurement_of, rescale, unit_name, units_of
+from nearcase.domain.spec.units import (
+    convert,
+    extremes_of,
+    measurement_of,
+    rescale,
+    unit_for,
+    unit_name,
+    units_of,
+)
 
 ValueReader = Callable[[object], Value]
 
@@ -22,6 +30,10 @@ PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-
 # No measurement is larger, and squares of this stay finite even in the forest's float32.
 LARGEST_NUMBER = 1e15
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]0{1,2}")
+
+
+class Prefilled(dict[str, object]):
+    """A value with the unit of a table's header or a form's list, which its typist may not have read."""
 
 
 class OutOfRange(InvalidInput):
@@ -91,7 +103,7 @@ def _number_reader(feature: Feature, takes_bounds: bool) -> ValueReader:
     low, high = possible_range(feature)
 
     def read(raw: object) -> Value:
-        if (type(raw) is float or type(raw) is int) and low <= raw <= high:
+        if (type(raw) is int or (type(raw) is float and not feature.whole)) and low <= raw <= high:
             return raw + 0.0  # Also turns -0.0 into 0.0, so that equal rows are stored alike.
         sent, unit = _quantity(raw) if isinstance(raw, Mapping) else (raw, None)
         comparator, digits = split_bound(sent.strip()) if isinstance(sent, str) else ("", sent)
@@ -99,30 +111,44 @@ def _number_reader(feature: Feature, takes_bounds: bool) -> ValueReader:
         number = given if unit is None else convert(given, unit, feature)
         if comparator and not takes_bounds:
             raise InvalidInput("a bound, which only a feature may be. Give the number itself.")
+        if feature.whole and not (comparator or given.is_integer()):
+            raise InvalidInput("not a whole number, which a count must be.")
         if low <= number <= high and (comparator, number) not in (("<", low), (">", high)):
             return str(Bound(comparator, number)) if comparator else number + 0.0
-        cause = f"{'below' if number <= low else 'above'} the possible range, {_span(feature, unit)}."
         units = () if low <= number <= high else units_of(feature)
         fitting = next((each for each in units if low <= convert(given, each, feature) <= high), None)
+        # Only the sickest have such a value, so a number that fits another unit is likelier in that, unless
+        # its sender chose the unit.
+        is_chosen = unit is not None and not isinstance(raw, Prefilled)
+        least, most = _extremes(feature) if is_chosen or fitting is None else (low, high)
+        if least <= number <= most and (comparator, number) not in (("<", least), (">", most)):
+            return str(Bound(comparator, number)) if comparator else number + 0.0
+        span = _span(feature, unit, least, most)
+        cause = f"{'below' if number <= least else 'above'} the possible range, {span}."
         raise OutOfRange(cause, fitting, has_unit=unit is not None)
 
     return read
 
 
-def _span(feature: Feature, unit: str | None) -> str:
+def _extremes(feature: Feature) -> tuple[float, float]:
+    least, most = extremes_of(feature)
+    return max(least, -LARGEST_NUMBER), min(most, LARGEST_NUMBER)
+
+
+def _span(feature: Feature, unit: str | None, low: float, high: float) -> str:
     """The possible range in the unit that was sent, each end rounded inwards so that it is possible too."""
-    (low, high), measurement = possible_range(feature), measurement_of(feature)
-    if not (unit and feature.unit and measurement) or unit_name(unit) == unit_name(feature.unit):
+    measurement = measurement_of(feature)
+    if not (unit and feature.unit and measurement) or unit_for(unit, feature) == unit_name(feature.unit):
         return f"{low:.10g} to {high:.10g} {feature.unit or ''}".rstrip()
     low, high = (
         float(
             Context(4, way).create_decimal(
-                str(rescale(end, unit_name(feature.unit), unit_name(unit), measurement))
+                str(rescale(end, unit_name(feature.unit), unit_for(unit, feature), measurement))
             )
         )
         for end, way in ((low, ROUND_CEILING), (high, ROUND_FLOOR))
     )
-    return f"{low:.10g} to {high:.10g} {unit_name(unit)}"
+    return f"{low:.10g} to {high:.10g} {unit_for(unit, feature)}"
 
 
 def _quantity(raw: Mapping[object, object]) -> tuple[object, str]:
@@ -182,6 +208,8 @@ def _example_of(feature: Feature) -> Value:
     if number is None:
         bounds = [bound for bound in (feature.minimum, feature.maximum) if bound is not None]
         number = sum(bounds) / len(bounds) if bounds else 1.0
+    if feature.whole:
+        number = round(number)
     if feature.minimum is not None:
         number = max(number, feature.minimum)
     if feature.maximum is not None:

@@ -11,12 +11,14 @@ from nearcase.services.paging import Page, page_of
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.services.scoring.receipts import KnownOutcome
-from nearcase.store.queries import due_outcomes, outcomes, scores
+from nearcase.store.queries import due_outcomes, outcomes
 from nearcase.store.queries.audit import Action
 from nearcase.store.queries.records import Records
 from nearcase.tasks import task_of
 
 _SCORES_A_QUERY = 500
+# A page looks through no more than this, so that it stays quick where few of very many are due.
+SCORES_A_PAGE = 100_000
 
 
 @dataclass(frozen=True)
@@ -32,29 +34,29 @@ class DuePatient:
 async def outcomes_due(
     context: Context, model: str, cursor: str | None, size: int
 ) -> Prepared[Page[DuePatient]]:
-    """The patients with an outcome to find out, in order of identifier.
+    """The patients with an outcome to find out, in order of identifier. A page may be short, yet not last.
 
     A cursor is a score's id, so that no identifier outlives an erasure in an address that is kept.
     """
     task, scope = (await model_view(context, model)).bundle.model.task, context.scope(model)
     schedule = Schedule(task.timing, task.event is not None, datetime.now(UTC))
 
-    def find() -> list[DuePatient]:
+    def find() -> Page[DuePatient]:
         found: list[DuePatient] = []
         with context.runtime.database.reading() as connection:
-            last = scores.by_id(connection, scope.site, [cursor]).get(cursor) if cursor else None
-            after = (last and last.patient_id) or ""
+            after = (cursor and due_outcomes.patient_of(connection, scope, cursor)) or ""
+            end = due_outcomes.end_of_stretch(connection, scope, schedule, after, SCORES_A_PAGE)
             while len(found) <= size:
-                patients = due_outcomes.candidates(connection, scope, schedule, after, _SCORES_A_QUERY)
+                patients = due_outcomes.candidates(connection, scope, schedule, after, end, _SCORES_A_QUERY)
                 if not patients:
-                    break
+                    return Page(found, end.score_id if end else None)
                 for patient_id, visits in due_outcomes.visits_of(connection, scope, patients).items():
                     if due := list(schedule.due_among(visits)):
                         found.append(DuePatient(patient_id, *due[0], len(due) - 1))
                 after = patients[-1]
-        return found
+        return page_of(found, size, lambda one: one.visit.score_id)
 
-    page = page_of(await context.run_long(find), size, lambda one: one.visit.score_id)
+    page = await context.run_long(find)
     shown = (one.patient_id for one in page.items)
     return Prepared(page, context.audit(Action.READ_DUE_OUTCOMES, model, *shown))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, exists, extract, func, select
 
@@ -16,8 +16,30 @@ _SLACK = timedelta(days=3)
 _SENT_AT = func.coalesce(outcomes.c.sent_at, outcomes.c.recorded_at)
 
 
-def candidates(connection: Connection, scope: Scope, schedule: Schedule, after: str, most: int) -> list[str]:
-    """The patients of the first `most` scores that may be due, in order, from after this patient."""
+class Place(NamedTuple):
+    patient_id: str
+    # Any of their scores.
+    score_id: str
+
+
+def patient_of(connection: Connection, scope: Scope, score_id: str) -> str | None:
+    row = connection.execute(select(scores).filter_by(id=score_id)).first() if score_id.isalnum() else None
+    return row.patient_id if row and row.site == scope.site else None
+
+
+def end_of_stretch(
+    connection: Connection, scope: Scope, schedule: Schedule, after: str, length: int
+) -> Place | None:
+    """Where so many scores that are old enough to be due end, after this patient. None if there are fewer."""
+    listed = select(scores.c.patient_id, scores.c.id).where(scope.of(scores), _may_be_due(schedule, after))
+    row = connection.execute(listed.order_by(scores.c.patient_id).offset(length).limit(1)).first()
+    return None if row is None else Place(*row)
+
+
+def candidates(
+    connection: Connection, scope: Scope, schedule: Schedule, after: str, end: Place | None, most: int
+) -> list[str]:
+    """The patients of the first `most` scores that may be due, in order, after this one and up to the end."""
     horizon, now, visit = schedule.timing.horizon, schedule.now, scores.c.observed_at
     length = timedelta(horizon.days if horizon else 0)
     ended = visit <= now - length + _SLACK
@@ -32,12 +54,13 @@ def candidates(connection: Connection, scope: Scope, schedule: Schedule, after: 
     if horizon:
         is_early = _seconds(_SENT_AT) - _seconds(visit) < (length + _SLACK).total_seconds()
         is_open |= is_early & (ended | (now - REVIEW >= _SENT_AT) if is_reviewed(schedule.timing) else ended)
-    first_wait = min(length, REVIEW) if is_reviewed(schedule.timing) else length
     listed = (
         select(scores.c.patient_id)
         .outerjoin(outcomes)
-        .where(_stands(scope), scores.c.patient_id > after, visit <= now - first_wait + _SLACK, is_open)
+        .where(_stands(scope), _may_be_due(schedule, after), is_open)
     )
+    if end:
+        listed = listed.where(scores.c.patient_id <= end.patient_id)
     return list(dict.fromkeys(connection.scalars(listed.order_by(scores.c.patient_id).limit(most))))
 
 
@@ -52,6 +75,14 @@ def visits_of(connection: Connection, scope: Scope, patient_ids: Collection[str]
     for patient_id, score_id, at, outcome, sent_at in connection.execute(theirs.order_by(*order)):
         found[patient_id][at] = Visit(score_id, at, outcome, sent_at)
     return {patient_id: list(visits.values()) for patient_id, visits in found.items()}
+
+
+def _may_be_due(schedule: Schedule, after: str) -> ColumnElement[bool]:
+    """What the index of patients' scores can tell by itself."""
+    horizon = schedule.timing.horizon
+    length = timedelta(horizon.days if horizon else 0)
+    first_wait = min(length, REVIEW) if is_reviewed(schedule.timing) else length
+    return (scores.c.patient_id > after) & (scores.c.observed_at <= schedule.now - first_wait + _SLACK)
 
 
 def _stands(scope: Scope) -> ColumnElement[bool]:

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 
 from nearcase.domain.cases.bounds import Bound
 from nearcase.domain.cases.missing import is_among
-from nearcase.domain.cases.values import FLAG_WORDS, category_keys, choice_key
+from nearcase.domain.cases.values import FLAG_WORDS, Prefilled, category_keys, choice_key
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Feature, Kind
 from nearcase.tabular.cells.dates import is_date, read_dates
 from nearcase.tabular.cells.numbers import Meaning, TableNumbers, is_missing, is_missing_number, is_unknown
+from nearcase.tabular.cells.units import doubted_cells
 from nearcase.tabular.columns import Column
 from nearcase.tabular.files import UNCALCULATED
 from nearcase.tabular.files.table import Table
@@ -45,6 +46,7 @@ class Cells:
             unit = column.unit or column.feature.unit
             numbers = self._numbers.of_column(column.position, unit, column.feature.required)
             meanings = {cell: _with_unit(number, column.unit) for cell, number in numbers.items()}
+            meanings |= doubted_cells(column, cells, numbers)
             # A code that is no number goes on as it was written, for the reader to take as a gap.
             faults = [cell for cell, number in numbers.items() if isinstance(number, InvalidInput)]
             meanings |= {cell: cell for cell in faults if is_among(cell, column.feature.missing)}
@@ -75,7 +77,7 @@ class Cells:
 
 def _with_unit(number: Meaning, unit: str | None) -> object:
     value = str(number) if isinstance(number, Bound) else number
-    return {"value": value, "unit": unit} if unit and isinstance(value, float | str) else value
+    return Prefilled(value=value, unit=unit) if unit and isinstance(value, float | str) else value
 
 
 def _label_or_code(cells: set[str], codes: Mapping[str, str], feature: Feature) -> dict[str, str]:
