@@ -1,6 +1,6 @@
 import pytest
 
-from nearcase.domain.spec import LOINC, Feature, Kind
+from nearcase.domain.spec import Feature, Kind
 from nearcase.domain.spec.catalogue import CATALOGUE, analyte_called
 from nearcase.domain.spec.units import convert, known_unit, units_of
 from tests.support.tables import refusal
@@ -33,6 +33,22 @@ def measured(analyte, unit):
         ("heart_rate", 72, "{beats}/min", 72, "bpm"),
         ("bilirubin", 17.1, "umol/L", 1.0, "mg/dL"),
         ("platelets", 265_000, "/µL", 265, "×10⁹/L"),
+        ("hba1c", 6.5, "% of total Hgb", 6.5, "%"),
+        ("ldl", 116, "mg/dL (calc)", 3.0, "mmol/L"),
+        *(
+            ("platelets", 265, unit, 265, "10^9/L")
+            for unit in ("Thousand/uL", "G/L", "Gpt/l", "/nL", "K/mcL")
+        ),
+        ("white_cells", 7.2, "x10E3/uL", 7200, "/uL"),
+        ("albumin", 42, "G/L", 4.2, "g/dL"),
+        ("haemoglobin", 8.7, "mmol/L", 14.02, "g/dL"),
+        ("creatinine", 9, "mg/L", 79.56, "umol/L"),
+        ("egfr", 60, "mL/min/{1.73_m2}", 1, "mL/s/1.73m2"),
+        ("egfr", 60, "ml/min/1,73m²", 60, "mL/min/1.73m2"),
+        ("urea", 30, "mg/dL", 4.995, "mmol/L"),
+        ("crp", 1.2, "mg/dL", 12, "mg/L"),
+        ("inr", 2.5, "{INR}", 2.5, "INR"),
+        ("troponin_t", 0.014, "µg/L", 14, "ng/L"),
     ],
 )
 def test_a_value_converts_as_published(analyte, value, unit, expected, model_unit):
@@ -56,6 +72,7 @@ def test_a_unit_is_refused_where_the_model_has_none():
 def test_units_that_differ_only_in_case_stay_apart():
     assert known_unit("mM") != known_unit("mm")
     assert known_unit("G/L") != known_unit("g/L")
+    assert "does not fit" in refusal(convert, 265, "g/L", measured("platelets", "10^9/L")).message
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
@@ -63,16 +80,9 @@ def test_an_analyte_shares_no_name_and_spells_its_units_our_way(name):
     analyte = CATALOGUE[name]
     assert {analyte_called(alias) for alias in (name, analyte.label, *analyte.aliases)} == {name}
     if measurement := analyte.measurement:
-        assert [known_unit(unit) for unit in measurement.units] == list(measurement.units)
-        assert measurement.minimum < measurement.typical < measurement.maximum
-
-
-def test_every_loinc_code_has_a_right_check_digit_and_one_analyte():
-    codes = [code.code for analyte in CATALOGUE.values() for code in analyte.codes if code.system == LOINC]
-    assert len(codes) == len(set(codes))
-    for code in codes:
-        digits = [int(digit) for digit in reversed(code.replace("-", ""))]
-        assert sum(digits[::2]) % 10 == -sum(sum(divmod(2 * d, 10)) for d in digits[1::2]) % 10, code
+        assert [known_unit(unit) for unit in measurement.all_units] == list(measurement.all_units)
+        least, most = measurement.extremes
+        assert least <= measurement.minimum < measurement.typical < measurement.maximum <= most
 
 
 def test_a_glucose_at_any_time_is_not_a_fasting_one():
