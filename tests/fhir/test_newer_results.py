@@ -188,7 +188,8 @@ def test_a_score_with_an_unused_result_is_low_nowhere_even_under_new_cut_offs(cl
     assert receipt_of(client, old_record())["tier"] == "low"
     resources = old_record(observation("4548-4", days_ago(5), valueString="see comment"))
     shown = card(open_chart(client, hook_call(client.http, resources), "checkup"))
-    assert "low" not in shown["summary"] and "HbA1c" in shown["summary"]
+    assert "low" not in shown["summary"]
+    assert "HbA1c" in shown["summary"]
     sent = assessment(send(client, bundle(*resources)))
     assert sent["prediction"][0]["qualitativeRisk"]["text"] == "moderate"
 
@@ -200,7 +201,7 @@ def test_a_score_with_an_unused_result_is_low_nowhere_even_under_new_cut_offs(cl
     [point] = client.trend(PATIENT_ID, "checkup")["points"]
     [row] = answered(client.get("/v1/models/checkup/worklist"))["items"]
     assert [one["tier"] for one in (receipt, history[-1], point, row)] == ["medium"] * 4
-    assert point["unused_result"] and row["unused_result"]
+    assert (point["unused_result"], row["unused_result"]) == (True, True)
 
 
 def test_a_later_visit_that_came_earlier_hides_no_warning_from_the_worklist(client):

@@ -86,4 +86,5 @@ def test_opening_a_chart_on_another_day_adds_no_point(client):
         resources = [patient(), result, status | {"effectivePeriod": {"end": day}}]
         card(open_chart(client, hook_call(client.http, resources)))
     [score] = client.of_patient(PATIENT_ID, "scores", "checkup").json()["items"]
-    assert score["observed_at"].startswith(days_ago(600)) and "smoking" not in score["imputed"]
+    assert score["observed_at"].startswith(days_ago(600))
+    assert "smoking" not in score["imputed"]
