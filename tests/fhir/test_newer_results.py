@@ -215,18 +215,14 @@ def test_every_remark_is_on_the_receipt(client):
     cancelled = hba1c(9.8, days_ago(5), status="cancelled")
     remarks = {one["message"]: one["code"] for one in receipt_of(client, old_record(cancelled))["remarks"]}
     assert remarks[f"HbA1c: skipped 1 cancelled: Observation/{cancelled['id']}."] == "skipped"
-    assert [text.partition(":")[0] for text, code in remarks.items() if code == "missing"] == [
-        "Total cholesterol",
-        "Alcohol in the last 24 hours",
-    ]
+    assert list(remarks.values()) == ["skipped", "missing"]
 
 
 @pytest.mark.parametrize(
-    ("model", "extreme"),
-    [("risk", measured("2339-0", 15, "mg/dL")), ("checkup", measured("2093-3", 20, "mg/dL"))],
+    ("model", "name", "code", "value"), [("risk", "glucose", "2339-0", 15), ("checkup", "hdl", "2085-9", 3)]
 )
-def test_a_value_that_only_the_sickest_have_is_scored_as_unfamiliar(client, model, extreme):
-    sent = assessment(send(client, bundle(patient(), *visit(6.7), extreme), model, as_of="2024-06-01"))
-    assert "unfamiliar" in [
-        one["code"] for one in answered(client.get(f"/v1/scores/{sent['id']}"))["warnings"]
-    ]
+def test_a_value_that_only_the_sickest_have_is_scored_as_unfamiliar(client, model, name, code, value):
+    record = [patient(), *visit(6.7, days_ago(9)), measured(code, value, "mg/dL", days_ago(5))]
+    sent = assessment(send(client, bundle(*record), model))
+    warnings = answered(client.get(f"/v1/scores/{sent['id']}"))["warnings"]
+    assert [one["code"] for one in warnings if f'"{name}"' in one["message"]] == ["unfamiliar"]

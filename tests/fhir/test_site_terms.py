@@ -18,6 +18,7 @@ from tests.support.records import (
     concept,
     condition,
     days_ago,
+    findings_for_risk,
     hba1c,
     hook_call,
     measured,
@@ -136,15 +137,15 @@ def test_a_site_maps_the_weight_that_a_bmi_is_computed_from(server, client, site
 
 
 def test_an_absent_diagnosis_is_a_no_once_the_site_says_that_its_lists_are_complete(server, client, site):
-    glucose = measured("2339-0", 150, "mg/dL", days_ago(5))
-    assert "smoker" in receipt(client, glucose, model="risk")["imputed"]
+    results = findings_for_risk(150, days_ago(5))[:3]
+    assert "smoker" in receipt(client, *results, model="risk")["imputed"]
     sites(server, "set", site, "--complete-problem-lists")
-    found = receipt(client, glucose, model="risk")
+    found = receipt(client, *results, model="risk")
     assert found["features"]["smoker"] == 0
     assert "inferred" in [one["code"] for one in found["remarks"]]
-    assert receipt(client, glucose, condition("77176002"), model="risk")["features"]["smoker"] == 1
+    assert receipt(client, *results, condition("77176002"), model="risk")["features"]["smoker"] == 1
     sites(server, "set", site, "--incomplete-problem-lists")
-    assert "smoker" in receipt(client, glucose, model="risk")["imputed"]
+    assert "smoker" in receipt(client, *results, model="risk")["imputed"]
 
 
 @pytest.mark.parametrize(
@@ -174,9 +175,14 @@ def test_a_released_bundle_keeps_its_version_and_gains_extremes_and_a_sites_code
     version = json.loads((RELEASED / "bundles.json").read_text())["heart.nearcase"]["version"]
     with Service(sqlite_url, RELEASED / "heart.nearcase") as service:
         north = service.client("steward")
-        sites(service, "map-code", "north", "heart", "resting_bp", "loinc|8480-6")
-        sites(service, "map-code", "north", "heart", "chest_pain", "urn:lab|PAIN")
+        numbers = {"resting_bp": 35, "cholesterol": 200, "max_heart_rate": 150, "st_depression": 1}
+        for name in (*numbers, "chest_pain"):
+            sites(service, "map-code", "north", "heart", name, f"urn:lab|{name}")
         sites(service, "map-code", "north", "heart", "chest_pain", "urn:lab|T", "--answer", "typical")
-        pain = local("PAIN", "Pain", valueCodeableConcept=concept("T", "urn:lab"))
-        found = receipt(north, pain, measured("8480-6", 35, "mm[Hg]", days_ago(5)), model="heart")
+        results = [
+            local(name, "", valueQuantity={"value": numbers[name], "unit": unit})
+            for name, unit in zip(numbers, ("mmHg", "mg/dL", "bpm", "mm"), strict=True)
+        ]
+        pain = local("chest_pain", "", valueCodeableConcept=concept("T", "urn:lab"))
+        found = receipt(north, pain, *results, model="heart")
     assert (found["model"]["version"], found["features"]["resting_bp"]) == (version, 35)

@@ -13,9 +13,10 @@ from nearcase.domain.spec.codes import UnmatchedCode, standard, with_groups
 from nearcase.domain.spec.site_terms import OwnCode, OwnUnit, SiteTerms
 from nearcase.domain.spec.units import convert, unit_for, unit_name, units_of
 from nearcase.domain.spec.vocabulary import NO, YES, vocabularies_of
+from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.terms.unmatched import still_unmatched
 from nearcase.store.engine.database import Connection, Database
-from nearcase.store.queries import audit, models, sites, unmatched
+from nearcase.store.queries import audit, models, sites, snapshot, unmatched
 from nearcase.store.queries.audit import Action
 from nearcase.store.tables import Scope
 
@@ -105,10 +106,11 @@ def set_problem_lists(database: Database, site: str, *, are_complete: bool) -> N
 
 
 def unmatched_at(database: Database, scope: Scope) -> list[UnmatchedCode]:
-    with database.writing() as connection:
+    with database.reading() as connection:
         terms, spec = sites.terms(connection, scope.site), _active_spec(connection, scope.model)
-        audit.by_operator(connection, scope.site, Action.READ_CODES, "unmatched", scope.model)
         counted = unmatched.commonest(connection, scope)
+    with database.writing() as connection:
+        audit.by_operator(connection, scope.site, Action.READ_CODES, "unmatched", scope.model)
     return still_unmatched(counted, spec, terms.of(scope.model))
 
 
@@ -126,7 +128,8 @@ def _changed(database: Database, scope: Scope, change: _Change) -> str:
 
 
 def _active_spec(connection: Connection, model: str) -> Spec:
-    spec = read_manifest(models.bundle_of(connection, model, models.active_version(connection, model))).spec
+    version = active_version(snapshot.load(connection), model)
+    spec = read_manifest(models.bundle_of(connection, model, version)).spec
     if spec.outcome.horizon is None:
         raise InvalidInput(
             "This model's spec has no horizon, without which FHIR reads a risk as a lifetime's. "
