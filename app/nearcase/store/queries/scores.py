@@ -1,6 +1,6 @@
 """Stored scores. Every later release must read the receipts that this one writes."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -103,6 +103,10 @@ def standing_ids(connection: Connection, scope: Scope, visits: Collection[VisitK
 
 def staged_patients(connection: Connection, batch: int) -> set[str]:
     return set(filter(None, connection.scalars(select(scores.c.patient_id).filter_by(batch=batch))))
+
+
+def newest(connection: Connection, scope: Scope, count: int) -> Iterator[FiledScore]:
+    return map(_filed, connection.execute(_unretracted(scope).order_by(scores.c.seq.desc()).limit(count)))
 
 
 def retract(connection: Connection, score_id: str, at: datetime) -> None:
