@@ -8,7 +8,9 @@ from nearcase.tabular.cases import read_samples
 from tests.support.tables import HEART_CASE, cases_of, demo_reader, refusal, table_of
 
 HEART, LIVER = demo_reader("heart"), demo_reader("liver")
-GLUCOSE = CaseReader(read_spec('[features.glucose]\nanalyte = "glucose"\nunit = "mg/dL"'))
+GLUCOSE = CaseReader(
+    read_spec('outcome.horizon = "present"\n[features.glucose]\nanalyte = "glucose"\nunit = "mg/dL"')
+)
 
 
 def faults_of(lines, reader=HEART):
