@@ -2,8 +2,8 @@ from uuid import UUID
 
 from tests.support import records
 from tests.support.bundles import swiss_rows
-from tests.support.console import HEART_PAGES
-from tests.support.service import HEART, SEVERE, answered
+from tests.support.console import HEART_PAGES, Visitor
+from tests.support.service import HEART, SEVERE, Service, answered
 
 
 def test_a_site_without_scores_is_told_of_no_upload_and_no_drift(user):
@@ -55,16 +55,19 @@ def test_responses_to_cards_are_counted(user, api):
     assert "Accepted 1 25.0% Overridden 3 75.0% No reason given 3" in user.open(f"{HEART_PAGES}/quality").text
 
 
-def test_a_code_that_the_model_cannot_read_is_listed_as_text(user, api):
+def test_a_code_that_the_model_cannot_read_is_listed_as_text(sqlite_url, checkup_bundle):
     def local(code, display):
         coding = {"system": "urn:lab", "code": code, "display": display}
-        return records.measured(code, 5.2, "mmol/L") | {"code": {"coding": [coding]}}
+        return records.measured(code, 1.2, "mmol/L") | {"code": {"coding": [coding]}}
 
     record = records.bundle(
-        records.patient(), local("CHOL", "Total cholesterol"), local("K", "<b>Potassium</b>")
+        records.patient(), local("HDL", "HDL cholesterol"), local("K", "<b>Potassium</b>")
     )
-    for _ in range(2):
-        records.send(api, record, "heart")
-    likely, others = user.open(f"{HEART_PAGES}/codes").text.split("Other codes")
-    assert "urn:lab|CHOL , in mmol/L This test or finding Total cholesterol 2" in likely
+    with Service(sqlite_url, checkup_bundle) as service:
+        api = service.client("steward")
+        for _ in range(2):
+            records.send(api, record)
+        page = Visitor(service, api.key).open("/console/models/checkup/codes")
+    likely, others = page.text.split("Other codes")
+    assert "urn:lab|HDL , in mmol/L This test or finding HDL cholesterol 2" in likely
     assert "<b>Potassium</b>" in others

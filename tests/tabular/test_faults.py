@@ -115,7 +115,7 @@ def test_no_row_is_scored_from_a_column_in_another_unit(header):
 def test_one_slip_of_the_unit_is_refused_by_itself():
     slip, low, *_ = glucose_rows("glucose (mg/dL)", 15, 24, 100, 180)
     assert ("mmol/L" in slip.message, low.features["glucose"]) == (True, 24)
-    assert "mg/dL" in glucose_rows("glucose (mmol/L)", 100, 5, 6)[0].message
+    assert "mg/dL" in glucose_rows("glucose (mmol/L)", 180, 5, 6)[0].message
     assert GLUCOSE.case({"glucose": {"value": 15, "unit": "mg/dL"}}).features == {"glucose": 15}
 
 
