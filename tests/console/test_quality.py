@@ -69,5 +69,5 @@ def test_a_code_that_the_model_cannot_read_is_listed_as_text(sqlite_url, checkup
             records.send(api, record)
         page = Visitor(service, api.key).open("/console/models/checkup/codes")
     likely, others = page.text.split("Other codes")
-    assert "urn:lab|HDL , in mmol/L This test or finding HDL cholesterol 2" in likely
+    assert "urn:lab|HDL, in mmol/L This test or finding HDL cholesterol 2" in likely
     assert "<b>Potassium</b>" in others
