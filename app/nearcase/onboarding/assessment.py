@@ -1,5 +1,6 @@
 """Fit a site to an upload, and say whether it helped."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import StrEnum
 
@@ -70,7 +71,7 @@ def assess_upload(
 ) -> tuple[SiteModel, UploadReport]:
     """The site's model with `kept` and then `new`. With no new rows, the change is judged on those kept."""
     bundle, uploaded = current.bundle, new or kept
-    site = SiteModel.fit(bundle, kept + new, options)
+    site = SiteModel.fit(bundle, kept + new, options, [current])
     columns = compare_columns(bundle.spec, bundle.model.training or kept, uploaded)
     warnings = _column_warnings(columns, "the training data" if bundle.model.training else "the earlier rows")
     if options.prevalence is None and one_sided(current, new):
@@ -85,7 +86,7 @@ def assess_upload(
         return site, UploadReport(summary, columns, tuple(warnings), found, hidden, hidden, len(judged))
 
     before, figures_before = _judge(current, judged, options.prevalence)
-    after, figures_after = _judge(site, judged, options.prevalence)
+    after, figures_after = _judge(site, judged, options.prevalence, [current])
     change = after.change_from(before)
     found, summary = _verdict(after, change)
     if change.low > HARMLESS_LOSS * before.mean(before.losses):
@@ -118,10 +119,12 @@ def _too_few(kind: type[AnyForecasts], scarce: str) -> tuple[Verdict, str]:
     )
 
 
-def _judge(site: SiteModel, judged: Cohort, prevalence: float | None) -> tuple[AnyForecasts, Outline]:
+def _judge(
+    site: SiteModel, judged: Cohort, prevalence: float | None, earlier: Sequence[SiteModel] = ()
+) -> tuple[AnyForecasts, Outline]:
     kind, model = forecasts_for(site.bundle.spec.outcome), site.bundle.model
     forecasts, levelled = (
-        kind.of(model.task, model.training, each, judged) for each in held_out(site, judged)
+        kind.of(model.task, model.training, each, judged) for each in held_out(site, judged, earlier)
     )
     forecasts = forecasts.at_prevalence(prevalence)
     figures = vars(forecasts.figures()) | {

@@ -1,5 +1,7 @@
 """Scores for a site's samples from models that never saw them, or any other sample of the same patient."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from nearcase.bundle.site_model import SiteModel
@@ -14,7 +16,7 @@ FOLDS = 4
 LEVELLING_ROWS = 16
 
 
-def held_out(site: SiteModel, judged: Cohort) -> tuple[Floats, Floats]:
+def held_out(site: SiteModel, judged: Cohort, earlier: Sequence[SiteModel] = ()) -> tuple[Floats, Floats]:
     """The judged rows' forecasts, and those of their levelled links, which the AUC and the slope are of.
 
     Each fold learns the site's memory, scaling, layer and evidence again.
@@ -34,7 +36,7 @@ def held_out(site: SiteModel, judged: Cohort) -> tuple[Floats, Floats]:
     positions, found, centred, levels = [], [], [], []
     for _, own in deal(patients, np.zeros(len(judged)), FOLDS):
         others = site.samples.take(np.flatnonzero(~np.isin(owners, patients[own])))
-        model = SiteModel.fit(site.bundle, others, site.options)
+        model = SiteModel.fit(site.bundle, others, site.options, [site, *earlier])
         output = model.estimate(judged.rows[np.concatenate([own, levelling])])
         positions.append(own)
         found.append(forecasts(output.task, output.link, output.variance)[: len(own)])

@@ -1,5 +1,6 @@
 """Uploads whose rows are valid one by one, but look wrong together."""
 
+from collections.abc import Sequence
 from math import log
 
 import numpy as np
@@ -20,7 +21,9 @@ REVERSAL_ODDS = 10
 MOST_PATIENTS = 500
 
 
-def reasons_to_refuse(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions) -> list[Problem]:
+def reasons_to_refuse(
+    bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions, earlier: Sequence[SiteModel] = ()
+) -> list[Problem]:
     """Reasons to refuse `new`, on top of the samples `kept`, unless a steward confirms it."""
     if not new:
         return []
@@ -30,7 +33,7 @@ def reasons_to_refuse(bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOp
         return [*problems, problem]
     patients = np.unique(new.groups)
     one_row_each = new.take(patients[at_most(MOST_PATIENTS, len(patients))])
-    forecasts = _forecasts(SiteModel.fit(bundle, kept, options), one_row_each).at_prevalence(
+    forecasts = _forecasts(SiteModel.fit(bundle, kept, options, earlier), one_row_each).at_prevalence(
         options.prevalence
     )
     mistakes = _reversal(forecasts, bundle.spec.outcome.column), forecasts.other_unit(kept)

@@ -12,6 +12,7 @@ from nearcase.bundle.explanation import explain
 from nearcase.bundle.predictor import Output, Predictor, to_predictions
 from nearcase.bundle.site_model.layer import NOBODY, SiteLayer, SiteRows, at_most, seen_in_training
 from nearcase.bundle.site_model.options import SiteOptions, SiteScaling
+from nearcase.bundle.site_model.settling import MOST_MOVED, MOST_UNFAMILIAR, are_equal, last_of, settled_among
 from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import Cohort, encode
 from nearcase.domain.errors import InvalidInput
@@ -45,11 +46,24 @@ class SiteModel:
     layers: tuple[SiteLayer, ...] = ()
     # The model's task, with what it learnt from the site's errors.
     site_task: Task | None = None
+    # The model's link for each sample that the layers were first fitted to, without its own patient.
+    unseen_link: Floats | None = None
+    # The whole fit of the samples that have settled, which a later fit can start from.
+    settled: Self | None = None
     _refits: dict[int, Self] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def fit(cls, bundle: Bundle, samples: Cohort | None = None, options: SiteOptions = NO_OPTIONS) -> Self:
-        """The bundle fitted to a site's samples, always alike for the same ones. Nothing is retrained."""
+    def fit(
+        cls,
+        bundle: Bundle,
+        samples: Cohort | None = None,
+        options: SiteOptions = NO_OPTIONS,
+        earlier: Sequence[Self] = (),
+    ) -> Self:
+        """The bundle fitted to a site's samples, always alike for the same ones. Nothing is retrained.
+
+        An `earlier` model of the site may save most of the time, and changes nothing in the result.
+        """
         spec, trained = bundle.spec, bundle.model
         if options.prevalence is not None and "prevalence" not in trained.task.options:
             raise InvalidInput("A prevalence is for a model with two classes. Leave it out for this one.")
@@ -59,7 +73,18 @@ class SiteModel:
             )
         if not (samples := samples and bundle.usable(samples)):
             return cls(bundle, Cohort.of(spec, []), options, trained)
+        first = settled_among(samples, options)
+        candidates = (each.settled for each in earlier if each.settled and each.bundle is bundle)
+        settled = next(
+            (each for each in candidates if each.options == options and are_equal(each.samples, first)), None
+        )
+        settled = settled or cls._fit_whole(bundle, first, options)
+        site = settled if first is samples else settled._followed_by(samples)
+        return replace(site or cls._fit_whole(bundle, samples, options), settled=settled)
 
+    @classmethod
+    def _fit_whole(cls, bundle: Bundle, samples: Cohort, options: SiteOptions) -> Self:
+        spec, trained = bundle.spec, bundle.model
         scaling, scaled = None, samples
         if options.restandardise:
             weights = options.weights(samples.outcomes)
@@ -76,8 +101,32 @@ class SiteModel:
             SiteLayer.fit(SiteRows(links, unseen.z, target, patients, trained_on), model.scales, oversampling)
             for links, target in zip(model.task.site_links(unseen.link).T, targets, strict=True)
         )
-        site = cls(bundle, samples, options, model, scaling, layers)
+        site = cls(bundle, samples, options, model, scaling, layers, unseen_link=unseen.link)
         return replace(site, site_task=site._task_by_errors(chosen[~trained_on]))
+
+    def _followed_by(self, samples: Cohort) -> Self | None:
+        """The model with a few samples after its own, in the layers alone. None if they tell too much."""
+        assert self.unseen_link is not None, "it was fitted whole"
+        trained, task, later = self.bundle.model, self.model.task, np.arange(len(self.samples), len(samples))
+        new, chosen = (
+            samples.take(later),
+            np.concatenate([at_most(MOST_LAYER_ROWS, len(self.samples)), later]),
+        )
+        patients = samples.groups[later]
+        unseen = self.model.predict(self.scaling.apply(new.rows) if self.scaling else new.rows, patients)
+        if unseen.unfamiliar.sum() > MOST_UNFAMILIAR:
+            return None
+        # What a row of follow-up is worth depends on all the others.
+        link = np.concatenate([self.unseen_link, unseen.link])
+        targets = task.site_targets(link, samples.take(chosen), trained.training)
+        trained_on = seen_in_training(trained, new)
+        layers = tuple(
+            layer.followed_by(SiteRows(links, unseen.z, last_of(target, len(new)), patients, trained_on))
+            for layer, links, target in zip(self.layers, task.site_links(unseen.link).T, targets, strict=True)
+        )
+        if max(map(SiteLayer.distance_from, layers, self.layers)) > MOST_MOVED:
+            return None
+        return replace(self, samples=samples, layers=layers)
 
     def _task_by_errors(self, positions: Ints) -> Task:
         """The task, once it has seen the errors on one of these samples for each patient."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from nearcase.kernels.arrays import Floats, Ints
-from nearcase.kernels.newton import Observations
+from nearcase.kernels.newton import Mode, Observations
 
 # A Newton step that gains less than this much log probability is the last: the next would gain far less.
 _TOLERANCE = 0.1
@@ -31,6 +31,8 @@ class Posterior:
     priors: Sequence[Prior]
     modes: Floats
     log_evidence: Floats
+    # Under each prior, where an update has worked them out.
+    updated_covariances: Floats | None = None
 
     @classmethod
     def fit(cls, observations: Observations, priors: Sequence[Prior]) -> Self:
@@ -41,8 +43,28 @@ class Posterior:
             start = modes[position - 1, :free] / prior.spreads
             mode = _scaled(observations, prior).mode(1.0, start, _TOLERANCE)
             modes[position, :free] = mode.weights * prior.spreads
-            log_evidence[position] = mode.height - np.log(np.linalg.cholesky(mode.curvature).diagonal()).sum()
+            log_evidence[position] = _log_evidence(mode)
         return cls(observations, priors, modes, log_evidence + np.log([each.probability for each in priors]))
+
+    def followed_by(self, later: Observations) -> Self:
+        """The posterior after a few more rows, with each normal approximation as their prior."""
+        modes, log_evidence, covariances = (
+            self.modes.copy(),
+            self.log_evidence.copy(),
+            self._covariances.copy(),
+        )
+        for position, prior in enumerate(self.priors):
+            free = len(prior.spreads)
+            root = np.linalg.cholesky(covariances[position, :free, :free])
+            mode = replace(
+                later, design=later.design[:, :free] @ root, offsets=later.link(modes[position])
+            ).mode(1.0)
+            modes[position, :free] += root @ mode.weights
+            log_evidence[position] += _log_evidence(mode)
+            covariances[position, :free, :free] = root @ np.linalg.solve(mode.curvature, root.T)
+        names = "design", "outcomes", "offsets", "worth"
+        joined = (np.concatenate([getattr(self.observations, name), getattr(later, name)]) for name in names)
+        return type(self)(Observations(later.family, *joined), self.priors, modes, log_evidence, covariances)
 
     @property
     def weights(self) -> Floats:
@@ -71,12 +93,18 @@ class Posterior:
 
     @cached_property
     def _covariances(self) -> Floats:
+        if self.updated_covariances is not None:
+            return self.updated_covariances
         covariances = np.zeros((*self.modes.shape, self.modes.shape[1]))
         for prior, mode, covariance in zip(self.priors, self.modes, covariances, strict=True):
             free, scaled = len(prior.spreads), _scaled(self.observations, prior)
             curvature = scaled.gradient_and_curvature(mode[:free] / prior.spreads, 1.0)[1]
             covariance[:free, :free] = np.linalg.inv(curvature) * np.outer(prior.spreads, prior.spreads)
         return covariances
+
+
+def _log_evidence(mode: Mode) -> float:
+    return float(mode.height - np.log(np.linalg.cholesky(mode.curvature).diagonal()).sum())
 
 
 def _scaled(observations: Observations, prior: Prior) -> Observations:

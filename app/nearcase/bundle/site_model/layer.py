@@ -77,6 +77,12 @@ class SiteRows:
     # Copies of training rows. They inform the offset alone.
     trained_on: Bools
 
+    def design(self, terms: Terms, whitening: Floats) -> Floats:
+        design = terms.of(self.links, self.z) @ whitening
+        # A model ranks its own training rows too well, and would learn from them to be bolder than it should.
+        design[self.trained_on, 1:] = 0
+        return design
+
 
 @dataclass(frozen=True, eq=False)
 class SiteLayer:
@@ -95,13 +101,28 @@ class SiteLayer:
         whitening, sizes = _whitening(terms, links, z)
         family, outcomes, offsets, effect_size = rows.target
         whitening[:, 2:] *= effect_size
-        design = terms.of(links, z) @ whitening
-        # A model ranks its own training rows too well, and would learn from them to be bolder than it should.
-        design[rows.trained_on, 1:] = 0
+        design = rows.design(terms, whitening)
         observations = Observations(
             family, design, outcomes, links + offsets + oversampling, worth_of(patients)
         )
         return cls(terms, whitening, Posterior.fit(observations, _priors(sizes)), patients)
+
+    def followed_by(self, rows: SiteRows) -> Self:
+        """The layer after a few more consecutive patients' rows, with its terms and its noise as they are."""
+        patients = np.concatenate([self.patients, rows.patients])
+        later = Observations(
+            self.posterior.observations.family,
+            rows.design(self.terms, self.whitening),
+            rows.target.outcomes,
+            rows.links + rows.target.offsets,
+            worth_of(patients)[len(self.patients) :],
+        )
+        return replace(self, posterior=self.posterior.followed_by(later), patients=patients)
+
+    def distance_from(self, earlier: Self) -> float:
+        """How far the corrections of the earlier layer's rows have moved, as a root mean square."""
+        moved = earlier.posterior.observations.design @ (self.posterior.weights - earlier.posterior.weights)
+        return float(np.sqrt(np.mean(moved**2)))
 
     def correction(self, terms: Floats, leave_out: Ints | None = None) -> Floats:
         """What to add to each row's link, as if the patient in `leave_out` had given no rows."""

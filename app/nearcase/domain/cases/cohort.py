@@ -78,7 +78,7 @@ class Cohort:
         return type(self)(rows, outcomes, self.patient_ids + other.patient_ids, days)
 
     def take(self, positions: NDArray[np.integer[Any]]) -> Self:
-        patient_ids = tuple(self.patient_ids[position] for position in positions)
+        patient_ids = tuple(map(self.patient_ids.__getitem__, positions.tolist()))
         days = None if self.days is None else self.days[positions]
         return type(self)(self.rows[positions], self.outcomes[positions], patient_ids, days)
 
@@ -100,7 +100,12 @@ class Cohort:
     @cached_property
     def groups(self) -> NDArray[np.int64]:
         """One number for each patient. A row without an identifier is a patient of its own."""
-        first_rows: dict[str | int, int] = {}
-        patients = (row if patient is None else patient for row, patient in enumerate(self.patient_ids))
-        groups = [first_rows.setdefault(patient, row) for row, patient in enumerate(patients)]
-        return np.array(groups, dtype=np.int64)
+        rows = np.arange(len(self.patient_ids))
+        if not any(self.patient_ids):
+            return rows
+        # Backwards, so that each patient's first row is the one that stays.
+        first_rows = dict(zip(reversed(self.patient_ids), reversed(range(len(rows))), strict=True)) | {
+            None: -1
+        }
+        groups = np.fromiter(map(first_rows.__getitem__, self.patient_ids), np.int64, len(rows))
+        return np.where(groups < 0, rows, groups)

@@ -6,7 +6,7 @@ from itertools import chain, compress
 from typing import NamedTuple, Self
 
 from nearcase.domain.cases.case import Sample
-from nearcase.domain.cases.sample_keys import content_key, features_key, outcome_key, visit_of
+from nearcase.domain.cases.sample_keys import content_key, visit_of
 from nearcase.domain.cases.twins import Alike, find_twins
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, AlikeRows, InvalidInput, Problem
 from nearcase.domain.matching import listed_rows
@@ -93,7 +93,13 @@ def difference(
 
 def _of_the_same_visit(remembered: Mapping[int, Sample], sent: Mapping[int, Sample]) -> dict[int, list[int]]:
     by_mark: dict[Hashable, list[int]] = {}
+    patients, score_ids = (
+        {one.case.patient_id for one in sent.values()},
+        {one.score_id for one in sent.values()} - {None},
+    )
     for key, sample in remembered.items():
+        if sample.case.patient_id not in patients and sample.score_id not in score_ids:
+            continue
         for mark in {visit_of(sample), sample.score_id} - {None}:
             by_mark.setdefault(mark, []).append(key)
     found = {place: by_mark.get(visit_of(one)) or by_mark.get(one.score_id) for place, one in sent.items()}
@@ -111,8 +117,8 @@ def _differences(first: Sample, second: Sample) -> list[str]:
     parts = {
         "patient_id": first.case.patient_id != second.case.patient_id,
         "observed_at": first.case.observed_at != second.case.observed_at,
-        "features": features_key(first) != features_key(second),
-        "outcome": outcome_key(first) != outcome_key(second),
+        "features": first.features_key != second.features_key,
+        "outcome": first.outcome_key != second.outcome_key,
     }
     return [name for name, differs in parts.items() if differs]
 
@@ -152,4 +158,4 @@ def _continues(longer: Sample, shorter: Sample) -> bool:
     """Whether one follows the same case on from where the other was censored."""
     if longer.days is None or shorter.days is None or shorter.outcome != 0:
         return False
-    return longer.days > shorter.days and features_key(longer) == features_key(shorter)
+    return longer.days > shorter.days and longer.features_key == shorter.features_key

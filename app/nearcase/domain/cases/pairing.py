@@ -9,7 +9,6 @@ from itertools import chain, product, starmap
 
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.chance_matches import MOST_EXPECTED, Rarity, overlap_is_beyond_chance
-from nearcase.domain.cases.sample_keys import features_key, outcome_key
 
 # How many pairs a file may be expected to have by chance, for one of them to be worth a question.
 MOST_NEAR_BY_CHANCE = 0.01
@@ -39,7 +38,7 @@ class _Rule:
         """What is equal for two rows that meet the rule. A field that the other side lacks is left out."""
         ignored = other_lacks, _Field.ANY
         return (
-            None if self.outcome in ignored else outcome_key(sample),
+            None if self.outcome in ignored else sample.outcome_key,
             None if self.identifier in ignored else sample.case.patient_id,
             None if self.date in ignored else sample.case.observed_at,
         )
@@ -62,8 +61,8 @@ class Unpaired:
             if key not in taken and (self.is_an_upload or not one.score_id)
         }
         self._new = {place: one for place, one in sent.items() if place not in known} if self._old else {}
-        self._old_features = {key: features_key(one) for key, one in self._old.items()} if self._new else {}
-        self._new_features = {place: features_key(one) for place, one in self._new.items()}
+        self._old_features = {key: one.features_key for key, one in self._old.items()} if self._new else {}
+        self._new_features = {place: one.features_key for place, one in self._new.items()}
 
     @cached_property
     def _rarity(self) -> Rarity:
@@ -129,10 +128,11 @@ class Unpaired:
 
     def is_a_copy(self) -> bool:
         """Whether the rows left repeat, outcomes and all, a stretch of those remembered or all of them."""
-        if not self._new:
+        shared = {self._new_features[place] for place in self._new}
+        if not shared or not shared.issubset(self._old_features.values()):
             return False
-        sent = [(self._new_features[place], outcome_key(one)) for place, one in self._new.items()]
-        held = [(self._old_features[key], outcome_key(one)) for key, one in self._old.items()]
+        sent = [(self._new_features[place], one.outcome_key) for place, one in self._new.items()]
+        held = [(self._old_features[key], one.outcome_key) for key, one in self._old.items()]
         codes = {content: f"<{code}>" for code, content in enumerate({*sent, *held})}
         is_a_stretch = "".join(map(codes.__getitem__, sent)) in "".join(map(codes.__getitem__, held))
         return is_a_stretch or Counter(sent) == Counter(held)

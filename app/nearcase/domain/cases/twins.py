@@ -6,7 +6,6 @@ from enum import StrEnum
 
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.pairing import Unpaired
-from nearcase.domain.cases.sample_keys import outcome_key
 
 # With this share of a file's rows in the memory, or of the memory's in the file, it may be one table.
 NEARLY_ALL = 0.95
@@ -53,7 +52,7 @@ def find_twins(
         sure |= common
     elif is_sent_again and (len(common) <= plain or rows.mostly_differ(common)):
         for place, key in common.items():
-            (sure if outcome_key(sent[place]) == outcome_key(remembered[key]) else doubtful)[place] = key
+            (sure if sent[place].outcome_key == remembered[key].outcome_key else doubtful)[place] = key
     elif is_beyond_chance or overlap >= NEARLY_ALL:
         doubtful |= common
     else:

@@ -13,7 +13,7 @@ from nearcase.domain.errors import Problem
 from nearcase.domain.scores.prediction import Prediction
 from nearcase.evaluation.metrics.calibration import CalibrationBin
 from nearcase.evaluation.metrics.intervals import Estimate, Z, mean_and_error, symmetric
-from nearcase.evaluation.metrics.scored import Scored, Selection
+from nearcase.evaluation.metrics.scored import Scored, Selection, positions_of
 from nearcase.kernels.arrays import Floats
 from nearcase.tasks.task import Task
 
@@ -67,9 +67,10 @@ class Forecasts(Scored, ABC, Generic[Judged, Figures]):
         return cls(predicted, cohort.outcomes, cohort.groups, task=task, training=training, days=cohort.days)
 
     def take(self, selection: Selection) -> Self:
+        selection = positions_of(selection)
         return replace(
             self,
-            predicted=self.predicted[selection],
+            predicted=self.predicted.take(selection, axis=0),
             outcomes=self.outcomes[selection],
             groups=None if self.groups is None else self.groups[selection],
             days=None if self.days is None else self.days[selection],

@@ -10,7 +10,7 @@ from nearcase.domain.spec import Tier, TierCutoffs
 from nearcase.domain.spec.horizon import Horizon
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP, hidden_groups
 from nearcase.evaluation.metrics.intervals import Estimate, share_of
-from nearcase.evaluation.metrics.scored import Scored, Selection
+from nearcase.evaluation.metrics.scored import Scored, Selection, positions_of
 from nearcase.kernels.arrays import Bools, Floats, Ints
 from nearcase.kernels.hazards import censoring_weights
 from nearcase.tasks.time_to_event import CENSORED, EVENT
@@ -37,6 +37,7 @@ class FollowedUp(Scored):
         return cls(risks, had_event, groups, times=times, endings=endings)
 
     def take(self, selection: Selection) -> Self:
+        selection = positions_of(selection)
         groups = None if self.groups is None else self.groups[selection]
         return self.of(self.predicted[selection], self.times[selection], self.endings[selection], groups)
 

@@ -12,6 +12,13 @@ from nearcase.kernels.arrays import Bools, Floats, Ints
 Selection = Bools | Ints
 
 
+def positions_of(selection: Selection) -> Ints:
+    """The rows' numbers, by which several arrays are cut far sooner than by a mask."""
+    return (
+        np.flatnonzero(selection) if selection.dtype == np.bool_ else selection.astype(np.int64, copy=False)
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class CaseControl:
     """How a sample was drawn. Each array has the controls' entry, then the cases'."""
@@ -35,6 +42,7 @@ class Scored:
         return len(self.outcomes)
 
     def take(self, selection: Selection) -> Self:
+        selection = positions_of(selection)
         groups = None if self.groups is None else self.groups[selection]
         return type(self)(self.predicted[selection], self.outcomes[selection], groups, self.case_control)
 
@@ -58,7 +66,7 @@ class Scored:
     def events(self) -> int:
         return int(self.outcomes.sum())
 
-    @property
+    @cached_property
     def patients(self) -> int:
         return len(self) if self.groups is None else int(np.count_nonzero(np.bincount(self.groups)))
 

@@ -4,7 +4,7 @@ A difference is reported where it is both beyond chance and large enough to matt
 any two hospitals differ in everything.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import log, sqrt
@@ -54,7 +54,7 @@ class Column:
 
     @classmethod
     def of(cls, cohort: Cohort, position: int) -> Self:
-        return cls(cohort.at_limits.rows[:, position], cohort.groups)
+        return cls(np.ascontiguousarray(cohort.at_limits.rows[:, position]), cohort.groups)
 
     def where(self, kept: Bools) -> Self:
         return type(self)(self.values[kept], self.groups[kept])
@@ -79,24 +79,30 @@ class Column:
 
 def compare_columns(spec: Spec, reference: Cohort, site: Cohort) -> tuple[ColumnComparison, ...]:
     """One comparison for each feature that the model uses."""
+    return tuple(
+        ColumnComparison(
+            feature.name, feature.unit, _summary(feature, first), _summary(feature, second), *tests
+        )
+        for feature, (first, second), tests in _tested(spec, reference, site)
+    )
+
+
+def differing_columns(spec: Spec, reference: Cohort, site: Cohort) -> Iterator[str]:
+    """The names of those that differ in either way, each tested only when it is asked for."""
+    return (feature.name for feature, _, tests in _tested(spec, reference, site) if any(tests))
+
+
+def _tested(
+    spec: Spec, reference: Cohort, site: Cohort
+) -> Iterator[tuple[Feature, tuple[Column, Column], tuple[bool, bool]]]:
+    """Each feature, its two columns, and whether their values and their missingness differ."""
     used = {position: feature for position, feature in enumerate(spec.features) if feature.used}
     chance = FALSE_ALARM / (2 * len(used))
-    return tuple(
-        _compare(feature, Column.of(reference, position), Column.of(site, position), chance)
-        for position, feature in used.items()
-    )
-
-
-def _compare(feature: Feature, reference: Column, site: Column, chance: float) -> ColumnComparison:
-    gaps = [Column(np.isnan(column.values).astype(float), column.groups) for column in (reference, site)]
-    return ColumnComparison(
-        feature=feature.name,
-        unit=feature.unit,
-        reference=_summary(feature, reference),
-        site=_summary(feature, site),
-        values_differ=_differ(feature.kind, reference.recorded, site.recorded, chance),
-        missingness_differs=_differ(Kind.FLAG, gaps[0], gaps[1], chance),
-    )
+    for position, feature in used.items():
+        first, second = Column.of(reference, position), Column.of(site, position)
+        gaps = [Column(np.isnan(column.values).astype(float), column.groups) for column in (first, second)]
+        values_differ = _differ(feature.kind, first.recorded, second.recorded, chance)
+        yield feature, (first, second), (values_differ, _differ(Kind.FLAG, gaps[0], gaps[1], chance))
 
 
 def _summary(feature: Feature, column: Column) -> ColumnSummary:
@@ -123,7 +129,9 @@ def _differ(kind: Kind, first: Column, second: Column, chance: float) -> bool:
 def _numbers_differ(first: Column, second: Column, chance: float) -> bool:
     """Whether they differ by the Kolmogorov-Smirnov test, which ties only make more cautious."""
     ordered = [np.sort(column.values) for column in (first, second)]
-    edges = np.concatenate(ordered)
+    # The widest gap lies at, or just below, a value of either column, so the shorter one's will do.
+    edges = min(ordered, key=len)
+    edges = np.concatenate([edges, np.nextafter(edges, -np.inf)])
     below = [values.searchsorted(edges, side="right") / len(values) for values in ordered]
     by_chance = sqrt(log(2 / chance) / 2 * (1 / first.independent_rows + 1 / second.independent_rows))
     return bool(np.abs(below[0] - below[1]).max() >= max(SMALLEST_GAP, by_chance))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -10,7 +11,11 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.metrics.intervals import wilson
-from nearcase.evaluation.monitoring.column_comparison import ColumnComparison, compare_columns
+from nearcase.evaluation.monitoring.column_comparison import (
+    ColumnComparison,
+    compare_columns,
+    differing_columns,
+)
 from nearcase.evaluation.monitoring.unit_shift import unit_shifts
 from nearcase.kernels.arrays import Bools, Floats, Ints
 
@@ -43,6 +48,16 @@ class ScoreLog:
     outcomes: Floats
     # For follow-up, how long that lasted.
     days: Floats
+
+    @cached_property
+    def last_scores(self) -> tuple[Ints, Ints]:
+        """The last score of recent patients, and of earlier ones. One seen daily must raise no alarm."""
+        newest_first = np.argsort(self.times, kind="stable")[::-1]
+        _, firsts = np.unique(self.patients[newest_first], return_index=True)
+        latest: Ints = newest_first[np.sort(firsts)]
+        # Scores of one moment are taken together, since a file may be sorted by anything.
+        is_recent = self.times[latest] >= self.times[latest[:RECENT_PATIENTS]].min(initial=np.inf)
+        return latest[is_recent], latest[~is_recent]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +95,7 @@ class Drift:
 
 
 def judge_drift(spec: Spec, log: ScoreLog, reference: Reference) -> Drift:
-    recent, earlier = _last_scores(log)
+    recent, earlier = log.last_scores
     cohort, reference = _cohort(log, recent), _in_force(reference, log, earlier)
     columns = compare_columns(spec, reference.cohort, cohort)
     shifted = {column.feature for column in columns if column.values_differ}
@@ -100,15 +115,15 @@ def judge_drift(spec: Spec, log: ScoreLog, reference: Reference) -> Drift:
 
 def shares_the_drift(spec: Spec, log: ScoreLog, reference: Reference, drift: Drift, among: Bools) -> bool:
     """Whether the scores `among` are of patients like the recent ones, in whom the drift is seen."""
-    recent, earlier = _last_scores(log)
+    recent, earlier = log.last_scores
     theirs, latest = _cohort(log, np.flatnonzero(among)), _cohort(log, recent)
-    if not theirs or _differences(compare_columns(spec, theirs, latest)):
+    if not theirs or any(differing_columns(spec, theirs, latest)):
         return False
     if log.unfamiliar[among].mean() < (drift.unfamiliar_share or 0) - MOST_UNFAMILIAR:
         return False
     # Patients from before a small drift can pass for recent ones, so they must show it, or be those patients.
-    shown = _differences(compare_columns(spec, _in_force(reference, log, earlier).cohort, theirs))
-    return bool(among[recent].mean() >= 0.5) or _differences(drift.columns) <= shown
+    shown = differing_columns(spec, _in_force(reference, log, earlier).cohort, theirs)
+    return bool(among[recent].mean() >= 0.5) or _differences(drift.columns) <= set(shown)
 
 
 def _cohort(log: ScoreLog, scores: Ints) -> Cohort:
@@ -137,16 +152,6 @@ def _is_too_unfamiliar(recent: Bools, earlier: Bools, reference: Reference) -> b
     if reference.source == "site_samples":
         usual = wilson(float(earlier.mean()), len(earlier)).high if len(earlier) else 1.0
     return wilson(float(recent.mean()), len(recent)).low > usual + MOST_UNFAMILIAR
-
-
-def _last_scores(log: ScoreLog) -> tuple[Ints, Ints]:
-    """The last score of recent patients, and of earlier ones, so that one seen daily raises no alarm."""
-    newest_first = np.argsort(log.times, kind="stable")[::-1]
-    _, firsts = np.unique(log.patients[newest_first], return_index=True)
-    latest: Ints = newest_first[np.sort(firsts)]
-    # Scores of one moment are taken together, since a file may be sorted by anything.
-    is_recent = log.times[latest] >= log.times[latest[:RECENT_PATIENTS]].min(initial=np.inf)
-    return latest[is_recent], latest[~is_recent]
 
 
 def _at_prevalence(outcomes: Floats, prevalence: float) -> Ints:

@@ -104,7 +104,10 @@ def _is_harmless(
     spec: Spec, log: ScoreLog, reference: Reference, drift: Drift, every: AnyForecasts, recent: Bools
 ) -> bool:
     """Whether enough outcomes from since the drift began show good calibration. Older ones cannot."""
-    windows = (_latest(log.times, recent, count) for count in WINDOWS)
+    # Scores of one moment stay together, so several windows can be the same.
+    windows = {
+        int(one.sum()): one for one in (_latest(log.times, recent, count) for count in WINDOWS)
+    }.values()
     since = [every.take(one) for one in windows if shares_the_drift(spec, log, reference, drift, one)]
     if not since or since[-1].patients < UPLOAD_ROWS or not since[-1].has_enough:
         return False

@@ -63,6 +63,13 @@ class Library:
         """A score's inputs in the target's names and units. Raises InvalidInput if it cannot score them."""
         return self._converted(score.case, score.model.version, target, allow_sparse)
 
+    def features_of(self, stored: Mapping[str, Value], version: str, target: Bundle) -> Mapping[str, Value]:
+        """A score's features as the target reads them or, if it cannot, none."""
+        try:
+            return stored if version == target.version else self._converter(version, target).features(stored)
+        except InvalidInput:
+            return {}
+
     def outcome_of(self, outcome: Value, version: str, target: Bundle) -> Value:
         if version == target.version:
             return outcome

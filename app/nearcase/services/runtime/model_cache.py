@@ -1,10 +1,11 @@
 """Each site's active models, fitted to its memory and kept in this process."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from importlib import metadata
 
 from nearcase.bundle.bundle import Bundle
@@ -72,8 +73,12 @@ def active_version(snapshot: Snapshot, model: str) -> str:
     return snapshot.active_versions[model]
 
 
-def fit_site_model(library: Library, scope: Scope, memory_version: int, bundle: Bundle) -> SiteModel:
-    return SiteModel.fit(bundle, *site_memory(library, scope, memory_version, bundle)).ready_to_serve()
+def fit_site_model(
+    library: Library, scope: Scope, memory_version: int, bundle: Bundle, earlier: Sequence[SiteModel] = ()
+) -> SiteModel:
+    return SiteModel.fit(
+        bundle, *site_memory(library, scope, memory_version, bundle), earlier
+    ).ready_to_serve()
 
 
 def site_memory(
@@ -127,18 +132,25 @@ class ModelCache:
             await asyncio.shield(self._fitting(snapshot, scope, version, thread))
 
     def forget_outdated(self, snapshot: Snapshot) -> None:
-        """An erased patient's rows must not live on in a model that nobody happens to ask for."""
+        """Keeps an outdated model only to start the next fit from.
+
+        An erased patient's rows must not live on in one that nobody happens to ask for.
+        """
         self._latest_versions = snapshot.active_versions
-        for name, site in snapshot.sites.items():
-            if self._erasures.get(name, 0) != site.erasures:
-                self._erasures[name] = site.erasures
-                self._library.forget(name)
-        self._fitted = {
-            (scope, version): kept
-            for (scope, version), kept in self._fitted.items()
-            if version in (snapshot.active_versions[scope.model], snapshot.next_versions.get(scope.model))
-            and not _is_behind(kept[0], _state(snapshot, scope))
+        erased = {
+            name for name, site in snapshot.sites.items() if self._erasures.get(name, 0) != site.erasures
         }
+        self._erasures = {name: site.erasures for name, site in snapshot.sites.items()}
+        for name in erased:
+            self._library.forget(name)
+
+        def is_of_use(scope: Scope, version: str, state: MemoryState) -> bool:
+            is_active = version == snapshot.active_versions[scope.model]
+            if _is_behind(state, _state(snapshot, scope)):
+                return is_active and scope.site not in erased
+            return is_active or version == snapshot.next_versions.get(scope.model)
+
+        self._fitted = {key: kept for key, kept in self._fitted.items() if is_of_use(*key, kept[0])}
 
     def _fitting(
         self, snapshot: Snapshot, scope: Scope, version: str, threads: Executor
@@ -146,13 +158,21 @@ class ModelCache:
         state = _state(snapshot, scope)
         known_state, fitting = self._fitted.get((scope, version), (state, None))
         if fitting is None or _is_behind(known_state, state) or (fitting.done() and fitting.exception()):
-            fitting = asyncio.get_running_loop().run_in_executor(threads, self._fit, scope, version, state)
+            earlier = (
+                [fitting.result().model] if fitting and fitting.done() and not fitting.exception() else []
+            )
+            fit = partial(self._fit, scope, version, state, earlier)
+            fitting = asyncio.get_running_loop().run_in_executor(threads, fit)
             self._fitted[scope, version] = state, fitting
         return fitting
 
-    def _fit(self, scope: Scope, version: str, state: MemoryState) -> ActiveModel:
+    def _fit(
+        self, scope: Scope, version: str, state: MemoryState, earlier: Sequence[SiteModel]
+    ) -> ActiveModel:
         bundle = self._library.bundle(scope.model, version)
-        return self._active_model(scope, state, fit_site_model(self._library, scope, state.version, bundle))
+        return self._active_model(
+            scope, state, fit_site_model(self._library, scope, state.version, bundle, earlier)
+        )
 
     def _active_model(self, scope: Scope, state: MemoryState, model: SiteModel) -> ActiveModel:
         spec = model.bundle.spec

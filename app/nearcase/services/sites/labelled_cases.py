@@ -11,7 +11,7 @@ import numpy as np
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Sample
-from nearcase.domain.cases.sample_keys import features_key, visit_of
+from nearcase.domain.cases.sample_keys import visit_of
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.outcomes.counting import RecordedOutcome, facts_of, one_for_each_visit
 from nearcase.domain.outcomes.timing import claims_among
@@ -163,7 +163,7 @@ class LabelledCases:
 
 def _marks(sample: Sample) -> list[Hashable]:
     """What an upload of the same visit could be known by, the surest first."""
-    patient, time, features = sample.case.patient_id, sample.case.observed_at, features_key(sample)
+    patient, time, features = sample.case.patient_id, sample.case.observed_at, sample.features_key
     if patient and time:
         return [(patient, time), (patient, features), (time, features)]
     if patient:

@@ -4,7 +4,7 @@ Each outcome's record is stored beside it, so no receipt is read. A server keeps
 records that have changed. One that is missing, or in another version's terms, is made again and stored.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from math import nan
 from zlib import crc32
@@ -37,14 +37,14 @@ def _read(library: Library, scope: Scope, bundle: Bundle, kept: Ledger | None) -
             kept = Ledger(np.empty(0, layout), terms, outcomes.Progress(-1, progress.erasures))
         if kept.progress.round >= progress.round:
             return kept
-        stored = outcomes.facts_since(connection, scope, kept.progress.round, terms)
-        if None in stored:
+        changed, any_lack = outcomes.facts_since(connection, scope, kept.progress.round, terms)
+        if any_lack:
             for page in outcomes.lacking_facts(connection, scope, kept.progress.round, terms):
                 made.append(([one.score.id for one in page], records_of(library, bundle, page)))
     for score_ids, records in made:
         with library.database.writing() as connection:
             outcomes.keep_facts(connection, scope.site, progress.round, score_ids, packed(records), terms)
-    changed = b"".join([*filter(None, stored), *(records.tobytes() for _, records in made)])
+        changed += records.tobytes()
     return Ledger(with_changes(kept.facts, np.frombuffer(changed, layout)), terms, progress)
 
 
@@ -87,16 +87,9 @@ def records_of(library: Library, bundle: Bundle, recorded: Sequence[RecordedOutc
     records["memory_version"] = [score.model.memory_version for score in scores]
     records["is_of_this_version"] = [score.model.version == bundle.version for score in scores]
     records["forecast"] = np.reshape([forecast_of(score) for score in scores], (-1, len(unjudged)))
-    records["row"] = encode(bundle.spec, [features_of(library, bundle, score) for score in scores])
+    features = [library.features_of(score.case.features, score.model.version, bundle) for score in scores]
+    records["row"] = encode(bundle.spec, features)
     return records
-
-
-def features_of(library: Library, bundle: Bundle, score: Score) -> Mapping[str, Value]:
-    """The score's features as today's model reads them, or none, which puts it in no subgroup."""
-    try:
-        return library.case_of(score, bundle).features
-    except InvalidInput:
-        return {}
 
 
 def _layout(bundle: Bundle) -> np.dtype[np.void]:

@@ -184,7 +184,7 @@ def _doubts(
     active: ActiveModel, staying: Remembered, change: Difference, options: SiteOptions
 ) -> list[Problem]:
     kept = active.bundle.usable(staying.cohort)
-    doubts = reasons_to_refuse(active.bundle, kept, _cohort(active, change.new), options)
+    doubts = reasons_to_refuse(active.bundle, kept, _cohort(active, change.new), options, [active.model])
     if not change.replaced:
         return doubts
     # Recorded outcomes come here already cut to what is complete.

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from nearcase.domain.cases.case import Sample
-from nearcase.domain.cases.sample_keys import outcome_key
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.outcomes.counting import Positions, RecordedOutcome, numbers_of, visit_numbers
 from nearcase.domain.outcomes.timing import as_moments
@@ -76,7 +75,7 @@ def corrections_of(remembered: Remembered, active: ActiveModel, ruled: Ruled, am
             leaving.add(stored.id)
             continue
         sample = ruled.standings.applied_to(stored.sample, outcome, active.spec)
-        if outcome_key(sample) != outcome_key(stored.sample):
+        if sample.outcome_key != stored.sample.outcome_key:
             new[stored.id] = sample
     return Revision(
         memory.VersionKind.CORRECTED_OUTCOMES, leaving | new.keys(), list(new.values()), list(new)

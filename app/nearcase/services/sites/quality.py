@@ -14,6 +14,7 @@ from nearcase.domain.cases.cohort import encode
 from nearcase.domain.outcomes.counting import Positions, patient_numbers
 from nearcase.domain.outcomes.not_counted import Exclusion, NotCounted
 from nearcase.domain.outcomes.timing import as_moments
+from nearcase.domain.scores.score import ModelStamp
 from nearcase.evaluation.monitoring.drift import Reference, ScoreLog
 from nearcase.evaluation.monitoring.quality import Quality, judge_quality
 from nearcase.services.models.library import Library
@@ -22,10 +23,10 @@ from nearcase.services.runtime.basis import Basis
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.services.sites.ledger import features_of, ledger_of
+from nearcase.services.sites.ledger import ledger_of
 from nearcase.services.sites.revisions import remembered_by
 from nearcase.services.sites.standing import Ruled
-from nearcase.store.queries import feedback, scores
+from nearcase.store.queries import feedback, outcomes
 from nearcase.store.queries.audit import Action
 
 _RECENT_SCORES = 5000
@@ -74,24 +75,25 @@ def _log(active: ActiveModel, library: Library, ruled: Ruled, counted: Positions
     """Every score whose outcome counts, and the newest of the others, which show drift."""
     facts, stamp = ruled.facts, active.stamp
     with library.database.reading() as connection:
-        newest = list(scores.newest(connection, active.scope, _RECENT_SCORES))
+        newest = outcomes.newest_scores(connection, active.scope, _RECENT_SCORES)
     others = list(compress(newest, ~np.isin([one.seq for one in newest], facts["seq"][counted])))
     unknown = np.full(len(others), nan)
 
     def both(of_facts: NDArray[Any], of_others: ArrayLike) -> NDArray[Any]:
         return np.concatenate([of_facts[counted], np.asarray(of_others, of_facts.dtype)])
 
-    features = [features_of(library, active.bundle, one.score) for one in others]
-    patients = both(facts["patient"], patient_numbers((one.patient_id, one.score.id) for one in others))
+    features = [library.features_of(one.features, one.version, active.bundle) for one in others]
+    patients = both(facts["patient"], patient_numbers((one.patient_id, one.id) for one in others))
     is_current = facts["is_of_this_version"] & (facts["memory_version"] == stamp.memory_version)
     return ScoreLog(
         rows=both(facts["row"], encode(active.spec, features)),
         forecasts=both(facts["forecast"], np.full((len(others), facts["forecast"].shape[1]), nan)),
-        times=both(facts["visit"], as_moments(one.score.observed_at for one in others)).astype(np.int64)
-        / 1e6,
+        times=both(facts["visit"], as_moments(one.observed_at for one in others)).astype(np.int64) / 1e6,
         patients=np.unique(patients, return_inverse=True)[1],
-        unfamiliar=both(facts["is_unfamiliar"], [one.score.prediction.is_unfamiliar for one in others]),
-        current=both(is_current, [one.score.model == stamp for one in others]),
+        unfamiliar=both(facts["is_unfamiliar"], [one.is_unfamiliar for one in others]),
+        current=both(
+            is_current, [ModelStamp(stamp.name, one.version, one.memory_version) == stamp for one in others]
+        ),
         outcomes=both(ruled.standings.outcomes, unknown),
         days=both(ruled.standings.days, unknown),
     )

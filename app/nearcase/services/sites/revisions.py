@@ -42,7 +42,7 @@ def prepare_revision(
     scope, remembered = active.scope, remembered_by(context.runtime.library, active)
     if fitted is None:
         samples = remembered.without(revision.leaving).cohort + Cohort.of(active.spec, revision.new)
-        fitted = SiteModel.fit(active.bundle, samples, active.model.options)
+        fitted = SiteModel.fit(active.bundle, samples, active.model.options, [active.model])
     with context.runtime.database.reading() as connection:
         number = memory.last_version(connection, scope) + 1
     version = memory.MemoryVersion(

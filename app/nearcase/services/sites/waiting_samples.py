@@ -8,7 +8,6 @@ from itertools import compress
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.new_samples import difference
-from nearcase.domain.cases.sample_keys import features_key
 from nearcase.domain.cases.twins import Alike
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.outcomes.timing import Claim, Timing
@@ -93,7 +92,7 @@ def _sent_again(kept: Mapping[int, Sample], sent: TableSamples) -> set[int]:
 
 
 def _dated_values(sample: Sample) -> Hashable:
-    return sample.case.observed_at, features_key(sample)
+    return sample.case.observed_at, sample.features_key
 
 
 def _joining(

@@ -1,6 +1,7 @@
 """What happened to scored patients."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -19,12 +20,14 @@ from sqlalchemy import (
     update,
 )
 
+from nearcase.domain.cases.case import Value
 from nearcase.domain.outcomes.counting import RecordedOutcome
+from nearcase.domain.scores.prediction import UNFAMILIAR
 from nearcase.store.engine.bulk import BulkInsert, is_among
 from nearcase.store.queries.scores import score_from_row
-from nearcase.store.tables import Scope, as_json, outcomes, scores, sites
+from nearcase.store.tables import Scope, as_json, is_published, outcomes, scores, sites
 
-_PAGE = 2000
+_PAGE, _FEW = 2000, 250
 _CHANGE = "changed_in", "facts_version"
 _SENT = "outcome", "model_version", "outcome_at", "sent_at"
 # A correction keeps the time of the first record: from then on, the outcome was known.
@@ -43,6 +46,19 @@ class Progress(NamedTuple):
 
     round: int
     erasures: int
+
+
+class Glimpse(NamedTuple):
+    """What drift needs of a score."""
+
+    seq: int
+    id: str
+    patient_id: str | None
+    observed_at: datetime
+    features: Mapping[str, Value]
+    version: str
+    memory_version: int
+    is_unfamiliar: bool
 
 
 def progress(connection: Connection, site: str) -> Progress:
@@ -118,19 +134,46 @@ def outdate(connection: Connection, site: str, score_ids: Collection[str]) -> No
     )
 
 
-def facts_since(connection: Connection, scope: Scope, earlier: int, terms: str) -> Sequence[bytes | None]:
-    """The facts of the outcomes that changed after that round, and None for each that lacks them."""
+def facts_since(connection: Connection, scope: Scope, earlier: int, terms: str) -> tuple[bytearray, bool]:
+    """The facts of the outcomes that changed after that round, end to end, and whether any lack them."""
     in_terms = case((outcomes.c.facts_version == terms, outcomes.c.facts))
-    return connection.scalars(select(in_terms).where(_changed(scope, earlier))).all()
+    joined, any_lack = bytearray(), False
+    # Rows that are let go a few at a time cost the garbage collector nothing.
+    for page in connection.scalars(select(in_terms).where(_changed(scope, earlier))).partitions(_FEW):
+        joined += b"".join(filter(None, page))
+        any_lack |= not all(page)
+    return joined, any_lack
 
 
 def lacking_facts(
     connection: Connection, scope: Scope, earlier: int, terms: str
 ) -> Iterator[list[RecordedOutcome]]:
-    """The latter, a page at a time."""
+    """The outcomes that changed after that round and lack their facts, a page at a time."""
     lacking = _WITH_SCORES.where(_changed(scope, earlier), outcomes.c.facts_version.is_distinct_from(terms))
     for page in connection.execute(lacking.execution_options(yield_per=_PAGE)).partitions():
         yield list(map(_from_row, page))
+
+
+def newest_scores(connection: Connection, scope: Scope, count: int) -> list[Glimpse]:
+    """The latest unretracted ones, with or without an outcome."""
+    listed = select(*scores.c["seq", "id", "patient_id", "observed_at", "receipt"]).where(
+        scope.of(scores), scores.c.retracted_at.is_(None), is_published(scores)
+    )
+    return [
+        Glimpse(
+            seq,
+            score_id,
+            patient_id,
+            observed_at,
+            receipt["features"],
+            receipt["version"],
+            receipt["memory_version"],
+            any(notice["code"] == UNFAMILIAR for notice in receipt["warnings"]),
+        )
+        for seq, score_id, patient_id, observed_at, receipt in connection.execute(
+            listed.order_by(scores.c.seq.desc()).limit(count)
+        )
+    ]
 
 
 def by_seq(connection: Connection, seqs: Collection[int]) -> list[RecordedOutcome]:
