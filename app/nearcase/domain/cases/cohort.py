@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from nearcase.domain.cases.bounds import Bound, Bounds, at_limits
 from nearcase.domain.cases.case import Sample, Value
 from nearcase.domain.cases.values import possible_range
-from nearcase.domain.spec import Category, Spec
+from nearcase.domain.spec import Category, Feature, Spec
+from nearcase.domain.spec.units import extremes_of
 
 
 def encode(spec: Spec, cases: Sequence[Mapping[str, Value]]) -> NDArray[np.float64]:
@@ -35,10 +36,18 @@ def encode(spec: Spec, cases: Sequence[Mapping[str, Value]]) -> NDArray[np.float
 def _with_bounds(spec: Spec, values: NDArray[np.object_]) -> NDArray[np.float64]:
     cells = np.array([[isinstance(value, str) for value in row] for row in values])
     bounds = [Bound.of(text) for text in values[cells]]
-    ranges = np.array([possible_range(feature) for feature in spec.features])[cells.nonzero()[1]]
+    features = [spec.features[at] for at in cells.nonzero()[1].tolist()]
     limits = np.array([bound.limit for bound in bounds])
-    far_ends = np.where([bound.is_upper for bound in bounds], ranges[:, 0], ranges[:, 1])
+    far_ends = np.array(list(map(_far_end, bounds, features)))
     return Bounds(cells, limits, far_ends).written_into(np.where(cells, nan, values).astype(np.float64))
+
+
+def _far_end(bound: Bound, feature: Feature) -> float:
+    """The end of the feature's range or, for a limit that only the sickest pass, its extreme."""
+    low, high = possible_range(feature)
+    if bound.is_upper:
+        return low if bound.limit > low else min(low, extremes_of(feature)[0])
+    return high if bound.limit < high else max(high, extremes_of(feature)[1])
 
 
 def _positions(categories: Sequence[Category]) -> dict[Value | None, float]:
