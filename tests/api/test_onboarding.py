@@ -81,9 +81,10 @@ def test_reversed_outcomes_need_confirming(service, steward):
     reversed_rows += [SWISS[0] | MILD | {"age": 35 + step, "outcome": 1} for step in range(20)]
     assert "confirm=true" in refused(steward.upload(reversed_rows))["detail"]
     assert service.count("samples") == 0
-    assert "confirmed" in [
-        one["code"] for one in answered(steward.upload(reversed_rows, confirm=True), 201)["warnings"]
-    ]
+    upload = answered(steward.upload(reversed_rows, confirm=True), 201)
+    assert "confirmed" in [one["code"] for one in upload["warnings"]]
+    assert upload["change"]["high"] < 0
+    assert upload["verdict"] is answered(steward.get(f"{HEART}/memory"))["versions"][1]["verdict"] is None
 
 
 def test_the_same_rows_twice_add_nothing_but_equal_rows_in_one_file_are_kept(steward):

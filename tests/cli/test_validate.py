@@ -237,7 +237,7 @@ def test_a_mistake_does_not_pass_for_a_bad_model(commands, name, mistake, said):
     ("change", "said"),
     [
         (lambda outcome: {"column": "stroke"}, '"stroke"'),
-        (lambda outcome: {"horizon": "2 years"}, '"2 years"'),
+        (lambda outcome: {"horizon": "2 years"}, "2 years"),
         (lambda outcome: {"classes": tuple(outcome.classes[at] for at in (0, 2, 1))}, "the event"),
     ],
 )

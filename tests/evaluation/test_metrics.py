@@ -2,8 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtr
 from scipy.stats import binomtest
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from nearcase.evaluation.metrics.calibration import calibration_curve, observed_to_expected
@@ -142,3 +143,20 @@ def test_calibration_bins_hold_every_row_and_ten_or_more_each(count):
 
 def test_many_visits_of_nine_patients_give_no_calibration_curve():
     assert calibration_curve(replace(calibrated(90), groups=np.arange(90) % 9)) == ()
+
+
+@pytest.mark.parametrize("few", [2, 3, 6])
+def test_the_interval_of_an_auc_holds_with_very_few_patients_without_the_event(few):
+    random, outcomes = np.random.default_rng(few), np.repeat([0.0, 1.0], [few, 60])
+    found = [auc(Scored(expit(random.normal(outcomes)), outcomes)) for _ in range(500)]
+    assert np.mean([not each.excludes(ndtr(0.5**0.5)) for each in found]) >= 0.93
+
+
+def test_a_large_tables_slope_and_intercept_are_those_of_the_exact_likelihood():
+    random = np.random.default_rng(0)
+    logits = random.normal(-2, 1.5, 5000)
+    outcomes = 1.0 * (0.5 + 0.7 * logits + random.logistic(size=5000) > 0)
+    found = performance(Scored(expit(logits), outcomes))
+    exact = LogisticRegression(C=1e12, tol=1e-10).fit(logits[:, None], outcomes)
+    assert found.calibration_slope.value == pytest.approx(exact.coef_[0, 0], abs=1e-6)
+    assert expit(logits + found.calibration_intercept.value).sum() == pytest.approx(outcomes.sum())

@@ -1,6 +1,7 @@
 """An activation holds nobody back, misses nothing that happens meanwhile, and leaves no fit to a request."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 from sqlalchemy import select
@@ -11,12 +12,14 @@ from nearcase.services.models import activation, registry
 from nearcase.services.models.activation import Activation
 from nearcase.store import tables
 from nearcase.store.queries import activation as queries
+from nearcase.store.queries import batches, snapshot, summaries
 from nearcase.store.queries import patients as stored_patients
-from nearcase.store.queries import snapshot, summaries
+from nearcase.store.queries.audit import Action, AuditRow
+from nearcase.store.queries.records import Records
 from nearcase.store.tables import Scope
 from tests.support.bundles import as_csv
 from tests.support.live import eventually
-from tests.support.service import Service, answered
+from tests.support.service import Service, answered, refused
 from tests.support.versions import API, MODEL, added, patients, saved, upload, version
 
 CASE = {"age": 70, "glucose": 150, "weight": 80, "waist": 95, "smoker": 1, "pain": "severe"}
@@ -71,6 +74,36 @@ def test_what_is_stored_after_the_check_is_checked_too(service, steward, tmp_pat
         checked.switch()
     now = snapshot.current(service.database)
     assert (now.active_versions, now.next_versions) == ({MODEL: version().version}, {})
+
+
+def test_a_batch_that_is_cleared_meanwhile_hides_no_later_score(service, steward, tmp_path):
+    renamed = version(age={"name": "years_old"})
+    added(service, renamed, tmp_path)
+    entry = AuditRow("north", datetime.now(UTC), "key", Action.SCORE, MODEL, None, None)
+    with service.database.writing() as connection:
+        batch = batches.begin(connection, "north")
+        batches.stage(connection, batch, Records([entry] * 5))
+    checked = Activation(service.database, renamed)
+    with service.database.writing() as connection:
+        batches.give_up(connection, batch)
+    steward.score(CASE, model=MODEL)
+    with pytest.raises(Conflict, match="lost from 1 visit at"):
+        checked.switch()
+
+
+def test_an_export_counts_the_cases_that_the_active_version_cannot_read(service, steward, tmp_path):
+    scores = [steward.score(CASE | {"age": age}, f"p{age}", model=MODEL) for age in (60, 70, 105)]
+    answered(
+        steward.post(
+            f"{API}/outcomes", json={"outcomes": [{"score_id": one["id"], "outcome": 1} for one in scores]}
+        )
+    )
+    service.register(saved(version(age={"maximum": 100}), tmp_path), confirm=True)
+    assert "lack 1 of" in refused(steward.get(f"{API}/export"))["detail"]
+    assert len(steward.get(f"{API}/export?skip_unreadable=true").text.splitlines()) == 3
+    assert steward.get(f"{API}/export?only=samples").is_success
+    assert steward.delete(f"/v1/scores/{scores[2]['id']}").is_success
+    assert steward.get(f"{API}/export").is_success
 
 
 def test_another_activation_meanwhile_stops_it(service, candidate, tmp_path):

@@ -39,8 +39,6 @@ def validate(
     from nearcase.settings import Settings
     from nearcase.tabular.files.from_disk import read_file
 
-    if prevalence is not None and not 0 < prevalence < 1:
-        raise InvalidInput("--prevalence is a share between 0 and 1. Write 5% as 0.05.")
     if report:
         _check_may_write(report)
     model, settings = load_bundle(bundle.read_bytes()), Settings.load()

@@ -120,14 +120,6 @@ class Judge(ABC, Generic[Judged]):
     def check_can_judge(self, cohort: Cohort) -> None:
         """Raises InvalidInput where these rows cannot give the figures."""
 
-    def can_compare(self, other: Task) -> bool:
-        """Whether a model of the same kind of task predicts the same classes."""
-        return True
-
-    def values_of(self, other: Task, values: Floats) -> Floats:
-        """A comparable model's values, laid out as this task's are."""
-        return values
-
     def contrast(self, model: Scored, other: Scored) -> Contrast:
         differences = squared_error_difference(model, other), self._auc_difference(model, other)
         return Contrast(self.figures(model), self.figures(other), *differences)
@@ -188,13 +180,6 @@ class SeveralClassJudge(Judge[SeveralClasses]):
         """The paper has no rule for several classes, so this is the most that one needs against the rest."""
         present = np.unique(held_out.outcomes).astype(np.intp).tolist()
         return max(needed_for_risks(columns, one_against_rest(held_out, each)) for each in present)
-
-    def can_compare(self, other: Task) -> bool:
-        return {each.name for each in other.outcome.classes} == set(self.task.names)
-
-    def values_of(self, other: Task, values: Floats) -> Floats:
-        names = [each.name for each in other.outcome.classes]
-        return values[:, [names.index(name) for name in self.task.names]]
 
     def uninformed(self, cohort: Cohort) -> Scored:
         return self.scored(np.full((len(cohort), self.task.outputs), 1 / self.task.outputs), cohort)

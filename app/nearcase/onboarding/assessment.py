@@ -54,7 +54,8 @@ class UploadReport:
     # The training rows are the reference or, for an equation, the site's earlier rows.
     columns: tuple[ColumnComparison, ...]
     warnings: tuple[Notice, ...]
-    verdict: Verdict
+    # None where the figures prove nothing.
+    verdict: Verdict | None
     before: Outline
     after: Outline
     # The rows that the figures rest on, and their events where the task has such.

@@ -191,9 +191,12 @@ async def export_the_labelled_cases(
     model: str,
     format: export.Format = "csv",
     only: Annotated[export.Source | None, Query(description="Leaves out the other kind of case.")] = None,
+    skip_unreadable: Annotated[
+        bool, Query(description="Accepts a table without the cases that today's version cannot read.")
+    ] = False,
 ) -> Response:
     """Your site's scored cases with outcomes, and its samples, as a table for `train` and `validate`."""
-    chunks = await export.export(context, model, format, only)
+    chunks = await export.export(context, model, format, only, skip_unreadable=skip_unreadable)
     return StreamingResponse(chunks, headers=download_headers(f"{model}-export", format))
 
 

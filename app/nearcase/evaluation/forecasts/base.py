@@ -93,7 +93,7 @@ class Forecasts(Scored, ABC, Generic[Judged, Figures]):
 
     @staticmethod
     def in_terms_of(task: Judged, source: Judged, predicted: Floats) -> Floats:
-        """Another version's `predicted` for the same outcome, as this task would give it."""
+        """Another version's `predicted`, or its values alone, as this task would give them."""
         return predicted
 
     # Figures

@@ -1,6 +1,7 @@
 """How good probabilities of an event, or of classes, are. A figure that the rows cannot give is None."""
 
 from dataclasses import dataclass, replace
+from math import hypot, sqrt
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from nearcase.kernels.arrays import Floats
 
 # On a large table, observed over expected can differ from 1 for certain, and still by too little to matter.
 USUAL_LEVELS = (0.9, 1.1)
+FEWEST_FOR_A_SPREAD = 10
 
 
 class JudgedByBrier:
@@ -96,7 +98,20 @@ def auc(scored: Scored) -> Estimate | None:
     if rarer == 0:
         return None
     area, influences = area_and_influences(scored)
-    return within_unit(area, scored.standard_error(influences), rarer)
+    return within_unit(area, max(scored.standard_error(influences), _least_error(scored, area)), rarer)
+
+
+def _least_error(scored: Scored, area: float) -> float:
+    """The AUC's usual standard error where an outcome has too few patients to show their spread, or else 0.
+
+    It is Hanley and McNeil's (1982), with the mean of the two counts in its numerator.
+    """
+    is_known, is_event = scored.shares > 0, scored.outcomes == 1
+    events, others = (scored.patients_among(is_known & each) for each in (is_event, ~is_event))
+    if min(events, others) >= FEWEST_FOR_A_SPREAD:
+        return 0.0
+    shape = 1 + ((events + others) / 2 - 1) * ((1 - area) / (2 - area) + area / (1 + area))
+    return sqrt(area * (1 - area) * shape / (events * others))
 
 
 def auc_difference(first: Scored, second: Scored) -> Estimate | None:
@@ -168,8 +183,8 @@ def _mean_auc(scored: Scored) -> Estimate | None:
     present, counts = np.unique(scored.outcomes.astype(np.intp), return_counts=True)
     if len(present) < 2:
         return None
-    areas, influences = zip(
-        *(area_and_influences(one_against_rest(scored, position)) for position in present), strict=True
-    )
-    error = scored.standard_error(np.mean(influences, axis=0))
+    classes = [one_against_rest(scored, position) for position in present]
+    areas, influences = zip(*map(area_and_influences, classes), strict=True)
+    least = hypot(*map(_least_error, classes, areas)) / len(classes)
+    error = max(scored.standard_error(np.mean(influences, axis=0)), least)
     return within_unit(float(np.mean(areas)), error, int(counts.min()))

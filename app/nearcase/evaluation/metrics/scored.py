@@ -70,6 +70,9 @@ class Scored:
     def patients(self) -> int:
         return len(self) if self.groups is None else int(np.count_nonzero(np.bincount(self.groups)))
 
+    def patients_among(self, rows: Bools) -> int:
+        return int(np.count_nonzero(rows if self.groups is None else np.bincount(self.groups, rows)))
+
     def mean_of_all(self, values: Floats | Bools) -> float:
         """The mean of what is known of every row, whatever became of it."""
         return self.mean(values)

@@ -1,25 +1,29 @@
 """The training report's evidence, for a bundle on a table of other patients, alone or against another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, tzinfo
 
 from nearcase.bundle.bundle import Bundle
+from nearcase.bundle.predictor import Output
 from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput, Problem, SuspectUpload
 from nearcase.domain.limits import Limits
-from nearcase.domain.matching import fold
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec.horizon import Horizon
 from nearcase.evaluation.external_validation import ExternalValidation, Overall, RowCounts, findings
+from nearcase.evaluation.forecasts import forecasts_for
 from nearcase.evaluation.judges import judge_of
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.metrics.subgroups import subgroups
 from nearcase.evaluation.model_card import risk_evidence
+from nearcase.kernels.arrays import Floats
 from nearcase.onboarding.external.rows import Reading, judged_rows
 from nearcase.onboarding.upload_checks import reasons_to_refuse
+from nearcase.specs.versions.conversion import VersionConverter
+from nearcase.specs.versions.meaning import Aspect, differences
 from nearcase.tabular.files.table import Table
+from nearcase.tasks.task import Task
 
 
 def validate(
@@ -67,7 +71,7 @@ def _evidence(
     judge = judge_of(spec.outcome)
     judge.check_can_judge(cohort)
     outputs = [model.estimate(rows.rows) for model, rows in zip(models, cohorts, strict=True)]
-    scored = [judge.scored(judge.values_of(each.task, each.values), cohort) for each in outputs]
+    scored = [judge.scored(_values_as(outputs[0].task, each), cohort) for each in outputs]
     model, other = (scored[at].at_prevalence(prevalence) for at in (0, -1))
     contrast, risks, other_risks = judge.contrast(model, other), judge.risks(model), judge.risks(other)
     risk = follow_up = None
@@ -90,6 +94,11 @@ def _evidence(
     return evidence if len(models) > 1 else evidence.alone()
 
 
+def _values_as(task: Task, output: Output) -> Floats:
+    columns = output.values.reshape(len(output.values), -1)
+    return forecasts_for(task.outcome).in_terms_of(task, output.task, columns).reshape(output.values.shape)
+
+
 def _method(counts: RowCounts, prevalence: float | None) -> str:
     method = "Each row is scored by the bundle as it was trained, with no site's memory."
     if counts.patients < counts.judged:
@@ -105,23 +114,13 @@ def _doubts(reading: Reading, options: SiteOptions) -> list[Problem]:
 
 
 def _check_predict_alike(bundle: Bundle, other: Bundle) -> None:
-    if difference := next(_differences(bundle, other), None):
-        raise InvalidInput(f"The two bundles cannot be compared: {difference}.")
-
-
-def _differences(bundle: Bundle, other: Bundle) -> Iterator[str]:
-    ours, theirs = bundle.model.task, other.model.task
-    one, two = ours.outcome, theirs.outcome
-    if not {*map(fold, ours.column.names)} & {*map(fold, theirs.column.names)}:
-        yield (
-            f'one predicts the outcome "{one.column}", and the other "{two.column}". If those are the same, '
-            "make one an alias of the other in its spec"
-        )
-    if one.task is not two.task or not judge_of(one).can_compare(theirs):
-        yield f"one predicts {ours.description}, and the other {theirs.description}"
-    spans = [horizon and horizon.days for horizon in map(Horizon.parse, (one.horizon, two.horizon))]
-    if one.horizon and two.horizon and spans[0] != spans[1]:
-        yield f'the horizon of one is "{one.horizon}", and of the other "{two.horizon}"'
+    """Nothing stored is at stake here, so the healthy class may differ, and a horizon may go unstated."""
+    states_both = bundle.spec.outcome.horizon and other.spec.outcome.horizon
+    harmless = {Aspect.HEALTHY} if states_both else {Aspect.HEALTHY, Aspect.HORIZON}
+    for aspect, ours, theirs, mend in differences(VersionConverter(other.spec, bundle.spec)):
+        if aspect not in harmless:
+            contrast = f"the {aspect} of one is {ours}, and of the other {theirs}{mend}"
+            raise InvalidInput(f"The two bundles cannot be compared: {contrast}.")
 
 
 def _check_read_alike(ours: Reading, theirs: Reading) -> None:

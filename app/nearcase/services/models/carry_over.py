@@ -9,10 +9,10 @@ from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Value
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Spec, TierCutoffs
-from nearcase.services.models.conversion import Loss, VersionConverter
 from nearcase.services.models.library import Library
-from nearcase.services.models.meaning import other_meaning
 from nearcase.services.runtime.model_cache import fit_site_model
+from nearcase.specs.versions.conversion import Loss, VersionConverter
+from nearcase.specs.versions.meaning import other_meaning
 from nearcase.store.queries import activation, memory, snapshot
 from nearcase.store.queries.activation import Changes, Mark, Visit
 from nearcase.store.tables import Scope

@@ -12,10 +12,10 @@ from nearcase.domain.errors import Conflict
 from nearcase.evaluation.forecasts import AnyForecasts, forecasts_for
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP, hidden_groups, is_small
 from nearcase.evaluation.metrics.intervals import Estimate
-from nearcase.services.models.conversion import VersionConverter
 from nearcase.services.models.library import Library
-from nearcase.services.models.meaning import other_meaning
 from nearcase.services.models.replay import Replay, Replayed, joined, replay
+from nearcase.specs.versions.conversion import VersionConverter
+from nearcase.specs.versions.meaning import other_meaning
 from nearcase.store.engine.database import Database
 from nearcase.store.queries import audit, snapshot
 from nearcase.store.queries.audit import Action

@@ -12,9 +12,9 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.outcomes.counting import Facts
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Spec
-from nearcase.services.models.conversion import VersionConverter
 from nearcase.services.models.kept import Kept
 from nearcase.services.models.remembered import Remembered
+from nearcase.specs.versions.conversion import VersionConverter
 from nearcase.store.engine.database import Database
 from nearcase.store.queries import memory, models, outcomes
 from nearcase.store.tables import Scope
@@ -63,10 +63,14 @@ class Library:
         """A score's inputs in the target's names and units. Raises InvalidInput if it cannot score them."""
         return self._converted(score.case, score.model.version, target, allow_sparse)
 
-    def features_of(self, stored: Mapping[str, Value], version: str, target: Bundle) -> Mapping[str, Value]:
+    def features_of(
+        self, stored: Mapping[str, Value], version: str, target: Bundle, allow_sparse: bool = False
+    ) -> Mapping[str, Value]:
         """A score's features as the target reads them or, if it cannot, none."""
+        if version == target.version:
+            return stored
         try:
-            return stored if version == target.version else self._converter(version, target).features(stored)
+            return self._converter(version, target).features(stored, allow_sparse)
         except InvalidInput:
             return {}
 

@@ -26,9 +26,20 @@ Format = Literal["csv", "xlsx"]
 Source = Literal["scores", "samples"]
 
 
+class UnreadableCases(InvalidInput):
+    """A file has no place to say what it lacks, so the steward is told first."""
+
+    def __init__(self, count: int) -> None:
+        self.finding = (
+            f"The table would lack {count:,} of the site's scored cases, since the active version cannot "
+            "take the values or the outcome that an earlier one stored."
+        )
+        super().__init__(f"{self.finding} To export the others, add skip_unreadable=true.")
+
+
 @use_case(Role.STEWARD)
 async def export(
-    context: Context, model: str, kind: Format, only: Source | None = None
+    context: Context, model: str, kind: Format, only: Source | None = None, *, skip_unreadable: bool = False
 ) -> Prepared[AsyncIterator[bytes]]:
     """The file's bytes as they are made. Whatever can be refused is refused before the first."""
     version, scope = active_version(context.snapshot, model), context.scope(model)
@@ -46,6 +57,8 @@ async def export(
                 f"{cases.prevalence:g}."
             )
             raise InvalidInput.of(Problem(complaint, "only"))
+        if not skip_unreadable and (count := cases.unreadable()):
+            raise UnreadableCases(count)
         if kind == "xlsx":
             check_fits_a_sheet(cases.most())
         return _Export(context, model, cases, SampleTable(bundle.spec, context.runtime.settings.time_zone))

@@ -17,7 +17,7 @@ from nearcase.domain.outcomes.counting import RecordedOutcome, facts_of, one_for
 from nearcase.domain.outcomes.timing import claims_among
 from nearcase.services.models.library import Library
 from nearcase.services.sites.ledger import ledger_of
-from nearcase.store.queries import memory, outcomes
+from nearcase.store.queries import memory, models, outcomes
 from nearcase.store.queries.memory import StoredSample
 from nearcase.store.tables import Scope
 
@@ -102,6 +102,16 @@ class LabelledCases:
         with self._library.database.reading() as connection:
             visits = outcomes.count_of_visits(connection, self._scope) if self._with_scored else 0
         return visits + len(self._uploaded)
+
+    def unreadable(self) -> int:
+        """How many scored cases are left out because the bundle cannot take their values or their outcome."""
+        with self._library.database.reading() as connection:
+            versions = sum(one.model == self._scope.model for one in models.versions(connection))
+        if versions == 1 or not self._with_scored:
+            return 0
+        facts = ledger_of(self._library, self._scope, self._bundle).facts
+        is_lost = np.isnan(facts["outcome"]) | (~facts["is_readable"] & self._ruling(facts).counts)
+        return int(is_lost[one_for_each_visit(facts, also_unreadable=True)].sum())
 
     def page(self, place: Place) -> tuple[list[LabelledCase], Place | None]:
         """The cases from this place on, and the place of the next page, if there is one."""

@@ -89,6 +89,10 @@ def records_of(library: Library, bundle: Bundle, recorded: Sequence[RecordedOutc
     records["forecast"] = np.reshape([forecast_of(score) for score in scores], (-1, len(unjudged)))
     features = [library.features_of(score.case.features, score.model.version, bundle) for score in scores]
     records["row"] = encode(bundle.spec, features)
+    records["is_readable"] = [
+        bool(read or library.features_of(score.case.features, score.model.version, bundle, allow_sparse=True))
+        for score, read in zip(scores, features, strict=True)
+    ]
     return records
 
 
@@ -99,6 +103,8 @@ def _layout(bundle: Bundle) -> np.dtype[np.void]:
         # The rest is the score's.
         ("is_unfamiliar", "?"),
         ("is_of_this_version", "?"),
+        # Whether it could be a sample, which may have more gaps than a score.
+        ("is_readable", "?"),
         ("memory_version", "<i4"),
         # NaN where an earlier version predicted something else.
         ("forecast", "<f8", (width,)),

@@ -34,6 +34,7 @@ from nearcase.store.queries.records import Records
 from nearcase.tabular.cases import TableSamples
 
 _CONFIRMED = "The rows were confirmed over a warning. If they are wrong, the figures prove nothing."
+_CORRECTED = "The rows take the place of remembered ones, and bring no new patient to judge by."
 
 
 @dataclass(frozen=True)
@@ -163,13 +164,12 @@ def prepare_upload(
         model, report = assess_upload(
             before, active.bundle.usable(staying.cohort), _cohort(active, change.new), wanted
         )
-        if doubts:
-            report = replace(report, summary=_CONFIRMED)
+        # Wrong rows fit a model that learnt from them, and corrected rows are no fair sample of patients.
+        if doubts or (change.new and all(change.earlier)):
+            report = replace(report, verdict=None, summary=_CONFIRMED if doubts else _CORRECTED)
         confirmed = (Notice("confirmed", str(doubt)) for doubt in doubts)
         upload = replace(upload, report=report, warnings=(*sent.warnings, *report.warnings, *confirmed))
-        # Wrong rows fit a model that learnt from them, and corrected rows are no fair sample of patients.
-        is_judged = not (doubts or (change.new and all(change.earlier)))
-        revision = replace(revision, verdict=report.verdict if is_judged else None, confirmed=bool(doubts))
+        revision = replace(revision, verdict=report.verdict, confirmed=bool(doubts))
     if options.dry_run or not (model or leaving):
         return Prepared(upload, context.audit(action, active.scope.model), is_dry_run=options.dry_run)
     prepared = prepare_revision(context, active, revision, action, model)

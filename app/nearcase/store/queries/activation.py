@@ -9,11 +9,20 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 from nearcase.domain.cases.case import Value
 from nearcase.store.engine.bulk import is_among
 from nearcase.store.queries.audit import Action
-from nearcase.store.tables import Scope, audit, fitting_servers, models, outcomes, samples, scores
+from nearcase.store.tables import (
+    Scope,
+    audit,
+    fitting_servers,
+    is_published,
+    models,
+    outcomes,
+    samples,
+    scores,
+)
 
 
 class Mark(NamedTuple):
-    """The latest score and audit entry. Only while all commits are held back can no earlier one follow."""
+    """The latest published score and audit entry. Earlier ones may follow, unless commits are held back."""
 
     score: int
     entry: int
@@ -35,7 +44,12 @@ class Changes:
 
 
 def mark(connection: Connection) -> Mark:
-    return Mark(*(connection.scalar(select(func.max(table.c.seq))) or 0 for table in (scores, audit)))
+    # A staged row may yet be cleared, and SQLite would then give its number to a later one.
+    latest = (
+        select(table.c.seq).where(is_published(table)).order_by(table.c.seq.desc()).limit(1)
+        for table in (scores, audit)
+    )
+    return Mark(*(connection.scalar(each) or 0 for each in latest))
 
 
 def visits_between(connection: Connection, model: str, after: int, last: int) -> list[Visit]:

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from nearcase.domain.spec import Spec, TaskKind
-from nearcase.services.models.conversion import VersionConverter
 from nearcase.specs.loading import read_spec
+from nearcase.specs.versions.conversion import VersionConverter
 from tests.support.cohorts import FEATURES, OUTCOMES
 from tests.support.tables import refusal
 
