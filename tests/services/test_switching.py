@@ -163,7 +163,7 @@ def test_a_rebuilding_keeps_no_erased_identifier(service, steward):
     scope, place = Scope("north", MODEL), select(tables.site_models.c.rebuilt_up_to)
     with service.database.changing() as connection:
         summaries.rebuild(connection, MODEL)
-        summaries.replace(connection, scope, summaries.backlog(connection, scope, 1), {})
+        summaries.replace(connection, scope, summaries.backlog(connection, scope, 1, rebuilding=True), {})
         assert connection.scalar(place) == "p0"
         stored_patients.erase(connection, "north", ["p0"])
         assert connection.scalar(place) == ""
