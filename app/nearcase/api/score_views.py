@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 from typing import Any, NotRequired
 
@@ -14,9 +13,10 @@ from nearcase.domain.scores.prediction import CurvePoint, Driver, Interval, Noti
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.spec import Tier
 from nearcase.services.scoring.batch import Batch
+from nearcase.services.scoring.kept_results import result_rows
 from nearcase.services.scoring.receipts import KnownOutcome
 from nearcase.store.queries.records import Reply
-from nearcase.tabular.results import ResultRow, write_results
+from nearcase.tabular.results import write_results
 from nearcase.web.replies import json_reply
 
 
@@ -140,19 +140,6 @@ def batch_reply(batch: Batch) -> Reply:
 
 
 def csv_reply(batch: Batch) -> Reply:
-    """The results as CSV. It has no place for the whole table's warnings, so each row carries them."""
-    patient_ids = batch.patient_ids
-    rows = (
-        ResultRow(
-            replace(one.prediction, warnings=one.prediction.warnings + batch.warnings),
-            one.tier,
-            patient_id,
-            one.id,
-            one.horizon,
-        )
-        if isinstance(one, Score)
-        else ResultRow(one, patient_id=patient_id)
-        for one, patient_id in zip(batch.results, patient_ids or [None] * len(batch.results), strict=True)
-    )
-    table = write_results(batch.spec, rows, with_patient_ids=patient_ids is not None, with_score_ids=True)
+    has_ids = batch.patient_ids is not None
+    table = write_results(batch.spec, result_rows(batch), with_patient_ids=has_ids, with_score_ids=True)
     return Reply(200, "text/csv; charset=utf-8", table)
