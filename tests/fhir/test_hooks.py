@@ -11,11 +11,14 @@ from markdown_it import MarkdownIt
 
 from nearcase.domain.spec import Code
 from nearcase.fhir.cds_hooks.services import templates
+from nearcase.services.terms import mapping
+from nearcase.store.tables import Scope
 from tests.support.records import (
     PATIENT_ID,
     assert_nothing_empty,
     bundle,
     card,
+    concept,
     condition,
     days_ago,
     findings_for_risk,
@@ -250,6 +253,29 @@ def test_with_nothing_retrieved_the_card_says_what_was_not(client):
     call = hook_call(client.http, [AGED_55], "risk")
     del call["prefetch"]["observations-weight"]
     assert "- weight: not retrieved" in card(open_chart(client, call, "risk"))["detail"]
+
+
+def test_a_diagnosis_is_a_no_only_if_a_complete_problem_list_was_retrieved(client, server, site):
+    mapping.set_problem_lists(server.database, site, are_complete=True)
+    call = hook_call(client.http, [AGED_55, *findings_for_risk(170, RECENTLY)[:3]], "risk")
+    assert "**Inferred**" in card(open_chart(client, call, "risk"))["detail"]
+    assert "smoker" not in stored(client, "risk")[0]["imputed"]
+    paged = bundle(link=[{"relation": "next"}])
+    for short in (
+        *falling_short(call, "conditions-smoker"),
+        call | {"prefetch": call["prefetch"] | {"conditions-smoker": paged}},
+    ):
+        assert "not retrieved: smoker" in card(open_chart(client, short, "risk"))["summary"]
+        assert "smoker" in stored(client, "risk")[-1]["imputed"]
+
+
+def test_discovery_asks_for_a_sites_own_code_and_only_that_site_reads_it(client, server, site):
+    scope, code = Scope(site, "checkup"), Code("urn:lab", "X17")
+    record = patient(), *visit(5.0, RECENTLY), hba1c(9.5, days_ago(2)) | {"code": concept("X17", "urn:lab")}
+    mapping.map_code(server.database, scope, "hba1c", code, None)
+    own, others = card_of(client, *record), card_of(server.client("scorer", "elsewhere"), *record)
+    mapping.unmap_code(server.database, scope, code)
+    assert (own["indicator"], others["indicator"]) == ("critical", "info")
 
 
 def test_a_search_may_carry_warnings_and_refer_to_the_patient_at_its_server(client, call):
