@@ -3,10 +3,13 @@ import re
 import pytest
 
 from nearcase.bundled import MODELS
+from nearcase.domain.spec import TaskKind
 from nearcase.tabular.files.table import read_table
-from tests.support.bundles import swiss_rows
-from tests.support.console import HEART_PAGES
-from tests.support.service import HEART, MILD, answered
+from tests.support.bundles import as_csv, swiss_rows
+from tests.support.console import HEART_PAGES, Visitor
+from tests.support.service import HEART, MILD, Service, answered
+from tests.support.sites import cases_of, site_of
+from tests.support.versions import API, MODEL, saved, version
 
 ROWS = [row | {"patient_id": f"p{at}"} for at, row in enumerate(swiss_rows())]
 
@@ -75,3 +78,30 @@ def test_what_is_no_percentage_is_refused_beside_its_field(user, text):
     assert (page.status, page.forms["Preview"].fields) == (422, {"low": text, "high": "70"})
     assert "between 0 and 100" in page.fault_beside("low")
     assert not [name for name in page.forms if name.startswith("Use")]
+
+
+@pytest.mark.parametrize("task", [TaskKind.SEVERAL_CLASSES, TaskKind.TIME_TO_EVENT, TaskKind.NUMBER])
+def test_an_event_is_what_the_risk_is_of(sqlite_url, tmp_path_factory, task):
+    bundle, cohort = version(task), site_of(task, 120, seed=1)
+    outcome, cases = bundle.spec.outcome, cases_of(bundle.spec, cohort)
+    with Service(sqlite_url, saved(bundle, tmp_path_factory.mktemp("bundle"))) as service:
+        api = service.client("steward")
+        user, address = Visitor(service, api.key), f"/console/models/{MODEL}/tiers?low=0.0001&high=99.9999"
+        if not outcome.classes:
+            assert "This model has no tiers" in user.open(address).text
+            return
+        rows = [
+            c.features | {"outcome": outcome.classes[int(o)].name}
+            for c, o in zip(cases, cohort.outcomes, strict=True)
+        ]
+        events = sum(row["outcome"] != outcome.healthy_class for row in rows)
+        if outcome.time_column:
+            rows = [
+                row | {"years": days / 365.25} for row, days in zip(rows, cohort.days.tolist(), strict=True)
+            ]
+            events = sum(
+                row["outcome"] == "1" and row["years"] <= int(outcome.horizon.split()[0]) for row in rows
+            )
+        answered(api.post(f"{API}/samples?confirm=true", content=as_csv(rows)), 201)
+        assert 0 < events < 120
+        assert counts(user.open(address), "outcomes") == [(0, 0), (120, events), (0, 0)]

@@ -1,6 +1,5 @@
 """The table of results: one row for each row that was sent, in order."""
 
-import codecs
 import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from nearcase.domain.scores.prediction import DECIMALS, Prediction
 from nearcase.domain.spec import PATIENT_ID, Spec, Tier
 from nearcase.domain.spec.horizon import Horizon
 from nearcase.tabular.cases import SCORE_ID, TableCases
-from nearcase.tabular.files.delimited import Cell, write_csv
+from nearcase.tabular.files.delimited import Cell, write_csv, write_csv_for_excel
 from nearcase.tasks import task_of
 
 TEXT_COLUMNS = (PATIENT_ID, "tier", "predicted_class", "imputed", "warnings", "error", "horizon")
@@ -82,9 +81,7 @@ def results_file(
 ) -> bytes:
     """The cells as a file to open in a spreadsheet. In a workbook, the identifier 000123 stays as it is."""
     if kind == "csv":
-        # Excel needs the mark to read UTF-8, and a file in ASCII is better without.
-        text = write_csv(header, (list(map(_rounded, row)) for row in rows))
-        return text if text.isascii() else codecs.BOM_UTF8 + text
+        return write_csv_for_excel(header, (list(map(_rounded, row)) for row in rows))
     data = io.BytesIO()
     with Workbook(data, {"in_memory": True}) as book:
         sheet = book.add_worksheet("Results")

@@ -1,6 +1,5 @@
 """An empty table for a model, to fill in."""
 
-import codecs
 import io
 from collections.abc import Sequence
 from typing import Literal
@@ -13,7 +12,7 @@ from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Outcome
 from nearcase.domain.spec.units import units_of
 from nearcase.tabular.columns import heading_of
 from nearcase.tabular.files import GUIDE_SHEET
-from nearcase.tabular.files.delimited import write_csv
+from nearcase.tabular.files.delimited import write_csv_for_excel
 from nearcase.tasks import task_of
 
 _AS_TEXT = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
@@ -51,9 +50,7 @@ def template(spec: Spec, kind: Literal["csv", "xlsx"], with_outcome: bool = Fals
     ]
     header = [heading for heading, *_ in guide]
     if kind == "csv":
-        # Excel needs the mark to read UTF-8, and a file in ASCII is better without.
-        text = write_csv(header, [])
-        return text if text.isascii() else codecs.BOM_UTF8 + text
+        return write_csv_for_excel(header, [])
     return _workbook(header, guide)
 
 

@@ -5,6 +5,7 @@ is found under a title and among decimal commas, where `csv.Sniffer` fails or ta
 the limit on rows, or on a row's length, is refused before it is laid out in memory.
 """
 
+import codecs
 import csv
 import io
 import re
@@ -78,6 +79,12 @@ def _rows(text: str, separator: str) -> Iterator[list[str]]:
 def write_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> bytes:
     """CSV in UTF-8, without the byte order mark that programs would take for part of the first header."""
     return csv_lines(chain([header], rows))
+
+
+def write_csv_for_excel(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> bytes:
+    """CSV for a person to open. Excel needs the mark to read UTF-8, and a file in ASCII is better without."""
+    text = write_csv(header, rows)
+    return text if text.isascii() else codecs.BOM_UTF8 + text
 
 
 def csv_lines(rows: Iterable[Sequence[Cell]]) -> bytes:
