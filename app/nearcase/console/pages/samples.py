@@ -66,9 +66,18 @@ async def download_the_export(
     request: Request,
     format: export.Format = "xlsx",
     cases: export.Source | Literal["all"] = "all",
+    skip_unreadable: bool = False,
 ) -> Response:
     try:
-        chunks = await export.export(viewer.context, viewer.model, format, None if cases == "all" else cases)
+        chunks = await export.export(
+            viewer.context,
+            viewer.model,
+            format,
+            None if cases == "all" else cases,
+            skip_unreadable=skip_unreadable,
+        )
+    except export.UnreadableCases as error:
+        return await page(request, "memory/export.html", error.status, refusal=error.finding, may_skip=True)
     except InvalidInput as error:
         refusal = _CASE_CONTROL if any(one.field == "only" for one in error.problems) else error.message
         return await page(request, "memory/export.html", error.status, refusal=refusal)
