@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
-from sqlalchemy import event, exc, update
+from sqlalchemy import Engine, event, exc, update
 
 from nearcase.store.tables import open_batches
 from tests.support.bundles import as_csv, swiss_rows
@@ -29,14 +29,14 @@ def runtime_of(service):
 def held_halfway(service, steward, rows=ROWS, headers=None):
     """Sends a batch, and holds it once its first part is in the database. Yields its future response."""
     runtime, go = runtime_of(service), threading.Event()
-    run_long = runtime.run_long
+    run_long = runtime.long.run
 
-    async def waiting(site, work):
+    async def waiting(work, *turn):
         if not go.is_set() and service.count("scores") > 400:
             await runtime.run_short(lambda: go.wait(60))
-        return await run_long(site, work)
+        return await run_long(work, *turn)
 
-    runtime.run_long = waiting
+    runtime.long.run = waiting
     with ThreadPoolExecutor(1) as thread:
         sending = thread.submit(steward.post, BATCH, content=as_csv(rows), headers=headers)
         try:
@@ -44,6 +44,15 @@ def held_halfway(service, steward, rows=ROWS, headers=None):
             yield sending
         finally:
             go.set()
+
+
+@contextmanager
+def on_every_engine(moment, listener):
+    event.listen(Engine, moment, listener)
+    try:
+        yield
+    finally:
+        event.remove(Engine, moment, listener)
 
 
 def check_unseen(steward):
@@ -66,13 +75,11 @@ def test_a_503_has_stored_nothing_and_says_so(service, steward, headers):
         if "INSERT" in statement and "zq-1199." in str(parameters):
             raise exc.OperationalError(statement, None, sqlite3.OperationalError())
 
-    engine = runtime_of(service).database.engine
-    event.listen(engine, "before_cursor_execute", disk_fills)
-    response = steward.post(BATCH, content=as_csv(ROWS), headers=headers)
+    with on_every_engine("before_cursor_execute", disk_fills):
+        response = steward.post(BATCH, content=as_csv(ROWS), headers=headers)
     check_unseen(steward)
     assert "stored nothing" in refused(response, 503)["detail"]
     check_cleared(service)
-    event.remove(engine, "before_cursor_execute", disk_fills)
     answered(steward.post(BATCH, content=as_csv(ROWS), headers=headers))
     assert [len(steward.history(f"zq-{number}.")) for number in (0, 1199)] == [1, 1]
 
@@ -85,8 +92,8 @@ def test_a_connection_lost_at_the_last_commit_is_not_said_to_have_stored_nothing
             connection.exec_driver_sql("SELECT pg_terminate_backend(pg_backend_pid())")
 
     with Service(new_postgresql_url(), heart_bundle) as service:
-        event.listen(runtime_of(service).database.engine, "after_cursor_execute", cut_off)
-        response = service.client("scorer").post(BATCH, content=as_csv(ROWS[:2]))
+        with on_every_engine("after_cursor_execute", cut_off):
+            response = service.client("scorer").post(BATCH, content=as_csv(ROWS[:2]))
         assert "either the whole batch is stored or none" in refused(response, 503)["detail"]
 
 

@@ -38,9 +38,7 @@ class Context:
 
     def require(self, role: Role) -> None:
         if not self.caller.role.covers(role):
-            raise Forbidden(
-                f"This needs a key with the role {role}, and yours has the role {self.caller.role}."
-            )
+            raise Forbidden(f"This needs the role {role}, and yours is {self.caller.role}.")
 
     def slot(self, *, is_large: bool = False) -> Slot:
         return Slot(self.runtime.tables if is_large else self.runtime.requests, self.caller.site)
