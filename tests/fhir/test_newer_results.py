@@ -4,9 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from nearcase.domain.errors import TooLarge
 from nearcase.domain.reading import CaseReader
 from nearcase.fhir.records.extract import extract_case
-from nearcase.fhir.records.record import AsOf, Record
+from nearcase.fhir.records.record import MOST_HEADINGS, AsOf, Record
 from nearcase.fhir.records.resources import entries_of_record
 from tests.support.records import (
     PATIENT_ID,
@@ -166,6 +167,12 @@ def test_a_clock_that_runs_fast_hides_no_result():
         return chart.case.features["hba1c"], codes_of(chart)
 
     assert (read_now(8), read_now(48)) == ((9.8, []), (5.4, ["unused_result"]))
+
+
+def test_a_record_with_too_many_different_codes_is_refused():
+    parts = [{"code": {"text": f"HbA1c {number}"}} for number in range(MOST_HEADINGS)]
+    with pytest.raises(TooLarge, match="20,000 different codes"):
+        read(hba1c(6.1, component=parts))
 
 
 def old_record(*newer):

@@ -26,6 +26,7 @@ from tests.support.records import (
     open_chart,
     outcome,
     patient,
+    pressure,
     send,
 )
 from tests.support.service import Service, answered
@@ -62,7 +63,9 @@ def test_a_code_that_matches_nothing_is_counted_until_it_is_mapped_and_then_read
 ):
     with Service(database_url, checkup_bundle) as service:
         north, south = service.client("steward"), service.client("steward", "south")
-        assert "required" in outcome(send(north, bundle(patient(), A1C, FERRITIN, condition("86406008"))))
+        assert "required" in outcome(
+            send(north, bundle(patient(), A1C, FERRITIN, pressure(138, 84), condition("86406008")))
+        )
         assert receipt(north, hba1c(5.4, days_ago(500)), A1C, A1C | {"id": "again"})["tier"] == "medium"
         assert counted(north) == [("A1C", "Observation", "hba1c", 2), ("FER", "Observation", None, 1)]
         assert counted(south) == []

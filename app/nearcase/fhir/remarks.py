@@ -7,8 +7,7 @@ from nearcase.domain.scores.score import ModelStamp, Score
 from nearcase.domain.spec import Spec
 from nearcase.domain.wording import crossing, labelled, likely_range
 from nearcase.fhir.records.extract import RecordExtract
-from nearcase.fhir.records.record import AsOf, Finding, Reason
-from nearcase.fhir.records.resources import Entry
+from nearcase.fhir.records.record import AsOf
 
 
 def model_of(stamp: ModelStamp) -> str:
@@ -17,10 +16,6 @@ def model_of(stamp: ModelStamp) -> str:
 
 def day_of(moment: datetime, as_of: AsOf) -> str:
     return moment.astimezone(as_of.zone).date().isoformat()
-
-
-def skipped_by_reason(finding: Finding) -> dict[Reason, list[Entry]]:
-    return finding.skipped_by_reason
 
 
 def certainty(score: Score) -> list[str]:

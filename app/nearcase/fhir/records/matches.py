@@ -1,11 +1,12 @@
 """Which of a record's resources are of which feature, and which only seem to be."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
 from nearcase.domain.spec.site_terms import SiteTerms
 from nearcase.domain.spec.vocabulary import Vocabulary
 from nearcase.fhir.records.record import Heading, Reason, Record
+from nearcase.fhir.records.resources import Concept, Entry, Observation, Result
 
 
 class Matches:
@@ -13,21 +14,22 @@ class Matches:
         self.record = record
         self.vocabularies = vocabularies
         self.terms = terms
+        self.suspected = cache(self._suspected)
+        self.results_in = cache(_results_in)
 
     def coded(self, vocabulary: Vocabulary, kind: str) -> list[Heading]:
         """The headings with one of the feature's codes, whoever their resources' subject is."""
         return [one for one in self.record.headings if one.kind == kind and vocabulary.is_coded_by(one.codes)]
 
-    def suspected(self, vocabulary: Vocabulary, kind: str) -> dict[Heading, Reason]:
+    def _suspected(self, vocabulary: Vocabulary, kind: str) -> dict[Heading, Reason]:
         """The headings that no feature reads and that may be this one's, each with why it is not read."""
         bare = {code.code for code in vocabulary.codes}
         found = {}
         for one in (one for one in self.unread if one.kind == kind):
-            if vocabulary.is_akin_to(one.codes):
-                found[one] = Reason.UNKNOWN_CODE
-            elif one.is_catalogued:
-                continue
-            elif not bare.isdisjoint(one.concept.words):
+            if one.is_catalogued:
+                if vocabulary.is_akin_to(one.codes):
+                    found[one] = Reason.UNKNOWN_CODE
+            elif not bare.isdisjoint(one.words):
                 found[one] = Reason.OTHER_SYSTEM
             elif vocabulary.is_named_by(one.names):
                 found[one] = Reason.UNKNOWN_CODE
@@ -43,3 +45,12 @@ class Matches:
             if not self.terms.ignores(heading.codes)
             and not any(one.is_coded_by(heading.codes) for one in known)
         ]
+
+
+def _results_in(entry: Entry) -> dict[Concept, list[Result]]:
+    """An Observation and its components, by what each is of. Nothing, if it is malformed."""
+    found: dict[Concept, list[Result]] = {}
+    if observation := entry.read_if_sound(Observation):
+        for result in (observation, *observation.component):
+            found.setdefault(result.code, []).append(result)
+    return found

@@ -15,7 +15,7 @@ from nearcase.domain.wording import sentence
 from nearcase.fhir.records.dates import Dating, dating_of
 from nearcase.fhir.records.matches import Matches
 from nearcase.fhir.records.record import AsOf, Finding, Reason, Record, Skipped
-from nearcase.fhir.records.resources import Entry, Observation, Result
+from nearcase.fhir.records.resources import Categorised, Entry, Observation, Result
 from nearcase.fhir.records.results import UnfitUnit, could_be_of, flaw_of, says_unknown, value_of
 
 # Of two readings at one time, the one further along counts.
@@ -49,7 +49,7 @@ def find_reading(vocabulary: Vocabulary, matches: Matches, as_of: AsOf) -> Findi
     entries = dict.fromkeys(
         entry for one in matches.coded(vocabulary, "Observation") for entry in one.entries
     )
-    readings = [one for entry in entries for one in _readings(entry, vocabulary, record, as_of)]
+    readings = [one for entry in entries for one in _coded(entry, vocabulary, record, as_of)]
     usable = [one for one in readings if one.flaw is None]
     newest = max((one.rank for one in usable), default=_BEFORE_ALL)
     if usable:
@@ -68,52 +68,58 @@ def find_reading(vocabulary: Vocabulary, matches: Matches, as_of: AsOf) -> Findi
     )
 
 
-def _readings(entry: Entry, vocabulary: Vocabulary, record: Record, as_of: AsOf) -> list[_Reading]:
+def _coded(entry: Entry, vocabulary: Vocabulary, record: Record, as_of: AsOf) -> list[_Reading]:
     observation = entry.read(Observation)
     results = [one for one in (observation, *observation.component) if vocabulary.is_coded_by(one.code.codes)]
-    readings = [_reading(entry, observation, one, vocabulary, record, as_of) for one in results]
+    readings = list(_readings(entry, observation, results, vocabulary, record, as_of))
     # A panel that shares its component's code has no value of its own, and is not absent for that.
     return [one for one in readings if one.flaw is not Reason.ABSENT] or readings
 
 
 def _lookalikes(vocabulary: Vocabulary, matches: Matches, as_of: AsOf) -> Iterator[_Reading]:
-    """The results that would count if their code were the feature's."""
-    for heading, reason in matches.suspected(vocabulary, "Observation").items():
-        for entry in heading.entries:
-            if (observation := entry.read_if_sound(Observation)) is None:
-                continue
-            for result in (observation, *observation.component):
-                if result.code == heading.concept and could_be_of(result, vocabulary):
-                    reading = _reading(entry, observation, result, vocabulary, matches.record, as_of)
-                    if reading.is_loss or reading.flaw is None:
-                        yield replace(reading, flaw=reason, is_loss=True)
+    """The results that would count, or be a loss, if their code were the feature's."""
+    suspected = matches.suspected(vocabulary, "Observation")
+    reasons = {heading.concept: reason for heading, reason in suspected.items()}
+    for entry in dict.fromkeys(entry for heading in suspected for entry in heading.entries):
+        if observation := entry.read_if_sound(Observation):
+            named = (one for one in (observation, *observation.component) if one.code in reasons)
+            results = [one for one in named if could_be_of(one, vocabulary)]
+            for one in _readings(entry, observation, results, vocabulary, matches.record, as_of):
+                if one.is_loss or one.flaw is None:
+                    yield replace(one, flaw=reasons[one.result.code], is_loss=True)
 
 
-def _reading(
+def _readings(
     entry: Entry,
     observation: Observation,
-    result: Result,
+    results: Sequence[Result],
     vocabulary: Vocabulary,
     record: Record,
     as_of: AsOf,
-) -> _Reading:
-    analyte = vocabulary.analyte
-    is_history = any("social-history" in category.words for category in observation.category)
-    is_standing = analyte.is_standing if analyte else is_history
-    dating = dating_of(observation, as_of.moment, as_of.zone, is_standing=is_standing)
-    untimely, own_flaw = _untimely(dating, vocabulary.feature, as_of), flaw_of(result, vocabulary)
-    objection = _objection(observation, entry, record)
-    absence = result.data_absent_reason.words if result.data_absent_reason else set()
-    is_awaited = own_flaw is Reason.ABSENT and observation.status == "registered"
-    is_harmless = (
-        not _NO_RESULT.isdisjoint([objection, untimely, own_flaw])
-        or (dating.first > as_of.latest and not as_of.is_now)
-        or is_awaited
-        or not _NEVER_MEASURED.isdisjoint(absence)
-    )
-    flaw = objection or untimely or own_flaw
+) -> Iterator[_Reading]:
+    dating = dating_of(observation, as_of.moment, as_of.zone, is_standing=_is_standing(entry, vocabulary))
+    objection, untimely = _objection(observation, entry, record), _untimely(dating, vocabulary.feature, as_of)
+    is_yet_to_come = dating.first > as_of.latest and not as_of.is_now
+    is_beside_the_point = is_yet_to_come or not _NO_RESULT.isdisjoint([objection, untimely])
     stage = _STAGES.get(observation.status, 0)
-    return _Reading(entry, result, dating, stage, flaw, is_loss=flaw is not None and not is_harmless)
+    for result in results:
+        own_flaw = flaw_of(result, vocabulary)
+        flaw = objection or untimely or own_flaw
+        is_loss = not (flaw is None or is_beside_the_point or _was_never_made(observation, result, own_flaw))
+        yield _Reading(entry, result, dating, stage, flaw, is_loss)
+
+
+def _is_standing(entry: Entry, vocabulary: Vocabulary) -> bool:
+    if analyte := vocabulary.analyte:
+        return analyte.is_standing
+    categorised = entry.read_if_sound(Categorised)
+    return categorised is not None and categorised.is_social_history
+
+
+def _was_never_made(observation: Observation, result: Result, flaw: Reason | None) -> bool:
+    if absence := result.data_absent_reason:
+        return not _NEVER_MEASURED.isdisjoint(absence.words)
+    return flaw is Reason.NO_ANSWER or (flaw is Reason.ABSENT and observation.status == "registered")
 
 
 def _untimely(dating: Dating, feature: Feature, as_of: AsOf) -> Reason | None:

@@ -10,11 +10,13 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from nearcase.domain.cases.times import LEEWAY
-from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.spec import ICD10, Code, Feature
 from nearcase.domain.spec.vocabulary import CATALOGUED
 from nearcase.fhir.records.resources import Concept, Entry, Headed, Patient, Reference
 
+# Each is compared with every feature. A lifetime's record has a few thousand.
+MOST_HEADINGS = 20_000
 # Names are only searched for a hint, which must stay quick whatever is sent.
 _MOST_NAMES, _LONGEST_NAME = 10, 200
 _BY_IDENTIFIER = "Patient?identifier="
@@ -120,11 +122,15 @@ class Heading:
         return self.concept.codes
 
     @cached_property
+    def words(self) -> set[str]:
+        return self.concept.words
+
+    @cached_property
     def names(self) -> list[str]:
         written = (self.concept.text, *(one.display for one in self.concept.coding[:_MOST_NAMES]))
-        return [name[:_LONGEST_NAME].lower() for name in written if name]
+        return list({name[:_LONGEST_NAME].lower() for name in written if name})
 
-    @property
+    @cached_property
     def is_catalogued(self) -> bool:
         """Whether the catalogue can tell what it is or is not of. It covers ICD's every code."""
         return not CATALOGUED.isdisjoint(self.codes) or any(one.system == ICD10 for one in self.codes)
@@ -175,12 +181,29 @@ class Record:
 
 def _headings(entries: Sequence[Entry]) -> list[Heading]:
     found: dict[tuple[str, Concept], Heading] = {}
+    # A long record repeats a few codes thousands of times, so each way of writing them is checked once.
+    by_writing: dict[str, set[Heading]] = {}
     for entry in _distinct(entry for entry in entries if entry.kind in ("Observation", "Condition")):
-        whole = entry.read(Headed)
-        for concept in {part.code for part in (whole, *whole.component)}:
-            heading = found.setdefault((entry.kind, concept), Heading(entry.kind, concept, []))
+        if (writing := _codes_as_written(entry)) not in by_writing:
+            whole = entry.read(Headed)
+            by_writing[writing] = {
+                found.setdefault((entry.kind, part.code), Heading(entry.kind, part.code, []))
+                for part in (whole, *whole.component)
+            }
+            if len(found) > MOST_HEADINGS:
+                raise TooLarge(
+                    f"The record is over the limit of {MOST_HEADINGS:,} different codes and names."
+                )
+        for heading in by_writing[writing]:
             heading.entries.append(entry)
     return list(found.values())
+
+
+def _codes_as_written(entry: Entry) -> str:
+    parts = entry.sent.get("component")
+    if isinstance(parts, list):
+        parts = [[one.get("code")] if isinstance(one, dict) else (one,) for one in parts]
+    return repr((entry.kind, entry.sent.get("code"), parts))
 
 
 def _parts(address: str | None) -> tuple[str | None, str | None, str | None]:

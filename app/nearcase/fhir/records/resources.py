@@ -196,13 +196,22 @@ class Observation(Result):
     effective_instant: str | None = None
     effective_period: Period = Period()
     issued: str | None = None
-    category: Many[Concept] = ()
     component: Many[Result] = ()
 
     @property
     def effective(self) -> str | None:
         period = self.effective_period
         return self.effective_date_time or self.effective_instant or period.end or period.start
+
+
+class Categorised(Element):
+    """Read apart from its Observation, since few features need it."""
+
+    category: Many[Concept] = ()
+
+    @property
+    def is_social_history(self) -> bool:
+        return any("social-history" in one.words for one in self.category)
 
 
 class Condition(Coded, Modifiable):

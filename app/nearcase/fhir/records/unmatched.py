@@ -7,7 +7,7 @@ from nearcase.domain.spec.codes import DIAGNOSES, UnmatchedCode
 from nearcase.domain.spec.vocabulary import Vocabulary
 from nearcase.fhir.records.matches import Matches
 from nearcase.fhir.records.record import Finding, Heading, Reason
-from nearcase.fhir.records.resources import Concept, Entry, Observation, Result
+from nearcase.fhir.records.resources import Concept, Observation, Result
 from nearcase.fhir.records.results import could_be_of
 
 MOST_A_RECORD = 200
@@ -27,45 +27,46 @@ def unmatched_codes(matches: Matches, findings: Mapping[str, Finding]) -> tuple[
 def _unmatched(matches: Matches, findings: Mapping[str, Finding]) -> Iterator[UnmatchedCode]:
     for name, whole in matches.vocabularies.items():
         for vocabulary in (whole, *whole.parts):
-            yield from _unread_values(vocabulary, findings[name])
+            yield from _unread_values(vocabulary, findings[name], matches)
             yield from _lookalikes(vocabulary, matches)
     reads_conditions = any(one.feature.kind is Kind.FLAG for one in matches.vocabularies.values())
     for heading in (one for one in matches.unread if not one.is_catalogued):
-        # A standard code of some other disease is no use to a site, and is the patient's own business.
-        is_local = not any(code.system in DIAGNOSES for code in heading.codes)
-        if heading.kind == "Observation" or (reads_conditions and is_local):
-            yield from _codes(heading.concept, heading.kind, _first_result(heading), None)
+        if heading.kind == "Condition":
+            # A standard code of some other disease is no use to a site, and is the patient's own business.
+            if reads_conditions and not any(code.system in DIAGNOSES for code in heading.codes):
+                yield from _codes(heading.concept, heading.kind, None, None)
+        elif (result := _first_result(heading, matches)) and not _is_panel(result):
+            yield from _codes(heading.concept, heading.kind, result, None)
 
 
 def _lookalikes(vocabulary: Vocabulary, matches: Matches) -> Iterator[UnmatchedCode]:
-    feature = vocabulary.feature
-    for kind in ("Observation", "Condition") if feature.kind is Kind.FLAG else ("Observation",):
-        for heading in matches.suspected(vocabulary, kind):
-            result = _first_result(heading)
-            if result is None or could_be_of(result, vocabulary):
-                yield from _codes(heading.concept, kind, result, feature.name)
+    name = vocabulary.feature.name
+    for heading in matches.suspected(vocabulary, "Observation"):
+        if (result := _first_result(heading, matches)) and could_be_of(result, vocabulary):
+            yield from _codes(heading.concept, heading.kind, result, name)
+    if vocabulary.feature.kind is Kind.FLAG:
+        for heading in matches.suspected(vocabulary, "Condition"):
+            yield from _codes(heading.concept, heading.kind, None, name)
 
 
-def _unread_values(vocabulary: Vocabulary, finding: Finding) -> Iterator[UnmatchedCode]:
+def _unread_values(vocabulary: Vocabulary, finding: Finding, matches: Matches) -> Iterator[UnmatchedCode]:
     """The units and answers that could not be read under a code that could."""
     name = vocabulary.feature.name
-    for skipped in (one for one in finding.unused if one.reason in (Reason.UNIT, Reason.UNMAPPED)):
-        for result in _results(skipped.entry):
-            if vocabulary.is_coded_by(result.code.codes):
-                if answer := result.value_codeable_concept:
-                    yield from _codes(answer, "answer", None, name)
-                else:
-                    yield from _codes(result.code, "unit", result, name)
+    for entry in {one.entry for one in finding.unused if one.reason in (Reason.UNIT, Reason.UNMAPPED)}:
+        for concept, (result, *_) in matches.results_in(entry).items():
+            if vocabulary.is_coded_by(concept.codes):
+                answer = result.value_codeable_concept
+                yield from (
+                    _codes(answer, "answer", None, name) if answer else _codes(concept, "unit", result, name)
+                )
 
 
-def _first_result(heading: Heading) -> Result | None:
-    results = _results(heading.entries[0]) if heading.kind == "Observation" else ()
-    return next((one for one in results if one.code == heading.concept), None)
+def _first_result(heading: Heading, matches: Matches) -> Result | None:
+    return next(iter(matches.results_in(heading.entries[0]).get(heading.concept, ())), None)
 
 
-def _results(entry: Entry) -> tuple[Result, ...]:
-    observation = entry.read_if_sound(Observation)
-    return (observation, *observation.component) if observation else ()
+def _is_panel(result: Result) -> bool:
+    return isinstance(result, Observation) and bool(result.component) and result.value_quantity is None
 
 
 def _codes(
