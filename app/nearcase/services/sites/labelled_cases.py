@@ -126,6 +126,16 @@ class LabelledCases:
         ]
         return cases, Place(max(page) if len(page) == PAGE else None)
 
+    def latest(self, count: int) -> list[LabelledCase]:
+        """Up to so many of the latest scored cases, and as many of the latest uploaded ones."""
+        facts = ledger_of(self._library, self._scope, self._bundle).facts
+        visits = one_for_each_visit(facts)
+        counting = visits[self._ruling(claims_among(facts, visits)).counts]
+        with self._library.database.reading() as connection:
+            recorded = outcomes.by_seq(connection, np.sort(facts["seq"][counting])[-count:].tolist())
+        scored = [case for one, sample in self._counted(recorded) if (case := self._labelled(one, sample))]
+        return scored + self._still_held(self._uploaded[-count:])
+
     def _still_held(self, uploaded: Sequence[StoredSample]) -> list[LabelledCase]:
         """A patient may have been erased, or merged, since the memory was read."""
         samples = {one.id: one.sample for one in uploaded if one.id not in self._replaced}
