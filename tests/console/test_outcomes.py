@@ -154,3 +154,18 @@ def test_a_correction_reaches_the_score_that_holds_the_outcome_and_keeps_its_dat
     form = user.open(forms_in(user.patient("p"))["1 Jan 2025"])
     assert "does not count" in user.press(form, "Replace the outcome", {"outcome": "0"}).text
     assert stored(api, first) == (0, "2025-02-01T00:00:00Z")
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_an_export_leaves_out_what_todays_model_cannot_read_only_when_told_to(serve, tmp_path_factory):
+    api, user = serve(TaskKind.TWO_CLASSES)
+    sent = [
+        {"score_id": api.score(CASE | {"age": age}, model=MODEL)["id"], "outcome": 1} for age in (60, 105)
+    ]
+    answered(api.post(f"{API}/outcomes", json={"outcomes": sent}))
+    user.service.register(saved(version(age={"maximum": 100}), tmp_path_factory.mktemp("next")), confirm=True)
+    refusal = user.open(f"{PAGES}/export/file?format=csv")
+    assert ("would lack 1 of" in refusal.text, "skip_unreadable" in refusal.text) == (True, False)
+    form = refusal.forms["Download"]
+    file = user.request("GET", form.action, params={"format": "csv", "skip_unreadable": "true"})
+    assert len(file.text.splitlines()) == 2

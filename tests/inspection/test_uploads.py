@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -50,3 +51,10 @@ def test_rows_with_the_code_for_an_unknown_outcome_are_left_out_and_listed():
 def test_a_repeating_identifier_is_the_patient():
     found = read(subject_id=np.arange(40) // 2)
     assert [sample.case.patient_id for sample in found.samples[:3]] == ["0", "0", "1"]
+
+
+def test_a_required_cell_is_not_to_be_left_empty():
+    spec = replace(model().spec, features=tuple(replace(one, required=True) for one in model().spec.features))
+    new = Cohort.of(spec, read(glucose=planted(UPLOAD["glucose"], 999)).samples)
+    [doubt] = inspect_upload(spec, new, model().cohort)
+    assert doubt.message.endswith("fill in the values, or take those rows out.")

@@ -48,7 +48,7 @@ def with_patient_column(table: Table, reader: CaseReader) -> tuple[CaseReader, l
 
 def inspect_upload(spec: Spec, new: Cohort, training: Cohort) -> list[Problem]:
     """A problem for each column of numbers that holds a code for a gap, or is partly in another unit."""
-    features = [*spec.features, task_of(spec.outcome).column]
+    features = [*spec.features, replace(task_of(spec.outcome).column, required=True)]
     # With no rows to go by, an upload is inspected by itself, as a training table is.
     alone = len(training) < LEAST_VALUES
     return [
@@ -66,13 +66,14 @@ def _doubts(feature: Feature, sent: Floats, usual: Floats, alone: bool) -> Itera
     shape = usual if alone else np.quantile(usual, np.linspace(0, 1, 2 * LEAST_VALUES), method="nearest")
     suspects = suspects_in(np.concatenate([sent, shape]), feature.analyte or feature.name)
     codes = [each for each in suspects if each.value not in usual]
+    mend = "fill in the values, or take those rows out" if feature.required else "leave those cells empty"
     for code in codes:
         # Any other value is a patient's, which no message may hold.
         is_code = code.value == 0 or looks_like_a_code(code.value)
         value = f"{code.value:.15g}" if is_code else "one value"
         yield (
             f"{value}, in {code.rows:,} of the rows, lies apart from "
-            'all that the model has seen. If it means "not recorded", leave those cells empty.'
+            f'all that the model has seen. If it means "not recorded", {mend}.'
         )
     heaps = two_heaps(sent[~np.isin(sent, [code.value for code in codes])])
     if heaps and (alone or not two_heaps(usual)):
