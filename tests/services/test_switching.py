@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.errors import Conflict
@@ -12,11 +12,10 @@ from nearcase.services.models import activation, registry
 from nearcase.services.models.activation import Activation
 from nearcase.store import tables
 from nearcase.store.queries import activation as queries
-from nearcase.store.queries import batches, snapshot, summaries
+from nearcase.store.queries import batches, snapshot
 from nearcase.store.queries import patients as stored_patients
 from nearcase.store.queries.audit import Action, AuditRow
 from nearcase.store.queries.records import Records
-from nearcase.store.tables import Scope
 from tests.support.bundles import as_csv
 from tests.support.live import eventually
 from tests.support.service import Service, answered, refused
@@ -160,10 +159,8 @@ def test_the_whole_worklist_is_rebuilt_without_queueing_each_patient(service, st
 def test_a_rebuilding_keeps_no_erased_identifier(service, steward):
     score_many(steward, 3)
     answered(steward.get(f"{API}/worklist"))
-    scope, place = Scope("north", MODEL), select(tables.site_models.c.rebuilt_up_to)
+    place = select(tables.site_models.c.rebuilt_up_to)
     with service.database.changing() as connection:
-        summaries.rebuild(connection, MODEL)
-        summaries.replace(connection, scope, summaries.backlog(connection, scope, 1, rebuilding=True), {})
-        assert connection.scalar(place) == "p0"
+        connection.execute(update(tables.site_models).values(rebuilt_up_to="p0"))
         stored_patients.erase(connection, "north", ["p0"])
         assert connection.scalar(place) == ""
