@@ -44,7 +44,6 @@ async def show_the_outcomes_due(
         "outcomes/due.html",
         due=due,
         is_reviewed=reviewed,
-        class_words=class_words,
         cursor=cursor,
         recorded=recorded,
         of=of if of.isalnum() else "",
@@ -111,14 +110,10 @@ def _typed(fields: Fields, reader: CaseReader, score: Score, known: KnownOutcome
         outcome = _outcome(fields.get("outcome", "").strip(), task)
     except InvalidInput as error:
         problems.append(Problem(error.problems[0].message if error.problems else error.message, "outcome"))
+    at = known.at if known else None
     try:
-        at = (
-            _date(fields.get("date", ""), score.observed_at, reader.zone)
-            if _asks_date(task)
-            else known.at
-            if known
-            else None
-        )
+        if _asks_date(task):
+            at = _date(fields.get("date", ""), score.observed_at, reader.zone)
     except InvalidInput as error:
         problems.append(Problem(error.message, "date"))
     if problems:

@@ -1,9 +1,7 @@
 """How many of a site's patients and events each tier would hold, under cut-offs that are not set yet."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
-from itertools import islice
 
 from nearcase.domain.access import Role
 from nearcase.domain.errors import InvalidInput
@@ -17,7 +15,7 @@ from nearcase.services.models.replay import replay_one
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.services.sites.labelled_cases import LabelledCase, LabelledCases, Place
+from nearcase.services.sites.labelled_cases import LabelledCases
 from nearcase.store.queries import summaries, tier_counts
 from nearcase.store.queries.audit import Action
 
@@ -67,8 +65,9 @@ async def preview_tiers(context: Context, model: str, cutoffs: TierCutoffs | Non
 
 
 def _unseen_risks(context: Context, active: ActiveModel) -> Scored | None:
-    cases = islice(_latest_cases(context, active), 2 * MOST_CASES)
-    replayed = replay_one(context.runtime.library, context.site, active.bundle, cases)
+    library = context.runtime.library
+    labelled = LabelledCases(library, active.scope, active.stamp.memory_version, active.bundle)
+    replayed = replay_one(library, context.site, active.bundle, iter(labelled.latest(MOST_CASES)))
     if replayed is None:
         return None
     cohort, values = replayed
@@ -77,18 +76,3 @@ def _unseen_risks(context: Context, active: ActiveModel) -> Scored | None:
     if risks is None or risks.patients < SMALLEST_GROUP:
         return None
     return replace(risks, predicted=risks.predicted.round(DECIMALS))
-
-
-def _latest_cases(context: Context, active: ActiveModel) -> Iterator[LabelledCase]:
-    """The latest scored cases whose outcomes count, and then the uploaded ones."""
-    library, now = context.runtime.library, datetime.now(UTC)
-    wait = (active.timing.due(now) or now) - now
-    with library.database.reading() as connection:
-        start = tier_counts.before_latest_outcomes(
-            connection, active.scope, MOST_CASES, now - wait + timedelta(1)
-        )
-    cases = LabelledCases(library, active.scope, active.stamp.memory_version, active.bundle)
-    place: Place | None = Place(start)
-    while place:
-        page, place = cases.page(place)
-        yield from page
