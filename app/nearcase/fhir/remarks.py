@@ -6,7 +6,6 @@ from datetime import datetime
 from nearcase.domain.scores.score import ModelStamp, Score
 from nearcase.domain.spec import Spec
 from nearcase.domain.wording import crossing, labelled, likely_range
-from nearcase.fhir.records.extract import RecordExtract
 from nearcase.fhir.records.record import AsOf
 
 
@@ -26,5 +25,5 @@ def certainty(score: Score) -> list[str]:
     return list(filter(None, [likely_range(interval, cutoffs), crossing(interval, cutoffs)]))
 
 
-def cautions(score: Score, extract: RecordExtract, spec: Spec) -> Iterator[str]:
+def cautions(score: Score, spec: Spec) -> Iterator[str]:
     yield from (labelled(warning.message, spec) for warning in score.prediction.warnings)

@@ -140,5 +140,5 @@ def _notes(score: Score, extract: RecordExtract, spec: Spec) -> Iterator[str]:
     yield f"The newest reading used is of {remarks.day_of(score.observed_at, extract.as_of)}."
     if score.case.patient_id is None:
         yield "The Patient has no id, so this score is in no trend."
-    yield from remarks.cautions(score, extract, spec)
+    yield from remarks.cautions(score, spec)
     yield from (remark.message for remark in score.remarks)

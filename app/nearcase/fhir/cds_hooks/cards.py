@@ -168,7 +168,7 @@ def _detail(assessed: Assessed[RecordExtract], trend: Trend, is_withheld: bool) 
         _section("How sure the score is", _certainty(score, spec, is_withheld)),
         _section("Missing, so filled in by the model", _missing(score, extract)),
         _section("Inferred", (one.message for one in score.remarks if one.code == "inferred")),
-        _section("Cautions", remarks.cautions(score, extract, spec)),
+        _section("Cautions", remarks.cautions(score, spec)),
         _section("Trend", [_trend(trend, extract, spec)]),
         _section("Main drivers (associations, not causes)", _drivers(score, extract, spec)),
         _section("Skipped", _skipped(extract)),
