@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -70,3 +71,18 @@ def test_pages_keep_the_first_pages_order_and_announce_each_change_above(connect
                 history.append(now := now | moved)
         assert seen == sorted(names, key=lambda name: place(history[0], name))
     assert announced == {(True, False), (False, False), (False, True)}
+
+
+def test_a_rebuilding_reaches_every_patient_once_behind_those_who_are_queued(connection):
+    names = [f"p{number:04}" for number in range(2500)]
+    for start in range(0, len(names), 500):
+        store(connection, dict.fromkeys(names[start : start + 500], (0.1, None)))
+    summaries.rebuild(connection, "m")
+    summaries.queue(connection, SCOPE, "new")
+    assert list(summaries.backlog(connection, SCOPE, 100, rebuilding=False).counted) == ["new"]
+    reached = []
+    while not (done := summaries.backlog(connection, SCOPE, 100, rebuilding=True)).is_empty:
+        reached += done.counted
+        assert summaries.replace(connection, SCOPE, done, {})
+    assert reached == ["new", *names]
+    assert not summaries.replace(connection, SCOPE, replace(done, round=done.round - 1), {})

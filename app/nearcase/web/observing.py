@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from nearcase.services.runtime.process import Runtime
 from nearcase.web.addresses import address_of
 from nearcase.web.logs import RequestLog, request_id
-from nearcase.web.metrics import Metrics as Metrics
+from nearcase.web.metrics import Metrics
 
 _SAFE_HEADERS = ((b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff"))
 _CLIENT_LEFT = 499
