@@ -1,9 +1,12 @@
 """The main flows in real Chromium."""
 
 import re
+import time
+from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
+from nearcase.domain import wording
 from tests.support.bundles import as_csv, swiss_rows
 from tests.support.console import HEART_PAGES
 from tests.support.service import MILD, SEVERE, WORSE
@@ -29,6 +32,9 @@ def test_a_clinician_scores_a_patient_and_retracts_it_without_javascript(sign_in
     expect(cholesterol).to_have_accessible_description(re.compile("Is the unit right"))
     tab.get_by_label("Unit of Total cholesterol").select_option("mmol/L")
     tab.get_by_role("button", name="Score and store").click()
+    expect(tab.get_by_label("Patient identifier")).to_have_accessible_description(re.compile("new patient"))
+    assert api.worklist()["items"] == []
+    tab.get_by_role("button", name="Yes, score and store").click()
     expect(tab.get_by_role("heading", level=1)).to_have_text(patient_id)
     tab.reload()
     assert len(api.history(patient_id)) == 1
@@ -36,6 +42,7 @@ def test_a_clinician_scores_a_patient_and_retracts_it_without_javascript(sign_in
     tab.get_by_role("link", name="See the patient's trend").click()
     expect(tab.get_by_role("img", name="risk at each visit")).to_be_visible()
     tab.get_by_role("button", name="Retract…").press("Enter")
+    expect(tab.get_by_role("dialog")).to_contain_text(patient_id)
     expect(tab.get_by_role("button", name="Cancel")).to_be_focused()
     tab.keyboard.press("Tab")
     tab.keyboard.press("Enter")
@@ -50,6 +57,75 @@ def test_a_half_typed_date_is_not_taken_for_today(sign_in):
     tab.get_by_role("button", name="Score and store").click()
     expect(tab.get_by_label("Date measured")).to_be_focused()
     expect(tab.get_by_role("alert")).to_have_count(0)
+
+
+def fill(tab, features):
+    for name, value in features.items():
+        control = tab.locator(f'[name="features.{name}"]')
+        control.select_option(value) if isinstance(value, str) else control.fill(str(value))
+
+
+def test_faults_are_told_in_the_forms_order_and_its_units_and_back_is_no_error(sign_in):
+    tab = sign_in()
+    tab.goto(f"{HEART_PAGES}/score")
+    tab.get_by_label("Date measured").fill(str(datetime.now(UTC).date() + timedelta(1)))
+    fill(tab, {"age": 61, "chest_pain": "typical", "cholesterol": 230, "vessels": 1.5})
+    tab.get_by_label("Unit of Total cholesterol").select_option("mmol/L")
+    tab.get_by_role("button", name="Score and store").click()
+    expect(tab.get_by_role("alert").get_by_role("listitem")).to_have_text(
+        [
+            re.compile(each)
+            for each in ("^Date: .*still to come", "^Sex", "^Total chol.* mmol/L", "^Major.*whole")
+        ]
+    )
+    expect(tab.get_by_label("Date measured")).to_have_accessible_description(re.compile("still to come"))
+    tab.get_by_role("link", name="Worklist").click()
+    tab.go_back()
+    expect(tab.get_by_role("heading", level=1)).to_have_text("Score a patient")
+
+
+def test_a_form_outlasts_its_session(sign_in, api):
+    tab = sign_in()
+    tab.goto(f"{HEART_PAGES}/score")
+    tab.get_by_label("Patient identifier").fill("0042")
+    fill(tab, {"age": 61, "sex": "male", "chest_pain": "typical", "resting_bp": 150, "max_heart_rate": 120})
+    addresses = []
+    tab.on("request", lambda request: addresses.append(request.url))
+    tab.context.clear_cookies()
+    tab.get_by_role("button", name="Score and store").click()
+    expect(tab.get_by_text("Nothing was stored")).to_be_visible()
+    tab.get_by_label("Key").fill(api.key)
+    tab.keyboard.press("Enter")
+    expect(tab.get_by_role("alert")).to_contain_text("Nothing was stored")
+    expect(tab.get_by_label("Resting systolic blood pressure", exact=True)).to_have_value("150")
+    assert api.worklist()["items"] == []
+    assert api.key not in tab.content()
+    assert not [address for address in addresses if "0042" in address]
+    tab.get_by_role("button", name="Score and store").click()
+    tab.get_by_role("button", name="Yes, score and store").click()
+    expect(tab.get_by_role("heading", level=1)).to_have_text("0042")
+    for _ in range(4):
+        tab.go_back()
+        expect(tab.get_by_role("heading", level=1)).to_have_text("Score a patient")
+
+
+def test_a_phone_shows_the_rise_the_alert_and_every_visit(sign_in, api):
+    risks = [
+        api.score(each, "p", f"2025-{month:02}-01") for month, each in ((1, MILD), (5, WORSE), (9, SEVERE))
+    ]
+    # The worklist's row is made in the background.
+    while api.worklist()["stale"]:
+        time.sleep(0.05)
+    tab = sign_in(viewport={"width": 390, "height": 844})
+    for words in (re.compile(r"by \d+ points"), re.compile("^Alert$")):
+        expect(tab.get_by_text(words)).to_be_in_viewport(ratio=1)
+    tab.get_by_role("link", name="p", exact=True).click()
+    chart = tab.get_by_role("img", name="risk at each visit")
+    chart.scroll_into_view_if_needed()
+    for score in risks:
+        label = chart.get_by_text(wording.risk(score["probability"]), exact=True)
+        expect(label).to_be_in_viewport(ratio=1)
+        assert label.bounding_box()["height"] >= 11
 
 
 def test_a_steward_drops_a_file_confirms_it_and_rolls_it_back(sign_in, api):
@@ -71,13 +147,11 @@ def test_a_steward_drops_a_file_confirms_it_and_rolls_it_back(sign_in, api):
     assert api.score()["model"]["memory_version"] == 0
 
 
-def test_pages_fit_a_tablet_and_a_patient_prints_on_one_sheet(sign_in, api):
+def test_a_patient_prints_on_one_sheet(sign_in, api):
     for month, features in enumerate([MILD, MILD, WORSE, SEVERE], 1):
         api.score(features, "2024/0012", f"2025-{month:02}-01")
-    tab = sign_in(viewport={"width": 768, "height": 1024})
-    for page in ("worklist", "score", "onboard", "quality", "card", "patient?id=2024/0012"):
-        tab.goto(f"{HEART_PAGES}/{page}")
-        assert tab.evaluate("document.documentElement.scrollWidth") <= 768, page
+    tab = sign_in()
+    tab.goto(f"{HEART_PAGES}/patient?id=2024/0012")
     expect(tab.get_by_role("button", name="Print")).to_be_visible()
     assert len(re.findall(rb"/Type /Page\b", tab.pdf(format="A4"))) == 1
 

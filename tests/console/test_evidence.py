@@ -20,7 +20,7 @@ CASE = {"age": 50, "glucose": 90, "weight": 80, "smoker": "no", "pain": "mild"}
 def test_quality_without_outcomes_says_how_to_get_them(user):
     page = user.open(f"{HEART_PAGES}/quality")
     assert "Too few outcomes to judge" in page.text
-    assert f"{HEART}/outcomes" in page.text
+    assert f"{HEART_PAGES}/outcomes" in page.links.values()
 
 
 def test_quality_shows_the_apis_advice_and_figures(user, api):

@@ -8,6 +8,7 @@ from joblib import parallel_config
 from nearcase.bundle.archive import load_bundle
 from nearcase.domain.spec import TaskKind
 from nearcase.evaluation.model_card import card_from_json
+from nearcase.reports.card_words import without_commands
 from nearcase.reports.pages import training_report
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import train_model
@@ -77,3 +78,18 @@ def test_the_card_of_a_released_bundle_still_shows():
     opening, _, rest = training_report(bundle, card_from_json(bundle.card)).partition("known when a patient")
     assert all((each.label or each.name) in opening for each in bundle.spec.features if each.used)
     assert "The training data" in rest
+    assert "train again with --ignore" in rest
+
+
+@pytest.mark.parametrize(
+    ("stored", "shown"),
+    [
+        ("They are wrong: train again with --prevalence.", "They are wrong."),
+        ("A rate of 5.00%, given with --prevalence.", "A rate of 5.00%."),
+        ("It is 0.12. To serve a regression, train with --recipe regression.", "It is 0.12."),
+        ("Some rows are copies. `nearcase review` lists them.", "Some rows are copies."),
+        ("It was left out. To use it all the same, set keep = true in the spec.", "It was left out."),
+    ],
+)
+def test_the_console_shows_a_stored_note_without_its_command(stored, shown):
+    assert without_commands(stored) == shown

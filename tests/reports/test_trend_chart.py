@@ -7,16 +7,16 @@ import pytest
 from nearcase.domain.scores.prediction import Interval
 from nearcase.domain.scores.trend import Point
 from nearcase.domain.spec import TierCutoffs
-from nearcase.reports.trend_chart import risk_trend_chart
+from nearcase.reports.trend_chart import NARROW, WIDE, risk_trend_chart
 
 START = datetime(2025, 3, 1, 20, tzinfo=UTC)
 
 
-def heights(risks, step=timedelta(days=90), cutoffs=None, zone=UTC):
+def heights(risks, step=timedelta(days=90), cutoffs=None, zone=UTC, width=WIDE):
     """Each text of the chart, with how far up it stands."""
     points = [Point("id", START + number * step, risk) for number, risk in enumerate(risks)]
     labels = [f"visit {number}" for number in range(len(risks))]
-    chart = ElementTree.fromstring(risk_trend_chart(points, labels, cutoffs or TierCutoffs(), zone))
+    chart = ElementTree.fromstring(risk_trend_chart(points, labels, cutoffs or TierCutoffs(), zone, width))
     return {text.text: -float(text.get("y")) for text in chart.iterfind(".//{*}text")}
 
 
@@ -29,6 +29,17 @@ def test_each_visit_stands_in_its_tiers_band(risks, low, high):
 
 def test_in_a_crowd_only_the_latest_visit_is_labelled():
     assert [text for text in heights([0.5] * 200, timedelta(days=1)) if "visit" in text] == ["visit 199"]
+
+
+def test_on_a_phone_a_crowd_keeps_the_label_of_its_highest_visit_too():
+    risks = [0.2] * 20 + [0.86] + [0.2] * 20
+    assert {text for text in heights(risks, width=NARROW) if "visit" in text} == {"visit 20", "visit 40"}
+
+
+@pytest.mark.parametrize("step", [timedelta(seconds=1), timedelta(hours=9), timedelta(17), timedelta(900)])
+def test_a_phones_axis_has_as_many_dates_as_fit(step):
+    dates = [text for text in heights([0.2, 0.4], step, width=NARROW) if text[-1].isdigit()]
+    assert 2 <= len([text for text in dates if "visit" not in text]) <= 3
 
 
 def test_hours_are_those_of_the_servers_zone():

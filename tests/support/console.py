@@ -49,7 +49,7 @@ class Page(HTMLParser):
         words = "".join(self._words[start:]).strip() if tag in ("a", "button") else ""
         if tag == "a":
             self.links.setdefault(words, attributes["href"])
-        elif tag == "button" and "popovertarget" not in attributes and "type" not in attributes:
+        elif tag == "button" and not attributes.keys() & {"popovertarget", "type", "form"}:
             self.forms.setdefault(words, self._form)
 
     def handle_data(self, data):
@@ -80,6 +80,8 @@ class Visitor:
 
     def open(self, path, method="GET", **arguments):
         response = self.request(method, path, **arguments)
+        if response.status_code == 307:
+            return self.open(response.headers["location"], method, **arguments)
         return self.open(response.headers["location"]) if response.is_redirect else Page(response)
 
     def press(self, page, button, fields=None, **arguments):
@@ -90,8 +92,13 @@ class Visitor:
         return self.press(self.open(at), "Sign in", {"key": key})
 
     def score(self, features, model="heart", **fields):
+        """The page that follows, where a question about the patient is answered with yes."""
         form = self.open(f"/console/models/{model}/score")
-        return self.press(form, "Score and store", as_typed(features) | fields)
+        typed = as_typed(features) | fields
+        page = self.press(form, "Score and store", typed)
+        return (
+            self.press(page, "Score and store", typed) if "Is this the right patient?" in page.text else page
+        )
 
     def preview(self, rows, model="heart", **fields):
         data = rows if isinstance(rows, bytes) else as_csv(rows)

@@ -1,8 +1,8 @@
 """The charts that pages ask for. matplotlib is imported at the first, so a server starts without it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import tzinfo
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from markupsafe import Markup
 
@@ -24,8 +24,8 @@ def trend(points: Sequence[Point], spec: Spec, cutoffs: TierCutoffs, zone: tzinf
     task = task_of(spec.outcome)
     labels = [task.level_in_words(point.level or 0.0, cutoffs) for point in points]
     if task.has_tiers:
-        return Markup(risk_trend_chart(points, labels, cutoffs, zone))
-    return Markup(value_trend_chart(points, labels, wording.outcome(spec.outcome), zone))
+        return _at_both_widths(partial(risk_trend_chart, points, labels, cutoffs, zone))
+    return _at_both_widths(partial(value_trend_chart, points, labels, wording.outcome(spec.outcome), zone))
 
 
 def calibration(curves: Mapping[str, Sequence[CalibrationBin]], spec: Spec) -> Markup:
@@ -43,7 +43,14 @@ def calibration_caption(spec: Spec) -> str:
 def risk_curve(curve: Sequence[CurvePoint], cutoffs: TierCutoffs) -> Markup:
     from nearcase.reports.trend_chart import risk_curve_chart
 
-    return Markup(risk_curve_chart(curve, wording.risk(curve[-1].probability, cutoffs)))
+    return _at_both_widths(partial(risk_curve_chart, curve, wording.risk(curve[-1].probability, cutoffs)))
+
+
+def _at_both_widths(draw: Callable[[float], str]) -> Markup:
+    """The chart for a desk and for a phone, of which the style sheet shows one."""
+    from nearcase.reports.trend_chart import NARROW, WIDE
+
+    return Markup(f'<div class="on-desk">{draw(WIDE)}</div><div class="on-phone">{draw(NARROW)}</div>')
 
 
 @lru_cache(maxsize=8)

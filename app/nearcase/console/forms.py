@@ -1,6 +1,5 @@
 """Posted forms: read within a limit, and acted on once."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 from urllib.parse import parse_qsl
@@ -14,7 +13,7 @@ from nearcase.domain.access import digest_of
 from nearcase.domain.errors import Forbidden, InvalidInput
 from nearcase.services.runtime.use_case import IdempotencyKey, Operation, answer_once
 from nearcase.store.queries.records import Reply
-from nearcase.web.admission import settings_of
+from nearcase.web.admission import run_for_page, settings_of
 from nearcase.web.bodies import SentFile, read_body, read_multipart
 
 T = TypeVar("T")
@@ -45,7 +44,7 @@ def noting_reads(request: Request) -> Request:
 async def read_fields(request: Request, limit: int | None = None) -> Fields:
     """A form's fields, with no check of its token. `limit` is in bytes, and defaults to that of a case."""
     body = await read_body(request, limit or settings_of(request).limits.case_bytes)
-    fields = await asyncio.to_thread(parse_fields, request, body)
+    fields = await run_for_page(request, lambda: parse_fields(request, body))
     request.scope[SENT] = fields
     return fields
 
@@ -103,6 +102,8 @@ async def act_once(
         return Reply(303, "text/uri-list", then(result).encode())
 
     lasting = sorted(field for field in fields.items() if field[0] not in ("token", IN_DOUBT))
-    sent = await asyncio.to_thread(lambda: digest_of(repr((request.url.path, request.url.query, lasting))))
+    sent = await run_for_page(
+        request, lambda: digest_of(repr((request.url.path, request.url.query, lasting)))
+    )
     reply = await answer_once(operation, IdempotencyKey.of(sent, "", b""), redirect)
     return RedirectResponse(reply.body.decode(), reply.status)

@@ -1,6 +1,5 @@
 """What every console route shares: its addresses, the check of a post's origin, and pages as answers."""
 
-import asyncio
 import logging
 import secrets
 from collections.abc import Callable, Coroutine
@@ -39,7 +38,6 @@ from nearcase.console.returned import (
     returned_by,
     typist_of,
 )
-from nearcase.domain import wording
 from nearcase.domain.errors import (
     MAX_LISTED_PROBLEMS,
     Busy,
@@ -47,12 +45,13 @@ from nearcase.domain.errors import (
     InvalidInput,
     NearcaseError,
     Unauthenticated,
+    Unavailable,
 )
 from nearcase.domain.spec.units import units_of
 from nearcase.reports.measures import measures_given
 from nearcase.reports.pages import templates_of
 from nearcase.tasks import task_of
-from nearcase.web.admission import refusal_for, settings_of
+from nearcase.web.admission import refusal_for, run_for_page, settings_of
 from nearcase.web.logs import request_id
 from nearcase.web.replies import headers_for
 
@@ -85,7 +84,6 @@ TEMPLATES.globals.update(
     home=HOME,
     link=link,
     draw=drawing,
-    words=wording,
     task_of=task_of,
     inputs=inputs,
     menu_for=menu.menu_for,
@@ -116,8 +114,8 @@ async def page(request: Request, template: str, status: int = 200, **values: obj
         "form_at": returned.form_at if returned else lambda _: Form(),
         "held": request.scope.get(SENT, {}).get(HELD, ""),
     }
-    # A page may draw charts, which would hold up the event loop, or the threads that scores wait for.
-    text = await asyncio.to_thread(lambda: TEMPLATES.get_template(template).render(frame | values))
+    # A page may draw charts, which would hold up the event loop.
+    text = await run_for_page(request, lambda: TEMPLATES.get_template(template).render(frame | values))
     return HTMLResponse(text, status)
 
 
@@ -139,7 +137,10 @@ class _PageRoute(APIRoute):
             except ClientDisconnect:
                 raise
             except Exception as error:
-                reason = await refusal_for(request, _explained(error))
+                reason = _explained(error)
+                # A page says for itself whether an outage leaves its form in doubt.
+                if not isinstance(reason, Unavailable):
+                    reason = await refusal_for(request, reason)
                 returned = await returned_by(request, reason) if is_our_post else None
                 response = await _refusal(request, reason, returned)
                 response.headers.update(headers_for(reason))

@@ -1,7 +1,7 @@
 """How risks, numbers, times and names are written for a clinician."""
 
 import re
-from datetime import datetime, time, tzinfo
+from datetime import date, datetime, time, tzinfo
 from math import floor, log10
 
 from nearcase.domain.cases.bounds import Bound
@@ -94,7 +94,10 @@ def when(moment: datetime, zone: tzinfo) -> str:
 
 
 def day(moment: datetime, zone: tzinfo) -> str:
-    local = moment.astimezone(zone)
+    return calendar_day(moment.astimezone(zone).date())
+
+
+def calendar_day(local: date) -> str:
     return f"{local.day} {local:%b %Y}"
 
 

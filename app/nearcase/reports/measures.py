@@ -41,7 +41,13 @@ class Measure:
 
 
 _MEASURES = (
-    Measure("auc", "AUC", "AUC", "How well it ranks patients. 0.5 is chance and 1 is perfect.", 3),
+    Measure(
+        "auc",
+        "AUC",
+        "AUC",
+        "Area under the ROC curve: how well it ranks patients. 0.5 is chance and 1 is perfect.",
+        3,
+    ),
     Measure("brier", "Brier score", "Brier", "Mean squared error of the probabilities. Lower is better.", 4),
     Measure("accuracy", "Accuracy", "Accuracy", "How often the likeliest class is the true one.", 3),
     Measure(

@@ -3,9 +3,10 @@
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from nearcase.bundle.bundle import Bundle
+from nearcase.domain import class_words, wording
 from nearcase.evaluation.external_validation import ExternalValidation
 from nearcase.evaluation.model_card import ModelCard
-from nearcase.reports import charts, effects, measures
+from nearcase.reports import card_words, charts, effects, measures
 from nearcase.reports.svg import PALETTE
 
 
@@ -17,7 +18,9 @@ def templates_of(*packages: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(measures_of=measures.measures_of, absent=measures.ABSENT)
+    templates.globals.update(
+        measures_of=measures.measures_of, absent=measures.ABSENT, words=wording, class_words=class_words
+    )
     templates.filters.update(
         coefficient=measures.coefficient,
         percent=measures.percent,
@@ -29,12 +32,12 @@ def templates_of(*packages: str) -> Environment:
 
 def training_report(bundle: Bundle, card: ModelCard) -> str:
     """One HTML file, with no script and nothing loaded from elsewhere."""
-    return _rendered("report.html", bundle, card=card)
+    return _rendered("report.html", bundle, card=card, advice=str)
 
 
 def card_markup(bundle: Bundle, card: ModelCard) -> str:
-    """The report's content, for a page that links report.css."""
-    return _rendered("card.html", bundle, card=card)
+    """The report's content, without advice for the command line, for a page that links report.css."""
+    return _rendered("card.html", bundle, card=card, advice=card_words.without_commands)
 
 
 def validation_report(bundle: Bundle, validation: ExternalValidation) -> str:
@@ -49,6 +52,7 @@ def _rendered(template: str, bundle: Bundle, **evidence: object) -> str:
     return _TEMPLATES.get_template(template).render(
         bundle=bundle,
         spec=bundle.spec,
+        card_words=card_words,
         charts=charts,
         effects=effects,
         palette=PALETTE,

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from datetime import tzinfo
 from itertools import accumulate
+from math import ceil
 
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter, date2num
+from matplotlib.ticker import FixedLocator
 
 from nearcase.domain.scores.prediction import CurvePoint
 from nearcase.domain.scores.trend import Point
 from nearcase.domain.spec import TierCutoffs
 from nearcase.reports.svg import INK, PALETTE, chart
 
-_SIZE = (7.0, 3.1)
-_CURVE_SIZE = (7.0, 2.4)
+# In inches. Text has one size at any width, so a phone needs a chart of its own to stay legible.
+WIDE, NARROW = 7.0, 3.7
+_HEIGHT, _CURVE_HEIGHT = 3.1, 2.4
 _LEAST_TOP = 0.1
 # Each tier's band, and the darker shade of its name.
 _TIERS = {"Low": ("#e9f4ee", "#256548"), "Medium": ("#fdf4e0", "#80520a"), "High": ("#fbeae7", "#a0332a")}
@@ -22,12 +25,14 @@ _TICKS = ["%Y", "%b %Y", "%d %b %Y", "%H:%M", "%H:%M", "%H:%M"]
 _FIRST_TICKS = [*_TICKS[:3], "%d %b", *_TICKS[4:]]
 # More labels than this would run into each other.
 _MOST_LABELLED = 8
-# Of the chart's width or height: what a label needs.
-_LABEL_ROOM = 0.06
+# What a label needs: of the chart's height, and in inches across.
+_LABEL_ROOM, _LABEL_WIDTH = 0.06, 0.4
+# In inches: what the axis and the tiers' names take, and what a date on the axis needs.
+_MARGINS, _TICK_WIDTH = 1.1, 0.84
 
 
 def risk_trend_chart(
-    points: Sequence[Point], labels: Sequence[str], cutoffs: TierCutoffs, zone: tzinfo
+    points: Sequence[Point], labels: Sequence[str], cutoffs: TierCutoffs, zone: tzinfo, width: float = WIDE
 ) -> str:
     """A chart of points that have a probability, with a band for their intervals, over the three tiers."""
     risks = [point.probability or 0.0 for point in points]
@@ -48,28 +53,34 @@ def risk_trend_chart(
                     va="center",
                     transform=axes.get_yaxis_transform(),
                 )
-        axes.set(ylim=(0, top), yticks=_apart([*edges[1:3], 0, *([top] if top == 1 else [])], top))
+        axes.set(
+            ylim=(0, top), yticks=_apart([*edges[1:3], 0, *([top] if top == 1 else [])], _LABEL_ROOM * top)
+        )
         axes.yaxis.set_major_formatter(lambda share, _: f"{share * 100:.6g}%")
         axes.grid(False)
         _band(axes, points)
-        _course(axes, points, risks, labels, zone)
+        _course(axes, points, risks, labels, zone, width - _MARGINS)
 
-    return chart("The patient's risk at each visit, over the low, medium and high tiers", draw, _SIZE)
+    return chart(
+        "The patient's risk at each visit, over the low, medium and high tiers", draw, (width, _HEIGHT)
+    )
 
 
-def value_trend_chart(points: Sequence[Point], labels: Sequence[str], quantity: str, zone: tzinfo) -> str:
+def value_trend_chart(
+    points: Sequence[Point], labels: Sequence[str], quantity: str, zone: tzinfo, width: float = WIDE
+) -> str:
     """A chart of points that have a value, with a band for their intervals."""
 
     def draw(axes: Axes) -> None:
         _band(axes, points)
         axes.set(ylabel=quantity)
         axes.grid(False, axis="x")
-        _course(axes, points, [point.value or 0.0 for point in points], labels, zone)
+        _course(axes, points, [point.value or 0.0 for point in points], labels, zone, width - _MARGINS)
 
-    return chart(f"The patient's predicted {quantity} at each visit", draw, _SIZE)
+    return chart(f"The patient's predicted {quantity} at each visit", draw, (width, _HEIGHT))
 
 
-def risk_curve_chart(curve: Sequence[CurvePoint], label: str) -> str:
+def risk_curve_chart(curve: Sequence[CurvePoint], label: str, width: float = WIDE) -> str:
     """A chart of the risk by each time from the visit to the horizon, where it is labelled."""
     times, risks = [point.time for point in curve], [point.probability for point in curve]
 
@@ -86,7 +97,9 @@ def risk_curve_chart(curve: Sequence[CurvePoint], label: str) -> str:
         axes.set(xlabel=f"{curve[0].unit.capitalize()} after the visit")
         axes.yaxis.set_major_formatter(lambda share, _: f"{share * 100:.6g}%")
 
-    return chart("The patient's risk by each time from the visit to the horizon", draw, _CURVE_SIZE)
+    return chart(
+        "The patient's risk by each time from the visit to the horizon", draw, (width, _CURVE_HEIGHT)
+    )
 
 
 def _days(points: Sequence[Point]) -> list[float]:
@@ -106,7 +119,12 @@ def _band(axes: Axes, points: Sequence[Point]) -> None:
 
 
 def _course(
-    axes: Axes, points: Sequence[Point], levels: Sequence[float], labels: Sequence[str], zone: tzinfo
+    axes: Axes,
+    points: Sequence[Point],
+    levels: Sequence[float],
+    labels: Sequence[str],
+    zone: tzinfo,
+    inches: float,
 ) -> None:
     days = _days(points)
     margin = max((days[-1] - days[0]) * 0.08, 1 / 24)
@@ -115,13 +133,25 @@ def _course(
     axes.plot(
         days, levels, "o-", color=PALETTE[0], linewidth=2, markersize=7 if is_sparse else 3, clip_on=False
     )
-    _mark_dates(axes, days, zone)
+    _mark_dates(axes, days, zone, int(inches / _TICK_WIDTH))
 
     bottom, top = axes.get_ylim()
-    # From the latest backwards, so that it is the one to keep its label in a crowd.
-    labelled = _apart(days[::-1], days[-1] - days[0] + 2 * margin) if is_sparse else days[-1:]
-    for day, level, label in zip(days, levels, labels, strict=True):
-        if day in labelled:
+    # In a crowd the latest visit keeps its label, and then the highest.
+    latest_first = list(reversed(range(len(days))))
+    by_claim = [
+        latest_first[0],
+        max(latest_first, key=levels.__getitem__),
+        *(latest_first if is_sparse else ()),
+    ]
+    room = (days[-1] - days[0] + 2 * margin) * _LABEL_WIDTH / inches
+    labelled: list[int] = []
+    for visit in by_claim:
+        day, level, label = days[visit], levels[visit], labels[visit]
+        if all(
+            abs(day - days[other]) >= room or abs(level - levels[other]) >= 4 * _LABEL_ROOM * (top - bottom)
+            for other in labelled
+        ):
+            labelled.append(visit)
             lift = -17 if (top - level) < 2 * _LABEL_ROOM * (top - bottom) else 9
             axes.annotate(
                 label,
@@ -134,22 +164,26 @@ def _course(
             )
 
 
-def _mark_dates(axes: Axes, days: Sequence[float], zone: tzinfo) -> None:
+def _mark_dates(axes: Axes, days: Sequence[float], zone: tzinfo, most: int) -> None:
     if len(days) == 1:
         axes.set_xticks(days)
         axes.xaxis.set_major_formatter(DateFormatter("%d %b %Y", zone))
         return
     ticks = AutoDateLocator(zone, minticks=3, maxticks=7)
     axes.xaxis.set_major_locator(ticks)
+    # Asked for fewer than seven, the locator finds no step for some spans.
+    start, end = axes.get_xlim()
+    places = [place for place in axes.get_xticks() if start <= place <= end]
+    axes.xaxis.set_major_locator(FixedLocator(places[:: ceil(len(places) / most)]))
     axes.xaxis.set_major_formatter(
         ConciseDateFormatter(ticks, zone, _TICKS, zero_formats=_FIRST_TICKS, show_offset=False)
     )
 
 
-def _apart(positions: Sequence[float], span: float) -> list[float]:
-    """The positions that leave room for a label beside each earlier one."""
+def _apart(positions: Sequence[float], room: float) -> list[float]:
+    """The positions that leave `room` beside each earlier one."""
     kept: list[float] = []
     for position in positions:
-        if all(abs(position - other) >= _LABEL_ROOM * span for other in kept):
+        if all(abs(position - other) >= room for other in kept):
             kept.append(position)
     return kept

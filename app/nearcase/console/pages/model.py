@@ -12,7 +12,7 @@ router = page_router(OF_MODEL)
 
 @router.get("/card")
 async def show_the_model_card(viewer: Scorer, request: Request) -> Response:
-    return await page(request, "model_card.html")
+    return await page(request, "model/card.html")
 
 
 @router.get("/quality")

@@ -1,49 +1,54 @@
 """Scoring a patient by form, and the receipt that follows."""
 
+from datetime import datetime
+
 from fastapi import Request, Response
 
 from nearcase.console.access import Scorer
-from nearcase.console.forms import Fields, act_once, read_form
+from nearcase.console.forms import act_once, read_form
 from nearcase.console.inputs import receipt_of
+from nearcase.console.returned import RETURNED
 from nearcase.console.routing import OF_MODEL, link, page, page_router, see
-from nearcase.domain.cases.bounds import Bound, split_bound
-from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.console.visit_form import Doubted, Start, TypedVisit
+from nearcase.domain.cases.fixed_facts import FixedFacts
 from nearcase.domain.scores.score import Score
-from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Kind, Spec
 from nearcase.services.models.listing import spec_of
+from nearcase.services.patients.fixed_facts import fixed_facts_of
 from nearcase.services.scoring import receipts, single
-from nearcase.tabular.cells.numbers import readings
+from nearcase.web.admission import settings_of
 
 router = page_router(OF_MODEL)
 
-_FEATURE, _UNIT = "features.", "units."
+_FORM = "scores/score.html"
 
 
 @router.get("/score")
 async def show_the_form(viewer: Scorer, request: Request, patient: str | None = None) -> Response:
-    return await page(request, "scores/score.html", patient=patient, fields={}, problems=())
+    start = Start()
+    # A form that comes back has its own values, and must show even while the database takes no audit entry.
+    if patient and RETURNED not in request.scope:
+        facts = await fixed_facts_of(viewer.context, viewer.model, patient) or FixedFacts()
+        today = datetime.now(settings_of(request).time_zone).date()
+        start = Start.of(facts, viewer.view.bundle.spec, today)
+    return await page(request, _FORM, patient=patient, start=start, doubted=None)
 
 
 @router.post("/score")
 async def score_a_patient(viewer: Scorer, request: Request, patient: str | None = None) -> Response:
-    fields = await read_form(request)
-    # What was typed loses its outer spaces; a known patient's identifier is exact.
-    typed = {name: text.strip() for name, text in fields.items() if text.strip()}
-    # A form from an earlier version of the model may name other features, which the reader then refuses.
-    names = [name.removeprefix(_FEATURE) for name in typed if name.startswith(_FEATURE)]
-    features = {name: _as_sent(typed, name, viewer.view.bundle.spec) for name in names}
-    observed_at = "T".join(typed[part] for part in ("date", "time") if part in typed) or None
-    if observed_at and "time" in typed:
-        observed_at += typed.get("offset", "")
-    patient_id = patient or typed.get(PATIENT_ID)
-    scoring = single.score_case(viewer.context, viewer.model, features, patient_id, observed_at, explain=True)
-    try:
-        return await act_once(request, fields, scoring, _receipt_link)
-    except InvalidInput as error:
-        problems = _problems_in(error, fields)
-        return await page(
-            request, "scores/score.html", error.status, patient=patient, fields=fields, problems=problems
-        )
+    context, fields = viewer.context, await read_form(request)
+    reader = (await context.active_model(viewer.model)).reader
+    visit = TypedVisit.of(fields, reader.spec, patient)
+    case = visit.case(reader)
+    if case.patient_id is not None:
+        facts = await fixed_facts_of(context, viewer.model, case.patient_id)
+        doubted = Doubted.of(fields, case, facts, reader)
+        if doubted.problems and doubted.mark != fields.get("accepted"):
+            here = link(viewer.model, "score", patient=patient)
+            return await page(request, _FORM, patient=patient, start=Start(), doubted=doubted, here=here)
+    scoring = single.score_case(
+        context, viewer.model, visit.features, visit.patient_id, visit.observed_at, explain=True
+    )
+    return await act_once(request, fields, scoring, _receipt_link)
 
 
 @router.get("/scores/{score_id}")
@@ -64,21 +69,3 @@ async def retract_a_score(viewer: Scorer, request: Request, score_id: str) -> Re
 
 def _receipt_link(score: Score) -> str:
     return link(score.model.name, f"scores/{score.id}")
-
-
-def _problems_in(error: InvalidInput, fields: Fields) -> list[Problem]:
-    """The refusal's problems, in the terms of the form, where a date and a time are two fields."""
-    dateless = None if fields.get("date", "").strip() else Problem("a time needs its date.", OBSERVED_AT)
-    problems = [dateless if dateless and one.field == OBSERVED_AT else one for one in error.problems]
-    return problems or [Problem(error.message)]
-
-
-def _as_sent(typed: Fields, name: str, spec: Spec) -> object:
-    text, unit, feature = typed[_FEATURE + name], typed.get(_UNIT + name), spec.by_name.get(name)
-    if feature is None or feature.kind is not Kind.NUMBER:
-        return text
-    # A decimal comma is taken where it can mean nothing else. "1,234" stays text, and is refused.
-    comparator, digits = split_bound(text)
-    meanings = [str(Bound(comparator, one)) if comparator else one for one in set(readings(digits).values())]
-    number = meanings[0] if len(meanings) == 1 else text
-    return {"value": number, "unit": unit} if unit else number
