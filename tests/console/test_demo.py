@@ -1,4 +1,10 @@
-from nearcase.cli.serving.demo import open_demo_site
+import re
+import shlex
+
+from typer.testing import CliRunner
+
+from nearcase.cli.main import app
+from nearcase.cli.serving.demo import open_demo_site, prepare_demo
 from nearcase.settings import Settings
 from tests.support.service import Client, Service, answered
 
@@ -17,3 +23,15 @@ def test_the_demo_site_gets_its_made_up_patients_once(
         left = service.count("scores")
         open_demo_site(service.database, Settings(database=sqlite_url))
         assert service.count("scores") == left
+
+
+def test_the_welcome_has_a_command_that_makes_a_key_for_the_demos_database(
+    tmp_path, heart_bundle, monkeypatch
+):
+    url = f"sqlite:///{tmp_path}/Application Support.db"
+    monkeypatch.setattr("nearcase.cli.serving.demo.DEMO_MODELS", ())
+    with Service(url, heart_bundle) as service:
+        welcome = prepare_demo(service.database, Settings(database=url), "http://127.0.0.1:8000")
+        arguments = shlex.split(re.search("More keys: nearcase (.*)", welcome)[1])
+        key = re.search(r"nc_\w+", CliRunner().invoke(app, arguments).stdout)[0]
+        assert Client(service.http, key).score()["model"]["name"] == "heart"

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shlex
 import tomllib
 from contextlib import closing
 from datetime import datetime, timedelta
@@ -36,10 +37,16 @@ def prepare_demo(database: Database, settings: Settings, url: str) -> str:
     body = json.dumps({"patient_id": "000123", "features": _CASE})
     return (
         "The demo models are not for patient care.\n\n"
-        f"Key:      {key}\nConsole:  {url}/console/\nAPI docs: {url}/docs\n\n"
+        f"Key:       {key}\nConsole:   {url}/console/\nAPI docs:  {url}/docs\n"
+        f"More keys: nearcase keys add --role scorer --site {SITE} --database {_named(settings.database)}\n\n"
         f"curl {url}/v1/models/heart/scores -H 'Authorization: Bearer {key}' "
         f"-H 'Content-Type: application/json' -d '{body}'\n"
     )
+
+
+def _named(url: str) -> str:
+    """The database as a shell argument. A server's URL can hold a password, and the welcome goes to logs."""
+    return shlex.quote(url) if url.startswith("sqlite") else "URL"
 
 
 def open_demo_site(database: Database, settings: Settings) -> str:
