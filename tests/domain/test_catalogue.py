@@ -105,9 +105,13 @@ def test_a_diagnosis_is_found_by_its_group_or_its_descendants(analyte, system, i
     ("analyte", "like", "unlike"),
     [
         ("total_cholesterol", "Cholesterol, Total", "Non-HDL cholesterol; VLDL cholesterol"),
-        ("hdl", "HDL Chol", "Non-HDL cholesterol"),
+        ("hdl", "HDL Chol", "Non-HDL cholesterol; Chol/HDL Ratio"),
         ("ldl", "LDL Chol Calc (NIH)", "VLDL Cholesterol Cal"),
-        ("glucose", "POC Glucose", "Glucose, Urine; Estimated average glucose; Glucose 2 hr post"),
+        (
+            "glucose",
+            "POC Glucose; Glucose during surgery",
+            "Glucose, Urine; Estimated average glucose; Glucose 2 hr post",
+        ),
         ("haemoglobin", "HGB; Hämoglobin", "Hemoglobin A1c; Mean corpuscular hemoglobin concentration"),
         ("creatinine", "Kreatinin; Creatinine, Ser", "Creatinine, random urine; Creatinine clearance"),
         ("albumin", "Albumin, Serum", "Prealbumin; Microalbumin"),

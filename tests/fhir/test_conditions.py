@@ -145,3 +145,7 @@ def test_an_active_condition_without_a_date_holds_now():
 
 def test_a_stroke_counts_after_it_has_resolved():
     assert listed(condition("230690007", clinical="resolved")) == (0, 1, [])
+
+
+def test_a_number_with_a_diagnosis_in_its_name_is_no_answer_to_it():
+    assert listed(observation("", valueInteger=2) | {"code": {"text": "NIH stroke scale"}}) == (0, 0, [])

@@ -1,14 +1,17 @@
 """An older value never quietly stands in for a newer one."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from nearcase.bundle.archive import load_bundle, save_bundle
 from nearcase.domain.errors import TooLarge
 from nearcase.domain.reading import CaseReader
 from nearcase.fhir.records.extract import extract_case
 from nearcase.fhir.records.record import MOST_HEADINGS, AsOf, Record
 from nearcase.fhir.records.resources import entries_of_record
+from nearcase.services.models import registry
 from tests.support.records import (
     PATIENT_ID,
     assessment,
@@ -31,7 +34,7 @@ from tests.support.records import (
     spec_with,
     visit,
 )
-from tests.support.service import answered
+from tests.support.service import Service, answered
 
 SPEC = spec_with(
     """
@@ -209,6 +212,21 @@ def test_a_score_with_an_unused_result_is_low_nowhere_even_under_new_cut_offs(cl
     [row] = answered(client.get("/v1/models/checkup/worklist"))["items"]
     assert [one["tier"] for one in (receipt, history[-1], point, row)] == ["medium"] * 4
     assert (point["unused_result"], row["unused_result"]) == (True, True)
+
+
+def test_nor_is_it_low_under_a_new_version_of_the_model(sqlite_url, checkup_bundle, tmp_path):
+    first = load_bundle(checkup_bundle.read_bytes())
+    second = replace(first, spec=replace(first.spec, title="Second"))
+    save_bundle(second, tmp_path / "second")
+    with Service(sqlite_url, checkup_bundle) as service:
+        client = service.client("steward")
+        receipt_of(client, old_record(observation("4548-4", days_ago(5), valueString="see comment")))
+        service.register(tmp_path / "second")
+        registry.activate(service.database, "checkup", second.version)
+        assert answered(client.get("/v1/models/checkup"))["version"] == second.version
+        [point] = client.trend(PATIENT_ID, "checkup")["points"]
+        [row] = answered(client.get("/v1/models/checkup/worklist"))["items"]
+    assert (point["tier"], row["tier"]) == ("medium", "medium")
 
 
 def test_a_later_visit_that_came_earlier_hides_no_warning_from_the_worklist(client):

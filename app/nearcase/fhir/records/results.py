@@ -19,7 +19,7 @@ _YES_OR_NO = {
     **dict.fromkeys([Code(SNOMED, "373066001"), Code(LOINC, "LA33-6"), Code(_HL7_YES_NO, "Y")], YES),
     **dict.fromkeys([Code(SNOMED, "373067005"), Code(LOINC, "LA32-8"), Code(_HL7_YES_NO, "N")], NO),
 }
-# Three digits after a comma or a point could be thousands, so a comma takes fewer.
+# Three digits after a comma could be thousands.
 _NUMBER_AND_UNIT = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9}|,[0-9]{1,2})?) ?([^0-9.,].{0,39})?")
 
 
@@ -67,16 +67,17 @@ def says_unknown(result: Result, vocabulary: Vocabulary) -> bool:
 
 
 def could_be_of(result: Result, vocabulary: Vocabulary) -> bool:
-    """Whether a result that has the feature's name has a value, in no unit that rules the feature out."""
+    """Whether a result that has the feature's name has a value whose kind and unit allow that."""
     if flaw_of(result, vocabulary) is Reason.ABSENT:
         return False
-    if not (result.value_quantity and result.stated_unit):
-        return True
+    if vocabulary.feature.kind is not Kind.NUMBER:
+        return _quantity_of(result, vocabulary) is None
     try:
-        _measured(result.value_quantity, vocabulary)
+        if result.value_quantity and result.stated_unit:
+            _measured(result.value_quantity, vocabulary)
     except UnfitUnit:
         return False
-    return vocabulary.feature.kind is Kind.NUMBER
+    return True
 
 
 def _quantity_of(result: Result, vocabulary: Vocabulary) -> Quantity | None:

@@ -29,7 +29,7 @@ _ANY = _TABLES.pop("any")
 
 def unlike_any(kind: Kind) -> str:
     """A pattern for the words that make a name another thing's, such as "urine" or "family history"."""
-    return str(_ANY["unlike_diagnosis" if kind is Kind.FLAG else "unlike_result"])
+    return "|".join(_ANY["unlike_diagnosis" if kind is Kind.FLAG else "unlike_result"])
 
 
 def _value_set(analyte: Analyte, table: Mapping[str, Any]) -> ValueSet:
