@@ -136,7 +136,10 @@ def test_a_site_maps_the_weight_that_a_bmi_is_computed_from(server, client, site
     assert "bmi" in receipt(client, *record)["imputed"]
     assert counted(client) == [("WT", "Observation", "weight", 1)]
     sites(server, "map-code", site, "checkup", "weight", "urn:lab|WT")
-    assert receipt(client, *record)["features"]["bmi"] == 25
+    found = receipt(client, *record)["features"]
+    # Discovery lists every site's codes, and other tests read it from this server.
+    sites(server, "unmap-code", site, "checkup", "urn:lab|WT")
+    assert found["bmi"] == 25
 
 
 def test_an_absent_diagnosis_is_a_no_once_the_site_says_that_its_lists_are_complete(server, client, site):
