@@ -202,3 +202,21 @@ def test_train_reads_the_export_of_every_task(sqlite_url, bundles, tmp_path, tas
     run = nearcase("train", table, "--outcome", "outcome", "--out", tmp_path / "new.nearcase", *options)
     assert run.status == 0, run.err
     assert list(load_bundle((tmp_path / "new.nearcase").read_bytes()).spec.by_name) == names
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+def test_a_value_that_only_the_sickest_have_reads_back_and_trains(steward, heart_bundle, tmp_path, kind):
+    extreme = {"value": 20, "unit": "mg/dL"}
+    cases = [MILD | {"age": 30 + at, "cholesterol": extreme if at == 0 else 180 + at} for at in range(40)]
+    scores = [steward.score(case, f"p{at}") for at, case in enumerate(cases)]
+    outcomes = [{"score_id": one["id"], "outcome": at % 2} for at, one in enumerate(scores)]
+    answered(steward.post(f"{HEART}/outcomes", json={"outcomes": outcomes}))
+    data = fetched(steward, format=kind)
+    [first, *_] = read_back(data, load_bundle(heart_bundle.read_bytes()).spec)
+    assert first.case.features["cholesterol"] == 20
+
+    (table := tmp_path / f"export.{kind}").write_bytes(data)
+    trained = nearcase(
+        "train", table, "--outcome", "outcome", "--recipe", "regression", "--out", tmp_path / "m"
+    )
+    assert trained.status == 0, trained

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from xlsxwriter import Workbook
 
+from nearcase.domain.cases.bounds import Bound
 from nearcase.domain.cases.case import Sample, Value
+from nearcase.domain.cases.values import possible_range
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Spec
+from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Spec
 from nearcase.domain.spec.horizon import DAYS_IN
 from nearcase.tabular.cells import identifier_cell
 from nearcase.tabular.columns import heading_of
@@ -35,7 +37,8 @@ class SampleTable:
 
     def cells(self, sample: Sample) -> list[Cell]:
         case = sample.case
-        values = [*map(case.features.get, self._spec.by_name), self._task.written(sample.outcome)]
+        values = [_beyond_doubt(case.features.get(one.name), one) for one in self._spec.features]
+        values.append(self._task.written(sample.outcome))
         if sample.days is not None:
             values.append(sample.days / DAYS_IN[self._time_unit])
         return [
@@ -52,6 +55,15 @@ class SampleTable:
 
     def csv_rows(self, samples: Iterable[Sample]) -> bytes:
         return csv_lines(map(self.cells, samples))
+
+
+def _beyond_doubt(value: Value | None, feature: Feature) -> Value | None:
+    """A value that only the sickest have repeats its unit, or its reader would suspect another."""
+    if value is None or not feature.unit:
+        return value
+    low, high = possible_range(feature)
+    is_usual = low < Bound.of(value).limit < high if isinstance(value, str) else low <= value <= high
+    return value if is_usual else f"{value} {feature.unit}"
 
 
 def _without_point(value: Value | None) -> Cell:

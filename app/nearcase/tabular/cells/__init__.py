@@ -9,7 +9,14 @@ from nearcase.domain.cases.values import FLAG_WORDS, Prefilled, category_keys, c
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Feature, Kind
 from nearcase.tabular.cells.dates import is_date, read_dates
-from nearcase.tabular.cells.numbers import Meaning, TableNumbers, is_missing, is_missing_number, is_unknown
+from nearcase.tabular.cells.numbers import (
+    Meaning,
+    TableNumbers,
+    is_missing,
+    is_missing_number,
+    is_unknown,
+    with_stated_unit,
+)
 from nearcase.tabular.cells.units import doubted_cells
 from nearcase.tabular.columns import Column
 from nearcase.tabular.files import UNCALCULATED
@@ -50,6 +57,8 @@ class Cells:
             # A code that is no number goes on as it was written, for the reader to take as a gap.
             faults = [cell for cell, number in numbers.items() if isinstance(number, InvalidInput)]
             meanings |= {cell: cell for cell in faults if is_among(cell, column.feature.missing)}
+            if column.unit:
+                meanings |= {cell: one for cell in faults if (one := with_stated_unit(cell, column.unit))}
         else:
             written = _label_or_code(set(cells), self._table.codes(column.position), column.feature)
             choices = _choices(set(written.values()), column.feature)

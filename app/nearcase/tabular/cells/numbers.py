@@ -11,7 +11,7 @@ from nearcase.domain.cases.bounds import Bound, split_bound
 from nearcase.domain.cases.values import PLAIN_NUMBER
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import shown
-from nearcase.domain.spec.units import known_unit
+from nearcase.domain.spec.units import known_unit, unit_name
 from nearcase.tabular.columns import split_unit
 from nearcase.tabular.files.table import Table
 
@@ -104,6 +104,17 @@ def is_numeric(counts: Counter[str]) -> bool:
 def _unit_in(cell: str) -> str | None:
     parts = _WITH_UNIT.fullmatch(cell[:_LONGEST])
     return known_unit(parts[1]) if parts else None
+
+
+def with_stated_unit(cell: str, unit: str) -> dict[str, object] | None:
+    """The value of a cell such as `15 mg/dL`, if it repeats this unit and has only one reading."""
+    comparator, rest = split_bound(cell[:_LONGEST])
+    digits, _, stated = rest.partition(" ")
+    numbers = set(readings(digits).values())
+    if len(numbers) != 1 or not stated or unit_name(stated) != unit_name(unit):
+        return None
+    number = numbers.pop()
+    return {"value": str(Bound(comparator, number)) if comparator else number, "unit": unit}
 
 
 class TableNumbers:
