@@ -41,7 +41,7 @@ async def ask_about_a_merge(
         return see(link(viewer.model, "identifiers", patient=patient))
     kept = await holdings_of(viewer.context, into)
     return await page(
-        request, "patients/merge.html", leaving=leaving, kept=kept, into=kept.patient_id if kept else into
+        request, "patients/merge.html", leaving=leaving, staying=kept, into=kept.patient_id if kept else into
     )
 
 
