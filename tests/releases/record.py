@@ -10,18 +10,31 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from uuid import UUID
 
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from sqlalchemy import make_url
 
 from nearcase.bundle.archive import load_bundle, save_bundle
 from nearcase.bundle.site_model import SiteModel
+from nearcase.bundled import MODELS
+from nearcase.domain.access import Provider, Role
 from nearcase.domain.cases.values import example_case
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.spec import TaskKind
+from nearcase.domain.spec import Code, TaskKind
+from nearcase.services.auth import issuers, providers
+from nearcase.services.terms import mapping
 from nearcase.store.engine.backup import back_up
+from nearcase.store.queries import people
+from nearcase.store.tables import Scope
 from tests.support.bundles import swiss_rows, train_demo
 from tests.support.cohorts import made_up_bundle
+from tests.support.equations import MAYO, equation_bundle
 from tests.support.service import HEART, MILD, SEVERE, WORSE, Service, answered
+from tests.support.table_commands import nearcase
+
+LISTINGS = ("sites list", "sites terms north", "providers list", "groups list", "issuers list")
 
 
 def numbers_for(bundle, features):
@@ -35,6 +48,9 @@ def record_bundles(folder):
     train_demo("heart", folder, rows=60).rename(folder / "heart.nearcase")
     for recipe, task in (("textbook", TaskKind.NUMBER), ("grnn", TaskKind.SEVERAL_CLASSES)):
         save_bundle(made_up_bundle(recipe=recipe, task=task), folder / f"{task}.nearcase")
+    save_bundle(made_up_bundle("blend", TaskKind.TIME_TO_EVENT), folder / "time_to_event.nearcase")
+    save_bundle(equation_bundle(MAYO % ""), folder / "equation.nearcase")
+    record_started(folder)
     expected = {}
     for file in sorted(folder.glob("*.nearcase")):
         bundle = load_bundle(file.read_bytes())
@@ -45,6 +61,38 @@ def record_bundles(folder):
             "numbers": numbers_for(bundle, features),
         }
     write(folder / "bundles.json", expected)
+
+
+def record_started(folder):
+    with TemporaryDirectory() as scratch:
+        table, start = Path(scratch, "rows.csv"), folder / "heart.nearcase"
+        header, *rows = (MODELS / "heart" / "data.csv").read_text().splitlines(keepends=True)
+        table.write_text("".join([header, *rows[100:180]]))
+        trained = nearcase(
+            "train", table, "--outcome", "outcome", "--from", start, "--out", f"{scratch}/started.nearcase"
+        )
+        assert trained.status == 0, trained
+        shutil.copy(f"{scratch}/started.nearcase", folder)
+
+
+def configure(database):
+    """What an operator sets, with no provider running."""
+    mapping.map_code(database, Scope("north", "heart"), "cholesterol", Code("urn:north", "CHOL"))
+    mapping.map_unit(database, Scope("north", "heart"), "cholesterol", "mg/L", "mg/dL", 0.1)
+    mapping.set_problem_lists(database, "north", are_complete=True)
+    with database.changing() as connection:
+        people.put_provider(
+            connection, Provider("staff", "https://id.example", "id", "secret", "openid", "groups")
+        )
+    providers.map_group(database, "staff", "nurses", "north", Role.SCORER)
+    key = ec.generate_private_key(ec.SECP256R1()).public_key()
+    pem = key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+    issuers.add_issuer(database, "https://ehr.example", "north", pem, "one")
+
+
+def listed(url, command):
+    """The words of each line that the command prints."""
+    return [line.split() for line in nearcase(*command.split(), "--database", url).out.splitlines()]
 
 
 def record_database(url, folder, kind):
@@ -72,15 +120,41 @@ def record_database(url, folder, kind):
         answered(
             steward.post(f"{HEART}/outcomes", json={"outcomes": [{"score_id": first["id"], "outcome": 1}]})
         )
+        sample = answered(steward.get(f"{HEART}/samples"))["items"][0]
+        assert steward.delete(f"{HEART}/samples/{sample['id']}").is_success
+        response = {
+            "card": str(UUID(first["id"])),
+            "outcome": "overridden",
+            "outcomeTimestamp": "2025-01-02T00:00:00Z",
+        }
+        answered(steward.post("/cds-services/heart/feedback", json={"feedback": [response]}))
+        steward.score(WORSE | {"cholesterol": ">400"}, "other", "2025-06-01")
+        configure(service.database)
+        # Its first entry is a look at two patients.
+        steward.worklist()
+        look = answered(steward.get("/v1/audit", params={"limit": 1}))["items"][0]
+        note("GET", f"/v1/audit?limit=3&cursor={look['id'] + 1}")
         note("GET", f"/v1/scores/{first['id']}")
-        for path in ("patients/old/scores", "patients/old/trend", "worklist", "memory"):
+        for path in (
+            "patients/old/scores",
+            "patients/old/trend",
+            "worklist",
+            "memory",
+            "samples",
+            "feedback",
+        ):
             note("GET", f"{HEART}/{path}")
         note("GET", f"{HEART}/quality", unstable=("advice", "drift"))
         note("POST", f"{HEART}/scores", unstable=("id", "observed_at", "scored_at"), json={"features": WORSE})
         back_up(url, folder / f"{kind}.backup")
         write(
             folder / f"{kind}.json",
-            {"key": steward.key, "audit_entries": service.count("audit"), "calls": calls},
+            {
+                "key": steward.key,
+                "audit_entries": service.count("audit"),
+                "calls": calls,
+                "listings": {command: listed(url, command) for command in LISTINGS},
+            },
         )
 
 

@@ -1,6 +1,7 @@
 """What users stored with any release opens, whole, with the same scores. The recorded files never change."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from nearcase.bundle.archive import load_bundle
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.reading import CaseReader
 from nearcase.store.engine.database import Database
-from tests.releases.record import numbers_for, restore
+from tests.releases.record import listed, numbers_for, restore
 from tests.support.console import HEART_PAGES, Visitor
 from tests.support.service import HEART, Client, Service, answered
 
@@ -32,8 +33,11 @@ def check_holds(answer, recorded):
         assert answer == (pytest.approx(recorded, abs=TOLERANCE) if isinstance(recorded, float) else recorded)
 
 
-def test_the_first_release_is_recorded():
-    assert RELEASES[0].name == "0.1.0"
+def test_each_release_is_recorded():
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    assert {release.name for release in RELEASES} == set(
+        re.findall(r"^## ([0-9.]+)$", changelog, re.MULTILINE)
+    )
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
@@ -43,21 +47,26 @@ def test_bundles(release):
         assert bundle.version == recorded["version"]
         check_holds(numbers_for(bundle, recorded["features"]), recorded["numbers"])
         [one] = SiteModel.fit(bundle).predict([CaseReader(bundle.spec).case(recorded["features"])])
-        assert one.level is None or one.interval.low < one.level < one.interval.high
+        assert (
+            one.level is None or bundle.spec.is_equation or one.interval.low < one.level < one.interval.high
+        )
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 def test_databases(release, database_url):
     recorded = restore(release, database_url)
-    with Service(database_url) as service:
+    with Service(database_url, reply_hours=1_000_000) as service:
         assert service.count("audit") == recorded["audit_entries"]
         steward = Client(service.http, recorded["key"])
         for call in recorded["calls"]:
             check_holds(
                 steward.request(call["method"], call["path"], **call["arguments"]).json(), call["answer"]
             )
-        listed = steward.get(f"{HEART}/worklist").json()["items"]
-        assert {item["interval"]["low"] < item["probability"] for item in listed} == {True}
+        for command, lines in recorded.get("listings", {}).items():
+            for line, now in zip(lines, listed(database_url, command), strict=True):
+                assert set(line) <= set(now)
+        items = steward.get(f"{HEART}/worklist").json()["items"]
+        assert {item["interval"]["low"] < item["probability"] for item in items} == {True}
         receipt = f"{HEART_PAGES}/scores/{recorded['calls'][0]['answer']['id']}"
         assert "Low is below" in Visitor(service, recorded["key"]).open(receipt).text
 
