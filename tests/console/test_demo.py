@@ -1,5 +1,6 @@
 import re
 import shlex
+import shutil
 
 from typer.testing import CliRunner
 
@@ -32,6 +33,7 @@ def test_the_welcome_has_a_command_that_makes_a_key_for_the_demos_database(
     monkeypatch.setattr("nearcase.cli.serving.demo.DEMO_MODELS", ())
     with Service(url, heart_bundle) as service:
         welcome = prepare_demo(service.database, Settings(database=url), "http://127.0.0.1:8000")
-        arguments = shlex.split(re.search("More keys: nearcase (.*)", welcome)[1])
+        program, *arguments = shlex.split(re.search("More keys: (.*)", welcome)[1])
+        assert shutil.which(program)
         key = re.search(r"nc_\w+", CliRunner().invoke(app, arguments).stdout)[0]
         assert Client(service.http, key).score()["model"]["name"] == "heart"

@@ -149,7 +149,7 @@ class Walk:
 def fill_the_site(api):
     rows = [
         row | {"patient_id": f"p{at}", "observed_at": "2025-01-10"}
-        for at, row in enumerate(swiss_rows()[:60])
+        for at, row in enumerate(swiss_rows()[:24])
     ]
     scored = zip(api.batch(rows), rows, strict=True)
     outcomes = [

@@ -144,7 +144,9 @@ def test_a_visit_that_does_not_fit_the_last_is_stored_only_once_accepted(user, a
     assert len(api.history("p")) == 2
 
 
-def test_accepting_one_new_patient_accepts_no_other(user, api):
+def test_accepting_one_new_patient_accepts_no_other(service):
+    api = service.client("scorer")
+    user = Visitor(service, api.key)
     asked = user.press(user.open(FORM), SUBMIT, as_typed(MILD) | {"patient_id": "p"})
     assert "new patient" in user.press(asked, SUBMIT, {"patient_id": "q"}).fault_beside("patient_id")
     assert api.worklist()["items"] == []

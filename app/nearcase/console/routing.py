@@ -59,7 +59,9 @@ OF_MODEL = HOME + "models/{model}"
 _ANOTHERS = Forbidden(
     "That form was typed under another sign-in, so it is not shown, and nothing was stored."
 )
-_OF_EARLIER_SESSION = StaleForm("The session in which you typed this had ended. Check it, and send it again.")
+_OF_EARLIER_SESSION = StaleForm(
+    "This form was opened in a session that has ended. You can send it again now."
+)
 log = logging.getLogger(__name__)
 
 

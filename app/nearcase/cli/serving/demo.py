@@ -3,6 +3,8 @@
 import asyncio
 import json
 import shlex
+import shutil
+import sysconfig
 import tomllib
 from contextlib import closing
 from datetime import datetime, timedelta
@@ -38,15 +40,18 @@ def prepare_demo(database: Database, settings: Settings, url: str) -> str:
     return (
         "The demo models are not for patient care.\n\n"
         f"Key:       {key}\nConsole:   {url}/console/\nAPI docs:  {url}/docs\n"
-        f"More keys: nearcase keys add --role scorer --site {SITE} --database {_named(settings.database)}\n\n"
+        f"More keys: {_key_command(settings.database)}\n\n"
         f"curl {url}/v1/models/heart/scores -H 'Authorization: Bearer {key}' "
         f"-H 'Content-Type: application/json' -d '{body}'\n"
     )
 
 
-def _named(url: str) -> str:
-    """The database as a shell argument. A server's URL can hold a password, and the welcome goes to logs."""
-    return shlex.quote(url) if url.startswith("sqlite") else "URL"
+def _key_command(database: str) -> str:
+    """A line to paste into another terminal, where this environment's programs may not be on the PATH."""
+    program = shutil.which("nearcase", path=sysconfig.get_path("scripts")) or "nearcase"
+    # A server's URL can hold a password, and the welcome goes to logs.
+    url = database if database.startswith("sqlite") else "URL"
+    return shlex.join([program, "keys", "add", "--role", "scorer", "--site", SITE, "--database", url])
 
 
 def open_demo_site(database: Database, settings: Settings) -> str:
