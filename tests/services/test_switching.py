@@ -10,6 +10,7 @@ from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.errors import Conflict
 from nearcase.services.models import activation, registry
 from nearcase.services.models.activation import Activation
+from nearcase.services.sites.ledger import terms_of
 from nearcase.store import tables
 from nearcase.store.queries import activation as queries
 from nearcase.store.queries import batches, snapshot
@@ -98,6 +99,9 @@ def test_an_export_counts_the_cases_that_the_active_version_cannot_read(service,
         )
     )
     service.register(saved(version(age={"maximum": 100}), tmp_path), confirm=True)
+    with service.database.reading() as connection:
+        [terms] = set(connection.scalars(select(tables.outcomes.c.facts_version)))
+    assert terms == terms_of(version(age={"maximum": 100}))
     assert "lack 1 of" in refused(steward.get(f"{API}/export"))["detail"]
     assert len(steward.get(f"{API}/export?skip_unreadable=true").text.splitlines()) == 3
     assert steward.get(f"{API}/export?only=samples").is_success

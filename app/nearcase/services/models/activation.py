@@ -2,16 +2,18 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.domain.errors import Conflict
+from nearcase.domain.errors import Conflict, Unavailable
 from nearcase.services.models.carry_over import CarryOver, Findings
 from nearcase.services.models.library import Library
 from nearcase.services.runtime.fitting_ahead import LOOK_SECONDS
+from nearcase.services.sites.ledger import ledger_of
 from nearcase.store.engine.database import Connection, Database, advance_generation
 from nearcase.store.queries import activation, audit, models, snapshot, summaries
 from nearcase.store.queries.audit import Action
+from nearcase.store.tables import Scope
 
 # After so many rounds of catching up, whatever the sites have changed again is checked under the lock.
 _MOST_ROUNDS = 5
@@ -54,7 +56,16 @@ class Activation:
         with self._fitted_by_servers():
             for rounds_left in reversed(range(_MOST_ROUNDS)):
                 if self._try_switching(is_last_round=not rounds_left):
-                    return
+                    break
+        self._convert_outcomes()
+
+    def _convert_outcomes(self) -> None:
+        """Stores each outcome in the new version's terms, which a site's next look would otherwise do."""
+        library = Library(self._database)
+        with suppress(Unavailable):
+            for site in snapshot.current(self._database).sites:
+                ledger_of(library, Scope(site, self._candidate.name), self._candidate)
+                library.forget(site)
 
     @contextmanager
     def _fitted_by_servers(self) -> Iterator[None]:
