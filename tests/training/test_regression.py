@@ -91,7 +91,7 @@ def test_the_report_lists_the_ratios_and_hides_that_of_a_few_patients():
     page = training_report(trained.bundle, trained.card)
     assert by_change(ratios)["smoker", "yes, against no"] is None
     assert "Odds ratio" in page
-    assert f"<td>{ratios.rows[0].estimate.value:.2f}<small>" in page
+    assert f">{ratios.rows[0].estimate.value:.2f}<small>" in page
 
 
 def test_a_small_numbers_ratio_is_for_a_small_step():
