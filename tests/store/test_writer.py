@@ -100,6 +100,8 @@ def test_a_lone_score_waits_for_a_lock_without_holding_up_the_event_loop(databas
         await stored
         with pytest.raises(Outdated):
             await writer.commit(-1, lone_score(1))
+        with pytest.raises(TypeError):
+            await writer.commit(0, Records(entry(object())["records"].audit, lone_score(2).scores))
         writer.close()
 
     asyncio.run(run())

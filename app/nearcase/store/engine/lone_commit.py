@@ -6,11 +6,9 @@ wait for long, so this waits for no lock, runs no checkpoint, and stands back wh
 
 import time
 
-from sqlalchemy import exc
-
-from nearcase.store.engine.database import Database, Outdated
+from nearcase.store.engine.database import Database
 from nearcase.store.queries import records
-from nearcase.store.queries.records import AlreadyAnswered, Records
+from nearcase.store.queries.records import Records
 
 _SLOW_SECONDS = 0.002
 # After a slow commit, the loop is spared for this many times as long.
@@ -37,7 +35,7 @@ class LoneCommits:
             return False
         try:
             records.commit(self._connection, generation, [one])
-        except (exc.DBAPIError, Outdated, AlreadyAnswered):
+        except Exception:
             return False
         if (took := time.monotonic() - began) > _SLOW_SECONDS:
             self._not_before = began + _STAND_BACK * took
