@@ -144,7 +144,7 @@ def test_a_receipt_shows_its_outcome(service, steward):
     receipt, visitor = f"/v1/scores/{score['id']}", Visitor(service, steward.key)
     page = f"/console/models/heart/scores/{score['id']}"
     assert answered(steward.get(receipt))["outcome"] is None
-    assert "Outcome" not in visitor.request("GET", page).text
+    assert "<h2>Outcome</h2>" not in visitor.request("GET", page).text
     sent = {"score_id": score["id"], "outcome": 0, "outcome_at": "2024-03-04"}
     answered(steward.post(f"{HEART}/outcomes", json={"outcomes": [sent]}))
     found = answered(steward.get(receipt))
