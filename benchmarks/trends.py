@@ -22,7 +22,7 @@ from nearcase.services.patients.trends import trend_in
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.specs.training_spec import infer_spec
 from nearcase.store.engine.database import Database
-from nearcase.store.queries.visits import StoredVisit
+from nearcase.store.queries.scoring.visits import StoredVisit
 from nearcase.store.tables import Scope
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table

@@ -24,10 +24,11 @@ from nearcase.domain.spec import TaskKind
 from nearcase.services.auth import keys
 from nearcase.services.models import registry
 from nearcase.services.models.library import Library
-from nearcase.services.sites.ledger import packed, records_of, terms_of
+from nearcase.services.sites.judging.ledger import packed, records_of, terms_of
 from nearcase.store.engine.database import Database
 from nearcase.store.engine.migration import upgrade
-from nearcase.store.queries import outcomes, scores
+from nearcase.store.queries.labels import outcomes
+from nearcase.store.queries.scoring import scores
 from nearcase.store.tables import Scope
 from tests.support.cohorts import made_up_bundle
 from tests.support.live import LiveServer

@@ -10,7 +10,7 @@ from sqlalchemy import select, update
 from nearcase.bundle.archive import save_bundle
 from nearcase.domain.spec import TaskKind
 from nearcase.store import tables
-from nearcase.store.queries import memory, outcomes
+from nearcase.store.queries.labels import memory, outcomes
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import train_model
 from tests.support.bundles import as_csv

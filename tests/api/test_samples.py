@@ -2,7 +2,7 @@
 
 import pytest
 
-from nearcase.services.sites import outcomes
+from nearcase.services.sites.judging import outcomes
 from tests.support.bundles import swiss_rows
 from tests.support.service import HEART, Service, answered, refused
 

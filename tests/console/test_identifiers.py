@@ -1,5 +1,5 @@
 from nearcase.console.audit_lines import DEEDS
-from nearcase.store.queries.audit import Action
+from nearcase.store.queries.access.audit import Action
 from tests.support.console import HEART_PAGES
 from tests.support.service import MILD, answered
 

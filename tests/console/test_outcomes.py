@@ -7,7 +7,7 @@ from sqlalchemy import update
 
 from nearcase.console.pages import outcomes as pages
 from nearcase.domain.spec import TaskKind
-from nearcase.services.sites import due_outcomes
+from nearcase.services.sites.judging import due_outcomes
 from nearcase.store.tables import outcomes
 from tests.support.console import HEART_PAGES, Visitor
 from tests.support.service import HEART, MILD, Service, answered

@@ -19,7 +19,7 @@ from nearcase.domain.access import Provider, Role
 from nearcase.domain.errors import Conflict, InvalidInput, NotFound, Unavailable
 from nearcase.services.auth import openid
 from nearcase.services.auth.providers import add_provider, map_group, remove_provider, unmap_group
-from nearcase.store.queries import people
+from nearcase.store.queries.access import people
 from nearcase.store.tables import memory_versions
 from nearcase.web import observing
 from tests.support.bundles import swiss_rows

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from nearcase.cli.main import app
 from nearcase.domain.errors import InvalidInput, NotFound
 from nearcase.domain.spec.codes import UnmatchedCode
-from nearcase.store.queries import unmatched
+from nearcase.store.queries.configuration import unmatched
 from nearcase.store.tables import Scope
 from tests.support.records import (
     assessment,

@@ -26,7 +26,7 @@ from nearcase.domain.spec import Code, TaskKind
 from nearcase.services.auth import issuers, providers
 from nearcase.services.terms import mapping
 from nearcase.store.engine.backup import back_up
-from nearcase.store.queries import people
+from nearcase.store.queries.access import people
 from nearcase.store.tables import Scope
 from tests.support.bundles import swiss_rows, train_demo
 from tests.support.cohorts import made_up_bundle

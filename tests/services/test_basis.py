@@ -9,7 +9,7 @@ from nearcase.api.requests import samples_in
 from nearcase.domain.errors import InvalidInput
 from nearcase.services.auth.authentication import ApiKey, authenticate
 from nearcase.services.runtime.process import Runtime
-from nearcase.services.sites.memory import UploadOptions, add_samples
+from nearcase.services.sites.remembering.memory import UploadOptions, add_samples
 from nearcase.settings import Settings
 from nearcase.web.bodies import SentFile
 from tests.support.bundles import as_csv, swiss_rows

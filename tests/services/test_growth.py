@@ -11,12 +11,12 @@ from sqlalchemy import delete, insert, select
 
 from nearcase.bundled import MIGRATIONS
 from nearcase.domain.cases.case import Case, Sample
-from nearcase.services.sites import ledger
-from nearcase.services.sites import outcomes as recording
+from nearcase.services.sites.judging import ledger
+from nearcase.services.sites.judging import outcomes as recording
 from nearcase.store import tables
 from nearcase.store.engine.database import Database
 from nearcase.store.engine.migration import upgrade
-from nearcase.store.queries import memory, outcomes
+from nearcase.store.queries.labels import memory, outcomes
 from nearcase.store.tables import Scope
 from tests.support.bundles import swiss_rows
 from tests.support.service import HEART, MILD, Client, Service, answered

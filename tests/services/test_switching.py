@@ -10,13 +10,14 @@ from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.errors import Conflict
 from nearcase.services.models import activation, registry
 from nearcase.services.models.activation import Activation
-from nearcase.services.sites.ledger import terms_of
+from nearcase.services.sites.judging.ledger import terms_of
 from nearcase.store import tables
-from nearcase.store.queries import activation as queries
-from nearcase.store.queries import batches, snapshot
-from nearcase.store.queries import patients as stored_patients
-from nearcase.store.queries.audit import Action, AuditRow
-from nearcase.store.queries.records import Records
+from nearcase.store.queries.access.audit import Action, AuditRow
+from nearcase.store.queries.configuration import activation as queries
+from nearcase.store.queries.configuration import snapshot
+from nearcase.store.queries.identity import patients as stored_patients
+from nearcase.store.queries.scoring import batches
+from nearcase.store.queries.scoring.records import Records
 from tests.support.bundles import as_csv
 from tests.support.live import eventually
 from tests.support.service import Service, answered, refused

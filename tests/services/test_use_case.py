@@ -12,8 +12,8 @@ from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.settings import Settings
 from nearcase.store.engine.database import Database
 from nearcase.store.engine.migration import upgrade
-from nearcase.store.queries import audit
-from nearcase.store.queries.audit import Action
+from nearcase.store.queries.access import audit
+from nearcase.store.queries.access.audit import Action
 
 
 class North:

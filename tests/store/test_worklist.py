@@ -8,9 +8,10 @@ from nearcase.domain.scores.trend import Course
 from nearcase.store import tables
 from nearcase.store.engine.database import Database
 from nearcase.store.engine.migration import upgrade
-from nearcase.store.queries import models, sites, summaries, worklist
-from nearcase.store.queries.summaries import Summary
-from nearcase.store.queries.worklist import Listing, Ranking
+from nearcase.store.queries.configuration import models, sites
+from nearcase.store.queries.ranking import summaries, worklist
+from nearcase.store.queries.ranking.summaries import Summary
+from nearcase.store.queries.ranking.worklist import Listing, Ranking
 
 SCOPE = tables.Scope("north", "m")
 NOW = datetime(2025, 1, 1, tzinfo=UTC)

@@ -8,9 +8,9 @@ from sqlalchemy import event, exc
 from nearcase.store.engine.database import Database, Outdated
 from nearcase.store.engine.migration import upgrade
 from nearcase.store.engine.writer import Writer
-from nearcase.store.queries import audit
-from nearcase.store.queries.records import Records
-from nearcase.store.queries.scores import ScoreRow
+from nearcase.store.queries.access import audit
+from nearcase.store.queries.scoring.records import Records
+from nearcase.store.queries.scoring.scores import ScoreRow
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from nearcase.domain.spec import Tier
 from nearcase.services.scoring.batch import Batch
 from nearcase.services.scoring.kept_results import result_rows
 from nearcase.services.scoring.receipts import KnownOutcome
-from nearcase.store.queries.records import Reply
+from nearcase.store.queries.scoring.records import Reply
 from nearcase.tabular.results import write_results
 from nearcase.web.replies import json_reply
 

@@ -41,7 +41,7 @@ def add_key(
 @key_commands.command("list")
 def list_keys(database: DatabaseUrl = None) -> None:
     """List the keys by their ids."""
-    from nearcase.store.queries import snapshot
+    from nearcase.store.queries.configuration import snapshot
 
     with open_database(database) as opened:
         keys = [(key.caller, key) for key in snapshot.current(opened).keys_by_digest.values()]
@@ -101,7 +101,7 @@ def add_issuer(
 @issuer_commands.command("list")
 def list_issuers(database: DatabaseUrl = None) -> None:
     """List the issuers, with the id or else the type of each key."""
-    from nearcase.store.queries import snapshot
+    from nearcase.store.queries.configuration import snapshot
 
     with open_database(database) as opened:
         rows = [

@@ -52,7 +52,7 @@ def add_provider(
 @provider_commands.command("list")
 def list_providers(database: DatabaseUrl = None) -> None:
     """List the providers, without their secrets."""
-    from nearcase.store.queries import snapshot
+    from nearcase.store.queries.configuration import snapshot
 
     with open_database(database) as opened:
         known = snapshot.current(opened).providers.values()
@@ -89,7 +89,7 @@ def map_group(
 @group_commands.command("list")
 def list_groups(database: DatabaseUrl = None) -> None:
     """List the groups that are let in."""
-    from nearcase.store.queries import snapshot
+    from nearcase.store.queries.configuration import snapshot
 
     with open_database(database) as opened:
         grants = snapshot.current(opened).grants.values()

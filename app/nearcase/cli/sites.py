@@ -28,7 +28,7 @@ def add_site(site: str, database: DatabaseUrl = None) -> None:
 @site_commands.command("list")
 def list_sites(database: DatabaseUrl = None) -> None:
     """List the sites."""
-    from nearcase.store.queries import snapshot
+    from nearcase.store.queries.configuration import snapshot
 
     with open_database(database) as opened:
         sites = snapshot.current(opened).sites
@@ -150,7 +150,7 @@ def unmap_unit(
 def list_terms(site: str, database: DatabaseUrl = None) -> None:
     """List the codes and units that a site has mapped."""
     from nearcase.services.terms.mapping import meaning_of
-    from nearcase.store.queries import sites
+    from nearcase.store.queries.configuration import sites
 
     with open_database(database) as opened, opened.reading() as connection:
         terms = sites.terms(connection, site)

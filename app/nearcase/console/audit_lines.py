@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
-from nearcase.store.queries.audit import Action, AuditEntry
+from nearcase.store.queries.access.audit import Action, AuditEntry
 
 DEEDS = {
     Action.SCORE: "Scored",

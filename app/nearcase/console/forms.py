@@ -12,7 +12,7 @@ from nearcase.console.access import check_token
 from nearcase.domain.access import digest_of
 from nearcase.domain.errors import Forbidden, InvalidInput
 from nearcase.services.runtime.use_case import IdempotencyKey, Operation, answer_once
-from nearcase.store.queries.records import Reply
+from nearcase.store.queries.scoring.records import Reply
 from nearcase.web.admission import run_for_page, settings_of
 from nearcase.web.bodies import SentFile, read_body, read_multipart
 

@@ -12,8 +12,8 @@ from nearcase.domain.class_words import outcome_in_words
 from nearcase.domain.spec import Spec
 from nearcase.domain.spec.horizon import DAYS_IN
 from nearcase.services.models.listing import spec_of_version
-from nearcase.services.sites import samples
-from nearcase.services.sites.samples import ListedSample
+from nearcase.services.sites.remembering import samples
+from nearcase.services.sites.remembering.samples import ListedSample
 from nearcase.tasks import task_of
 
 PAIRS_SHOWN = 20

@@ -32,7 +32,7 @@ from nearcase.services.patients import trends
 from nearcase.services.runtime.context import Context
 from nearcase.services.scoring.card_feedback import record_feedback
 from nearcase.services.scoring.single import Assessed, assess, assess_on_view
-from nearcase.store.queries.records import Reply
+from nearcase.store.queries.scoring.records import Reply
 from nearcase.web.admission import Scorer, admitting, key_of, refusal_for, runtime_of, settings_of
 from nearcase.web.bodies import parse_json, read_body
 from nearcase.web.replies import IDEMPOTENCY_KEY, answer, headers_for, json_reply, json_response, response_of

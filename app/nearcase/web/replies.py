@@ -11,7 +11,7 @@ from fastapi import Request, Response
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.errors import Busy, NearcaseError, Unauthenticated, Unavailable
 from nearcase.services.runtime.use_case import IdempotencyKey, Operation, answer_once
-from nearcase.store.queries.records import Reply
+from nearcase.store.queries.scoring.records import Reply
 from nearcase.tabular.template import template
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Response
 
 from nearcase.services.paging import Page
 from nearcase.services.scoring.card_feedback import list_feedback
-from nearcase.store.queries.feedback import FiledFeedback
+from nearcase.store.queries.scoring.feedback import FiledFeedback
 from nearcase.web.admission import Steward
 from nearcase.web.replies import json_response
 

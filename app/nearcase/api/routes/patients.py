@@ -13,8 +13,8 @@ from nearcase.services.paging import Page
 from nearcase.services.patients import erasure, merging, trends, worklist
 from nearcase.services.patients.audit_trail import audit_trail
 from nearcase.services.scoring import receipts
-from nearcase.store.queries.audit import AuditEntry
-from nearcase.store.queries.worklist import Ranking
+from nearcase.store.queries.access.audit import AuditEntry
+from nearcase.store.queries.ranking.worklist import Ranking
 from nearcase.web.admission import Scorer, Steward
 from nearcase.web.bodies import parse_json, read_body
 from nearcase.web.replies import IDEMPOTENCY_KEY, answer, json_reply, json_response, response_of

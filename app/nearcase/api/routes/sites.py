@@ -22,10 +22,12 @@ from nearcase.evaluation.monitoring.column_comparison import ColumnComparison
 from nearcase.evaluation.monitoring.quality import Quality
 from nearcase.onboarding.assessment import Verdict
 from nearcase.services.paging import Page
-from nearcase.services.sites import export, memory, outcomes, quality, samples
-from nearcase.services.sites.memory import Upload, UploadOptions
-from nearcase.services.sites.outcomes import Recorded
-from nearcase.store.queries.records import Reply
+from nearcase.services.sites import export
+from nearcase.services.sites.judging import outcomes, quality
+from nearcase.services.sites.judging.outcomes import Recorded
+from nearcase.services.sites.remembering import memory, samples
+from nearcase.services.sites.remembering.memory import Upload, UploadOptions
+from nearcase.store.queries.scoring.records import Reply
 from nearcase.web.admission import Steward
 from nearcase.web.bodies import read_file
 from nearcase.web.replies import XLSX, answer, download_headers, json_reply, json_response

@@ -5,7 +5,7 @@ from fastapi import Request, Response
 from nearcase.console.access import Scorer, Steward
 from nearcase.console.page_terms import in_page_terms
 from nearcase.console.routing import OF_MODEL, page, page_router
-from nearcase.services.sites.quality import quality_of
+from nearcase.services.sites.judging.quality import quality_of
 
 router = page_router(OF_MODEL)
 

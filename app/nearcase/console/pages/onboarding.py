@@ -25,8 +25,8 @@ from nearcase.domain.errors import (
 from nearcase.domain.reading import CaseReader
 from nearcase.inspection.uploads import read_upload
 from nearcase.services.auth.authors import names_of
-from nearcase.services.sites import memory
-from nearcase.services.sites.memory import UploadOptions
+from nearcase.services.sites.remembering import memory
+from nearcase.services.sites.remembering.memory import UploadOptions
 from nearcase.tabular.cases import TableSamples
 from nearcase.tabular.files.table import read_table
 from nearcase.web.replies import template_download

@@ -18,8 +18,8 @@ from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.score import Score
 from nearcase.services.scoring import receipts
 from nearcase.services.scoring.receipts import KnownOutcome
-from nearcase.services.sites import due_outcomes, outcomes
-from nearcase.services.sites.outcomes import Recorded
+from nearcase.services.sites.judging import due_outcomes, outcomes
+from nearcase.services.sites.judging.outcomes import Recorded
 from nearcase.tabular.cases import OutcomeRow, TableOutcomes
 from nearcase.tabular.cells.numbers import readings
 from nearcase.tasks import task_of

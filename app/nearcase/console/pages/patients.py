@@ -10,8 +10,8 @@ from nearcase.console.routing import OF_MODEL, page, page_router
 from nearcase.domain import class_words
 from nearcase.services.models.listing import model_view, spec_of
 from nearcase.services.patients import trends, worklist
-from nearcase.services.sites.due_outcomes import outcomes_beside_a_trend
-from nearcase.store.queries.worklist import Ranking
+from nearcase.services.sites.judging.due_outcomes import outcomes_beside_a_trend
+from nearcase.store.queries.ranking.worklist import Ranking
 
 router = page_router(OF_MODEL)
 

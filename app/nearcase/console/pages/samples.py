@@ -11,7 +11,8 @@ from nearcase.console.pages.patients import ChosenPatient
 from nearcase.console.routing import OF_MODEL, link, page, page_router
 from nearcase.console.sample_views import view_of
 from nearcase.domain.errors import InvalidInput
-from nearcase.services.sites import export, samples
+from nearcase.services.sites import export
+from nearcase.services.sites.remembering import samples
 from nearcase.web.replies import download_headers
 
 router = page_router(OF_MODEL)

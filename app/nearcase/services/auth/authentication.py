@@ -16,10 +16,10 @@ from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.process import Runtime
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries import credentials
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.records import Records
-from nearcase.store.queries.snapshot import Snapshot
+from nearcase.store.queries.access import credentials
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.configuration.snapshot import Snapshot
+from nearcase.store.queries.scoring.records import Records
 
 ALGORITHMS = (*(f"{family}{bits}" for family in ("ES", "RS", "PS") for bits in (256, 384, 512)), "EdDSA")
 _CLAIMS = ["iss", "aud", "exp", "iat", "jti"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from nearcase.services.runtime.context import Context
-from nearcase.store.queries import people
+from nearcase.store.queries.access import people
 
 
 async def names_of(context: Context, authors: Iterable[str | None]) -> dict[str, str]:

@@ -16,8 +16,9 @@ from nearcase.domain.access import Issuer
 from nearcase.domain.errors import Conflict, InvalidInput, NotFound
 from nearcase.services.auth.authentication import ALGORITHMS
 from nearcase.store.engine.database import Database
-from nearcase.store.queries import audit, credentials, sites
-from nearcase.store.queries.audit import Action
+from nearcase.store.queries.access import audit, credentials
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.configuration import sites
 from nearcase.tabular.files.text import decode
 
 Jwk = dict[str, Any]

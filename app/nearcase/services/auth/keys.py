@@ -7,8 +7,9 @@ from nearcase.domain.access import Caller, Key, Role, digest_of
 from nearcase.domain.errors import InvalidInput, NotFound
 from nearcase.domain.limits import check_name
 from nearcase.store.engine.database import Database
-from nearcase.store.queries import audit, credentials, sites
-from nearcase.store.queries.audit import Action
+from nearcase.store.queries.access import audit, credentials
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.configuration import sites
 
 
 def add_key(

@@ -17,8 +17,8 @@ from nearcase.services.runtime.process import Runtime
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.services.runtime.waiting import ConcurrencyLimit, Slot
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries import credentials, people
-from nearcase.store.queries.audit import Action
+from nearcase.store.queries.access import credentials, people
+from nearcase.store.queries.access.audit import Action
 
 # Anyone can make a server call its provider, and a slow one must not use up the sockets that scores need.
 _CALLS = ConcurrencyLimit("sign-ins", 64)

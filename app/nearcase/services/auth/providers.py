@@ -8,8 +8,9 @@ from nearcase.domain.errors import Conflict, InvalidInput, NotFound
 from nearcase.domain.limits import check_name
 from nearcase.services.auth import openid
 from nearcase.store.engine.database import Connection, Database
-from nearcase.store.queries import audit, people, sites
-from nearcase.store.queries.audit import Action
+from nearcase.store.queries.access import audit, people
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.configuration import sites
 
 
 def add_provider(database: Database, provider: Provider) -> None:

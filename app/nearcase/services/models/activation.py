@@ -9,10 +9,12 @@ from nearcase.domain.errors import Conflict, Unavailable
 from nearcase.services.models.carry_over import CarryOver, Findings
 from nearcase.services.models.library import Library
 from nearcase.services.runtime.fitting_ahead import LOOK_SECONDS
-from nearcase.services.sites.ledger import ledger_of
+from nearcase.services.sites.judging.ledger import ledger_of
 from nearcase.store.engine.database import Connection, Database, advance_generation
-from nearcase.store.queries import activation, audit, models, snapshot, summaries
-from nearcase.store.queries.audit import Action
+from nearcase.store.queries.access import audit
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.configuration import activation, models, snapshot
+from nearcase.store.queries.ranking import summaries
 from nearcase.store.tables import Scope
 
 # After so many rounds of catching up, whatever the sites have changed again is checked under the lock.

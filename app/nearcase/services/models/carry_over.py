@@ -13,8 +13,9 @@ from nearcase.services.models.library import Library
 from nearcase.services.runtime.model_cache import fit_site_model
 from nearcase.specs.versions.conversion import Loss, VersionConverter
 from nearcase.specs.versions.meaning import other_meaning
-from nearcase.store.queries import activation, memory, snapshot
-from nearcase.store.queries.activation import Changes, Mark, Visit
+from nearcase.store.queries.configuration import activation, snapshot
+from nearcase.store.queries.configuration.activation import Changes, Mark, Visit
+from nearcase.store.queries.labels import memory
 from nearcase.store.tables import Scope
 
 _PAGE = 5000

@@ -17,8 +17,9 @@ from nearcase.services.models.replay import Replay, Replayed, joined, replay
 from nearcase.specs.versions.conversion import VersionConverter
 from nearcase.specs.versions.meaning import other_meaning
 from nearcase.store.engine.database import Database
-from nearcase.store.queries import audit, snapshot
-from nearcase.store.queries.audit import Action
+from nearcase.store.queries.access import audit
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.configuration import snapshot
 
 _LEFT_OUT = {
     "trained_on": "are of patients whom either version was trained on",

@@ -16,7 +16,8 @@ from nearcase.services.models.kept import Kept
 from nearcase.services.models.remembered import Remembered
 from nearcase.specs.versions.conversion import VersionConverter
 from nearcase.store.engine.database import Database
-from nearcase.store.queries import memory, models, outcomes
+from nearcase.store.queries.configuration import models
+from nearcase.store.queries.labels import memory, outcomes
 from nearcase.store.tables import Scope
 
 # With a dozen features, each is some 200 MB.

@@ -13,8 +13,8 @@ from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.runtime.process import Runtime
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.store.queries import sites
-from nearcase.store.queries.audit import Action
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.configuration import sites
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,10 @@ from nearcase.services.models.activation import Activation, make_active
 from nearcase.services.models.carry_over import Findings
 from nearcase.services.models.library import Library
 from nearcase.store.engine.database import Connection, Database
-from nearcase.store.queries import audit, models
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.models import ModelVersion
+from nearcase.store.queries.access import audit
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.configuration import models
+from nearcase.store.queries.configuration.models import ModelVersion
 from nearcase.store.tables import as_json
 
 

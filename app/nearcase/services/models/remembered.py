@@ -14,7 +14,7 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.outcomes.counting import Facts, Positions, numbers_of
 from nearcase.domain.outcomes.timing import MOMENT, as_moments
 from nearcase.domain.spec import Spec
-from nearcase.store.queries.memory import StoredSample
+from nearcase.store.queries.labels.memory import StoredSample
 
 # The last three are as in `FACTS`.
 _MARKS = np.dtype(

@@ -22,7 +22,7 @@ from nearcase.onboarding.site_validation import held_out
 from nearcase.services.models.library import Library
 from nearcase.services.runtime.model_cache import site_memory
 from nearcase.services.sites.labelled_cases import PAGE, LabelledCase, labelled_cases
-from nearcase.store.queries.snapshot import Site
+from nearcase.store.queries.configuration.snapshot import Site
 from nearcase.store.tables import Scope
 
 

@@ -4,8 +4,8 @@ from nearcase.domain.access import Role
 from nearcase.services.paging import Page, page_of, position_in
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.store.queries import audit
-from nearcase.store.queries.audit import Action, AuditEntry
+from nearcase.store.queries.access import audit
+from nearcase.store.queries.access.audit import Action, AuditEntry
 
 
 @use_case(Role.STEWARD)

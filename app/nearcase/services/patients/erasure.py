@@ -12,8 +12,8 @@ from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.process import Runtime
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.engine.journal import flush_erasures
-from nearcase.store.queries import patients
-from nearcase.store.queries.audit import Action
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.identity import patients
 
 _ATTEMPTS = 10
 _PAUSE_SECONDS = 0.15

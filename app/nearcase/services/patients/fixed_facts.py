@@ -11,10 +11,10 @@ from nearcase.services.models.library import Library
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries import visits
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.records import Records
-from nearcase.store.queries.visits import StoredVisit
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.scoring import visits
+from nearcase.store.queries.scoring.records import Records
+from nearcase.store.queries.scoring.visits import StoredVisit
 from nearcase.store.tables import Scope
 
 # Of each model's visits, the latest so many are looked through.

@@ -12,7 +12,7 @@ from nearcase.domain.scores.trend import Movement
 from nearcase.domain.scores.visit_order import in_order, time_of
 from nearcase.services.models.library import Library
 from nearcase.services.runtime.model_cache import ActiveModel
-from nearcase.store.queries.visits import StoredVisit
+from nearcase.store.queries.scoring.visits import StoredVisit
 
 # How many of the latest visits the rule looks at, for a trend and the worklist alike.
 MOST_COMPARED = 100

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from nearcase.domain.access import Role
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.store.queries import holdings, patients
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.holdings import Holding
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.identity import holdings, patients
+from nearcase.store.queries.identity.holdings import Holding
 
 
 @dataclass(frozen=True)

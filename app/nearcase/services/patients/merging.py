@@ -9,8 +9,8 @@ from nearcase.domain.reading import read_patient_id
 from nearcase.domain.scores.prediction import Notice
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.store.queries import merges, patients
-from nearcase.store.queries.audit import Action
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.identity import merges, patients
 
 UNKNOWN = "This site holds nothing about this patient. Identifiers must match exactly."
 

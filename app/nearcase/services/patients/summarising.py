@@ -12,10 +12,11 @@ from nearcase.domain.scores.trend import Course
 from nearcase.services.patients.histories import MOST_COMPARED, History, histories_of
 from nearcase.services.runtime.process import Runtime
 from nearcase.store.engine.database import Connection, Outdated
-from nearcase.store.queries import summaries, visits
-from nearcase.store.queries.records import Records
-from nearcase.store.queries.snapshot import Snapshot
-from nearcase.store.queries.summaries import Backlog, Summary
+from nearcase.store.queries.configuration.snapshot import Snapshot
+from nearcase.store.queries.ranking import summaries
+from nearcase.store.queries.ranking.summaries import Backlog, Summary
+from nearcase.store.queries.scoring import visits
+from nearcase.store.queries.scoring.records import Records
 from nearcase.store.tables import Scope
 
 # A look waits for a backlog of up to this many changes, in so many rounds at most.

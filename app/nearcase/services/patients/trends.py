@@ -15,9 +15,9 @@ from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.services.scoring.receipts import check_scored
-from nearcase.store.queries import visits
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.visits import StoredVisit
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.scoring import visits
+from nearcase.store.queries.scoring.visits import StoredVisit
 
 MOST_POINTS = 1000
 

@@ -14,10 +14,10 @@ from nearcase.services.patients.worklist_cursor import read_cursor, written_curs
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.store.queries import worklist as pages
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.summaries import Summary
-from nearcase.store.queries.worklist import Listing, Ranking
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.ranking import worklist as pages
+from nearcase.store.queries.ranking.summaries import Summary
+from nearcase.store.queries.ranking.worklist import Listing, Ranking
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.limits import Limits
 from nearcase.domain.reading import read_patient_id
 from nearcase.services.paging import bad_cursor
-from nearcase.store.queries.worklist import Cursor, Listing, Ranking
+from nearcase.store.queries.ranking.worklist import Cursor, Listing, Ranking
 
 _FIELDS = TypeAdapter(tuple[Ranking, bool, int, FiniteFloat, str])
 

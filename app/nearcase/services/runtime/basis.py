@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from enum import Enum, auto
 
-from nearcase.store.queries.snapshot import Site, Snapshot
+from nearcase.store.queries.configuration.snapshot import Site, Snapshot
 
 
 class Basis(Enum):

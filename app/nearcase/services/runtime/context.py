@@ -13,11 +13,11 @@ from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.process import Runtime
 from nearcase.services.runtime.waiting import Slot
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries import scores as stored_scores
-from nearcase.store.queries.audit import Action, AuditRow
-from nearcase.store.queries.looks import Look
-from nearcase.store.queries.records import Records
-from nearcase.store.queries.snapshot import Site, Snapshot
+from nearcase.store.queries.access.audit import Action, AuditRow
+from nearcase.store.queries.access.looks import Look
+from nearcase.store.queries.configuration.snapshot import Site, Snapshot
+from nearcase.store.queries.scoring import scores as stored_scores
+from nearcase.store.queries.scoring.records import Records
 from nearcase.store.tables import Scope
 
 P = ParamSpec("P")

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from nearcase.domain.errors import InvalidInput, Unavailable
 from nearcase.services.runtime.process import Runtime
-from nearcase.store.queries import activation
+from nearcase.store.queries.configuration import activation
 
 LOOK_SECONDS = 0.25
 

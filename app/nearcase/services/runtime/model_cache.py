@@ -20,8 +20,8 @@ from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers, new_score
 from nearcase.domain.spec import Spec
 from nearcase.services.models.library import Library
 from nearcase.settings import Settings
-from nearcase.store.queries import memory
-from nearcase.store.queries.snapshot import MemoryState, Snapshot
+from nearcase.store.queries.configuration.snapshot import MemoryState, Snapshot
+from nearcase.store.queries.labels import memory
 from nearcase.store.tables import Scope
 
 _RELEASE = metadata.version("nearcase")

@@ -25,10 +25,11 @@ from nearcase.store.engine.database import (
 )
 from nearcase.store.engine.watchdog import Watchdog
 from nearcase.store.engine.writer import Writer
-from nearcase.store.queries import scores, snapshot
-from nearcase.store.queries.records import Records
-from nearcase.store.queries.scores import VisitKey
-from nearcase.store.queries.snapshot import Snapshot
+from nearcase.store.queries.configuration import snapshot
+from nearcase.store.queries.configuration.snapshot import Snapshot
+from nearcase.store.queries.scoring import scores
+from nearcase.store.queries.scoring.records import Records
+from nearcase.store.queries.scoring.scores import VisitKey
 from nearcase.store.tables import Scope
 
 P = ParamSpec("P")

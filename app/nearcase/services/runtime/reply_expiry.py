@@ -9,8 +9,8 @@ from functools import partial
 from nearcase.domain.errors import Unavailable
 from nearcase.services.runtime.process import Runtime
 from nearcase.store.engine.database import Outdated
-from nearcase.store.queries import expiry
-from nearcase.store.queries.records import Records
+from nearcase.store.queries.scoring import expiry
+from nearcase.store.queries.scoring.records import Records
 
 _LOOK_SECONDS = 60
 

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection
 
-from nearcase.store.queries.scores import VisitKey
+from nearcase.store.queries.scoring.scores import VisitKey
 from nearcase.store.tables import Scope
 
 _Found = dict[VisitKey, str]

@@ -16,9 +16,9 @@ from nearcase.domain.errors import Conflict, Erased, InvalidInput, NotFound, Una
 from nearcase.services.runtime.basis import Basis
 from nearcase.services.runtime.context import Context
 from nearcase.store.engine.database import Connection, Outdated
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.records import AlreadyAnswered, KeptReply, Records, Reply, kept_reply
-from nearcase.store.queries.snapshot import Snapshot
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.configuration.snapshot import Snapshot
+from nearcase.store.queries.scoring.records import AlreadyAnswered, KeptReply, Records, Reply, kept_reply
 
 P = ParamSpec("P")
 T = TypeVar("T")

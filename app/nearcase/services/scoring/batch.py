@@ -21,8 +21,8 @@ from nearcase.services.runtime.use_case import Operation, Prepared
 from nearcase.services.scoring.replacing import Replacements
 from nearcase.services.scoring.staging import Stage
 from nearcase.store.engine.database import Connection, ConnectionLost, Outdated
-from nearcase.store.queries import batches
-from nearcase.store.queries.snapshot import Site
+from nearcase.store.queries.configuration.snapshot import Site
+from nearcase.store.queries.scoring import batches
 from nearcase.tabular.cases import TableCases
 
 MOST_EXPLAINED = 200

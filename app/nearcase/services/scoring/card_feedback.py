@@ -9,10 +9,10 @@ from nearcase.services.paging import Page, page_of, position_in
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.store.queries import feedback, scores
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.feedback import FiledFeedback
-from nearcase.store.queries.records import Records
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.scoring import feedback, scores
+from nearcase.store.queries.scoring.feedback import FiledFeedback
+from nearcase.store.queries.scoring.records import Records
 
 
 @use_case(Role.SCORER)

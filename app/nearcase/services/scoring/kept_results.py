@@ -16,8 +16,8 @@ from nearcase.domain.spec import Tier
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.use_case import IdempotencyKey, Prepared, answer_once, use_case
 from nearcase.services.scoring.batch import Batch, scoring_batch
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.records import Reply, kept_reply
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.scoring.records import Reply, kept_reply
 from nearcase.tabular.cases import TableCases
 from nearcase.tabular.faults import said_once
 from nearcase.tabular.results import ResultRow, result_header

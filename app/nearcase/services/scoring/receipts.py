@@ -12,12 +12,14 @@ from nearcase.services.runtime.basis import Basis
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.services.sites.samples import prepare_retraction
+from nearcase.services.sites.remembering.samples import prepare_retraction
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries import outcomes, scores, summaries
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.records import Records
-from nearcase.store.queries.scores import FiledScore
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.labels import outcomes
+from nearcase.store.queries.ranking import summaries
+from nearcase.store.queries.scoring import scores
+from nearcase.store.queries.scoring.records import Records
+from nearcase.store.queries.scoring.scores import FiledScore
 from nearcase.store.tables import Scope
 from nearcase.tasks import task_of
 

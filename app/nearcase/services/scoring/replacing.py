@@ -8,7 +8,7 @@ from nearcase.domain.cases.case import Case
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.scores.score import Score
 from nearcase.services.runtime.context import Context
-from nearcase.store.queries.scores import VisitKey
+from nearcase.store.queries.scoring.scores import VisitKey
 
 REPLACES_SCORE = "replaces_score"
 

@@ -17,8 +17,8 @@ from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.services.scoring.replacing import REPLACES_SCORE, Replacements
 from nearcase.services.terms.unmatched import count_refused, counting
-from nearcase.store.queries import scores
-from nearcase.store.queries.audit import Action
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.scoring import scores
 
 # A record up to this size is read in moments, so it need not wait behind its site's uploads.
 _SHORT_BYTES = 1_000_000

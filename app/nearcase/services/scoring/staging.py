@@ -15,8 +15,8 @@ from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.process import Runtime
 from nearcase.services.runtime.use_case import Operation, Prepared
 from nearcase.store.engine.database import Connection, Outdated
-from nearcase.store.queries import batches
-from nearcase.store.queries.records import Records
+from nearcase.store.queries.scoring import batches
+from nearcase.store.queries.scoring.records import Records
 
 _LOOK_SECONDS = 1
 _VOUCH_AFTER = timedelta(seconds=5)

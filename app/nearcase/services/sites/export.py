@@ -17,8 +17,8 @@ from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.services.sites.labelled_cases import START, LabelledCases, Place
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.records import Records
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.scoring.records import Records
 from nearcase.tabular.export import SampleTable, SampleWorkbook, check_fits_a_sheet
 
 T = TypeVar("T")

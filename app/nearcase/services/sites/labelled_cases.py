@@ -16,9 +16,10 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.outcomes.counting import RecordedOutcome, facts_of, one_for_each_visit
 from nearcase.domain.outcomes.timing import claims_among
 from nearcase.services.models.library import Library
-from nearcase.services.sites.ledger import ledger_of
-from nearcase.store.queries import memory, models, outcomes
-from nearcase.store.queries.memory import StoredSample
+from nearcase.services.sites.judging.ledger import ledger_of
+from nearcase.store.queries.configuration import models
+from nearcase.store.queries.labels import memory, outcomes
+from nearcase.store.queries.labels.memory import StoredSample
 from nearcase.store.tables import Scope
 
 PAGE = 1000

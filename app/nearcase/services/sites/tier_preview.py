@@ -16,8 +16,8 @@ from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.services.sites.labelled_cases import LabelledCases
-from nearcase.store.queries import summaries, tier_counts
-from nearcase.store.queries.audit import Action
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.ranking import summaries, tier_counts
 
 # Enough to tell a tier's share of the events to a few points.
 MOST_CASES = 5000

@@ -16,8 +16,9 @@ from nearcase.domain.spec.vocabulary import NO, YES, vocabularies_of
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.terms.unmatched import still_unmatched
 from nearcase.store.engine.database import Connection, Database
-from nearcase.store.queries import audit, models, sites, snapshot, unmatched
-from nearcase.store.queries.audit import Action
+from nearcase.store.queries.access import audit
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.configuration import models, sites, snapshot, unmatched
 from nearcase.store.tables import Scope
 
 MOST_TERMS = 5000

@@ -12,9 +12,9 @@ from nearcase.domain.spec.vocabulary import vocabularies_of
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.store.engine.database import Connection, Outdated
-from nearcase.store.queries import unmatched
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.records import Records
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.configuration import unmatched
+from nearcase.store.queries.scoring.records import Records
 from nearcase.store.tables import Scope
 
 

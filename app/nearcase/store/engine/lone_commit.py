@@ -7,8 +7,8 @@ wait for long, so this waits for no lock, runs no checkpoint, and stands back wh
 import time
 
 from nearcase.store.engine.database import Database
-from nearcase.store.queries import records
-from nearcase.store.queries.records import Records
+from nearcase.store.queries.scoring import records
+from nearcase.store.queries.scoring.records import Records
 
 _SLOW_SECONDS = 0.002
 # After a slow commit, the loop is spared for this many times as long.

@@ -17,8 +17,8 @@ from nearcase.store.engine.database import (
     hold_generation,
 )
 from nearcase.store.engine.lone_commit import LoneCommits
-from nearcase.store.queries import records
-from nearcase.store.queries.records import Records
+from nearcase.store.queries.scoring import records
+from nearcase.store.queries.scoring.records import Records
 
 Work = Callable[[Connection], object]
 

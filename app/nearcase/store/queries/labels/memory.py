@@ -25,7 +25,7 @@ from sqlalchemy import (
 
 from nearcase.domain.cases.case import Case, Sample
 from nearcase.store.engine.bulk import BulkInsert, Rows, is_among
-from nearcase.store.queries import summaries
+from nearcase.store.queries.ranking import summaries
 from nearcase.store.tables import (
     Scope,
     as_json,

@@ -13,10 +13,12 @@ from sqlalchemy import Connection, Dialect, exc, select
 
 from nearcase.store.engine.bulk import BulkInsert, Rows
 from nearcase.store.engine.database import Outdated
-from nearcase.store.queries import audit, looks, scores, summaries
-from nearcase.store.queries.audit import AuditRow
-from nearcase.store.queries.looks import Look
-from nearcase.store.queries.scores import ScoreRow
+from nearcase.store.queries.access import audit, looks
+from nearcase.store.queries.access.audit import AuditRow
+from nearcase.store.queries.access.looks import Look
+from nearcase.store.queries.ranking import summaries
+from nearcase.store.queries.scoring import scores
+from nearcase.store.queries.scoring.scores import ScoreRow
 from nearcase.store.tables import as_json, replies, reply_patients
 
 _KEEP_REPLY = BulkInsert(

@@ -21,15 +21,16 @@ from nearcase.services.runtime.basis import Basis
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Overtaken, Prepared, use_case
-from nearcase.services.sites.ledger import ledger_of, packed, records_of, terms_of, with_changes
-from nearcase.services.sites.memory import Upload, UploadOptions, prepare_upload
-from nearcase.services.sites.outcome_samples import corrections_of, samples_of
-from nearcase.services.sites.revisions import Revision, prepare_revision, remembered_by
-from nearcase.services.sites.standing import Ruled
+from nearcase.services.sites.judging.ledger import ledger_of, packed, records_of, terms_of, with_changes
+from nearcase.services.sites.judging.outcome_samples import corrections_of, samples_of
+from nearcase.services.sites.judging.standing import Ruled
+from nearcase.services.sites.remembering.memory import Upload, UploadOptions, prepare_upload
+from nearcase.services.sites.remembering.revisions import Revision, prepare_revision, remembered_by
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries import memory, outcomes, scores
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.records import Records
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.labels import memory, outcomes
+from nearcase.store.queries.scoring import scores
+from nearcase.store.queries.scoring.records import Records
 from nearcase.tabular.cases import OUTCOME_AT, SCORE_ID, OutcomeRow, TableOutcomes
 from nearcase.tabular.follow_up import TIME
 

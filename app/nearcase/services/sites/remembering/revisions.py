@@ -14,9 +14,9 @@ from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Overtaken, Prepared
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries import memory
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.memory import VersionKind
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.labels import memory
+from nearcase.store.queries.labels.memory import VersionKind
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from nearcase.kernels.arrays import Bools
 from nearcase.services.models.library import Library
 from nearcase.services.models.remembered import Remembered
 from nearcase.services.runtime.model_cache import ActiveModel
-from nearcase.services.sites.revisions import Revision, remembered_by
-from nearcase.services.sites.standing import Ruled
-from nearcase.services.sites.waiting_samples import SENT_EARLIER
-from nearcase.store.queries import memory, outcomes
+from nearcase.services.sites.judging.standing import Ruled
+from nearcase.services.sites.remembering.revisions import Revision, remembered_by
+from nearcase.services.sites.remembering.waiting_samples import SENT_EARLIER
+from nearcase.store.queries.labels import memory, outcomes
 from nearcase.tabular.cases import TableSamples
 
 

@@ -24,13 +24,13 @@ from nearcase.services.runtime.basis import Basis
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel, active_version, fit_site_model
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.services.sites.revisions import Revision, prepare_revision, remembered_by
-from nearcase.services.sites.waiting_samples import sort_by_due, waiting_at_site
+from nearcase.services.sites.remembering.revisions import Revision, prepare_revision, remembered_by
+from nearcase.services.sites.remembering.waiting_samples import sort_by_due, waiting_at_site
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries import memory
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.memory import VersionKind
-from nearcase.store.queries.records import Records
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.labels import memory
+from nearcase.store.queries.labels.memory import VersionKind
+from nearcase.store.queries.scoring.records import Records
 from nearcase.tabular.cases import TableSamples
 
 _CONFIRMED = "The rows were confirmed over a warning. If they are wrong, the figures prove nothing."

@@ -23,11 +23,12 @@ from nearcase.services.runtime.basis import Basis
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.services.sites.ledger import ledger_of
-from nearcase.services.sites.revisions import remembered_by
-from nearcase.services.sites.standing import Ruled
-from nearcase.store.queries import feedback, outcomes
-from nearcase.store.queries.audit import Action
+from nearcase.services.sites.judging.ledger import ledger_of
+from nearcase.services.sites.judging.standing import Ruled
+from nearcase.services.sites.remembering.revisions import remembered_by
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.labels import outcomes
+from nearcase.store.queries.scoring import feedback
 
 _RECENT_SCORES = 5000
 

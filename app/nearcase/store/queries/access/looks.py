@@ -7,7 +7,7 @@ from sqlalchemy import Connection, insert, select, update
 
 from nearcase.domain.access import digest_of
 from nearcase.store.engine.bulk import BulkInsert, is_among
-from nearcase.store.queries.audit import AuditRow
+from nearcase.store.queries.access.audit import AuditRow
 from nearcase.store.tables import as_json, audit, shown_lists, shown_patients
 
 _LIST = BulkInsert(shown_patients, ("list_id", "site", "patient_id"))

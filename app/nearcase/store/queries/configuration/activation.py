@@ -8,7 +8,7 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 
 from nearcase.domain.cases.case import Value
 from nearcase.store.engine.bulk import is_among
-from nearcase.store.queries.audit import Action
+from nearcase.store.queries.access.audit import Action
 from nearcase.store.tables import (
     Scope,
     audit,

@@ -8,7 +8,9 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, 
 
 from nearcase.store import tables as t
 from nearcase.store.engine.bulk import is_among
-from nearcase.store.queries import outcomes, patients, summaries
+from nearcase.store.queries.identity import patients
+from nearcase.store.queries.labels import outcomes
+from nearcase.store.queries.ranking import summaries
 from nearcase.store.tables import Scope
 
 _SCORE_ID = re.compile("[0-9a-f]{32}")

@@ -11,9 +11,9 @@ from nearcase.services.paging import Page, page_of
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.use_case import Prepared, use_case
 from nearcase.services.scoring.receipts import KnownOutcome
-from nearcase.store.queries import due_outcomes, outcomes
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.records import Records
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.labels import due_outcomes, outcomes
+from nearcase.store.queries.scoring.records import Records
 from nearcase.tasks import task_of
 
 _SCORES_A_QUERY = 500

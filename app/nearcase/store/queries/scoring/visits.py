@@ -14,7 +14,7 @@ from nearcase.domain.scores.comparisons import WINDOW
 from nearcase.domain.scores.prediction import Prediction
 from nearcase.domain.scores.score import Score
 from nearcase.store.engine.bulk import as_lists, is_among
-from nearcase.store.queries.scores import prediction_in, row_of, score_of
+from nearcase.store.queries.scoring.scores import prediction_in, row_of, score_of
 from nearcase.store.tables import Scope, is_published, scores
 
 # How many visits of a long history are fetched on each side of the window's start.

@@ -24,7 +24,7 @@ from nearcase.domain.cases.case import Value
 from nearcase.domain.outcomes.counting import RecordedOutcome
 from nearcase.domain.scores.prediction import UNFAMILIAR
 from nearcase.store.engine.bulk import BulkInsert, is_among
-from nearcase.store.queries.scores import score_from_row
+from nearcase.store.queries.scoring.scores import score_from_row
 from nearcase.store.tables import Scope, as_json, is_published, outcomes, scores, sites
 
 _PAGE, _FEW = 2000, 250

@@ -7,7 +7,11 @@ from sqlalchemy import ColumnElement, Table, delete, exists, select, update
 from nearcase.store import tables as t
 from nearcase.store.engine.bulk import is_among
 from nearcase.store.engine.database import Connection
-from nearcase.store.queries import batches, earlier_selves, looks, memory, summaries
+from nearcase.store.queries.access import looks
+from nearcase.store.queries.identity import earlier_selves
+from nearcase.store.queries.labels import memory
+from nearcase.store.queries.ranking import summaries
+from nearcase.store.queries.scoring import batches
 from nearcase.store.tables import Scope
 
 _HOLDERS = (

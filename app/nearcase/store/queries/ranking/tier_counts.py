@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, func, select
 
 from nearcase.domain.spec import Tier, TierCutoffs
-from nearcase.store.queries.summaries import UNRANKED
+from nearcase.store.queries.ranking.summaries import UNRANKED
 from nearcase.store.tables import Scope, summaries
 
 

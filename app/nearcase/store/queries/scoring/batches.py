@@ -7,8 +7,10 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select
 
 from nearcase.domain.access import digest_of
 from nearcase.store.engine.bulk import BulkInsert
-from nearcase.store.queries import audit, scores, summaries
-from nearcase.store.queries.records import Records, queued_by
+from nearcase.store.queries.access import audit
+from nearcase.store.queries.ranking import summaries
+from nearcase.store.queries.scoring import scores
+from nearcase.store.queries.scoring.records import Records, queued_by
 from nearcase.store.tables import open_batches
 
 _INSERTS = [

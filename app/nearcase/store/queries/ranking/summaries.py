@@ -25,7 +25,7 @@ from nearcase.domain.matching import caseless
 from nearcase.domain.scores.prediction import Interval
 from nearcase.domain.scores.trend import Course
 from nearcase.store.engine.bulk import BulkInsert, as_lists, is_among
-from nearcase.store.queries import visits
+from nearcase.store.queries.scoring import visits
 from nearcase.store.tables import Scope, as_json, former_ranks, is_published, site_models, summaries
 from nearcase.store.tables import pending_summaries as pending
 

@@ -16,7 +16,8 @@ from nearcase.store.engine.database import (
     Database,
     read_generation,
 )
-from nearcase.store.queries import credentials, models, people, sites
+from nearcase.store.queries.access import credentials, people
+from nearcase.store.queries.configuration import models, sites
 
 
 @dataclass(frozen=True)

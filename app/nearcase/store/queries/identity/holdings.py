@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, func, select
 
-from nearcase.store.queries.patients import naming
+from nearcase.store.queries.identity.patients import naming
 from nearcase.store.tables import is_published, outcomes, samples, scores
 
 

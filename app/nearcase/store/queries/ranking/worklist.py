@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, Select, Table, case, exists, select, true, tuple_, union_all
 
 from nearcase.store.engine.bulk import is_among
-from nearcase.store.queries.summaries import ROUNDS_REMEMBERED, UNRANKED, Summary
+from nearcase.store.queries.ranking.summaries import ROUNDS_REMEMBERED, UNRANKED, Summary
 from nearcase.store.tables import Scope, former_ranks, site_models, summaries
 
 _SUMMARY = TypeAdapter(Summary)

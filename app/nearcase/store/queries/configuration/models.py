@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, insert, select, update
 
-from nearcase.store.queries import sites
+from nearcase.store.queries.configuration import sites
 from nearcase.store.tables import model_versions, models
 
 

@@ -15,10 +15,10 @@ from nearcase.services.runtime.basis import Basis
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import active_version
 from nearcase.services.runtime.use_case import Prepared, use_case
-from nearcase.services.sites.revisions import Revision, prepare_revision
-from nearcase.store.queries import memory
-from nearcase.store.queries.audit import Action
-from nearcase.store.queries.memory import StoredSample, VersionKind
+from nearcase.services.sites.remembering.revisions import Revision, prepare_revision
+from nearcase.store.queries.access.audit import Action
+from nearcase.store.queries.labels import memory
+from nearcase.store.queries.labels.memory import StoredSample, VersionKind
 from nearcase.tasks import task_of
 
 

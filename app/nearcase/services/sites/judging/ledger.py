@@ -21,7 +21,7 @@ from nearcase.domain.spec import Outcome
 from nearcase.domain.spec.horizon import Horizon
 from nearcase.evaluation.forecasts import forecasts_for
 from nearcase.services.models.library import Ledger, Library
-from nearcase.store.queries import outcomes
+from nearcase.store.queries.labels import outcomes
 from nearcase.store.tables import Scope
 
 

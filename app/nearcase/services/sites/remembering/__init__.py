@@ -1,0 +1,1 @@
+"""A site's memory: uploads, its versions, and its samples one by one."""

@@ -1,0 +1,1 @@
+"""Who may call, and the trail of what they did."""

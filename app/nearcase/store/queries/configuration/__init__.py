@@ -1,0 +1,1 @@
+"""Models and sites as an operator sets them, and the snapshot of that which servers cache."""

@@ -1,0 +1,1 @@
+"""What became of patients: their outcomes, and the samples of a memory."""

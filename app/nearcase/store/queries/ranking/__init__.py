@@ -1,0 +1,1 @@
+"""The worklist's rows, and their pages and counts."""
