@@ -4,9 +4,12 @@ python -m benchmarks.serving.throughput [--postgresql URL] [--only-empty]
 """
 
 import argparse
+import os
+import time
 from collections import defaultdict
 from contextlib import ExitStack
 from statistics import median
+from tempfile import TemporaryFile
 
 from benchmarks.serving.load import run_load
 from benchmarks.serving.ours import serving
@@ -32,7 +35,7 @@ def main() -> None:
             for label, target in targets.items():
                 lone[label].append(run_load(target, 1, 2))
                 crowded[label].append(run_load(target, 32, options.seconds))
-                # Our worklist catches up once the load stops, and must not do so in a peer's turn.
+                # What is left of our worklist's backlog must not be worked off in a peer's turn.
                 if label in ours:
                     ours[label].catch_up()
 
@@ -48,6 +51,19 @@ def main() -> None:
             f"| {median(run.p99_ms for run in runs):.1f} "
             f"| {median(run.median_ms for run in lone[label]):.2f} |"
         )
+    print(f"\nOne sync of the disk takes {sync_ms():.2f} ms.")
+
+
+def sync_ms() -> float:
+    """For the ten or so pages that a lone score writes."""
+    pages, times = bytes(40_960), []
+    with TemporaryFile(buffering=0) as file:
+        for _ in range(200):
+            os.pwrite(file.fileno(), pages, 0)
+            began = time.perf_counter()
+            os.fdatasync(file.fileno())
+            times.append(time.perf_counter() - began)
+    return 1000 * median(times)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""One audit entry for a look at many patients, replies that expire, and the age of the worklist's queue."""
+"""One audit entry for a look at many patients, replies that expire, and what orders the worklist's queue."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -10,6 +10,7 @@ down_revision = "0005"
 def upgrade() -> None:
     time = sa.DateTime(timezone=True).with_variant(sa.Text(), "sqlite")
     op.add_column("pending_summaries", sa.Column("queued_at", time))
+    op.add_column("pending_summaries", sa.Column("level", sa.Double()))
     op.create_index("replies_by_age", "replies", ["created_at"])
 
     op.create_table(

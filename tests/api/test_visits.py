@@ -94,6 +94,7 @@ def test_an_undated_visit_sent_twice_keeps_its_alert(send, alerting):
 
 @pytest.mark.parametrize("stamp", ["ahead", "tomorrow"])
 @pytest.mark.parametrize("dated", [True, False])
+@pytest.mark.parametrize("send", ["json", "table"], indirect=True)  # The form refuses such a time.
 def test_no_visit_ranks_later_than_its_arrival(send, alerting, stamp, dated):
     send(MILD, local(hours=8) if stamp == "ahead" else local("%Y-%m-%d", days=1))
     send(SEVERE, local() if dated else None)

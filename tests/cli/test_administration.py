@@ -59,7 +59,7 @@ def test_a_key_that_makes_no_sense_is_refused(sqlite_url, arguments, cause):
 def test_sites_are_added_configured_and_listed(database_url):
     run(database_url, "sites", "add", "north")
     run(database_url, "sites", "set", "north", "--patient-id-system", "urn:oid:1.2.3")
-    assert run(database_url, "sites", "list").splitlines()[1].split() == ["north", "urn:oid:1.2.3"]
+    assert run(database_url, "sites", "list").splitlines()[1].split() == ["north", "urn:oid:1.2.3", "-"]
     with pytest.raises(NotFound):
         run(database_url, "sites", "set", "nort", "--patient-id-system", "")
 

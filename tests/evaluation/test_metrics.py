@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit, ndtr
 from scipy.stats import binomtest
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from nearcase.evaluation.metrics.calibration import calibration_curve, observed_to_expected
@@ -157,6 +156,6 @@ def test_a_large_tables_slope_and_intercept_are_those_of_the_exact_likelihood():
     logits = random.normal(-2, 1.5, 5000)
     outcomes = 1.0 * (0.5 + 0.7 * logits + random.logistic(size=5000) > 0)
     found = performance(Scored(expit(logits), outcomes))
-    exact = LogisticRegression(C=1e12, tol=1e-10).fit(logits[:, None], outcomes)
+    exact = logistic(1e8).fit(logits[:, None], outcomes)
     assert found.calibration_slope.value == pytest.approx(exact.coef_[0, 0], abs=1e-6)
     assert expit(logits + found.calibration_intercept.value).sum() == pytest.approx(outcomes.sum())

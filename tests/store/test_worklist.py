@@ -36,7 +36,7 @@ def store(connection, figures):
         patient_id: Summary("id", NOW, None, value, Course.STABLE, change, False, None)
         for patient_id, (value, change) in figures.items()
     }
-    summaries.replace(connection, SCOPE, summaries.backlog(connection, SCOPE, 100, rebuilding=True), fresh)
+    summaries.replace(connection, SCOPE, summaries.backlog(connection, SCOPE, 100), fresh)
 
 
 @pytest.mark.parametrize("lowest_first", [False, True])
@@ -80,10 +80,19 @@ def test_a_rebuilding_reaches_every_patient_once_behind_those_who_are_queued(con
         store(connection, dict.fromkeys(names[start : start + 500], (0.1, None)))
     summaries.rebuild(connection, "m")
     summaries.queue(connection, SCOPE, "new")
-    assert list(summaries.backlog(connection, SCOPE, 100, rebuilding=False).counted) == ["new"]
     reached = []
-    while not (done := summaries.backlog(connection, SCOPE, 100, rebuilding=True)).is_empty:
+    while not (done := summaries.backlog(connection, SCOPE, 100)).is_empty:
         reached += done.counted
         assert summaries.replace(connection, SCOPE, done, {})
     assert reached == ["new", *names]
     assert not summaries.replace(connection, SCOPE, replace(done, round=done.round - 1), {})
+
+
+def test_an_urgent_round_takes_the_new_high_risks_and_the_largest_moves(connection):
+    store(connection, {"risen": (0.1, None), "as high as before": (0.9, None)})
+    levels = {"risen": 0.8, "as high as before": 0.9, "new": 0.95} | {f"mild {n}": 0.05 for n in range(500)}
+    summaries.QUEUE.run(connection, [("north", "m", name, NOW, level) for name, level in levels.items()] * 2)
+    done = summaries.urgent_backlog(connection, SCOPE, 100)
+    assert list(done.counted)[:2] == ["new", "risen"]
+    assert "as high as before" not in done.counted
+    assert len(done.entries) == 2 * len(done.counted) < len(levels)

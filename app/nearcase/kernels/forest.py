@@ -24,25 +24,27 @@ class Forest:
     values: Annotated[Floats, Axes("targets nodes")]
 
     def means(self, z: Floats) -> Floats:
-        means = np.empty((len(z), len(self.values)))
-        for block in blocks(len(z), ROWS_IN_A_BLOCK):
-            means[block] = self.values.take(self.leaves(z[block]), axis=1).sum(axis=2).T
-        return means / len(self.roots)
+        if len(z) > ROWS_IN_A_BLOCK:
+            return np.concatenate([self.means(z[block]) for block in blocks(len(z), ROWS_IN_A_BLOCK)])
+        totals: Floats = np.add.reduce(self.values.take(self.leaves(z), axis=1), axis=2).T
+        return totals / len(self.roots)
 
     def leaves(self, z: Floats) -> Ints:
         """The leaf that each row reaches in each tree."""
         # scikit-learn grows its trees on float32, so only the same rounding takes the same turns.
         cells = z.astype(np.float32).astype(np.float64).ravel()
-        starts = np.arange(0, z.size, z.shape[1]).repeat(len(self.roots))
-        nodes = self.roots[None].repeat(len(z), axis=0).ravel()
-        # Positions are checked when a bundle is loaded. Of numpy's modes, this one checks them fastest.
+        nodes, starts = self.roots, None
+        if len(z) != 1:
+            nodes, starts = np.tile(nodes, len(z)), np.arange(0, z.size, z.shape[1]).repeat(len(nodes))
+        # Positions are checked when a bundle is loaded. Of numpy's modes, "wrap" checks them fastest.
         for _ in range(self.depth):
-            asked = self.column.take(nodes, mode="wrap")
-            asked += starts
-            above = cells.take(asked, mode="wrap") > self.threshold.take(nodes, mode="wrap")
-            nodes = self.left.take(nodes, mode="wrap")
+            asked = self.column.take(nodes, None, None, "wrap")
+            if starts is not None:
+                asked += starts
+            above = cells.take(asked, None, None, "wrap") > self.threshold.take(nodes, None, None, "wrap")
+            nodes = self.left.take(nodes, None, None, "wrap")
             nodes += above
-        return nodes.reshape(len(z), -1)
+        return nodes.reshape(len(z), len(self.roots))
 
     @cached_property
     def depth(self) -> int:

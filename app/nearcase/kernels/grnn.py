@@ -36,7 +36,7 @@ def log_kernel(points: Floats, others: Floats) -> Floats:
 
 def weigh(exponents: NDArray[Any]) -> Floats:
     """Turns exponents into weights in place, and returns each row's largest exponent."""
-    largest: Floats = exponents.max(axis=1, keepdims=True)
+    largest: Floats = np.maximum.reduce(exponents, axis=1, keepdims=True)
     # Shifting by the nearest row keeps one weight at 1, so a distant patient cannot underflow to zero risk.
     exponents -= largest
     np.maximum(exponents, LEAST_EXPONENT, out=exponents)

@@ -28,8 +28,8 @@ class Regression:
     heights: Annotated[Floats, Axes("curves knots outputs")]
 
     def scores(self, z: Floats) -> Floats:
-        scores, heights = z @ self.slopes + self.intercept, self.heights.reshape(-1, len(self.intercept))
-        for block in blocks(len(z), ROWS_IN_A_BLOCK):
-            curves = bumps(z[block].take(self.curved, axis=1), self.knots)
-            scores[block] += curves.reshape(len(curves), len(heights)) @ heights
-        return scores
+        if len(z) > ROWS_IN_A_BLOCK:
+            return np.concatenate([self.scores(z[block]) for block in blocks(len(z), ROWS_IN_A_BLOCK)])
+        heights = self.heights.reshape(-1, len(self.intercept))
+        curves = bumps(z.take(self.curved, axis=1), self.knots).reshape(len(z), len(heights))
+        return z @ self.slopes + self.intercept + curves @ heights

@@ -438,6 +438,8 @@ pending_summaries = Table(
     _required("model"),
     _required("patient_id"),
     Column("queued_at", UtcTime),
+    # The risk or number of the score that queued it, if one did.
+    Column("level", Double),
     *_staged_by_batches("pending_summaries"),
     Index("pending_by_arrival", "site", "model", "seq"),
 )

@@ -7,7 +7,7 @@ from typing import Any
 class JoiningTransport:
     """A transport that holds the head of a 201 until its body comes, or the loop's turn ends.
 
-    uvicorn writes them apart, and each write wakes the client, which is a tenth of a score's cost.
+    uvicorn writes them apart, and each write wakes the client, which is a twentieth of a score's cost.
     """
 
     def __init__(self, transport: asyncio.Transport) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -27,18 +28,24 @@ _CYCLE_SECONDS = 1.0
 _LEAST_PAUSE_SECONDS = 0.2
 # A queue that another server is working off is left to it, until its oldest change has waited this long.
 _OVERDUE_SECONDS = 1.5
+# A server is saturated when its event loop is this busy, and so many scores wait for each prediction.
+_SATURATED_SHARE = 0.6
+_SATURATED_BATCH = 5
+# It then takes only the urgent changes, until another has waited this long.
+_MOST_SECONDS_PUT_OFF = 30
+_Choice = Callable[[Connection, Scope, int], Backlog]
 
 log = logging.getLogger(__name__)
 
 
 async def catch_up(runtime: Runtime, scope: Scope) -> bool:
-    """Whether every row is up to date with what was stored before now. A long backlog gets one round."""
+    """Whether every row is now up to date. Of a long backlog, only the urgent rows are."""
     behind = await runtime.read(summaries.backlog_size, scope, _CHANGES_AWAITED + 1)
     if behind > _CHANGES_AWAITED:
-        await _one_round(runtime, scope, rebuilding=False)
+        await _one_round(runtime, scope, summaries.urgent_backlog)
         return False
     for _ in range(_ROUNDS_AWAITED if behind else 0):
-        done = await _one_round(runtime, scope, rebuilding=True)
+        done = await _one_round(runtime, scope, summaries.backlog)
         if done and not done.has_more:
             return True
     return not behind
@@ -46,38 +53,57 @@ async def catch_up(runtime: Runtime, scope: Scope) -> bool:
 
 async def keep_summarising(runtime: Runtime) -> None:
     """Works off every site's backlog, for the life of a server."""
+    is_saturated = False
     while True:
         ends = time.monotonic() + _CYCLE_SECONDS
         try:
             with suppress(Unavailable):
-                await _work_until(runtime, ends)
+                await _work_until(runtime, ends, is_saturated)
         except Exception:
             log.exception("The worklist could not be brought up to date.")
-        await asyncio.sleep(max(ends - time.monotonic(), _LEAST_PAUSE_SECONDS))
+        is_saturated = await _pause(runtime, max(ends - time.monotonic(), _LEAST_PAUSE_SECONDS))
 
 
-async def _work_until(runtime: Runtime, ends: float) -> None:
+async def _pause(runtime: Runtime, seconds: float) -> bool:
+    """Whether scores alone saturated the server meanwhile."""
+    batcher = runtime.batcher
+    scored, batches, busy = batcher.scored, batcher.batches, time.thread_time()
+    await asyncio.sleep(seconds)
+    is_busy = time.thread_time() - busy > _SATURATED_SHARE * seconds
+    return is_busy and batcher.scored - scored > _SATURATED_BATCH * (batcher.batches - batches)
+
+
+async def _work_until(runtime: Runtime, ends: float, is_saturated: bool) -> None:
     """Gives each site that is behind a round, and more in turn while there is time."""
     found, now = await runtime.read_in(runtime.worklists, summaries.scopes_behind, None), datetime.now(UTC)
     runtime.worklist_backlog = sum(behind.queued for behind in found)
     runtime.worklist_lag_seconds = max((behind.seconds_at(now) for behind in found), default=0)
+    await runtime.refresh()
     turns = deque[Scope]()
     for behind in found:
         is_anothers = runtime.summary_rounds.get(behind.scope, behind.round) != behind.round
         runtime.summary_rounds[behind.scope] = behind.round
-        if not is_anothers or behind.seconds_at(now) > _OVERDUE_SECONDS:
+        if is_anothers and behind.seconds_at(now) <= _OVERDUE_SECONDS:
+            continue
+        is_put_off = (
+            is_saturated
+            and behind.queued > summaries.MOST_URGENT
+            and behind.seconds_at(now) < _MOST_SECONDS_PUT_OFF
+        )
+        if is_put_off or behind.queued > _CHANGES_AWAITED:
+            await _one_round(runtime, behind.scope, summaries.urgent_backlog)
+        if not is_put_off:
             turns.append(behind.scope)
-    await runtime.refresh()
     owed = len(turns)
     while turns and (owed > 0 or time.monotonic() < ends):
         scope, scored, owed = turns.popleft(), runtime.batcher.scored, owed - 1
-        done = await _one_round(runtime, scope, rebuilding=True)
+        done = await _one_round(runtime, scope, summaries.backlog)
         # A rebuilding moves no new patient, so it can yield to scores.
         if done and (done.has_more_queued or (done.has_more and runtime.batcher.scored == scored)):
             turns.append(scope)
 
 
-async def _one_round(runtime: Runtime, scope: Scope, *, rebuilding: bool) -> Backlog | None:
+async def _one_round(runtime: Runtime, scope: Scope, choose: _Choice) -> Backlog | None:
     """The part of the backlog that was worked off. None if the site changed, or another server came first."""
     async with runtime.summary_turns[scope]:
         snapshot = runtime.snapshot
@@ -85,7 +111,7 @@ async def _one_round(runtime: Runtime, scope: Scope, *, rebuilding: bool) -> Bac
 
         def work_out() -> tuple[Backlog, dict[str, Summary]]:
             with runtime.database.reading() as connection:
-                backlog = summaries.backlog(connection, scope, MOST_COMPARED, rebuilding=rebuilding)
+                backlog = choose(connection, scope, MOST_COMPARED)
                 received = visits.of_patients(connection, scope, backlog.counted, MOST_COMPARED)
             histories = histories_of(active, runtime.library, received)
             return backlog, {history.patient_id: _summary(history) for history in histories}

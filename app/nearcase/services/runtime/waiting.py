@@ -48,10 +48,12 @@ class Batcher:
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[int, list[_Waiting]] = {}
         self.scored = 0
+        self.batches = 0
 
     def predict(self, model: SiteModel, case: Case) -> "asyncio.Future[Prediction]":
         if id(model) not in self._waiting:
             self._waiting[id(model)] = []
+            self.batches += 1
             # Every request that has already arrived gets its turn before this runs.
             self._loop.call_soon(self._flush, model)
         self.scored += 1

@@ -1,6 +1,6 @@
 """Committing a lone request to SQLite on the event loop, where that is quicker than waking a thread.
 
-Waking the writer's thread, and being woken by it, is a quarter of a lone score's time. The loop must never
+Waking the writer's thread, and being woken by it, is a tenth of a lone score's time. The loop must never
 wait for long, so this waits for no lock, runs no checkpoint, and stands back while the disk is slow.
 """
 

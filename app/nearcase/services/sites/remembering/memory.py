@@ -17,7 +17,7 @@ from nearcase.domain.matching import listed, listed_rows
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
-from nearcase.onboarding.assessment import UploadReport, assess_upload
+from nearcase.onboarding.assessment import UploadReport, Verdict, assess_upload
 from nearcase.onboarding.upload_checks import reasons_to_refuse
 from nearcase.services.models.remembered import Remembered
 from nearcase.services.runtime.basis import Basis
@@ -165,11 +165,15 @@ def prepare_upload(
             before, active.bundle.usable(staying.cohort), _cohort(active, change.new), wanted
         )
         # Wrong rows fit a model that learnt from them, and corrected rows are no fair sample of patients.
-        if doubts or (change.new and all(change.earlier)):
-            report = replace(report, verdict=None, summary=_CONFIRMED if doubts else _CORRECTED)
+        is_judged = not (doubts or (change.new and all(change.earlier)))
+        if not is_judged:
+            too_few = (
+                report.verdict if report.verdict in (Verdict.TOO_FEW_EVENTS, Verdict.TOO_FEW_ROWS) else None
+            )
+            report = replace(report, verdict=too_few, summary=_CONFIRMED if doubts else _CORRECTED)
         confirmed = (Notice("confirmed", str(doubt)) for doubt in doubts)
         upload = replace(upload, report=report, warnings=(*sent.warnings, *report.warnings, *confirmed))
-        revision = replace(revision, verdict=report.verdict, confirmed=bool(doubts))
+        revision = replace(revision, verdict=report.verdict if is_judged else None, confirmed=bool(doubts))
     if options.dry_run or not (model or leaving):
         return Prepared(upload, context.audit(action, active.scope.model), is_dry_run=options.dry_run)
     prepared = prepare_revision(context, active, revision, action, model)

@@ -4,11 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import accumulate, compress, takewhile
+from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
     Connection,
     Exists,
+    Select,
     Table,
     Text,
     delete,
@@ -29,7 +31,7 @@ from nearcase.store.queries.scoring import visits
 from nearcase.store.tables import Scope, as_json, former_ranks, is_published, site_models, summaries
 from nearcase.store.tables import pending_summaries as pending
 
-QUEUE = BulkInsert(pending, ("site", "model", "patient_id", "queued_at"))
+QUEUE = BulkInsert(pending, ("site", "model", "patient_id", "queued_at", "level"))
 _INSERT = BulkInsert(
     summaries,
     ("site", "model", "patient_id", "risk_rank", "rise_rank", "summary", "changed_in", "caseless_id"),
@@ -43,6 +45,9 @@ _BEFORE_EVERYONE = ""
 _ENTRIES_A_ROUND = 5000
 _PATIENTS_A_ROUND = 1000
 _VISITS_A_ROUND = 20_000
+# An urgent round takes so many patients, from among so many of the newest entries.
+MOST_URGENT = 200
+_NEWEST_ENTRIES = 12_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +108,7 @@ class Behind:
 
 
 def queue(connection: Connection, scope: Scope, patient_id: str) -> None:
-    QUEUE.run(connection, [(scope.site, scope.model, patient_id, datetime.now(UTC))])
+    QUEUE.run(connection, [(scope.site, scope.model, patient_id, datetime.now(UTC), None)])
 
 
 def rebuild(connection: Connection, model: str, site: str | None = None) -> None:
@@ -153,33 +158,61 @@ def backlog_size(connection: Connection, scope: Scope, up_to: int) -> int:
     return queued + len(_not_rebuilt(connection, scope, place, up_to - queued))
 
 
-def backlog(connection: Connection, scope: Scope, most_visits: int, *, rebuilding: bool) -> Backlog:
-    """The next round, which reads up to `most_visits` of a patient.
-
-    Single scores come first, then batches, and with `rebuilding` the rows that a rebuilding has not reached.
-    """
-    state = select(*site_models.c["summary_round", "rebuilt_up_to"]).where(scope.of(site_models))
-    at, place = connection.execute(state).one()
-    entries: list[tuple[int, str]] = []
-    for kind in (pending.c.batch.is_(None), pending.c.batch.is_not(None) & is_published(pending)):
-        oldest = (
-            select(*pending.c["seq", "patient_id"]).where(scope.of(pending), kind).order_by(pending.c.seq)
-        )
-        entries += sorted(as_lists(connection, oldest.limit(_ENTRIES_A_ROUND - len(entries))))
-    queued = [*dict.fromkeys(patient_id for _, patient_id in entries)][:_PATIENTS_A_ROUND]
-    room = _PATIENTS_A_ROUND - len(queued) if rebuilding else 0
+def backlog(connection: Connection, scope: Scope, most_visits: int) -> Backlog:
+    """The next round: those who have waited longest, and then those whom a rebuilding has not reached."""
+    at, place = _progress(connection, scope)
+    oldest = _queue_of(scope, "seq", "patient_id").order_by(pending.c.seq).limit(_ENTRIES_A_ROUND)
+    entries = sorted(as_lists(connection, oldest))
+    waiting = dict.fromkeys(patient_id for _, patient_id in entries)
+    queued = [*waiting][:_PATIENTS_A_ROUND]
+    room = _PATIENTS_A_ROUND - len(queued)
     others = _not_rebuilt(connection, scope, place, room)
     counted = _first_visits(visits.counts(connection, scope, [*queued, *others]), most_visits)
 
-    taken = [seq for seq, patient_id in entries if patient_id in counted]
     rebuilt = [*takewhile(counted.__contains__, others)]
     reached = None if len(rebuilt) == len(others) < room else [place, *rebuilt][-1]
-    has_more_queued = len(taken) < len(entries) or len(entries) == _ENTRIES_A_ROUND
-    return Backlog(at, counted, taken, place, reached, has_more_queued)
+    has_more_queued = len(entries) == _ENTRIES_A_ROUND or not waiting.keys() <= counted.keys()
+    return Backlog(at, counted, _entries_of(connection, scope, counted), place, reached, has_more_queued)
+
+
+def urgent_backlog(connection: Connection, scope: Scope, most_visits: int) -> Backlog:
+    """A small round, of those whose new scores lie furthest from their rows, or else from 0."""
+    at, place = _progress(connection, scope)
+    newest = (
+        _queue_of(scope, "patient_id", "level")
+        .order_by(pending.c.seq.desc())
+        .limit(_NEWEST_ENTRIES)
+        .subquery()
+    )
+    rank = select(summaries.c.risk_rank).where(
+        scope.of(summaries), summaries.c.patient_id == newest.c.patient_id
+    )
+    distance = func.abs(func.coalesce(newest.c.level, 0) + func.coalesce(rank.scalar_subquery(), 0)).label(
+        "distance"
+    )
+    furthest = select(distance, newest.c.patient_id).order_by(distance.desc()).limit(MOST_URGENT)
+    queued = [patient_id for _, patient_id in sorted(as_lists(connection, furthest), reverse=True)]
+    counted = _first_visits(visits.counts(connection, scope, queued), most_visits)
+    return Backlog(at, counted, _entries_of(connection, scope, counted), place, place, has_more_queued=True)
+
+
+def _progress(connection: Connection, scope: Scope) -> tuple[int, str | None]:
+    state = select(*site_models.c["summary_round", "rebuilt_up_to"]).where(scope.of(site_models))
+    at, place = connection.execute(state).one()
+    return at, place
+
+
+def _queue_of(scope: Scope, *columns: str) -> Select[*tuple[Any, ...]]:
+    return select(*pending.c[columns]).where(scope.of(pending), is_published(pending))
+
+
+def _entries_of(connection: Connection, scope: Scope, patient_ids: Collection[str]) -> list[int]:
+    theirs = _queue_of(scope, "seq").where(is_among(connection, pending.c.patient_id, patient_ids))
+    return [seq for (seq,) in as_lists(connection, theirs)]
 
 
 def _first_visits(counted: Mapping[str, int], most_visits: int) -> dict[str, int]:
-    """The first patients, whose visits fill a round."""
+    """The first patients, whose visits fill a round. Up to `most_visits` of each are read."""
     totals = accumulate(min(count, most_visits) for count in counted.values())
     return dict(compress(counted.items(), (total <= _VISITS_A_ROUND for total in totals)))
 

@@ -35,7 +35,7 @@ def stage(connection: Connection, batch: int, records: Records) -> None:
     if not vouch_for(connection, batch):
         raise GivenUp
     for table, rows in zip(_INSERTS, (records.scores, records.audit, queued_by(records.scores)), strict=True):
-        table.run(connection, [(*row, batch) for row in rows])
+        table.run(connection, [(*row[: len(table.columns) - 1], batch) for row in rows])
 
 
 def publish(connection: Connection, batch: int) -> None:

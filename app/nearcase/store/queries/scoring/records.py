@@ -119,8 +119,9 @@ def _rows(many: Sequence[Records]) -> tuple[Rows, ...]:
             for one in kept
         ],
         [(one.site, patient, one.key_digest) for one in kept for patient in one.patient_ids],
-        score_rows,
-        [row for records in many for row in records.audit],
+        # Plain tuples, which orjson writes without calling back.
+        [row[:-1] for row in score_rows],
+        [row[:] for records in many for row in records.audit],
         queued_by(score_rows),
     )
 
@@ -128,9 +129,7 @@ def _rows(many: Sequence[Records]) -> tuple[Rows, ...]:
 def queued_by(score_rows: Sequence[ScoreRow]) -> Rows:
     """The rows that these scores add to the worklist's queue."""
     now = datetime.now(UTC)
-    return [
-        *dict.fromkeys((row.site, row.model, row.patient_id, now) for row in score_rows if row.patient_id)
-    ]
+    return [(row.site, row.model, row.patient_id, now, row.level) for row in score_rows if row.patient_id]
 
 
 def _columns_of(reply: Reply) -> tuple[int, str, str]:

@@ -38,9 +38,11 @@ class ScoreRow(NamedTuple):
     patient_id: str | None
     observed_at: datetime
     receipt: str
+    # For the worklist's queue, and no column of this table.
+    level: float | None = None
 
 
-INSERT = BulkInsert(scores, ScoreRow._fields)
+INSERT = BulkInsert(scores, ScoreRow._fields[:-1])
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +140,9 @@ def row_of(site: str, patient_id: str | None, score: Score) -> ScoreRow:
         receipt["explanation"] = score.explanation
     if score.remarks:
         receipt["remarks"] = score.remarks
-    return ScoreRow(score.id, site, score.model.name, patient_id, score.observed_at, as_json(receipt))
+    return ScoreRow(
+        score.id, site, score.model.name, patient_id, score.observed_at, as_json(receipt), prediction.level
+    )
 
 
 def score_from_row(row: Row[Any]) -> Score:
