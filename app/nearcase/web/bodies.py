@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+import orjson
 from fastapi import Request
 from python_multipart import create_form_parser
 from python_multipart.multipart import Field, File, parse_options_header
@@ -103,10 +104,7 @@ def parse_json(body: bytes, limits: Limits, most_values: int | None = None) -> A
     if len(body) > _FEW_VALUES:
         _check_values(body, max(most_values or limits.json_values, _FEW_VALUES))
     try:
-        if body.startswith(b'{"'):
-            value = _DECODER.decode(body.decode(errors="surrogatepass"))
-        else:
-            value = json.loads(body, object_pairs_hook=_without_repeats)
+        value = _plain_value(body, limits) or json.loads(body, object_pairs_hook=_without_repeats)
         brackets = body.count(b"{") + body.count(b"[")
         if brackets <= limits.json_depth or not _is_deeper(value, limits.json_depth):
             return value
@@ -146,8 +144,16 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-# The single-score benchmark needs this kept decoder for plain UTF-8: `json.loads` builds one at each call.
-_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+def _plain_value(body: bytes, limits: Limits) -> Any:
+    """A small body's value by orjson, which the single-score benchmark needs. None leaves it to `json`."""
+    if len(body) > limits.case_bytes or b"\\" in body:
+        return None
+    try:
+        value = orjson.loads(body)
+        # Of a field that is given twice, one goes, and its quotes with it.
+        return value if orjson.dumps(value).count(b'"') == body.count(b'"') else None
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        return None
 
 
 def _is_deeper(value: object, depth: int) -> bool:

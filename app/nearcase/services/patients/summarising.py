@@ -61,7 +61,8 @@ async def keep_summarising(runtime: Runtime) -> None:
                 await _work_until(runtime, ends, is_saturated)
         except Exception:
             log.exception("The worklist could not be brought up to date.")
-        is_saturated = await _pause(runtime, max(ends - time.monotonic(), _LEAST_PAUSE_SECONDS))
+        await asyncio.sleep(ends - time.monotonic() - _LEAST_PAUSE_SECONDS)
+        is_saturated = await _pause(runtime, _LEAST_PAUSE_SECONDS)
 
 
 async def _pause(runtime: Runtime, seconds: float) -> bool:
@@ -83,13 +84,10 @@ async def _work_until(runtime: Runtime, ends: float, is_saturated: bool) -> None
     for behind in found:
         is_anothers = runtime.summary_rounds.get(behind.scope, behind.round) != behind.round
         runtime.summary_rounds[behind.scope] = behind.round
-        if is_anothers and behind.seconds_at(now) <= _OVERDUE_SECONDS:
+        waited = behind.seconds_at(now)
+        if is_anothers and waited <= (_MOST_SECONDS_PUT_OFF if is_saturated else _OVERDUE_SECONDS):
             continue
-        is_put_off = (
-            is_saturated
-            and behind.queued > summaries.MOST_URGENT
-            and behind.seconds_at(now) < _MOST_SECONDS_PUT_OFF
-        )
+        is_put_off = is_saturated and behind.queued > summaries.MOST_URGENT and waited < _MOST_SECONDS_PUT_OFF
         if is_put_off or behind.queued > _CHANGES_AWAITED:
             await _one_round(runtime, behind.scope, summaries.urgent_backlog)
         if not is_put_off:

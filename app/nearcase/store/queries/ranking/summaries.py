@@ -190,7 +190,9 @@ def urgent_backlog(connection: Connection, scope: Scope, most_visits: int) -> Ba
     distance = func.abs(func.coalesce(newest.c.level, 0) + func.coalesce(rank.scalar_subquery(), 0)).label(
         "distance"
     )
-    furthest = select(distance, newest.c.patient_id).order_by(distance.desc()).limit(MOST_URGENT)
+    furthest = (
+        select(distance, newest.c.patient_id).where(distance > 0).order_by(distance.desc()).limit(MOST_URGENT)
+    )
     queued = [patient_id for _, patient_id in sorted(as_lists(connection, furthest), reverse=True)]
     counted = _first_visits(visits.counts(connection, scope, queued), most_visits)
     return Backlog(at, counted, _entries_of(connection, scope, counted), place, place, has_more_queued=True)
