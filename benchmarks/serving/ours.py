@@ -3,6 +3,7 @@
 import csv
 import os
 import random
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.serving.load import Target
 from nearcase.bundled import MODELS
 from tests.support.bundles import swiss_rows, train_demo
-from tests.support.live import LiveServer, eventually, nearcase
+from tests.support.live import LiveServer, nearcase
 from tests.support.service import HEART, Client, answered
 
 PATIENTS = 5000
@@ -32,8 +33,9 @@ class Ours:
         return self.target(f"{HEART}/scores", list(cases(PATIENTS)))
 
     def catch_up(self) -> None:
-        """Waits until the worklist has no backlog."""
-        eventually(lambda: not self.steward.worklist(limit=1)["stale"], seconds=1800)
+        """Waits until the worklist has no backlog, looking once a second."""
+        while self.steward.worklist(limit=1)["stale"]:
+            time.sleep(1)
 
     def cpu_seconds(self) -> float:
         """Those of the server and its workers, so far."""

@@ -15,7 +15,7 @@ from nearcase.services.runtime.process import Runtime
 from nearcase.store.engine.database import Connection, Outdated
 from nearcase.store.queries.configuration.snapshot import Snapshot
 from nearcase.store.queries.ranking import summaries
-from nearcase.store.queries.ranking.summaries import Backlog, Summary
+from nearcase.store.queries.ranking.summaries import Backlog, Behind, Summary
 from nearcase.store.queries.scoring import visits
 from nearcase.store.queries.scoring.records import Records
 from nearcase.store.tables import Scope
@@ -87,7 +87,7 @@ async def _work_until(runtime: Runtime, ends: float, is_saturated: bool) -> None
         waited = behind.seconds_at(now)
         if is_anothers and waited <= (_MOST_SECONDS_PUT_OFF if is_saturated else _OVERDUE_SECONDS):
             continue
-        is_put_off = is_saturated and behind.queued > summaries.MOST_URGENT and waited < _MOST_SECONDS_PUT_OFF
+        is_put_off = waited < _MOST_SECONDS_PUT_OFF and _must_yield(runtime, behind, is_saturated)
         if is_put_off or behind.queued > _CHANGES_AWAITED:
             await _one_round(runtime, behind.scope, summaries.urgent_backlog)
         if not is_put_off:
@@ -99,6 +99,13 @@ async def _work_until(runtime: Runtime, ends: float, is_saturated: bool) -> None
         # A rebuilding moves no new patient, so it can yield to scores.
         if done and (done.has_more_queued or (done.has_more and runtime.batcher.scored == scored)):
             turns.append(scope)
+
+
+def _must_yield(runtime: Runtime, behind: Behind, is_saturated: bool) -> bool:
+    """Whether the queue gives way to a flood of scores, or to the next of its own site's batches."""
+    if is_saturated:
+        return behind.queued > summaries.MOST_URGENT
+    return behind.queued > _CHANGES_AWAITED and runtime.tables.waiting[behind.scope.site] > 0
 
 
 async def _one_round(runtime: Runtime, scope: Scope, choose: _Choice) -> Backlog | None:
