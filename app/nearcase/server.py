@@ -18,7 +18,7 @@ from nearcase.console import pages as console
 from nearcase.fhir import routes as fhir
 from nearcase.services.models.listing import active_bundles
 from nearcase.services.patients.erasure import keep_flushing
-from nearcase.services.patients.summarising import keep_summarising
+from nearcase.services.patients.pacing import keep_summarising
 from nearcase.services.runtime.fitting_ahead import keep_fitting_ahead
 from nearcase.services.runtime.process import Runtime
 from nearcase.services.runtime.reply_expiry import keep_expiring_replies

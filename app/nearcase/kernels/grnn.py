@@ -114,21 +114,31 @@ class Memory:
 
         `leave_out` gives a patient for each row, whose points that row does not see.
         """
-        queries = np.ones((len(z), len(self.scales) + 1))
-        points = np.multiply(z, self.scales, out=queries[:, :-1])
-        sums, largest = np.empty((len(z), self._totals.shape[0])), np.empty(len(z))
+        size = max(PAIRS_IN_A_BLOCK // len(self.points), LEAST_QUERIES_IN_A_BLOCK)
+        if len(z) > size:
+            return self._recall_in_blocks(z, leave_out, size)
+        queries = np.empty((len(z), len(self.scales) + 1))
+        queries[:, :-1] = points = z * self.scales
+        queries[:, -1] = 1
+        exponents = queries.dot(self._lifted)
+        if leave_out is not None:
+            owners, groups = leave_out
+            exponents[owners.pairs(groups)] = HIDDEN
+        largest = weigh(exponents)
+        sums = exponents.dot(self._totals.T)
+        return sums[:, :-1] / sums[:, -1:], np.vecdot(points, points) - 2 * largest
+
+    def _recall_in_blocks(
+        self, z: Floats, leave_out: tuple[Owners, Ints] | None, size: int
+    ) -> tuple[Floats, Floats]:
+        means, nearest = np.empty((len(z), self.targets.shape[1])), np.empty(len(z))
 
         def work(block: slice) -> None:
-            exponents = queries[block] @ self._lifted
-            if leave_out is not None:
-                owners, groups = leave_out
-                exponents[owners.pairs(groups[block])] = HIDDEN
-            largest[block] = weigh(exponents)
-            sums[block] = exponents @ self._totals.T
+            theirs = None if leave_out is None else (leave_out[0], leave_out[1][block])
+            means[block], nearest[block] = self.recall(z[block], theirs)
 
-        size = max(PAIRS_IN_A_BLOCK // len(self.points), LEAST_QUERIES_IN_A_BLOCK)
         _for_each(work, blocks(len(z), size), in_threads=len(z) * len(self.points) > PAIRS_WORTH_THREADS)
-        return sums[:, :-1] / sums[:, -1:], np.vecdot(points, points) - 2 * largest
+        return means, nearest
 
     @cached_property
     def _lifted(self) -> Floats:

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from nearcase.domain.cases.bounds import Bound, Bounds, at_limits
 from nearcase.domain.cases.case import Sample, Value
 from nearcase.domain.cases.values import possible_range
-from nearcase.domain.spec import Category, Feature, Spec
+from nearcase.domain.spec import Feature, Spec, positions_of
 from nearcase.domain.spec.units import extremes_of
 
 
 def encode(spec: Spec, cases: Sequence[Mapping[str, Value]]) -> NDArray[np.float64]:
     """A row for each case's features: a category becomes its position in the spec, and a gap or bound NaN."""
-    columns = [(feature.name, _positions(feature.categories)) for feature in spec.features]
+    columns = spec.category_positions
     rows = [
         [
             positions.get(case.get(name), nan) if positions else case.get(name, nan)
@@ -50,10 +50,6 @@ def _far_end(bound: Bound, feature: Feature) -> float:
     return high if bound.limit < high else max(high, extremes_of(feature)[1])
 
 
-def _positions(categories: Sequence[Category]) -> dict[Value | None, float]:
-    return {category.name: position for position, category in enumerate(categories)}
-
-
 @dataclass(frozen=True, eq=False)
 class Cohort:
     """Encoded samples. An outcome is 0 or 1, a class's position in the spec, or the number."""
@@ -66,7 +62,7 @@ class Cohort:
 
     @classmethod
     def of(cls, spec: Spec, samples: Sequence[Sample]) -> Self:
-        positions = _positions(spec.outcome.classes)
+        positions = positions_of(spec.outcome.classes)
         outcomes = [positions.get(sample.outcome, sample.outcome) for sample in samples]
         return cls(
             encode(spec, [sample.case.features for sample in samples]),

@@ -61,6 +61,10 @@ class Category:
         return (self.name, *self.aliases)
 
 
+def positions_of(categories: tuple[Category, ...]) -> dict[object, float]:
+    return {category.name: position for position, category in enumerate(categories)}
+
+
 @dataclass(frozen=True)
 class Feature:
     name: str
@@ -189,3 +193,8 @@ class Spec:
     @cached_property
     def by_name(self) -> dict[str, Feature]:
         return {feature.name: feature for feature in self.features}
+
+    @cached_property
+    def category_positions(self) -> list[tuple[str, dict[object, float]]]:
+        """Each feature's name, and the position of each of its categories."""
+        return [(feature.name, positions_of(feature.categories)) for feature in self.features]

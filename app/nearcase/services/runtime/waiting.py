@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.case import Case
@@ -11,6 +12,9 @@ from nearcase.domain.errors import Busy
 from nearcase.domain.scores.prediction import Prediction
 
 _Waiting = tuple[Case, "asyncio.Future[Prediction]"]
+_MOST_IN_ONE_PART = 21
+# After so many turns of the event loop, the writer has the scores of a batch.
+_TURNS_TO_A_COMMIT = 3
 
 
 @dataclass(frozen=True)
@@ -62,12 +66,21 @@ class Batcher:
         return future
 
     def _flush(self, model: SiteModel) -> None:
-        _predict_all(
-            model, [waiting for waiting in self._waiting.pop(id(model)) if not waiting[1].cancelled()]
-        )
+        waiting = self._waiting.pop(id(model))
+        if len(waiting) > _MOST_IN_ONE_PART:
+            # Callers who are answered together ask again together, and the server would idle through each
+            # of their commits. This way it scores one half while the other is on its way to the disk.
+            half = len(waiting) // 2
+            self._after(_TURNS_TO_A_COMMIT, partial(_predict_all, model, waiting[half:]))
+            waiting = waiting[:half]
+        _predict_all(model, waiting)
+
+    def _after(self, turns: int, work: Callable[[], None]) -> None:
+        self._loop.call_soon(work if turns == 1 else partial(self._after, turns - 1, work))
 
 
 def _predict_all(model: SiteModel, waiting: Sequence[_Waiting]) -> None:
+    waiting = [one for one in waiting if not one[1].cancelled()]
     try:
         predictions = model.predict([case for case, _ in waiting])
     except Exception as error:

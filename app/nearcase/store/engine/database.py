@@ -27,7 +27,8 @@ _SQLITE_PRAGMAS = (
     "foreign_keys=ON",
     "secure_delete=ON",
     "cache_size=-32000",
-    "wal_autocheckpoint=4000",
+    # Commits wait for a checkpoint, and a page that many of them changed is copied only once.
+    "wal_autocheckpoint=16000",
 )
 _POSTGRESQL_SETTINGS = (f"lock_timeout='{PATIENCE_SECONDS}s'", "synchronous_commit=on", "timezone='UTC'")
 _GENERATION = select(generation.c.value)

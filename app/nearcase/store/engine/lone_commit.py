@@ -24,6 +24,8 @@ class LoneCommits:
         self._connection.detach()
         for pragma in ("busy_timeout=0", "wal_autocheckpoint=0"):
             self._connection.exec_driver_sql(f"PRAGMA {pragma}")
+        # The writer's thread explains any failure, so the driver's own cursor will do.
+        self._cursor = self._connection.connection.cursor()
         self._asked = 0
         self._not_before = 0.0
 
@@ -34,7 +36,7 @@ class LoneCommits:
         if began < self._not_before or self._asked % _IN_A_ROW == 0:
             return False
         try:
-            records.commit(self._connection, generation, [one])
+            self._cursor.execute(records.statement(self._connection), records.parameters(generation, [one]))
         except Exception:
             return False
         if (took := time.monotonic() - began) > _SLOW_SECONDS:

@@ -95,17 +95,23 @@ def commit(connection: Connection, generation: int, many: Sequence[Records]) -> 
     Stores nothing, and raises Outdated, if the generation has moved.
     """
     with _refusals_explained():
-        if _STATEMENT not in connection.info:
-            connection.info[_STATEMENT] = (
-                _for_sqlite(connection)
-                if connection.dialect.name == "sqlite"
-                else _for_postgresql(connection.dialect)
-            )
-        result = connection.exec_driver_sql(
-            connection.info[_STATEMENT], (generation, *map(as_json, _rows(many)))
-        )
+        result = connection.exec_driver_sql(statement(connection), parameters(generation, many))
         if result.returns_rows and not result.scalar():
             raise Outdated
+
+
+def statement(connection: Connection) -> str:
+    """The SQL of `commit`, for this connection alone."""
+    if _STATEMENT not in connection.info:
+        is_sqlite = connection.dialect.name == "sqlite"
+        connection.info[_STATEMENT] = (
+            _for_sqlite(connection) if is_sqlite else _for_postgresql(connection.dialect)
+        )
+    return str(connection.info[_STATEMENT])
+
+
+def parameters(generation: int, many: Sequence[Records]) -> tuple[object, ...]:
+    return generation, *map(as_json, _rows(many))
 
 
 def _rows(many: Sequence[Records]) -> tuple[Rows, ...]:
