@@ -112,7 +112,7 @@ def test_a_lone_score_waits_for_a_lock_without_holding_up_the_event_loop(databas
 def test_sqlites_journal_stays_bounded_under_lone_scores_alone(tmp_path):
     async def run(database):
         writer = Writer(database)
-        for number in range(1200):
+        for number in range(3000):
             await writer.commit(0, lone_score(number))
         size = (tmp_path / "lone.db-wal").stat().st_size
         writer.close()
@@ -121,4 +121,4 @@ def test_sqlites_journal_stays_bounded_under_lone_scores_alone(tmp_path):
     with Database(f"sqlite:///{tmp_path}/lone.db") as database:
         upgrade(database)
         # With no checkpoint, each commit would add nine pages of 4 kB.
-        assert asyncio.run(run(database)) < 25_000_000
+        assert asyncio.run(run(database)) < 80_000_000

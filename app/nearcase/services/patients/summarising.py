@@ -8,6 +8,7 @@ from nearcase.services.runtime.process import Runtime
 from nearcase.store.engine.database import Connection, Outdated
 from nearcase.store.queries.configuration.snapshot import Snapshot
 from nearcase.store.queries.ranking import summaries
+from nearcase.store.queries.ranking.estimates import correct_estimates
 from nearcase.store.queries.ranking.summaries import Backlog, Summary
 from nearcase.store.queries.scoring import visits
 from nearcase.store.queries.scoring.records import Records
@@ -39,6 +40,7 @@ async def one_round(runtime: Runtime, scope: Scope, choose: _Choice) -> Backlog 
         active = await runtime.models.get(snapshot, scope)
 
         def work_out() -> tuple[Backlog, dict[str, Summary]]:
+            correct_estimates(runtime.database, scope)
             with runtime.database.reading() as connection:
                 backlog = choose(connection, scope, MOST_COMPARED)
                 received = visits.of_patients(connection, scope, backlog.counted, MOST_COMPARED)

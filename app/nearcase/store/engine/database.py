@@ -30,7 +30,13 @@ _SQLITE_PRAGMAS = (
     # Commits wait for a checkpoint, and a page that many of them changed is copied only once.
     "wal_autocheckpoint=16000",
 )
-_POSTGRESQL_SETTINGS = (f"lock_timeout='{PATIENCE_SECONDS}s'", "synchronous_commit=on", "timezone='UTC'")
+_POSTGRESQL_SETTINGS = (
+    f"lock_timeout='{PATIENCE_SECONDS}s'",
+    "synchronous_commit=on",
+    "timezone='UTC'",
+    # Identifiers have no statistics, so short queries look costly, and each would be compiled for 0.2 s.
+    "jit=off",
+)
 _GENERATION = select(generation.c.value)
 
 log = logging.getLogger(__name__)
