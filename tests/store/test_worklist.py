@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 import pytest
 
 from nearcase.domain.scores.trend import Course
+from nearcase.domain.spec import Tier, TierCutoffs
 from nearcase.store import tables
 from nearcase.store.engine.database import Database
 from nearcase.store.engine.migration import upgrade
 from nearcase.store.queries.configuration import models, sites
-from nearcase.store.queries.ranking import summaries, worklist
+from nearcase.store.queries.ranking import summaries, tier_counts, worklist
 from nearcase.store.queries.ranking.summaries import Summary
 from nearcase.store.queries.ranking.worklist import Listing, Ranking
 
@@ -96,3 +97,18 @@ def test_an_urgent_round_takes_the_new_high_risks_and_the_largest_moves(connecti
     assert list(done.counted)[:2] == ["new", "risen"]
     assert "as high as before" not in done.counted
     assert len(done.entries) == 2 * len(done.counted) < len(levels)
+
+
+def test_a_patient_with_an_unused_result_is_never_counted_as_low(connection):
+    patients = {"a": (0.125, False), "b": (0.25, True), "c": (0.5, False), "d": (0.75, True)}
+    fresh = {
+        patient_id: Summary("id", NOW, risk, None, Course.STABLE, None, False, None, unused_result=unused)
+        for patient_id, (risk, unused) in patients.items()
+    }
+    summaries.replace(connection, SCOPE, summaries.backlog(connection, SCOPE, 100), fresh)
+
+    assert tier_counts.of_worklist(connection, SCOPE, TierCutoffs(0.3, 0.7)) == {
+        Tier.LOW: (1, 0.125),
+        Tier.MEDIUM: (2, 0.75),
+        Tier.HIGH: (1, 0.75),
+    }
