@@ -109,11 +109,9 @@ def visit_numbers(facts: Facts) -> Positions:
     return np.cumsum(_is_first(facts["patient"]) | _is_first(facts["visit"])) - 1
 
 
-def one_for_each_visit(facts: Facts, *, also_unreadable: bool = False) -> Positions:
+def one_for_each_visit(facts: Facts) -> Positions:
     """The outcome of each unretracted visit from before it. Of two scores of one visit, the later."""
-    is_void = facts["is_retracted"] | (facts["at"] < facts["visit"])
-    if not also_unreadable:
-        is_void |= np.isnan(facts["outcome"])
+    is_void = facts["is_retracted"] | (facts["at"] < facts["visit"]) | np.isnan(facts["outcome"])
     return _last_of_each(np.flatnonzero(~is_void), visit_numbers(facts))
 
 

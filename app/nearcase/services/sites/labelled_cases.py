@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,9 @@ from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.sample_keys import visit_of
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.outcomes.counting import RecordedOutcome, facts_of, one_for_each_visit
-from nearcase.domain.outcomes.timing import claims_among
+from nearcase.domain.outcomes.timing import Ruling, claims_among
 from nearcase.services.models.library import Library
-from nearcase.services.sites.judging.ledger import ledger_of
+from nearcase.services.sites.judging.ledger import ledger_of, pages_of
 from nearcase.store.queries.configuration import models
 from nearcase.store.queries.labels import memory, outcomes
 from nearcase.store.queries.labels.memory import StoredSample
@@ -75,12 +76,9 @@ class LabelledCases:
     ) -> None:
         self._library, self._scope, self._bundle = library, scope, bundle
         self._memory_version, self._with_scored = memory_version, scored
-        timing = bundle.model.task.timing
-        claims = timing.claims([])
-        if timing.horizon:
-            facts = ledger_of(library, scope, bundle).facts
-            claims = claims_among(facts, one_for_each_visit(facts))
-        self._ruling = timing.ruling(claims, datetime.now(UTC))
+        self._timing = bundle.model.task.timing
+        # It reads every outcome, so it waits until it is needed.
+        self._ruling = cache(self._rule)
         with library.database.reading() as connection:
             self._versions = memory.versions(connection, scope)
         stored = library.memory_of(scope, memory_version, bundle).stored
@@ -110,9 +108,11 @@ class LabelledCases:
             versions = sum(one.model == self._scope.model for one in models.versions(connection))
         if versions == 1 or not self._with_scored:
             return 0
-        facts = ledger_of(self._library, self._scope, self._bundle).facts
-        is_lost = np.isnan(facts["outcome"]) | (~facts["is_readable"] & self._ruling(facts).counts)
-        return int(is_lost[one_for_each_visit(facts, also_unreadable=True)].sum())
+        ruling = self._ruling()
+        return sum(
+            int((np.isnan(facts["outcome"]) | (~facts["is_readable"] & ruling(facts).counts)).sum())
+            for facts in pages_of(self._library, self._scope, self._bundle)
+        )
 
     def page(self, place: Place) -> tuple[list[LabelledCase], Place | None]:
         """The cases from this place on, and the place of the next page, if there is one."""
@@ -122,20 +122,23 @@ class LabelledCases:
             return self._still_held(self._uploaded[place.uploaded : end]), following
         with self._library.database.reading() as connection:
             page = outcomes.page_of_visits(connection, self._scope, place.after_score, PAGE)
-        cases = [
-            case for one, sample in self._counted(page.values()) if (case := self._labelled(one, sample))
-        ]
-        return cases, Place(max(page) if len(page) == PAGE else None)
+        return self._scored(page.values(), self._ruling()), Place(max(page) if len(page) == PAGE else None)
 
     def latest(self, count: int) -> list[LabelledCase]:
         """Up to so many of the latest scored cases, and as many of the latest uploaded ones."""
         facts = ledger_of(self._library, self._scope, self._bundle).facts
         visits = one_for_each_visit(facts)
-        counting = visits[self._ruling(claims_among(facts, visits)).counts]
+        claims = claims_among(facts, visits)
+        ruling = self._timing.ruling(claims, datetime.now(UTC))
+        counting = visits[ruling(claims).counts]
         with self._library.database.reading() as connection:
             recorded = outcomes.by_seq(connection, np.sort(facts["seq"][counting])[-count:].tolist())
-        scored = [case for one, sample in self._counted(recorded) if (case := self._labelled(one, sample))]
-        return scored + self._still_held(self._uploaded[-count:])
+        return self._scored(recorded, ruling) + self._still_held(self._uploaded[-count:])
+
+    def _rule(self) -> Ruling:
+        pages = pages_of(self._library, self._scope, self._bundle) if self._timing.horizon else ()
+        readable = (claims_among(facts, np.flatnonzero(~np.isnan(facts["outcome"]))) for facts in pages)
+        return self._timing.ruling(np.concatenate([self._timing.claims([]), *readable]), datetime.now(UTC))
 
     def _still_held(self, uploaded: Sequence[StoredSample]) -> list[LabelledCase]:
         """A patient may have been erased, or merged, since the memory was read."""
@@ -148,8 +151,8 @@ class LabelledCases:
             if key in patients
         ]
 
-    def _counted(self, page: Iterable[RecordedOutcome]) -> Iterator[tuple[RecordedOutcome, Sample]]:
-        """The outcomes that count, each with its sample."""
+    def _scored(self, page: Iterable[RecordedOutcome], ruling: Ruling) -> list[LabelledCase]:
+        """The cases of those outcomes that count."""
         recorded, samples, spec = [], [], self._bundle.spec
         for one in page:
             # It may be of a version that took, or predicted, something else.
@@ -160,10 +163,11 @@ class LabelledCases:
                     case = replace(case, patient_id=one.patient_id)
                 recorded.append(one)
                 samples.append(Sample(case, outcome, score_id=one.score.id))
-        values, timing = [sample.outcome for sample in samples], self._bundle.model.task.timing
-        standings = self._ruling(facts_of(recorded, values, spec.outcome.classes, timing))
-        for position in np.flatnonzero(standings.counts).tolist():
-            yield recorded[position], standings.applied_to(samples[position], position, spec)
+        values = [sample.outcome for sample in samples]
+        standings = ruling(facts_of(recorded, values, spec.outcome.classes, self._timing))
+        counted = np.flatnonzero(standings.counts).tolist()
+        cases = (self._labelled(recorded[at], standings.applied_to(samples[at], at, spec)) for at in counted)
+        return [*filter(None, cases)]
 
     def _labelled(self, one: RecordedOutcome, sample: Sample) -> LabelledCase | None:
         twin = self._twin_of(one.score.id, sample)

@@ -4,7 +4,7 @@ Each outcome's record is stored beside it, so no receipt is read. A server keeps
 records that have changed. One that is missing, or in another version's terms, is made again and stored.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from math import nan
 from zlib import crc32
@@ -23,6 +23,8 @@ from nearcase.evaluation.forecasts import forecasts_for
 from nearcase.services.models.library import Ledger, Library
 from nearcase.store.queries.labels import outcomes
 from nearcase.store.tables import Scope
+
+_PAGE = 2000
 
 
 def ledger_of(library: Library, scope: Scope, bundle: Bundle) -> Ledger:
@@ -46,6 +48,21 @@ def _read(library: Library, scope: Scope, bundle: Bundle, kept: Ledger | None) -
             outcomes.keep_facts(connection, scope.site, progress.round, score_ids, packed(records), terms)
         changed += records.tobytes()
     return Ledger(with_changes(kept.facts, np.frombuffer(changed, layout)), terms, progress)
+
+
+def pages_of(library: Library, scope: Scope, bundle: Bundle) -> Iterator[Facts]:
+    """The record of each visit's outcome, in no order, for a reader who is not to hold them all."""
+    after, terms, layout = 0, terms_of(bundle), _layout(bundle)
+    while True:
+        with library.database.reading() as connection:
+            page = outcomes.page_of_facts(connection, scope, after, _PAGE, terms)
+            lacking = outcomes.by_seq(connection, [seq for seq, facts in page.items() if facts is None])
+        yield np.frombuffer(b"".join(filter(None, page.values())), layout)
+        if lacking:
+            yield records_of(library, bundle, lacking)
+        if len(page) < _PAGE:
+            return
+        after = max(page)
 
 
 def with_changes(facts: Facts, changed: Facts) -> Facts:

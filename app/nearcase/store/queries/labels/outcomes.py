@@ -136,10 +136,9 @@ def outdate(connection: Connection, site: str, score_ids: Collection[str]) -> No
 
 def facts_since(connection: Connection, scope: Scope, earlier: int, terms: str) -> tuple[bytearray, bool]:
     """The facts of the outcomes that changed after that round, end to end, and whether any lack them."""
-    in_terms = case((outcomes.c.facts_version == terms, outcomes.c.facts))
     joined, any_lack = bytearray(), False
     # Rows that are let go a few at a time cost the garbage collector nothing.
-    for page in connection.scalars(select(in_terms).where(_changed(scope, earlier))).partitions(_FEW):
+    for page in connection.scalars(select(_facts_in(terms)).where(_changed(scope, earlier))).partitions(_FEW):
         joined += b"".join(filter(None, page))
         any_lack |= not all(page)
     return joined, any_lack
@@ -190,6 +189,14 @@ def page_of_visits(connection: Connection, scope: Scope, after: int, size: int) 
     return {row.seq: _from_row(row) for row in connection.execute(_page(_WITH_SCORES, scope, after, size))}
 
 
+def page_of_facts(
+    connection: Connection, scope: Scope, after: int, size: int, terms: str
+) -> dict[int, bytes | None]:
+    """The facts of the same outcomes, or None where one lacks them."""
+    listed = select(scores.c.seq, _facts_in(terms)).join_from(scores, outcomes)
+    return dict(connection.execute(_page(listed, scope, after, size)).all())
+
+
 def count_of_visits(connection: Connection, scope: Scope) -> int:
     counted = select(func.count()).join_from(scores, outcomes).where(_is_a_visits_outcome(scope))
     return int(connection.execute(counted).scalar_one())
@@ -200,11 +207,15 @@ def of_score(connection: Connection, score_id: str) -> RecordedOutcome | None:
     return None if row is None else _from_row(row)
 
 
+def _facts_in(terms: str) -> ColumnElement[bytes | None]:
+    return case((outcomes.c.facts_version == terms, outcomes.c.facts))
+
+
 def _changed(scope: Scope, earlier: int) -> ColumnElement[bool]:
     return scope.of(outcomes) & (outcomes.c.changed_in > earlier)
 
 
-def _page(listed: Select[Any], scope: Scope, after: int, size: int) -> Select[Any]:
+def _page(listed: Select[*tuple[Any, ...]], scope: Scope, after: int, size: int) -> Select[*tuple[Any, ...]]:
     return listed.where(_is_a_visits_outcome(scope), scores.c.seq > after).order_by(scores.c.seq).limit(size)
 
 
