@@ -1,12 +1,13 @@
 """How long a new high-risk patient takes to reach the worklist, at the peak rate of scores and at half.
 
-python -m benchmarks.serving.worklist_lag [--postgresql URL]
+python -m benchmarks.serving.worklist_lag [--postgresql URL] [--workers N]
 """
 
 import argparse
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from statistics import median
 from uuid import uuid4
 
@@ -46,9 +47,9 @@ def lag(ours: Ours, database: Database, with_looks: bool) -> float:
     return time.monotonic() - began
 
 
-def measure(url: str | None, label: str, pause_ms: int, with_looks: bool) -> float:
+def measure(url: str | None, workers: int, label: str, pause_ms: int, with_looks: bool) -> float:
     """The rate of scores, once its row is printed."""
-    with serving(url) as ours, Database(ours.database) as database, ThreadPoolExecutor(1) as pool:
+    with serving(url, workers) as ours, Database(ours.database) as database, ThreadPoolExecutor(1) as pool:
         loading, lags = pool.submit(run_load, changing_visits(ours), CONNECTIONS, SECONDS, pause_ms), []
         time.sleep(3)
         while not loading.done():
@@ -62,15 +63,17 @@ def measure(url: str | None, label: str, pause_ms: int, with_looks: bool) -> flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--postgresql", metavar="URL", help="a database that may be filled with scores")
-    url = parser.parse_args().postgresql
+    parser.add_argument("--workers", type=int, default=1)
+    options = parser.parse_args()
+    measured = partial(measure, options.postgresql, options.workers)
     print("| load | somebody is looking | scores a second | median lag, s | longest, s |")
     print("| --- | --- | --- | --- | --- |")
-    peak = measure(url, "peak", 0, with_looks=False)
-    measure(url, "peak", 0, with_looks=True)
+    peak = measured("peak", 0, with_looks=False)
+    measured("peak", 0, with_looks=True)
     # An answer takes about a third of each connection's cycle.
     pause_ms = round(1000 * CONNECTIONS / (peak / 2) * 2 / 3)
     for with_looks in (False, True):
-        measure(url, "about half", pause_ms, with_looks)
+        measured("about half", pause_ms, with_looks)
 
 
 if __name__ == "__main__":

@@ -93,7 +93,7 @@ def test_an_urgent_round_takes_the_new_high_risks_and_the_largest_moves(connecti
     store(connection, {"risen": (0.1, None), "as high as before": (0.9, None)})
     levels = {"risen": 0.8, "as high as before": 0.9, "new": 0.95} | {f"mild {n}": 0.05 for n in range(500)}
     summaries.QUEUE.run(connection, [("north", "m", name, NOW, level) for name, level in levels.items()] * 2)
-    done = summaries.urgent_backlog(connection, SCOPE, 100)
+    done = summaries.urgent_backlog(connection, SCOPE, 100, high_above=0.7)
     assert list(done.counted)[:2] == ["new", "risen"]
     assert "as high as before" not in done.counted
     assert len(done.entries) == 2 * len(done.counted) < len(levels)
@@ -112,3 +112,32 @@ def test_a_patient_with_an_unused_result_is_never_counted_as_low(connection):
         Tier.MEDIUM: (2, 0.75),
         Tier.HIGH: (1, 0.75),
     }
+
+
+@pytest.mark.parametrize(
+    ("newly_high", "taken", "has_more"), [(3, 200, False), (700, 700, False), (1001, 1000, True)]
+)
+def test_an_urgent_round_takes_the_newly_high_before_larger_moves(connection, newly_high, taken, has_more):
+    shown = {f"falls {at}": 0.99 for at in range(300)} | {"rises": 0.7, "stays": 0.9}
+    store(connection, {patient_id: (level, None) for patient_id, level in shown.items()})
+    high = {f"new {at}": 0.72 for at in range(newly_high - 1)} | {"rises": 0.71}
+    levels = dict.fromkeys(shown, 0.01) | high | {"stays": 0.9}
+    summaries.QUEUE.run(connection, [("north", "m", one, NOW, level) for one, level in levels.items()])
+
+    urgent = summaries.urgent_backlog(connection, SCOPE, 100, high_above=0.7)
+
+    assert (len(urgent.counted), urgent.has_more_queued) == (taken, has_more)
+    assert high.keys() - urgent.counted.keys() == ({"rises"} if has_more else set())
+    assert "stays" not in urgent.counted
+
+
+def test_a_look_need_not_wait_for_what_is_queued_after_it(connection):
+    summaries.queue(connection, SCOPE, "before")
+    last, first_round = summaries.last_entry(connection, SCOPE), summaries.backlog(connection, SCOPE, 100)
+    summaries.queue(connection, SCOPE, "after")
+    assert summaries.backlog_size(connection, SCOPE, 9, last) == 1
+
+    summaries.replace(connection, SCOPE, first_round, {})
+
+    assert summaries.backlog_size(connection, SCOPE, 9, last) == 0
+    assert summaries.backlog_size(connection, SCOPE, 9) == 1

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -94,22 +94,22 @@ def _queue(runtime: Runtime, behind: Behind, earlier: Behind | None) -> Queue:
 async def _work_until(
     runtime: Runtime, ends: float, queues: Mapping[Scope, Queue], is_saturated: bool
 ) -> None:
-    """Gives each site that is behind a round, and more in turn while there is time."""
-    turns = deque[Scope]()
-    for scope, queue in queues.items():
-        if queue.is_left_to_another(is_saturated):
-            continue
-        is_put_off = queue.is_put_off(is_saturated)
-        if is_put_off or queue.length > CHANGES_AWAITED:
-            await one_round(runtime, scope, summaries.urgent_backlog)
-        if not is_put_off:
-            turns.append(scope)
-    owed = len(turns)
+    ours = {scope: queue for scope, queue in queues.items() if not queue.is_left_to_another(is_saturated)}
+    whole = [scope for scope, queue in ours.items() if not queue.is_put_off(is_saturated)]
+    urgent = [scope for scope, queue in ours.items() if scope not in whole or queue.length > CHANGES_AWAITED]
+    await _take_turns(runtime, ends, urgent, is_urgent=True)
+    await _take_turns(runtime, ends, whole, is_urgent=False)
+
+
+async def _take_turns(runtime: Runtime, ends: float, scopes: Sequence[Scope], *, is_urgent: bool) -> None:
+    """Gives each site a round, and more in turn while there is time."""
+    turns, owed = deque(scopes), len(scopes)
     while turns and (owed > 0 or time.monotonic() < ends):
         scope, scored, owed = turns.popleft(), runtime.batcher.scored, owed - 1
-        done = await one_round(runtime, scope, summaries.backlog)
+        done = await one_round(runtime, scope, is_urgent=is_urgent)
         # A rebuilding moves no new patient, so it can yield to scores.
-        if done and (done.has_more_queued or (done.has_more and runtime.batcher.scored == scored)):
+        may_rebuild = not is_urgent and runtime.batcher.scored == scored
+        if done and (done.has_more_queued or (done.has_more and may_rebuild)):
             turns.append(scope)
 
 

@@ -1,6 +1,7 @@
 """Bringing patients' rows of the worklist up to date, a round at a time."""
 
-from collections.abc import Callable
+from functools import partial
+from math import inf
 
 from nearcase.domain.scores.trend import Course
 from nearcase.services.patients.histories import MOST_COMPARED, History, histories_of
@@ -17,27 +18,32 @@ from nearcase.store.tables import Scope
 # A look waits for a backlog of up to this many changes, in so many rounds at most.
 CHANGES_AWAITED = 4000
 _ROUNDS_AWAITED = 20
-_Choice = Callable[[Connection, Scope, int], Backlog]
 
 
 async def catch_up(runtime: Runtime, scope: Scope) -> bool:
-    """Whether every row is now up to date. Of a long backlog, only the urgent rows are."""
+    """Whether the rows now hold all that came before the call. Of a long backlog, only the urgent do."""
     behind = await runtime.read(summaries.backlog_size, scope, CHANGES_AWAITED + 1)
+    if not behind:
+        return True
     if behind > CHANGES_AWAITED:
-        await one_round(runtime, scope, summaries.urgent_backlog)
+        await one_round(runtime, scope, is_urgent=True)
         return False
-    for _ in range(_ROUNDS_AWAITED if behind else 0):
-        done = await one_round(runtime, scope, summaries.backlog)
-        if done and not done.has_more:
+    # Scores may keep the queue from ever being empty, and those that come later need not be waited for.
+    last = await runtime.read(summaries.last_entry, scope)
+    for _ in range(_ROUNDS_AWAITED):
+        await one_round(runtime, scope)
+        if not await runtime.read(summaries.backlog_size, scope, 1, last):
             return True
-    return not behind
+    return False
 
 
-async def one_round(runtime: Runtime, scope: Scope, choose: _Choice) -> Backlog | None:
+async def one_round(runtime: Runtime, scope: Scope, *, is_urgent: bool = False) -> Backlog | None:
     """The part of the backlog that was worked off. None if the site changed, or another server came first."""
     async with runtime.summary_turns[scope]:
         snapshot = runtime.snapshot
         active = await runtime.models.get(snapshot, scope)
+        high_above = active.tiers.cutoffs.high_above if active.bundle.model.task.has_tiers else inf
+        choose = partial(summaries.urgent_backlog, high_above=high_above) if is_urgent else summaries.backlog
 
         def work_out() -> tuple[Backlog, dict[str, Summary]]:
             correct_estimates(runtime.database, scope)

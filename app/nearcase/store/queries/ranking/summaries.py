@@ -45,7 +45,7 @@ _BEFORE_EVERYONE = ""
 _ENTRIES_A_ROUND = 5000
 _PATIENTS_A_ROUND = 1000
 _VISITS_A_ROUND = 20_000
-# An urgent round takes so many patients, from among so many of the newest entries.
+# An urgent round takes so many patients unless more are newly high, from among so many of the newest entries.
 MOST_URGENT = 200
 _NEWEST_ENTRIES = 12_000
 
@@ -83,6 +83,7 @@ class Backlog:
     # How far the rebuilding of all rows has come before this round, and after it. None where there is none.
     rebuilt_from: str | None
     rebuilt_up_to: str | None
+    # After an urgent round, whether more of the urgent are.
     has_more_queued: bool
 
     @property
@@ -149,11 +150,16 @@ def _has_rows_in(table: Table) -> Exists:
     return exists().where(table.c.site == site_models.c.site, table.c.model == site_models.c.model)
 
 
-def backlog_size(connection: Connection, scope: Scope, up_to: int) -> int:
-    some = (
-        select(pending.c.patient_id).where(scope.of(pending), is_published(pending)).limit(up_to).subquery()
-    )
-    queued = connection.execute(select(func.count()).select_from(some)).scalar_one()
+def last_entry(connection: Connection, scope: Scope) -> int:
+    return connection.scalar(_queue_of(scope, "seq").order_by(pending.c.seq.desc()).limit(1)) or 0
+
+
+def backlog_size(connection: Connection, scope: Scope, up_to: int, last: int | None = None) -> int:
+    """How many changes wait, but for any that were queued after the entry `last`."""
+    some = _queue_of(scope, "seq").limit(up_to)
+    if last is not None:
+        some = some.where(pending.c.seq <= last)
+    queued = connection.execute(select(func.count()).select_from(some.subquery())).scalar_one()
     place = connection.scalar(select(site_models.c.rebuilt_up_to).where(scope.of(site_models)))
     return queued + len(_not_rebuilt(connection, scope, place, up_to - queued))
 
@@ -175,27 +181,33 @@ def backlog(connection: Connection, scope: Scope, most_visits: int) -> Backlog:
     return Backlog(at, counted, _entries_of(connection, scope, counted), place, reached, has_more_queued)
 
 
-def urgent_backlog(connection: Connection, scope: Scope, most_visits: int) -> Backlog:
-    """A small round, of those whose new scores lie furthest from their rows, or else from 0."""
+def urgent_backlog(connection: Connection, scope: Scope, most_visits: int, high_above: float) -> Backlog:
+    """Those who are newly high, and a few others whose new scores lie furthest from their rows, or from 0."""
     at, place = _progress(connection, scope)
+    rank = select(summaries.c.risk_rank).where(
+        scope.of(summaries), summaries.c.patient_id == pending.c.patient_id
+    )
     newest = (
-        _queue_of(scope, "patient_id", "level")
+        _queue_of(scope, "patient_id")
+        .add_columns(
+            func.coalesce(pending.c.level, 0).label("level"),
+            (-func.coalesce(rank.scalar_subquery(), 0)).label("shown"),
+        )
         .order_by(pending.c.seq.desc())
         .limit(_NEWEST_ENTRIES)
-        .subquery()
     )
-    rank = select(summaries.c.risk_rank).where(
-        scope.of(summaries), summaries.c.patient_id == newest.c.patient_id
-    )
-    distance = func.abs(func.coalesce(newest.c.level, 0) + func.coalesce(rank.scalar_subquery(), 0)).label(
-        "distance"
-    )
-    furthest = (
-        select(distance, newest.c.patient_id).where(distance > 0).order_by(distance.desc()).limit(MOST_URGENT)
-    )
-    queued = [patient_id for _, patient_id in sorted(as_lists(connection, furthest), reverse=True)]
+    moves = [
+        (shown <= high_above < level, abs(level - shown), patient_id)
+        for patient_id, level, shown in as_lists(connection, newest)
+        if level != shown
+    ]
+    moves.sort(reverse=True)
+    newly_high = {patient_id for is_newly_high, _, patient_id in moves if is_newly_high}
+    most = min(max(len(newly_high), MOST_URGENT), _PATIENTS_A_ROUND)
+    queued = [*dict.fromkeys(patient_id for _, _, patient_id in moves)][:most]
     counted = _first_visits(visits.counts(connection, scope, queued), most_visits)
-    return Backlog(at, counted, _entries_of(connection, scope, counted), place, place, has_more_queued=True)
+    has_more_queued = not newly_high <= counted.keys()
+    return Backlog(at, counted, _entries_of(connection, scope, counted), place, place, has_more_queued)
 
 
 def _progress(connection: Connection, scope: Scope) -> tuple[int, str | None]:
