@@ -14,7 +14,7 @@ from nearcase.domain.cases.case import Value
 from nearcase.domain.outcomes.not_counted import Exclusion
 from nearcase.domain.outcomes.timing import CLAIM, MOMENT, Claim, Timing, as_moments
 from nearcase.domain.scores.score import Score
-from nearcase.domain.spec import Category
+from nearcase.domain.spec import Category, positions_of
 from nearcase.domain.spec.horizon import Horizon
 
 EPISODE = np.timedelta64(365, "D")
@@ -72,7 +72,7 @@ def facts_of(
     recorded: Sequence[RecordedOutcome], values: Sequence[Value], classes: Sequence[Category], timing: Timing
 ) -> Facts:
     """A record for each, in the order given. `values` are their outcomes as today's model reads them."""
-    positions = {each.name: at for at, each in enumerate(classes)}
+    positions = positions_of(classes)
     encoded = [positions[value] if isinstance(value, str) else value for value in values]
     facts = np.zeros(len(recorded), FACTS)
     facts[list(CLAIM.names or ())] = timing.claims(

@@ -1,5 +1,6 @@
 """What a model takes, what it predicts, and the tiers of its risks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -61,7 +62,7 @@ class Category:
         return (self.name, *self.aliases)
 
 
-def positions_of(categories: tuple[Category, ...]) -> dict[object, float]:
+def positions_of(categories: Sequence[Category]) -> dict[object, float]:
     return {category.name: position for position, category in enumerate(categories)}
 
 

@@ -63,7 +63,7 @@ async def keep_summarising(runtime: Runtime) -> None:
         ends = time.monotonic() + _CYCLE_SECONDS
         try:
             with suppress(Unavailable):
-                earlier, found = found, await _look(runtime)
+                earlier, found = found, await _find_behind(runtime)
                 queues = {scope: _queue(runtime, one, earlier.get(scope)) for scope, one in found.items()}
                 runtime.summary_rounds.update({scope: one.round for scope, one in found.items()})
                 await _work_until(runtime, ends, queues, is_saturated)
@@ -73,7 +73,7 @@ async def keep_summarising(runtime: Runtime) -> None:
         is_saturated = await _pause(runtime, _LEAST_PAUSE_SECONDS)
 
 
-async def _look(runtime: Runtime) -> dict[Scope, Behind]:
+async def _find_behind(runtime: Runtime) -> dict[Scope, Behind]:
     found, now = await runtime.read_in(runtime.worklists, summaries.scopes_behind, None), datetime.now(UTC)
     runtime.worklist_backlog = sum(behind.queued for behind in found)
     runtime.worklist_lag_seconds = max((behind.seconds_at(now) for behind in found), default=0)

@@ -14,10 +14,11 @@ from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.sample_keys import visit_of
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.outcomes.counting import RecordedOutcome, facts_of, one_for_each_visit
+from nearcase.domain.outcomes.counting import RecordedOutcome, facts_of
 from nearcase.domain.outcomes.timing import Ruling, claims_among
 from nearcase.services.models.library import Library
 from nearcase.services.sites.judging.ledger import ledger_of, pages_of
+from nearcase.services.sites.judging.standing import Ruled
 from nearcase.store.queries.configuration import models
 from nearcase.store.queries.labels import memory, outcomes
 from nearcase.store.queries.labels.memory import StoredSample
@@ -126,14 +127,11 @@ class LabelledCases:
 
     def latest(self, count: int) -> list[LabelledCase]:
         """Up to so many of the latest scored cases, and as many of the latest uploaded ones."""
-        facts = ledger_of(self._library, self._scope, self._bundle).facts
-        visits = one_for_each_visit(facts)
-        claims = claims_among(facts, visits)
-        ruling = self._timing.ruling(claims, datetime.now(UTC))
-        counting = visits[ruling(claims).counts]
+        ruled = Ruled.of(ledger_of(self._library, self._scope, self._bundle).facts, self._timing)
+        counting = ruled.visits[ruled.standings.counts[ruled.visits]]
         with self._library.database.reading() as connection:
-            recorded = outcomes.by_seq(connection, np.sort(facts["seq"][counting])[-count:].tolist())
-        return self._scored(recorded, ruling) + self._still_held(self._uploaded[-count:])
+            recorded = outcomes.by_seq(connection, np.sort(ruled.facts["seq"][counting])[-count:].tolist())
+        return self._scored(recorded, ruled.ruling) + self._still_held(self._uploaded[-count:])
 
     def _rule(self) -> Ruling:
         pages = pages_of(self._library, self._scope, self._bundle) if self._timing.horizon else ()

@@ -9,7 +9,7 @@ import numpy as np
 
 from nearcase.domain.outcomes.counting import Facts, Positions, counting, one_for_each_visit
 from nearcase.domain.outcomes.not_counted import Exclusion
-from nearcase.domain.outcomes.timing import Standings, Timing, claims_among
+from nearcase.domain.outcomes.timing import Ruling, Standings, Timing, claims_among
 from nearcase.domain.outcomes.waiting import Waiting
 
 
@@ -19,6 +19,7 @@ class Ruled:
     timing: Timing
     # The position of each visit's outcome.
     visits: Positions
+    ruling: Ruling
     # For each of the facts.
     standings: Standings
 
@@ -27,7 +28,7 @@ class Ruled:
         """With a horizon, what one outcome counts as depends on the others, so it takes all the site's."""
         visits = one_for_each_visit(facts)
         ruling = timing.ruling(claims_among(facts, visits), datetime.now(UTC))
-        return cls(facts, timing, visits, ruling(facts))
+        return cls(facts, timing, visits, ruling, ruling(facts))
 
     def judged(self, left_out: Counter[Exclusion]) -> Positions:
         """The outcomes that quality judges now. The other readable ones are tallied."""
