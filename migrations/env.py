@@ -1,8 +1,10 @@
-"""Run by nearcase.store.migration, which holds the lock and the transaction."""
+"""Run by nearcase.runtime.database.migration, which holds the lock and the transaction."""
 
 from alembic import context
 
-from nearcase.store.tables import metadata
+from nearcase.features import import_tables
+from nearcase.runtime.database.schema import metadata
 
+import_tables()
 context.configure(connection=context.config.attributes["connection"], target_metadata=metadata)
 context.run_migrations()

@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nearcase.frames import OpenQuestions, TrainedModel, load, train
+    from nearcase.frames import TrainedModel, load, train
+    from nearcase.inspection.findings import OpenQuestions
 
 __all__ = ["OpenQuestions", "TrainedModel", "load", "train"]
 

@@ -1,9 +1,9 @@
-"""The one place that wires settings, store, services and routes together."""
+"""The one place that wires settings, features, routes and jobs together."""
 
 import asyncio
 import gc
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
@@ -12,39 +12,92 @@ from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
-from nearcase.api import documentation, problems
-from nearcase.api.routes import codes, feedback, models, operations, patients, scores, sites
-from nearcase.console import pages as console
-from nearcase.fhir import routes as fhir
-from nearcase.services.models.listing import active_bundles
-from nearcase.services.patients.erasure import keep_flushing
-from nearcase.services.patients.pacing import keep_summarising
-from nearcase.services.runtime.fitting_ahead import keep_fitting_ahead
-from nearcase.services.runtime.process import Runtime
-from nearcase.services.runtime.reply_expiry import keep_expiring_replies
-from nearcase.services.scoring.staging import keep_clearing_batches
+from nearcase.adapters.cds_hooks import routes as cds_routes
+from nearcase.adapters.fhir import routes as fhir_routes
+from nearcase.features.access import pages as access_pages
+from nearcase.features.audit import pages as audit_pages
+from nearcase.features.audit import routes as audit_routes
+from nearcase.features.exports import pages as exports_pages
+from nearcase.features.exports import routes as exports_routes
+from nearcase.features.feedback import routes as feedback_routes
+from nearcase.features.idempotency.expiry import expire_replies
+from nearcase.features.identity import pages as identity_pages
+from nearcase.features.identity import routes as identity_routes
+from nearcase.features.identity.erasure import flush_erasures
+from nearcase.features.memory import routes as memory_routes
+from nearcase.features.memory.pages import onboarding as onboarding_pages
+from nearcase.features.memory.pages import samples as sample_pages
+from nearcase.features.models import pages as models_pages
+from nearcase.features.models import routes as models_routes
+from nearcase.features.models.bundles import BundleCache
+from nearcase.features.models.listing import active_bundles
+from nearcase.features.operations import routes as operations_routes
+from nearcase.features.outcomes import pages as outcomes_pages
+from nearcase.features.outcomes import routes as outcomes_routes
+from nearcase.features.patients import pages as patients_pages
+from nearcase.features.patients import routes as patients_routes
+from nearcase.features.patients.pacing import keep_summarising
+from nearcase.features.quality import pages as quality_pages
+from nearcase.features.quality import routes as quality_routes
+from nearcase.features.receipts import pages as receipts_pages
+from nearcase.features.receipts import routes as receipts_routes
+from nearcase.features.scores import routes as scores_routes
+from nearcase.features.scores.batch import close_batch
+from nearcase.features.scores.pages import form as form_pages
+from nearcase.features.scores.pages import table as table_pages
+from nearcase.features.snapshot_parts import PARTS
+from nearcase.features.terminology import pages as terminology_pages
+from nearcase.features.terminology import routes as terminology_routes
+from nearcase.runtime.http import openapi as documentation
+from nearcase.runtime.http import problems
+from nearcase.runtime.http.logs import log_as_json
+from nearcase.runtime.http.metrics import Metrics
+from nearcase.runtime.http.observing import Observing
+from nearcase.runtime.jobs import JobKind
+from nearcase.runtime.jobs.runner import Handler, JobRunner
+from nearcase.runtime.process import Runtime
 from nearcase.settings import Settings
-from nearcase.web.logs import log_as_json
-from nearcase.web.metrics import Metrics
-from nearcase.web.observing import Observing
 
-_BACKGROUND = (
-    keep_summarising,
-    keep_fitting_ahead,
-    keep_clearing_batches,
-    keep_flushing,
-    keep_expiring_replies,
+ROUTES = (
+    # Routes are tried in order, and this has the busiest.
+    scores_routes.router,
+    receipts_routes.router,
+    patients_routes.router,
+    identity_routes.router,
+    audit_routes.router,
+    fhir_routes.router,
+    cds_routes.router,
+    feedback_routes.router,
+    terminology_routes.router,
+    models_routes.router,
+    memory_routes.router,
+    outcomes_routes.router,
+    exports_routes.router,
+    quality_routes.router,
+    operations_routes.router,
 )
-_ROUTERS = (
-    scores.router,
-    patients.router,
-    fhir.router,
-    feedback.router,
-    codes.router,
-    models.router,
-    sites.router,
-    operations.router,
+PAGES = (
+    patients_pages.router,
+    form_pages.router,
+    table_pages.router,
+    receipts_pages.router,
+    outcomes_pages.router,
+    models_pages.router,
+    quality_pages.router,
+    onboarding_pages.router,
+    sample_pages.router,
+    exports_pages.router,
+    identity_pages.router,
+    audit_pages.router,
+    terminology_pages.router,
+    # This ends with a route that takes any address of the console's.
+    access_pages.router,
 )
+JOBS: Mapping[JobKind, Handler] = {
+    JobKind.EXPIRE_REPLIES: expire_replies,
+    JobKind.CLOSE_BATCH: close_batch,
+    JobKind.FLUSH_ERASURES: flush_erasures,
+}
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -52,8 +105,10 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Runtime]]:
-        runtime = app.state.runtime = Runtime(settings)
-        tasks = [asyncio.create_task(work(runtime)) for work in _BACKGROUND]
+        runtime = app.state.runtime = Runtime(settings, PARTS)
+        tasks = [
+            asyncio.create_task(one) for one in (JobRunner(runtime, JOBS).run(), keep_summarising(runtime))
+        ]
         try:
             await active_bundles(runtime)
             yield {"runtime": runtime}
@@ -75,18 +130,20 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for router in (*_ROUTERS, *console.ROUTERS):
+    for router in (*ROUTES, *PAGES):
         app.include_router(router)
     for error in problems.HANDLED:
         app.add_exception_handler(error, problems.handle)
     if settings.cors_origins:
-        app.add_middleware(fhir.CdsCors, origins=settings.cors_origins)
+        app.add_middleware(cds_routes.CdsCors, origins=settings.cors_origins)
     app.state.metrics = Metrics()
     generate = app.openapi
 
     def openapi() -> documentation.Json:
         runtime: Runtime = app.state.runtime
-        bundles = [runtime.library.bundle(*active) for active in runtime.snapshot.active_versions.items()]
+        bundles = [
+            runtime[BundleCache].bundle(*active) for active in runtime.snapshot.active_versions.items()
+        ]
         return documentation.completed(generate(), bundles)
 
     app.openapi = openapi  # type: ignore[method-assign]
@@ -95,7 +152,7 @@ def create_app(settings: Settings) -> FastAPI:
 
 def observed(app: FastAPI) -> ASGIApp:
     """The application as a server runs it."""
-    return Observing(scores.FastRoute(app), app.state.metrics)
+    return Observing(app, app.state.metrics)
 
 
 def create_worker(settings: Settings) -> ASGIApp:

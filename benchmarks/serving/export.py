@@ -21,7 +21,7 @@ from nearcase.domain.outcomes.counting import RecordedOutcome
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.spec import TaskKind
-from nearcase.services.auth import keys
+from nearcase.features.access import keys
 from nearcase.services.models import registry
 from nearcase.services.models.library import Library
 from nearcase.services.sites.judging.ledger import packed, records_of, terms_of
@@ -81,8 +81,8 @@ def main(rows: str, task: str = "two_classes", kind: str = "csv") -> None:
         save_bundle(bundle, folder / "risk.nearcase")
         with Database(url) as database:
             upgrade(database)
-            registry.register(database, folder / "risk.nearcase", activate_if_new=True)
-            key = keys.add_key(database, Role.STEWARD, "north")
+            operate(database, registry.register, folder / "risk.nearcase", activate_if_new=True)
+            key = operate(database, keys.add_key, Role.STEWARD, "north")
             fill(database, bundle, int(rows))
         with LiveServer(folder, "--database", url, "--workers", "1") as server:
             client, waits, size, lines = server.client(key), [], 0, 0

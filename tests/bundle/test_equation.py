@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from nearcase.bundle.archive import load_bundle
-from nearcase.bundle.site_model import SiteModel, SiteOptions
+from nearcase.bundle.site_model import SiteModel
+from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.reading import CaseReader

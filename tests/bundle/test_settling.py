@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nearcase.bundle.site_model import SiteModel, SiteOptions, settling
+from nearcase.bundle.site_model import SiteModel, settling
 from nearcase.bundle.site_model.laplace import Posterior, Prior
+from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.domain.spec import TaskKind
 from nearcase.kernels.newton import Normal, Observations
 from tests.support.cohorts import made_up_bundle

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from nearcase.bundle.site_model import SiteModel, SiteOptions
+from nearcase.bundle.site_model import SiteModel
+from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import TaskKind
 from tests.support.cohorts import made_up, made_up_bundle, true_logit

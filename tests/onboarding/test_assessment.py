@@ -6,7 +6,8 @@ import pytest
 from sklearn.metrics import brier_score_loss
 
 from nearcase.bundle.archive import load_bundle
-from nearcase.bundle.site_model import SiteModel, SiteOptions
+from nearcase.bundle.site_model import SiteModel
+from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.reading import CaseReader
 from nearcase.evaluation.forecasts.risks import RiskOutline

@@ -7,7 +7,8 @@ import pytest
 from sklearn.metrics import root_mean_squared_error
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.bundle.site_model import SiteModel, SiteOptions
+from nearcase.bundle.site_model import SiteModel
+from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.domain.spec import TaskKind
 from nearcase.onboarding.assessment import Verdict, assess_upload
 from nearcase.onboarding.upload_checks import reasons_to_refuse

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nearcase.bundle.site_model import SiteOptions
+from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.domain.spec import TaskKind
 from nearcase.onboarding.upload_checks import reasons_to_refuse
 from tests.support.cohorts import made_up, made_up_bundle

@@ -23,15 +23,17 @@ from nearcase.domain.access import Provider, Role
 from nearcase.domain.cases.values import example_case
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Code, TaskKind
-from nearcase.services.auth import issuers, providers
-from nearcase.services.terms import mapping
-from nearcase.store.engine.backup import back_up
-from nearcase.store.queries.access import people
-from nearcase.store.tables import Scope
+from nearcase.features.access import issuers, providers
+from nearcase.features.access import queries as access_queries
+from nearcase.features.sites import settings as site_settings
+from nearcase.features.terminology import mapping
+from nearcase.runtime.database.backup import back_up
+from nearcase.runtime.database.generation import advance_generation
+from nearcase.runtime.database.schema import Scope
 from tests.support.bundles import swiss_rows, train_demo
 from tests.support.cohorts import made_up_bundle
 from tests.support.equations import MAYO, equation_bundle
-from tests.support.service import HEART, MILD, SEVERE, WORSE, Service, answered
+from tests.support.service import HEART, MILD, SEVERE, WORSE, Service, answered, operate
 from tests.support.table_commands import nearcase
 
 LISTINGS = ("sites list", "sites terms north", "providers list", "groups list", "issuers list")
@@ -77,17 +79,18 @@ def record_started(folder):
 
 def configure(database):
     """What an operator sets, with no provider running."""
-    mapping.map_code(database, Scope("north", "heart"), "cholesterol", Code("urn:north", "CHOL"))
-    mapping.map_unit(database, Scope("north", "heart"), "cholesterol", "mg/L", "mg/dL", 0.1)
-    mapping.set_problem_lists(database, "north", are_complete=True)
-    with database.changing() as connection:
-        people.put_provider(
+    operate(database, mapping.map_code, Scope("north", "heart"), "cholesterol", Code("urn:north", "CHOL"))
+    operate(database, mapping.map_unit, Scope("north", "heart"), "cholesterol", "mg/L", "mg/dL", 0.1)
+    operate(database, site_settings.set_problem_lists, "north", are_complete=True)
+    with database.writing() as connection:
+        advance_generation(connection)
+        access_queries.put_provider(
             connection, Provider("staff", "https://id.example", "id", "secret", "openid", "groups")
         )
-    providers.map_group(database, "staff", "nurses", "north", Role.SCORER)
+    operate(database, providers.map_group, "staff", "nurses", "north", Role.SCORER)
     key = ec.generate_private_key(ec.SECP256R1()).public_key()
     pem = key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
-    issuers.add_issuer(database, "https://ehr.example", "north", pem, "one")
+    operate(database, issuers.add_issuer, "https://ehr.example", "north", pem, "one")
 
 
 def listed(url, command):

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from nearcase.store.engine.database import Database
-from nearcase.store.engine.migration import upgrade
-from nearcase.store.tables import samples
+from nearcase.features.memory.tables import samples
+from nearcase.runtime.database.connections import Database
+from nearcase.runtime.database.migration import upgrade
 from tests.releases.record import restore
 from tests.support.service import Client, Service, answered
 

@@ -10,7 +10,7 @@ from sqlalchemy import text
 from nearcase.bundle.archive import load_bundle
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.reading import CaseReader
-from nearcase.store.engine.database import Database
+from nearcase.runtime.database.connections import Database
 from tests.releases.record import listed, numbers_for, restore
 from tests.support.console import HEART_PAGES, Visitor
 from tests.support.service import HEART, Client, Service, answered

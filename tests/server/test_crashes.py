@@ -6,7 +6,7 @@ import httpx
 import pytest
 from sqlalchemy import select
 
-from nearcase.store.tables import scores
+from nearcase.features.receipts.tables import scores
 from tests.support.bundles import as_csv, swiss_rows
 from tests.support.live import LiveServer, eventually
 from tests.support.service import HEART, MILD, answered

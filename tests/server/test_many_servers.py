@@ -3,10 +3,10 @@ from contextlib import ExitStack
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from nearcase.services.auth import keys
+from nearcase.features.access import keys
 from tests.support.bundles import swiss_rows, train_demo
 from tests.support.live import LiveServer, eventually
-from tests.support.service import HEART, MILD, WORSE, Service, answered, refused
+from tests.support.service import HEART, MILD, WORSE, Service, answered, operate, refused
 
 
 def test_servers_that_start_together_on_an_empty_database_migrate_it_once_and_count_as_one(
@@ -61,7 +61,7 @@ def test_a_change_through_one_server_holds_for_the_next_request_to_another(servi
         assert there.score(WORSE)["tier"] == "high"
         version = service.register(newer).version
         assert there.batch([WORSE])[0]["model"]["version"] == version
-        keys.revoke_key(service.database, there.key)
+        operate(service.database, keys.revoke_key, there.key)
         refused(there.post(f"{HEART}/scores", json={"features": WORSE}), 401)
 
 

@@ -8,7 +8,7 @@ import psycopg
 import pytest
 from sqlalchemy import make_url
 
-from nearcase.cli.database import open_database
+from nearcase.cli.database import upgrade_database
 from nearcase.domain.errors import NearcaseError
 from tests.support.certificates import self_signed
 from tests.support.live import LiveServer, nearcase
@@ -50,10 +50,10 @@ def test_a_certificate_needs_its_key(sqlite_url, tmp_path):
 
 def test_a_mistyped_path_is_named_and_is_not_ready_until_it_has_a_model(heart_bundle, tmp_path, capsys):
     url = f"sqlite:///{tmp_path}/naercase.db"
-    open_database(url).close()
+    upgrade_database(url)
     assert "no database at" in (said := capsys.readouterr().err)
     assert "naercase.db" in said
-    open_database(url).close()
+    upgrade_database(url)
     assert capsys.readouterr().err == ""
     with Service(url) as service:
         assert "no model" in refused(service.http.get("/readyz"), 503)["detail"]
@@ -64,7 +64,7 @@ def test_a_mistyped_path_is_named_and_is_not_ready_until_it_has_a_model(heart_bu
 def test_an_old_sqlite_is_named(sqlite_url, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     with pytest.raises(NearcaseError, match=r"needs 3\.35 or later"):
-        open_database(sqlite_url)
+        upgrade_database(sqlite_url)
 
 
 @pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
@@ -74,20 +74,20 @@ def test_a_postgresql_in_another_encoding_is_refused(new_postgresql_url, encodin
         server.execute(f"DROP DATABASE {name}")
         server.execute(f"CREATE DATABASE {name} ENCODING {encoding} LOCALE 'C' TEMPLATE template0")
     with pytest.raises(NearcaseError, match=f"{encoding}, and nearcase needs UTF8"):
-        open_database(url)
+        upgrade_database(url)
 
 
 @pytest.mark.parametrize("lacks", ["CREATE", "ALL", "the tables"])
 def test_a_role_that_may_not_make_or_read_the_tables_is_told_so(new_postgresql_url, lacks):
     with psycopg.connect(url := new_postgresql_url(), autocommit=True) as owner:
         if lacks == "the tables":
-            open_database(url).close()
+            upgrade_database(url)
         else:
             owner.execute(f"REVOKE {lacks} ON SCHEMA public FROM PUBLIC")
     # Every PostgreSQL has this role, which owns nothing.
     as_another = make_url(url).update_query_dict({"options": "-c role=pg_read_all_settings"})
     with pytest.raises(NearcaseError, match="role may not create"):
-        open_database(as_another.render_as_string(hide_password=False))
+        upgrade_database(as_another.render_as_string(hide_password=False))
 
 
 def test_several_workers_get_the_options_of_the_command_line(sqlite_url, tmp_path):

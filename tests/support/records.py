@@ -8,10 +8,10 @@ from urllib.parse import parse_qs
 from fhir.resources.R4B.operationoutcome import OperationOutcome
 from fhir.resources.R4B.riskassessment import RiskAssessment
 
+from nearcase.adapters.fhir.records.extract import extract_case
+from nearcase.adapters.fhir.records.record import AsOf, Record
+from nearcase.adapters.fhir.records.resources import entries_of_record
 from nearcase.domain.reading import CaseReader
-from nearcase.fhir.records.extract import extract_case
-from nearcase.fhir.records.record import AsOf, Record
-from nearcase.fhir.records.resources import entries_of_record
 from nearcase.specs.loading import read_spec
 from tests.support.service import answered
 

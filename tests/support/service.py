@@ -2,6 +2,7 @@
 
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from urllib.parse import quote
 
@@ -9,15 +10,19 @@ import httpx
 import uvicorn
 from sqlalchemy import func, select
 
+from nearcase.cli import database as commands
 from nearcase.domain.access import Role
+from nearcase.features import import_tables
+from nearcase.features.access import keys
+from nearcase.features.versions import registry
+from nearcase.runtime.database.connections import Database
+from nearcase.runtime.database.migration import upgrade
+from nearcase.runtime.database.schema import metadata
 from nearcase.server import create_app, observed
-from nearcase.services.auth import keys
-from nearcase.services.models import registry
 from nearcase.settings import Settings
-from nearcase.store.engine.database import Database
-from nearcase.store.engine.migration import upgrade
-from nearcase.store.tables import metadata
 from tests.support.bundles import as_csv
+
+import_tables()
 
 HEART = "/v1/models/heart"
 # One made-up patient as he worsens.
@@ -64,6 +69,11 @@ class Client:
         headers = {"Content-Type": "text/csv", **(headers or {})}
         return self.post(f"{HEART}/samples", content=as_csv(rows), headers=headers, params=params)
 
+    def record(self, outcomes, model="heart", **params):
+        """Records outcomes, given by their scores' ids."""
+        body = {"outcomes": [{"score_id": score_id, "outcome": one} for score_id, one in outcomes.items()]}
+        return answered(self.post(f"/v1/models/{model}/outcomes", json=body, params=params))
+
     def of_patient(self, patient_id, what, model="heart", **params):
         return self.get(f"/v1/models/{model}/patients/{quote(patient_id, safe='')}/{what}", params=params)
 
@@ -85,6 +95,13 @@ def answered(response, status=200):
 def refused(response, status=422):
     assert response.headers["content-type"] == "application/problem+json", response.text
     return answered(response, status)
+
+
+def operate(database, use_case, *arguments, **options):
+    """Runs it as a command would. A thread of its own keeps it clear of any event loop in this one."""
+    url = database.url.render_as_string(hide_password=False)
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(commands.operate, url, use_case, *arguments, **options).result()
 
 
 @contextmanager
@@ -123,10 +140,13 @@ class Service:
         self._stack.close()
 
     def register(self, bundle, confirm=False):
-        return registry.register(self.database, bundle, activate_if_new=True, confirm=confirm)
+        return self.operate(registry.register, bundle, activate_if_new=True, confirm=confirm)
+
+    def operate(self, use_case, *arguments, **options):
+        return operate(self.database, use_case, *arguments, **options)
 
     def key(self, role, site="north", **options):
-        return keys.add_key(self.database, Role(role), None if role == "admin" else site, **options)
+        return self.operate(keys.add_key, Role(role), None if role == "admin" else site, **options)
 
     def client(self, role, site="north", **options):
         return Client(self.http, self.key(role, site, **options))

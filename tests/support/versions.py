@@ -8,10 +8,10 @@ from nearcase.bundle.archive import save_bundle
 from nearcase.cli.main import app
 from nearcase.domain.errors import NearcaseError
 from nearcase.domain.spec import TaskKind
-from nearcase.services.models import registry
+from nearcase.features.versions import registry
 from tests.support.bundles import as_csv
 from tests.support.cohorts import made_up_bundle
-from tests.support.service import answered
+from tests.support.service import answered, operate
 from tests.support.sites import cases_of, site_of
 
 MODEL = "made-up"
@@ -33,7 +33,7 @@ def saved(bundle, folder):
 
 
 def added(service, bundle, folder):
-    return registry.register(service.database, saved(bundle, folder), activate_if_new=False).version
+    return operate(service.database, registry.register, saved(bundle, folder), activate_if_new=False).version
 
 
 def models(service, *arguments):

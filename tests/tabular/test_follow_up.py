@@ -5,14 +5,14 @@ import openpyxl
 import orjson
 import pytest
 
-from nearcase.api.requests import samples_in
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Feature, Kind, Spec, TaskKind
+from nearcase.features.memory.queries import samples_in
+from nearcase.runtime.http.bodies import SentFile
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table
 from nearcase.tabular.template import template
-from nearcase.web.bodies import SentFile
 from tests.support.cohorts import OUTCOMES
 
 

@@ -9,7 +9,9 @@ from nearcase.domain.spec import Tier
 from nearcase.specs.loading import read_spec
 from nearcase.tabular.files.delimited import write_csv
 from nearcase.tabular.results import ResultRow, write_results
-from nearcase.tasks import ClassPrediction, NumberPrediction, RiskPrediction
+from nearcase.tasks.number import NumberPrediction
+from nearcase.tasks.several_classes import ClassPrediction
+from nearcase.tasks.two_classes import RiskPrediction
 
 
 def lines(outcome, rows, **columns):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from nearcase.cli.database import DatabaseUrl, open_database
+from nearcase.cli.database import DatabaseUrl, operate, read_snapshot
 from nearcase.cli.terminal import print_rows
 from nearcase.domain.access import Key, Role
 from nearcase.domain.cases.times import parse_time
@@ -32,19 +32,17 @@ def add_key(
     database: DatabaseUrl = None,
 ) -> None:
     """Print a new key. It is shown only this once."""
-    from nearcase.services.auth import keys
+    from nearcase.features.access import keys
 
-    with open_database(database) as opened:
-        typer.echo(keys.add_key(opened, role, site, label, _expiry(expires) if expires else None))
+    typer.echo(operate(database, keys.add_key, role, site, label, _expiry(expires) if expires else None))
 
 
 @key_commands.command("list")
 def list_keys(database: DatabaseUrl = None) -> None:
     """List the keys by their ids."""
-    from nearcase.store.queries.configuration import snapshot
+    from nearcase.features.access.queries import Credentials
 
-    with open_database(database) as opened:
-        keys = [(key.caller, key) for key in snapshot.current(opened).keys_by_digest.values()]
+    keys = [(key.caller, key) for key in read_snapshot(database)[Credentials].keys_by_digest.values()]
     rows = [
         (caller.id, caller.role, caller.site, _status(key), key.created_at, key.expires_at, key.label)
         for caller, key in keys
@@ -57,10 +55,9 @@ def revoke(
     key: Annotated[str, typer.Argument(help="The key's id, or the key itself.")], database: DatabaseUrl = None
 ) -> None:
     """Stop a key from working, on every server, from the next request on."""
-    from nearcase.services.auth.keys import revoke_key
+    from nearcase.features.access.keys import revoke_key
 
-    with open_database(database) as opened:
-        typer.echo(f"Revoked {revoke_key(opened, key).caller.id}.")
+    typer.echo(f"Revoked {operate(database, revoke_key, key).caller.id}.")
 
 
 def _expiry(text: str) -> datetime:
@@ -89,11 +86,10 @@ def add_issuer(
     database: DatabaseUrl = None,
 ) -> None:
     """Trust an issuer, or replace its keys."""
-    from nearcase.services.auth import issuers
+    from nearcase.features.access import issuers
 
     key_file = keys.read_bytes()
-    with open_database(database) as opened:
-        count = issuers.add_issuer(opened, issuer, site, key_file, tenant)
+    count = operate(database, issuers.add_issuer, issuer, site, key_file, tenant)
     whose = f"the tenant {tenant} of " if tenant else ""
     typer.echo(f"{site} trusts {whose}{issuer}, with {count} {'key' if count == 1 else 'keys'}.")
 
@@ -101,14 +97,13 @@ def add_issuer(
 @issuer_commands.command("list")
 def list_issuers(database: DatabaseUrl = None) -> None:
     """List the issuers, with the id or else the type of each key."""
-    from nearcase.store.queries.configuration import snapshot
+    from nearcase.features.access.queries import Credentials
 
-    with open_database(database) as opened:
-        rows = [
-            (name, site, ", ".join(key.get("kid", key["kty"]) for key in issuer.jwks["keys"]), tenant)
-            for name, issuer in sorted(snapshot.current(opened).issuers.items())
-            for tenant, site in issuer.sites.items()
-        ]
+    rows = [
+        (name, site, ", ".join(key.get("kid", key["kty"]) for key in issuer.jwks["keys"]), tenant)
+        for name, issuer in sorted(read_snapshot(database)[Credentials].issuers.items())
+        for tenant, site in issuer.sites.items()
+    ]
     print_rows(("issuer", "site", "keys", "tenant"), rows)
 
 
@@ -119,8 +114,7 @@ def remove(
     database: DatabaseUrl = None,
 ) -> None:
     """Stop an issuer's tokens from working, on every server, from the next request on."""
-    from nearcase.services.auth.issuers import remove_issuer
+    from nearcase.features.access.issuers import remove_issuer
 
-    with open_database(database) as opened:
-        remove_issuer(opened, issuer, tenant)
+    operate(database, remove_issuer, issuer, tenant)
     typer.echo(f"Removed the tenant {tenant} of {issuer}." if tenant else f"Removed {issuer}.")

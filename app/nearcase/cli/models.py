@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nearcase.cli.database import DatabaseUrl, open_database
+from nearcase.cli.database import DatabaseUrl, operate
 from nearcase.cli.terminal import print_rows, say, say_columns
 
 if TYPE_CHECKING:
-    from nearcase.services.models.carry_over import Findings
-    from nearcase.services.models.comparison import Comparison, Result
+    from nearcase.features.versions.carry_over import Findings
+    from nearcase.features.versions.comparison import Comparison, Result
 
 model_commands = typer.Typer(name="models", help="Add, list, compare and activate model versions.")
 Confirm = Annotated[
@@ -28,12 +28,11 @@ def add_model(
     database: DatabaseUrl = None,
 ) -> None:
     """Register a bundle. A model's first version is activated; a later one waits for `activate`."""
-    from nearcase.services.models import registry
+    from nearcase.features.versions import registry
 
-    with open_database(database) as opened:
-        added = registry.register(opened, bundle, activate_if_new=False)
-        if activate and not added.active:
-            _tell(registry.activate(opened, added.model, added.version, confirm=confirm))
+    added = operate(database, registry.register, bundle, activate_if_new=False)
+    if activate and not added.active:
+        _tell(operate(database, registry.activate, added.model, added.version, confirm=confirm))
     done = "Updated the card of" if added.has_new_card else "Registered"
     how = f"Serve it with: nearcase models activate {added.model} {added.version}"
     say(f"{done} {added.model} {added.version}. {'It is active.' if activate or added.active else how}")
@@ -42,13 +41,12 @@ def add_model(
 @model_commands.command("list")
 def list_models(database: DatabaseUrl = None) -> None:
     """List every version of every model."""
-    from nearcase.services.models import registry
+    from nearcase.features.versions import registry
 
-    with open_database(database) as opened:
-        rows = [
-            (one.model, one.version, one.added_at, one.active and "active")
-            for one in registry.list_versions(opened)
-        ]
+    rows = [
+        (one.model, one.version, one.added_at, one.active and "active")
+        for one in operate(database, registry.list_versions)
+    ]
     print_rows(("model", "version", "added", "status"), rows)
 
 
@@ -63,14 +61,12 @@ def activate(
     database: DatabaseUrl = None,
 ) -> None:
     """Serve this version, unless that would change what the sites' stored visits and outcomes mean."""
-    from nearcase.services.models import registry
-    from nearcase.services.models.activation import Activation
+    from nearcase.features.versions import registry
 
-    with open_database(database) as opened:
-        if not dry_run:
-            _tell(registry.activate(opened, model, version, confirm=confirm))
-            return say(f"Activated {model} {version}.")
-        findings = Activation(opened, registry.stored_bundle(opened, model, version)).findings()
+    if not dry_run:
+        _tell(operate(database, registry.activate, model, version, confirm=confirm))
+        return say(f"Activated {model} {version}.")
+    findings = operate(database, registry.try_activating, model, version)
     _tell(findings)
     if not findings.refusal(confirm):
         return say(f"Nothing was changed. {model} {version} can be activated.")
@@ -87,10 +83,9 @@ def compare(
     database: DatabaseUrl = None,
 ) -> None:
     """Say whether this version or the active one does better on each site's labelled cases."""
-    from nearcase.services.models import comparison, registry
+    from nearcase.features.versions import comparison
 
-    with open_database(database) as opened:
-        compared = comparison.compare(opened, registry.stored_bundle(opened, model, version))
+    compared = operate(database, comparison.compare, model, version)
     if as_json:
         typer.echo(json.dumps(asdict(compared), indent=2))
     else:

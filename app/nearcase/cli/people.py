@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nearcase.cli.database import DatabaseUrl, open_database
+from nearcase.cli.database import DatabaseUrl, operate, read_snapshot
 from nearcase.cli.terminal import print_rows, say
 from nearcase.domain.access import Provider, Role
 
@@ -30,7 +30,7 @@ def add_provider(
     database: DatabaseUrl = None,
 ) -> None:
     """Register a provider, or replace its settings and keep its groups."""
-    from nearcase.services.auth import people, providers
+    from nearcase.features.access import providers, sign_in
     from nearcase.settings import Settings
     from nearcase.tabular.files.text import decode
 
@@ -40,22 +40,22 @@ def add_provider(
         else typer.prompt("Client secret", hide_input=True)
     )
     scopes = " ".join(dict.fromkeys(["openid", "profile", *(scope or ())]))
-    with open_database(database) as opened:
-        providers.add_provider(
-            opened, Provider(name, issuer, client_id, secret.strip(), scopes, groups_claim)
-        )
+    operate(
+        database,
+        providers.add_provider,
+        Provider(name, issuer, client_id, secret.strip(), scopes, groups_claim),
+    )
     base = Settings.load().public_url or "NEARCASE_PUBLIC_URL"
-    say(f"Registered {name}. Give it the redirect URI {base}{people.return_path(name)}")
+    say(f"Registered {name}. Give it the redirect URI {base}{sign_in.return_path(name)}")
     say("People can sign in once `nearcase groups map` has given one of their groups a site.")
 
 
 @provider_commands.command("list")
 def list_providers(database: DatabaseUrl = None) -> None:
     """List the providers, without their secrets."""
-    from nearcase.store.queries.configuration import snapshot
+    from nearcase.features.access.queries import Credentials
 
-    with open_database(database) as opened:
-        known = snapshot.current(opened).providers.values()
+    known = read_snapshot(database)[Credentials].providers.values()
     rows = [(one.name, one.issuer, one.client_id, one.groups_claim, one.scope) for one in known]
     print_rows(("name", "issuer", "client id", "groups claim", "scope"), rows)
 
@@ -63,10 +63,9 @@ def list_providers(database: DatabaseUrl = None) -> None:
 @provider_commands.command("remove")
 def remove_provider(name: ProviderName, database: DatabaseUrl = None) -> None:
     """Remove a provider with its groups. Its sessions end on every server, from the next request on."""
-    from nearcase.services.auth import providers
+    from nearcase.features.access import providers
 
-    with open_database(database) as opened:
-        providers.remove_provider(opened, name)
+    operate(database, providers.remove_provider, name)
     say(f"Removed {name}.")
 
 
@@ -79,20 +78,18 @@ def map_group(
     database: DatabaseUrl = None,
 ) -> None:
     """Let a group's members in. A change of role ends the sessions that they have."""
-    from nearcase.services.auth import providers
+    from nearcase.features.access import providers
 
-    with open_database(database) as opened:
-        providers.map_group(opened, provider, group, site, role)
+    operate(database, providers.map_group, provider, group, site, role)
     say(f"Members of {group} are {role}s at {site}.")
 
 
 @group_commands.command("list")
 def list_groups(database: DatabaseUrl = None) -> None:
     """List the groups that are let in."""
-    from nearcase.store.queries.configuration import snapshot
+    from nearcase.features.access.queries import Credentials
 
-    with open_database(database) as opened:
-        grants = snapshot.current(opened).grants.values()
+    grants = read_snapshot(database)[Credentials].grants.values()
     rows = [(one.provider, one.group, one.site, one.role) for one in grants]
     print_rows(("provider", "group", "site", "role"), rows)
 
@@ -105,8 +102,7 @@ def unmap_group(
     database: DatabaseUrl = None,
 ) -> None:
     """Stop letting a group in. Its sessions end on every server, from the next request on."""
-    from nearcase.services.auth import providers
+    from nearcase.features.access import providers
 
-    with open_database(database) as opened:
-        lost = providers.unmap_group(opened, provider, group, site)
+    lost = operate(database, providers.unmap_group, provider, group, site)
     say(f"Members of {group} have lost their role at {', '.join(one.site for one in lost)}.")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from nearcase.cli.database import DatabaseUrl, open_database
+from nearcase.cli.database import DatabaseUrl, operate, read_snapshot
 from nearcase.cli.terminal import print_rows, say
 from nearcase.domain.errors import InvalidInput
 
@@ -19,19 +19,15 @@ _Spelling = Annotated[
 @site_commands.command("add")
 def add_site(site: str, database: DatabaseUrl = None) -> None:
     """Add a site. `keys add` does that too."""
-    from nearcase.services.auth import keys
+    from nearcase.features.sites import settings
 
-    with open_database(database) as opened:
-        typer.echo(f"Added {site}." if keys.add_site(opened, site) else f"{site} exists already.")
+    typer.echo(f"Added {site}." if operate(database, settings.add_site, site) else f"{site} exists already.")
 
 
 @site_commands.command("list")
 def list_sites(database: DatabaseUrl = None) -> None:
     """List the sites."""
-    from nearcase.store.queries.configuration import snapshot
-
-    with open_database(database) as opened:
-        sites = snapshot.current(opened).sites
+    sites = read_snapshot(database).sites
     rows = [
         (name, site.patient_id_system, "complete" if site.terms.has_complete_problem_lists else None)
         for name, site in sorted(sites.items())
@@ -58,20 +54,16 @@ def set_site(
     database: DatabaseUrl = None,
 ) -> None:
     """Change a site's settings."""
-    from nearcase.services.auth.keys import set_patient_id_system
-    from nearcase.services.terms.mapping import set_problem_lists
+    from nearcase.features.sites.settings import set_patient_id_system, set_problem_lists
 
     if patient_id_system is None and complete_problem_lists is None:
         raise InvalidInput("Name a setting: --patient-id-system or --complete-problem-lists.")
-    with open_database(database) as opened:
-        if patient_id_system is not None:
-            set_patient_id_system(opened, site, patient_id_system or None)
-            typer.echo(f"{site} names patients by {patient_id_system or 'Patient.id'}.")
-        if complete_problem_lists is not None:
-            set_problem_lists(opened, site, are_complete=complete_problem_lists)
-            typer.echo(
-                f"At {site}, an absent diagnosis is {'a no' if complete_problem_lists else 'missing'}."
-            )
+    if patient_id_system is not None:
+        operate(database, set_patient_id_system, site, patient_id_system or None)
+        typer.echo(f"{site} names patients by {patient_id_system or 'Patient.id'}.")
+    if complete_problem_lists is not None:
+        operate(database, set_problem_lists, site, are_complete=complete_problem_lists)
+        typer.echo(f"At {site}, an absent diagnosis is {'a no' if complete_problem_lists else 'missing'}.")
 
 
 @site_commands.command("map-code")
@@ -86,34 +78,31 @@ def map_code(
     database: DatabaseUrl = None,
 ) -> None:
     """Read one of a site's own codes as a model's feature."""
-    from nearcase.services.terms import mapping
+    from nearcase.features.terminology import mapping
+    from nearcase.runtime.database.schema import Scope
     from nearcase.specs.loading import code_of
-    from nearcase.store.tables import Scope
 
-    with open_database(database) as opened:
-        say(f"At {site}, {mapping.map_code(opened, Scope(site, model), feature, code_of(code), answer)}.")
+    _say_at(site, operate(database, mapping.map_code, Scope(site, model), feature, code_of(code), answer))
 
 
 @site_commands.command("ignore-code")
 def ignore_code(site: str, model: str, code: _Code, database: DatabaseUrl = None) -> None:
     """Say that a code is none of a model's features, whatever its name suggests."""
-    from nearcase.services.terms import mapping
+    from nearcase.features.terminology import mapping
+    from nearcase.runtime.database.schema import Scope
     from nearcase.specs.loading import code_of
-    from nearcase.store.tables import Scope
 
-    with open_database(database) as opened:
-        say(f"At {site}, {mapping.map_code(opened, Scope(site, model), None, code_of(code))}.")
+    _say_at(site, operate(database, mapping.map_code, Scope(site, model), None, code_of(code)))
 
 
 @site_commands.command("unmap-code")
 def unmap_code(site: str, model: str, code: _Code, database: DatabaseUrl = None) -> None:
     """Undo `map-code` or `ignore-code`."""
-    from nearcase.services.terms import mapping
+    from nearcase.features.terminology import mapping
+    from nearcase.runtime.database.schema import Scope
     from nearcase.specs.loading import code_of
-    from nearcase.store.tables import Scope
 
-    with open_database(database) as opened:
-        say(f"At {site}, {mapping.unmap_code(opened, Scope(site, model), code_of(code))}.")
+    _say_at(site, operate(database, mapping.unmap_code, Scope(site, model), code_of(code)))
 
 
 @site_commands.command("map-unit")
@@ -127,11 +116,10 @@ def map_unit(
     database: DatabaseUrl = None,
 ) -> None:
     """Read one of a site's own units as one of a feature's."""
-    from nearcase.services.terms import mapping
-    from nearcase.store.tables import Scope
+    from nearcase.features.terminology import mapping
+    from nearcase.runtime.database.schema import Scope
 
-    with open_database(database) as opened:
-        say(f"At {site}, {mapping.map_unit(opened, Scope(site, model), feature, spelling, unit, factor)}.")
+    _say_at(site, operate(database, mapping.map_unit, Scope(site, model), feature, spelling, unit, factor))
 
 
 @site_commands.command("unmap-unit")
@@ -139,21 +127,18 @@ def unmap_unit(
     site: str, model: str, feature: str, spelling: _Spelling, database: DatabaseUrl = None
 ) -> None:
     """Undo `map-unit`."""
-    from nearcase.services.terms import mapping
-    from nearcase.store.tables import Scope
+    from nearcase.features.terminology import mapping
+    from nearcase.runtime.database.schema import Scope
 
-    with open_database(database) as opened:
-        say(f"At {site}, {mapping.unmap_unit(opened, Scope(site, model), feature, spelling)}.")
+    _say_at(site, operate(database, mapping.unmap_unit, Scope(site, model), feature, spelling))
 
 
 @site_commands.command("terms")
 def list_terms(site: str, database: DatabaseUrl = None) -> None:
     """List the codes and units that a site has mapped."""
-    from nearcase.services.terms.mapping import meaning_of
-    from nearcase.store.queries.configuration import sites
+    from nearcase.features.terminology.mapping import meaning_of
 
-    with open_database(database) as opened, opened.reading() as connection:
-        terms = sites.terms(connection, site)
+    terms = read_snapshot(database).site_named(site).terms
     codes = [(one.model, f"{one.code.system}|{one.code.code}", meaning_of(one)) for one in terms.codes]
     units = [(one.model, f'"{one.spelling}"', meaning_of(one)) for one in terms.units]
     print_rows(("model", "term", "meaning"), sorted(codes + units))
@@ -162,13 +147,16 @@ def list_terms(site: str, database: DatabaseUrl = None) -> None:
 @site_commands.command("unmatched")
 def list_unmatched(site: str, model: str, database: DatabaseUrl = None) -> None:
     """List the codes and units in a site's records that a model could not read."""
-    from nearcase.services.terms.mapping import unmatched_at
-    from nearcase.store.tables import Scope
+    from nearcase.features.terminology.mapping import unmatched_at
+    from nearcase.runtime.database.schema import Scope
 
-    with open_database(database) as opened:
-        found = unmatched_at(opened, Scope(site, model))
+    found = operate(database, unmatched_at, Scope(site, model))
     rows = [
         (one.records, one.feature, one.kind, f"{one.system}|{one.code}", one.unit, one.display)
         for one in found
     ]
     print_rows(("records", "seems to be", "unread", "code", "unit", "name"), rows)
+
+
+def _say_at(site: str, change: str) -> None:
+    say(f"At {site}, {change}.")

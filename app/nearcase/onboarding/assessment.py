@@ -6,8 +6,9 @@ from enum import StrEnum
 
 import numpy as np
 
-from nearcase.bundle.site_model import SiteModel, SiteOptions
+from nearcase.bundle.site_model import SiteModel
 from nearcase.bundle.site_model.layer import seen_in_training
+from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
 from nearcase.evaluation.forecasts import AnyForecasts, forecasts_for

@@ -6,8 +6,9 @@ from math import log
 import numpy as np
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.bundle.site_model import SiteModel, SiteOptions
+from nearcase.bundle.site_model import SiteModel
 from nearcase.bundle.site_model.layer import at_most
+from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import Problem
 from nearcase.evaluation.forecasts import AnyForecasts, forecasts_for

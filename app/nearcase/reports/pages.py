@@ -1,6 +1,6 @@
 """The reports that `train` and `validate` write, and their templates, which other pages build on."""
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain import class_words, wording
@@ -10,9 +10,10 @@ from nearcase.reports import card_words, charts, effects, measures
 from nearcase.reports.svg import PALETTE
 
 
-def templates_of(*packages: str) -> Environment:
+def templates_of(*loaders: BaseLoader) -> Environment:
+    """An environment with the reports' templates and filters, and with what these loaders find first."""
     templates = Environment(
-        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, "nearcase.reports")]),
+        loader=ChoiceLoader([*loaders, PackageLoader("nearcase.reports")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -16,10 +16,10 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from nearcase.domain.errors import InvalidInput, Unavailable
+from nearcase.runtime.http.connections import BoundedConnection
+from nearcase.runtime.http.metrics import SHARED_FOLDER
 from nearcase.server import create_worker
 from nearcase.settings import Settings
-from nearcase.web.connections import BoundedConnection
-from nearcase.web.metrics import SHARED_FOLDER
 
 _DRAIN_SECONDS = 25
 

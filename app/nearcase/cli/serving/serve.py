@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from nearcase.cli.database import DatabaseUrl, open_database
+from nearcase.cli.database import DatabaseUrl, operate
 
 
 def serve(
@@ -42,7 +42,7 @@ def serve(
     """Serve the API and the console."""
     from nearcase.cli.serving.demo import demo_database, prepare_demo
     from nearcase.cli.serving.listening import Listener
-    from nearcase.services.models import registry
+    from nearcase.features.versions import registry
     from nearcase.settings import Settings
 
     settings = Settings.load(
@@ -51,11 +51,10 @@ def serve(
     if demo and not settings.console_model:
         settings = settings.model_copy(update={"console_model": "heart"})
     with closing(Listener(host, port, tls_cert, tls_key, behind_tls_proxy)) as listener:
-        with open_database(settings.database) as opened:
-            for file in model or ():
-                registry.register(opened, file, activate_if_new=True)
-            welcome = prepare_demo(opened, settings, listener.url) if demo else ""
-            names = ", ".join(bundle.name for bundle in registry.check_active(opened))
+        for file in model or ():
+            operate(settings.database, registry.register, file, activate_if_new=True)
+        welcome = prepare_demo(settings, listener.url) if demo else ""
+        names = ", ".join(operate(settings.database, registry.check_active))
         typer.echo(
             f"Serving {names or 'no model yet (see `nearcase models add`)'} at {listener.url}\n{welcome}"
         )

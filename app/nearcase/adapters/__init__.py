@@ -1,0 +1,1 @@
+"""Other systems' languages, translated to and from the features' own."""

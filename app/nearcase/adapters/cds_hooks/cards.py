@@ -1,0 +1,223 @@
+"""The CDS Hooks card that a clinician sees on opening a patient's record."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal, NotRequired
+from urllib.parse import quote, urlencode
+from uuid import UUID, uuid4, uuid5
+
+from typing_extensions import TypedDict
+
+from nearcase.adapters.cds_hooks.feedback import REASON_SYSTEM, uuid_of_card
+from nearcase.adapters.fhir import remarks
+from nearcase.adapters.fhir.records.extract import RecordExtract, Unscorable, why_missing
+from nearcase.adapters.fhir.records.notices import NOT_RETRIEVED_GAP
+from nearcase.domain import wording
+from nearcase.domain.errors import Problem
+from nearcase.domain.feedback import OVERRIDE_REASONS
+from nearcase.domain.scores.score import Score
+from nearcase.domain.scores.trend import Trend
+from nearcase.domain.spec import Outcome, Spec, Tier
+from nearcase.features.scores.single import Assessed
+from nearcase.tasks import task_of
+
+Indicator = Literal["info", "warning", "critical"]
+_MOST_DRIVERS = 3
+# What GitHub's Markdown reads as markup: anywhere, at the start of a list item, and in a bare link.
+_MARKUP = re.compile(r"[\\`*_\[\]<>#|~&$@]|^[-+]|(?<=\d)[.)](?= \S)|:(?=//)|(?<=www)\.", re.IGNORECASE)
+_INDICATORS: dict[Tier | None, Indicator] = {Tier.MEDIUM: "warning", Tier.HIGH: "critical"}
+_TOPIC_SYSTEM = "urn:nearcase:model"
+_LONGEST_SUMMARY = 139
+# Leaves room in a summary for the result, which must never be what is cut.
+_LONGEST_SUBJECT = 70
+
+
+class HookCoding(TypedDict):
+    system: str
+    code: str
+    display: str
+
+
+class HookCardSource(TypedDict):
+    label: str
+    topic: HookCoding
+
+
+class HookSuggestion(TypedDict):
+    label: str
+    uuid: str
+
+
+class HookCardLink(TypedDict):
+    label: str
+    url: str
+    type: Literal["absolute"]
+
+
+class HookCard(TypedDict):
+    uuid: str
+    summary: str
+    indicator: Indicator
+    detail: str
+    source: HookCardSource
+    overrideReasons: list[HookCoding]
+    suggestions: NotRequired[list[HookSuggestion]]
+    selectionBehavior: NotRequired[Literal["at-most-one"]]
+    links: NotRequired[list[HookCardLink]]
+
+
+def hook_card(assessed: Assessed[RecordExtract], trend: Trend, public_url: str | None) -> HookCard:
+    score, spec = assessed.score, assessed.spec
+    is_withheld = _is_withheld(score)
+    result = "no risk shown" if is_withheld else _result(score, spec.outcome, trend)
+    result = ", ".join(filter(None, [result, _doubt(score, assessed.extract, is_withheld)]))
+    card: HookCard = {
+        "uuid": uuid_of_card(score.id),
+        "summary": _summary(spec, result),
+        "indicator": _INDICATORS.get(score.tier, "info"),
+        "detail": _detail(assessed, trend, is_withheld),
+        "source": _source(remarks.model_of(score.model), score.model.name, spec),
+        "overrideReasons": _override_reasons(),
+    }
+    if score.tier in _INDICATORS and not is_withheld:
+        # A client reports an acceptance only of a suggestion. This one has no action, so orders nothing.
+        agreement = str(uuid5(UUID(card["uuid"]), "agree"))
+        card["suggestions"] = [{"label": "Agree, and follow up", "uuid": agreement}]
+        card["selectionBehavior"] = "at-most-one"
+    if public_url:
+        page = f"/console/models/{quote(score.model.name)}/patient?{urlencode({'id': score.case.patient_id})}"
+        card["links"] = [{"label": "Risk over time", "url": public_url + page, "type": "absolute"}]
+    return card
+
+
+def hook_card_without_score(model: str, spec: Spec, refusal: Unscorable) -> HookCard:
+    def label(problem: Problem) -> str:
+        feature = spec.by_name.get(problem.field or "")
+        return wording.label(feature) if feature else problem.field or ""
+
+    labels = ", ".join(dict.fromkeys(filter(None, map(label, refusal.problems))))
+    reasons = (f"{label(one)}: {one.message}" if one.field else one.message for one in refusal.problems)
+    return {
+        "uuid": str(uuid4()),
+        "summary": _summary(spec, f"not scored, missing or unusable: {labels or 'readings'}"),
+        "indicator": "info",
+        "detail": _section("Why there is no score", reasons),
+        "source": _source(f"nearcase model {model}", model, spec),
+        "overrideReasons": _override_reasons(),
+    }
+
+
+def _source(label: str, model: str, spec: Spec) -> HookCardSource:
+    """The topic's code outlasts versions and tiers: a record system remembers a dismissal by it."""
+    subject = " ".join(task_of(spec.outcome).subject.split())
+    return {"label": label, "topic": {"system": _TOPIC_SYSTEM, "code": model, "display": subject}}
+
+
+def _override_reasons() -> list[HookCoding]:
+    return [
+        {"system": REASON_SYSTEM, "code": code, "display": text} for code, text in OVERRIDE_REASONS.items()
+    ]
+
+
+def _is_withheld(score: Score) -> bool:
+    """Whether the risk is low, but might not be with all the results. That could end a search too soon."""
+    prediction, low_below = score.prediction, score.tiers.cutoffs.low_below
+    if prediction.probability is None or prediction.probability >= low_below:
+        return False
+    # An interval takes in what the missing features could be, but not a result that went unread.
+    stays_low = prediction.interval is not None and prediction.interval.high < low_below
+    return prediction.has_unused_result or (bool(prediction.imputed) and not stays_low)
+
+
+def _doubt(score: Score, extract: RecordExtract, is_withheld: bool) -> str:
+    """The features that a summary names: those whose results went unused, or whose lack hides the risk."""
+    used = [one for one in extract.findings.values() if one.feature.used]
+    imputed = [extract.findings[name] for name in score.prediction.imputed]
+    for words, findings in (
+        ("without the latest", [one for one in used if one.is_overtaken]),
+        ("missing", imputed if is_withheld else []),
+        ("not retrieved:", [one for one in used if one.gap == NOT_RETRIEVED_GAP]),
+    ):
+        if findings:
+            return f"{words} {', '.join(wording.label(one.feature) for one in findings)}"
+    return ""
+
+
+def _summary(spec: Spec, result: str) -> str:
+    # A subject ends in its horizon, which must stay.
+    subject = _cut(task_of(spec.outcome).subject, _LONGEST_SUBJECT, ending=_LONGEST_SUBJECT // 2)
+    return _cut(f"{subject}: {result}", _LONGEST_SUMMARY)
+
+
+def _cut(text: str, longest: int, ending: int = 0) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= longest else f"{line[: longest - ending - 1]}…{line[len(line) - ending :]}"
+
+
+def _result(score: Score, outcome: Outcome, trend: Trend) -> str:
+    prediction = score.prediction
+    result = prediction.in_words(outcome, score.tiers.cutoffs)
+    course = f", {trend.direction}" if trend.alert else ""
+    return f"{result}{course}{' (unfamiliar case)' if prediction.is_unfamiliar else ''}"
+
+
+def _detail(assessed: Assessed[RecordExtract], trend: Trend, is_withheld: bool) -> str:
+    """The card's Markdown. It leaves out the risk itself, and the interval of a risk that is withheld."""
+    score, extract, spec = assessed.score, assessed.extract, assessed.spec
+    sections = (
+        _section("How sure the score is", _certainty(score, spec, is_withheld)),
+        _section("Missing, so filled in by the model", _missing(score, extract)),
+        _section("Inferred", (one.message for one in score.remarks if one.code == "inferred")),
+        _section("Cautions", remarks.cautions(score, spec)),
+        _section("Trend", [_trend(trend, extract, spec)]),
+        _section("Main drivers (associations, not causes)", _drivers(score, extract, spec)),
+        _section("Skipped", _skipped(extract)),
+        f"Newest reading: {remarks.day_of(score.observed_at, extract.as_of)}. Score {score.id}.",
+    )
+    return "\n\n".join(filter(None, sections))
+
+
+def _section(heading: str, items: Iterable[str]) -> str:
+    """A Markdown list whose items stay plain text, or nothing if there are none."""
+    lines = ["- " + _MARKUP.sub(r"\\\g<0>", " ".join(item.split())) for item in items]
+    return "\n".join([f"**{heading}**", "", *lines]) if lines else ""
+
+
+def _certainty(score: Score, spec: Spec, is_withheld: bool) -> Iterator[str]:
+    if not is_withheld:
+        yield from remarks.certainty(score)
+    if score.most_informative:
+        yield wording.would_narrow(spec.by_name[score.most_informative])
+
+
+def _missing(score: Score, extract: RecordExtract) -> Iterator[str]:
+    for finding in (extract.findings[name] for name in score.prediction.imputed):
+        yield f"{wording.label(finding.feature)}: {why_missing(finding)}"
+
+
+def _skipped(extract: RecordExtract) -> Iterator[str]:
+    for finding in (finding for finding in extract.findings.values() if not finding.gap):
+        for reason, entries in finding.skipped_by_reason.items():
+            yield f"{wording.label(finding.feature)}: {len(entries):,} {reason}"
+
+
+def _trend(trend: Trend, extract: RecordExtract, spec: Spec) -> str:
+    if trend.change is None or trend.since is None:
+        return "Too few scored visits for a trend."
+    latest = next(point.observed_at for point in reversed(trend.points) if point.reason is None)
+    start, end = (remarks.day_of(moment, extract.as_of) for moment in (trend.since, latest))
+    course = f"{trend.direction.capitalize()}: {_difference(trend.change, spec)} from {start} to {end}"
+    return ". ".join([course, *trend.basis(spec)])
+
+
+def _drivers(score: Score, extract: RecordExtract, spec: Spec) -> Iterator[str]:
+    drivers = score.explanation.drivers[:_MOST_DRIVERS] if score.explanation else ()
+    for driver in (driver for driver in drivers if driver.effect):
+        finding = extract.findings[driver.feature]
+        day = f" ({remarks.day_of(finding.at, extract.as_of)})" if finding.at else ""
+        named = f"{wording.label(finding.feature)} {wording.value(driver.value, finding.feature)}{day}"
+        yield f"{named}: {_difference(driver.effect, spec)} against typical values"
+
+
+def _difference(change: float, spec: Spec) -> str:
+    return f"{'-' if change < 0 else '+'}{task_of(spec.outcome).change_in_words(change)}"

@@ -1,1 +1,0 @@
-"""HTTP: routes, their schemas, and the one error handler."""

@@ -1,1 +1,0 @@
-"""The API's routes. Each translates HTTP into one call of a service."""

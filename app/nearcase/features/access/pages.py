@@ -1,0 +1,165 @@
+"""The way in and out: the front page, signing in and out, and the files that every page links."""
+
+import logging
+from contextlib import suppress
+
+from fastapi import Request, Response
+
+from nearcase.domain.errors import Busy, Forbidden, NearcaseError, NotFound, Unauthenticated, Unavailable
+from nearcase.features.access import sign_in
+from nearcase.features.access.authentication import ApiKey, Session
+from nearcase.features.access.openid import ATTEMPT_SECONDS, Attempt
+from nearcase.features.access.queries import Credentials
+from nearcase.features.access.sessions import end_session, sign_in_with_key
+from nearcase.features.access.viewer import SignedIn
+from nearcase.runtime.console.forms import read_fields
+from nearcase.runtime.console.frame import TEMPLATES, link, onward, page, page_router, see
+from nearcase.runtime.console.security import HOME, keep_in_browser, secret_of, set_cookie
+from nearcase.runtime.http.admission import counted_failure, runtime_of, settings_of
+from nearcase.runtime.http.responses import headers_for
+
+router = page_router()
+
+_FILES = {
+    "report.css": "text/css",
+    "console.css": "text/css",
+    "console.js": "text/javascript",
+    "icon.svg": "image/svg+xml",
+}
+_NO_SUCH_PAGE = "There is no page at this address."
+_REFUSALS = (Unauthenticated, Forbidden, NotFound, Busy, Unavailable)
+# A browser drops a cookie of over 4 KB, and an attempt's holds the address, escaped.
+_LONGEST_ADDRESS = 1200
+# Set from signing out until the next person signs in, whom a provider must not take for the last.
+_SIGNED_OUT = "nearcase_signed_out"
+_SIGNED_OUT_SECONDS = 90 * 86_400
+
+log = logging.getLogger(__name__)
+
+
+def _providers_of(request: Request) -> dict[str, str]:
+    """By name, the address at which signing in with each provider begins."""
+    # The provider leads back to the public address, so the attempt's cookie must be set there.
+    base, names = settings_of(request).public_url or "", runtime_of(request).snapshot[Credentials].providers
+    return {name: f"{base}{HOME}sign-in/{name}" for name in names}
+
+
+# Any page answers with the sign-in page when nobody is signed in.
+TEMPLATES.globals["providers_of"] = _providers_of
+
+
+@router.get("/")
+@router.get(HOME.rstrip("/"))
+async def lead_to_the_console() -> Response:
+    return see(HOME)
+
+
+@router.get(HOME)
+async def open_the_console(viewer: SignedIn, request: Request) -> Response:
+    return (
+        see(link(viewer.model, "worklist")) if viewer.model else await page(request, "models/no_model.html")
+    )
+
+
+@router.post(HOME)
+async def sign_in_by_key(request: Request) -> Response:
+    fields = await read_fields(request)
+    then = fields.get("then", "")
+    try:
+        session = await sign_in_with_key(runtime_of(request), ApiKey(fields.get("key", "").strip()))
+    except (Unauthenticated, Forbidden) as error:
+        return await _turned_away(request, error, then, by_key=True)
+    response = onward(request, _inside(then))
+    set_cookie(request, response, session.secret)
+    return response
+
+
+@router.get(HOME + "sign-in/{provider}")
+async def go_to_a_provider(request: Request, provider: str, then: str = HOME, site: str = "") -> Response:
+    """A link leads here. The pages' policy lets no form end at another host."""
+    attempt = Attempt(provider, _inside(then) if len(then + site) <= _LONGEST_ADDRESS else HOME, site)
+    try:
+        response = see(await sign_in.begin(runtime_of(request), attempt, _SIGNED_OUT in request.cookies))
+    except _REFUSALS as error:
+        return await _turned_away(request, error, attempt.then)
+    _keep_attempt(request, response, attempt, attempt.kept)
+    return response
+
+
+@router.get(sign_in.return_path("{provider}"))
+async def come_back_from_a_provider(
+    request: Request, provider: str, state: str = "", code: str = ""
+) -> Response:
+    try:
+        attempt = Attempt.resumed(provider, request.cookies.get(_cookie_for(state), ""), state)
+    except Unauthenticated as error:
+        return await _turned_away(request, error, HOME)
+    try:
+        entry = await sign_in.finish(runtime_of(request), attempt, code)
+    except _REFUSALS as error:
+        response = await _turned_away(request, error, attempt.then)
+        if isinstance(error, Forbidden):
+            # They may have another account, which the provider's own session would not let them give.
+            keep_in_browser(request, response, _SIGNED_OUT, "yes", _SIGNED_OUT_SECONDS)
+    else:
+        if isinstance(entry, Session):
+            response = see(attempt.then)
+            set_cookie(request, response, entry.secret)
+        else:
+            response = await page(request, "access/choose_site.html", grants=entry.grants, then=attempt.then)
+        keep_in_browser(request, response, _SIGNED_OUT, "", 0)
+    _keep_attempt(request, response, attempt, "")
+    return response
+
+
+def _inside(address: str) -> str:
+    """The address if it is one of the console's, and otherwise the front page's."""
+    return address if address.startswith(HOME) else HOME
+
+
+def _cookie_for(state: str) -> str:
+    """Each attempt has its own, so that two tabs can sign in at once."""
+    return f"nearcase_attempt_{state[:12]}"
+
+
+def _keep_attempt(request: Request, response: Response, attempt: Attempt, value: str) -> None:
+    name, path = _cookie_for(attempt.derived("state")), sign_in.return_path(attempt.provider)
+    keep_in_browser(request, response, name, value, ATTEMPT_SECONDS, path)
+
+
+async def _turned_away(request: Request, error: NearcaseError, then: str, by_key: bool = False) -> Response:
+    """The sign-in page again, with the cause beside the key's field or above the providers."""
+    if isinstance(error, Unauthenticated | Forbidden):
+        error = counted_failure(request, error)
+    elif isinstance(error, Unavailable):
+        log.warning("%s", error.message)
+    cause = {"error": error.message} if by_key else {"error": None, "refusal": error.message}
+    response = await page(request, "access/sign_in.html", error.status, notice="", then=then, **cause)
+    response.headers.update(headers_for(error))
+    return response
+
+
+@router.post(HOME + "sign-out")
+async def sign_out(request: Request) -> Response:
+    """Takes no form token, which an older tab would lack. The check of its origin keeps other sites out."""
+    response = see(HOME)
+    if secret := secret_of(request):
+        # Without the database, the browser still forgets the secret, of which it has the only copy.
+        with suppress(Unavailable):
+            await end_session(runtime_of(request), Session(secret))
+        set_cookie(request, response, "")
+    if _providers_of(request):
+        keep_in_browser(request, response, _SIGNED_OUT, "yes", _SIGNED_OUT_SECONDS)
+    return response
+
+
+@router.get(HOME + "static/{name}")
+async def send_a_file(name: str) -> Response:
+    if name not in _FILES:
+        raise NotFound(_NO_SUCH_PAGE)
+    return Response(TEMPLATES.get_template(name).render(), media_type=_FILES[name])
+
+
+@router.api_route(HOME + "{anything:path}", methods=["GET", "POST"])
+async def refuse_any_other_address(viewer: SignedIn) -> Response:
+    raise NotFound(_NO_SUCH_PAGE)

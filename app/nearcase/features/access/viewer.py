@@ -1,0 +1,83 @@
+"""Who is looking at a console page, and the dependencies by which a page says whom it admits."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from nearcase.domain.access import Caller, Role
+from nearcase.domain.errors import Unauthenticated, Unavailable
+from nearcase.features.access.admission import admit
+from nearcase.features.access.authentication import Session
+from nearcase.features.models.listing import ModelView, list_models
+from nearcase.runtime.console.security import VIEWER, secret_of
+from nearcase.runtime.context import Context
+from nearcase.runtime.http.admission import runtime_of, settings_of, slot_for
+
+# A spec's description says this of a model that is only for trying nearcase out.
+_DEMONSTRATION = "not for patient care"
+
+
+@dataclass(frozen=True)
+class Viewer:
+    context: Context
+    models: Sequence[ModelView]
+    # The name of the model in the address, or else of the one that the console opens on. Empty if none.
+    model: str
+
+    @property
+    def view(self) -> ModelView:
+        return next(view for view in self.models if view.bundle.name == self.model)
+
+    @property
+    def caller(self) -> Caller:
+        return self.context.caller
+
+    @property
+    def is_steward(self) -> bool:
+        return self.caller.role.covers(Role.STEWARD)
+
+    @property
+    def sees_demonstration(self) -> bool:
+        return bool(self.model) and _DEMONSTRATION in self.view.bundle.spec.description.lower()
+
+
+async def _identify(request: Request) -> Viewer:
+    if not secret_of(request):
+        # The sign-in page lists the providers, and no commit has told this server of a new one.
+        with suppress(Unavailable):
+            await runtime_of(request).refresh()
+        raise Unauthenticated("")
+    context = await admit(request, Session(secret_of(request)))
+    views = await list_models(context)
+    names = [view.bundle.name for view in views]
+    asked = request.path_params.get("model")
+    opening = next(
+        (name for name in (asked, settings_of(request).console_model, *names) if name in names), ""
+    )
+    viewer = request.scope[VIEWER] = Viewer(context, views, opening)
+    if asked is not None:
+        context.snapshot.active_version(asked)
+    return viewer
+
+
+def _admitted(role: Role) -> Callable[[Request], AsyncIterator[Viewer]]:
+    async def admitted(request: Request) -> AsyncIterator[Viewer]:
+        viewer = await _identify(request)
+        viewer.context.require(role)
+        with slot_for(viewer.context, request):
+            yield viewer
+
+    return admitted
+
+
+def _chosen_patient(patient: str = "", typed: str = "") -> str:
+    """The identifier that a link gives exactly, or a search box without its outer spaces. It may be empty."""
+    return patient or typed.strip()
+
+
+SignedIn = Annotated[Viewer, Depends(_admitted(Role.SCORER))]
+SignedInSteward = Annotated[Viewer, Depends(_admitted(Role.STEWARD))]
+ChosenPatient = Annotated[str, Depends(_chosen_patient)]

@@ -1,0 +1,50 @@
+"""What the audit trail tells apart. These names are stored."""
+
+from enum import StrEnum
+
+
+class Action(StrEnum):
+    SCORE = "score"
+    REPLAY = "replay"
+    READ_RECEIPT = "read_receipt"
+    READ_HISTORY = "read_history"
+    READ_TREND = "read_trend"
+    READ_WORKLIST = "read_worklist"
+    READ_MEMORY = "read_memory"
+    READ_SAMPLES = "read_samples"
+    READ_QUALITY = "read_quality"
+    READ_RESULTS = "read_results"
+    READ_DUE_OUTCOMES = "read_due_outcomes"
+    READ_HOLDINGS = "read_holdings"
+    TRY_TIERS = "try_tiers"
+    EXPORT = "export"
+    READ_AUDIT = "read_audit"
+    RETRACT = "retract"
+    TRY_SAMPLES = "try_samples"
+    ADD_SAMPLES = "add_samples"
+    REMOVE_SAMPLE = "remove_sample"
+    ROLL_BACK = "roll_back"
+    SET_TIERS = "set_tiers"
+    RECORD_OUTCOME = "record_outcome"
+    MERGE = "merge"
+    UNMERGE = "unmerge"
+    ERASE = "erase"
+    SIGN_IN = "sign_in"
+    CARD_FEEDBACK = "card_feedback"
+    READ_FEEDBACK = "read_feedback"
+    READ_CODES = "read_codes"
+    MAP_GROUP = "map_group"
+    UNMAP_GROUP = "unmap_group"
+    ADD_KEY = "add_key"
+    REVOKE_KEY = "revoke_key"
+    ADD_ISSUER = "add_issuer"
+    REMOVE_ISSUER = "remove_issuer"
+    ACTIVATE_MODEL = "activate_model"
+    UPDATE_CARD = "update_card"
+    COMPARE_MODELS = "compare_models"
+    CONFIGURE_SITE = "configure_site"
+
+    @property
+    def is_read(self) -> bool:
+        """Whether it only shows what is stored."""
+        return self.startswith("read_") or self is Action.REPLAY

@@ -1,0 +1,85 @@
+"""The audit trail in words, with one line for the entries that one request made."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import groupby
+from typing import NamedTuple
+
+from nearcase.features.audit.actions import Action
+from nearcase.features.audit.queries import AuditEntry
+
+DEEDS = {
+    Action.SCORE: "Scored",
+    Action.REPLAY: "Sent a request again, and got its first answer",
+    Action.READ_RECEIPT: "Read a receipt",
+    Action.READ_HISTORY: "Read a patient's scores",
+    Action.READ_TREND: "Read a patient's trend",
+    Action.READ_WORKLIST: "Read the worklist",
+    Action.READ_MEMORY: "Read the memory's versions",
+    Action.READ_SAMPLES: "Read samples",
+    Action.READ_QUALITY: "Read the quality figures",
+    Action.READ_RESULTS: "Read a table's results",
+    Action.READ_DUE_OUTCOMES: "Read the outcomes due",
+    Action.READ_HOLDINGS: "Looked up what is held about a patient",
+    Action.READ_FEEDBACK: "Read responses to cards",
+    Action.READ_CODES: "Read the unmatched codes",
+    Action.READ_AUDIT: "Read the audit trail",
+    Action.EXPORT: "Exported cases",
+    Action.RETRACT: "Retracted a score",
+    Action.TRY_SAMPLES: "Previewed an upload",
+    Action.ADD_SAMPLES: "Added samples",
+    Action.REMOVE_SAMPLE: "Removed a sample",
+    Action.ROLL_BACK: "Put another memory version in use",
+    Action.TRY_TIERS: "Previewed tiers",
+    Action.SET_TIERS: "Set the tiers",
+    Action.RECORD_OUTCOME: "Recorded an outcome",
+    Action.MERGE: "Merged identifiers",
+    Action.UNMERGE: "Unmerged identifiers",
+    Action.ERASE: "Erased a patient",
+    Action.SIGN_IN: "Signed in",
+    Action.CARD_FEEDBACK: "Responded to a card",
+    Action.MAP_GROUP: "Let a group sign in",
+    Action.UNMAP_GROUP: "Stopped a group from signing in",
+    Action.ADD_KEY: "Added a key",
+    Action.REVOKE_KEY: "Revoked a key",
+    Action.ADD_ISSUER: "Trusted a record system",
+    Action.REMOVE_ISSUER: "Stopped trusting a record system",
+    Action.ACTIVATE_MODEL: "Activated a model version",
+    Action.UPDATE_CARD: "Updated a model card",
+    Action.COMPARE_MODELS: "Compared two model versions",
+    Action.CONFIGURE_SITE: "Changed the site's settings",
+}
+# Their detail is a score's id.
+_OF_A_SCORE = {Action.SCORE, Action.READ_RECEIPT, Action.RETRACT, Action.RECORD_OUTCOME, Action.CARD_FEEDBACK}
+
+
+class Subject(NamedTuple):
+    patient_id: str | None
+    score_id: str | None
+
+
+@dataclass(frozen=True)
+class Line:
+    at: datetime
+    author: str
+    deed: str
+    model: str | None
+    detail: str | None
+    subjects: Sequence[Subject]
+
+
+def lines_of(entries: Iterable[AuditEntry]) -> Iterator[Line]:
+    for (at, author, action, model), group in groupby(entries, lambda e: (e.at, e.key_id, e.action, e.model)):
+        together, is_of_scores = list(group), action in _OF_A_SCORE
+        subjects = [
+            Subject(patient_id, entry.detail if is_of_scores else None)
+            for entry in together
+            for patient_id in _patients(entry)
+        ]
+        detail = None if is_of_scores else next((entry.detail for entry in together if entry.detail), None)
+        yield Line(at, author, DEEDS.get(action, action), model, detail, list(filter(any, subjects)))
+
+
+def _patients(entry: AuditEntry) -> Sequence[str | None]:
+    return entry.patient_ids if entry.patient_ids and not entry.patient_id else [entry.patient_id]

@@ -1,0 +1,1 @@
+"""A site's labelled cases, and the file that holds them."""

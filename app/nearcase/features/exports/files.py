@@ -1,0 +1,114 @@
+"""A site's labelled cases as a file. Each page is a use case of its own, so it is audited before it is sent,
+no transaction waits for a slow reader, and an erasure or a revoked key holds from the next page on.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal, TypeVar
+
+from nearcase.domain.access import Role
+from nearcase.domain.cases.case import Sample
+from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.features.audit.actions import Action
+from nearcase.features.audit.entries import audit, audit_each
+from nearcase.features.exports.labelled_cases import START, LabelledCases, Place
+from nearcase.features.models.bundles import BundleCache
+from nearcase.runtime.context import Context
+from nearcase.runtime.retry_scope import RetryScope
+from nearcase.runtime.unit_of_work import UnitOfWork, use_case
+from nearcase.tabular.export import SampleTable, SampleWorkbook, check_fits_a_sheet
+
+T = TypeVar("T")
+Format = Literal["csv", "xlsx"]
+Source = Literal["scores", "samples"]
+
+
+class UnreadableCases(InvalidInput):
+    """A file has no place to say what it lacks, so the steward is told first."""
+
+    def __init__(self, count: int) -> None:
+        self.finding = (
+            f"The table would lack {count:,} of the site's scored cases, since the active version cannot "
+            "take the values or the outcome that an earlier one stored."
+        )
+        super().__init__(f"{self.finding} To export the others, add skip_unreadable=true.")
+
+
+@use_case(Role.STEWARD, invalidated_by=RetryScope.MEMORY)
+async def export(
+    work: UnitOfWork, model: str, kind: Format, only: Source | None = None, *, skip_unreadable: bool = False
+) -> AsyncIterator[bytes]:
+    """The file's bytes as they are made. Whatever can be refused is refused before the first."""
+    version, scope = work.snapshot.active_version(model), work.scope(model)
+    runtime, memory_version = work.runtime, work.site.memories[model].version
+
+    def prepare() -> _Export:
+        bundle = runtime[BundleCache].bundle(model, version)
+        cases = LabelledCases(
+            runtime, scope, memory_version, bundle, scored=only != "samples", uploaded=only != "scores"
+        )
+        if cases.prevalence is not None and only is None:
+            complaint = (
+                "this site's samples are a case-control sample, which would bias a table of its scored "
+                f"patients. Ask for only=scores, or for only=samples and train with --prevalence "
+                f"{cases.prevalence:g}."
+            )
+            raise InvalidInput.of(Problem(complaint, "only"))
+        if not skip_unreadable and cases.unreadable:
+            raise UnreadableCases(cases.unreadable)
+        if kind == "xlsx":
+            check_fits_a_sheet(cases.most())
+        return _Export(work.context, model, cases, SampleTable(bundle.spec, work.runtime.settings.time_zone))
+
+    prepared = await _aside(work, prepare)
+    audit(work, Action.EXPORT, model, detail=f"memory version {memory_version}")
+    return prepared.as_xlsx() if kind == "xlsx" else prepared.as_csv()
+
+
+@dataclass(frozen=True)
+class _Export:
+    context: Context
+    model: str
+    cases: LabelledCases
+    table: SampleTable
+
+    async def as_csv(self) -> AsyncIterator[bytes]:
+        yield self.table.csv_header()
+        async for page in self._pages():
+            yield await _aside(self.context, partial(self.table.csv_rows, page))
+
+    async def as_xlsx(self) -> AsyncIterator[bytes]:
+        with TemporaryDirectory(prefix="nearcase-") as folder:
+            book = SampleWorkbook(self.table, Path(folder))
+            try:
+                async for page in self._pages():
+                    await _aside(self.context, partial(book.add, page))
+            finally:
+                await _aside(self.context, book.close)
+            for chunk in book.chunks():
+                yield chunk
+
+    async def _pages(self) -> AsyncIterator[list[Sample]]:
+        place: Place | None = START
+        while place:
+            page, place = await _read_page(self.context, self.model, self.cases, place)
+            yield page
+
+
+@use_case(Role.STEWARD, invalidated_by=RetryScope.SCORES)
+async def _read_page(
+    work: UnitOfWork, model: str, cases: LabelledCases, place: Place
+) -> tuple[list[Sample], Place | None]:
+    page, following = await _aside(work, partial(cases.page, place))
+    samples = [one.sample for one in page]
+    patients = dict.fromkeys(one.case.patient_id for one in samples if one.case.patient_id)
+    audit_each(work, Action.EXPORT, model, [(patient, None) for patient in patients])
+    return samples, following
+
+
+def _aside(context: Context, work: Callable[[], T]) -> Awaitable[T]:
+    """The work's result. A site's exports take turns with each other, and not with its uploads."""
+    return context.runtime.long.run(work, f"exports of {context.site.name}")

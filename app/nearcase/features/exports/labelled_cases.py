@@ -1,0 +1,177 @@
+"""A site's labelled cases, each once: its scored cases whose outcomes count, and its uploaded samples."""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.domain.cases.case import Sample
+from nearcase.domain.cases.sample_keys import visit_of
+from nearcase.domain.errors import InvalidInput
+from nearcase.features.memory import queries as memory_queries
+from nearcase.features.memory.contents import MemoryCache
+from nearcase.features.memory.queries import StoredSample
+from nearcase.features.models.bundles import BundleCache
+from nearcase.features.outcomes import queries as outcome_queries
+from nearcase.features.outcomes.counting import RecordedOutcome, facts_of
+from nearcase.features.outcomes.eligibility import Ruled
+from nearcase.features.outcomes.records import OutcomeCache
+from nearcase.runtime.database.schema import Scope
+from nearcase.runtime.process import Runtime
+
+PAGE = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledCase:
+    # In the bundle's names and units. It has a `score_id` if it was scored, and none if it was uploaded.
+    sample: Sample
+    # Whether the memory holds this visit, so that the site's model has seen how it ended.
+    remembered: bool
+    # For an uploaded one, what tells it apart under any version, as `score_id` does for a scored one.
+    sample_id: int | None = None
+
+
+class Place(NamedTuple):
+    """Where a page starts: after so many of the scored cases, and of the uploaded ones."""
+
+    scored: int = 0
+    uploaded: int = 0
+
+
+START = Place()
+
+
+def labelled_cases(
+    runtime: Runtime, scope: Scope, memory_version: int, bundle: Bundle
+) -> Iterator[LabelledCase]:
+    """The scored cases in order of arrival, then the uploaded ones. No transaction stays open meanwhile."""
+    cases = LabelledCases(runtime, scope, memory_version, bundle)
+    place: Place | None = START
+    while place:
+        page, place = cases.page(place)
+        yield from page
+
+
+class LabelledCases:
+    """Gives the scored cases a page at a time, and then the uploaded ones that none of those replaced.
+
+    Of a visit that was both scored and uploaded, the later word counts. An outcome that waits is left out,
+    and follow-up is cut, by the same ruling as in `quality`.
+    """
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        scope: Scope,
+        memory_version: int,
+        bundle: Bundle,
+        *,
+        scored: bool = True,
+        uploaded: bool = True,
+    ) -> None:
+        self._database, self._bundles = runtime.database, runtime[BundleCache]
+        self._scope, self._bundle, self._memory_version = scope, bundle, memory_version
+        self._timing = bundle.model.task.timing
+        records = runtime[OutcomeCache].records(scope, bundle)
+        eligible = Ruled.of(records if scored else records[:0], self._timing)
+        self._ruling, counted = eligible.ruling, eligible.counted_visits
+        # The scores whose outcomes count, in order of arrival.
+        self._scored_seqs = np.sort(records["seq"][counted])
+        # How many scored cases are left out because the bundle cannot take their values or their outcome.
+        self.unreadable = eligible.unreadable_visits + int((~records["is_readable"][counted]).sum())
+        self._versions = self._database.read(memory_queries.versions, scope)
+        stored = runtime[MemoryCache].memory(scope, memory_version, bundle).stored
+        self._remembered_visits = {visit_of(one.sample) for one in stored if one.sample.score_id}
+        self._uploaded = [one for one in stored if uploaded and not one.sample.score_id]
+        self._unmatched: defaultdict[Hashable, list[StoredSample]] = defaultdict(list)
+        for one in self._uploaded:
+            self._unmatched[_marks(one.sample)[0]].append(one)
+        # By score, the uploaded sample of the same visit. A page may be asked for twice.
+        self._twins: dict[str, StoredSample] = {}
+        self._replaced: set[int] = set()
+
+    @property
+    def prevalence(self) -> float | None:
+        """The true event rate, where the uploaded cases are a case-control sample."""
+        return self._versions[self._memory_version].prevalence if self._uploaded else None
+
+    def most(self) -> int:
+        """How many there can be, counted without reading them."""
+        return len(self._scored_seqs) + len(self._uploaded)
+
+    def page(self, place: Place) -> tuple[list[LabelledCase], Place | None]:
+        """The cases from this place on, and the place of the next page, if there is one."""
+        if place.scored < len(self._scored_seqs):
+            end = place.scored + PAGE
+            return self._scored(self._scored_seqs[place.scored : end].tolist()), Place(end)
+        end = place.uploaded + PAGE
+        following = Place(place.scored, end) if end < len(self._uploaded) else None
+        return self._still_held(self._uploaded[place.uploaded : end]), following
+
+    def latest(self, count: int) -> list[LabelledCase]:
+        """Up to so many of the latest scored cases, and as many of the latest uploaded ones."""
+        return self._scored(self._scored_seqs[-count:].tolist()) + self._still_held(self._uploaded[-count:])
+
+    def _still_held(self, uploaded: Sequence[StoredSample]) -> list[LabelledCase]:
+        """A patient may have been erased, or merged, since the memory was read."""
+        samples = {one.id: one.sample for one in uploaded if one.id not in self._replaced}
+        patients = self._database.read(memory_queries.filed_under, self._scope, self._memory_version, samples)
+        return [
+            LabelledCase(replace(one, case=replace(one.case, patient_id=patients[key])), True, key)
+            for key, one in samples.items()
+            if key in patients
+        ]
+
+    def _scored(self, seqs: Collection[int]) -> list[LabelledCase]:
+        """The cases of these scores as they stand now, since an outcome may have changed meanwhile."""
+        page = [
+            one for one in self._database.read(outcome_queries.by_seq, seqs) if not one.score.retracted_at
+        ]
+        recorded, samples, spec = [], [], self._bundle.spec
+        for one in page:
+            # It may be of a version that took, or predicted, something else.
+            with suppress(InvalidInput):
+                outcome = self._bundles.convert_outcome(one.outcome, one.model_version, self._bundle)
+                case = self._bundles.convert_case(
+                    one.score.case, one.score.model.version, self._bundle, allow_sparse=True
+                )
+                if case.patient_id != one.patient_id:
+                    case = replace(case, patient_id=one.patient_id)
+                recorded.append(one)
+                samples.append(Sample(case, outcome, score_id=one.score.id))
+        values = [sample.outcome for sample in samples]
+        standings = self._ruling(facts_of(recorded, values, spec.outcome.classes, self._timing))
+        counted = np.flatnonzero(standings.counts).tolist()
+        cases = (self._labelled(recorded[at], standings.applied_to(samples[at], at, spec)) for at in counted)
+        return [*filter(None, cases)]
+
+    def _labelled(self, one: RecordedOutcome, sample: Sample) -> LabelledCase | None:
+        twin = self._twin_of(one.score.id, sample)
+        if twin is None:
+            return LabelledCase(sample, visit_of(sample) in self._remembered_visits)
+        if self._versions[twin.added_in].created_at > one.sent_at:
+            return None
+        self._replaced.add(twin.id)
+        return LabelledCase(sample, remembered=True)
+
+    def _twin_of(self, score_id: str, sample: Sample) -> StoredSample | None:
+        if self._unmatched and score_id not in self._twins:
+            twins = next(filter(None, map(self._unmatched.get, _marks(sample))), None)
+            if twins:
+                self._twins[score_id] = twins.pop()
+        return self._twins.get(score_id)
+
+
+def _marks(sample: Sample) -> list[Hashable]:
+    """What an upload of the same visit could be known by, the surest first."""
+    patient, time, features = sample.case.patient_id, sample.case.observed_at, sample.features_key
+    if patient and time:
+        return [(patient, time), (patient, features), (time, features)]
+    if patient:
+        return [(patient, features)]
+    return [*([(time, features)] if time else []), (None, features, sample.outcome)]

@@ -1,0 +1,1 @@
+"""What clinicians did with CDS Hooks cards."""

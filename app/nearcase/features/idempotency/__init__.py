@@ -1,0 +1,1 @@
+"""Stored replies, which make a retry safe."""

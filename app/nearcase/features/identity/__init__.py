@@ -1,0 +1,1 @@
+"""Merging, unmerging and erasing patients, across every feature that holds their data."""

@@ -1,0 +1,68 @@
+"""Erasing a patient, and seeing it through where a reader holds SQLite's files."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from nearcase.domain.access import Role
+from nearcase.domain.errors import Conflict, NotFound, Unavailable
+from nearcase.features.audit.actions import Action
+from nearcase.features.audit.entries import audit
+from nearcase.features.identity import queries
+from nearcase.features.identity.holdings import is_held
+from nearcase.features.identity.merging import UNKNOWN
+from nearcase.features.identity.queries.journal import empty_journal
+from nearcase.runtime import jobs
+from nearcase.runtime.context import Context
+from nearcase.runtime.jobs import JobKind
+from nearcase.runtime.jobs.queries import is_queued
+from nearcase.runtime.unit_of_work import UnitOfWork, use_case
+
+_ATTEMPTS = 10
+_PAUSE_SECONDS = 0.15
+_RETRY = timedelta(seconds=1)
+
+
+async def erase(context: Context, patient_id: str) -> bool:
+    """Whether the patient has left the database's files too. If not, a job sees to it."""
+    await _delete(context, patient_id)
+    # The erasure stands even if the database goes away at this moment.
+    with suppress(Unavailable):
+        await context.runtime.refresh()
+    return await _is_flushed(context)
+
+
+@use_case(Role.STEWARD)
+async def _delete(work: UnitOfWork, patient_id: str) -> None:
+    identifiers = work.site.identifiers_of(work.patient(patient_id))
+    if not await is_held(work, identifiers):
+        if await _is_flushed(work):
+            raise NotFound(UNKNOWN)
+        raise Conflict(
+            "No record names this patient, but this site's last erasure has yet to leave the database's "
+            "files. Ask again once the backup or long read has ended."
+        )
+    work.write(queries.erase, work.site.name, identifiers)
+    work.invalidate_snapshot()
+    audit(work, Action.ERASE)
+    if work.runtime.database.is_sqlite:
+        jobs.enqueue(work, JobKind.FLUSH_ERASURES, at=datetime.now(UTC) + _RETRY)
+
+
+async def _is_flushed(context: Context) -> bool:
+    if not context.runtime.database.is_sqlite:
+        return True
+    with suppress(Unavailable):
+        for _ in range(_ATTEMPTS):
+            is_pending = await context.read(is_queued, JobKind.FLUSH_ERASURES, context.site.name)
+            if not is_pending or await flush_erasures(context, "") is None:
+                return True
+            await asyncio.sleep(_PAUSE_SECONDS)
+    return False
+
+
+async def flush_erasures(context: Context, _: str) -> datetime | None:
+    """A job. It gives the time of its next attempt, if a reader has held this one up."""
+    is_empty = await context.run_short(partial(empty_journal, context.runtime.database))
+    return None if is_empty else datetime.now(UTC) + _RETRY

@@ -1,0 +1,1 @@
+"""A site's samples, their versions, and the model fitted to them."""

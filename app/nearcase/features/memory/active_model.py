@@ -1,0 +1,144 @@
+"""Each site's active models, fitted to its memory and kept in this process."""
+
+import asyncio
+from collections.abc import Awaitable, Sequence, Set
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+from importlib import metadata
+from typing import NamedTuple
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.bundle.site_model import SiteModel
+from nearcase.domain.cases.case import Case
+from nearcase.domain.outcomes.timing import Timing
+from nearcase.domain.reading import CaseReader
+from nearcase.domain.scores.prediction import Explanation, Prediction
+from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers, new_score_id
+from nearcase.domain.spec import Spec
+from nearcase.features.memory.contents import Memory, MemoryCache
+from nearcase.features.models.bundles import BundleCache
+from nearcase.runtime.context import Context
+from nearcase.runtime.database.schema import Scope
+from nearcase.runtime.process import Runtime
+from nearcase.runtime.snapshot import MemoryState, Snapshot
+
+_RELEASE = metadata.version("nearcase")
+
+
+@dataclass(frozen=True)
+class ActiveModel:
+    """A model's active version as one site uses it: with that site's memory and tiers."""
+
+    scope: Scope
+    model: SiteModel
+    reader: CaseReader
+    stamp: ModelStamp
+    tiers: SiteTiers
+    # Equal only where every prediction is: the release, the model's version and the memory's revision.
+    fit: str | None = None
+
+    @property
+    def bundle(self) -> Bundle:
+        return self.model.bundle
+
+    @property
+    def spec(self) -> Spec:
+        return self.reader.spec
+
+    @property
+    def timing(self) -> Timing:
+        return self.bundle.model.task.timing
+
+    def new_score(self, case: Case, prediction: Prediction, why: Explanation | None, now: datetime) -> Score:
+        at, horizon = case.observed_at or now, self.spec.outcome.horizon
+        return Score(
+            new_score_id(),
+            case,
+            at,
+            now,
+            prediction,
+            self.stamp,
+            self.tiers,
+            why,
+            horizon=horizon,
+            fit=self.fit,
+        )
+
+
+def active_model(context: Context, model: str) -> Awaitable[ActiveModel]:
+    """The model as the caller's site uses it. Raises NotFound if the server has no such model."""
+    return context.runtime[ModelCache].get(context.snapshot, context.scope(model))
+
+
+def memory_of(context: Context, active: ActiveModel) -> Memory:
+    """The samples that the model was fitted to. It may wait for the database."""
+    return context.runtime[MemoryCache].memory(active.scope, active.stamp.memory_version, active.bundle)
+
+
+class _Fit(NamedTuple):
+    version: str
+    state: MemoryState
+    model: "asyncio.Future[ActiveModel]"
+
+
+class ModelCache:
+    """Fits each site's model from its stored samples when it is first needed, and keeps the latest."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._fits: dict[Scope, _Fit] = {}
+        runtime.on_refresh.append(self._drop_outdated)
+
+    async def get(self, snapshot: Snapshot, scope: Scope) -> ActiveModel:
+        # A request that began before an activation will run again, so it need not fit the former version.
+        version, site = self._runtime.snapshot.active_versions[scope.model], snapshot.sites[scope.site]
+        fitting = self._fitting(scope, version, site.memories[scope.model])
+        active = fitting.result() if fitting.done() else await asyncio.shield(fitting)
+        tiers = site.tiers.get(scope.model)
+        return active if tiers is None else replace(active, tiers=tiers)
+
+    def put(self, snapshot: Snapshot, scope: Scope, memory_version: int, model: SiteModel) -> None:
+        """Caches a model that was fitted under `snapshot` and is now active, so no score waits for it."""
+        state = MemoryState(memory_version, snapshot.sites[scope.site].memories[scope.model].revision + 1)
+        ready = asyncio.get_running_loop().create_future()
+        ready.set_result(self._as_active(scope, state, model))
+        self._fits[scope] = _Fit(model.bundle.version, state, ready)
+
+    def _drop_outdated(self, snapshot: Snapshot, erased: Set[str]) -> None:
+        """An outdated fit can start the next, but an erased patient's rows must not live on in one."""
+        for scope, fit in list(self._fits.items()):
+            is_behind = _is_behind(fit.state, snapshot.sites[scope.site].memories[scope.model])
+            if fit.version != snapshot.active_versions[scope.model] or (is_behind and scope.site in erased):
+                del self._fits[scope]
+
+    def _fitting(self, scope: Scope, version: str, state: MemoryState) -> "asyncio.Future[ActiveModel]":
+        known, earlier = self._fits.get(scope), []
+        if known and known.version == version and not (known.model.done() and known.model.exception()):
+            if not _is_behind(known.state, state):
+                return known.model
+            earlier = [known.model.result().model] if known.model.done() else []
+        fit = partial(self._fit, scope, version, state, earlier)
+        fitting = asyncio.ensure_future(self._runtime.fitting.run(fit, scope.site))
+        self._fits[scope] = _Fit(version, state, fitting)
+        return fitting
+
+    def _fit(
+        self, scope: Scope, version: str, state: MemoryState, earlier: Sequence[SiteModel]
+    ) -> ActiveModel:
+        bundle = self._runtime[BundleCache].bundle(scope.model, version)
+        return self._as_active(
+            scope, state, self._runtime[MemoryCache].fit(scope, state.version, bundle, earlier)
+        )
+
+    def _as_active(self, scope: Scope, state: MemoryState, model: SiteModel) -> ActiveModel:
+        spec = model.bundle.spec
+        reader = CaseReader(spec, self._runtime.settings.time_zone, self._runtime.limits)
+        stamp = ModelStamp(scope.model, model.bundle.version, state.version)
+        fit = f"{_RELEASE}/{model.bundle.version}/{state.revision}"
+        return ActiveModel(scope, model, reader, stamp, SiteTiers(0, spec.tiers), fit)
+
+
+def _is_behind(known: MemoryState, wanted: MemoryState) -> bool:
+    """Whether to fit again. A model newer than the snapshot stays, and the caller's commit fails."""
+    return known != wanted and known.revision <= wanted.revision

@@ -1,0 +1,62 @@
+"""Samples in a page's words, alone or beside the uploaded rows that they are like."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from nearcase.domain import wording
+from nearcase.domain.cases.case import Value
+from nearcase.domain.cases.new_samples import AlikeQuestion
+from nearcase.domain.class_words import outcome_in_words
+from nearcase.domain.spec import Spec
+from nearcase.domain.spec.horizon import DAYS_IN
+from nearcase.features.access.viewer import Viewer
+from nearcase.features.memory import samples
+from nearcase.features.memory.samples import ListedSample
+from nearcase.features.models.listing import spec_of_version
+from nearcase.tasks import task_of
+
+PAIRS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class SampleView:
+    patient_id: str | None
+    observed_at: datetime | None
+    outcome: str
+    # By label.
+    values: Mapping[str, str]
+
+
+async def view_of(viewer: Viewer, sample: ListedSample) -> SampleView:
+    """The sample under the labels and units of the version that read it."""
+    spec = await spec_of_version(viewer.context, viewer.model, sample.model_version)
+    outcome = _outcome(sample.outcome, sample.days, spec)
+    return SampleView(sample.patient_id, sample.observed_at, outcome, _values(sample.features, spec))
+
+
+async def alike_rows(viewer: Viewer, question: AlikeQuestion) -> Sequence[tuple[int, SampleView, SampleView]]:
+    """The first of the rows that are asked about: each one's number, what it says, and what is remembered."""
+    pairs, spec = question.pairs[:PAIRS_SHOWN], viewer.view.bundle.spec
+    ids = [pair.sample_id for pair in pairs]
+    listed = await samples.list_samples(viewer.context, viewer.model, None, len(ids), ids=ids)
+    remembered = {one.id: await view_of(viewer, one) for one in listed.items}
+    shown = []
+    for row, sent, sample_id in pairs:
+        outcome = _outcome(task_of(spec.outcome).written(sent.outcome), sent.days, spec)
+        view = SampleView(
+            sent.case.patient_id, sent.case.observed_at, outcome, _values(sent.case.features, spec)
+        )
+        if sample_id in remembered:
+            shown.append((row, view, remembered[sample_id]))
+    return shown
+
+
+def _values(features: Mapping[str, Value], spec: Spec) -> dict[str, str]:
+    given = (feature for feature in spec.features if feature.name in features)
+    return {wording.label(feature): wording.value(features[feature.name], feature) for feature in given}
+
+
+def _outcome(written: Value, days: float | None, spec: Spec) -> str:
+    words, unit = outcome_in_words(written, spec.outcome), spec.outcome.time_unit or "days"
+    return words if days is None else f"{words}, after {wording.estimate(days / DAYS_IN[unit])} {unit}"

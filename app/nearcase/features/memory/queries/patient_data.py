@@ -1,0 +1,96 @@
+"""Merging and erasing a patient's samples, including those that do not carry the patient's identifier."""
+
+from collections.abc import Collection
+from itertools import permutations
+
+from sqlalchemy import ColumnElement, Connection, delete, func, select, update
+
+from nearcase.domain.cases.chance_matches import Rarity
+from nearcase.features.memory import queries
+from nearcase.features.memory.tables import samples
+from nearcase.runtime.database.bulk import is_among
+from nearcase.runtime.database.schema import Scope
+from nearcase.runtime.patient_data import MergePlan, PatientData, UnmergePlan, models_in, naming
+
+# Of other patients with the same values. Erasing a row too many does less harm than leaving one.
+MOST_EXPECTED = 0.01
+
+
+def _erase(connection: Connection, site: str, patient_ids: Collection[str]) -> None:
+    """Deletes the samples that theirs took the place of, and unnamed ones with values that only they have."""
+    _outdate_memories(connection, site, patient_ids)
+    theirs = select(samples.c.id).where(samples.c.site == site, samples.c.patient_id.in_(patient_ids))
+    own = set(connection.scalars(theirs))
+    found = _with_origins(connection, own)
+    found = _with_origins(connection, found | _unnamed_twins(connection, site, found))
+    connection.execute(delete(samples).where(is_among(connection, samples.c.id, found - own)))
+
+
+def _with_origins(connection: Connection, ids: set[int]) -> set[int]:
+    found, newest = set(ids), ids
+    while newest:
+        origins = select(samples.c.origin).where(is_among(connection, samples.c.id, newest))
+        newest = set(connection.scalars(origins.where(samples.c.origin.is_not(None)))) - found
+        found |= newest
+    return found
+
+
+def _unnamed_twins(connection: Connection, site: str, ids: Collection[int]) -> set[int]:
+    """Twins that nothing links, such as those of a version that was rolled back."""
+    theirs = select(samples.c.model, samples.c.features).where(is_among(connection, samples.c.id, ids))
+    twins: set[int] = set()
+    rarities: dict[str, Rarity] = {}
+    for model, features in connection.execute(theirs.distinct()).all():
+        in_scope = Scope(site, model).of(samples)
+        equal = select(samples.c.id).where(
+            in_scope, samples.c.patient_id.is_(None), samples.c.features == features
+        )
+        if not (unnamed := set(connection.scalars(equal)).difference(ids)):
+            continue
+        if model not in rarities:
+            rarities[model] = Rarity(
+                connection.scalars(select(samples.c.features).where(in_scope).distinct())
+            )
+        if rarities[model].singles_out(features, MOST_EXPECTED):
+            twins |= unnamed
+    return twins
+
+
+def _merge(connection: Connection, plan: MergePlan) -> None:
+    _outdate_memories(connection, plan.site, [plan.patient_id])
+    theirs = update(samples).filter_by(site=plan.site, patient_id=plan.patient_id)
+    connection.execute(
+        theirs.values(patient_id=plan.into, sent_as=func.coalesce(samples.c.sent_as, plan.patient_id))
+    )
+
+
+def count_leaving(connection: Connection, plan: UnmergePlan) -> int:
+    """How many samples the identifier takes back."""
+    return connection.execute(select(func.count()).where(_is_leaving(connection, plan))).scalar_one()
+
+
+def _unmerge(connection: Connection, plan: UnmergePlan) -> None:
+    site, earlier = plan.site, samples.alias()
+    connection.execute(
+        update(samples).where(_is_leaving(connection, plan)).values(patient_id=plan.patient_id)
+    )
+    # A sample that replaced the other patient's now stands alone, so that an erasure takes only its own.
+    for patient_id, stranger in permutations((plan.patient_id, plan.kept)):
+        replaced = select(earlier.c.id).filter_by(site=site, patient_id=stranger)
+        theirs = update(samples).filter_by(site=site, patient_id=patient_id)
+        connection.execute(theirs.where(samples.c.origin.in_(replaced)).values(origin=None))
+    _outdate_memories(connection, site, [plan.patient_id])
+
+
+def _is_leaving(connection: Connection, plan: UnmergePlan) -> ColumnElement[bool]:
+    was_uploaded = samples.c.score_id.is_(None) & samples.c.sent_as.in_(plan.leaving)
+    is_theirs = was_uploaded | is_among(connection, samples.c.score_id, plan.score_ids)
+    return naming(samples, plan.site, [plan.kept]) & is_theirs
+
+
+def _outdate_memories(connection: Connection, site: str, patient_ids: Collection[str]) -> None:
+    for model in models_in(connection, samples, site, patient_ids):
+        queries.outdate(connection, Scope(site, model))
+
+
+PATIENT_DATA = PatientData((samples,), _erase, _merge, _unmerge)

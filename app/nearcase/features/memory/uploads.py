@@ -1,0 +1,228 @@
+"""Adding samples to a site's memory: all or none, and with the evidence for them."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from itertools import chain, compress
+
+from nearcase.bundle.site_model import SiteModel
+from nearcase.bundle.site_model.options import SiteOptions
+from nearcase.domain.access import Role
+from nearcase.domain.cases.case import Sample
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.new_samples import Difference, difference
+from nearcase.domain.cases.twins import Alike
+from nearcase.domain.errors import InvalidInput, Problem, StalePreview, SuspectUpload
+from nearcase.domain.matching import listed, listed_rows
+from nearcase.domain.outcomes.waiting import Waiting
+from nearcase.domain.reading import CaseReader
+from nearcase.domain.scores.prediction import Notice
+from nearcase.features.audit.actions import Action
+from nearcase.features.audit.entries import audit
+from nearcase.features.memory import queries
+from nearcase.features.memory.active_model import ActiveModel, active_model, memory_of
+from nearcase.features.memory.contents import Memory, MemoryCache
+from nearcase.features.memory.queries import VersionKind
+from nearcase.features.memory.revisions import Revision, revise
+from nearcase.features.memory.waiting_samples import sort_by_due
+from nearcase.onboarding.assessment import UploadReport, Verdict, assess_upload
+from nearcase.onboarding.upload_checks import reasons_to_refuse
+from nearcase.runtime.context import Context
+from nearcase.runtime.retry_scope import RetryScope
+from nearcase.runtime.unit_of_work import UnitOfWork, use_case
+from nearcase.tabular.cases import TableSamples
+
+_CONFIRMED = "The rows were confirmed over a warning. If they are wrong, the figures prove nothing."
+_CORRECTED = "The rows take the place of remembered ones, and bring no new patient to judge by."
+
+
+@dataclass(frozen=True)
+class UploadOptions:
+    dry_run: bool = False
+    confirm: bool = False
+    # None leaves it as the active memory has it.
+    restandardise: bool | None = None
+    prevalence: float | None = None
+    alike: Alike | None = None
+    # The `basis` of a preview, where the upload is to be stored only as it was previewed.
+    previewed: str | None = None
+
+
+@dataclass(frozen=True)
+class Upload:
+    added: int
+    replaced: int
+    duplicates: int
+    # The version that is active afterwards.
+    memory_version: int
+    stored: bool
+    # None where nothing was new.
+    report: UploadReport | None
+    warnings: tuple[Notice, ...]
+    # Remembered rows that left with none in their place, since their correction does not count yet.
+    removed: int = 0
+    # Names the model and the memory that the rows were set against.
+    basis: str = ""
+    # The rows that are kept out of the memory, since their horizon has not passed.
+    waiting: Waiting = field(default_factory=Waiting)
+
+
+@use_case(Role.STEWARD, is_serialised=True, invalidated_by=RetryScope.MEMORY)
+async def add_samples(
+    work: UnitOfWork, model: str, read: Callable[[CaseReader], TableSamples], options: UploadOptions
+) -> Upload:
+    """What the rows that `read` gives did to the memory or, in a dry run, would do."""
+    active = await active_model(work, model)
+    basis = f"{active.stamp.version} {work.site.memories[model].revision}"
+    if options.previewed not in (None, basis):
+        raise StalePreview("The memory has changed since this upload was previewed, so nothing was stored.")
+    work.is_dry_run = options.dry_run
+    upload = await work.run_long(lambda: _add_or_hold(work, active, read(active.reader), options))
+    return replace(upload, basis=basis)
+
+
+def _with_what_an_equation_needs(sent: TableSamples, reader: CaseReader) -> TableSamples:
+    """Without the rows that lack a feature which an equation requires. A warning lists them."""
+    lacking = [reader.lacks_for_equation(sample.case.features) for sample in sent.samples]
+    if not any(lacking):
+        return sent
+    names = listed(dict.fromkeys(chain.from_iterable(lacking)))
+    if all(lacking):
+        raise InvalidInput(f"No row has all that the equation requires. Fill in {names}.")
+    rows, whole = listed_rows(list(compress(sent.row_numbers, lacking))), [not each for each in lacking]
+    notice = Notice("lacks_required", f"Left out, since the equation requires {names}: {rows}.")
+    return TableSamples(
+        list(compress(sent.samples, whole)), list(compress(sent.row_numbers, whole)), (*sent.warnings, notice)
+    )
+
+
+def _add_or_hold(work: UnitOfWork, active: ActiveModel, sent: TableSamples, options: UploadOptions) -> Upload:
+    """Adds the rows that are due to the memory, and stores the others to wait for their horizon."""
+    sent = _with_what_an_equation_needs(sent, active.reader)
+    sent = replace(sent, samples=[_filed(work, sample) for sample in sent.samples])
+    samples, scope = sort_by_due(sent, active, work.runtime[MemoryCache], options.alike), active.scope
+    upload = add_to_memory(work, active, samples.rows, options, samples.early)
+    if not options.dry_run and (samples.early or samples.released):
+        rows = queries.rows_of(scope, queries.WAITING, active.stamp.version, samples.early)
+        work.write(queries.change_waiting, scope, rows, samples.released)
+        patients = {sample.case.patient_id for sample in samples.early} - {None}
+        audit(work, Action.ADD_SAMPLES, scope.model, *patients, detail="waiting")
+    return replace(upload, waiting=samples.waiting, warnings=(*samples.waiting.notices, *upload.warnings))
+
+
+def add_to_memory(
+    work: UnitOfWork,
+    active: ActiveModel,
+    sent: TableSamples,
+    options: UploadOptions,
+    early: Sequence[Sample] = (),
+    withdrawn: Collection[int] = (),
+) -> Upload:
+    """The upload's report. The work stores a new memory version, if there is one. It may take seconds.
+
+    It excludes rows that are not yet due (`early`), and removes the stored rows that they replace. It also
+    removes the samples `withdrawn`.
+    """
+    remembered, current = memory_of(work, active), active.model.options
+    wanted = _site_options(current, options, has_samples=bool(remembered))
+    change = difference(remembered.by_id, sent.samples, sent.row_numbers, options.alike).without(early)
+    leaving = change.replaced | change.dropped | frozenset(withdrawn)
+    upload = Upload(
+        len(change.new),
+        len(change.replaced),
+        change.duplicates,
+        active.stamp.memory_version,
+        False,
+        None,
+        sent.warnings,
+        len(leaving - change.replaced),
+    )
+    action = Action.TRY_SAMPLES if options.dry_run else Action.ADD_SAMPLES
+    is_from_outcomes = bool(withdrawn) or any(sample.score_id for sample in sent.samples)
+    kind = VersionKind.CORRECTED_OUTCOMES if is_from_outcomes else VersionKind.CORRECTION
+    revision = Revision(kind if leaving else VersionKind.UPLOAD, leaving, change.new, change.origins)
+    model = None
+    if change.new or (wanted != current and len(remembered) > len(leaving)):
+        staying = remembered.without(leaving)
+        suspicions = _suspicions(active, staying, change, wanted)
+        if suspicions and not options.confirm:
+            reasons = " ".join(map(str, suspicions))
+            raise SuspectUpload(
+                f"{reasons} If the rows are right as they are, send them again with confirm=true.", suspicions
+            )
+        before = _knowing_twins(active, remembered.by_id, change)
+        model, report = assess_upload(
+            before, active.bundle.usable(staying.cohort), _cohort(active, change.new), wanted
+        )
+        # Wrong rows fit a model that learnt from them, and corrected rows are no fair sample of patients.
+        is_judged = not (suspicions or (change.new and all(change.earlier)))
+        if not is_judged:
+            too_few = (
+                report.verdict if report.verdict in (Verdict.TOO_FEW_EVENTS, Verdict.TOO_FEW_ROWS) else None
+            )
+            report = replace(report, verdict=too_few, summary=_CONFIRMED if suspicions else _CORRECTED)
+        confirmed = (Notice("confirmed", str(suspicion)) for suspicion in suspicions)
+        upload = replace(upload, report=report, warnings=(*sent.warnings, *report.warnings, *confirmed))
+        revision = replace(
+            revision, verdict=report.verdict if is_judged else None, confirmed=bool(suspicions)
+        )
+    if options.dry_run or not (model or leaving):
+        audit(work, action, active.scope.model)
+        return upload
+    return replace(upload, memory_version=revise(work, active, revision, action, model), stored=True)
+
+
+def _cohort(active: ActiveModel, samples: Sequence[Sample]) -> Cohort:
+    return active.bundle.usable(Cohort.of(active.spec, samples))
+
+
+def _suspicions(
+    active: ActiveModel, staying: Memory, change: Difference, options: SiteOptions
+) -> list[Problem]:
+    kept = active.bundle.usable(staying.cohort)
+    suspicions = reasons_to_refuse(active.bundle, kept, _cohort(active, change.new), options, [active.model])
+    if not change.replaced:
+        return suspicions
+    # Recorded outcomes come here already cut to what is complete.
+    uploaded = [sample for sample in (*staying.by_id.values(), *change.new) if sample.score_id is None]
+    if suspicion := active.timing.doubt_of_update(uploaded, datetime.now(UTC)):
+        suspicions.append(Problem(suspicion, active.spec.outcome.time_column))
+    return suspicions
+
+
+def _knowing_twins(active: ActiveModel, remembered: Mapping[int, Sample], change: Difference) -> SiteModel:
+    """The model in use, in which a replaced sample is its successor's patient, and is held out with it."""
+    if not change.replaced:
+        return active.model
+    samples = dict(remembered)
+    for new, keys in zip(change.new, change.earlier, strict=True):
+        for key in keys:
+            # Without an identifier, a patient is known by their features.
+            case = (
+                replace(samples[key].case, patient_id=new.case.patient_id)
+                if new.case.patient_id
+                else new.case
+            )
+            samples[key] = replace(samples[key], case=case)
+    return replace(active.model, samples=_cohort(active, list(samples.values())))
+
+
+def _site_options(current: SiteOptions, asked: UploadOptions, has_samples: bool) -> SiteOptions:
+    if has_samples and (asked.prevalence is None) != (current.prevalence is None):
+        held = (
+            "consecutive patients, so it takes no case-control sample"
+            if current.prevalence is None
+            else f"a case-control sample (prevalence={current.prevalence:g}), as further rows must say too"
+        )
+        mend = "To change its kind, roll back to version 0 first."
+        raise InvalidInput.of(Problem(f"this site's memory holds {held}. {mend}", "prevalence"))
+    return SiteOptions(
+        current.restandardise if asked.restandardise is None else asked.restandardise, asked.prevalence
+    )
+
+
+def _filed(context: Context, sample: Sample) -> Sample:
+    into = context.site.merged_into.get(sample.case.patient_id or "")
+    if into is None:
+        return sample
+    return replace(sample, case=replace(sample.case, patient_id=into), sent_as=sample.case.patient_id)

@@ -1,0 +1,125 @@
+"""Dated samples whose horizon has not passed. They are kept outside every memory version."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from itertools import compress
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.domain.cases.case import Sample
+from nearcase.domain.cases.new_samples import difference
+from nearcase.domain.cases.twins import Alike
+from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.outcomes.timing import Claim, Timing
+from nearcase.domain.outcomes.waiting import Waiting
+from nearcase.features.memory.active_model import ActiveModel
+from nearcase.features.memory.contents import MemoryCache
+from nearcase.runtime.database.schema import Scope
+from nearcase.runtime.process import Runtime
+from nearcase.tabular.cases import TableSamples
+
+# The row number of a sample that an earlier request sent.
+SENT_EARLIER = 0
+
+
+@dataclass(frozen=True)
+class SortedSamples:
+    # What is set against the memory: the sent rows, and any kept ones that count with those that are due.
+    rows: TableSamples
+    # The rows to keep, and the ids of kept ones that need no more keeping.
+    early: list[Sample]
+    released: set[int]
+    waiting: Waiting
+
+
+def sort_by_due(
+    sent: TableSamples, active: ActiveModel, memories: MemoryCache, alike: Alike | None
+) -> SortedSamples:
+    now = datetime.now(UTC)
+    _check_times(sent, active, now)
+    due, early = [], []
+    for sample in sent.samples:
+        end = sample.case.observed_at and active.timing.due(sample.case.observed_at)
+        if end and now < end:
+            early.append(sample)
+        else:
+            due.append(sample)
+
+    kept = memories.waiting_samples(active.scope, active.bundle)
+    sent_again = _sent_again(kept, sent)
+    if len(sent_again) < len(kept):
+        # A kept row may also come again under another date or identifier, or with none.
+        remembered = memories.memory(active.scope, active.stamp.memory_version, active.bundle).by_id
+        change = difference({**remembered, **kept}, sent.samples, sent.row_numbers, alike)
+        sent_again |= kept.keys() & (change.replaced | change.repeated)
+    others = {key: sample for key, sample in kept.items() if key not in sent_again}
+    joining = _joining(others, due, active, now)
+    samples = TableSamples(
+        [*sent.samples, *joining.values()], [*sent.row_numbers, *[SENT_EARLIER] * len(joining)], sent.warnings
+    )
+    waiting = _waiting(early, active.timing, now, active.reader.zone)
+    return SortedSamples(samples, early, sent_again | joining.keys(), waiting)
+
+
+def waiting_at_site(runtime: Runtime, scope: Scope, bundle: Bundle) -> Waiting:
+    """How many of the site's samples wait, and until when."""
+    kept = list(runtime[MemoryCache].waiting_samples(scope, bundle).values())
+    return _waiting(kept, bundle.model.task.timing, datetime.now(UTC), runtime.settings.time_zone)
+
+
+def _check_times(sent: TableSamples, active: ActiveModel, now: datetime) -> None:
+    problems = []
+    for row, sample in zip(sent.row_numbers, sent.samples, strict=True):
+        try:
+            active.timing.check_sample(sample, now)
+        except InvalidInput as error:
+            problems.append(Problem(error.message, active.spec.outcome.time_column, row))
+    if problems:
+        raise InvalidInput.of(*problems)
+
+
+def _sent_again(kept: Mapping[int, Sample], sent: TableSamples) -> set[int]:
+    """The kept rows with the time of a sent one, and its patient or, where either names none, its values."""
+    if not kept:
+        return set()
+    named = {(one.case.observed_at, one.case.patient_id) for one in sent.samples if one.case.patient_id}
+    unnamed = {_dated_values(one) for one in sent.samples if not one.case.patient_id}
+    every = set(map(_dated_values, sent.samples))
+    return {
+        key
+        for key, one in kept.items()
+        if (one.case.observed_at, one.case.patient_id) in named
+        or _dated_values(one) in (unnamed if one.case.patient_id else every)
+    }
+
+
+def _dated_values(sample: Sample) -> Hashable:
+    return sample.case.observed_at, sample.features_key
+
+
+def _joining(
+    kept: Mapping[int, Sample], due: list[Sample], active: ActiveModel, now: datetime
+) -> dict[int, Sample]:
+    """The kept events from the time that the due rows cover, which would be biased without them."""
+    sent = [_claim(one, now) for one in due if one.case.observed_at]
+    if not (kept and sent):
+        return {}
+    first = min(claim.visit for claim in sent)
+    later = {key: claim for key, one in kept.items() if (claim := _claim(one)).visit >= first}
+    claims = active.timing.claims([*sent, *later.values()])
+    counts = active.timing.ruling(claims, now)(claims[len(sent) :]).counts
+    return {key: kept[key] for key in compress(later, counts)}
+
+
+def _waiting(samples: list[Sample], timing: Timing, now: datetime, zone: tzinfo) -> Waiting:
+    claims = timing.claims(list(map(_claim, samples)))
+    return Waiting.of(claims, timing.ruling(claims, now)(claims).waits, timing, zone)
+
+
+def _claim(sample: Sample, sent_at: datetime | None = None) -> Claim:
+    """A kept row was sent before its horizon, and how long before makes no difference."""
+    visit = sample.case.observed_at
+    assert visit is not None, "only dated rows are kept"
+    # Which of several classes it is makes none either.
+    outcome = 1.0 if isinstance(sample.outcome, str) else sample.outcome
+    return Claim(visit, outcome, None, sent_at or visit)

@@ -1,0 +1,1 @@
+"""Stored bundles, the active version of each, and a site's tiers."""

@@ -1,0 +1,41 @@
+"""Routes for load balancers and monitoring."""
+
+from datetime import UTC, datetime
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from nearcase.features.access.admission import Admin
+from nearcase.features.operations.readiness import check_ready
+from nearcase.features.patients.queries.summaries import scopes_behind
+from nearcase.runtime.http.admission import runtime_of
+from nearcase.runtime.jobs.queries import backlogs
+
+router = APIRouter(tags=["Operations"])
+
+
+@router.get("/healthz", openapi_extra={"security": []})
+async def check_health() -> dict[str, str]:
+    """The process is alive."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz", openapi_extra={"security": []})
+async def check_readiness(request: Request) -> dict[str, str]:
+    """There is a model, and the database takes writes, so scores can be answered."""
+    await check_ready(runtime_of(request))
+    return {"status": "ready"}
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+async def read_the_metrics(context: Admin, request: Request) -> Response:
+    """For Prometheus, added up over this server's workers. Needs an admin key."""
+    await context.refresh()
+    metrics, now = request.app.state.metrics, datetime.now(UTC)
+    metrics.measure(context.runtime)
+    metrics.measure_jobs(await context.runtime.read(backlogs, now), now)
+    behind = await context.runtime.read(scopes_behind)
+    metrics.measure_worklists(
+        sum(one.queued for one in behind), max((one.seconds_at(now) for one in behind), default=0)
+    )
+    return Response(await context.runtime.prompt.run(metrics.as_text, None), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,1 @@
+"""What happened to scored patients: which outcomes are due, recording them, and which count."""

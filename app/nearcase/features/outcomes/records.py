@@ -1,0 +1,139 @@
+"""A site's outcomes as one array, with all that quality needs of their scores. A server caches it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from math import nan
+
+import numpy as np
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.domain.cases.case import Value
+from nearcase.domain.cases.cohort import encode
+from nearcase.domain.errors import InvalidInput
+from nearcase.domain.scores.score import Score
+from nearcase.domain.spec import Outcome
+from nearcase.domain.spec.horizon import Horizon
+from nearcase.evaluation.forecasts import forecasts_for
+from nearcase.features.models.bundles import BundleCache
+from nearcase.features.outcomes import queries
+from nearcase.features.outcomes.counting import FACTS, Facts, RecordedOutcome, facts_of, in_order
+from nearcase.features.outcomes.queries import Progress
+from nearcase.runtime.database.schema import Scope
+from nearcase.runtime.process import Runtime
+from nearcase.runtime.site_cache import SiteCache
+
+# With a dozen features, some 200 MB.
+_MOST_CACHED_OUTCOMES = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Cached:
+    facts: Facts
+    model_version: str
+    progress: Progress
+
+    def __len__(self) -> int:
+        return len(self.facts)
+
+
+class OutcomeCache:
+    def __init__(self, runtime: Runtime) -> None:
+        self._database, self._bundles = runtime.database, runtime[BundleCache]
+        self._sites = SiteCache[_Cached](runtime, _MOST_CACHED_OUTCOMES)
+
+    def records(self, scope: Scope, bundle: Bundle) -> Facts:
+        """All of the site's outcomes, in the bundle's terms. Only those that have changed are read."""
+        return self._sites.update(scope, partial(self._read, scope, bundle)).facts
+
+    def _read(self, scope: Scope, bundle: Bundle, cached: _Cached | None) -> _Cached:
+        with self._database.reading() as connection:
+            now = queries.progress(connection, scope.site)
+            if cached is None or (cached.model_version, cached.progress.erasures) != (
+                bundle.version,
+                now.erasures,
+            ):
+                cached = _Cached(np.empty(0, _layout(bundle)), bundle.version, Progress(-1, now.erasures))
+            if cached.progress.round >= now.round:
+                return cached
+            changed = bytearray()
+            for page in queries.changed_since(connection, scope, cached.progress.round):
+                changed += records_of(self._bundles, bundle, page).tobytes()
+        return _Cached(
+            with_changes(cached.facts, np.frombuffer(changed, _layout(bundle))), bundle.version, now
+        )
+
+
+def with_changes(facts: Facts, changed: Facts) -> Facts:
+    """The facts in order, with these added or in the place of those of the same scores."""
+    if len(facts):
+        # numpy joins plain bytes many times faster than records.
+        plain = np.dtype((np.void, facts.itemsize))
+        staying = facts.view(plain)[~np.isin(facts["seq"], changed["seq"])]
+        changed = np.concatenate([staying, changed.view(plain)]).view(facts.dtype)
+    return changed.take(in_order(changed))
+
+
+def records_of(bundles: BundleCache, bundle: Bundle, recorded: Sequence[RecordedOutcome]) -> Facts:
+    """A record for each, in the bundle's terms and in the order given."""
+    outcome, task = bundle.spec.outcome, bundle.model.task
+    kind, scores = forecasts_for(outcome), [one.score for one in recorded]
+    unjudged = [nan] * kind.width(task)
+
+    @cache
+    def is_comparable(version: str) -> bool:
+        return _predict_alike(bundles.spec(bundle.name, version).outcome, outcome)
+
+    def forecast_of(score: Score) -> Sequence[float]:
+        return (is_comparable(score.model.version) and kind.from_receipt(task, score.prediction)) or unjudged
+
+    values = [_outcome(bundles, bundle, one) for one in recorded]
+    records = np.zeros(len(recorded), _layout(bundle))
+    records[list(FACTS.names or ())] = facts_of(recorded, values, outcome.classes, task.timing)
+    records["is_unfamiliar"] = [score.prediction.is_unfamiliar for score in scores]
+    records["memory_version"] = [score.model.memory_version for score in scores]
+    records["is_of_this_version"] = [score.model.version == bundle.version for score in scores]
+    records["forecast"] = np.reshape([forecast_of(score) for score in scores], (-1, len(unjudged)))
+    features = [
+        bundles.convert_features(score.case.features, score.model.version, bundle) for score in scores
+    ]
+    records["row"] = encode(bundle.spec, features)
+    records["is_readable"] = [
+        bool(
+            read
+            or bundles.convert_features(score.case.features, score.model.version, bundle, allow_sparse=True)
+        )
+        for score, read in zip(scores, features, strict=True)
+    ]
+    return records
+
+
+def _layout(bundle: Bundle) -> np.dtype[np.void]:
+    width = forecasts_for(bundle.spec.outcome).width(bundle.model.task)
+    fields = [
+        *((name, FACTS[name]) for name in FACTS.names or ()),
+        # The rest is the score's.
+        ("is_unfamiliar", "?"),
+        ("is_of_this_version", "?"),
+        # Whether it could be a sample, which may have more gaps than a score.
+        ("is_readable", "?"),
+        ("memory_version", "<i4"),
+        # NaN where an earlier version predicted something else.
+        ("forecast", "<f8", (width,)),
+        ("row", "<f8", (len(bundle.spec.features),)),
+    ]
+    return np.dtype(fields, align=True)
+
+
+def _outcome(bundles: BundleCache, bundle: Bundle, one: RecordedOutcome) -> Value:
+    """NaN for an outcome that today's model does not predict, which says nothing of it."""
+    try:
+        return bundles.convert_outcome(one.outcome, one.model_version, bundle)
+    except InvalidInput:
+        return nan
+
+
+def _predict_alike(then: Outcome, now: Outcome) -> bool:
+    """Whether an earlier version's scores are in today's terms. What is left unsaid agrees."""
+    spans = {horizon.days for each in (then, now) if (horizon := Horizon.parse(each.horizon))}
+    return then.task == now.task and len(spans) < 2 and len({then.unit, now.unit} - {None}) < 2

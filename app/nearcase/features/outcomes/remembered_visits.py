@@ -1,0 +1,47 @@
+"""Which of a site's recorded outcomes its memory holds."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearcase.domain.outcomes.timing import as_moments
+from nearcase.features.memory.contents import Memory
+from nearcase.features.outcomes.counting import Facts, Positions, numbers_of
+
+
+class RememberedVisits:
+    """A memory's samples, by the numbers that outcome records have for scores and visits."""
+
+    def __init__(self, memory: Memory) -> None:
+        samples = [one.sample for one in memory.stored]
+        self.memory = memory
+        # One for each sample.
+        self.added_in = np.array([one.added_in for one in memory.stored], np.int64)
+        self.is_scored = np.array([one.score_id is not None for one in samples], np.bool_)
+        self._scores = numbers_of(one.score_id or "" for one in samples)
+        self._visits = _visit_numbers(
+            numbers_of(one.case.patient_id or "" for one in samples),
+            as_moments(one.case.observed_at for one in samples),
+        )
+
+    def made_from(self, facts: Facts) -> tuple[Positions, Positions]:
+        """The positions of the samples that were made from these outcomes' scores, and of the outcomes."""
+        return _matches(self._scores, facts["score"])
+
+    def of_visits(self, facts: Facts) -> tuple[Positions, Positions]:
+        """The same, for the samples that name these outcomes' patients and times."""
+        return _matches(self._visits, _visit_numbers(facts["patient"], facts["visit"]))
+
+
+def _visit_numbers(patients: NDArray[np.uint64], times: NDArray[np.datetime64]) -> NDArray[np.uint64]:
+    """As unlikely to be shared by chance as the patients' own numbers, whose bits are random."""
+    return patients ^ times.astype(np.uint64)
+
+
+def _matches(held: NDArray[np.uint64], sought: NDArray[np.uint64]) -> tuple[Positions, Positions]:
+    """For each sought number that is held, the last position that holds it, and its own."""
+    if not len(held):
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+    order = np.argsort(held, kind="stable")
+    found = order[np.searchsorted(held[order], sought, side="right") - 1]
+    is_held = held[found] == sought
+    return found[is_held], np.flatnonzero(is_held)

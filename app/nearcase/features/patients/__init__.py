@@ -1,0 +1,1 @@
+"""Patients over time: trends and the worklist."""

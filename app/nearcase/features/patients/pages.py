@@ -1,0 +1,66 @@
+"""A clinician's pages: the worklist, and one patient."""
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from nearcase.features.access.viewer import SignedIn
+from nearcase.features.models.listing import model_view, spec_of
+from nearcase.features.outcomes.reading import outcomes_of_visits
+from nearcase.features.patients import trends
+from nearcase.features.patients.queries.ranking import Ranking
+from nearcase.features.patients.worklist import worklist
+from nearcase.features.receipts.inputs import labels_in, receipt_of
+from nearcase.runtime.console.frame import OF_MODEL, page, page_router
+
+router = page_router(OF_MODEL)
+
+# As many as stand side by side on a tablet, or on paper.
+VISITS_A_PAGE = 4
+
+
+@router.get("/worklist")
+async def show_the_worklist(
+    viewer: SignedIn,
+    request: Request,
+    sort: Ranking = Ranking.RISK,
+    search: str = "",
+    cursor: str | None = None,
+) -> Response:
+    search = search.strip()
+    listed = await worklist(viewer.context, viewer.model, sort, search, cursor)
+    view = await model_view(viewer.context, viewer.model)
+    return await page(
+        request, "patients/worklist.html", view=view, worklist=listed, sort=sort, search=search, cursor=cursor
+    )
+
+
+@router.get("/patient")
+async def show_a_patient(
+    viewer: SignedIn,
+    request: Request,
+    patient_id: Annotated[str, Query(alias="id")],
+    skip: Annotated[int, Query(ge=0)] = 0,
+) -> Response:
+    """A patient's trend, and their visits' inputs without the latest `skip`, or else their earliest."""
+    context = viewer.context
+    followed = await trends.trend_of(context, viewer.model, patient_id, explain=True)
+    newest_first = list(zip(followed.trend.points, followed.scores, strict=True))[::-1]
+    if skip >= len(newest_first):
+        skip = max(len(newest_first) - 1, 0) // VISITS_A_PAGE * VISITS_A_PAGE
+    visits = [
+        (point, receipt_of(score, await spec_of(context, score)))
+        for point, score in newest_first[skip : skip + VISITS_A_PAGE]
+    ]
+    times = [point.observed_at for point, _ in visits]
+    return await page(
+        request,
+        "patients/patient.html",
+        view=await model_view(context, viewer.model),
+        followed=followed,
+        visits=visits,
+        outcomes=await outcomes_of_visits(context, viewer.model, patient_id, times),
+        skip=skip,
+        step=VISITS_A_PAGE,
+        labels_in=labels_in,
+    )

@@ -1,0 +1,1 @@
+"""The statements behind trends and the worklist."""

@@ -1,0 +1,1 @@
+"""How well a model does at a site, and what other tiers would do."""

@@ -1,0 +1,1 @@
+"""Stored scores, and reading them."""

@@ -1,0 +1,192 @@
+"""Stored scores. Every later release must read the receipts that this one writes."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, Row, Select, bindparam, exists, select, tuple_, update
+
+from nearcase.domain.cases.case import Case
+from nearcase.domain.scores.prediction import Explanation, Notice, Prediction
+from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
+from nearcase.domain.spec import TierCutoffs
+from nearcase.features.receipts.tables import scores
+from nearcase.runtime.database.bulk import BulkInsert, is_among
+from nearcase.runtime.database.schema import Scope, as_json
+from nearcase.runtime.patient_data import PatientData
+from nearcase.tasks import stored_prediction
+
+_VISITS_A_QUERY = 500
+# The identifier that a score is filed under, and its `observed_at`.
+VisitKey = tuple[str, datetime]
+# Built once, since scoring runs it.
+_STANDING = select(*scores.c["patient_id", "observed_at", "id", "seq"]).where(
+    scores.c.site == bindparam("site"),
+    scores.c.model == bindparam("model"),
+    scores.c.patient_id.in_(bindparam("patients", expanding=True)),
+    scores.c.observed_at.between(bindparam("first"), bindparam("last")),
+    scores.c.retracted_at.is_(None),
+)
+_EXPLANATION = TypeAdapter(Explanation)
+
+
+class ScoreRow(NamedTuple):
+    id: str
+    site: str
+    model: str
+    patient_id: str | None
+    observed_at: datetime
+    receipt: str
+
+
+INSERT = BulkInsert(scores, ScoreRow._fields)
+
+
+@dataclass(frozen=True, slots=True)
+class FiledScore:
+    score: Score
+    # The identifier that it is filed under now, which a merge may have changed.
+    patient_id: str | None
+    # The order of arrival.
+    seq: int
+
+
+def _filed(row: Row[Any]) -> FiledScore:
+    return FiledScore(score_from_row(row), row.patient_id, row.seq)
+
+
+def by_id(connection: Connection, site: str, ids: Collection[str]) -> dict[str, FiledScore]:
+    # The site is checked here and not in SQL, where SQLite would choose to walk the site's whole index.
+    possible = [score_id for score_id in ids if score_id.isalnum()]
+    found = connection.execute(select(scores).where(is_among(connection, scores.c.id, possible)))
+    return {row.id: _filed(row) for row in found if row.site == site}
+
+
+def knows(connection: Connection, scope: Scope, patient_id: str) -> bool:
+    theirs = exists().where(scope.of(scores), scores.c.patient_id == patient_id)
+    return bool(connection.scalar(select(theirs)))
+
+
+def at(connection: Connection, scope: Scope, patient_id: str, observed_at: datetime) -> Score | None:
+    """The latest unretracted score of the visit at this time, if any."""
+    visit = _unretracted(scope).where(scores.c.patient_id == patient_id, scores.c.observed_at == observed_at)
+    row = connection.execute(visit.order_by(scores.c.seq.desc()).limit(1)).first()
+    return None if row is None else score_from_row(row)
+
+
+def page(
+    connection: Connection, scope: Scope, patient_id: str, after: FiledScore | None, size: int
+) -> list[Score]:
+    listed = _unretracted(scope).where(scores.c.patient_id == patient_id)
+    if after is not None:
+        listed = listed.where(
+            tuple_(scores.c.observed_at, scores.c.seq) > (after.score.observed_at, after.seq)
+        )
+    ordered = listed.order_by(scores.c.observed_at, scores.c.seq).limit(size)
+    return [score_from_row(row) for row in connection.execute(ordered)]
+
+
+def standing_ids(connection: Connection, scope: Scope, visits: Collection[VisitKey]) -> dict[VisitKey, str]:
+    """The id of the latest unretracted score of each of these visits that has one."""
+    listed = list(visits)
+    found: dict[VisitKey, str] = {}
+    for start in range(0, len(listed), _VISITS_A_QUERY):
+        patients, times = zip(*listed[start : start + _VISITS_A_QUERY], strict=True)
+        asked = {"site": scope.site, "model": scope.model, "patients": list(set(patients))}
+        rows = connection.execute(_STANDING, asked | {"first": min(times), "last": max(times)})
+        found |= {(row.patient_id, row.observed_at): row.id for row in sorted(rows, key=lambda row: row.seq)}
+    return {visit: found[visit] for visit in listed if visit in found}
+
+
+def retract(connection: Connection, score_id: str, at: datetime) -> None:
+    unretracted = (scores.c.id == score_id) & scores.c.retracted_at.is_(None)
+    connection.execute(update(scores).where(unretracted).values(retracted_at=at))
+
+
+def _unretracted(scope: Scope) -> Select[Any]:
+    return select(scores).where(scope.of(scores), scores.c.retracted_at.is_(None))
+
+
+def row_of(site: str, patient_id: str | None, score: Score) -> ScoreRow:
+    case, prediction, tiers = score.case, score.prediction, score.tiers
+    receipt: dict[str, object] = {
+        "patient_id": case.patient_id,
+        "scored_at": score.scored_at,
+        "features": case.features,
+        "version": score.model.version,
+        "memory_version": score.model.memory_version,
+        "tiers": (tiers.version, tiers.cutoffs.low_below, tiers.cutoffs.high_above),
+        "imputed": prediction.imputed,
+        "warnings": prediction.warnings,
+        "features_as_sent": case.features_as_sent,
+        **prediction.stored(),
+    }
+    if score.fit:
+        receipt["fit"] = score.fit
+    if score.explanation:
+        receipt["explanation"] = score.explanation
+    if score.remarks:
+        receipt["remarks"] = score.remarks
+    return ScoreRow(score.id, site, score.model.name, patient_id, score.observed_at, as_json(receipt))
+
+
+def score_from_row(row: Row[Any]) -> Score:
+    return score_of(row.id, row.model, row.observed_at, row.receipt, row.retracted_at)
+
+
+def score_of(
+    score_id: str,
+    model: str,
+    observed_at: datetime,
+    receipt: Mapping[str, Any],
+    retracted_at: datetime | None = None,
+) -> Score:
+    tiers_version, low_below, high_above = receipt["tiers"]
+    return Score(
+        id=score_id,
+        case=Case(receipt["features"], receipt["features_as_sent"], receipt["patient_id"], observed_at),
+        observed_at=observed_at,
+        scored_at=datetime.fromisoformat(receipt["scored_at"]),
+        prediction=prediction_in(receipt),
+        model=ModelStamp(model, receipt["version"], receipt["memory_version"]),
+        tiers=SiteTiers(tiers_version, TierCutoffs(low_below, high_above)),
+        explanation=_EXPLANATION.validate_python(receipt["explanation"])
+        if "explanation" in receipt
+        else None,
+        retracted_at=retracted_at,
+        remarks=tuple(Notice(**notice) for notice in receipt["remarks"]) if "remarks" in receipt else (),
+    )
+
+
+def prediction_in(receipt: Mapping[str, Any]) -> Prediction:
+    warnings = tuple(Notice(**notice) for notice in receipt["warnings"])
+    return stored_prediction(receipt, tuple(receipt["imputed"]), warnings)
+
+
+def any_retracted(connection: Connection, score_ids: Collection[str]) -> bool:
+    retracted = exists().where(
+        is_among(connection, scores.c.id, score_ids), scores.c.retracted_at.is_not(None)
+    )
+    return bool(score_ids and connection.scalar(select(retracted)))
+
+
+def sent_as(connection: Connection, site: str, patient_id: str) -> dict[str, str]:
+    """By the id of each score that is filed under the patient, the identifier that it was sent with."""
+    filed = select(*scores.c["id", "receipt"]).filter_by(site=site, patient_id=patient_id)
+    return {row.id: row.receipt["patient_id"] for row in connection.execute(filed)}
+
+
+def _refile(connection: Connection, score_ids: Collection[str], patient_id: str) -> None:
+    connection.execute(
+        update(scores).where(is_among(connection, scores.c.id, score_ids)).values(patient_id=patient_id)
+    )
+
+
+# Outcomes and feedback go with their scores, by cascade.
+PATIENT_DATA = PatientData(
+    (scores,),
+    merge=lambda connection, plan: _refile(connection, plan.score_ids, plan.into),
+    unmerge=lambda connection, plan: _refile(connection, plan.score_ids, plan.patient_id),
+)

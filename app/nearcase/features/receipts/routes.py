@@ -1,0 +1,62 @@
+"""The routes that read stored scores."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from nearcase.domain.cases.case import Value
+from nearcase.domain.scores.prediction import Notice
+from nearcase.domain.scores.score import Score
+from nearcase.features.access.admission import Scorer
+from nearcase.features.memory.views import outcome_view
+from nearcase.features.outcomes.reading import KnownOutcome, outcome_of_score
+from nearcase.features.receipts.reading import read_history, read_receipt
+from nearcase.features.receipts.views import ScoreView, score_view
+from nearcase.runtime.http.responses import json_response
+from nearcase.runtime.http.schemas import Limit
+from nearcase.runtime.paging import Page
+
+router = APIRouter(prefix="/v1")
+
+
+class ReceiptView(ScoreView):
+    """`outcome` is null until one is recorded. A class that is named by a whole number is that number."""
+
+    features: Mapping[str, Value]
+    features_as_sent: Mapping[str, Any]
+    remarks: Sequence[Notice]
+    retracted_at: datetime | None
+    outcome: Value | None
+    outcome_at: datetime | None
+
+
+@router.get("/scores/{score_id}", response_model=ReceiptView, tags=["Scores"])
+async def read_a_receipt(context: Scorer, score_id: str) -> Response:
+    """The score as it was answered, with its features as used and as sent, and any outcome."""
+    score = await read_receipt(context, score_id)
+    return json_response(_receipt_view(score, await outcome_of_score(context, score_id)))
+
+
+@router.get(
+    "/models/{model}/patients/{patient_id:path}/scores", response_model=Page[ScoreView], tags=["Patients"]
+)
+async def read_a_history(
+    context: Scorer, model: str, patient_id: str, cursor: str | None = None, limit: Limit = 100
+) -> Response:
+    """The patient's scores as they were answered, by `observed_at`."""
+    page = await read_history(context, model, patient_id, cursor, limit)
+    return json_response(Page([score_view(score) for score in page.items], page.next))
+
+
+def _receipt_view(score: Score, outcome: KnownOutcome | None) -> ReceiptView:
+    return {
+        **score_view(score),
+        "features": score.case.features,
+        "features_as_sent": score.case.features_as_sent,
+        "remarks": score.remarks,
+        "retracted_at": score.retracted_at,
+        "outcome": outcome_view(outcome.value) if outcome else None,
+        "outcome_at": outcome.at if outcome else None,
+    }

@@ -1,0 +1,137 @@
+"""The routes that make and retract scores."""
+
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, Field, SkipValidation, ValidationError
+from typing_extensions import TypedDict
+
+from nearcase.domain.access import Role
+from nearcase.domain.reading import CaseReader
+from nearcase.domain.scores.prediction import Notice
+from nearcase.domain.scores.score import Score
+from nearcase.features.access.admission import Scorer, admit, key_of
+from nearcase.features.idempotency.http import answer
+from nearcase.features.receipts.views import ScoreView, score_view
+from nearcase.features.scores.batch import Batch, scoring_batch
+from nearcase.features.scores.retraction import retract
+from nearcase.features.scores.single import score_case
+from nearcase.features.scores.table_results import result_rows
+from nearcase.runtime.http.admission import check_parameters
+from nearcase.runtime.http.bodies import SentFile, read_file
+from nearcase.runtime.http.openapi import takes_json, takes_rows
+from nearcase.runtime.http.problems import ProblemDetails, details_of, invalid
+from nearcase.runtime.http.responses import Reply, json_reply
+from nearcase.runtime.http.schemas import Body, CaseBody, is_json, json_rows
+from nearcase.tabular.cases import TableCases, read_cases
+from nearcase.tabular.files.table import read_table
+from nearcase.tabular.results import write_results
+
+router = APIRouter(prefix="/v1", tags=["Scores"])
+
+_SCORE_PARAMETERS = (
+    {"name": "model", "in": "path", "required": True, "schema": {"type": "string"}},
+    {"name": "explain", "in": "query", "schema": {"type": "boolean", "default": False}},
+)
+
+
+class BatchBody(Body):
+    cases: list[SkipValidation[CaseBody]] = Field(min_length=1)
+
+
+class RefusedCase(TypedDict):
+    error: ProblemDetails
+
+
+class BatchView(TypedDict):
+    results: Sequence[ScoreView | RefusedCase]
+    warnings: Sequence[Notice]
+
+
+class _PlainRoute(APIRoute):
+    """Hands its endpoint the request alone. Solving dependencies would be a fifth of a score's time."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
+
+
+async def score_a_case(request: Request) -> Response:
+    """The score is on disk before it is answered. `explain` adds drivers, and figures on similar cases."""
+    context = await admit(request, key_of(request), Role.SCORER)
+    explain = _wants_explanation(request)
+    with context.slot():
+        sent, body = await CaseBody.read(request, context.limits)
+        model = request.path_params["model"]
+        scoring = score_case(context, model, sent.features, sent.patient_id, sent.observed_at, explain)
+        return await answer(request, body, scoring, lambda score: json_reply(score_view(score), 201))
+
+
+router.add_api_route(
+    "/models/{model}/scores",
+    score_a_case,
+    methods=["POST"],
+    status_code=201,
+    response_model=ScoreView,
+    openapi_extra=takes_json(CaseBody, *_SCORE_PARAMETERS),
+    route_class_override=_PlainRoute,
+)
+
+
+@router.post(
+    "/models/{model}/scores/batch",
+    response_model=BatchView,
+    responses={200: {"content": {"text/csv": {}}}},
+    openapi_extra=takes_rows(BatchBody),
+)
+async def score_a_batch(context: Scorer, request: Request, model: str, explain: bool = False) -> Response:
+    """A result for each case, in order: a score or an `error`. `Accept: text/csv` returns them as CSV."""
+    sent = await read_file(request, context.limits.table_bytes)
+    wants_csv = "text/csv" in request.headers.get("accept", "").partition("application/json")[0]
+    async with scoring_batch(context, model, partial(_cases_in, sent), explain=explain) as scoring:
+        return await answer(request, sent.data, scoring, _csv_reply if wants_csv else _batch_reply)
+
+
+@router.delete("/scores/{score_id}", status_code=204)
+async def retract_a_score(context: Scorer, score_id: str) -> None:
+    """For a score entered in error. It leaves history, trend and quality; its receipt stays."""
+    await retract(context, score_id)
+
+
+class _ScoreQuery(BaseModel):
+    explain: bool = False
+
+
+def _wants_explanation(request: Request) -> bool:
+    """The `explain` flag, read by pydantic as FastAPI reads every other route's flags."""
+    if not request.scope["query_string"]:
+        return False
+    check_parameters(request)
+    try:
+        return _ScoreQuery.model_validate(dict(request.query_params)).explain
+    except ValidationError as error:
+        raise invalid(error.errors()) from None
+
+
+def _cases_in(sent: SentFile, reader: CaseReader) -> TableCases:
+    most = min(reader.limits.batch_cases, reader.limits.table_rows)
+    if is_json(sent):
+        return json_rows(sent, reader, most, BatchBody, CaseBody).cases()
+    return read_cases(read_table(sent.data, sent.charset, replace(reader.limits, table_rows=most)), reader)
+
+
+def _batch_reply(batch: Batch) -> Reply:
+    results = [
+        score_view(one) if isinstance(one, Score) else RefusedCase(error=details_of(one))
+        for one in batch.results
+    ]
+    return json_reply(BatchView(results=results, warnings=batch.warnings))
+
+
+def _csv_reply(batch: Batch) -> Reply:
+    has_ids = batch.patient_ids is not None
+    table = write_results(batch.spec, result_rows(batch), with_patient_ids=has_ids, with_score_ids=True)
+    return Reply(200, "text/csv; charset=utf-8", table)

@@ -1,0 +1,1 @@
+"""The hospitals that a server serves, and their settings."""

@@ -1,0 +1,1 @@
+"""A site's own codes and units, and those that arrive unmatched."""

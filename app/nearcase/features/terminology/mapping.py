@@ -1,0 +1,194 @@
+"""A site's terms, as an operator changes them from the command line while servers run."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import isfinite
+
+from nearcase.domain.access import Role
+from nearcase.domain.cases.values import value_reader
+from nearcase.domain.errors import InvalidInput, NotFound
+from nearcase.domain.matching import fold, listed
+from nearcase.domain.spec import Code, Feature, Kind, Spec
+from nearcase.domain.spec.codes import UnmatchedCode, standard, with_groups
+from nearcase.domain.spec.site_terms import OwnCode, OwnUnit, SiteTerms
+from nearcase.domain.spec.units import convert, unit_for, unit_name, units_of
+from nearcase.domain.spec.vocabulary import NO, YES, vocabularies_of
+from nearcase.features.audit.actions import Action
+from nearcase.features.audit.entries import audit_at
+from nearcase.features.models.listing import spec_of_version
+from nearcase.features.sites import queries as site_queries
+from nearcase.features.terminology import queries
+from nearcase.features.terminology.unmatched import still_unmatched
+from nearcase.runtime.context import Context
+from nearcase.runtime.database.schema import Scope
+from nearcase.runtime.unit_of_work import UnitOfWork, use_case
+
+MOST_TERMS = 5000
+_LONGEST_TERM = 200
+# Takes the model's spec and the site's terms, and gives the new terms and a sentence on the change.
+_Change = Callable[[Spec, SiteTerms], tuple[SiteTerms, str]]
+
+
+@use_case(Role.ADMIN)
+async def map_code(
+    work: UnitOfWork, scope: Scope, name: str | None, code: Code, answer: str | None = None
+) -> str:
+    """Makes the code mean a feature, or one of its answers, or with no name none. Gives a sentence on it."""
+
+    def change(spec: Spec, terms: SiteTerms) -> tuple[SiteTerms, str]:
+        _check_printable(code.system, code.code)
+        feature = None if name is None else _feature_named(name, spec, terms.of(scope.model))
+        meant = _answer_of(feature, answer) if feature and answer is not None else None
+        own = OwnCode(scope.model, feature.name if feature else None, code, meant)
+        if meant is None:
+            _check_free(code, feature, spec)
+        kept = [one for one in terms.codes if not _gives_way(one, own, spec)]
+        return replace(terms, codes=(*kept, own)), f"{_written(code)} {meaning_of(own)}"
+
+    return await _changed(work, scope, change)
+
+
+@use_case(Role.ADMIN)
+async def unmap_code(work: UnitOfWork, scope: Scope, code: Code) -> str:
+    def change(_: Spec, terms: SiteTerms) -> tuple[SiteTerms, str]:
+        kept = [
+            one for one in terms.codes if (one.model, standard(one.code)) != (scope.model, standard(code))
+        ]
+        if len(kept) == len(terms.codes):
+            raise NotFound(
+                "The site has not mapped this code. `nearcase sites terms` shows those that it has."
+            )
+        return replace(terms, codes=tuple(kept)), f"{_written(code)} is no longer mapped"
+
+    return await _changed(work, scope, change)
+
+
+@use_case(Role.ADMIN)
+async def map_unit(work: UnitOfWork, scope: Scope, name: str, spelling: str, unit: str, factor: float) -> str:
+    def change(spec: Spec, terms: SiteTerms) -> tuple[SiteTerms, str]:
+        _check_printable(spelling)
+        feature = _feature_named(name, spec, terms.of(scope.model))
+        if feature.kind is not Kind.NUMBER:
+            raise InvalidInput(f'"{feature.name}" is a {feature.kind}, so it has no unit.')
+        if not (isfinite(factor) and factor > 0):
+            raise InvalidInput("The factor must be above 0.")
+        if feature.unit or unit:
+            convert(1.0, unit, feature)
+        if spelling.strip() and unit_for(spelling, feature) in map(unit_name, units_of(feature)):
+            raise InvalidInput(f'"{feature.name}" is converted from {listed([spelling])} already.')
+        own = OwnUnit(scope.model, feature.name, spelling.strip(), unit, factor)
+        kept = _without_unit(terms, scope, feature.names, own.spelling)
+        return replace(terms, units=(*kept, own)), f'"{own.spelling}" {meaning_of(own)}'
+
+    return await _changed(work, scope, change)
+
+
+@use_case(Role.ADMIN)
+async def unmap_unit(work: UnitOfWork, scope: Scope, name: str, spelling: str) -> str:
+    def change(_: Spec, terms: SiteTerms) -> tuple[SiteTerms, str]:
+        kept = _without_unit(terms, scope, (name,), spelling.strip())
+        if kept == terms.units:
+            raise NotFound(
+                "The site has not mapped this unit. `nearcase sites terms` shows those that it has."
+            )
+        return replace(terms, units=kept), f'"{spelling.strip()}" is no longer mapped for {name}'
+
+    return await _changed(work, scope, change)
+
+
+def meaning_of(own: OwnCode | OwnUnit) -> str:
+    if isinstance(own, OwnUnit):
+        return f"is {own.factor:g} {own.unit} of {own.feature}"
+    if own.feature is None:
+        return "is none of the features"
+    return f"is {own.feature}" if own.answer is None else f"is the answer {own.answer} for {own.feature}"
+
+
+@use_case(Role.ADMIN)
+async def unmatched_at(work: UnitOfWork, scope: Scope) -> list[UnmatchedCode]:
+    terms, spec = work.snapshot.site_named(scope.site).terms, await _active_spec(work, scope.model)
+    audit_at(work, scope.site, Action.READ_CODES, "unmatched", scope.model)
+    return still_unmatched(await work.read(queries.commonest, scope), spec, terms.of(scope.model))
+
+
+async def _changed(work: UnitOfWork, scope: Scope, change: _Change) -> str:
+    terms, sentence = change(
+        await _active_spec(work, scope.model), work.snapshot.site_named(scope.site).terms
+    )
+    if len(terms.codes) + len(terms.units) > MOST_TERMS:
+        raise InvalidInput(f"A site may map {MOST_TERMS:,} codes and units at most.")
+    work.write(site_queries.set_terms, scope.site, terms)
+    work.invalidate_snapshot()
+    audit_at(work, scope.site, Action.CONFIGURE_SITE, sentence, scope.model)
+    return sentence
+
+
+async def _active_spec(context: Context, model: str) -> Spec:
+    spec = await spec_of_version(context, model, context.snapshot.active_version(model))
+    if spec.outcome.horizon is None:
+        raise InvalidInput(
+            "This model's spec has no horizon, without which FHIR reads a risk as a lifetime's. "
+            "State one, and train it again."
+        )
+    return spec
+
+
+def _feature_named(name: str, spec: Spec, terms: SiteTerms) -> Feature:
+    """One of the model's features, or what one of them is worked out from."""
+    parts = [part.feature for whole in vocabularies_of(spec, terms).values() for part in whole.parts]
+    features = [*spec.features, *parts]
+    for feature in features:
+        if fold(name) in map(fold, feature.names):
+            if feature.analyte in ("age", "sex"):
+                raise InvalidInput(f'"{feature.name}" is read from the Patient, so it takes no code or unit.')
+            return feature
+    names = listed(dict.fromkeys(feature.name for feature in features), len(features))
+    raise InvalidInput(f"The model has no feature {listed([name])}. It has {names}.")
+
+
+def _answer_of(feature: Feature, answer: str) -> str:
+    if feature.kind is Kind.NUMBER:
+        raise InvalidInput(f'"{feature.name}" is a number, so it has no answers. Leave out --answer.')
+    try:
+        value = value_reader(feature)(answer)
+    except InvalidInput as error:
+        raise InvalidInput(f"The answer is {error.message}") from None
+    return value if isinstance(value, str) else YES if value else NO
+
+
+def _gives_way(old: OwnCode, new: OwnCode, spec: Spec) -> bool:
+    """Whether a new meaning replaces an old one. An answer or a diagnosis may serve several features."""
+    if (old.model, standard(old.code)) != (new.model, standard(new.code)):
+        return False
+    flags = {name for one in spec.features if one.kind is Kind.FLAG for name in one.names}
+    return old.feature == new.feature or not all(one.answer or one.feature in flags for one in (old, new))
+
+
+def _check_free(code: Code, feature: Feature | None, spec: Spec) -> None:
+    """One diagnosis may answer for several flags, but a result measures one thing."""
+    if feature and feature.kind is Kind.FLAG:
+        return
+    for name, vocabulary in vocabularies_of(spec).items():
+        if vocabulary.is_coded_by(with_groups([code])):
+            raise InvalidInput(f'The model reads {_written(code)} as "{name}" already.')
+
+
+def _without_unit(
+    terms: SiteTerms, scope: Scope, names: tuple[str, ...], spelling: str
+) -> tuple[OwnUnit, ...]:
+    return tuple(
+        one
+        for one in terms.units
+        if (one.model, one.spelling) != (scope.model, spelling) or one.feature not in names
+    )
+
+
+def _check_printable(*texts: str) -> None:
+    if not all(len(text) <= _LONGEST_TERM and text.isprintable() for text in texts):
+        raise InvalidInput(
+            f"A system, a code or a unit is printable text of {_LONGEST_TERM} characters at most."
+        )
+
+
+def _written(code: Code) -> str:
+    return f"{code.system}|{code.code}"

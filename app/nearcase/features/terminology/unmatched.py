@@ -1,0 +1,53 @@
+"""Counting and listing the codes that arrive in a site's records and match nothing."""
+
+from collections.abc import Sequence
+
+from nearcase.domain.access import Role
+from nearcase.domain.spec import Code, Spec
+from nearcase.domain.spec.codes import UnmatchedCode, with_groups
+from nearcase.domain.spec.site_terms import SiteTerms
+from nearcase.domain.spec.vocabulary import vocabularies_of
+from nearcase.features.audit.actions import Action
+from nearcase.features.audit.entries import audit
+from nearcase.features.models.listing import spec_of_version
+from nearcase.features.terminology import queries
+from nearcase.runtime.unit_of_work import UnitOfWork, use_case
+
+
+def count_unmatched(work: UnitOfWork, model: str, codes: Sequence[UnmatchedCode]) -> None:
+    """Counts one record's codes, if it has any."""
+    if codes:
+        work.write(queries.count, work.scope(model), codes)
+
+
+@use_case(Role.SCORER)
+async def count_refused(work: UnitOfWork, model: str, codes: Sequence[UnmatchedCode]) -> None:
+    """Counts the codes of a record that gave no score, and so has no commit of its own."""
+    count_unmatched(work, model, codes)
+
+
+@use_case(Role.STEWARD)
+async def list_unmatched(work: UnitOfWork, model: str) -> list[UnmatchedCode]:
+    """Those that seem meant for a feature first, and then the commonest."""
+    spec = await spec_of_version(work, model, work.snapshot.active_version(model))
+    counted = await work.read(queries.commonest, work.scope(model))
+    audit(work, Action.READ_CODES, model)
+    return await work.run_short(lambda: still_unmatched(counted, spec, work.site.terms.of(model)))
+
+
+def still_unmatched(counted: Sequence[UnmatchedCode], spec: Spec, terms: SiteTerms) -> list[UnmatchedCode]:
+    """Without those that the site, or a later version, has since given a meaning."""
+    known = [one for whole in vocabularies_of(spec, terms).values() for one in (whole, *whole.parts)]
+
+    def is_mapped(one: UnmatchedCode) -> bool:
+        codes = with_groups([Code(one.system, one.code)])
+        readers = [each for each in known if each.is_coded_by(codes)]
+        if one.kind == "answer":
+            return any(
+                not codes.isdisjoint(each.answers) for each in known if each.feature.name == one.feature
+            )
+        if one.kind == "unit":
+            return any(one.unit.strip() in each.units for each in readers)
+        return bool(readers) or terms.ignores(codes)
+
+    return [one for one in counted if not is_mapped(one)]

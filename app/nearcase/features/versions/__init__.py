@@ -1,0 +1,1 @@
+"""Registering, comparing and activating a model's versions."""

@@ -1,0 +1,209 @@
+"""Whether a candidate version or the active one does better on the sites' own patients."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import numpy as np
+
+from nearcase.bundle.bundle import Bundle
+from nearcase.domain.access import Role
+from nearcase.domain.errors import Conflict
+from nearcase.evaluation.forecasts import AnyForecasts, forecasts_for
+from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP, hidden_groups, is_small
+from nearcase.evaluation.metrics.intervals import Estimate
+from nearcase.features.audit.actions import Action
+from nearcase.features.audit.entries import audit_everywhere
+from nearcase.features.models.listing import model_view
+from nearcase.features.quality.replay import Replay, Replayed, joined, replay
+from nearcase.features.versions.registry import stored_bundle
+from nearcase.runtime.context import Context
+from nearcase.runtime.unit_of_work import UnitOfWork, use_case
+from nearcase.specs.versions.conversion import VersionConverter
+from nearcase.specs.versions.meaning import other_meaning
+
+_LEFT_OUT = {
+    "trained_on": "are of patients whom either version was trained on",
+    "not_scored": "cannot be scored by one of the versions",
+    "case_control": "were uploaded as a case-control sample",
+}
+
+
+class Better(StrEnum):
+    CANDIDATE = "candidate"
+    ACTIVE = "active"
+    CANNOT_TELL = "cannot_tell"
+
+
+@dataclass(frozen=True)
+class TierChanges:
+    # All labelled patients, judged or not, and those whose latest labelled case would change tier.
+    patients: int | None
+    changed: int | None
+
+
+@dataclass(frozen=True)
+class Result:
+    """A figure is None where it is of under ten patients, or would give such a figure away."""
+
+    better: Better
+    summary: str
+    patients: int | None
+    # The mean losses, and the candidate's minus the active version's.
+    active: float | None = None
+    candidate: float | None = None
+    difference: Estimate | None = None
+    # None for a model without tiers.
+    tiers: TierChanges | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    model: str
+    active: str
+    candidate: str
+    judged_by: str
+    overall: Result
+    # Those with labelled cases.
+    sites: dict[str, Result]
+    # Cases at all sites, by the reason.
+    left_out: dict[str, int | None]
+    notes: tuple[str, ...]
+
+
+async def compare(context: Context, model: str, version: str) -> Comparison:
+    """The comparison, which is entered in every site's audit trail first."""
+    candidate = await stored_bundle(context, model, version)
+    active = await _audited_rival(context, candidate)
+    return await context.run_long(lambda: _compare(context, active, candidate))
+
+
+@use_case(Role.ADMIN)
+async def _audited_rival(work: UnitOfWork, candidate: Bundle) -> Bundle:
+    """The active version, if it can be compared with the candidate."""
+    active = (await model_view(work, candidate.name)).bundle
+    if active.version == candidate.version:
+        raise Conflict("That is the active version. Name another: `nearcase models list` shows them.")
+    if difference := other_meaning(VersionConverter(active.spec, candidate.spec)):
+        raise Conflict(f"The two cannot be compared. {difference}")
+    audit_everywhere(work, Action.COMPARE_MODELS, candidate.version, candidate.name)
+    return active
+
+
+def _compare(context: Context, active: Bundle, candidate: Bundle) -> Comparison:
+    by_name = sorted(context.snapshot.sites.items())
+    everywhere = {name: replay(context.runtime, site, active, candidate) for name, site in by_name}
+    replays = {name: one for name, one in everywhere.items() if one.patients}
+    judge = _Judge(active, candidate)
+    sites = list(replays.values())
+    pooled = [sites[at] for at in _pooled([one.active.judged.patients() for one in sites])]
+    results = [*(judge.result([one]) for one in sites), judge.result(pooled)]
+    if active.model.task.has_tiers:
+        changes = _tier_changes(sites)
+        results = [replace(result, tiers=tiers) for result, tiers in zip(results, changes, strict=True)]
+    counts = sum((one.left_out for one in everywhere.values()), Counter[str]())
+    left_out = {reason: _shown(counts[reason]) for reason in _LEFT_OUT}
+    return Comparison(
+        active.name,
+        active.version,
+        candidate.version,
+        judge.loss_name,
+        results.pop(),
+        dict(zip(replays, results, strict=True)),
+        left_out,
+        tuple(_notes(left_out)),
+    )
+
+
+class _Judge:
+    """Measures both versions in one's terms, since each may have learnt its own scale for errors."""
+
+    def __init__(self, active: Bundle, candidate: Bundle) -> None:
+        self._bundles = active, candidate
+        # An equation has no rows to learn a scale from.
+        self._position = 0 if active.model.training else 1
+        self._reference = self._bundles[self._position].model
+        self._kind = forecasts_for(active.spec.outcome)
+
+    @property
+    def loss_name(self) -> str:
+        task, training = self._reference.task, self._reference.training
+        return self._kind.of(task, training, np.empty((0, 0)), training).loss_name
+
+    def result(self, replays: Sequence[Replay]) -> Result:
+        replays = [one for one in replays if one.active.judged]
+        patients = sum(one.active.judged.patients() for one in replays)
+        if patients < SMALLEST_GROUP:
+            summary = "It cannot tell: under ten labelled patients are new to both versions."
+            return Result(Better.CANNOT_TELL, summary, _shown(patients))
+        sides = [one.active for one in replays], [one.candidate for one in replays]
+        before, after = (
+            self._forecasts(side, of, sides[self._position])
+            for side, of in zip(sides, self._bundles, strict=True)
+        )
+        change = after.change_from(before)
+        better, summary = _verdict(
+            change, after, *(all(one.knows_its_rows for one in side) for side in sides)
+        )
+        return Result(better, summary, patients, before.mean(before.losses), after.mean(after.losses), change)
+
+    def _forecasts(self, side: list[Replayed], of: Bundle, truth: list[Replayed]) -> AnyForecasts:
+        task = self._reference.task
+        predicted = [
+            self._kind.in_terms_of(task, of.model.task, one.forecasts)
+            for one in side
+            if one.forecasts is not None
+        ]
+        # Two sites may use one identifier for two patients.
+        cohorts = [
+            replace(one.judged, patient_ids=tuple(f"{site} {group}" for group in one.judged.groups.tolist()))
+            for site, one in enumerate(truth)
+        ]
+        return self._kind.of(task, self._reference.training, np.concatenate(predicted), joined(cohorts))
+
+
+def _verdict(
+    change: Estimate, after: AnyForecasts, knows_active: bool, knows_candidate: bool
+) -> tuple[Better, str]:
+    if change.low <= 0 <= change.high:
+        if after.has_enough:
+            return Better.CANNOT_TELL, "It cannot tell: the difference is within chance."
+        return Better.CANNOT_TELL, f"It cannot tell: that takes about {after.enough}."
+    better, name = (Better.CANDIDATE, "candidate") if change.high < 0 else (Better.ACTIVE, "active version")
+    if knows_candidate if better is Better.CANDIDATE else knows_active:
+        return better, f"The {name} is better."
+    return Better.CANNOT_TELL, (
+        f"It cannot tell: the {name} does better, but patients are too alike to know "
+        "whether it was trained on these."
+    )
+
+
+def _pooled(sizes: list[int]) -> list[int]:
+    """The positions of the sites in the whole. Small ones must be ten together, or it would show them."""
+    shows_them = is_small(sum(filter(is_small, sizes))) and not is_small(sum(sizes))
+    return [at for at, size in enumerate(sizes) if not (shows_them and is_small(size))]
+
+
+def _tier_changes(replays: list[Replay]) -> list[TierChanges]:
+    """One for each site, and then one for all."""
+    pooled = _pooled([one.patients for one in replays])
+    patients, changed = [replays[at].patients for at in pooled], [replays[at].changing_tier for at in pooled]
+    hidden = {pooled[at] for at in hidden_groups(changed) if changed[at]}
+
+    def shown(patients: int, changed: int, is_hidden: bool = False) -> TierChanges:
+        return TierChanges(_shown(patients), None if is_hidden or is_small(patients) else _shown(changed))
+
+    sites = [shown(one.patients, one.changing_tier, at in hidden) for at, one in enumerate(replays)]
+    return [*sites, shown(sum(patients), sum(changed))]
+
+
+def _shown(count: int) -> int | None:
+    return None if is_small(count) else count
+
+
+def _notes(left_out: dict[str, int | None]) -> Iterator[str]:
+    for reason, count in left_out.items():
+        if count != 0:
+            many = "under ten" if count is None else f"{count:,}"
+            yield f"Left out: {many} cases that {_LEFT_OUT[reason]}."

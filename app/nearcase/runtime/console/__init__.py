@@ -1,0 +1,1 @@
+"""What all pages share: the layout, forms and their protection."""

@@ -1,0 +1,1 @@
+"""Connections, group commit, migration and backup."""

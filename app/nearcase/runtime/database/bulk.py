@@ -1,0 +1,109 @@
+"""Many rows, or many values, as one JSON parameter or result.
+
+The score and worklist benchmarks need this SQL in place of `insert()` and `fetchall()`. A driver takes the
+interpreter's lock for every row, while a statement that packs or unpacks JSON runs inside the database. It
+can also be part of a larger statement, so that a commit of scores is one round trip.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from operator import itemgetter
+from typing import Any
+
+import orjson
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Dialect,
+    Select,
+    SelectBase,
+    Table,
+    Text,
+    any_,
+    cast,
+    func,
+    literal,
+    select,
+)
+from sqlalchemy.dialects import postgresql
+
+from nearcase.runtime.database.schema import JsonText, as_json
+
+Rows = Sequence[tuple[object, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class BulkInsert:
+    """Inserts tuples of these columns. Times must be in UTC, and a JSON column's value is given as text."""
+
+    table: Table
+    columns: tuple[str, ...]
+    # The columns to update where the primary key exists already. With none, such a row is an error.
+    on_conflict_set: tuple[str, ...] = ()
+    # Whether a broken constraint means that another unit of work came first, and so is a WriteConflict.
+    may_conflict: bool = False
+
+    def run(self, connection: Connection, rows: Rows) -> None:
+        if rows:
+            parameter = "?" if connection.dialect.name == "sqlite" else "%s"
+            connection.exec_driver_sql(self.sql(connection.dialect, parameter), (self.packed(rows),))
+
+    def packed(self, rows: Rows) -> str:
+        """The rows as JSON. Those that can meet stored ones go in order of key, which avoids deadlocks."""
+        if self.may_conflict:
+            rows = sorted(rows, key=self._key)
+        elif self.on_conflict_set:
+            rows = [*{self._key(row): row for row in sorted(rows, key=self._key)}.values()]
+        return as_json(rows)
+
+    @cached_property
+    def _key(self) -> Callable[[tuple[object, ...]], Any]:
+        return itemgetter(*(self.columns.index(column.name) for column in self.table.primary_key))
+
+    def sql(self, dialect: Dialect, rows: str, condition: str = "true") -> str:
+        """The INSERT statement. `rows` is an SQL expression for the JSON, and `condition` one for WHERE."""
+        if dialect.name == "sqlite":
+            values = (f"json_extract(value, '$[{position}]')" for position in range(len(self.columns)))
+            source = f"json_each({rows})"
+        else:
+            types = (self.table.c[name].type.compile(dialect) for name in self.columns)
+            values = (f"(value->>{position})::{kind}" for position, kind in enumerate(types))
+            source = f"jsonb_array_elements({rows}::jsonb)"
+        # SQLite needs a WHERE clause to tell ON CONFLICT from a join.
+        selection = f"SELECT {', '.join(values)} FROM {source} WHERE {condition}"
+        insert = f"INSERT INTO {self.table.name} ({', '.join(self.columns)}) {selection}"
+        if not self.on_conflict_set:
+            return insert
+        key = ", ".join(column.name for column in self.table.primary_key)
+        changes = ", ".join(f"{name} = excluded.{name}" for name in self.on_conflict_set)
+        return f"{insert} ON CONFLICT ({key}) DO UPDATE SET {changes}"
+
+
+def is_among(connection: Connection, column: Column[Any], values: Collection[object]) -> ColumnElement[bool]:
+    """`column IN values`, without a bound on how many there are."""
+    if connection.dialect.name == "sqlite":
+        unpacked = func.json_each(as_json(list(values))).table_valued("value")
+        return column.in_(select(unpacked.c.value))
+    array = literal(list(values), postgresql.ARRAY(column.type))
+    if column.name != "patient_id":
+        return column == any_(array)
+    # Identifiers have no statistics, and the planner would take 200 of them for most of a table. It takes an
+    # array that it cannot see for ten, and so uses their index.
+    return column.in_(select(func.unnest(select(array).scalar_subquery())))
+
+
+def as_lists(connection: Connection, query: SelectBase, **parameters: object) -> list[Any]:
+    """The query's rows as lists, in no order. A time comes as text, and a JSON column as its value."""
+    packed = connection.scalar(_packed(query, connection.dialect.name), parameters)
+    return orjson.loads(packed) if packed else []
+
+
+def _packed(query: SelectBase, dialect: str) -> Select[str]:
+    columns = query.subquery().c
+    if dialect == "sqlite":
+        cells = (func.json(one) if isinstance(one.type, JsonText) else one for one in columns)
+        return select(func.json_group_array(func.json_array(*cells)))
+    values = (cast(one, postgresql.JSON) if isinstance(one.type, JsonText) else one for one in columns)
+    return select(cast(func.json_agg(func.json_build_array(*values)), Text))

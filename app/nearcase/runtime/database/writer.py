@@ -1,0 +1,137 @@
+"""A server's one writing thread. Whatever is waiting shares a commit, and so one wait for the disk."""
+
+import asyncio
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from nearcase.domain.errors import Unavailable
+from nearcase.runtime.database.changes import Changes, commit_alone, commit_together
+from nearcase.runtime.database.connections import Database
+from nearcase.runtime.database.generation import StaleSnapshot
+from nearcase.runtime.database.lone_commit import LoneCommits
+
+# So many rows hold one score, with all that goes with it.
+_FEW_ROWS = 8
+
+
+@dataclass(slots=True)
+class _Commit:
+    changes: Changes
+    done: "asyncio.Future[None]"
+    error: Exception | None = None
+
+    @property
+    def is_small(self) -> bool:
+        return self.changes.are_only_inserts and sum(map(len, self.changes.inserts.values())) <= _FEW_ROWS
+
+
+class Writer:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._loop = asyncio.get_running_loop()
+        self._waiting: queue.SimpleQueue[list[_Commit] | None] = queue.SimpleQueue()
+        self._gathered: list[_Commit] = []
+        self._lone = LoneCommits(database) if database.is_sqlite else None
+        # How many commits the thread has yet to finish.
+        self._handed_over = 0
+        self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
+        self._thread.start()
+        self.failed_at = float("-inf")
+
+    def commit(self, changes: Changes) -> "asyncio.Future[None]":
+        """A future that resolves once the changes are on disk, or raises WriteConflict or Unavailable."""
+        commit = _Commit(changes, self._loop.create_future())
+        if not self._gathered:
+            # Woken by the first request of a turn, the thread would commit it alone while the rest arrive.
+            self._loop.call_soon(self._hand_over)
+        self._gathered.append(commit)
+        return commit.done
+
+    def close(self) -> None:
+        """Finishes what is waiting, then stops."""
+        self._hand_over()
+        self._waiting.put(None)
+        self._thread.join()
+        if self._lone:
+            self._lone.close()
+
+    def _hand_over(self) -> None:
+        commits, self._gathered = self._gathered, []
+        is_lone = len(commits) == 1 and not self._handed_over and commits[0].is_small
+        if is_lone and self._lone and self._lone.commit(commits[0].changes):
+            _resolve(commits)
+        elif commits:
+            self._handed_over += len(commits)
+            self._waiting.put(commits)
+
+    def _take_back(self, commits: Sequence[_Commit]) -> None:
+        self._handed_over -= len(commits)
+        _resolve(commits)
+
+    def _run(self) -> None:
+        """Whatever can share a commit goes first, and then one that has a transaction to itself."""
+        apart, is_closed = deque[_Commit](), False
+        while apart or not is_closed:
+            taken = [] if apart else [self._waiting.get()]
+            taken += [self._waiting.get() for _ in range(self._waiting.qsize())]
+            is_closed |= None in taken
+            commits = [commit for gathered in taken for commit in gathered or ()]
+            apart += [commit for commit in commits if not commit.changes.are_only_inserts]
+            groups = _by_generation(commit for commit in commits if commit.changes.are_only_inserts)
+            groups += [[apart.popleft()]] if apart else []
+            outage: Unavailable | None = None
+            for group in groups:
+                outage = outage or self._try_writing(group)
+                self._finish(group, outage)
+            if outage:
+                # Each would wait as long, only to fail in the same way.
+                self._finish([*apart], outage)
+                apart.clear()
+
+    def _finish(self, commits: Sequence[_Commit], outage: Unavailable | None) -> None:
+        for commit in commits:
+            commit.error = outage or commit.error
+        self._loop.call_soon_threadsafe(self._take_back, commits)
+
+    def _try_writing(self, commits: Sequence[_Commit]) -> Unavailable | None:
+        try:
+            self._write(commits)
+        except Unavailable as outage:
+            self.failed_at = time.monotonic()
+            return outage
+        except Exception as error:
+            if len(commits) == 1 or isinstance(error, StaleSnapshot):
+                for commit in commits:
+                    commit.error = error
+                return None
+            # One bad request must not fail the others that happened to share its commit.
+            for commit in commits:
+                commit.error = self._try_writing([commit]) or commit.error
+        return None
+
+    def _write(self, commits: Sequence[_Commit]) -> None:
+        if commits[0].changes.are_only_inserts:
+            commit_together(self._database, [one.changes for one in commits])
+        else:
+            commit_alone(self._database, commits[0].changes)
+
+
+def _by_generation(commits: Iterable[_Commit]) -> list[list[_Commit]]:
+    groups: dict[int, list[_Commit]] = {}
+    for commit in commits:
+        groups.setdefault(commit.changes.generation, []).append(commit)
+    return [*groups.values()]
+
+
+def _resolve(commits: Sequence[_Commit]) -> None:
+    for commit in commits:
+        if commit.done.cancelled():
+            continue
+        if commit.error is None:
+            commit.done.set_result(None)
+        else:
+            commit.done.set_exception(commit.error)

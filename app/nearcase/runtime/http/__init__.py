@@ -1,0 +1,1 @@
+"""What all routes share: admission, bodies, responses, errors, logs and metrics."""

@@ -1,0 +1,142 @@
+"""What one connection may cost: the size of a request's head, and the time that its client may take."""
+
+import asyncio
+import logging
+import socket
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any, cast
+
+import orjson
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from nearcase.runtime.http.whole_writes import JoiningTransport
+
+MOST_HEAD_BYTES = 32_768
+_MOST_UNANSWERED = 100
+_LEAST_BYTES_A_SECOND = 1000
+_BUFFER_BYTES = 65_536
+# Closing while a client still sends would reset the connection, and lose it the refusal.
+_LINGER_SECONDS = 2
+
+log = logging.getLogger(__name__)
+
+
+class BoundedConnection(HttpToolsProtocol):
+    """uvicorn's HTTP, which by itself takes headers of any size, and waits for ever.
+
+    A client has `seconds` of patience. Each second in which the server waits for it uses one up, and each
+    thousand bytes of a body or an answer earn one back. A request sets no timer of its own.
+    """
+
+    def __init__(self, seconds: int, **options: Any) -> None:
+        super().__init__(**options)
+        self._seconds = seconds
+        self._patience: float = seconds
+        # Bytes since the last that was a body's: a request's line and headers, or its trailers.
+        self._head_bytes = 0
+        self._is_in_body = False
+        self._unanswered = 0
+        self._is_refused = False
+        # Bytes moved since the last tick, and those that were waiting to be sent at it.
+        self._moved = 0
+        self._unsent = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(cast(asyncio.Transport, JoiningTransport(transport)))
+        # TLS and the kernel would take megabytes of an answer, and hide a slow reader's progress.
+        transport.set_write_buffer_limits(_BUFFER_BYTES)
+        with suppress(AttributeError, OSError):
+            transport.get_extra_info("socket").setsockopt(
+                socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _BUFFER_BYTES
+            )
+        self._ticking = self.loop.call_later(1, self._tick)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._ticking.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        while data and not self._is_refused:
+            room = MOST_HEAD_BYTES - self._head_bytes
+            piece, data = data[:room], data[room:]
+            self._head_bytes += len(piece)
+            super().data_received(piece)
+            if self._head_bytes == MOST_HEAD_BYTES:
+                self._refuse(
+                    HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE,
+                    f"The address and headers are over the limit of {MOST_HEAD_BYTES:,} bytes.",
+                )
+            elif self._unanswered > _MOST_UNANSWERED:
+                self._drop(f"It sent over {_MOST_UNANSWERED} requests ahead of their answers.")
+            elif data and self.transport.is_closing():
+                return
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes, self._is_in_body, self._patience = 0, True, self._seconds
+        self._unanswered += 1
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        # The rest of a body that has been refused earns no time.
+        if self._unanswered:
+            self._moved += len(body)
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._head_bytes, self._is_in_body, self._patience = 0, False, self._seconds
+        super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        self._unanswered -= 1
+        self._patience = self._seconds
+        super().on_response_complete()
+
+    def resume_writing(self) -> None:
+        self._patience = self._seconds
+        super().resume_writing()
+
+    def _tick(self) -> None:
+        self._ticking = self.loop.call_later(1, self._tick)
+        unsent = self.transport.get_write_buffer_size()
+        earned = (self._moved + max(self._unsent - unsent, 0)) / _LEAST_BYTES_A_SECOND
+        self._moved, self._unsent = 0, unsent
+        awaits_body = self._is_in_body and not self.flow.read_paused
+        if unsent or awaits_body or self._is_refused or not self._unanswered:
+            self._patience = min(self._patience + earned, self._seconds) - 1
+        if self._patience < 0:
+            self._give_up()
+
+    def _give_up(self) -> None:
+        if self._unsent:
+            self._drop("It did not read its answer.")
+        elif self._is_refused or not (self._unanswered or self._head_bytes):
+            self.transport.abort()
+        else:
+            self._refuse(
+                HTTPStatus.REQUEST_TIMEOUT,
+                f"The request stalled for {self._seconds} seconds, or came at under "
+                f"{_LEAST_BYTES_A_SECOND:,} bytes a second. Send it again.",
+            )
+            self.transport.close()
+
+    def _refuse(self, status: HTTPStatus, detail: str) -> None:
+        self._note(detail)
+        self._is_refused, self._patience = True, _LINGER_SECONDS
+        problem = {"type": "about:blank", "title": status.phrase, "status": status.value, "detail": detail}
+        body = orjson.dumps(problem)
+        head = (
+            f"HTTP/1.1 {status.value} {status.phrase}\r\ncontent-type: application/problem+json\r\n"
+            f"content-length: {len(body)}\r\nconnection: close\r\n\r\n"
+        )
+        if not self.transport.is_closing():
+            self.transport.write(head.encode() + body)
+
+    def _drop(self, reason: str) -> None:
+        self._note(reason)
+        self._is_refused = True
+        self.transport.abort()
+
+    def _note(self, reason: str) -> None:
+        log.warning("A connection from %s is closed. %s", self.client and self.client[0], reason)

@@ -1,0 +1,84 @@
+"""What Prometheus is told: requests answered, work that waits, jobs, and the worklist's backlog."""
+
+import os
+from collections.abc import Mapping
+from datetime import datetime
+from functools import cache, partial
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
+
+from nearcase.runtime.jobs import JobKind
+from nearcase.runtime.jobs.queries import Backlog
+from nearcase.runtime.process import Runtime
+
+# Where this is set, workers keep their counts in files there, and any of them can add all up.
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        requests = Counter(
+            "nearcase_requests", "Requests answered.", ("method", "route", "status"), registry=self._registry
+        )
+        seconds = Histogram(
+            "nearcase_request_seconds",
+            "Time to answer.",
+            ("method", "route"),
+            buckets=(0.002, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10),
+            registry=self._registry,
+        )
+        self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
+        own = partial(Gauge, registry=self._registry, multiprocess_mode="livesum")
+        self._admitted = own("nearcase_waiting_requests", "Requests under way.", ("size",))
+        self._work = own("nearcase_waiting_work", "Work that waits for a thread, or has one.", ("lane",))
+        # These are read from the database by the worker that is asked.
+        shared = partial(Gauge, registry=self._registry, multiprocess_mode="mostrecent")
+        self._jobs = shared("nearcase_jobs", "Jobs that are due, running or waiting for a retry.", ("kind",))
+        self._failing_jobs = shared("nearcase_failing_jobs", "Jobs whose last run failed.", ("kind",))
+        self._job_lag = shared("nearcase_job_lag_seconds", "How long the first job has been due.", ("kind",))
+        self._backlog = shared("nearcase_worklist_backlog", "Patients whose worklist row is out of date.")
+        self._lag = shared("nearcase_worklist_lag_seconds", "How long the first of them has waited.")
+        if SHARED_FOLDER in os.environ:
+            Path(os.environ[SHARED_FOLDER], f"{os.getpid()}.worker").touch()
+
+    def count(self, method: str, route: str, status: int, seconds: float) -> None:
+        self._requests(method, route, status).inc()
+        self._seconds(method, route).observe(seconds)
+
+    def measure(self, runtime: Runtime) -> None:
+        self._admitted.labels("small").set(runtime.requests.waiting.total())
+        self._admitted.labels("large").set(runtime.tables.waiting.total())
+        for lane in runtime.lanes:
+            self._work.labels(lane.name).set(lane.under_way)
+
+    def measure_jobs(self, backlogs: Mapping[str, Backlog], now: datetime) -> None:
+        for kind in JobKind:
+            count, failing, oldest = backlogs.get(kind, Backlog(0, 0, now))
+            self._jobs.labels(kind).set(count)
+            self._failing_jobs.labels(kind).set(failing)
+            self._job_lag.labels(kind).set(max((now - oldest).total_seconds(), 0))
+
+    def measure_worklists(self, backlog: int, lag_seconds: float) -> None:
+        self._backlog.set(backlog)
+        self._lag.set(lag_seconds)
+
+    def as_text(self) -> bytes:
+        if SHARED_FOLDER not in os.environ:
+            return generate_latest(self._registry)
+        _forget_dead_workers(Path(os.environ[SHARED_FOLDER]))
+        combined = CollectorRegistry()
+        multiprocess.MultiProcessCollector(combined)  # type: ignore[no-untyped-call]
+        return generate_latest(combined)
+
+
+def _forget_dead_workers(folder: Path) -> None:
+    """Drops their gauges, which would otherwise stand at their last value for ever."""
+    # Only on POSIX does signal 0 merely ask.
+    for file in folder.glob("*.worker") if os.name == "posix" else ():
+        try:
+            os.kill(int(file.stem), 0)
+        except OSError:
+            multiprocess.mark_process_dead(int(file.stem))  # type: ignore[no-untyped-call]
+            file.unlink(missing_ok=True)

@@ -1,0 +1,57 @@
+"""What a feature that holds patients' data says of it, so that merging and erasure reach it."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Table, select
+
+from nearcase.runtime.database.connections import Connection
+
+
+@dataclass(frozen=True)
+class MergePlan:
+    site: str
+    patient_id: str
+    into: str
+    # The scores that move.
+    score_ids: Collection[str]
+
+
+@dataclass(frozen=True)
+class UnmergePlan:
+    """A merged identifier that leaves the kept one."""
+
+    site: str
+    patient_id: str
+    kept: str
+    # It, with the identifiers that were merged into it; and all the others.
+    leaving: Collection[str]
+    staying: Collection[str]
+    # The scores that it takes back.
+    score_ids: Collection[str]
+
+
+def _nothing(*_: object) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class PatientData:
+    """Each function runs in a transaction that holds back every other commit."""
+
+    # Those with a `site` and a `patient_id`. An erasure deletes the patient's rows that `erase` has left.
+    tables: Sequence[Table] = ()
+    # Takes the site, and all of one patient's identifiers.
+    erase: Callable[[Connection, str, Collection[str]], object] = _nothing
+    merge: Callable[[Connection, MergePlan], object] = _nothing
+    unmerge: Callable[[Connection, UnmergePlan], object] = _nothing
+
+
+def naming(table: Table, site: str, patient_ids: Collection[str]) -> ColumnElement[bool]:
+    """The condition for the table's rows of these identifiers."""
+    return (table.c.site == site) & table.c.patient_id.in_(patient_ids)
+
+
+def models_in(connection: Connection, table: Table, site: str, patient_ids: Collection[str]) -> set[str]:
+    """The models under which the table has rows of these identifiers."""
+    return set(connection.scalars(select(table.c.model).where(naming(table, site, patient_ids))))

@@ -1,1 +1,0 @@
-"""Use cases, shared by the API, FHIR and the console."""

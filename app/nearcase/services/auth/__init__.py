@@ -1,1 +1,0 @@
-"""Who may call: keys, sessions, tokens and their issuers."""

@@ -1,1 +1,0 @@
-"""Registered models and their versions."""

@@ -1,1 +1,0 @@
-"""Patients over time: trends, the worklist, merging and erasure."""

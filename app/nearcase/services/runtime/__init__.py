@@ -1,1 +1,0 @@
-"""What every use case runs in: its context, threads, caches and idempotency."""

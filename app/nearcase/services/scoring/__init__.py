@@ -1,1 +1,0 @@
-"""Making, reading and retracting scores."""

@@ -1,1 +1,0 @@
-"""A site's own data: uploads, memory, outcomes and quality."""

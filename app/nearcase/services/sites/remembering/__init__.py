@@ -1,1 +1,0 @@
-"""A site's memory: uploads, its versions, and its samples one by one."""

@@ -1,1 +1,0 @@
-"""A site's own codes and units, and the codes that it has yet to map."""

@@ -1,1 +1,0 @@
-"""Tables and queries. No SQL lives anywhere else."""

@@ -1,1 +1,0 @@
-"""Connections, commits, migration and backup."""

@@ -1,1 +1,0 @@
-"""The statements, a file for each thing that is stored."""

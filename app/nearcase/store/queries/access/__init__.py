@@ -1,1 +1,0 @@
-"""Who may call, and the trail of what they did."""

@@ -1,1 +1,0 @@
-"""All that is held about one patient: counting, merging and erasing it."""

@@ -1,1 +1,0 @@
-"""What became of patients: their outcomes, and the samples of a memory."""

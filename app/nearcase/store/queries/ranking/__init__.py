@@ -1,1 +1,0 @@
-"""The worklist's rows, and their pages and counts."""

@@ -1,1 +1,0 @@
-"""Scores, and what is stored with them."""
