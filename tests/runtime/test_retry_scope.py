@@ -7,7 +7,7 @@ import pytest
 
 from nearcase.domain.errors import InvalidInput
 from nearcase.features.access.authentication import ApiKey, authenticate
-from nearcase.features.memory.queries import samples_in
+from nearcase.features.memory.routes import samples_in
 from nearcase.features.memory.uploads import UploadOptions, add_samples
 from nearcase.features.snapshot_parts import PARTS
 from nearcase.runtime.http.bodies import SentFile

@@ -1,5 +1,6 @@
 """Making something happen in the middle of a request, by watching the statements that reach the database."""
 
+import threading
 from contextlib import contextmanager
 
 from sqlalchemy import Engine, event
@@ -15,17 +16,22 @@ def on_every_engine(moment, listener):
 
 
 @contextmanager
-def meanwhile(fragment, do, skip=0):
-    """Does it once, just after a read that holds this fragment of SQL, and while its request waits."""
-    pending = [do, *[None] * skip]
+def meanwhile(fragment, do):
+    """Does it once, when the first read with this fragment of SQL has ended, and while its request waits."""
+    readers, done = [], []
 
-    def after(_connection, _cursor, statement, *_):
-        if pending and statement.startswith("SELECT") and fragment in statement and pending.pop():
+    def note(_connection, _cursor, statement, *_):
+        if not readers and statement.startswith("SELECT") and fragment in statement:
+            readers.append(threading.current_thread())
+
+    def after_the_read(*_):
+        if readers == [threading.current_thread()] and not done:
+            done.append(True)
             do()
 
-    with on_every_engine("after_cursor_execute", after):
+    with on_every_engine("after_cursor_execute", note), on_every_engine("checkin", after_the_read):
         yield
-    assert not pending, "the statement was never run"
+    assert done, "the statement was never run"
 
 
 @contextmanager

@@ -1,23 +1,26 @@
 """The real application on a real database, called as an HTTP client would."""
 
+import asyncio
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from urllib.parse import quote
 
 import httpx
 import uvicorn
 from sqlalchemy import func, select
 
-from nearcase.cli import database as commands
 from nearcase.domain.access import Role
 from nearcase.features import import_tables
 from nearcase.features.access import keys
+from nearcase.features.snapshot_parts import PARTS
 from nearcase.features.versions import registry
+from nearcase.runtime.context import OPERATOR, Context
 from nearcase.runtime.database.connections import Database
 from nearcase.runtime.database.migration import upgrade
 from nearcase.runtime.database.schema import metadata
+from nearcase.runtime.process import Runtime
 from nearcase.server import create_app, observed
 from nearcase.settings import Settings
 from tests.support.bundles import as_csv
@@ -99,9 +102,14 @@ def refused(response, status=422):
 
 def operate(database, use_case, *arguments, **options):
     """Runs it as a command would. A thread of its own keeps it clear of any event loop in this one."""
-    url = database.url.render_as_string(hide_password=False)
+
+    async def run():
+        settings = Settings(database=database.url.render_as_string(hide_password=False))
+        with closing(Runtime(settings, PARTS)) as runtime:
+            return await use_case(Context(runtime, lambda _: OPERATOR), *arguments, **options)
+
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(commands.operate, url, use_case, *arguments, **options).result()
+        return thread.submit(asyncio.run, run()).result()
 
 
 @contextmanager

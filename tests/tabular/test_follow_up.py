@@ -8,7 +8,7 @@ import pytest
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Feature, Kind, Spec, TaskKind
-from nearcase.features.memory.queries import samples_in
+from nearcase.features.memory.routes import samples_in
 from nearcase.runtime.http.bodies import SentFile
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table

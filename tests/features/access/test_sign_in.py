@@ -4,7 +4,6 @@ import shutil
 import socket
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import httpx
@@ -52,9 +51,7 @@ def server(tmp_path_factory, heart_bundle):
 def register(service, idp, site, public_url=PUBLIC_URL):
     client = idp.register_client(f"{public_url}/console/sign-in/hospital/callback")
     provider = Provider("hospital", idp.issuer, *client, "openid profile", "groups")
-    # It runs an event loop, and Playwright keeps one running in this thread.
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(add_provider, service.database, provider).result()
+    service.operate(add_provider, provider)
     operate(service.database, map_group, "hospital", "nurses", site, Role.SCORER)
     return provider
 

@@ -14,7 +14,7 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Category, TaskKind
 from nearcase.features.access import keys
-from nearcase.features.exports.labelled_cases import labelled_cases
+from nearcase.features.exports import labelled_cases
 from nearcase.tabular import export
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table

@@ -382,8 +382,8 @@ def test_a_patient_counts_once_for_every_task(site_for, task):
     other = next(one for one in ends if one["outcome"] != ends[0]["outcome"])
     bare = [{"features": case, **end} for case, end in zip(site.cases, ends, strict=False)]
     named = [one | {"patient_id": f"p{at}"} for at, one in enumerate(bare)]
-    for samples, replaced in (([bare[0] | other, *bare[1:]], 0), (bare, 1), (named, 40)):
-        sent = site.steward.post(f"{MODEL}/samples", json={"samples": samples}, params={"confirm": True})
+    for rows, replaced in (([bare[0] | other, *bare[1:]], 0), (bare, 1), (named, 40)):
+        sent = site.steward.post(f"{MODEL}/samples", json={"samples": rows}, params={"confirm": True})
         assert (answered(sent, 201)["replaced"], len(site.remembered())) == (replaced, 40)
 
     ids = site.score(40, observed_at=ago(1100))

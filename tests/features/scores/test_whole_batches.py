@@ -9,7 +9,7 @@ import httpx
 import pytest
 from sqlalchemy import exc
 
-from nearcase.domain.access import digest_of
+from nearcase.features.scores.queries import holds_patient
 from nearcase.runtime.jobs import JobKind
 from tests.support.bundles import as_csv, swiss_rows
 from tests.support.jobs import run_job
@@ -87,7 +87,7 @@ def test_a_kill_leaves_nothing_to_see_and_the_next_server_clears_the_rest(
         steward = service.client("steward")
         with LiveServer(tmp_path, "--database", database_url) as server, ThreadPoolExecutor(1) as thread:
             sending = thread.submit(server.client(steward.key).post, BATCH, content=as_csv(ROWS * 8))
-            eventually(lambda: digest_of("zq-1.") in service.dump())
+            eventually(lambda: service.database.read(holds_patient, "north", ["zq-1."]))
             server.kill()
             with pytest.raises(httpx.TransportError):
                 sending.result()
