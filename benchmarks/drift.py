@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.evaluation.metrics.subgroups import divisions
+from nearcase.evaluation.metrics.subgroups import subgroup_masks
 from nearcase.evaluation.monitoring.drift import Reference, ScoreLog, judge_drift
 from nearcase.evaluation.monitoring.quality import judge_quality
 from nearcase.evaluation.monitoring.status import Status
@@ -75,7 +75,7 @@ def status_trial(hospital: Hospital, seed: int) -> dict[str, bool]:
         for each in (hospital.trained_population, hospital.patients)
     )
     risks = usual.forecasts[:, 0]
-    groups = [among for levels in divisions(spec, usual.rows).values() for among in levels.values()]
+    groups = [among for levels in subgroup_masks(spec, usual.rows).values() for among in levels.values()]
     large = [among for among in groups if 0.25 <= among.mean() <= 0.75]
     signs = np.where(large[rng.integers(len(large))], 1, -1)
 

@@ -20,7 +20,7 @@ from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Outcome, Spec, TaskKind
-from nearcase.evaluation.judges import judge_of
+from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.kernels.folds import in_row_order
 from nearcase.kernels.hazards import incidence, partial_likelihood
 from nearcase.tasks import task_of
@@ -78,8 +78,8 @@ MODELS = {
 
 
 def judged(spec: Spec, risks: np.ndarray, cohort: Cohort) -> list[float]:
-    judge = judge_of(spec.outcome)
-    figures = judge.figures(judge.scored(risks, cohort))
+    evaluator = evaluator_for(spec.outcome)
+    figures = evaluator.figures(evaluator.pair_values(risks, cohort))
     return [figures.auc.value, figures.brier.value, figures.observed_to_expected.value]
 
 

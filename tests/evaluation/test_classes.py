@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, brier_score_loss, roc_auc_score
 
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.metrics.risk import class_performance
-from nearcase.evaluation.metrics.scored import Scored
 
 
 def test_figures_for_several_classes_agree_with_scikit_learn():
@@ -11,7 +11,7 @@ def test_figures_for_several_classes_agree_with_scikit_learn():
     risks = random.dirichlet([1, 2, 3], 300)
     truth = np.array([random.choice(3, p=row) for row in risks])
 
-    figures = class_performance(Scored(risks, truth.astype(float)))
+    figures = class_performance(Predictions(risks, truth.astype(float)))
 
     assert figures.auc.value == pytest.approx(roc_auc_score(truth, risks, multi_class="ovr"))
     assert figures.brier.value == pytest.approx(brier_score_loss(truth, risks))

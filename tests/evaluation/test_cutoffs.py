@@ -4,13 +4,13 @@ from sklearn.metrics import f1_score, precision_score, recall_score
 
 from nearcase.domain.spec import Tier, TierCutoffs
 from nearcase.evaluation.metrics.cutoffs import decision_curve, operating_point, propose_cutoffs, tier_table
-from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.metrics.predictions import Predictions
 
 
 def blocks(*risk_rows_events):
     risks = np.concatenate([np.full(rows, risk) for risk, rows, _ in risk_rows_events])
     outcomes = np.concatenate([np.arange(rows) < events for _, rows, events in risk_rows_events])
-    return Scored(risks, outcomes.astype(float))
+    return Predictions(risks, outcomes.astype(float))
 
 
 SCORED = blocks((0.1, 50, 5), (0.3, 20, 6), (0.7, 10, 7), (0.9, 20, 18))
@@ -71,7 +71,7 @@ def test_the_decision_curve_never_steps_over_a_few_patients():
 def test_proposed_cut_offs_keep_nine_events_in_ten_out_of_low():
     random = np.random.default_rng(0)
     risks = random.beta(1, 14, 5000)
-    scored = Scored(risks, (random.random(5000) < risks).astype(float))
+    scored = Predictions(risks, (random.random(5000) < risks).astype(float))
 
     cutoffs = propose_cutoffs(scored)
 

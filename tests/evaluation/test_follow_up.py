@@ -10,7 +10,7 @@ from nearcase.domain.spec import Tier, TierCutoffs
 from nearcase.domain.spec.horizon import Horizon
 from nearcase.evaluation.metrics.calibration import calibration_curve
 from nearcase.evaluation.metrics.cutoffs import decision_curve
-from nearcase.evaluation.metrics.follow_up import FollowedUp, follow_up_evidence
+from nearcase.evaluation.metrics.follow_up import CensoredPredictions, follow_up_evidence
 from nearcase.evaluation.metrics.risk import performance
 from nearcase.kernels.hazards import cox_observations, cumulative_hazard
 
@@ -20,7 +20,7 @@ HAZARDS = 0.5 * np.exp(X @ [0.8, -0.4])
 RISKS = -np.expm1(-HAZARDS)
 ENDS = np.array([RANDOM.uniform(0, 2, 600), RANDOM.exponential(1 / HAZARDS), RANDOM.exponential(3, 600)])
 TIMES, EVENTS = ENDS[:2].min(axis=0), 1.0 * ENDS[:2].argmin(axis=0)
-SCORED = FollowedUp.of(RISKS, TIMES, EVENTS)
+SCORED = CensoredPredictions.of(RISKS, TIMES, EVENTS)
 
 
 def kaplan_meier_risk(among, at=1.0, times=TIMES):
@@ -41,7 +41,7 @@ def test_brier_score_and_auc_weigh_rows_by_the_chance_of_being_uncensored():
 
 @pytest.mark.parametrize("times", [TIMES, np.ceil(TIMES * 4) / 4], ids=["distinct", "tied"])
 def test_observed_is_one_minus_kaplan_meier(times):
-    figures = performance(FollowedUp.of(RISKS, times, EVENTS))
+    figures = performance(CensoredPredictions.of(RISKS, times, EVENTS))
 
     expected = kaplan_meier_risk(slice(None), times=times) / RISKS.mean()
     assert figures.observed_to_expected.value == pytest.approx(expected)
@@ -51,7 +51,7 @@ def test_with_a_competing_event_observed_is_aalen_johansen():
     times, endings = ENDS.min(axis=0), ENDS.argmin(axis=0)
     fitted = AalenJohansenFitter(calculate_variance=False).fit(times, endings, event_of_interest=1)
 
-    figures = performance(FollowedUp.of(RISKS, times, 1.0 * endings))
+    figures = performance(CensoredPredictions.of(RISKS, times, 1.0 * endings))
 
     assert figures.observed_to_expected.value == pytest.approx(fitted.predict(1.0) / RISKS.mean())
 
@@ -98,6 +98,6 @@ def test_times_in_whole_years_do_not_understate_the_risk():
 
 
 def test_rows_whose_only_known_outcomes_are_events_have_no_auc():
-    figures = performance(FollowedUp.of(RISKS[:3], np.array([0.1, 0.2, 0.3]), np.array([1.0, 0, 1])))
+    figures = performance(CensoredPredictions.of(RISKS[:3], np.array([0.1, 0.2, 0.3]), np.array([1.0, 0, 1])))
 
     assert (figures.auc, figures.calibration_intercept) == (None, None)

@@ -7,9 +7,9 @@ from scipy.stats import binomtest
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from nearcase.evaluation.metrics.calibration import calibration_curve, observed_to_expected
-from nearcase.evaluation.metrics.intervals import share_of
+from nearcase.evaluation.metrics.intervals import proportion
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.metrics.risk import auc, auc_difference, performance, squared_error_difference
-from nearcase.evaluation.metrics.scored import Scored
 from tests.support.logistic import logistic
 
 FIGURES = ["auc", "brier", "observed_to_expected", "calibration_slope", "calibration_intercept"]
@@ -18,7 +18,7 @@ FIGURES = ["auc", "brier", "observed_to_expected", "calibration_slope", "calibra
 def calibrated(count, seed=0):
     random = np.random.default_rng(seed)
     risks = expit(random.normal(-1, 1.5, count))
-    return Scored(risks, (random.random(count) < risks).astype(float))
+    return Predictions(risks, (random.random(count) < risks).astype(float))
 
 
 def width(estimate):
@@ -100,20 +100,20 @@ def test_intervals_hold_the_truth_in_a_case_control_sample_and_in_a_part_of_it()
 def test_a_share_has_wilsons_interval(hits):
     expected = binomtest(hits, 20).proportion_ci(method="wilson")
 
-    share = share_of(calibrated(20), np.arange(20) < hits)
+    share = proportion(calibrated(20), np.arange(20) < hits)
 
     assert (share.low, share.high) == pytest.approx((expected.low, expected.high))
 
 
 def test_rows_of_one_outcome_have_no_auc_slope_or_intercept():
-    figures = performance(Scored(np.full(20, 0.2), np.zeros(20)))
+    figures = performance(Predictions(np.full(20, 0.2), np.zeros(20)))
 
     assert (figures.auc, figures.calibration_slope, figures.calibration_intercept) == (None, None, None)
     assert figures.observed_to_expected.value == 0 < figures.observed_to_expected.high
 
 
 def test_a_perfect_ranking_of_few_rows_is_not_certain():
-    scored = Scored(np.linspace(0.1, 0.9, 20), np.repeat([0.0, 1.0], 10))
+    scored = Predictions(np.linspace(0.1, 0.9, 20), np.repeat([0.0, 1.0], 10))
 
     assert auc(scored).value == 1
     assert auc(scored).low < 0.9
@@ -147,7 +147,7 @@ def test_many_visits_of_nine_patients_give_no_calibration_curve():
 @pytest.mark.parametrize("few", [2, 3, 6])
 def test_the_interval_of_an_auc_holds_with_very_few_patients_without_the_event(few):
     random, outcomes = np.random.default_rng(few), np.repeat([0.0, 1.0], [few, 60])
-    found = [auc(Scored(expit(random.normal(outcomes)), outcomes)) for _ in range(500)]
+    found = [auc(Predictions(expit(random.normal(outcomes)), outcomes)) for _ in range(500)]
     assert np.mean([not each.excludes(ndtr(0.5**0.5)) for each in found]) >= 0.93
 
 
@@ -155,7 +155,7 @@ def test_a_large_tables_slope_and_intercept_are_those_of_the_exact_likelihood():
     random = np.random.default_rng(0)
     logits = random.normal(-2, 1.5, 5000)
     outcomes = 1.0 * (0.5 + 0.7 * logits + random.logistic(size=5000) > 0)
-    found = performance(Scored(expit(logits), outcomes))
+    found = performance(Predictions(expit(logits), outcomes))
     exact = logistic(1e8).fit(logits[:, None], outcomes)
     assert found.calibration_slope.value == pytest.approx(exact.coef_[0, 0], abs=1e-6)
     assert expit(logits + found.calibration_intercept.value).sum() == pytest.approx(outcomes.sum())

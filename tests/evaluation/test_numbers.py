@@ -3,13 +3,13 @@ import pytest
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
 from nearcase.evaluation.metrics.numbers import coverage, number_performance
-from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.metrics.predictions import Predictions
 
 
 def noisy(seed):
     random = np.random.default_rng(seed)
     predicted = random.normal(100, 10, 200)
-    return Scored(predicted, predicted + random.normal(0, 10, 200))
+    return Predictions(predicted, predicted + random.normal(0, 10, 200))
 
 
 def test_figures_for_a_number_agree_with_scikit_learn():
@@ -33,6 +33,6 @@ def test_intervals_hold_the_truth_about_95_times_in_100():
 def test_coverage_counts_the_outcomes_within_their_bounds():
     bounds = np.tile([2.0, 16.0], (20, 1))
 
-    held = coverage(Scored(np.zeros(20), np.arange(20.0)), bounds, promised=0.9)
+    held = coverage(Predictions(np.zeros(20), np.arange(20.0), interval_ends=bounds), promised=0.9)
 
     assert (held.measured.value, held.mean_width) == pytest.approx((0.75, 14))

@@ -1,16 +1,16 @@
 import numpy as np
 
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, Spec, TaskKind
-from nearcase.evaluation.metrics.scored import Scored
-from nearcase.evaluation.metrics.subgroups import subgroups
+from nearcase.evaluation.metrics.predictions import Predictions
+from nearcase.evaluation.metrics.subgroups import evaluate_subgroups
 
 WARD = Feature("ward", Kind.CATEGORY, categories=(Category("a"), Category("b"), Category("c")))
 
 
 def sizes_by_level(feature, values):
     spec = Spec((feature,), Outcome("outcome", TaskKind.TWO_CLASSES))
-    scored = Scored(np.full(len(values), 0.5), np.arange(len(values)) % 2.0)
-    groups = subgroups(spec, np.array(values, dtype=float)[:, None], scored, len)
+    scored = Predictions(np.full(len(values), 0.5), np.arange(len(values)) % 2.0)
+    groups = evaluate_subgroups(spec, np.array(values, dtype=float)[:, None], scored, len)
     return {group.level: group.figures for group in groups}
 
 

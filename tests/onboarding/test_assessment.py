@@ -9,7 +9,7 @@ from nearcase.bundle.archive import load_bundle
 from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.reading import CaseReader
-from nearcase.evaluation.forecasts.risks import RiskOutline
+from nearcase.evaluation.evaluators.two_classes import RiskOutline
 from nearcase.onboarding.assessment import Verdict, assess_upload
 from nearcase.onboarding.site_validation import held_out
 from nearcase.onboarding.upload_checks import reasons_to_refuse

@@ -4,7 +4,7 @@ import pytest
 from joblib import parallel_config
 
 from nearcase.domain.spec import TaskKind
-from nearcase.evaluation.judges import judge_of
+from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.validation.cross_validation import ValidationPlan, fit_and_validate
 from nearcase.training.validation.findings import sample_size_findings, sample_size_for, validation_findings
@@ -28,7 +28,7 @@ def test_a_model_that_beats_the_baseline_is_not_praised_when_its_level_is_off(ta
 
     def notes(predicted):
         rival = replace(held_out, predicted=held_out.predicted[::-1] * factor**2)
-        overall = judge_of(spec.outcome).contrast(replace(held_out, predicted=predicted), rival)
+        overall = evaluator_for(spec.outcome).contrast(replace(held_out, predicted=predicted), rival)
         assert overall.error_difference.high < 0
         return {
             n.code: n.message

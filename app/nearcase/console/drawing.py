@@ -11,7 +11,7 @@ from nearcase.domain import wording
 from nearcase.domain.scores.prediction import CurvePoint
 from nearcase.domain.scores.trend import Point
 from nearcase.domain.spec import Spec, TierCutoffs
-from nearcase.evaluation.forecasts import forecasts_for
+from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.metrics.calibration import CalibrationBin
 from nearcase.evaluation.model_card import card_from_json
 from nearcase.tasks import task_of
@@ -31,13 +31,13 @@ def trend(points: Sequence[Point], spec: Spec, cutoffs: TierCutoffs, zone: tzinf
 def calibration(curves: Mapping[str, Sequence[CalibrationBin]], spec: Spec) -> Markup:
     from nearcase.reports.charts import agreement_chart, calibration_chart
 
-    if forecasts_for(spec.outcome).are_chances:
+    if evaluator_for(spec.outcome).gives_probabilities:
         return Markup(calibration_chart(curves))
     return Markup(agreement_chart(curves, wording.outcome(spec.outcome)))
 
 
 def calibration_caption(spec: Spec) -> str:
-    return forecasts_for(spec.outcome).caption(task_of(spec.outcome))
+    return evaluator_for(spec.outcome).calibration_caption
 
 
 def risk_curve(curve: Sequence[CurvePoint], cutoffs: TierCutoffs) -> Markup:

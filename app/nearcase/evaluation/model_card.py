@@ -1,6 +1,6 @@
 """The model card: what a reader needs in order to judge a model, after TRIPOD+AI (Collins et al. 2024)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,12 +19,11 @@ from nearcase.evaluation.metrics.cutoffs import (
     propose_cutoffs,
     tier_table,
 )
-from nearcase.evaluation.metrics.disclosure import hidden_groups
 from nearcase.evaluation.metrics.follow_up import FollowUpEvidence
 from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.metrics.numbers import Coverage, NumberPerformance
-from nearcase.evaluation.metrics.risk import ClassPerformance, Performance, one_against_rest, performance
-from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.metrics.predictions import Predictions
+from nearcase.evaluation.metrics.risk import ClassPerformance, Performance
 from nearcase.evaluation.metrics.subgroups import Subgroup
 from nearcase.kernels.grnn import SigmaSearch
 
@@ -101,13 +100,13 @@ class Validation:
     overall: Contrast
     baseline: str
     subgroups: tuple[Subgroup[Figures], ...]
-    sites: tuple[SiteEvidence, ...]
-    risk: RiskEvidence | None
-    classes: tuple[ClassEvidence, ...]
-    number: NumberEvidence | None
+    sites: tuple[SiteEvidence, ...] = ()
+    risk: RiskEvidence | None = None
+    classes: tuple[ClassEvidence, ...] = ()
+    number: NumberEvidence | None = None
     # Against the same recipe trained on complete rows alone, judged on complete rows.
-    dropping_incomplete_rows: Contrast | None
-    without_pruning: Contrast | None
+    dropping_incomplete_rows: Contrast | None = None
+    without_pruning: Contrast | None = None
     follow_up: FollowUpEvidence | None = None
     start: StartEvidence | None = None
 
@@ -240,20 +239,19 @@ class ModelCard:
 _JSON = TypeAdapter(ModelCard)
 
 
-def risk_evidence(
-    risks: Scored, baseline: Scored, cutoffs: TierCutoffs, youden: OperatingPoint | None
-) -> RiskEvidence:
-    points = [
+def risk_evidence(risks: Predictions, baseline: Predictions, cutoffs: TierCutoffs) -> RiskEvidence:
+    """Calibration, decisions and tiers, for risks of rows that have both outcomes."""
+    points = (
         operating_point("medium or high", cutoffs.low_below, risks, risks.predicted >= cutoffs.low_below),
         operating_point("high", cutoffs.high_above, risks, risks.predicted > cutoffs.high_above),
-    ]
+    )
     highest = float(np.clip(np.round(np.quantile(risks.predicted, 0.98), 1), 0.1, 0.8))
     thresholds = np.linspace(0, highest, DECISION_THRESHOLDS + 1)[1:].round(4).tolist()
     most_events_are_low = np.mean(risks.predicted[risks.outcomes == 1] < cutoffs.low_below) > 0.5
     return RiskEvidence(
         calibration=calibration_curve(risks),
         baseline_calibration=calibration_curve(baseline),
-        operating_points=(*points, youden) if youden else tuple(points),
+        operating_points=points,
         tiers=tier_table(risks, cutoffs),
         proposed_tiers=tier_table(risks, propose_cutoffs(risks)) if most_events_are_low else None,
         decision_curve=decision_curve(risks, thresholds),
@@ -261,19 +259,8 @@ def risk_evidence(
     )
 
 
-def class_evidence(classes: Sequence[str], scored: Scored, baseline: Scored) -> tuple[ClassEvidence, ...]:
-    hidden = hidden_groups([scored.take(scored.outcomes == each).patients for each in range(len(classes))])
-
-    def judge(position: int, name: str) -> ClassEvidence:
-        if position in hidden:
-            return ClassEvidence(name, None, None, ())
-        ours, theirs = one_against_rest(scored, position), one_against_rest(baseline, position)
-        return ClassEvidence(name, performance(ours), performance(theirs), calibration_curve(ours))
-
-    return tuple(judge(position, name) for position, name in enumerate(classes))
-
-
 def card_as_json(card: ModelCard) -> dict[str, Any]:
+    """The card as a bundle stores it."""
     return dict(_JSON.dump_python(card, mode="json"))
 
 

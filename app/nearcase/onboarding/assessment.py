@@ -1,6 +1,5 @@
 """Fit a site to an upload, and say whether it helped."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import StrEnum
 
@@ -10,11 +9,13 @@ from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.bundle.site_model.layer import seen_in_training
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
-from nearcase.evaluation.forecasts import AnyForecasts, forecasts_for
-from nearcase.evaluation.forecasts.base import Outline
+from nearcase.evaluation.evaluators import evaluator_for
+from nearcase.evaluation.evaluators.base import AnyEvaluator, Outline
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.metrics.intervals import Estimate
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.monitoring.column_comparison import ColumnComparison, compare_columns
+from nearcase.kernels.arrays import Floats
 from nearcase.onboarding.site_validation import held_out
 from nearcase.onboarding.upload_checks import one_sided
 
@@ -81,59 +82,57 @@ def assess_upload(
     judged = uploaded.take(np.flatnonzero(~seen_in_training(bundle.model, uploaded)))
     if copies := len(uploaded) - len(judged):
         warnings.append(_copies_warning(copies))
-    kind = forecasts_for(bundle.spec.outcome)
+    evaluator = evaluator_for(bundle.spec.outcome, bundle.model.task, bundle.model.training)
     if judged.patients() < SMALLEST_GROUP:
-        (found, summary), hidden = _too_few(kind, "patients"), kind.outline()
+        (found, summary), hidden = _too_few(evaluator, "patients"), evaluator.outline()
         return site, UploadReport(summary, columns, tuple(warnings), found, hidden, hidden, len(judged))
 
-    before, figures_before = _judge(current, judged, options.prevalence)
-    after, figures_after = _judge(site, judged, options.prevalence, [current])
-    change = after.change_from(before)
-    found, summary = _verdict(after, change)
-    if change.low > HARMLESS_LOSS * before.mean(before.losses):
+    before, figures_before = _evaluate(evaluator, judged, held_out(current, judged), options.prevalence)
+    after, figures_after = _evaluate(evaluator, judged, held_out(site, judged, [current]), options.prevalence)
+    change, caveat = evaluator.loss_change(before, after), evaluator.caveat(after)
+    found, summary = _verdict(evaluator, after, change)
+    if change.low > HARMLESS_LOSS * evaluator.mean_loss(before):
         summary, warnings = _WORSE.message, [_WORSE, *warnings]
     return site, UploadReport(
-        summary=f"{summary} {after.caveat}" if after.caveat else summary,
+        summary=f"{summary} {caveat}" if caveat else summary,
         columns=columns,
         warnings=tuple(warnings),
         verdict=found,
         before=figures_before,
         after=figures_after,
         rows=len(judged),
-        events=after.event_count,
-        judged_by=after.loss_name,
+        events=evaluator.count_events(after),
+        judged_by=evaluator.loss_name,
         change=change,
-        brier_change=after.brier_change_from(before),
+        brier_change=evaluator.brier_change(before, after),
     )
 
 
-def _verdict(after: AnyForecasts, change: Estimate) -> tuple[Verdict, str]:
-    if change.high >= 0 and not after.has_enough:
-        return _too_few(type(after), after.scarce)
+def _verdict(evaluator: AnyEvaluator, after: Predictions, change: Estimate) -> tuple[Verdict, str]:
+    if change.high >= 0 and not evaluator.has_enough(after):
+        return _too_few(evaluator, evaluator.shortage(after))
     found = Verdict.IMPROVED if change.high < 0 else Verdict.NO_CLEAR_CHANGE
     return found, _SUMMARIES[found]
 
 
-def _too_few(kind: type[AnyForecasts], scarce: str) -> tuple[Verdict, str]:
-    return Verdict(f"too_few_{kind.counted}"), (
-        f"There are too few {scarce} to tell whether the upload helps: that takes about {kind.enough}."
+def _too_few(evaluator: AnyEvaluator, lacking: str) -> tuple[Verdict, str]:
+    return Verdict(f"too_few_{evaluator.counted}"), (
+        f"There are too few {lacking} to tell whether the upload helps: that takes about {evaluator.enough}."
     )
 
 
-def _judge(
-    site: SiteModel, judged: Cohort, prevalence: float | None, earlier: Sequence[SiteModel] = ()
-) -> tuple[AnyForecasts, Outline]:
-    kind, model = forecasts_for(site.bundle.spec.outcome), site.bundle.model
-    forecasts, levelled = (
-        kind.of(model.task, model.training, each, judged) for each in held_out(site, judged, earlier)
-    )
-    forecasts = forecasts.at_prevalence(prevalence)
-    figures = vars(forecasts.figures()) | {
-        name: found for name, found in vars(levelled.figures()).items() if name in _OF_LEVELLED
+def _evaluate(
+    evaluator: AnyEvaluator, judged: Cohort, forecasts: tuple[Floats, Floats], prevalence: float | None
+) -> tuple[Predictions, Outline]:
+    """The predictions and their figures, from held-out forecasts as they are and as levelled."""
+    rows, levelled = (evaluator.pair_forecasts(each, judged) for each in forecasts)
+    rows = rows.at_prevalence(prevalence)
+    figures = vars(evaluator.site_figures(rows)) | {
+        name: found for name, found in vars(evaluator.site_figures(levelled)).items() if name in _OF_LEVELLED
     }
-    shown = {each.name: figures[each.name] for each in fields(kind.outline) if figures.get(each.name)}
+    shown = {each.name: figures[each.name] for each in fields(evaluator.outline) if figures.get(each.name)}
     values = {name: estimate.value for name, estimate in shown.items()}
-    return forecasts, kind.outline(forecasts.calibration(CURVE_BINS), shown, **values)
+    return rows, evaluator.outline(evaluator.calibration(rows, CURVE_BINS), shown, **values)
 
 
 def _copies_warning(copies: int) -> Notice:

@@ -7,7 +7,7 @@ import numpy as np
 from nearcase.bundle.site_model import SiteModel
 from nearcase.bundle.site_model.layer import NOBODY, at_most
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.evaluation.forecasts import forecasts_for
+from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.folds import deal
 
@@ -17,12 +17,12 @@ LEVELLING_ROWS = 16
 
 
 def held_out(site: SiteModel, judged: Cohort, earlier: Sequence[SiteModel] = ()) -> tuple[Floats, Floats]:
-    """The judged rows' forecasts, and those of their levelled links, which the AUC and the slope are of.
+    """The rows' forecasts, and those of their levelled links, for the AUC and slope. Shape (rows, columns).
 
     Each fold learns the site's memory, scaling, layer and evidence again.
     The folds ignore the outcomes. Balancing them would tell each model the event rate of its test rows.
     """
-    forecasts = forecasts_for(site.bundle.spec.outcome).from_link
+    forecasts = evaluator_for(site.bundle.spec.outcome).encode_link
     numbers: dict[str | bytes, int] = {}
     patients = np.array([numbers.setdefault(patient, len(numbers)) for patient in _patients(judged)])
     owners = np.array([numbers.get(patient, NOBODY) for patient in _patients(site.samples)])

@@ -10,9 +10,12 @@ from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.bundle.site_model.layer import at_most
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import Problem
-from nearcase.evaluation.forecasts import AnyForecasts, forecasts_for
-from nearcase.evaluation.forecasts.base import SMALLEST_CHANCE
+from nearcase.evaluation.evaluators import evaluator_for
+from nearcase.evaluation.evaluators.base import AnyEvaluator
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.monitoring.unit_shift import unit_shifts
+from nearcase.evaluation.outcome_checks import checks_for
+from nearcase.evaluation.outcome_checks.base import SMALLEST_CHANCE, Reversal
 from nearcase.inspection.uploads import inspect_upload
 
 # How many times better the outcomes must be explained when turned round.
@@ -33,40 +36,40 @@ def reasons_to_refuse(
         return [*problems, problem]
     patients = np.unique(new.groups)
     one_row_each = new.take(patients[at_most(MOST_PATIENTS, len(patients))])
-    forecasts = _forecasts(SiteModel.fit(bundle, kept, options, earlier), one_row_each).at_prevalence(
-        options.prevalence
-    )
-    mistakes = _reversal(forecasts, bundle.spec.outcome.column), forecasts.other_unit(kept)
-    return [*problems, *filter(None, mistakes)]
+    evaluator, rows = _predict(SiteModel.fit(bundle, kept, options, earlier), one_row_each)
+    checks, rows = checks_for(evaluator), rows.at_prevalence(options.prevalence)
+    reversal = _likely_reversal(list(checks.reversals(rows)), bundle.spec.outcome.column)
+    return [*problems, *filter(None, [reversal, checks.find_other_unit(rows, kept)])]
 
 
 def one_sided(site: SiteModel, samples: Cohort) -> Problem | None:
     """The problem, if the samples' outcomes all go one way against the odds that this site's model gives."""
     outcome = site.bundle.spec.outcome
-    if not forecasts_for(outcome).go_one_way(samples.outcomes):
+    if not checks_for(evaluator_for(outcome)).is_one_sided(samples.outcomes):
         return None
-    forecasts = _forecasts(site, samples)
-    if forecasts.one_sided_log_chance() >= log(SMALLEST_CHANCE):
+    evaluator, rows = _predict(site, samples)
+    checks = checks_for(evaluator)
+    if checks.one_sided_log_chance(rows) >= log(SMALLEST_CHANCE):
         return None
     mend = "whatever became of them"
     if "prevalence" in site.model.task.options:
         mend = "or both cases and controls with the true prevalence"
     return Problem(
-        f"{forecasts.one_sided_in_words}, which the model gives a chance under {SMALLEST_CHANCE}, and every "
-        f"later score would be pulled towards it. Upload consecutive patients, {mend}.",
+        f"{checks.describe_one_sided(rows)}, which the model gives a chance under {SMALLEST_CHANCE}, and "
+        f"every later score would be pulled towards it. Upload consecutive patients, {mend}.",
         field=outcome.column,
     )
 
 
-def _forecasts(site: SiteModel, samples: Cohort) -> AnyForecasts:
-    kind, output = forecasts_for(site.bundle.spec.outcome), site.estimate(samples.rows)
-    predicted = kind.from_link(output.task, output.link, output.variance)
-    return kind.of(output.task, site.model.training, predicted, samples)
+def _predict(site: SiteModel, samples: Cohort) -> tuple[AnyEvaluator, Predictions]:
+    output = site.estimate(samples.rows)
+    evaluator = evaluator_for(site.bundle.spec.outcome, output.task, site.model.training)
+    forecasts = evaluator.encode_link(output.task, output.link, output.variance)
+    return evaluator, evaluator.pair_forecasts(forecasts, samples)
 
 
-def _reversal(forecasts: AnyForecasts, column: str) -> Problem | None:
+def _likely_reversal(reversals: Sequence[Reversal], column: str) -> Problem | None:
     """The likeliest reversal, if it is far likelier than none. Each further one tried raises the bar."""
-    reversals = list(forecasts.reversals())
     likeliest = max(reversals)
     is_likely = likeliest.log_odds > log(REVERSAL_ODDS * len(reversals))
     return Problem(likeliest.message, field=column) if is_likely else None

@@ -3,7 +3,7 @@
 from dataclasses import astuple, dataclass
 from math import floor, log10
 
-from nearcase.evaluation.forecasts.base import Outline
+from nearcase.evaluation.evaluators.base import Outline
 from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.model_card import Comparison, Figures, Standing
 

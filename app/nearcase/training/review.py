@@ -12,9 +12,11 @@ from nearcase.bundle.model import Model
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Feature, Kind, Spec
-from nearcase.evaluation.judges import judge_of, robust_spread
+from nearcase.evaluation.evaluators import evaluator_for
+from nearcase.evaluation.metrics.numbers import robust_spread
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.metrics.risk import squared_errors
-from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.outcome_checks import checks_for
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.folds import Fold
 from nearcase.tasks import task_of
@@ -50,7 +52,9 @@ def review_labels(spec: Spec, cohort: Cohort, progress: Progress | None = None) 
     cohort, _ = join_copies(cohort)
     check_enough(spec, cohort)
     others = LeaveOneOut.fit(spec, cohort, progress)
-    scored = judge_of(spec.outcome).scored(others.predict(np.arange(len(cohort)), cohort.rows), cohort)
+    scored = evaluator_for(spec.outcome).pair_values(
+        others.predict(np.arange(len(cohort)), cohort.rows), cohort
+    )
     copied = [Suspect(row, 1.0, "An exact copy of an earlier row.") for row in later_copies(cohort)]
     suspects = _ranked([*outliers(spec, cohort.at_limits), *contradictions(spec, others, scored), *copied])
     return Review(suspects, (*_sentinel(spec, scored), *leakage_warnings(spec, cohort.at_limits)))
@@ -67,8 +71,8 @@ def _ranked(suspects: Sequence[Suspect]) -> tuple[Suspect, ...]:
     return tuple(by_row.values())
 
 
-def _sentinel(spec: Spec, scored: Scored) -> tuple[Notice, ...]:
-    signal = judge_of(spec.outcome).figures(scored).signal
+def _sentinel(spec: Spec, scored: Predictions) -> tuple[Notice, ...]:
+    signal = evaluator_for(spec.outcome).figures(scored).signal
     name, figure, floor = signal.name, signal.estimate, signal.weak_below
     if figure is None or figure.value >= floor:
         return ()
@@ -155,9 +159,9 @@ def _fit(spec: Spec, cohort: Cohort, fold: Fold) -> Model:
     return model.remembering(cohort.take(fold.test))
 
 
-def contradictions(spec: Spec, others: LeaveOneOut, scored: Scored) -> list[Suspect]:
+def contradictions(spec: Spec, others: LeaveOneOut, scored: Predictions) -> list[Suspect]:
     """Rows whose outcome is at odds with their leave-one-out prediction in `scored`."""
-    severities, reasons = judge_of(spec.outcome).surprises(scored)
+    severities, reasons = checks_for(evaluator_for(spec.outcome)).contradictions(scored)
     positions = np.flatnonzero(severities > 1)
     if not positions.size:
         return []
@@ -176,7 +180,7 @@ def _most_to_blame(spec: Spec, others: LeaveOneOut, positions: Ints) -> list[Fea
         rows = suspects.rows.copy()
         rows[:, column] = typical[:, column]
         misses[:, column] = squared_errors(
-            judge_of(spec.outcome).scored(others.predict(positions, rows), suspects)
+            evaluator_for(spec.outcome).pair_values(others.predict(positions, rows), suspects)
         )
     blamed = np.where(np.isnan(suspects.rows), np.inf, misses).argmin(axis=1)
     return [spec.features[column] for column in blamed]

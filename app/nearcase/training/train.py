@@ -11,7 +11,7 @@ from nearcase.bundle.predictor import Predictor
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
-from nearcase.evaluation.judges import judge_of
+from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.metrics.disclosure import hidden_groups
 from nearcase.evaluation.model_card import ModelCard, SampleSize, TrainingData, Validation, card_as_json
 from nearcase.kernels.arrays import Bools
@@ -110,12 +110,12 @@ def _training_data(spec: Spec, cohort: Cohort) -> TrainingData:
     def named_counts(parts: dict[str, Bools]) -> dict[str, int | None]:
         return dict(zip(parts, counts(*parts.values()), strict=True))
 
-    judge = judge_of(spec.outcome)
+    evaluator = evaluator_for(spec.outcome)
     return TrainingData(
         rows=len(cohort),
         patients=cohort.patients(),
-        rows_by_class=named_counts(judge.classes(cohort)),
-        rows_by_ending=named_counts(judge.endings(cohort)),
+        rows_by_class=named_counts(evaluator.rows_by_class(cohort)),
+        rows_by_ending=named_counts(evaluator.rows_by_ending(cohort)),
         incomplete_rows=count(~is_complete(cohort)),
         missing_by_feature={
             feature.name: count(np.isnan(column))
@@ -133,6 +133,6 @@ def _limits(fitted: Fit[Predictor], options: TrainingOptions) -> Iterator[str]:
             f"Probabilities assume an event rate of {rate:.1%}, as in the training table. "
             "If that table is a case-control sample they are wrong: train again with --prevalence."
         )
-    yield from judge_of(fitted.spec.outcome).limits
+    yield from evaluator_for(fitted.spec.outcome).limits
     yield "It speaks for patients like those it learnt from, measured in the same way."
     yield "It learns associations. It does not say what a treatment, or changing a value, would do."

@@ -16,7 +16,7 @@ from nearcase.api.score_views import outcome_view
 from nearcase.domain.cases.twins import Alike
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.scores.prediction import Notice
-from nearcase.evaluation.forecasts import AnyOutline
+from nearcase.evaluation.evaluators import AnyOutline
 from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.monitoring.column_comparison import ColumnComparison
 from nearcase.evaluation.monitoring.quality import Quality

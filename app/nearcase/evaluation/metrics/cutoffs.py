@@ -7,9 +7,9 @@ from decimal import ROUND_FLOOR, Context
 import numpy as np
 
 from nearcase.domain.spec import Tier, TierCutoffs
-from nearcase.evaluation.metrics.disclosure import hidden_groups, is_small
-from nearcase.evaluation.metrics.intervals import Estimate, share_of, within_unit
-from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.metrics.disclosure import is_small, split_for_display
+from nearcase.evaluation.metrics.intervals import Estimate, logit_interval, proportion
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.kernels.arrays import Bools
 
 PROPOSED_RECALL = 0.9
@@ -51,72 +51,88 @@ class TierTable:
 
 
 @dataclass(frozen=True)
+class TierOutcomes:
+    cases: int
+    events: int
+
+
+@dataclass(frozen=True)
 class NetBenefit:
     threshold: float
     model: float
     treat_all: float
 
 
-def operating_point(name: str, threshold: float, scored: Scored, flagged: Bools) -> OperatingPoint:
+def operating_point(name: str, threshold: float, risks: Predictions, flagged: Bools) -> OperatingPoint:
     """What flagging these rows would decide. The rows must have both outcomes."""
-    if is_small(scored.take(flagged).patients) or is_small(scored.take(~flagged).patients):
+    if is_small(risks.patients_among(flagged)) or is_small(risks.patients_among(~flagged)):
         return OperatingPoint(name, threshold, None)
-    is_event = scored.outcomes == 1
+    is_event = risks.outcomes == 1
     decisions = Decisions(
-        flagged_share=scored.mean_of_all(flagged),
-        sensitivity=share_of(scored, flagged, is_event),
-        specificity=share_of(scored, ~flagged, ~is_event),
-        ppv=share_of(scored, is_event, flagged) if scored.mean(flagged) else None,
-        npv=share_of(scored, ~is_event, ~flagged) if scored.mean(~flagged) else None,
-        f1=_f1(scored, flagged),
+        flagged_share=risks.mean_of_all(flagged),
+        sensitivity=proportion(risks, flagged, is_event),
+        specificity=proportion(risks, ~flagged, ~is_event),
+        ppv=proportion(risks, is_event, flagged) if risks.mean(flagged) else None,
+        npv=proportion(risks, ~is_event, ~flagged) if risks.mean(~flagged) else None,
+        f1=_f1(risks, flagged),
     )
     return OperatingPoint(name, threshold, decisions)
 
 
-def _f1(scored: Scored, flagged: Bools) -> Estimate:
-    found, either = 2 * scored.outcomes * flagged, scored.outcomes + flagged
-    f1 = scored.mean(found) / scored.mean(either)
-    error = scored.standard_error(scored.shares * (found - f1 * either) / scored.mean(either))
-    return within_unit(f1, error, scored.events)
+def _f1(risks: Predictions, flagged: Bools) -> Estimate:
+    found, either = 2 * risks.outcomes * flagged, risks.outcomes + flagged
+    f1 = risks.mean(found) / risks.mean(either)
+    error = risks.standard_error(risks.weights * (found - f1 * either) / risks.mean(either))
+    return logit_interval(f1, error, risks.events)
 
 
-def youden_threshold(scored: Scored) -> float | None:
+def youden_threshold(risks: Predictions) -> float | None:
     """The risk at and above which sensitivity plus specificity is greatest. None without both outcomes."""
-    if scored.events in (0, len(scored)):
+    if risks.events in (0, len(risks)):
         return None
-    negated, ranks = np.unique(-scored.predicted, return_inverse=True)
-    events, others = (np.bincount(ranks, each).cumsum() for each in (scored.outcomes, 1 - scored.outcomes))
+    negated, ranks = np.unique(-risks.predicted, return_inverse=True)
+    events, others = (np.bincount(ranks, each).cumsum() for each in (risks.outcomes, 1 - risks.outcomes))
     return float(-negated[np.argmax(events / events[-1] - others / others[-1])])
 
 
-def tier_table(scored: Scored, cutoffs: TierCutoffs) -> TierTable:
-    tier_of_row = np.array([cutoffs.tier_of(risk) for risk in scored.predicted])
-    members = {tier: tier_of_row == tier for tier in Tier}
-    hidden = hidden_groups([scored.take(among).patients for among in members.values()])
+def tier_masks(risks: Predictions, cutoffs: TierCutoffs) -> dict[Tier, Bools]:
+    """The rows in each tier, as masks of shape (rows,)."""
+    tier_of_row = np.array([cutoffs.tier_of(risk) for risk in risks.predicted])
+    return {tier: tier_of_row == tier for tier in Tier}
+
+
+def outcomes_by_tier(risks: Predictions, cutoffs: TierCutoffs) -> dict[Tier, TierOutcomes | None]:
+    """Each tier's counts, or None where it is hidden. The rows need not have any event."""
+    return {
+        tier: None if rows is None else TierOutcomes(len(rows), rows.events)
+        for tier, rows in split_for_display(risks, tier_masks(risks, cutoffs)).items()
+    }
+
+
+def tier_table(risks: Predictions, cutoffs: TierCutoffs) -> TierTable:
+    """Each tier's size and event rate. The rows must have an event."""
+    masks = tier_masks(risks, cutoffs)
     tiers = {
-        tier: None if position in hidden else _tier_figures(scored, among)
-        for position, (tier, among) in enumerate(members.items())
+        tier: None if rows is None else _tier_figures(risks, rows, masks[tier])
+        for tier, rows in split_for_display(risks, masks).items()
     }
     return TierTable(cutoffs, tiers)
 
 
-def _tier_figures(scored: Scored, among: Bools) -> TierFigures:
-    rows = scored.take(among)
+def _tier_figures(risks: Predictions, rows: Predictions, among: Bools) -> TierFigures:
     return TierFigures(
-        count=int(among.sum()),
+        count=len(rows),
         events=rows.events,
-        share_of_patients=scored.mean_of_all(among),
-        share_of_events=scored.mean(scored.outcomes * among) / scored.mean(scored.outcomes),
-        event_rate=share_of(rows, rows.outcomes == 1) if among.any() else None,
+        share_of_patients=risks.mean_of_all(among),
+        share_of_events=risks.mean(risks.outcomes * among) / risks.mean(risks.outcomes),
+        event_rate=proportion(rows, rows.outcomes == 1) if rows else None,
     )
 
 
-def propose_cutoffs(scored: Scored) -> TierCutoffs:
+def propose_cutoffs(risks: Predictions) -> TierCutoffs:
     """Cut-offs that leave one event in ten `low`, and make the riskiest tenth of patients `high`."""
-    low = np.quantile(scored.predicted[scored.outcomes == 1], 1 - PROPOSED_RECALL, method="inverted_cdf")
-    high = np.quantile(
-        scored.predicted, 1 - PROPOSED_HIGH_SHARE, weights=scored.shares, method="inverted_cdf"
-    )
+    low = np.quantile(risks.predicted[risks.outcomes == 1], 1 - PROPOSED_RECALL, method="inverted_cdf")
+    high = np.quantile(risks.predicted, 1 - PROPOSED_HIGH_SHARE, weights=risks.weights, method="inverted_cdf")
     return TierCutoffs(*sorted(_rounded_down(float(cutoff)) for cutoff in (low, high)))
 
 
@@ -124,27 +140,27 @@ def _rounded_down(risk: float) -> float:
     return float(Context(prec=2, rounding=ROUND_FLOOR).create_decimal(repr(risk)))
 
 
-def decision_curve(scored: Scored, thresholds: Sequence[float]) -> tuple[NetBenefit, ...]:
+def decision_curve(risks: Predictions, thresholds: Sequence[float]) -> tuple[NetBenefit, ...]:
     """Net benefit (Vickers and Elkin 2006) at rising thresholds."""
 
     def at(threshold: float) -> NetBenefit:
-        def benefit(treated: Scored) -> float:
+        def benefit(treated: Predictions) -> float:
             return (treated.mean(treated.outcomes) - threshold) / (1 - threshold) if treated else 0.0
 
-        flagged = scored.predicted >= threshold
+        flagged = risks.predicted >= threshold
         return NetBenefit(
-            threshold, scored.mean_of_all(flagged) * benefit(scored.take(flagged)), benefit(scored)
+            threshold, risks.mean_of_all(flagged) * benefit(risks.take(flagged)), benefit(risks)
         )
 
-    return tuple(map(at, _apart(scored, thresholds)))
+    return tuple(map(at, _apart(risks, thresholds)))
 
 
-def _apart(scored: Scored, thresholds: Sequence[float]) -> Iterator[float]:
+def _apart(risks: Predictions, thresholds: Sequence[float]) -> Iterator[float]:
     """The thresholds with no small group between them, whose outcomes a step in the curve would show."""
     last = 0.0
     for threshold in thresholds:
-        above = scored.predicted >= threshold
-        between = ~above & (scored.predicted >= last)
-        if not (is_small(scored.take(between).patients) or is_small(scored.take(above).patients)):
+        above = risks.predicted >= threshold
+        between = ~above & (risks.predicted >= last)
+        if not (is_small(risks.patients_among(between)) or is_small(risks.patients_among(above))):
             last = threshold
             yield threshold

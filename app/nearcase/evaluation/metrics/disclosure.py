@@ -1,17 +1,20 @@
 """No figure is shown for under ten patients, since it could give one of them away."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
-from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.metrics.predictions import Predictions, Rows
 from nearcase.kernels.arrays import Bools
 
 SMALLEST_GROUP = 10
 
+Key = TypeVar("Key")
+
 
 def is_small(count: int) -> bool:
-    """An empty group gives nobody away."""
+    """Whether a group of this size must be hidden. An empty one gives nobody away."""
     return 0 < count < SMALLEST_GROUP
 
 
@@ -27,18 +30,25 @@ def hidden_groups(sizes: Sequence[int]) -> set[int]:
     return hidden
 
 
-def quantile_bins(scored: Scored, most_bins: int) -> list[Bools]:
+def split_for_display(predictions: Rows, masks: Mapping[Key, Bools]) -> dict[Key, Rows | None]:
+    """The rows under each of the masks, which make up the whole, or None for a group to hide."""
+    parts = {key: predictions.take(mask) for key, mask in masks.items()}
+    hidden = hidden_groups([part.patients for part in parts.values()])
+    return {key: None if at in hidden else part for at, (key, part) in enumerate(parts.items())}
+
+
+def quantile_bins(predictions: Predictions, most_bins: int) -> list[Bools]:
     """Masks of about equal size, by rising prediction, each of ten patients or more. Ties stay together."""
-    count = min(most_bins, scored.patients // SMALLEST_GROUP)
+    count = min(most_bins, predictions.patients // SMALLEST_GROUP)
     if count == 0:
         return []
-    edges = np.quantile(scored.predicted, np.arange(1, count) / count)
-    positions = np.searchsorted(edges, scored.predicted)
+    edges = np.quantile(predictions.predicted, np.arange(1, count) / count)
+    positions = np.searchsorted(edges, predictions.predicted)
     bins: list[Bools] = []
-    waiting = np.zeros(len(scored), dtype=np.bool_)
+    waiting = np.zeros(len(predictions), dtype=np.bool_)
     for position in range(count):
         waiting = waiting | (positions == position)
-        if scored.take(waiting).patients >= SMALLEST_GROUP:
+        if predictions.take(waiting).patients >= SMALLEST_GROUP:
             bins.append(waiting)
             waiting = np.zeros_like(waiting)
     bins[-1] |= waiting

@@ -8,9 +8,10 @@ import numpy as np
 
 from nearcase.domain.spec import Tier, TierCutoffs
 from nearcase.domain.spec.horizon import Horizon
-from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP, hidden_groups
-from nearcase.evaluation.metrics.intervals import Estimate, share_of
-from nearcase.evaluation.metrics.scored import Scored, Selection, positions_of
+from nearcase.evaluation.metrics.cutoffs import tier_masks
+from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP, hidden_groups, split_for_display
+from nearcase.evaluation.metrics.intervals import Estimate, proportion
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.kernels.arrays import Bools, Floats, Ints
 from nearcase.kernels.hazards import censoring_weights
 from nearcase.tasks.time_to_event import CENSORED, EVENT
@@ -20,33 +21,39 @@ CURVE_STEPS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class FollowedUp(Scored):
+class CensoredPredictions(Predictions):
     """An outcome is 1 for an event by the horizon, so a competing event is a 0.
 
-    A row that was censored before then has no share: it passes to those followed longer (Graf et al. 1999).
+    A row that was censored before then has no weight: it passes to those followed longer (Graf et al. 1999).
     Any part that is taken allows for its own censoring.
     """
 
     # In horizons.
     times: Floats = field(kw_only=True)
+    # CENSORED, EVENT or COMPETING.
     endings: Floats = field(kw_only=True)
+    # Up to the horizon, of the event and perhaps of a competing one. Shape (rows, causes).
+    hazards: Floats | None = None
 
     @classmethod
     def of(cls, risks: Floats, times: Floats, endings: Floats, groups: Ints | None = None) -> Self:
         had_event = ((endings == EVENT) & (times <= 1)).astype(np.float64)
         return cls(risks, had_event, groups, times=times, endings=endings)
 
-    def take(self, selection: Selection) -> Self:
-        selection = positions_of(selection)
-        groups = None if self.groups is None else self.groups[selection]
-        return self.of(self.predicted[selection], self.times[selection], self.endings[selection], groups)
+    def ignoring_censoring(self) -> Predictions:
+        return Predictions(self.predicted, self.outcomes, self.groups)
 
     @cached_property
-    def shares(self) -> Floats:
+    def weights(self) -> Floats:
         return censoring_weights(self.times, self.endings == CENSORED, 1) / len(self)
 
     def mean_of_all(self, values: Floats | Bools) -> float:
         return float(values.mean())
+
+    @cached_property
+    def reaching_horizon(self) -> int:
+        """The number of patients who were still followed at the horizon."""
+        return self.patients_among(self.times >= 1)
 
     @property
     def lost(self) -> Bools:
@@ -71,26 +78,23 @@ class FollowUpEvidence:
     curves: dict[Tier, tuple[IncidencePoint, ...]]
 
 
-def follow_up_evidence(scored: FollowedUp, cutoffs: TierCutoffs, horizon: Horizon) -> FollowUpEvidence:
-    tier_of_row = np.array([cutoffs.tier_of(risk) for risk in scored.predicted])
-    tiers = {tier: scored.take(tier_of_row == tier) for tier in Tier}
-    hidden = hidden_groups([rows.patients for rows in tiers.values()])
+def follow_up_evidence(rows: CensoredPredictions, cutoffs: TierCutoffs, horizon: Horizon) -> FollowUpEvidence:
+    """The share of rows that were censored, and each tier's cumulative incidence curve."""
     curves = {
-        tier: () if position in hidden else _curve(rows, horizon.count)
-        for position, (tier, rows) in enumerate(tiers.items())
+        tier: () if part is None else _incidence_curve(part, horizon.count)
+        for tier, part in split_for_display(rows, tier_masks(rows, cutoffs)).items()
     }
-    is_hidden = hidden_groups([scored.take(among).patients for among in (scored.lost, ~scored.lost)])
-    share = None if is_hidden else float(scored.lost.mean())
+    is_hidden = hidden_groups([rows.patients_among(among) for among in (rows.lost, ~rows.lost)])
+    share = None if is_hidden else float(rows.lost.mean())
     return FollowUpEvidence(str(horizon), horizon.unit, share, curves)
 
 
-def _curve(scored: FollowedUp, length: int) -> tuple[IncidencePoint, ...]:
+def _incidence_curve(rows: CensoredPredictions, length: int) -> tuple[IncidencePoint, ...]:
     points = []
     for step in range(1, CURVE_STEPS + 1):
-        by_then = scored.of(
-            scored.predicted, (scored.times * CURVE_STEPS / step).round(9), scored.endings, scored.groups
-        )
-        if by_then.take(by_then.times > 1 - 1 / step).patients < SMALLEST_GROUP:
+        times = (rows.times * CURVE_STEPS / step).round(9)
+        if rows.patients_among(times > 1 - 1 / step) < SMALLEST_GROUP:
             break
-        points.append(IncidencePoint(length * step / CURVE_STEPS, share_of(by_then, by_then.outcomes == 1)))
+        by_then = CensoredPredictions.of(rows.predicted, times, rows.endings, rows.groups)
+        points.append(IncidencePoint(length * step / CURVE_STEPS, proportion(by_then, by_then.outcomes == 1)))
     return tuple(points)

@@ -5,7 +5,7 @@ from math import exp, sqrt
 
 from scipy.special import expit, logit
 
-from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.kernels.arrays import Bools, Floats
 
 Z = 1.959963984540054
@@ -39,25 +39,26 @@ class Signal:
         return self.estimate is not None and self.estimate.low > self.chance
 
 
-def symmetric(value: float, error: float) -> Estimate:
+def wald_interval(value: float, error: float) -> Estimate:
+    """The value with an interval of Z standard errors on each side."""
     return Estimate(value, value - Z * error, value + Z * error)
 
 
-def positive(value: float, error: float) -> Estimate:
+def log_interval(value: float, error: float) -> Estimate:
     """An interval that is symmetric in the logarithm, for a figure that cannot be negative."""
     factor = exp(Z * error / value) if value > 0 else 1.0
     return Estimate(value, value / factor, value * factor)
 
 
-def within_unit(value: float, error: float, count: int) -> Estimate:
+def logit_interval(value: float, error: float, count: int) -> Estimate:
     """An interval symmetric in the logit or, where the rows show no spread, that of a share of `count`."""
     if min(value, 1 - value, error) < NEGLIGIBLE:
-        return wilson(value, count)
+        return wilson_interval(value, count)
     reach = Z * error / (value * (1 - value))
     return Estimate(value, float(expit(logit(value) - reach)), float(expit(logit(value) + reach)))
 
 
-def wilson(share: float, count: float) -> Estimate:
+def wilson_interval(share: float, count: float) -> Estimate:
     """Wilson's (1927) interval for a share of `count` independent rows."""
     share = min(max(share, 0.0), 1.0)
     pull = Z**2 / count
@@ -66,23 +67,24 @@ def wilson(share: float, count: float) -> Estimate:
     return Estimate(share, max(min(centre - reach, share), 0.0), min(max(centre + reach, share), 1.0))
 
 
-def share_with_error(share: float, error: float, patients: int) -> Estimate:
+def proportion_interval(share: float, error: float, patients: int) -> Estimate:
     """Wilson's interval for as many independent rows as would give this standard error."""
     if min(share, 1 - share, error) < NEGLIGIBLE:
-        return wilson(share, patients)
-    return wilson(share, share * (1 - share) / error**2)
+        return wilson_interval(share, patients)
+    return wilson_interval(share, share * (1 - share) / error**2)
 
 
-def mean_and_error(scored: Scored, values: Floats | Bools) -> tuple[float, float]:
-    mean = scored.mean(values)
-    return mean, scored.standard_error(scored.shares * (values - mean))
+def mean_and_error(predictions: Predictions, values: Floats | Bools) -> tuple[float, float]:
+    """The weighted mean of `values`, shape (rows,), and its standard error."""
+    mean = predictions.mean(values)
+    return mean, predictions.standard_error(predictions.weights * (values - mean))
 
 
-def share_of(scored: Scored, hits: Bools, among: Bools | None = None) -> Estimate:
+def proportion(predictions: Predictions, hits: Bools, among: Bools | None = None) -> Estimate:
     """The share of the rows `among`, or of all rows, that are hits."""
     if among is None:
-        return share_with_error(*mean_and_error(scored, hits), scored.patients)
-    shares = scored.shares * among / scored.mean(among)
-    share = float(shares @ hits)
-    error = scored.standard_error(shares * (hits - share))
-    return share_with_error(share, error, scored.take(among).patients)
+        return proportion_interval(*mean_and_error(predictions, hits), predictions.patients)
+    weights = predictions.weights * among / predictions.mean(among)
+    share = float(weights @ hits)
+    error = predictions.standard_error(weights * (hits - share))
+    return proportion_interval(share, error, predictions.take(among).patients)

@@ -10,14 +10,14 @@ from nearcase.evaluation.metrics.disclosure import quantile_bins
 from nearcase.evaluation.metrics.intervals import (
     Estimate,
     Signal,
+    log_interval,
     mean_and_error,
-    positive,
-    share_of,
-    symmetric,
+    proportion,
+    wald_interval,
 )
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.metrics.risk import squared_errors
-from nearcase.evaluation.metrics.scored import Scored
-from nearcase.kernels.arrays import Floats
+from nearcase.kernels.arrays import Bools, Floats
 
 # As a share of the root mean squared error. A smaller bias is lost among the misses.
 NOTABLE_BIAS = 0.1
@@ -52,6 +52,12 @@ class NumberPerformance:
 
 
 @dataclass(frozen=True)
+class NumberFigures(NumberPerformance):
+    # The share of outcomes that lay within their interval.
+    coverage: Estimate
+
+
+@dataclass(frozen=True)
 class Coverage:
     """How often the served interval held the true number."""
 
@@ -60,38 +66,52 @@ class Coverage:
     mean_width: float
 
 
-def number_performance(scored: Scored) -> NumberPerformance:
-    errors = scored.predicted - scored.outcomes
-    squared = positive(*mean_and_error(scored, errors**2))
+def number_performance(predictions: Predictions) -> NumberPerformance:
+    """Every headline figure of a number, for one row or more."""
+    errors = predictions.predicted - predictions.outcomes
+    squared = log_interval(*mean_and_error(predictions, errors**2))
     return NumberPerformance(
-        count=len(scored),
+        count=len(predictions),
         root_mean_squared_error=Estimate(sqrt(squared.value), sqrt(squared.low), sqrt(squared.high)),
-        mean_absolute_error=positive(*mean_and_error(scored, np.abs(errors))),
-        r_squared=_r_squared(scored),
-        bias=symmetric(*mean_and_error(scored, errors)),
+        mean_absolute_error=log_interval(*mean_and_error(predictions, np.abs(errors))),
+        r_squared=_r_squared(predictions),
+        bias=wald_interval(*mean_and_error(predictions, errors)),
     )
 
 
-def coverage(scored: Scored, bounds: Floats, promised: float) -> Coverage:
-    low, high = bounds.T
-    held = (low <= scored.outcomes) & (scored.outcomes <= high)
-    return Coverage(promised, share_of(scored, held), scored.mean(high - low))
+def coverage(predictions: Predictions, promised: float) -> Coverage:
+    """How often the prediction intervals hold the outcome, and their mean width."""
+    assert predictions.interval_ends is not None
+    low, high = predictions.interval_ends.T
+    return Coverage(promised, proportion(predictions, is_covered(predictions)), predictions.mean(high - low))
 
 
-def agreement_curve(scored: Scored, most_bins: int = 10) -> tuple[CalibrationBin, ...]:
+def is_covered(predictions: Predictions) -> Bools:
+    """Whether each outcome lies within its prediction interval. Shape (rows,)."""
+    assert predictions.interval_ends is not None
+    low, high = predictions.interval_ends.T
+    return np.asarray((low <= predictions.outcomes) & (predictions.outcomes <= high))
+
+
+def agreement_curve(predictions: Predictions, most_bins: int = 10) -> tuple[CalibrationBin, ...]:
     """The mean outcome in bins of like prediction, lowest first."""
-    bins = [scored.take(among) for among in quantile_bins(scored, most_bins)]
+    bins = [predictions.take(among) for among in quantile_bins(predictions, most_bins)]
     return tuple(
-        CalibrationBin(len(rows), rows.mean(rows.predicted), symmetric(*mean_and_error(rows, rows.outcomes)))
-        for rows in bins
+        CalibrationBin(len(one), one.mean(one.predicted), wald_interval(*mean_and_error(one, one.outcomes)))
+        for one in bins
     )
 
 
-def _r_squared(scored: Scored) -> Estimate | None:
-    if np.ptp(scored.outcomes) == 0:
+def robust_spread(values: Floats) -> float:
+    """A standard deviation that a few wild values cannot inflate, and so hide behind."""
+    return float(np.clip(values, *np.quantile(values, [0.02, 0.98], method="nearest")).std() or values.std())
+
+
+def _r_squared(rows: Predictions) -> Estimate | None:
+    if np.ptp(rows.outcomes) == 0:
         return None
-    errors, spread = squared_errors(scored), (scored.outcomes - scored.mean(scored.outcomes)) ** 2
-    ratio = scored.mean(errors) / scored.mean(spread)
-    error = scored.standard_error(scored.shares * (errors - ratio * spread) / scored.mean(spread))
-    unexplained = positive(ratio, error)
+    errors, spread = squared_errors(rows), (rows.outcomes - rows.mean(rows.outcomes)) ** 2
+    ratio = rows.mean(errors) / rows.mean(spread)
+    error = rows.standard_error(rows.weights * (errors - ratio * spread) / rows.mean(spread))
+    unexplained = log_interval(ratio, error)
     return Estimate(1 - ratio, 1 - unexplained.high, 1 - unexplained.low)

@@ -8,8 +8,8 @@ from math import ceil, exp, log, sqrt
 
 import numpy as np
 
-from nearcase.evaluation.metrics.follow_up import FollowedUp
-from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.metrics.follow_up import CensoredPredictions
+from nearcase.evaluation.metrics.predictions import Predictions
 
 # Overfitting may shrink the effects to this share, and flatter Nagelkerke's R-squared by this much.
 SHRINKAGE = 0.9
@@ -24,13 +24,16 @@ ROWS_FOR_THE_SPREAD = 234
 _CERTAIN = 1e-6
 
 
-def for_two_classes(columns: int, explained: float, rate: float) -> int:
+def binary_sample_size(columns: int, explained: float, rate: float) -> int:
+    """The patients needed for two classes with this event rate."""
     for_the_rate = ceil((1.96 / MARGIN) ** 2 * rate * (1 - rate))
     return max(_against_overfitting(columns, explained, _most_for_two_classes(rate)), for_the_rate)
 
 
-def for_follow_up(columns: int, explained: float, rate: float, mean_follow_up: float, horizon: float) -> int:
-    """`rate` is the events for each unit of follow-up, and the other two are in that unit."""
+def survival_sample_size(
+    columns: int, explained: float, rate: float, mean_follow_up: float, horizon: float
+) -> int:
+    """The patients needed. `rate` is the events for each unit of follow-up, the unit of the last two."""
     # How far the rate may rise before the risk by the horizon is off by the margin.
     room = -log(max(exp(-rate * horizon) - MARGIN, _CERTAIN)) / horizon - rate
     for_the_rate = ceil((1.96 * sqrt(rate) / room) ** 2 / mean_follow_up) if room > 0 else 0
@@ -38,8 +41,8 @@ def for_follow_up(columns: int, explained: float, rate: float, mean_follow_up: f
     return max(_against_overfitting(columns, explained, most), for_the_rate)
 
 
-def for_a_number(columns: int, explained: float) -> int:
-    """It omits the paper's margin of a tenth around the mean, which depends on where the scale has its 0."""
+def continuous_sample_size(columns: int, explained: float) -> int:
+    """The patients needed, without the paper's margin around the mean, which depends on the scale's 0."""
 
     def shrinkage(rows: int) -> float:
         apparent = (explained * (rows - columns - 1) + columns) / (rows - 1)
@@ -66,7 +69,7 @@ def _expected(measured: float, most: float) -> float:
     return min(max(measured, ASSUMED_SHARE * most), (1 - _CERTAIN) * most)
 
 
-def needed_for_risks(columns: int, held_out: Scored) -> int:
+def sample_size_from_risks(columns: int, held_out: Predictions) -> int:
     """The patients needed, going by held-out risks of rows that have both outcomes."""
     risks, rate = np.clip(held_out.predicted, _CERTAIN, 1 - _CERTAIN), float(held_out.outcomes.mean())
     odds = risks / (1 - risks)
@@ -75,18 +78,19 @@ def needed_for_risks(columns: int, held_out: Scored) -> int:
         odds *= held_out.case_control.weights[0] / held_out.case_control.weights[1]
     most = _most_for_two_classes(rate)
     likelihood = float(np.mean(held_out.outcomes * np.log(odds) - np.log1p(odds)))
-    return for_two_classes(columns, _expected(1 - (1 - most) * exp(-2 * likelihood), most), rate)
+    return binary_sample_size(columns, _expected(1 - (1 - most) * exp(-2 * likelihood), most), rate)
 
 
-def needed_for_numbers(columns: int, held_out: Scored) -> int:
+def sample_size_from_numbers(columns: int, held_out: Predictions) -> int:
+    """The patients needed, going by held-out predictions of a number."""
     unexplained = np.mean((held_out.predicted - held_out.outcomes) ** 2) / held_out.outcomes.var()
-    return for_a_number(columns, _expected(1 - float(unexplained), 1))
+    return continuous_sample_size(columns, _expected(1 - float(unexplained), 1))
 
 
-def needed_for_follow_up(columns: int, held_out: FollowedUp) -> int:
+def sample_size_from_follow_up(columns: int, held_out: CensoredPredictions) -> int:
     """The patients needed, going by follow-up as far as the horizon, and by a steady hazard for each row."""
     times, events = np.minimum(held_out.times, 1), held_out.outcomes
     hazards = -np.log1p(-np.clip(held_out.predicted, _CERTAIN, 1 - _CERTAIN))
     gain = float(np.mean(events * np.log(hazards / np.average(hazards, weights=times))))
     explained = _expected(1 - exp(-2 * gain), _most_for_follow_up(float(events.mean())))
-    return for_follow_up(columns, explained, float(events.sum() / times.sum()), float(times.mean()), 1)
+    return survival_sample_size(columns, explained, float(events.sum() / times.sum()), float(times.mean()), 1)

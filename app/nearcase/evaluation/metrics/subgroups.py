@@ -9,12 +9,11 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from nearcase.domain.spec import Feature, Kind, Spec
-from nearcase.evaluation.metrics.disclosure import hidden_groups, is_small
-from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.metrics.disclosure import is_small, split_for_display
+from nearcase.evaluation.metrics.predictions import Rows
 from nearcase.kernels.arrays import Bools, Floats
 
 Figures = TypeVar("Figures")
-Rows = TypeVar("Rows", bound=Scored)
 
 MOST_FEATURES = 6
 MOST_CATEGORIES = 12
@@ -29,37 +28,32 @@ class Subgroup(Generic[Figures]):
     figures: Figures | None
 
 
-def subgroups(
-    spec: Spec, rows: Floats, scored: Rows, judge: Callable[[Rows], Figures]
+def evaluate_subgroups(
+    spec: Spec, rows: Floats, predictions: Rows, figures: Callable[[Rows], Figures]
 ) -> tuple[Subgroup[Figures], ...]:
-    """Figures for each level of the `divisions`."""
+    """The `figures` of each of the `subgroup_masks`. The encoded `rows` have shape (rows, features)."""
     return tuple(
         subgroup
-        for feature, levels in divisions(spec, rows).items()
-        for subgroup in judge_levels(feature, levels, scored, judge)
+        for feature, levels in subgroup_masks(spec, rows).items()
+        for subgroup in evaluate_levels(feature, levels, predictions, figures)
     )
 
 
-def divisions(spec: Spec, rows: Floats) -> dict[str, dict[str, Bools]]:
-    """The encoded `rows` in each level of age, sex and ethnicity, then of the first categories and flags."""
+def subgroup_masks(spec: Spec, rows: Floats) -> dict[str, dict[str, Bools]]:
+    """By feature and level, a mask of the `rows`: age, sex and ethnicity, then categories and flags."""
     return {
         spec.features[column].name: _levels(spec.features[column], rows[:, column])
         for column in _dividing_columns(spec)
     }
 
 
-def judge_levels(
-    feature: str, levels: Mapping[str, Bools], scored: Rows, judge: Callable[[Rows], Figures]
+def evaluate_levels(
+    feature: str, levels: Mapping[str, Bools], predictions: Rows, figures: Callable[[Rows], Figures]
 ) -> tuple[Subgroup[Figures], ...]:
-    """Figures for each level that has rows. A division that leaves everyone together says nothing."""
-    parts = {level: scored.take(among) for level, among in levels.items() if among.any()}
-    if len(parts) < 2:
-        return ()
-    hidden = hidden_groups([part.patients for part in parts.values()])
-    return tuple(
-        Subgroup(feature, level, None if position in hidden else judge(part))
-        for position, (level, part) in enumerate(parts.items())
-    )
+    """The `figures` of each level that has rows, and none if one level holds everyone."""
+    present = {level: among for level, among in levels.items() if among.any()}
+    parts = split_for_display(predictions, present) if len(present) > 1 else {}
+    return tuple(Subgroup(feature, level, figures(part) if part else None) for level, part in parts.items())
 
 
 def _dividing_columns(spec: Spec) -> list[int]:

@@ -10,7 +10,7 @@ import numpy as np
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
-from nearcase.evaluation.metrics.intervals import wilson
+from nearcase.evaluation.metrics.intervals import wilson_interval
 from nearcase.evaluation.monitoring.column_comparison import (
     ColumnComparison,
     compare_columns,
@@ -34,7 +34,7 @@ class ScoreLog:
 
     # Encoded features.
     rows: Floats
-    # Rows of `Forecasts.predicted`, as on the receipts and never scored again.
+    # An evaluator's forecasts, shape (scores, columns), as on the receipts and never scored again.
     # NaN where an earlier version of the model predicted something else.
     forecasts: Floats
     # `observed_at`, in seconds since 1970.
@@ -150,8 +150,8 @@ def _is_too_unfamiliar(recent: Bools, earlier: Bools, reference: Reference) -> b
     """A site that has uploaded is held to its own earlier share, which a further upload would not lower."""
     usual = 0.0
     if reference.source == "site_samples":
-        usual = wilson(float(earlier.mean()), len(earlier)).high if len(earlier) else 1.0
-    return wilson(float(recent.mean()), len(recent)).low > usual + MOST_UNFAMILIAR
+        usual = wilson_interval(float(earlier.mean()), len(earlier)).high if len(earlier) else 1.0
+    return wilson_interval(float(recent.mean()), len(recent)).low > usual + MOST_UNFAMILIAR
 
 
 def _at_prevalence(outcomes: Floats, prevalence: float) -> Ints:

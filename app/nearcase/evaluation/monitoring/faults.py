@@ -1,14 +1,15 @@
-"""What forecasts can have wrong while they are right on average."""
+"""What predictions can have wrong while they are right on average."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from scipy.special import ndtr, ndtri
 
-from nearcase.evaluation.forecasts import AnyForecasts
-from nearcase.evaluation.forecasts.base import STANDARD_ERRORS
+from nearcase.evaluation.evaluators.base import AnyEvaluator
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP, hidden_groups
 from nearcase.evaluation.metrics.intervals import Estimate, Z
+from nearcase.evaluation.metrics.miscalibration import STANDARD_ERRORS
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.kernels.arrays import Bools
 
 CHANCE_AUC, USELESS_AUC, USEFUL_AUC = 0.5, 0.6, 0.7
@@ -22,12 +23,12 @@ class SubgroupFault:
 
 
 def subgroup_faults(
-    scored: AnyForecasts, divisions: Mapping[str, Mapping[str, Bools]]
+    evaluator: AnyEvaluator, predictions: Predictions, subgroups: Mapping[str, Mapping[str, Bools]]
 ) -> tuple[SubgroupFault, ...]:
     """The groups that are miscalibrated. Together they have the chance of a false alarm that one test has."""
     groups = []
-    for feature, levels in divisions.items():
-        parts = {level: scored.take(among) for level, among in levels.items() if among.any()}
+    for feature, levels in subgroups.items():
+        parts = {level: predictions.take(among) for level, among in levels.items() if among.any()}
         hidden = hidden_groups([part.patients for part in parts.values()])
         groups += [
             (feature, level, part, position in hidden)
@@ -39,7 +40,7 @@ def subgroup_faults(
         # A hidden group's counts would give away those of a smaller one.
         SubgroupFault(feature, level, "Scores do not agree with what happened." if is_hidden else fault)
         for feature, level, part, is_hidden in groups
-        if (fault := part.miscalibration(margin))
+        if (fault := evaluator.miscalibration(part, margin))
     )
 
 

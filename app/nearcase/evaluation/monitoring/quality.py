@@ -1,6 +1,6 @@
 """Whether a site's scores are still right, and what to do if they are not."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,11 +10,18 @@ from nearcase.domain.feedback import FeedbackCounts
 from nearcase.domain.outcomes.not_counted import NotCounted
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.spec import Spec
-from nearcase.evaluation.forecasts import AnyForecasts, Figures, forecasts_for
+from nearcase.evaluation.evaluators import evaluator_for
+from nearcase.evaluation.evaluators.base import AnyEvaluator, SiteFigures
 from nearcase.evaluation.metrics.calibration import CalibrationBin
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.metrics.intervals import Z
-from nearcase.evaluation.metrics.subgroups import Subgroup, divisions, judge_levels, subgroups
+from nearcase.evaluation.metrics.predictions import Predictions
+from nearcase.evaluation.metrics.subgroups import (
+    Subgroup,
+    evaluate_levels,
+    evaluate_subgroups,
+    subgroup_masks,
+)
 from nearcase.evaluation.monitoring.drift import Drift, Reference, ScoreLog, judge_drift, shares_the_drift
 from nearcase.evaluation.monitoring.faults import SubgroupFault, subgroup_faults
 from nearcase.evaluation.monitoring.status import UPLOAD_ROWS, Findings, Status, status_of
@@ -33,7 +40,7 @@ class Period:
     # Such as "2026-03", "2026-Q1" or "2026".
     period: str
     # None where the period is hidden.
-    figures: Figures | None
+    figures: SiteFigures | None
 
 
 @dataclass(frozen=True)
@@ -43,11 +50,11 @@ class Quality:
     outcomes: int
     # None for under ten patients. `recent` is what the status rests on: the latest outcomes of scores made
     # under the active model and memory.
-    overall: Figures | None
-    recent: Figures | None
+    overall: SiteFigures | None
+    recent: SiteFigures | None
     calibration: tuple[CalibrationBin, ...]
     over_time: tuple[Period, ...]
-    subgroups: tuple[Subgroup[Figures], ...]
+    subgroups: tuple[Subgroup[SiteFigures], ...]
     # Among the recent outcomes.
     subgroups_off: tuple[SubgroupFault, ...]
     drift: Drift
@@ -61,38 +68,38 @@ class Quality:
 
 def judge_quality(spec: Spec, task: Task, training: Cohort, log: ScoreLog, reference: Reference) -> Quality:
     """The quality of the scores in `log`, for a model with this trained task and these training rows."""
+    evaluator = evaluator_for(spec.outcome, task, training)
+    outcomes = Cohort(log.rows, log.outcomes, (), log.days)
+    every = replace(evaluator.pair_forecasts(log.forecasts, outcomes), groups=log.patients)
     known = ~np.isnan(log.outcomes) & ~np.isnan(log.forecasts[:, 0])
-    every = forecasts_for(spec.outcome)(
-        log.forecasts, log.outcomes, log.patients, task=task, training=training, days=log.days
-    )
     is_recent = _latest(log.times, known & log.current, RECENT_OUTCOMES)
-    scored, recent, times = every.take(known), every.take(is_recent), log.times[known]
-    rows = at_limits(log.rows[known])
+    labelled, recent, rows = every.take(known), every.take(is_recent), at_limits(log.rows[known])
     groups = {
         feature: {level: among[is_recent[known]] for level, among in levels.items()}
-        for feature, levels in divisions(spec, rows).items()
+        for feature, levels in subgroup_masks(spec, rows).items()
     }
-    faults, drift = subgroup_faults(recent, groups), judge_drift(spec, log, reference)
-    is_harmless = drift.alarm and _is_harmless(spec, log, reference, drift, every, is_recent)
+    faults, drift = subgroup_faults(evaluator, recent, groups), judge_drift(spec, log, reference)
+    windows = _windows_since_drift(spec, log, reference, drift, is_recent) if drift.alarm else []
+    is_harmless = _show_good_calibration(evaluator, [every.take(window) for window in windows])
     status, advice = status_of(
-        spec, Findings(recent, not log.current[known].all(), faults, drift, is_harmless)
+        spec, Findings(evaluator, recent, not log.current[known].all(), faults, drift, is_harmless)
     )
     return Quality(
         status=status,
         advice=advice,
-        outcomes=len(scored),
-        overall=_figures(scored),
-        recent=_figures(recent),
-        calibration=scored.calibration() if len(scored) else (),
-        over_time=_over_time(scored, times),
-        subgroups=subgroups(spec, rows, scored, type(scored).figures),
+        outcomes=len(labelled),
+        overall=_figures(evaluator, labelled),
+        recent=_figures(evaluator, recent),
+        calibration=evaluator.calibration(labelled) if labelled else (),
+        over_time=_over_time(evaluator, labelled, log.times[known]),
+        subgroups=evaluate_subgroups(spec, rows, labelled, evaluator.site_figures),
         subgroups_off=faults,
         drift=drift,
     )
 
 
-def _figures(scored: AnyForecasts) -> Figures | None:
-    return scored.figures() if scored.patients >= SMALLEST_GROUP else None
+def _figures(evaluator: AnyEvaluator, rows: Predictions) -> SiteFigures | None:
+    return evaluator.site_figures(rows) if rows.patients >= SMALLEST_GROUP else None
 
 
 def _latest(times: Floats, among: Bools, count: int) -> Bools:
@@ -100,22 +107,23 @@ def _latest(times: Floats, among: Bools, count: int) -> Bools:
     return among & (times >= float(latest.min(initial=np.inf)))
 
 
-def _is_harmless(
-    spec: Spec, log: ScoreLog, reference: Reference, drift: Drift, every: AnyForecasts, recent: Bools
-) -> bool:
-    """Whether enough outcomes from since the drift began show good calibration. Older ones cannot."""
+def _windows_since_drift(
+    spec: Spec, log: ScoreLog, reference: Reference, drift: Drift, recent: Bools
+) -> list[Bools]:
+    """Masks of the latest outcomes, shortest first, whose patients show the drift. Older ones say nothing."""
     # Scores of one moment stay together, so several windows can be the same.
-    windows = {
-        int(one.sum()): one for one in (_latest(log.times, recent, count) for count in WINDOWS)
-    }.values()
-    since = [every.take(one) for one in windows if shares_the_drift(spec, log, reference, drift, one)]
-    if not since or since[-1].patients < UPLOAD_ROWS or not since[-1].has_enough:
+    windows = {int(one.sum()): one for one in (_latest(log.times, recent, count) for count in WINDOWS)}
+    return [one for one in windows.values() if shares_the_drift(spec, log, reference, drift, one)]
+
+
+def _show_good_calibration(evaluator: AnyEvaluator, windows: list[Predictions]) -> bool:
+    if not windows or windows[-1].patients < UPLOAD_ROWS or not evaluator.has_enough(windows[-1]):
         return False
     # Overruling an alarm asks for more than raising none.
-    return not since[-1].miscalibration(Z) and not any(one.miscalibration() for one in since)
+    return not evaluator.miscalibration(windows[-1], Z) and not any(map(evaluator.miscalibration, windows))
 
 
-def _over_time(scored: AnyForecasts, times: Floats) -> tuple[Period, ...]:
+def _over_time(evaluator: AnyEvaluator, rows: Predictions, times: Floats) -> tuple[Period, ...]:
     """Figures by month, quarter or year: the shortest that gives few periods, most large enough."""
     months = np.floor(times).astype(np.int64).astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
     for length in (1, 3, 12):
@@ -124,11 +132,9 @@ def _over_time(scored: AnyForecasts, times: Floats) -> tuple[Period, ...]:
             break
     levels = {_name(int(start), length): (start <= months) & (months < start + length) for start in starts}
     if len(levels) == 1:
-        return (Period(next(iter(levels)), _figures(scored)),)
-    return tuple(
-        Period(each.level, each.figures)
-        for each in judge_levels("period", levels, scored, type(scored).figures)
-    )
+        return (Period(next(iter(levels)), _figures(evaluator, rows)),)
+    periods = evaluate_levels("period", levels, rows, evaluator.site_figures)
+    return tuple(Period(each.level, each.figures) for each in periods)
 
 
 def _name(months_since_1970: int, length: int) -> str:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from nearcase.domain.spec import Spec
-from nearcase.evaluation.forecasts import AnyForecasts
+from nearcase.evaluation.evaluators.base import AnyEvaluator
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.monitoring.drift import Drift
 from nearcase.evaluation.monitoring.faults import CHANCE_AUC, SubgroupFault, ranks_nobody
+from nearcase.evaluation.outcome_checks import checks_for
 
 UPLOAD_ROWS = 80
 _UPLOAD = f"Upload {UPLOAD_ROWS} or more recent consecutive patients."
@@ -25,7 +27,8 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Findings:
-    recent: AnyForecasts
+    evaluator: AnyEvaluator
+    recent: Predictions
     # Whether there are outcomes of scores from before the model or the memory last changed.
     has_earlier: bool
     subgroups: Sequence[SubgroupFault]
@@ -39,7 +42,7 @@ def status_of(spec: Spec, found: Findings) -> tuple[Status, str]:
     drift, reasons = found.drift, " ".join(found.drift.reasons)
     if drift.inputs_suspect:
         return Status.CHECK_INPUTS, f"Mend what sends the cases before trusting more scores. {reasons}"
-    if found.recent.is_selected:
+    if checks_for(found.evaluator).has_only_events(found.recent):
         return Status.TOO_FEW_OUTCOMES, (
             "Every recorded outcome is an event, so the risks cannot be judged. For each of the other "
             "patients, record the last date on which they were known to be free of it."
@@ -54,17 +57,18 @@ def status_of(spec: Spec, found: Findings) -> tuple[Status, str]:
     if lack := _lack(found):
         return Status.TOO_FEW_OUTCOMES, f"{_drift_in_words(drift)} {lack}"
     fine = f"The scores agree with what happened. {_drift_in_words(drift)} There is no need to upload."
-    return Status.OK, f"{fine} {found.recent.caveat}" if found.recent.caveat else fine
+    caveat = found.evaluator.caveat(found.recent)
+    return Status.OK, f"{fine} {caveat}" if caveat else fine
 
 
 def _fault(spec: Spec, found: Findings) -> tuple[Status, str] | None:
-    recent, unranked = found.recent, ""
-    if recent.has_enough and (auc := recent.ranking()) and ranks_nobody(auc):
+    evaluator, recent, unranked = found.evaluator, found.recent, ""
+    if evaluator.has_enough(recent) and (auc := evaluator.ranking_auc(recent)) and ranks_nobody(auc):
         unranked = (
             f"The scores hardly tell your patients apart: the AUC is {auc.value:.2f} ({auc.low:.2f} to "
             f"{auc.high:.2f}), where chance gives {CHANCE_AUC}. Do not rank patients by them."
         )
-    if overall := recent.miscalibration():
+    if overall := evaluator.miscalibration(recent):
         return Status.UPLOAD_AGAIN, " ".join(filter(None, [overall, unranked, _UPLOAD]))
     if unranked:
         return Status.POOR_DISCRIMINATION, (
@@ -83,11 +87,11 @@ def _fault(spec: Spec, found: Findings) -> tuple[Status, str] | None:
 
 def _lack(found: Findings) -> str | None:
     """What to record, where finding no fault means little."""
-    recent = found.recent
-    if not recent.has_enough:
+    evaluator, recent = found.evaluator, found.recent
+    if not evaluator.has_enough(recent):
         since = " made since the model or its memory last changed" if found.has_earlier else ""
-        return f"To judge the scores{since}, it takes outcomes that count for at least {recent.enough}."
-    auc = recent.ranking()
+        return f"To judge the scores{since}, it takes outcomes that count for at least {evaluator.enough}."
+    auc = evaluator.ranking_auc(recent)
     if auc is None or auc.low <= CHANCE_AUC:
         return "The outcomes do not yet show whether the scores tell patients apart. Record more."
     return None

@@ -5,25 +5,19 @@ from dataclasses import replace
 from datetime import UTC, tzinfo
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.bundle.predictor import Output
 from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput, Problem, SuspectUpload
 from nearcase.domain.limits import Limits
 from nearcase.domain.scores.prediction import Notice
+from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.external_validation import ExternalValidation, Overall, RowCounts, findings
-from nearcase.evaluation.forecasts import forecasts_for
-from nearcase.evaluation.judges import judge_of
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
-from nearcase.evaluation.metrics.subgroups import subgroups
-from nearcase.evaluation.model_card import risk_evidence
-from nearcase.kernels.arrays import Floats
 from nearcase.onboarding.external.rows import Reading, judged_rows
 from nearcase.onboarding.upload_checks import reasons_to_refuse
 from nearcase.specs.versions.conversion import VersionConverter
 from nearcase.specs.versions.meaning import Aspect, differences
 from nearcase.tabular.files.table import Table
-from nearcase.tasks.task import Task
 
 
 def validate(
@@ -68,35 +62,29 @@ def _evidence(
 ) -> ExternalValidation:
     """Without a second model, the first stands in for it until the end."""
     spec, cohort = models[0].bundle.spec, cohorts[0]
-    judge = judge_of(spec.outcome)
-    judge.check_can_judge(cohort)
-    outputs = [model.estimate(rows.rows) for model, rows in zip(models, cohorts, strict=True)]
-    scored = [judge.scored(_values_as(outputs[0].task, each), cohort) for each in outputs]
-    model, other = (scored[at].at_prevalence(prevalence) for at in (0, -1))
-    contrast, risks, other_risks = judge.contrast(model, other), judge.risks(model), judge.risks(other)
-    risk = follow_up = None
-    if risks and other_risks and 0 < risks.events < len(risks):
-        risk = risk_evidence(risks, other_risks, spec.tiers, None)
-        follow_up = judge.over_time(model, spec.tiers)
+    evaluator = evaluator_for(spec.outcome)
+    evaluator.check_can_validate(cohort)
+    paired = []
+    for model, rows in zip(models, cohorts, strict=True):
+        output = model.estimate(rows.rows)
+        forecasts = evaluator.encode_link(output.task, output.link, output.variance)
+        predictions = evaluator.pair_forecasts(evaluator.convert(output.task, forecasts), cohort)
+        paired.append(predictions.at_prevalence(prevalence))
+    validation = evaluator.validate(spec, cohort, paired[0], paired[-1], _method(counts, prevalence))
     names = [f"{each.bundle.name} {each.bundle.version}" for each in models]
     evidence = ExternalValidation(
         model=names[0],
         baseline=names[-1],
-        method=_method(counts, prevalence),
+        method=validation.method,
         rows=counts,
-        overall=Overall(**vars(contrast)),
-        subgroups=subgroups(spec, cohort.at_limits.rows, model, judge.figures),
-        risk=risk,
-        classes=judge.by_class(model, other),
-        number=judge.agreement(model, other, outputs[0].interval_ends),
-        follow_up=follow_up,
+        overall=Overall(**vars(validation.overall)),
+        subgroups=validation.subgroups,
+        risk=validation.risk,
+        classes=validation.classes,
+        number=validation.number,
+        follow_up=validation.follow_up,
     )
     return evidence if len(models) > 1 else evidence.alone()
-
-
-def _values_as(task: Task, output: Output) -> Floats:
-    columns = output.values.reshape(len(output.values), -1)
-    return forecasts_for(task.outcome).in_terms_of(task, output.task, columns).reshape(output.values.shape)
 
 
 def _method(counts: RowCounts, prevalence: float | None) -> str:

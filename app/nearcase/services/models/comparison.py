@@ -9,9 +9,10 @@ import numpy as np
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.errors import Conflict
-from nearcase.evaluation.forecasts import AnyForecasts, forecasts_for
+from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP, hidden_groups, is_small
 from nearcase.evaluation.metrics.intervals import Estimate
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.services.models.library import Library
 from nearcase.services.models.replay import Replay, Replayed, joined, replay
 from nearcase.specs.versions.conversion import VersionConverter
@@ -111,13 +112,12 @@ class _Judge:
         self._bundles = active, candidate
         # An equation has no rows to learn a scale from.
         self._position = 0 if active.model.training else 1
-        self._reference = self._bundles[self._position].model
-        self._kind = forecasts_for(active.spec.outcome)
+        reference = self._bundles[self._position].model
+        self._evaluator = evaluator_for(active.spec.outcome, reference.task, reference.training)
 
     @property
     def loss_name(self) -> str:
-        task, training = self._reference.task, self._reference.training
-        return self._kind.of(task, training, np.empty((0, 0)), training).loss_name
+        return self._evaluator.loss_name
 
     def result(self, replays: Sequence[Replay]) -> Result:
         replays = [one for one in replays if one.active.judged]
@@ -130,34 +130,34 @@ class _Judge:
             self._forecasts(side, of, sides[self._position])
             for side, of in zip(sides, self._bundles, strict=True)
         )
-        change = after.change_from(before)
+        evaluator = self._evaluator
+        change = evaluator.loss_change(before, after)
+        needed = None if evaluator.has_enough(after) else evaluator.enough
         better, summary = _verdict(
-            change, after, *(all(one.knows_its_rows for one in side) for side in sides)
+            change, needed, *(all(one.knows_its_rows for one in side) for side in sides)
         )
-        return Result(better, summary, patients, before.mean(before.losses), after.mean(after.losses), change)
+        losses = evaluator.mean_loss(before), evaluator.mean_loss(after)
+        return Result(better, summary, patients, *losses, change)
 
-    def _forecasts(self, side: list[Replayed], of: Bundle, truth: list[Replayed]) -> AnyForecasts:
-        task = self._reference.task
+    def _forecasts(self, side: list[Replayed], of: Bundle, truth: list[Replayed]) -> Predictions:
         predicted = [
-            self._kind.in_terms_of(task, of.model.task, one.forecasts)
-            for one in side
-            if one.forecasts is not None
+            self._evaluator.convert(of.model.task, one.forecasts) for one in side if one.forecasts is not None
         ]
         # Two sites may use one identifier for two patients.
         cohorts = [
             replace(one.judged, patient_ids=tuple(f"{site} {group}" for group in one.judged.groups.tolist()))
             for site, one in enumerate(truth)
         ]
-        return self._kind.of(task, self._reference.training, np.concatenate(predicted), joined(cohorts))
+        return self._evaluator.pair_forecasts(np.concatenate(predicted), joined(cohorts))
 
 
 def _verdict(
-    change: Estimate, after: AnyForecasts, knows_active: bool, knows_candidate: bool
+    change: Estimate, needed: str | None, knows_active: bool, knows_candidate: bool
 ) -> tuple[Better, str]:
     if change.low <= 0 <= change.high:
-        if after.has_enough:
+        if needed is None:
             return Better.CANNOT_TELL, "It cannot tell: the difference is within chance."
-        return Better.CANNOT_TELL, f"It cannot tell: that takes about {after.enough}."
+        return Better.CANNOT_TELL, f"It cannot tell: that takes about {needed}."
     better, name = (Better.CANDIDATE, "candidate") if change.high < 0 else (Better.ACTIVE, "active version")
     if knows_candidate if better is Better.CANDIDATE else knows_active:
         return better, f"The {name} is better."

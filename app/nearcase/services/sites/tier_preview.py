@@ -7,10 +7,10 @@ from nearcase.domain.access import Role
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import DECIMALS
 from nearcase.domain.spec import Tier, TierCutoffs
-from nearcase.evaluation.judges import judge_of
+from nearcase.evaluation.evaluators import evaluator_for
+from nearcase.evaluation.metrics.cutoffs import TierOutcomes, outcomes_by_tier
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
-from nearcase.evaluation.metrics.scored import Scored
-from nearcase.evaluation.metrics.tier_outcomes import TierOutcomes, outcomes_by_tier
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.services.models.replay import replay_one
 from nearcase.services.runtime.context import Context
 from nearcase.services.runtime.model_cache import ActiveModel
@@ -64,15 +64,15 @@ async def preview_tiers(context: Context, model: str, cutoffs: TierCutoffs | Non
     return Prepared(preview, context.audit(Action.TRY_TIERS, model))
 
 
-def _unseen_risks(context: Context, active: ActiveModel) -> Scored | None:
+def _unseen_risks(context: Context, active: ActiveModel) -> Predictions | None:
     library = context.runtime.library
     labelled = LabelledCases(library, active.scope, active.stamp.memory_version, active.bundle)
     replayed = replay_one(library, context.site, active.bundle, iter(labelled.latest(MOST_CASES)))
     if replayed is None:
         return None
     cohort, values = replayed
-    judge = judge_of(active.spec.outcome)
-    risks = judge.risks(judge.scored(values, cohort))
+    evaluator = evaluator_for(active.spec.outcome)
+    risks = evaluator.risks(evaluator.pair_values(values, cohort))
     if risks is None or risks.patients < SMALLEST_GROUP:
         return None
     return replace(risks, predicted=risks.predicted.round(DECIMALS))

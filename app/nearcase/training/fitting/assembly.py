@@ -16,7 +16,7 @@ from nearcase.domain.spec import Spec
 from nearcase.estimators.members.calibration import Calibrated
 from nearcase.estimators.survival import with_competing_event
 from nearcase.estimators.training_set import TrainingSet
-from nearcase.evaluation.judges import judge_of
+from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.model_card import Learnt
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.imputation import Imputer
@@ -105,7 +105,7 @@ def finish(prepared: RecipeInput, output: RecipeOutput) -> Fit[Model]:
     notes = (*output.notes, *cautions(spec, cohort, prepared.training, calibrated.held_out))
     calibrated = _at_prevalence(calibrated, prepared)
     model, held_out = _assemble(prepared, calibrated)
-    threshold = judge_of(spec.outcome).youden_threshold(held_out, cohort)
+    threshold = evaluator_for(spec.outcome).youden_threshold(held_out, cohort)
     left_out = tuple(feature.name for feature in spec.features if not feature.used)
     learnt = replace(output.learnt, youden_threshold=threshold, features_left_out=left_out)
     return Fit(spec, model, learnt, notes, held_out)

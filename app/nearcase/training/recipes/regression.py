@@ -11,7 +11,7 @@ from nearcase.domain.spec import Feature, Kind
 from nearcase.estimators.members.calibration import Calibrated, silent_memory
 from nearcase.estimators.members.line import Line, fit_line
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
-from nearcase.evaluation.metrics.intervals import Estimate, symmetric
+from nearcase.evaluation.metrics.intervals import Estimate, wald_interval
 from nearcase.evaluation.model_card import Coefficient, Coefficients, Learnt
 from nearcase.kernels.arrays import Bools, Floats
 from nearcase.kernels.ensemble import Ensemble
@@ -51,7 +51,7 @@ def _coefficients(prepared: RecipeInput, line: Line, reference: int) -> tuple[Co
         if prepared.cohort.patients(change.rows) < SMALLEST_GROUP:
             return None
         error = sqrt(change.columns @ line.covariances[output] @ change.columns)
-        on_link = symmetric(float(change.columns @ line.slopes[:, output]), error)
+        on_link = wald_interval(float(change.columns @ line.slopes[:, output]), error)
         return Estimate(*map(task.coefficient, (on_link.value, on_link.low, on_link.high)))
 
     return tuple(

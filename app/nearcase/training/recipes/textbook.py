@@ -10,8 +10,8 @@ from nearcase.domain.scores.prediction import Notice
 from nearcase.estimators.members.bandwidths import choose_sigma
 from nearcase.estimators.members.calibration import Calibrated, calibrated_memory
 from nearcase.estimators.training_set import TrainingSet
-from nearcase.evaluation.judges import judge_of
-from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.evaluators import evaluator_for
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.model_card import Learnt
 from nearcase.kernels.arrays import Ints
 from nearcase.kernels.grnn import Memory, Owners, merge
@@ -73,10 +73,10 @@ def _parents(training: TrainingSet, rows: Ints, count: int, random: np.random.Ge
 
 
 def _cost_of_pruning(prepared: RecipeInput, whole: Calibrated, pruned: Calibrated) -> Notice:
-    task, judge = prepared.task, judge_of(prepared.spec.outcome)
+    task, evaluator = prepared.task, evaluator_for(prepared.spec.outcome)
     values = (task.values(task.served_link(each.held_out, None)) for each in (whole, pruned))
-    scored = (Scored(each, prepared.cohort.outcomes) for each in values)
-    (measure, before), (_, after) = (judge.figures(each).error for each in scored)
+    scored = (Predictions(each, prepared.cohort.outcomes) for each in values)
+    (measure, before), (_, after) = (evaluator.figures(each).error for each in scored)
     return Notice(
         "pruned",
         f"Pruning the memory from {len(whole.ensemble.memory.points):,} rows to "

@@ -11,7 +11,7 @@ from nearcase.bundle.predictor import Predictor
 from nearcase.bundle.started import Mix, StartedModel, shared_positions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
-from nearcase.evaluation.judges import judge_of
+from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.model_card import Origin
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.folds import FOLDS, deal, in_row_order
@@ -59,7 +59,7 @@ def _joined(alone: Fit[Model], start: Start, cohort: Cohort, options: TrainingOp
     )
     learnt = replace(
         alone.learnt,
-        youden_threshold=judge_of(spec.outcome).youden_threshold(link, cohort),
+        youden_threshold=evaluator_for(spec.outcome).youden_threshold(link, cohort),
         features_left_out=tuple(feature.name for feature in features if not feature.used),
         # They are the own model's, and would not describe the one that is served.
         coefficients=(),

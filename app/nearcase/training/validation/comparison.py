@@ -7,7 +7,7 @@ from time import perf_counter
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
-from nearcase.evaluation.judges import judge_of
+from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.metrics.risk import squared_error_difference
 from nearcase.evaluation.model_card import Comparison, Standing
 from nearcase.kernels.arrays import Floats
@@ -40,7 +40,7 @@ def has_xgboost() -> bool:
 
 def contenders(spec: Spec) -> dict[str, Contender]:
     ours = {recipe.value: as_served(recipe) for recipe in (Recipe.BLEND, Recipe.GRNN, Recipe.REGRESSION)}
-    usual = {judge_of(spec.outcome).baseline: baselines.USUAL[spec.outcome.task]}
+    usual = {evaluator_for(spec.outcome).baseline: baselines.USUAL[spec.outcome.task]}
     if "published_recipes" not in task_of(spec.outcome).options:
         return ours | usual
     return {
@@ -61,24 +61,24 @@ def compare_models(
 ) -> Comparison:
     """Each rival's held-out figures, set against the task's baseline, which must be one of them."""
     check_enough(spec, cohort)
-    judge, folds = judge_of(spec.outcome), make_folds(cohort)
+    evaluator, folds = evaluator_for(spec.outcome), make_folds(cohort)
     jobs = [partial(_timed, rivals[name], spec, cohort, fold) for name in rivals for fold in folds]
     done = iter(in_parallel(jobs, progress))
     results = {name: [next(done) for _ in folds] for name in rivals}
     scored = {
-        name: judge.scored(in_row_order(folds, [values for values, _ in results[name]]), cohort)
+        name: evaluator.pair_values(in_row_order(folds, [values for values, _ in results[name]]), cohort)
         for name in rivals
     }
     standings = tuple(
         Standing(
             name=name,
-            figures=judge.figures(scored[name]),
-            error_difference=squared_error_difference(scored[name], scored[judge.baseline]),
+            figures=evaluator.figures(scored[name]),
+            error_difference=squared_error_difference(scored[name], scored[evaluator.baseline]),
             seconds=sum(seconds for _, seconds in results[name]) / len(folds),
         )
         for name in rivals
     )
-    return Comparison(spec.outcome.task, len(cohort), len(folds), judge.baseline, standings)
+    return Comparison(spec.outcome.task, len(cohort), len(folds), evaluator.baseline, standings)
 
 
 def _timed(rival: Contender, spec: Spec, cohort: Cohort, fold: Fold) -> tuple[Floats, float]:

@@ -12,12 +12,11 @@ from nearcase.bundle.started import StartedModel
 from nearcase.domain import matching
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
-from nearcase.evaluation.judges import judge_of
+from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.metrics.cutoffs import operating_point
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP, hidden_groups
-from nearcase.evaluation.metrics.scored import Scored, Selection
-from nearcase.evaluation.metrics.subgroups import subgroups
-from nearcase.evaluation.model_card import Contrast, SiteEvidence, StartEvidence, Validation, risk_evidence
+from nearcase.evaluation.metrics.predictions import Predictions, Selection
+from nearcase.evaluation.model_card import Contrast, SiteEvidence, StartEvidence, Validation
 from nearcase.kernels.arrays import Bools, Floats
 from nearcase.kernels.folds import FOLDS, Fold, in_row_order
 from nearcase.training.checks import check_enough, is_enough
@@ -44,7 +43,7 @@ def fit_and_validate(
     plan: ValidationPlan,
     progress: Progress | None = None,
     start: Start | None = None,
-) -> tuple[Fit[Predictor], Validation, Scored]:
+) -> tuple[Fit[Predictor], Validation, Predictions]:
     """The fit on all rows, its evidence and the held-out predictions. The folds take nothing from it."""
     check_enough(spec, cohort)
     prepared_task(spec, cohort, options)
@@ -55,53 +54,47 @@ def fit_and_validate(
     jobs += [partial(hold_out, spec, cohort, options, fold, start) for fold in every_fold]
     fitted, *results = in_parallel(jobs, progress)
     held_out = pool(folds, results[: len(folds)])
-    judge = judge_of(spec.outcome)
+    evaluator = evaluator_for(spec.outcome)
 
-    def scored(values: Floats) -> Scored:
-        return judge.scored(values, cohort).at_prevalence(options.prevalence)
+    def pair(values: Floats) -> Predictions:
+        return evaluator.pair_values(values, cohort).at_prevalence(options.prevalence)
 
     def against(values: Floats | None, among: Selection) -> Contrast | None:
         if values is None or model.take(among).patients < SMALLEST_GROUP:
             return None
-        return judge.contrast(model.take(among), scored(values).take(among))
+        return evaluator.contrast(model.take(among), pair(values).take(among))
 
-    def at_site(fold: Fold, predictions: FoldPredictions) -> Contrast:
+    def at_site(fold: Fold, found: FoldPredictions) -> Contrast:
         # A site keeps the whole table's weights, since its own event rate may truly differ.
         rows = model.take(fold.test)
-        return judge.contrast(
-            *(replace(rows, predicted=p) for p in (predictions.values, predictions.baseline))
-        )
+        return evaluator.contrast(*(replace(rows, predicted=each) for each in (found.values, found.baseline)))
 
-    def beside(start: Start, alone: Floats) -> StartEvidence:
+    def against_start(start: Start, alone: Floats) -> StartEvidence:
         rows = start.scored
         ours, untouched, own = (
-            judge.scored(values[rows], cohort.take(rows)).at_prevalence(options.prevalence)
+            evaluator.pair_values(values[rows], cohort.take(rows)).at_prevalence(options.prevalence)
             for values in (held_out.values, start.values, alone)
         )
-        return StartEvidence(judge.contrast(ours, untouched), judge.contrast(ours, own))
+        return StartEvidence(evaluator.contrast(ours, untouched), evaluator.contrast(ours, own))
 
-    model, baseline, by_site = scored(held_out.values), scored(held_out.baseline), iter(results[len(folds) :])
-    risks, baseline_risks = judge.risks(model), judge.risks(baseline)
-    threshold, flagged, youden = fitted.learnt.youden_threshold, held_out.above_youden, None
-    if threshold is not None and flagged is not None:
+    model = replace(pair(held_out.values), interval_ends=held_out.interval_ends)
+    method, by_site = _method(cohort, options, len(folds)), iter(results[len(folds) :])
+    validation = evaluator.validate(spec, cohort, model, pair(held_out.baseline), method)
+    risk, threshold, flagged = validation.risk, fitted.learnt.youden_threshold, held_out.above_youden
+    if risk and threshold is not None and flagged is not None:
         # Each row is flagged by its own fold's threshold, so none is judged by one that it helped to set.
         youden = operating_point("Youden's threshold", threshold, model, flagged)
-    validation = Validation(
-        method=_method(cohort, options, len(folds)),
-        overall=judge.contrast(model, baseline),
-        baseline=judge.baseline,
-        subgroups=subgroups(spec, cohort.at_limits.rows, model, judge.figures),
+        risk = replace(risk, operating_points=(*risk.operating_points, youden))
+    validation = replace(
+        validation,
+        risk=risk,
         sites=tuple(
             SiteEvidence(site, at_site(fold, next(by_site)) if fold else None)
             for site, fold in site_folds.items()
         ),
-        risk=risk_evidence(risks, baseline_risks, spec.tiers, youden) if risks and baseline_risks else None,
-        classes=judge.by_class(model, baseline),
-        number=judge.agreement(model, baseline, held_out.interval_ends),
         dropping_incomplete_rows=against(held_out.from_complete_rows, is_complete(cohort)),
         without_pruning=against(held_out.unpruned, np.arange(len(cohort))),
-        follow_up=judge.over_time(model, spec.tiers),
-        start=beside(start, held_out.alone) if start and held_out.alone is not None else None,
+        start=against_start(start, held_out.alone) if start and held_out.alone is not None else None,
     )
     return fitted, validation, model
 

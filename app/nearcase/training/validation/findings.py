@@ -7,10 +7,10 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.matching import listed
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
+from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.external_validation import ENOUGH_EVENTS, NOTABLE_SLOPE
-from nearcase.evaluation.judges import judge_of
 from nearcase.evaluation.metrics.disclosure import is_small
-from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.model_card import (
     Contrast,
     Figures,
@@ -33,9 +33,11 @@ NOT_VALIDATED = Notice(
 )
 
 
-def sample_size_for(spec: Spec, cohort: Cohort, held_out: Scored | None) -> SampleSize:
-    judge, columns = judge_of(spec.outcome), count_columns(spec, cohort.at_limits.rows)
-    return SampleSize(columns, judge.patients_needed(columns, held_out or judge.uninformed(cohort)))
+def sample_size_for(spec: Spec, cohort: Cohort, held_out: Predictions | None) -> SampleSize:
+    evaluator, columns = evaluator_for(spec.outcome), count_columns(spec, cohort.at_limits.rows)
+    return SampleSize(
+        columns, evaluator.patients_needed(columns, held_out or evaluator.pair_constant(cohort))
+    )
 
 
 def sample_size_findings(spec: Spec, cohort: Cohort, size: SampleSize) -> Iterator[Notice]:

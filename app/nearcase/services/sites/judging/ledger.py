@@ -19,7 +19,7 @@ from nearcase.domain.outcomes.counting import FACTS, Facts, RecordedOutcome, fac
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Outcome
 from nearcase.domain.spec.horizon import Horizon
-from nearcase.evaluation.forecasts import forecasts_for
+from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.services.models.library import Ledger, Library
 from nearcase.store.queries.labels import outcomes
 from nearcase.store.tables import Scope
@@ -87,15 +87,15 @@ def packed(records: Facts) -> list[bytes]:
 def records_of(library: Library, bundle: Bundle, recorded: Sequence[RecordedOutcome]) -> Facts:
     """A record for each, in the bundle's terms and in the order given."""
     outcome, task = bundle.spec.outcome, bundle.model.task
-    kind, scores = forecasts_for(outcome), [one.score for one in recorded]
-    unjudged = [nan] * kind.width(task)
+    evaluator, scores = evaluator_for(outcome), [one.score for one in recorded]
+    unjudged = [nan] * evaluator.receipt_width
 
     @cache
     def is_comparable(version: str) -> bool:
         return _predict_alike(library.spec(bundle.name, version).outcome, outcome)
 
     def forecast_of(score: Score) -> Sequence[float]:
-        return (is_comparable(score.model.version) and kind.from_receipt(task, score.prediction)) or unjudged
+        return (is_comparable(score.model.version) and evaluator.encode_receipt(score.prediction)) or unjudged
 
     values = [_outcome(library, bundle, one) for one in recorded]
     records = np.zeros(len(recorded), _layout(bundle))
@@ -114,7 +114,7 @@ def records_of(library: Library, bundle: Bundle, recorded: Sequence[RecordedOutc
 
 
 def _layout(bundle: Bundle) -> np.dtype[np.void]:
-    width = forecasts_for(bundle.spec.outcome).width(bundle.model.task)
+    width = evaluator_for(bundle.spec.outcome).receipt_width
     fields = [
         *((name, FACTS[name]) for name in FACTS.names or ()),
         # The rest is the score's.

@@ -1,22 +1,16 @@
 """Predictions beside what happened: the input of every metric."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from math import sqrt
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
 from nearcase.kernels.arrays import Bools, Floats, Ints
 
 Selection = Bools | Ints
-
-
-def positions_of(selection: Selection) -> Ints:
-    """The rows' numbers, by which several arrays are cut far sooner than by a mask."""
-    return (
-        np.flatnonzero(selection) if selection.dtype == np.bool_ else selection.astype(np.int64, copy=False)
-    )
+Rows = TypeVar("Rows", bound="Predictions")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,23 +22,30 @@ class CaseControl:
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
-    """Risks with 0/1 outcomes, a column of risks for each class with its position, or plain numbers."""
+class Predictions:
+    """A model's predictions for some rows, each with its outcome."""
 
+    # Risks or numbers, shape (rows,), or each class's probability, shape (rows, classes).
     predicted: Floats
+    # 0 or 1, the number, or the class's position. Shape (rows,).
     outcomes: Floats
     # One number, from 0 up, for each patient. Without it, every row is a patient of its own.
     groups: Ints | None = None
     # Of the whole sample, also in a part taken from it.
     case_control: CaseControl | None = None
+    # For a number, the low and high end of its prediction interval. Shape (rows, 2).
+    interval_ends: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.outcomes)
 
     def take(self, selection: Selection) -> Self:
-        selection = positions_of(selection)
-        groups = None if self.groups is None else self.groups[selection]
-        return type(self)(self.predicted[selection], self.outcomes[selection], groups, self.case_control)
+        """The rows at these positions, or under this mask."""
+        # Positions cut several arrays far sooner than a mask does.
+        rows = np.flatnonzero(selection) if selection.dtype == np.bool_ else selection
+        parts = {each.name: getattr(self, each.name) for each in fields(self)}
+        arrays = [name for name, part in parts.items() if isinstance(part, np.ndarray)]
+        return replace(self, **{name: parts[name].take(rows, axis=0) for name in arrays})
 
     def at_prevalence(self, prevalence: float | None) -> Self:
         """A case-control sample, weighted to stand for a population with this event rate."""
@@ -53,14 +54,17 @@ class Scored:
         sizes = np.array([len(self) - self.events, self.events])
         return replace(self, case_control=CaseControl(np.array([1 - prevalence, prevalence]) / sizes, sizes))
 
+    def ignoring_censoring(self) -> "Predictions":
+        """The same rows, among which one that was censored counts like any other."""
+        return self
+
     @cached_property
-    def shares(self) -> Floats:
-        """Each row's share of the population. They sum to 1."""
+    def weights(self) -> Floats:
+        """Each row's share of the population, shape (rows,). They sum to 1."""
         weights = np.ones(len(self))
         if self.case_control:
             weights = self.case_control.weights[self.outcomes.astype(np.intp)]
-        shares: Floats = weights / weights.sum()
-        return shares
+        return np.asarray(weights / weights.sum())
 
     @property
     def events(self) -> int:
@@ -78,10 +82,10 @@ class Scored:
         return self.mean(values)
 
     def mean(self, values: Floats | Bools) -> float:
-        return float(self.shares @ values)
+        return float(self.weights @ values)
 
     def standard_error(self, influences: Floats) -> float:
-        """The sandwich standard error of a figure, from how far each row moves it."""
+        """The sandwich standard error of a figure, from each row's influence on it, shape (rows,)."""
         variance = float(influences @ influences)
         if self.groups is not None:
             # A patient's visits err together. With few patients their sums can cancel by chance.

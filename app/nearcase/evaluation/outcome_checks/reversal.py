@@ -23,7 +23,7 @@ def log_odds_of_swap(
     offsets: tuple[float, float] = (0, 0),
     spreads: Sequence[float] = _SPREADS,
 ) -> float:
-    """For outcomes of 0 and 1. The offsets are added to the logits as given, and as swapped."""
+    """The log odds that 0 and 1 were swapped. The offsets shift the logits as given, and as swapped."""
     if len(outcomes) < FEWEST_PATIENTS:
         return -np.inf
     shifts = np.mean([softmax(-((_SHIFTS / spread) ** 2) / 2) for spread in spreads], axis=0)
@@ -32,7 +32,7 @@ def log_odds_of_swap(
 
 
 def log_odds_of_mirror(predicted: Floats, outcomes: Floats) -> float:
-    """For numbers, whose level and noise may be anything."""
+    """The log odds that numbers were negated, whatever their level and noise."""
     if len(outcomes) < FEWEST_PATIENTS or np.ptp(outcomes) == 0:
         return -np.inf
     slopes, weights = np.array(list(_SLOPES))[:, None], list(_SLOPES.values())
