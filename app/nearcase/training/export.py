@@ -16,6 +16,7 @@ from nearcase.domain.spec import Category, Feature, Outcome, Spec, TaskKind
 from nearcase.estimators.grnn import GRNN, GRNNRegressor
 from nearcase.estimators.members.calibration import Calibrated, calibrated_grnn, calibrated_memory
 from nearcase.estimators.training_set import TrainingSet
+from nearcase.evaluation.findings import NOT_VALIDATED
 from nearcase.evaluation.model_card import Learnt, card_as_json
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.grnn import Memory, Owners
@@ -31,7 +32,6 @@ from nearcase.training.fitting.imputation import imputer_of
 from nearcase.training.fitting.selection import with_fewest_features
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import write_card
-from nearcase.training.validation.findings import NOT_VALIDATED
 
 # Undoing the scaler is exact to about 16 digits of a column's spread, so this many are the value's own.
 DIGITS = 10

@@ -72,8 +72,8 @@ def _ranked(suspects: Sequence[Suspect]) -> tuple[Suspect, ...]:
 
 
 def _sentinel(spec: Spec, scored: Predictions) -> tuple[Notice, ...]:
-    signal = evaluator_for(spec.outcome).figures(scored).signal
-    name, figure, floor = signal.name, signal.estimate, signal.weak_below
+    discrimination = evaluator_for(spec.outcome).figures(scored).discrimination
+    name, figure, floor = discrimination.name, discrimination.estimate, discrimination.weak_below
     if figure is None or figure.value >= floor:
         return ()
     message = (

@@ -12,25 +12,26 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
 from nearcase.evaluation.evaluators import evaluator_for
+from nearcase.evaluation.findings import NOT_VALIDATED, sample_size_findings, training_findings
 from nearcase.evaluation.metrics.disclosure import hidden_groups
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.model_card import ModelCard, SampleSize, TrainingData, Validation, card_as_json
 from nearcase.kernels.arrays import Bools
 from nearcase.training.checks import check_enough, leakage_warnings
 from nearcase.training.duplicate_rows import join_copies
 from nearcase.training.effects import feature_effects
 from nearcase.training.fitting.assembly import Fit
-from nearcase.training.recipes.options import TrainingOptions
+from nearcase.training.fitting.columns import count_columns
+from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.starting.joining import fit_from
-from nearcase.training.starting.stand_ins import start_for
+from nearcase.training.starting.stand_ins import start_for, start_warnings
 from nearcase.training.validation.cross_validation import ValidationPlan, fit_and_validate, is_complete
-from nearcase.training.validation.findings import (
-    NOT_VALIDATED,
-    sample_size_findings,
-    sample_size_for,
-    start_findings,
-    validation_findings,
-)
 from nearcase.training.validation.folds import Progress
+
+_TOO_FEW_COMPLETE_ROWS = Notice(
+    "too_few_complete_rows",
+    "Dropping the incomplete rows would leave too few to train on, so that is not compared.",
+)
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,18 @@ def train_model(
     start = start_for(start_from, spec, cohort, options) if start_from else None
     if plan:
         fitted, validation, held_out = fit_and_validate(spec, cohort, options, plan, progress, start)
-        findings = list(validation_findings(validation, cohort, options))
+        findings = list(training_findings(validation, options.recipe is Recipe.REGRESSION))
+        is_compared = validation.start or validation.dropping_incomplete_rows
+        if options.recipe is Recipe.TEXTBOOK and not (is_compared or is_complete(cohort).all()):
+            findings.append(_TOO_FEW_COMPLETE_ROWS)
     else:
         fitted, validation, held_out = fit_from(start, spec, cohort, options, progress), None, None
         findings = [NOT_VALIDATED]
-    size = sample_size_for(spec, cohort, held_out)
+    size = estimate_sample_size(spec, cohort, held_out)
     notes = [
         *leakage_warnings(spec, cohort.at_limits),
         *findings,
-        *(start_findings(start) if start else ()),
+        *(start_warnings(start) if start else ()),
         *sample_size_findings(spec, cohort, size),
         *copies,
     ]
@@ -70,6 +74,13 @@ def train_model(
     notes += [note for note in fitted.notes if note.code not in {each.code for each in findings}]
     card = write_card(fitted, cohort, options, validation, tuple(notes), size)
     return Trained(Bundle(name, fitted.spec, fitted.model, card_as_json(card)), card)
+
+
+def estimate_sample_size(spec: Spec, cohort: Cohort, held_out: Predictions | None) -> SampleSize:
+    """The columns that the features make, and the patients needed for them."""
+    evaluator, columns = evaluator_for(spec.outcome), count_columns(spec, cohort.at_limits.rows)
+    predictions = held_out or evaluator.pair_constant(cohort)
+    return SampleSize(columns, evaluator.patients_needed(columns, predictions))
 
 
 def write_card(
@@ -80,6 +91,7 @@ def write_card(
     notes: tuple[Notice, ...],
     sample_size: SampleSize | None = None,
 ) -> ModelCard:
+    """The fit's model card, with its features' effects and a summary of the training rows."""
     spec, defaults = fitted.spec, asdict(TrainingOptions(options.recipe))
     return ModelCard(
         title=spec.title,

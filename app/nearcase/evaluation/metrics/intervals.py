@@ -26,7 +26,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Signal:
+class Discrimination:
     """The figure that says how well a model tells patients apart."""
 
     name: str

@@ -8,8 +8,8 @@ import numpy as np
 from nearcase.evaluation.metrics.calibration import CalibrationBin
 from nearcase.evaluation.metrics.disclosure import quantile_bins
 from nearcase.evaluation.metrics.intervals import (
+    Discrimination,
     Estimate,
-    Signal,
     log_interval,
     mean_and_error,
     proportion,
@@ -46,9 +46,9 @@ class NumberPerformance:
         return f"predictions are too {side}: the bias is {bias.value:+,.3g}, where 0 is right"
 
     @property
-    def signal(self) -> Signal:
+    def discrimination(self) -> Discrimination:
         # A normal score that has an AUC of 0.7 explains 0.12 of the variance.
-        return Signal("R-squared", self.r_squared, chance=0, weak_below=0.12)
+        return Discrimination("R-squared", self.r_squared, chance=0, weak_below=0.12)
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from nearcase.evaluation.metrics.calibration import (
     observed_to_expected,
 )
 from nearcase.evaluation.metrics.intervals import (
+    Discrimination,
     Estimate,
-    Signal,
     log_interval,
     logit_interval,
     mean_and_error,
@@ -38,8 +38,8 @@ class ProbabilityFigures:
         return "the Brier score", f"{self.brier.value:.4f}"
 
     @property
-    def signal(self) -> Signal:
-        return Signal("AUC", self.auc, chance=0.5, weak_below=0.7)
+    def discrimination(self) -> Discrimination:
+        return Discrimination("AUC", self.auc, chance=0.5, weak_below=0.7)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from nearcase.domain.errors import InvalidInput, Problem, SuspectUpload
 from nearcase.domain.limits import Limits
 from nearcase.domain.scores.prediction import Notice
 from nearcase.evaluation.evaluators import evaluator_for
-from nearcase.evaluation.external_validation import ExternalValidation, Overall, RowCounts, findings
+from nearcase.evaluation.external_validation import ExternalValidation, Overall, RowCounts
+from nearcase.evaluation.findings import external_findings
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.onboarding.external.rows import Reading, judged_rows
 from nearcase.onboarding.upload_checks import reasons_to_refuse
@@ -54,7 +55,7 @@ def validate(
         shortage = f"Too few patients to judge by: {counts.patients}, where {SMALLEST_GROUP} are the fewest."
         raise InvalidInput(" ".join([shortage, *(each.message for each in warnings)]))
     evidence = _evidence(models, [reading.cohort(numbers) for reading in readings], counts, prevalence)
-    return replace(evidence, notes=(*findings(evidence), *warnings))
+    return replace(evidence, notes=(*external_findings(evidence), *warnings))
 
 
 def _evidence(

@@ -1,5 +1,6 @@
 """A start's scores for the training rows. Those that it learnt from are scored by a refit without them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,9 @@ from nearcase.bundle.predictor import LEAST_ROWS
 from nearcase.bundle.started import MOST_STARTS, StartedModel, count_starts, shared_positions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
+from nearcase.evaluation.metrics.disclosure import is_small
 from nearcase.evaluation.model_card import card_from_json
 from nearcase.kernels.arrays import Bools, Ints
 from nearcase.kernels.folds import FOLDS
@@ -45,6 +48,27 @@ def start_for(bundle: Bundle, spec: Spec, cohort: Cohort, options: TrainingOptio
             "needed. Fill in the features that it requires, and check their units."
         )
     return start
+
+
+def start_warnings(start: Start) -> Iterator[Notice]:
+    """Notes on the rows that the start was trained on, or has no score for."""
+    name = start.bundle.name
+    if start.seen:
+        yield Notice(
+            "rows_seen_by_start",
+            f"{_count_rows(start.seen)} of this table equal rows that {name} was trained on. So that they do "
+            "not flatter it, it was weighed and judged on each by a refit that left that row out.",
+        )
+    if unscored := len(start.values) - len(start.scored):
+        yield Notice(
+            "rows_without_a_start",
+            f"{_count_rows(unscored)} get no risk from the equation, for a missing or impossible value. They teach "
+            "only the model of the rows alone, and are left out where the three are set side by side.",
+        )
+
+
+def _count_rows(count: int) -> str:
+    return "A few rows" if is_small(count) else f"{count:,} rows"
 
 
 def _scores(bundle: Bundle, spec: Spec, cohort: Cohort, folds: int, seed: int) -> Start:

@@ -5,9 +5,10 @@ from joblib import parallel_config
 
 from nearcase.domain.spec import TaskKind
 from nearcase.evaluation.evaluators import evaluator_for
+from nearcase.evaluation.findings import sample_size_findings, training_findings
 from nearcase.training.recipes.options import Recipe, TrainingOptions
+from nearcase.training.train import estimate_sample_size
 from nearcase.training.validation.cross_validation import ValidationPlan, fit_and_validate
-from nearcase.training.validation.findings import sample_size_findings, sample_size_for, validation_findings
 from tests.support.cohorts import made_up
 
 OPTIONS = TrainingOptions(Recipe.GRNN)
@@ -32,7 +33,7 @@ def test_a_model_that_beats_the_baseline_is_not_praised_when_its_level_is_off(ta
         assert overall.error_difference.high < 0
         return {
             n.code: n.message
-            for n in validation_findings(replace(validation, overall=overall), cohort, OPTIONS)
+            for n in training_findings(replace(validation, overall=overall), is_regression=False)
         }
 
     right, off = notes(held_out.predicted), notes(held_out.predicted * factor)
@@ -44,7 +45,7 @@ def test_a_model_that_beats_the_baseline_is_not_praised_when_its_level_is_off(ta
 @pytest.mark.parametrize(("rows", "is_small"), [(150, True), (3000, False)])
 def test_the_patients_are_weighed_against_the_columns(task, rows, is_small):
     spec, cohort = made_up(rows, task)
-    size = sample_size_for(spec, cohort, None)
+    size = estimate_sample_size(spec, cohort, None)
     codes = {note.code for note in sample_size_findings(spec, cohort, size)}
     # Four numbers, a flag, and a category of three.
     assert (size.columns, "too_few_for_the_columns" in codes) == (7, is_small)
