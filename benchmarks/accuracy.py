@@ -16,8 +16,8 @@ from nearcase.kernels.folds import Fold
 from nearcase.training.fitting.columns import shaped_columns
 from nearcase.training.recipes.options import Recipe
 from nearcase.training.validation import baselines
-from nearcase.training.validation.comparison import as_served, raw_textbook
-from nearcase.training.validation.folds import in_parallel
+from nearcase.training.validation.comparison import raw_textbook, served_contender
+from nearcase.training.validation.folds import run_in_parallel
 
 
 def ridge_on_our_columns(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:
@@ -37,7 +37,7 @@ MODELS = {
     ),
     "ridge on our columns": ridge_on_our_columns,
     "textbook, raw": raw_textbook,
-    **{recipe.value: as_served(recipe) for recipe in reversed(Recipe)},
+    **{recipe.value: served_contender(recipe) for recipe in reversed(Recipe)},
 }
 
 
@@ -51,7 +51,7 @@ def figures(folder: Path, table: str) -> np.ndarray:
     spec, cohort = read_public(folder, table)
     folds = published_folds(cohort)
     jobs = [partial(judge, model, spec, cohort, fold) for model in MODELS.values() for fold in folds]
-    return np.reshape(in_parallel(jobs, None), (len(MODELS), len(folds), 2)).mean(axis=1)
+    return np.reshape(run_in_parallel(jobs, None), (len(MODELS), len(folds), 2)).mean(axis=1)
 
 
 def main() -> None:

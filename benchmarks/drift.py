@@ -13,8 +13,8 @@ from scipy.special import expit, logit
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.evaluation.metrics.subgroups import subgroup_masks
-from nearcase.evaluation.monitoring.drift import Reference, ScoreLog, judge_drift
-from nearcase.evaluation.monitoring.quality import judge_quality
+from nearcase.evaluation.monitoring.drift import DriftReference, ScoreLog, detect_drift
+from nearcase.evaluation.monitoring.quality import assess_quality
 from nearcase.evaluation.monitoring.status import Status
 
 STREAMS = 25
@@ -36,9 +36,9 @@ def log_of(site: SiteModel, stream: Cohort, patients: np.ndarray | None = None) 
 
 
 def alarms(site: SiteModel, log: ScoreLog, looks) -> bool:
-    reference = Reference.of(site.bundle.model.training, site.samples, len(site.samples), None)
+    reference = DriftReference.of(site.bundle.model.training, site.samples, len(site.samples), None)
     firsts = (ScoreLog(*(array[:seen] for array in vars(log).values())) for seen in looks)
-    return any(judge_drift(site.bundle.spec, first, reference).alarm for first in firsts)
+    return any(detect_drift(site.bundle.spec, first, reference).alarm for first in firsts)
 
 
 def drift_trial(hospital: Hospital, uploaded: int, seed: int) -> dict[str, bool]:
@@ -82,8 +82,8 @@ def status_trial(hospital: Hospital, seed: int) -> dict[str, bool]:
     def statuses(log: ScoreLog, truth: np.ndarray, looks) -> set[Status]:
         log = replace(log, outcomes=(rng.random(LENGTH) < truth).astype(float))
         firsts = (ScoreLog(*(array[:seen] for array in vars(log).values())) for seen in looks)
-        reference = Reference(training, "training")
-        return {judge_quality(spec, site.model.task, training, first, reference).status for first in firsts}
+        reference = DriftReference(training, "training")
+        return {assess_quality(spec, site.model.task, training, first, reference).status for first in firsts}
 
     right = statuses(usual, risks, range(LOOK_EVERY, LENGTH + 1, LOOK_EVERY))
     doubled, split = (expit(logit(risks) + by * np.log(2)) for by in (1, signs))
@@ -118,13 +118,13 @@ def tabulate(title: str, trials: dict[str, list[dict[str, bool]]]) -> None:
 
 def cost(hospital: Hospital) -> None:
     site, lines = SiteModel.fit(hospital.bundle), []
-    reference, scored = Reference(site.model.training, "training"), log_of(site, hospital.patients)
+    reference, scored = DriftReference(site.model.training, "training"), log_of(site, hospital.patients)
     for count in (10_000, 100_000, 1_000_000):
         picks, order = np.random.default_rng(0).integers(len(hospital.patients), size=count), np.arange(count)
         log = ScoreLog(*(array[picks] for array in vars(scored).values()))
         log = replace(log, times=order * 60.0, patients=order)
         start = process_time()
-        judge_quality(hospital.bundle.spec, site.model.task, site.model.training, log, reference)
+        assess_quality(hospital.bundle.spec, site.model.task, site.model.training, log, reference)
         lines.append([f"{count:,}", f"{process_time() - start:.2f}"])
     print_table(["scores, each with an outcome", "CPU seconds"], lines)
 

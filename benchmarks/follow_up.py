@@ -27,8 +27,8 @@ from nearcase.tasks import task_of
 from nearcase.training.fitting.columns import plain_columns
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe
-from nearcase.training.validation.comparison import as_served
-from nearcase.training.validation.folds import in_parallel
+from nearcase.training.validation.comparison import served_contender
+from nearcase.training.validation.folds import run_in_parallel
 
 PENALTIES = (0.1, 1, 10, 30, 100, 300, 1000)
 DRAWS = 8
@@ -72,8 +72,8 @@ def peer(make, spec: Spec, train: Cohort, rows: np.ndarray, flags=((), ())) -> n
 MODELS = {
     "ridge Cox": partial(peer, ridge_cox),
     "survival forest": partial(peer, survival_forest),
-    "grnn": as_served(Recipe.GRNN),
-    "blend": as_served(Recipe.BLEND),
+    "grnn": served_contender(Recipe.GRNN),
+    "blend": served_contender(Recipe.BLEND),
 }
 
 
@@ -94,7 +94,7 @@ def held_out(folder: Path, table: str) -> list[list[float]]:
 
 
 def accuracy(folder: Path) -> None:
-    figures = np.array(in_parallel([partial(held_out, folder, table) for table in HORIZONS], None))
+    figures = np.array(run_in_parallel([partial(held_out, folder, table) for table in HORIZONS], None))
     ratios = figures[:, :, 1] / figures[:, :1, 1]
     rows = [
         [table, *(f"{a:.3f} / {b:.4f} / {c:.2f}" for a, b, c in own)]
@@ -130,7 +130,7 @@ def new_centre(folder: Path, centre: str) -> np.ndarray:
 def onboarding(folder: Path) -> None:
     names, sizes = np.unique(read_follow_up(folder, "dialysis", most_rows=None)[2], return_counts=True)
     jobs = [partial(new_centre, folder, centre) for centre in names[np.argsort(-sizes, kind="stable")[:4]]]
-    means = np.mean(in_parallel(jobs, None), axis=0)
+    means = np.mean(run_in_parallel(jobs, None), axis=0)
     print_table(
         ["rows", "no upload", "pooled Cox refit", "site layer"],
         [[rows, *(f"{brier:.4f}" for brier in own)] for rows, own in zip((30, 80), means, strict=True)],

@@ -20,7 +20,7 @@ from nearcase.tasks import task_of
 from nearcase.training.fitting.columns import plain_columns
 from nearcase.training.fitting.fit import fit
 from nearcase.training.validation.baselines import USUAL
-from nearcase.training.validation.folds import in_parallel
+from nearcase.training.validation.folds import run_in_parallel
 
 TWO_CLASSES = ("gusto", "ist_hospitals", "nhanes_checkup")
 FOLLOW_UP = ("flchain", "smart", "support")
@@ -102,7 +102,7 @@ def simulation(folder: Path, table: str, truth: Truth) -> np.ndarray:
 def main() -> None:
     folder = tables_folder(__doc__)
     cases = list(product((*TWO_CLASSES, *FOLLOW_UP), (blend, regression, boosted)))
-    results = in_parallel([partial(simulation, folder, *case) for case in cases], None)
+    results = run_in_parallel([partial(simulation, folder, *case) for case in cases], None)
     print_table(
         [
             "coverage / width",

@@ -15,7 +15,7 @@ from nearcase.estimators.cacc import CACC
 from nearcase.estimators.forest import ForestClassifier
 from nearcase.kernels.standardiser import VALUE
 from nearcase.training.fitting.columns import plain_columns
-from nearcase.training.validation.folds import in_parallel
+from nearcase.training.validation.folds import run_in_parallel
 
 TABLES = ("pima", "statlog_heart", "wdbc")
 SPLITS = ShuffleSplit(50, test_size=0.2, random_state=0)
@@ -44,7 +44,7 @@ def main() -> None:
         spec, cohort = read_public(folder, table)
         splits = list(SPLITS.split(cohort.rows))
         jobs = [partial(trial, spec, cohort, *split, cut) for split in splits for cut in (False, True)]
-        means = np.reshape(in_parallel(jobs, None), (len(splits), 2, -1)).mean(axis=0)
+        means = np.reshape(run_in_parallel(jobs, None), (len(splits), 2, -1)).mean(axis=0)
         for forest, (cutting, growing, *shares) in zip(("plain", "CACC"), means, strict=True):
             lines.append(
                 [table, forest, f"{cutting:.0f}", f"{growing:.0f}", *(f"{share:.3f}" for share in shares)]

@@ -17,7 +17,7 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Kind, Spec
 from nearcase.kernels.folds import in_row_order
 from nearcase.training.fitting.fit import fit
-from nearcase.training.validation.folds import in_parallel
+from nearcase.training.validation.folds import run_in_parallel
 
 MASKED_SHARE = 0.5
 # In standard deviations of the feature.
@@ -38,7 +38,7 @@ class HeldOut:
     def __init__(self, spec: Spec, cohort: Cohort) -> None:
         self.spec, self.cohort, self.folds = spec, cohort, published_folds(cohort)
         jobs = [partial(fit, spec, cohort.take(fold.train), fold=True) for fold in self.folds]
-        self.models = [fitted.model for fitted in in_parallel(jobs, None)]
+        self.models = [fitted.model for fitted in run_in_parallel(jobs, None)]
 
     def ask(self, question: Callable[[Model, np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
         parts = [

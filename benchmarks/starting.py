@@ -15,7 +15,7 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Equation, Spec
 from nearcase.training.recipes.options import DEFAULT_OPTIONS
 from nearcase.training.starting.joining import fit_from
-from nearcase.training.starting.stand_ins import start_for
+from nearcase.training.starting.stand_ins import score_start
 from nearcase.training.validation.baselines import regression
 
 # Established predictors. Those of heart4 are the classic risk factors, which leave out its strongest columns.
@@ -68,7 +68,7 @@ def brier_scores(spec: Spec, patients: Cohort, equation: Bundle, seed: int) -> l
     """Those of MODELS, and last that of the hospital's own ridge regression."""
     order = np.random.default_rng(seed).permutation(len(patients))
     train, test = patients.take(order[:ROWS]), patients.take(order[ROWS : ROWS + TEST_ROWS])
-    start = start_for(equation, spec, train, DEFAULT_OPTIONS)
+    start = score_start(equation, spec, train, DEFAULT_OPTIONS)
     model = fit_from(start, spec, train, DEFAULT_OPTIONS, fold=True).model
     untouched = equation.model.predict(test.rows[:, model.shared]).values
     line = LogisticRegression(class_weight={0: 1000, 1: 1000}).fit(

@@ -85,7 +85,7 @@ def train(
     would stop to ask.
     """
     # Imported here, so that scoring does not load scikit-learn.
-    from nearcase.reports.effects import opening
+    from nearcase.reports.effects import opening_lines
     from nearcase.training.train import train_model
     from nearcase.training.validation.cross_validation import ValidationPlan
 
@@ -102,7 +102,8 @@ def train(
     )
     plan = ValidationPlan(sites=table.sites) if validate else None
     trained = train_model(model_name, table.spec, table.cohort, options, plan, start_from=start)
-    _tell([Notice("rests_on", " ".join(opening(trained.bundle.spec, trained.card))), *trained.card.notes])
+    opening = " ".join(opening_lines(trained.bundle.spec, trained.card))
+    _tell([Notice("rests_on", opening), *trained.card.notes])
     return TrainedModel(trained.bundle, is_named=name is not None)
 
 

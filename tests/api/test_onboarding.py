@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy import event
 
 from nearcase.bundle.archive import load_bundle
-from nearcase.onboarding.external.judging import validate
+from nearcase.onboarding.external.validation import validate_bundle
 from nearcase.tabular.files.table import read_table
 from tests.support.bundles import as_csv, swiss_rows
 from tests.support.service import HEART, MILD, SEVERE, WORSE, answered, refused
@@ -171,7 +171,7 @@ def test_the_model_that_an_upload_has_fitted_serves_on_without_being_fitted_agai
 def test_a_dry_run_has_the_intervals_and_the_slope_of_validate(steward, heart_bundle):
     bundle, table = load_bundle(heart_bundle.read_bytes()), read_table(as_csv(swiss_rows()))
     before = answered(steward.upload(swiss_rows(), dry_run=True))["before"]
-    figures = asdict(validate(bundle, table).overall.model)
+    figures = asdict(validate_bundle(bundle, table).overall.model)
     for name in ("auc", "brier", "observed_to_expected", "calibration_slope"):
         assert before["intervals"][name] == pytest.approx(figures[name])
         assert before[name] == before["intervals"][name]["value"]

@@ -6,17 +6,17 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from nearcase.evaluation.monitoring.drift import Reference
-from nearcase.evaluation.monitoring.quality import judge_quality
+from nearcase.evaluation.monitoring.drift import DriftReference
+from nearcase.evaluation.monitoring.quality import assess_quality
 from nearcase.evaluation.monitoring.status import Status
 from nearcase.tasks import task_of
 from tests.support.streams import CHOLESTEROL, NEW_YEAR_2024, SPEC, WARD, log_of, patients, true_logits
 
-REFERENCE = Reference(patients(800), "training")
+REFERENCE = DriftReference(patients(800), "training")
 
 
 def quality(cohort, **changes):
-    return judge_quality(SPEC, task_of(SPEC.outcome), REFERENCE.cohort, log_of(cohort, **changes), REFERENCE)
+    return assess_quality(SPEC, task_of(SPEC.outcome), REFERENCE.cohort, log_of(cohort, **changes), REFERENCE)
 
 
 def test_figures_are_those_of_the_receipts_that_have_an_outcome():

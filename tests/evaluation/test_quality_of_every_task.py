@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from nearcase.domain.spec import TaskKind
-from nearcase.evaluation.monitoring.drift import Reference
-from nearcase.evaluation.monitoring.quality import judge_quality
+from nearcase.evaluation.monitoring.drift import DriftReference
+from nearcase.evaluation.monitoring.quality import assess_quality
 from nearcase.evaluation.monitoring.status import Status
 from tests.support.cohorts import made_up_bundle, true_hazards
 from tests.support.sites import site_of, truth_of
@@ -31,7 +31,9 @@ def quality(task, patients):
     days = log.days if patients.days is None else patients.days
     log = replace(log, forecasts=right_receipts(task, patients.rows), days=days)
     model = bundle.model
-    return judge_quality(bundle.spec, model.task, model.training, log, Reference(model.training, "training"))
+    return assess_quality(
+        bundle.spec, model.task, model.training, log, DriftReference(model.training, "training")
+    )
 
 
 @pytest.mark.parametrize("task", TASKS)

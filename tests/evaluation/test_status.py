@@ -7,8 +7,8 @@ import pytest
 from scipy.special import expit
 
 from nearcase.domain.spec import TaskKind
-from nearcase.evaluation.monitoring.drift import Reference
-from nearcase.evaluation.monitoring.quality import judge_quality
+from nearcase.evaluation.monitoring.drift import DriftReference
+from nearcase.evaluation.monitoring.quality import assess_quality
 from nearcase.evaluation.monitoring.status import Status
 from nearcase.tasks import task_of
 from tests.evaluation.test_quality import REFERENCE, quality
@@ -29,7 +29,9 @@ def judged(task, cohort, forecasts):
     log = log_of(cohort, probabilities=np.zeros(len(cohort)))
     log = replace(log, forecasts=forecasts, days=log.days if cohort.days is None else cohort.days)
     model = bundle.model
-    return judge_quality(bundle.spec, model.task, model.training, log, Reference(model.training, "training"))
+    return assess_quality(
+        bundle.spec, model.task, model.training, log, DriftReference(model.training, "training")
+    )
 
 
 def column(task, name):
@@ -64,7 +66,7 @@ def test_no_upload_is_asked_for_a_group_that_the_model_cannot_see():
     risks = expit(true_logits(stream.rows) - 1.3 * stream.rows[:, SMOKER] + 0.45)
     features = tuple(replace(one, used=one.name != "smoker") for one in SPEC.features)
     spec, log = replace(SPEC, features=features), log_of(stream, probabilities=risks)
-    found = judge_quality(spec, task_of(spec.outcome), REFERENCE.cohort, log, REFERENCE)
+    found = assess_quality(spec, task_of(spec.outcome), REFERENCE.cohort, log, REFERENCE)
     assert (found.status, "Upload" in found.advice) == (Status.SUBGROUP_OFF, False)
 
 

@@ -7,7 +7,7 @@ import pytest
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import TaskKind
 from nearcase.kernels.folds import in_row_order
-from nearcase.training.validation.folds import in_parallel, leaving_out, make_folds
+from nearcase.training.validation.folds import make_folds, make_holdout_fold, run_in_parallel
 from tests.support.cohorts import made_up
 
 
@@ -35,7 +35,7 @@ def test_patients_with_a_rare_event_are_shared_out_evenly():
 
 
 def test_leaving_a_site_out_leaves_out_its_patients_visits_elsewhere():
-    fold = leaving_out(with_visits(made_up(8)[1], 4), np.arange(8) < 2)
+    fold = make_holdout_fold(with_visits(made_up(8)[1], 4), np.arange(8) < 2)
 
     assert (list(fold.test), list(fold.train)) == ([0, 1], [2, 3, 6, 7])
 
@@ -50,5 +50,5 @@ def test_fewer_patients_than_folds_are_refused():
 def test_parallel_jobs_come_back_in_order_with_progress():
     done = []
 
-    assert in_parallel([partial(pow, 2, power) for power in range(4)], done.append) == [1, 2, 4, 8]
+    assert run_in_parallel([partial(pow, 2, power) for power in range(4)], done.append) == [1, 2, 4, 8]
     assert done == [0, 0.25, 0.5, 0.75, 1]

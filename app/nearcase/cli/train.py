@@ -148,10 +148,10 @@ def _accepted(feature: Feature) -> str:
 
 
 def _summarise(spec: Spec, card: "ModelCard") -> None:
-    from nearcase.reports.effects import opening
+    from nearcase.reports.effects import opening_lines
     from nearcase.reports.measures import measures_of, percent
 
-    for line in (*opening(spec, card), ""):
+    for line in (*opening_lines(spec, card), ""):
         say(line)
     if card.validation:
         if follow_up := card.validation.follow_up:

@@ -34,7 +34,7 @@ def validate(
     import orjson
 
     from nearcase.bundle.archive import load_bundle
-    from nearcase.onboarding.external import judging
+    from nearcase.onboarding.external.validation import validate_bundle
     from nearcase.reports.pages import validation_report
     from nearcase.settings import Settings
     from nearcase.tabular.files.from_disk import read_file
@@ -42,7 +42,7 @@ def validate(
     if report:
         _check_may_write(report)
     model, settings = load_bundle(bundle.read_bytes()), Settings.load()
-    validation = judging.validate(
+    validation = validate_bundle(
         model,
         read_file(table, encoding, settings.limits),
         load_bundle(against.read_bytes()) if against else None,

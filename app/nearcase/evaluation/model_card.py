@@ -112,7 +112,7 @@ class Validation:
 
 
 @dataclass(frozen=True)
-class Standing:
+class ContenderResult:
     name: str
     figures: Figures
     # Its Brier score, or mean squared error, minus the baseline's. Below 0, it is the better.
@@ -122,14 +122,14 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ContenderComparison:
     """Several models, judged on the same folds."""
 
     task: TaskKind
     rows: int
     folds: int
     baseline: str
-    models: tuple[Standing, ...]
+    models: tuple[ContenderResult, ...]
 
 
 @dataclass(frozen=True)

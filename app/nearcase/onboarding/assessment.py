@@ -17,7 +17,7 @@ from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.monitoring.column_comparison import ColumnComparison, compare_columns
 from nearcase.kernels.arrays import Floats
 from nearcase.onboarding.site_validation import held_out
-from nearcase.onboarding.upload_checks import one_sided
+from nearcase.onboarding.upload_checks import find_one_sided
 
 # A calibration curve through a few dozen rows is noise unless its bins are wide.
 CURVE_BINS = 5
@@ -71,12 +71,12 @@ class UploadReport:
 def assess_upload(
     current: SiteModel, kept: Cohort, new: Cohort, options: SiteOptions
 ) -> tuple[SiteModel, UploadReport]:
-    """The site's model with `kept` and then `new`. With no new rows, the change is judged on those kept."""
+    """The site's model with `kept` and then `new`, and a report on the new rows or, without any, the kept."""
     bundle, uploaded = current.bundle, new or kept
     site = SiteModel.fit(bundle, kept + new, options, [current])
     columns = compare_columns(bundle.spec, bundle.model.training or kept, uploaded)
     warnings = _column_warnings(columns, "the training data" if bundle.model.training else "the earlier rows")
-    if options.prevalence is None and one_sided(current, new):
+    if options.prevalence is None and find_one_sided(current, new):
         warnings.append(_ONE_OUTCOME)
 
     judged = uploaded.take(np.flatnonzero(~seen_in_training(bundle.model, uploaded)))

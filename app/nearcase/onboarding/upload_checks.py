@@ -32,7 +32,7 @@ def reasons_to_refuse(
         return []
     problems = unit_shifts(bundle.spec, new, kept, bundle.model.training)
     problems += inspect_upload(bundle.spec, new, bundle.model.training or kept)
-    if problem := one_sided(SiteModel.fit(bundle), kept + new):
+    if problem := find_one_sided(SiteModel.fit(bundle), kept + new):
         return [*problems, problem]
     patients = np.unique(new.groups)
     one_row_each = new.take(patients[at_most(MOST_PATIENTS, len(patients))])
@@ -42,7 +42,7 @@ def reasons_to_refuse(
     return [*problems, *filter(None, [reversal, checks.find_other_unit(rows, kept)])]
 
 
-def one_sided(site: SiteModel, samples: Cohort) -> Problem | None:
+def find_one_sided(site: SiteModel, samples: Cohort) -> Problem | None:
     """The problem, if the samples' outcomes all go one way against the odds that this site's model gives."""
     outcome = site.bundle.spec.outcome
     if not checks_for(evaluator_for(outcome)).is_one_sided(samples.outcomes):

@@ -36,6 +36,7 @@ def without_commands(text: str) -> str:
 
 
 def option(name: str, value: object) -> str:
+    """A training option in words, such as "true event rate 5%"."""
     label = _OPTIONS.get(name, wording.name(name))
     if value is True:
         return label

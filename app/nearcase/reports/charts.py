@@ -36,6 +36,8 @@ def calibration_chart(curves: Curves) -> str:
 
 
 def agreement_chart(curves: Curves, quantity: str) -> str:
+    """Observed means against predicted numbers, one line for each label."""
+
     def draw(axes: "Axes") -> None:
         _against_diagonal(axes, curves)
         axes.set(xlabel=f"Predicted {quantity}", ylabel="Observed mean")
@@ -103,6 +105,8 @@ def _percent(share: float, position: float) -> str:
 
 
 def sigma_chart(search: SigmaSearch) -> str:
+    """The leave-one-out figure at each sigma that was tried."""
+
     def draw(axes: "Axes") -> None:
         axes.plot(search.sigmas, search.scores, "o-", color=PALETTE[0])
         axes.axvline(search.chosen, color=PALETTE[1], linewidth=1.2, label=f"Chosen: {search.chosen:.3g}")

@@ -20,30 +20,30 @@ LEFT, RIGHT, TOP, BOTTOM = 16.0, 224.0, 8.0, 96.0
 _LETTER_WIDTH = 5.6
 
 
-class Reliance(NamedTuple):
+class ImportanceShare(NamedTuple):
     feature: Feature
     # Of all features' importance. None for a card that has no effects.
     share: float | None
 
 
-def rests_on(spec: Spec, card: ModelCard) -> list[Reliance]:
+def importance_shares(spec: Spec, card: ModelCard) -> list[ImportanceShare]:
     """Every used feature, the most important first."""
     if not card.effects:
-        return [Reliance(feature, None) for feature in spec.features if feature.used]
+        return [ImportanceShare(feature, None) for feature in spec.features if feature.used]
     total = sum(each.importance for each in card.effects) or 1.0
-    return [Reliance(spec.by_name[each.feature], each.importance / total) for each in card.effects]
+    return [ImportanceShare(spec.by_name[each.feature], each.importance / total) for each in card.effects]
 
 
-def opening(spec: Spec, card: ModelCard) -> list[str]:
+def opening_lines(spec: Spec, card: ModelCard) -> list[str]:
     """The lines that a training run's results start with."""
-    features = rests_on(spec, card)
+    features = importance_shares(spec, card)
     named = [f"{feature.name} ({share or 0:.0%})" for feature, share in features[:MOST_NAMED]]
     rest = f" and {len(features) - MOST_NAMED:,} more in the report" if len(features) > MOST_NAMED else ""
     return [f"The score rests on: {', '.join(named)}{rest}.", QUESTION]
 
 
 @dataclass(frozen=True)
-class Mark:
+class ChartMark:
     x: float
     # One for each class, or a single one.
     heights: list[float]
@@ -53,13 +53,13 @@ class Mark:
     is_joined: bool
 
 
-def reach_of(effects: Sequence[FeatureEffect]) -> float:
+def largest_change(effects: Sequence[FeatureEffect]) -> float:
     """The largest change among the effects, so that their charts can share a scale."""
     changes = (abs(change) for each in effects for point in each.points for change in point.changes)
     return max(changes, default=0.0) or 1.0
 
 
-def marks_of(effect: FeatureEffect, reach: float) -> list[Mark]:
+def place_marks(effect: FeatureEffect, reach: float) -> list[ChartMark]:
     """Where an effect's points go: numbers on their own scale, and anything else at even steps."""
     points = effect.points
     step = (RIGHT - LEFT) / len(points)
@@ -76,5 +76,5 @@ def marks_of(effect: FeatureEffect, reach: float) -> list[Mark]:
         fits = not numbers or x - half > taken_to
         taken_to = x + half + _LETTER_WIDTH if fits else taken_to
         heights = [round((TOP + BOTTOM - (BOTTOM - TOP) * change / reach) / 2, 1) for change in point.changes]
-        marks.append(Mark(round(x, 1), heights, label if fits else "", 0 < at < len(numbers)))
+        marks.append(ChartMark(round(x, 1), heights, label if fits else "", 0 < at < len(numbers)))
     return marks

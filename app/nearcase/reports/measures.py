@@ -5,7 +5,7 @@ from math import floor, log10
 
 from nearcase.evaluation.evaluators.base import Outline
 from nearcase.evaluation.metrics.intervals import Estimate
-from nearcase.evaluation.model_card import Comparison, Figures, Standing
+from nearcase.evaluation.model_card import ContenderComparison, ContenderResult, Figures
 
 ABSENT = "–"
 
@@ -100,6 +100,7 @@ _MEASURES = (
 
 
 def measures_of(figures: Figures | Outline, brief: bool = False) -> list[Measure]:
+    """The measures that this kind of figures has, in the order shown."""
     return [each for each in _MEASURES if hasattr(figures, each.attribute) and (each.brief or not brief)]
 
 
@@ -113,6 +114,7 @@ def _decimals(size: float, digits: int) -> int:
 
 
 def difference(estimate: Estimate) -> str:
+    """A signed figure with its interval, such as "+0.012 (-0.004 to +0.028)"."""
     decimals = _decimals(estimate.high - estimate.low, digits=2)
     value, low, high = (f"{each:+z,.{decimals}f}" for each in astuple(estimate))
     return f"{value} ({low} to {high})"
@@ -129,7 +131,7 @@ def percent(share: float) -> str:
     return f"{share * 100:.2g}%" if 0 < share < 0.01 else f"{share:.1%}"
 
 
-def comparison_table(comparison: Comparison) -> list[list[str]]:
+def comparison_table(comparison: ContenderComparison) -> list[list[str]]:
     """The cells of the table that `compare` prints."""
     measures = measures_of(comparison.models[0].figures, brief=True)
     header = ["Model", *(measure.short_label for measure in measures), "Seconds", "Against baseline"]
@@ -145,9 +147,9 @@ def comparison_table(comparison: Comparison) -> list[list[str]]:
     return [header, *rows]
 
 
-def _verdict(standing: Standing) -> str:
-    if not standing.error_difference.excludes(0):
+def _verdict(result: ContenderResult) -> str:
+    if not result.error_difference.excludes(0):
         return "no clear difference"
-    if standing.error_difference.value > 0:
+    if result.error_difference.value > 0:
         return "worse"
-    return "less error, but its level is off" if standing.figures.level_fault else "better"
+    return "less error, but its level is off" if result.figures.level_fault else "better"

@@ -11,6 +11,7 @@ from nearcase.reports.svg import PALETTE
 
 
 def templates_of(*packages: str) -> Environment:
+    """An environment with these packages' templates, and then the reports'."""
     templates = Environment(
         loader=ChoiceLoader([PackageLoader(package) for package in (*packages, "nearcase.reports")]),
         autoescape=True,

@@ -59,7 +59,7 @@ def risk_trend_chart(
         axes.yaxis.set_major_formatter(lambda share, _: f"{share * 100:.6g}%")
         axes.grid(False)
         _band(axes, points)
-        _course(axes, points, risks, labels, zone, width - _MARGINS)
+        _draw_visits(axes, points, risks, labels, zone, width - _MARGINS)
 
     return chart(
         "The patient's risk at each visit, over the low, medium and high tiers", draw, (width, _HEIGHT)
@@ -75,7 +75,7 @@ def value_trend_chart(
         _band(axes, points)
         axes.set(ylabel=quantity)
         axes.grid(False, axis="x")
-        _course(axes, points, [point.value or 0.0 for point in points], labels, zone, width - _MARGINS)
+        _draw_visits(axes, points, [point.value or 0.0 for point in points], labels, zone, width - _MARGINS)
 
     return chart(f"The patient's predicted {quantity} at each visit", draw, (width, _HEIGHT))
 
@@ -118,7 +118,7 @@ def _band(axes: Axes, points: Sequence[Point]) -> None:
         axes.fill_between(days, lows, highs, color=PALETTE[0], alpha=0.16, linewidth=0)
 
 
-def _course(
+def _draw_visits(
     axes: Axes,
     points: Sequence[Point],
     levels: Sequence[float],

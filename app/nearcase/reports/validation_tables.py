@@ -15,6 +15,7 @@ _HIDDEN = "hidden"
 
 
 def heading(validation: ExternalValidation) -> Iterator[str]:
+    """The lines above the tables."""
     rows, against = validation.rows, f", against {validation.baseline}" if validation.baseline else ""
     yield f"{validation.model}{against}, on {rows.judged:,} of the table's {rows.in_table:,} rows."
     if follow_up := validation.follow_up:
@@ -22,6 +23,7 @@ def heading(validation: ExternalValidation) -> Iterator[str]:
 
 
 def text_tables(validation: ExternalValidation) -> Iterator[Rows]:
+    """A table for each part of the evidence that there is."""
     yield from _overall(validation.overall)
     if any(each.figures for each in validation.classes):
         yield _groups("Class, against the rest", [(each.name, each.figures) for each in validation.classes])

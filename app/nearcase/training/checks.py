@@ -39,7 +39,8 @@ def is_enough(spec: Spec, cohort: Cohort) -> bool:
     return True
 
 
-def cautions(spec: Spec, cohort: Cohort, training: TrainingSet, held_out: Floats) -> Iterator[Notice]:
+def table_warnings(spec: Spec, cohort: Cohort, training: TrainingSet, held_out: Floats) -> Iterator[Notice]:
+    """Notes on columns that are often missing, too many, or separate the outcomes perfectly."""
     for feature, share in zip(spec.features, np.isnan(cohort.rows).mean(axis=0), strict=True):
         if feature.used and share > MOST_MISSING_SHARE:
             yield Notice("often_missing", f'"{feature.name}" is missing in {share:.0%} of the rows.')

@@ -27,8 +27,8 @@ from nearcase.specs.table_column import table_columns
 from nearcase.tabular.files.table import Table
 from nearcase.tasks.two_classes import event_last
 from nearcase.training.checks import check_enough
-from nearcase.training.fitting.assembly import RecipeInput, RecipeOutput, finish, prepared_task
-from nearcase.training.fitting.imputation import imputer_of
+from nearcase.training.fitting.assembly import RecipeInput, RecipeOutput, finish_fit, prepare_task
+from nearcase.training.fitting.imputation import fit_normal_imputer
 from nearcase.training.fitting.selection import with_fewest_features
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import write_card
@@ -61,11 +61,11 @@ def export_pipeline(
     options = TrainingOptions(Recipe.GRNN, prevalence)
     check_spec(spec)
     check_enough(spec, cohort)
-    task = prepared_task(spec, cohort, options)
+    task = prepare_task(spec, cohort, options)
     training = replace(grnn.training_, targets=task.targets(cohort))
     with threadpool_limits(1):
-        prepared = RecipeInput(spec, task, cohort, options, columns, imputer_of(training.z), training)
-        fitted = finish(prepared, RecipeOutput(_calibrated(grnn, training), Learnt()))
+        prepared = RecipeInput(spec, task, cohort, options, columns, fit_normal_imputer(training.z), training)
+        fitted = finish_fit(prepared, RecipeOutput(_calibrated(grnn, training), Learnt()))
     card = write_card(fitted, cohort, options, None, (NOT_VALIDATED, *fitted.notes))
     return Bundle(name, spec, fitted.model, card_as_json(card))
 

@@ -24,9 +24,9 @@ from nearcase.training.checks import check_enough, leakage_warnings
 from nearcase.training.duplicate_rows import join_copies, later_copies
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
-from nearcase.training.validation.folds import Progress, in_parallel, make_folds
+from nearcase.training.validation.folds import Progress, make_folds, run_in_parallel
 
-# Not the very nearest, so that a few rows with the same slip do not vouch for each other.
+# Not the very nearest, so that a few rows with the same slip do not make each other look ordinary.
 NEIGHBOURS = 8
 MOST_REFERENCE_ROWS = 5000
 # In standard deviations: how much further from its neighbours than the usual row a suspect is.
@@ -34,7 +34,7 @@ SUSPECT_DISTANCE = 5.0
 
 
 @dataclass(frozen=True)
-class Suspect:
+class SuspectRow:
     position: int
     # In multiples of the least that is suspect, which lets reasons of different kinds share one ranking.
     severity: float
@@ -44,25 +44,27 @@ class Suspect:
 @dataclass(frozen=True)
 class Review:
     # The worst comes first.
-    suspects: tuple[Suspect, ...]
+    suspects: tuple[SuspectRow, ...]
     warnings: tuple[Notice, ...]
 
 
 def review_labels(spec: Spec, cohort: Cohort, progress: Progress | None = None) -> Review:
+    """The suspect rows, worst first, and warnings on the table as a whole."""
     cohort, _ = join_copies(cohort)
     check_enough(spec, cohort)
     others = LeaveOneOut.fit(spec, cohort, progress)
-    scored = evaluator_for(spec.outcome).pair_values(
-        others.predict(np.arange(len(cohort)), cohort.rows), cohort
-    )
-    copied = [Suspect(row, 1.0, "An exact copy of an earlier row.") for row in later_copies(cohort)]
-    suspects = _ranked([*outliers(spec, cohort.at_limits), *contradictions(spec, others, scored), *copied])
-    return Review(suspects, (*_sentinel(spec, scored), *leakage_warnings(spec, cohort.at_limits)))
+    values = others.predict(np.arange(len(cohort)), cohort.rows)
+    predictions = evaluator_for(spec.outcome).pair_values(values, cohort)
+    copied = [SuspectRow(row, 1.0, "An exact copy of an earlier row.") for row in later_copies(cohort)]
+    contradicted = find_contradictions(spec, others, predictions)
+    suspects = _ranked([*find_outliers(spec, cohort.at_limits), *contradicted, *copied])
+    warnings = (*_weak_signal_warning(spec, predictions), *leakage_warnings(spec, cohort.at_limits))
+    return Review(suspects, warnings)
 
 
-def _ranked(suspects: Sequence[Suspect]) -> tuple[Suspect, ...]:
+def _ranked(suspects: Sequence[SuspectRow]) -> tuple[SuspectRow, ...]:
     """One entry for each row, with its gravest reason first."""
-    by_row: dict[int, Suspect] = {}
+    by_row: dict[int, SuspectRow] = {}
     for suspect in sorted(suspects, key=lambda suspect: -suspect.severity):
         graver = by_row.get(suspect.position)
         by_row[suspect.position] = (
@@ -71,8 +73,8 @@ def _ranked(suspects: Sequence[Suspect]) -> tuple[Suspect, ...]:
     return tuple(by_row.values())
 
 
-def _sentinel(spec: Spec, scored: Predictions) -> tuple[Notice, ...]:
-    discrimination = evaluator_for(spec.outcome).figures(scored).discrimination
+def _weak_signal_warning(spec: Spec, predictions: Predictions) -> tuple[Notice, ...]:
+    discrimination = evaluator_for(spec.outcome).figures(predictions).discrimination
     name, figure, floor = discrimination.name, discrimination.estimate, discrimination.weak_below
     if figure is None or figure.value >= floor:
         return ()
@@ -83,7 +85,7 @@ def _sentinel(spec: Spec, scored: Predictions) -> tuple[Notice, ...]:
     return (Notice("weak_signal", message),)
 
 
-def outliers(spec: Spec, cohort: Cohort) -> list[Suspect]:
+def find_outliers(spec: Spec, cohort: Cohort) -> list[SuspectRow]:
     """Rows far from all others, as a slipped decimal point or another unit puts them."""
     columns = [column for column, feature in enumerate(spec.features) if feature.kind is Kind.NUMBER]
     if not columns:
@@ -95,7 +97,7 @@ def outliers(spec: Spec, cohort: Cohort) -> list[Suspect]:
     severity = np.sqrt(np.maximum(distances**2 - np.median(distances) ** 2, 0)) / SUSPECT_DISTANCE
     blamed = np.where(z == 0, 0, np.abs(offsets)).argmax(axis=1)
     return [
-        Suspect(
+        SuspectRow(
             int(row),
             float(severity[row]),
             f'Far from all other rows: "{spec.features[columns[blamed[row]]].name}" is much '
@@ -139,7 +141,7 @@ class LeaveOneOut:
     @classmethod
     def fit(cls, spec: Spec, cohort: Cohort, progress: Progress | None) -> Self:
         folds = make_folds(cohort)
-        models = in_parallel([partial(_fit, spec, cohort, fold) for fold in folds], progress)
+        models = run_in_parallel([partial(_fit, spec, cohort, fold) for fold in folds], progress)
         return cls(cohort, folds, models)
 
     def predict(self, positions: Ints, rows: Floats) -> Floats:
@@ -159,19 +161,19 @@ def _fit(spec: Spec, cohort: Cohort, fold: Fold) -> Model:
     return model.remembering(cohort.take(fold.test))
 
 
-def contradictions(spec: Spec, others: LeaveOneOut, scored: Predictions) -> list[Suspect]:
-    """Rows whose outcome is at odds with their leave-one-out prediction in `scored`."""
-    severities, reasons = checks_for(evaluator_for(spec.outcome)).contradictions(scored)
+def find_contradictions(spec: Spec, others: LeaveOneOut, predictions: Predictions) -> list[SuspectRow]:
+    """Rows whose outcome is at odds with their leave-one-out prediction."""
+    severities, reasons = checks_for(evaluator_for(spec.outcome)).contradictions(predictions)
     positions = np.flatnonzero(severities > 1)
     if not positions.size:
         return []
     return [
-        Suspect(int(row), float(severities[row]), f'{reasons[row]}, and "{feature.name}" fits it least.')
-        for row, feature in zip(positions, _most_to_blame(spec, others, positions), strict=True)
+        SuspectRow(int(row), float(severities[row]), f'{reasons[row]}, and "{feature.name}" fits it least.')
+        for row, feature in zip(positions, _most_influential_features(spec, others, positions), strict=True)
     ]
 
 
-def _most_to_blame(spec: Spec, others: LeaveOneOut, positions: Ints) -> list[Feature]:
+def _most_influential_features(spec: Spec, others: LeaveOneOut, positions: Ints) -> list[Feature]:
     """The feature that brings each prediction nearest its outcome, once it is typical of that outcome."""
     suspects = others.cohort.take(positions)
     typical = _typical_rows(spec, others.cohort, positions)

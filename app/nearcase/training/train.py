@@ -24,7 +24,7 @@ from nearcase.training.fitting.assembly import Fit
 from nearcase.training.fitting.columns import count_columns
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.starting.joining import fit_from
-from nearcase.training.starting.stand_ins import start_for, start_warnings
+from nearcase.training.starting.stand_ins import score_start, start_warnings
 from nearcase.training.validation.cross_validation import ValidationPlan, fit_and_validate, is_complete
 from nearcase.training.validation.folds import Progress
 
@@ -52,7 +52,7 @@ def train_model(
     """A bundle and its card. Without a plan there is no outer validation, and the model is the same."""
     cohort, copies = join_copies(cohort)
     check_enough(spec, cohort)
-    start = start_for(start_from, spec, cohort, options) if start_from else None
+    start = score_start(start_from, spec, cohort, options) if start_from else None
     if plan:
         fitted, validation, held_out = fit_and_validate(spec, cohort, options, plan, progress, start)
         findings = list(training_findings(validation, options.recipe is Recipe.REGRESSION))

@@ -112,9 +112,8 @@ class Evaluator(ABC, Generic[SomeTask, Rows]):
 
     def contrast(self, model: Rows, other: Rows) -> Contrast:
         """Both models' figures on the same rows, and their paired differences."""
-        return Contrast(
-            self.figures(model), self.figures(other), squared_error_difference(model, other), None
-        )
+        difference = squared_error_difference(model, other)
+        return Contrast(self.figures(model), self.figures(other), difference, auc_difference=None)
 
     def check_can_validate(self, cohort: Cohort) -> None:
         """Raises InvalidInput where these rows cannot give the figures."""

@@ -46,7 +46,7 @@ class ColumnComparison:
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class FeatureColumn:
     """One feature's encoded values, with the patient that each belongs to."""
 
     values: Floats
@@ -94,18 +94,18 @@ def differing_columns(spec: Spec, reference: Cohort, site: Cohort) -> Iterator[s
 
 def _tested(
     spec: Spec, reference: Cohort, site: Cohort
-) -> Iterator[tuple[Feature, tuple[Column, Column], tuple[bool, bool]]]:
+) -> Iterator[tuple[Feature, tuple[FeatureColumn, FeatureColumn], tuple[bool, bool]]]:
     """Each feature, its two columns, and whether their values and their missingness differ."""
     used = {position: feature for position, feature in enumerate(spec.features) if feature.used}
     chance = FALSE_ALARM / (2 * len(used))
     for position, feature in used.items():
-        first, second = Column.of(reference, position), Column.of(site, position)
-        gaps = [Column(np.isnan(column.values).astype(float), column.groups) for column in (first, second)]
+        first, second = FeatureColumn.of(reference, position), FeatureColumn.of(site, position)
+        gaps = [FeatureColumn(np.isnan(each.values).astype(float), each.groups) for each in (first, second)]
         values_differ = _differ(feature.kind, first.recorded, second.recorded, chance)
         yield feature, (first, second), (values_differ, _differ(Kind.FLAG, gaps[0], gaps[1], chance))
 
 
-def _summary(feature: Feature, column: Column) -> ColumnSummary:
+def _summary(feature: Feature, column: FeatureColumn) -> ColumnSummary:
     if column.patients < SMALLEST_GROUP:
         return ColumnSummary()
     recorded = column.recorded
@@ -119,14 +119,14 @@ def _summary(feature: Feature, column: Column) -> ColumnSummary:
     return ColumnSummary(missing_share, shares=dict(zip(names, shares.tolist(), strict=True)))
 
 
-def _differ(kind: Kind, first: Column, second: Column, chance: float) -> bool:
+def _differ(kind: Kind, first: FeatureColumn, second: FeatureColumn, chance: float) -> bool:
     if min(first.patients, second.patients) < SMALLEST_GROUP:
         return False
     test = _numbers_differ if kind is Kind.NUMBER else _levels_differ
     return test(first, second, chance)
 
 
-def _numbers_differ(first: Column, second: Column, chance: float) -> bool:
+def _numbers_differ(first: FeatureColumn, second: FeatureColumn, chance: float) -> bool:
     """Whether they differ by the Kolmogorov-Smirnov test, which ties only make more cautious."""
     ordered = [np.sort(column.values) for column in (first, second)]
     # The widest gap lies at, or just below, a value of either column, so the shorter one's will do.
@@ -137,7 +137,7 @@ def _numbers_differ(first: Column, second: Column, chance: float) -> bool:
     return bool(np.abs(below[0] - below[1]).max() >= max(SMALLEST_GAP, by_chance))
 
 
-def _levels_differ(first: Column, second: Column, chance: float) -> bool:
+def _levels_differ(first: FeatureColumn, second: FeatureColumn, chance: float) -> bool:
     """Whether any level differs by the G test, which unlike chi-square holds for rare levels."""
     levels = int(max(first.values.max(), second.values.max())) + 1
     shares = np.array([first.shares(levels), second.shares(levels)])

@@ -61,7 +61,7 @@ class ScoreLog:
 
 
 @dataclass(frozen=True, eq=False)
-class Reference:
+class DriftReference:
     """The rows that recent patients should resemble."""
 
     cohort: Cohort
@@ -94,7 +94,8 @@ class Drift:
     columns: tuple[ColumnComparison, ...]
 
 
-def judge_drift(spec: Spec, log: ScoreLog, reference: Reference) -> Drift:
+def detect_drift(spec: Spec, log: ScoreLog, reference: DriftReference) -> Drift:
+    """How the latest patients differ from the reference, and whether that is cause for alarm."""
     recent, earlier = log.last_scores
     cohort, reference = _cohort(log, recent), _in_force(reference, log, earlier)
     columns = compare_columns(spec, reference.cohort, cohort)
@@ -113,7 +114,9 @@ def judge_drift(spec: Spec, log: ScoreLog, reference: Reference) -> Drift:
     return Drift(bool(reasons), bool(units), tuple(reasons), reference.source, len(recent), share, columns)
 
 
-def shares_the_drift(spec: Spec, log: ScoreLog, reference: Reference, drift: Drift, among: Bools) -> bool:
+def shares_the_drift(
+    spec: Spec, log: ScoreLog, reference: DriftReference, drift: Drift, among: Bools
+) -> bool:
     """Whether the scores `among` are of patients like the recent ones, in whom the drift is seen."""
     recent, earlier = log.last_scores
     theirs, latest = _cohort(log, np.flatnonzero(among)), _cohort(log, recent)
@@ -130,10 +133,10 @@ def _cohort(log: ScoreLog, scores: Ints) -> Cohort:
     return Cohort(log.rows[scores], log.outcomes[scores], (None,) * len(scores))
 
 
-def _in_force(reference: Reference, log: ScoreLog, earlier: Ints) -> Reference:
+def _in_force(reference: DriftReference, log: ScoreLog, earlier: Ints) -> DriftReference:
     """The reference or, for an equation, which has no training rows, the earlier patients."""
     if reference.source == "training" and not reference.cohort:
-        return Reference(_cohort(log, earlier), "earlier_scores")
+        return DriftReference(_cohort(log, earlier), "earlier_scores")
     return reference
 
 
@@ -146,7 +149,7 @@ def _missingness_reason(column: ColumnComparison) -> str:
     return f'"{column.feature}": missing for {now:.0%} of recent patients, against {before:.0%} before.'
 
 
-def _is_too_unfamiliar(recent: Bools, earlier: Bools, reference: Reference) -> bool:
+def _is_too_unfamiliar(recent: Bools, earlier: Bools, reference: DriftReference) -> bool:
     """A site that has uploaded is held to its own earlier share, which a further upload would not lower."""
     usual = 0.0
     if reference.source == "site_samples":

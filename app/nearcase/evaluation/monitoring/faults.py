@@ -44,7 +44,7 @@ def subgroup_faults(
     )
 
 
-def ranks_nobody(auc: Estimate) -> bool:
+def has_poor_discrimination(auc: Estimate) -> bool:
     """Whether the AUC is of no use, and clearly short of a useful one."""
     error = (auc.high - auc.value) / Z
     return auc.value < USELESS_AUC and auc.value + STANDARD_ERRORS * error < USEFUL_AUC

@@ -22,9 +22,15 @@ from nearcase.evaluation.metrics.subgroups import (
     evaluate_subgroups,
     subgroup_masks,
 )
-from nearcase.evaluation.monitoring.drift import Drift, Reference, ScoreLog, judge_drift, shares_the_drift
+from nearcase.evaluation.monitoring.drift import (
+    Drift,
+    DriftReference,
+    ScoreLog,
+    detect_drift,
+    shares_the_drift,
+)
 from nearcase.evaluation.monitoring.faults import SubgroupFault, subgroup_faults
-from nearcase.evaluation.monitoring.status import UPLOAD_ROWS, Findings, Status, status_of
+from nearcase.evaluation.monitoring.status import UPLOAD_ROWS, Status, StatusInputs, decide_status
 from nearcase.kernels.arrays import Bools, Floats
 from nearcase.tasks.task import Task
 
@@ -66,7 +72,9 @@ class Quality:
     feedback: FeedbackCounts = field(default_factory=FeedbackCounts)
 
 
-def judge_quality(spec: Spec, task: Task, training: Cohort, log: ScoreLog, reference: Reference) -> Quality:
+def assess_quality(
+    spec: Spec, task: Task, training: Cohort, log: ScoreLog, reference: DriftReference
+) -> Quality:
     """The quality of the scores in `log`, for a model with this trained task and these training rows."""
     evaluator = evaluator_for(spec.outcome, task, training)
     outcomes = Cohort(log.rows, log.outcomes, (), log.days)
@@ -78,12 +86,12 @@ def judge_quality(spec: Spec, task: Task, training: Cohort, log: ScoreLog, refer
         feature: {level: among[is_recent[known]] for level, among in levels.items()}
         for feature, levels in subgroup_masks(spec, rows).items()
     }
-    faults, drift = subgroup_faults(evaluator, recent, groups), judge_drift(spec, log, reference)
+    faults, drift = subgroup_faults(evaluator, recent, groups), detect_drift(spec, log, reference)
     windows = _windows_since_drift(spec, log, reference, drift, is_recent) if drift.alarm else []
     is_harmless = _show_good_calibration(evaluator, [every.take(window) for window in windows])
-    status, advice = status_of(
-        spec, Findings(evaluator, recent, not log.current[known].all(), faults, drift, is_harmless)
-    )
+    has_earlier = not log.current[known].all()
+    inputs = StatusInputs(evaluator, recent, has_earlier, faults, drift, is_harmless)
+    status, advice = decide_status(spec, inputs)
     return Quality(
         status=status,
         advice=advice,
@@ -108,7 +116,7 @@ def _latest(times: Floats, among: Bools, count: int) -> Bools:
 
 
 def _windows_since_drift(
-    spec: Spec, log: ScoreLog, reference: Reference, drift: Drift, recent: Bools
+    spec: Spec, log: ScoreLog, reference: DriftReference, drift: Drift, recent: Bools
 ) -> list[Bools]:
     """Masks of the latest outcomes, shortest first, whose patients show the drift. Older ones say nothing."""
     # Scores of one moment stay together, so several windows can be the same.

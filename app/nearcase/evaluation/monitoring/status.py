@@ -9,7 +9,7 @@ from nearcase.evaluation.evaluators.base import AnyEvaluator
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.monitoring.drift import Drift
-from nearcase.evaluation.monitoring.faults import CHANCE_AUC, SubgroupFault, ranks_nobody
+from nearcase.evaluation.monitoring.faults import CHANCE_AUC, SubgroupFault, has_poor_discrimination
 from nearcase.evaluation.outcome_checks import checks_for
 
 UPLOAD_ROWS = 80
@@ -26,7 +26,7 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class Findings:
+class StatusInputs:
     evaluator: AnyEvaluator
     recent: Predictions
     # Whether there are outcomes of scores from before the model or the memory last changed.
@@ -37,7 +37,7 @@ class Findings:
     drift_is_harmless: bool
 
 
-def status_of(spec: Spec, found: Findings) -> tuple[Status, str]:
+def decide_status(spec: Spec, found: StatusInputs) -> tuple[Status, str]:
     """The status, and the advice that goes with it."""
     drift, reasons = found.drift, " ".join(found.drift.reasons)
     if drift.inputs_suspect:
@@ -61,9 +61,10 @@ def status_of(spec: Spec, found: Findings) -> tuple[Status, str]:
     return Status.OK, f"{fine} {caveat}" if caveat else fine
 
 
-def _fault(spec: Spec, found: Findings) -> tuple[Status, str] | None:
+def _fault(spec: Spec, found: StatusInputs) -> tuple[Status, str] | None:
     evaluator, recent, unranked = found.evaluator, found.recent, ""
-    if evaluator.has_enough(recent) and (auc := evaluator.ranking_auc(recent)) and ranks_nobody(auc):
+    auc = evaluator.ranking_auc(recent) if evaluator.has_enough(recent) else None
+    if auc and has_poor_discrimination(auc):
         unranked = (
             f"The scores hardly tell your patients apart: the AUC is {auc.value:.2f} ({auc.low:.2f} to "
             f"{auc.high:.2f}), where chance gives {CHANCE_AUC}. Do not rank patients by them."
@@ -85,7 +86,7 @@ def _fault(spec: Spec, found: Findings) -> tuple[Status, str] | None:
     )
 
 
-def _lack(found: Findings) -> str | None:
+def _lack(found: StatusInputs) -> str | None:
     """What to record, where finding no fault means little."""
     evaluator, recent = found.evaluator, found.recent
     if not evaluator.has_enough(recent):

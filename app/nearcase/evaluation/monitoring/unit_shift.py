@@ -16,7 +16,7 @@ from nearcase.domain.errors import Problem
 from nearcase.domain.spec import Feature, Kind, Outcome, Spec
 from nearcase.domain.spec.units import convert, units_of
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
-from nearcase.evaluation.monitoring.column_comparison import Column
+from nearcase.evaluation.monitoring.column_comparison import FeatureColumn
 from nearcase.kernels.arrays import Floats
 
 # Pounds to kilograms is 2.2, and few units in clinical use are closer.
@@ -33,7 +33,7 @@ FEW_VALUES = 5
 
 
 @dataclass(frozen=True)
-class _Size:
+class _Magnitude:
     """How large a column's values are. A zero is zero in any unit, so it is not counted."""
 
     log_median: float
@@ -47,8 +47,8 @@ def unit_shifts(spec: Spec, site: Cohort, *references: Cohort) -> list[Problem]:
     for position, feature in enumerate(spec.features):
         if not (feature.used and feature.kind is Kind.NUMBER):
             continue
-        usual = _usual_size([Column.of(reference, position) for reference in references])
-        found = _size(Column.of(site, position), FEWEST_PATIENTS)
+        usual = _usual_size([FeatureColumn.of(reference, position) for reference in references])
+        found = _size(FeatureColumn.of(site, position), FEWEST_PATIENTS)
         if usual and found and _is_shifted(usual, found):
             problems.append(Problem(_message(feature, usual, found), field=feature.name))
         elif found and not usual and (stated := _far_from_all(stated_numbers(spec, feature), found)):
@@ -60,29 +60,29 @@ def unit_shifts(spec: Spec, site: Cohort, *references: Cohort) -> list[Problem]:
 
 def outcome_unit_shift(outcome: Outcome, site: Floats, *references: Floats) -> Problem | None:
     """The same test for a numeric outcome. Each of the site's values is a patient's."""
-    found, *usual = (Column(values, np.arange(len(values))) for values in (site, *references))
+    found, *usual = (FeatureColumn(values, np.arange(len(values))) for values in (site, *references))
     usual_size, size = _usual_size(usual), _size(found, FEWEST_PATIENTS)
     if not (usual_size and size and _is_shifted(usual_size, size)):
         return None
     return Problem(f"{_cause(usual_size, size)} {_conversion(outcome.unit)}", field=outcome.column)
 
 
-def _usual_size(references: Sequence[Column]) -> _Size | None:
+def _usual_size(references: Sequence[FeatureColumn]) -> _Magnitude | None:
     sizes = [size for column in references if (size := _size(column, SMALLEST_GROUP))]
     # A few rows can lie close together by chance, so the widest spread counts.
     return replace(sizes[0], log_spread=max(size.log_spread for size in sizes)) if sizes else None
 
 
-def _far_from_all(stated: Sequence[float], found: _Size) -> _Size | None:
+def _far_from_all(stated: Sequence[float], found: _Magnitude) -> _Magnitude | None:
     """The nearest of the spec's own values, if even that would be a stranger in the column."""
     logs = [log(abs(value)) for value in stated if value]
     nearest = min(logs, key=lambda each: abs(each - found.log_median), default=found.log_median)
     reach = max(log(FACTOR_FROM_AN_EXAMPLE), SHIFT_FROM_AN_EXAMPLE * found.log_spread)
     is_far = found.patients >= SMALLEST_GROUP and abs(nearest - found.log_median) > reach
-    return _Size(nearest, found.log_spread, 1) if is_far else None
+    return _Magnitude(nearest, found.log_spread, 1) if is_far else None
 
 
-def _size(column: Column, fewest_patients: int) -> _Size | None:
+def _size(column: FeatureColumn, fewest_patients: int) -> _Magnitude | None:
     column = column.where(np.abs(column.values) > 0)
     if column.patients < fewest_patients:
         return None
@@ -93,23 +93,23 @@ def _size(column: Column, fewest_patients: int) -> _Size | None:
     if len(np.unique(logs)) <= FEW_VALUES:
         # One step up a short scale can double the value.
         spread = max(spread, log(2))
-    return _Size(float(median), float(spread), column.patients)
+    return _Magnitude(float(median), float(spread), column.patients)
 
 
-def _is_shifted(usual: _Size, found: _Size) -> bool:
+def _is_shifted(usual: _Magnitude, found: _Magnitude) -> bool:
     shift = abs(found.log_median - usual.log_median)
     error = sqrt(1 / usual.patients + 1 / found.patients)
     return shift > max(log(SMALLEST_FACTOR), usual.log_spread * (SMALLEST_SHIFT + MARGIN * error))
 
 
-def _message(feature: Feature, usual: _Size, found: _Size, than: str = "before") -> str:
+def _message(feature: Feature, usual: _Magnitude, found: _Magnitude, than: str = "before") -> str:
     cause = _cause(usual, found, than)
     if unit := _likely_unit(feature, usual, found):
         return f'{cause} If they are in {unit}, say so: write the header as "{feature.name} ({unit})".'
     return f"{cause} {_conversion(feature.unit)}"
 
 
-def _cause(usual: _Size, found: _Size, than: str = "before") -> str:
+def _cause(usual: _Magnitude, found: _Magnitude, than: str = "before") -> str:
     shift = found.log_median - usual.log_median
     extent = (
         f"about {float(f'{exp(abs(shift)):.2g}'):,g} times" if found.patients >= SMALLEST_GROUP else "far"
@@ -123,7 +123,7 @@ def _conversion(unit: str | None) -> str:
     return f"Convert them to {unit or 'the unit that the model takes'}."
 
 
-def _likely_unit(feature: Feature, usual: _Size, found: _Size) -> str | None:
+def _likely_unit(feature: Feature, usual: _Magnitude, found: _Magnitude) -> str | None:
     for unit in units_of(feature)[1:]:
         converted = convert(exp(found.log_median), unit, feature)
         if converted > 0 and abs(log(converted) - usual.log_median) < log(SMALLEST_FACTOR):

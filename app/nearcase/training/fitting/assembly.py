@@ -24,13 +24,13 @@ from nearcase.kernels.standardiser import Standardiser
 from nearcase.tasks import task_of
 from nearcase.tasks.task import Task
 from nearcase.tasks.two_classes import observed_rate
-from nearcase.training.checks import cautions
+from nearcase.training.checks import table_warnings
 from nearcase.training.fitting.columns import plain_columns, shaped_columns
 from nearcase.training.fitting.familiarity import fit_familiarity
 from nearcase.training.fitting.imputation import (
-    hold_for_training,
+    fit_simple_imputer,
+    impute_bounds,
     impute_for_training,
-    keeping_fills,
     with_slopes,
 )
 from nearcase.training.recipes.options import Recipe, TrainingOptions
@@ -52,17 +52,17 @@ class RecipeInput:
     @classmethod
     def of(cls, spec: Spec, cohort: Cohort, options: TrainingOptions) -> Self:
         rows, cohort = cohort.rows, cohort.at_limits
-        task = prepared_task(spec, cohort, options)
+        task = prepare_task(spec, cohort, options)
         targets = task.targets(cohort)
         if options.recipe in (Recipe.TEXTBOOK, Recipe.CACC_FOREST):
             columns = plain_columns(spec, cohort.rows)
-            gaps = keeping_fills(columns, cohort.rows)
+            gaps = fit_simple_imputer(columns, cohort.rows)
             z = _completed(columns, gaps, cohort.rows)
         else:
             columns = shaped_columns(spec, cohort.rows, straight=options.recipe is Recipe.REGRESSION)
             gaps, z = impute_for_training(columns, cohort.rows, targets, options.seed)
         if bounds := Bounds.among(rows):
-            gaps = hold_for_training(gaps, z, read_bounded(columns, rows, bounds)[2])
+            gaps = impute_bounds(gaps, z, read_bounded(columns, rows, bounds)[2])
         served = _completed(columns, gaps, rows)
         training = TrainingSet(task.likelihood, z, targets, cohort.groups, options.seed, served)
         return cls(spec, task, cohort, options, columns, gaps, training)
@@ -93,16 +93,17 @@ def _completed(columns: Standardiser, gaps: Imputer, rows: Floats) -> Floats:
     return z
 
 
-def prepared_task(spec: Spec, cohort: Cohort, options: TrainingOptions) -> Task:
+def prepare_task(spec: Spec, cohort: Cohort, options: TrainingOptions) -> Task:
     """The spec's task, ready to give targets. Raises InvalidInput for an option that it does not take."""
     task = task_of(spec.outcome)
     options.check_among(task.options)
     return task.prepared(cohort, options.prevalence, options.log_outcome)
 
 
-def finish(prepared: RecipeInput, output: RecipeOutput) -> Fit[Model]:
+def finish_fit(prepared: RecipeInput, output: RecipeOutput) -> Fit[Model]:
+    """The model that is served, from a recipe's calibrated members."""
     spec, cohort, calibrated = prepared.spec, prepared.cohort, output.calibrated
-    notes = (*output.notes, *cautions(spec, cohort, prepared.training, calibrated.held_out))
+    notes = (*output.notes, *table_warnings(spec, cohort, prepared.training, calibrated.held_out))
     calibrated = _at_prevalence(calibrated, prepared)
     model, held_out = _assemble(prepared, calibrated)
     threshold = evaluator_for(spec.outcome).youden_threshold(held_out, cohort)

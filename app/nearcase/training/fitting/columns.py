@@ -56,10 +56,12 @@ def count_columns(spec: Spec, rows: Floats) -> int:
 
 
 def column_names(spec: Spec, columns: Standardiser) -> list[str]:
+    """A name for each standardised column, such as "pain = severe"."""
     return [_name(spec.features[at], level) for at, level in zip(columns.source, columns.level, strict=True)]
 
 
 def present_values(column: Floats) -> Floats:
+    """The column's distinct values, sorted and without gaps."""
     return np.unique(column[~np.isnan(column)])
 
 

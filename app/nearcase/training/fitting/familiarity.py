@@ -9,7 +9,7 @@ from nearcase.kernels.arrays import Bools, Floats, spread_out
 from nearcase.kernels.familiarity import Familiarity
 from nearcase.kernels.standardiser import VALUE, Standardiser
 from nearcase.training.fitting.columns import present_values
-from nearcase.training.fitting.imputation import imputer_of
+from nearcase.training.fitting.imputation import fit_normal_imputer
 
 UNFAMILIAR_SHARE = 0.02
 # A value is clearly outside once it passes the extreme by this share of the way from the median to there.
@@ -28,6 +28,7 @@ NO_LIMIT = 1e300
 def fit_familiarity(
     spec: Spec, rows: Floats, columns: Standardiser, training: TrainingSet, calibrated: Calibrated
 ) -> Familiarity:
+    """The limits beyond which a case is unfamiliar, from encoded `rows` of shape (rows, features)."""
     judged = spread_out(len(training), MOST_ROWS)
     memory = calibrated.ensemble.memory
     nearest = memory.recall(training.z[judged], (calibrated.owners, training.groups[judged]))[1]
@@ -48,7 +49,7 @@ def _held_out(rows: Floats, training: TrainingSet) -> tuple[Floats, Bools]:
     """Each cell's surprise, and whether each row has a value outside the range, going by other patients."""
     surprise, outside = np.empty_like(training.z), np.empty(len(rows), dtype=bool)
     for kept, held in training.folds():
-        surprise[held] = imputer_of(training.z[kept]).surprise(training.z[held])
+        surprise[held] = fit_normal_imputer(training.z[kept]).surprise(training.z[held])
         lowest, highest = _ranges(rows[kept])
         outside[held] = ((rows[held] < lowest) | (rows[held] > highest)).any(axis=1)
     return surprise, outside

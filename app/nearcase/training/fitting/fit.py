@@ -12,7 +12,7 @@ from nearcase.estimators.blend import blend
 from nearcase.estimators.members.calibration import Calibrated, calibrated_grnn
 from nearcase.evaluation.model_card import Learnt
 from nearcase.training.checks import check_enough
-from nearcase.training.fitting.assembly import Fit, RecipeInput, RecipeOutput, finish
+from nearcase.training.fitting.assembly import Fit, RecipeInput, RecipeOutput, finish_fit
 from nearcase.training.fitting.columns import column_names
 from nearcase.training.fitting.selection import select_features
 from nearcase.training.recipes.cacc_forest import cacc_forest
@@ -42,7 +42,7 @@ def fit(
         report(0.1)
         output = RECIPES[options.recipe](prepared)
         report(0.9)
-        fitted = finish(prepared, replace(output, notes=(*notes, *output.notes)))
+        fitted = finish_fit(prepared, replace(output, notes=(*notes, *output.notes)))
     report(1.0)
     return fitted
 

@@ -30,11 +30,14 @@ BOUND_SWEEPS = 10
 def impute_for_training(
     columns: Standardiser, rows: Floats, targets: Floats, seed: int
 ) -> tuple[Imputer, Floats]:
-    """The imputer, and the columns to train on: donors' values in informative gaps, estimates in others."""
+    """The imputer, and the completed columns to train on, shape (rows, columns).
+
+    Informative gaps get donors' values, and others get estimates.
+    """
     z, gaps = columns.read(rows)
     outcomes = (targets - targets.mean(axis=0)) / np.maximum(targets.std(axis=0), 1e-9)
     donated = _with_donors(z, gaps, columns.source, outcomes, np.random.default_rng(seed))
-    imputer = imputer_of(donated)
+    imputer = fit_normal_imputer(donated)
     # Where the spec lets the model see a feature's absence, there is nothing to hide.
     is_hidden = _is_informative(gaps, outcomes) & ~np.isin(
         columns.source, columns.source[columns.level == ABSENT]
@@ -43,7 +46,7 @@ def impute_for_training(
     return imputer, donated
 
 
-def hold_for_training(imputer: Imputer, z: Floats, ranges: Ranges) -> Imputer:
+def impute_bounds(imputer: Imputer, z: Floats, ranges: Ranges) -> Imputer:
     """Moves bounds from their limits to their estimates, in place. Returns the imputer that allows for them.
 
     This is EM for a censored normal: values piled up at a limit would understate how far the rest reach.
@@ -51,7 +54,7 @@ def hold_for_training(imputer: Imputer, z: Floats, ranges: Ranges) -> Imputer:
     no_gaps = np.zeros_like(ranges.cells)
     left = imputer.hold(z, no_gaps, ranges)[0]
     for _ in range(BOUND_SWEEPS):
-        imputer = replace(imputer_of(z, left.mean(axis=0)), left_filled=imputer.left_filled)
+        imputer = replace(fit_normal_imputer(z, left.mean(axis=0)), left_filled=imputer.left_filled)
         left = imputer.hold(z, no_gaps, ranges)[0]
     return imputer
 
@@ -96,15 +99,16 @@ def _donors(predictors: Floats, known: Floats, missing: Bools, random: np.random
     return np.asarray(nearest[np.arange(len(nearest)), random.integers(nearest.shape[1], size=len(nearest))])
 
 
-def keeping_fills(columns: Standardiser, rows: Floats) -> Imputer:
+def fit_simple_imputer(columns: Standardiser, rows: Floats) -> Imputer:
     """An imputer that leaves the training rows' patterns of gaps as the columns fill them."""
     z, gaps = columns.read(rows)
     patterns, first_columns = np.unique(gaps, axis=0), np.unique(columns.source, return_index=True)[1]
     # Whoever sends so little has usually left things out, and is not like the few who were never tested.
-    return replace(imputer_of(z), left_filled=patterns[patterns[:, first_columns].mean(axis=1) <= 0.5])
+    is_mostly_given = patterns[:, first_columns].mean(axis=1) <= 0.5
+    return replace(fit_normal_imputer(z), left_filled=patterns[is_mostly_given])
 
 
-def imputer_of(z: Floats, unseen_variances: Floats | float = 0.0) -> Imputer:
+def fit_normal_imputer(z: Floats, unseen_variances: Floats | float = 0.0) -> Imputer:
     """The columns' normal distribution alone, which estimates every gap and knows no slope."""
     mean = z.mean(axis=0)
     scatter = (z - mean).T @ (z - mean) + len(z) * unseen_variances * np.eye(len(mean))

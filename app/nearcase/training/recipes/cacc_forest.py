@@ -24,6 +24,7 @@ LEAST_ROWS_SHOWN = 10
 
 
 def cacc_forest(prepared: RecipeInput) -> RecipeOutput:
+    """The calibrated forest, and each number's intervals in words."""
     training, columns = prepared.training, prepared.columns
     numbers = np.flatnonzero(columns.level == VALUE)
     # The cuts have seen every outcome, so rows out of the bag are not held out. Each fold cuts afresh.

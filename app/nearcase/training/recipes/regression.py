@@ -21,6 +21,7 @@ from nearcase.training.fitting.assembly import RecipeInput, RecipeOutput
 
 
 def regression(prepared: RecipeInput) -> RecipeOutput:
+    """The penalised regression, and its coefficients with their intervals."""
     training, reference = prepared.training, prepared.task.reference_class(prepared.cohort)
     line = fit_line(training, reference)
     ensemble = Ensemble(line.intercept, silent_memory(training), 0.0, slopes=line.slopes)

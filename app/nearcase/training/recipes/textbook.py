@@ -22,6 +22,7 @@ SMOTE_NEIGHBOURS = 5
 
 
 def textbook(prepared: RecipeInput) -> RecipeOutput:
+    """The calibrated GRNN of one sigma, and the search that chose it."""
     training, options = prepared.training, prepared.options
     balanced = _balanced(training, options.imbalance)
     curve = choose_sigma(training, *balanced, by_f1=options.sigma_metric == SigmaMetric.F1)
@@ -75,8 +76,8 @@ def _parents(training: TrainingSet, rows: Ints, count: int, random: np.random.Ge
 def _cost_of_pruning(prepared: RecipeInput, whole: Calibrated, pruned: Calibrated) -> Notice:
     task, evaluator = prepared.task, evaluator_for(prepared.spec.outcome)
     values = (task.values(task.served_link(each.held_out, None)) for each in (whole, pruned))
-    scored = (Predictions(each, prepared.cohort.outcomes) for each in values)
-    (measure, before), (_, after) = (evaluator.figures(each).error for each in scored)
+    predictions = (Predictions(each, prepared.cohort.outcomes) for each in values)
+    (measure, before), (_, after) = (evaluator.figures(each).error for each in predictions)
     return Notice(
         "pruned",
         f"Pruning the memory from {len(whole.ensemble.memory.points):,} rows to "

@@ -19,18 +19,18 @@ from nearcase.training.fitting.assembly import Fit
 from nearcase.training.fitting.fit import fit
 from nearcase.training.fitting.selection import with_fewest_features
 from nearcase.training.recipes.options import TrainingOptions
-from nearcase.training.starting.mixing import Start, fit_mix
+from nearcase.training.starting.mixing import StartScores, fit_mix
 
 
 def fit_from(
-    start: Start | None,
+    start: StartScores | None,
     spec: Spec,
     cohort: Cohort,
     options: TrainingOptions,
     progress: Callable[[float], None] | None = None,
     fold: bool = False,
 ) -> Fit[Predictor]:
-    """As `fit`, but from the start if there is one."""
+    """The fitted model, mixed with the start if there is one. The other arguments are those of `fit`."""
     alone = fit(spec, cohort, options, progress, fold, start.uses if start else ())
     if start is None:
         return alone
@@ -38,7 +38,9 @@ def fit_from(
         return _joined(alone, start, cohort, options)
 
 
-def _joined(alone: Fit[Model], start: Start, cohort: Cohort, options: TrainingOptions) -> Fit[StartedModel]:
+def _joined(
+    alone: Fit[Model], start: StartScores, cohort: Cohort, options: TrainingOptions
+) -> Fit[StartedModel]:
     model, task, own = alone.model, alone.model.task, alone.held_out
     z, variance = model.standardise(cohort.rows)
 

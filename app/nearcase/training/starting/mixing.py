@@ -29,8 +29,8 @@ MOST_ROWS = 5000
 
 
 @dataclass(frozen=True, eq=False)
-class Start:
-    """A bundle to start from, and its word on each training row. No fit that saw a row speaks for it."""
+class StartScores:
+    """A bundle to start from, and its score for each training row, from a fit that never saw that row."""
 
     bundle: Bundle
     # Portable links, and their values. Both are NaN where an equation gives no risk.
@@ -53,7 +53,7 @@ class Start:
 
 
 def fit_mix(
-    task: Task, cohort: Cohort, start: Start, own: Floats, z: Floats, prevalence: float | None
+    task: Task, cohort: Cohort, start: StartScores, own: Floats, z: Floats, prevalence: float | None
 ) -> Mix:
     """The mix of the start and of the own model, whose held-out link is `own`."""
     rows = start.scored[at_most(MOST_ROWS, len(start.scored))]

@@ -22,7 +22,7 @@ from nearcase.specs.start import check_same_terms
 from nearcase.training.recipes.options import TrainingOptions
 from nearcase.training.starting.copies import NO_COPY, copies_among
 from nearcase.training.starting.joining import fit_from
-from nearcase.training.starting.mixing import Start
+from nearcase.training.starting.mixing import StartScores
 from nearcase.training.validation.folds import make_folds
 
 # Refits multiply with each start within a start.
@@ -30,7 +30,7 @@ INNER_FOLDS = 2
 _OPTIONS = TypeAdapter(TrainingOptions)
 
 
-def start_for(bundle: Bundle, spec: Spec, cohort: Cohort, options: TrainingOptions) -> Start:
+def score_start(bundle: Bundle, spec: Spec, cohort: Cohort, options: TrainingOptions) -> StartScores:
     """The bundle as a start for these rows. Raises InvalidInput if it cannot be one."""
     check_same_terms(bundle.spec, spec)
     if count_starts(bundle.model) >= MOST_STARTS:
@@ -50,20 +50,21 @@ def start_for(bundle: Bundle, spec: Spec, cohort: Cohort, options: TrainingOptio
     return start
 
 
-def start_warnings(start: Start) -> Iterator[Notice]:
+def start_warnings(start: StartScores) -> Iterator[Notice]:
     """Notes on the rows that the start was trained on, or has no score for."""
     name = start.bundle.name
     if start.seen:
         yield Notice(
             "rows_seen_by_start",
-            f"{_count_rows(start.seen)} of this table equal rows that {name} was trained on. So that they do "
-            "not flatter it, it was weighed and judged on each by a refit that left that row out.",
+            f"{_count_rows(start.seen)} of this table equal rows that {name} was trained on. So that they "
+            "do not flatter it, it was weighed and judged on each by a refit that left that row out.",
         )
     if unscored := len(start.values) - len(start.scored):
         yield Notice(
             "rows_without_a_start",
-            f"{_count_rows(unscored)} get no risk from the equation, for a missing or impossible value. They teach "
-            "only the model of the rows alone, and are left out where the three are set side by side.",
+            f"{_count_rows(unscored)} get no risk from the equation, for a missing or impossible value. "
+            "They teach only the model of the rows alone, and are left out where the three are set side by "
+            "side.",
         )
 
 
@@ -71,7 +72,7 @@ def _count_rows(count: int) -> str:
     return "A few rows" if is_small(count) else f"{count:,} rows"
 
 
-def _scores(bundle: Bundle, spec: Spec, cohort: Cohort, folds: int, seed: int) -> Start:
+def _scores(bundle: Bundle, spec: Spec, cohort: Cohort, folds: int, seed: int) -> StartScores:
     theirs = _in_terms_of(bundle, spec, cohort)
     output = bundle.model.predict(theirs.rows)
     links, values = output.task.portable(output.link).copy(), output.values.copy()
@@ -83,7 +84,7 @@ def _scores(bundle: Bundle, spec: Spec, cohort: Cohort, folds: int, seed: int) -
             stand_in = _without(bundle, theirs, rows)
             output = stand_in.model.predict(theirs.rows[rows])
             links[rows], values[rows] = output.task.portable(output.link), output.values
-    return Start(bundle, links, values, int(seen.sum()))
+    return StartScores(bundle, links, values, int(seen.sum()))
 
 
 def _in_terms_of(bundle: Bundle, spec: Spec, cohort: Cohort) -> Cohort:

@@ -119,7 +119,7 @@ mlp = Baseline(
 
 
 def cox(spec: Spec, train: Cohort, rows: Floats) -> Floats:
-    """The risks by ridge Cox regression, with a model for each cause and its penalty chosen by evidence."""
+    """Risks, shape (rows,), by a ridge Cox model for each cause, with its penalty chosen by evidence."""
     task, columns = TimeToEvent(spec.outcome), make_pipeline(_columns(spec), StandardScaler())
     z = np.vstack([columns.fit_transform(at_limits(train.rows)), columns.transform(at_limits(rows))])
     design, width = np.column_stack([np.ones(len(z)), z]), z.shape[1]

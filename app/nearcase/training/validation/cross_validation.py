@@ -20,13 +20,13 @@ from nearcase.evaluation.model_card import Contrast, SiteEvidence, StartEvidence
 from nearcase.kernels.arrays import Bools, Floats
 from nearcase.kernels.folds import FOLDS, Fold, in_row_order
 from nearcase.training.checks import check_enough, is_enough
-from nearcase.training.fitting.assembly import Fit, prepared_task
+from nearcase.training.fitting.assembly import Fit, prepare_task
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.starting.joining import fit_from
-from nearcase.training.starting.mixing import Start
+from nearcase.training.starting.mixing import StartScores
 from nearcase.training.validation.baselines import USUAL
-from nearcase.training.validation.folds import Progress, in_parallel, leaving_out, make_folds
+from nearcase.training.validation.folds import Progress, make_folds, make_holdout_fold, run_in_parallel
 
 
 @dataclass(frozen=True)
@@ -42,18 +42,18 @@ def fit_and_validate(
     options: TrainingOptions,
     plan: ValidationPlan,
     progress: Progress | None = None,
-    start: Start | None = None,
+    start: StartScores | None = None,
 ) -> tuple[Fit[Predictor], Validation, Predictions]:
     """The fit on all rows, its evidence and the held-out predictions. The folds take nothing from it."""
     check_enough(spec, cohort)
-    prepared_task(spec, cohort, options)
+    prepare_task(spec, cohort, options)
     folds = make_folds(cohort, plan.folds, options.seed)
     site_folds = _site_folds(spec, cohort, plan.sites)
     every_fold = [*folds, *filter(None, site_folds.values())]
     jobs: list[Callable[[], Any]] = [partial(fit_from, start, spec, cohort, options)]
-    jobs += [partial(hold_out, spec, cohort, options, fold, start) for fold in every_fold]
-    fitted, *results = in_parallel(jobs, progress)
-    held_out = pool(folds, results[: len(folds)])
+    jobs += [partial(predict_fold, spec, cohort, options, fold, start) for fold in every_fold]
+    fitted, *results = run_in_parallel(jobs, progress)
+    held_out = pool_folds(folds, results[: len(folds)])
     evaluator = evaluator_for(spec.outcome)
 
     def pair(values: Floats) -> Predictions:
@@ -69,7 +69,7 @@ def fit_and_validate(
         rows = model.take(fold.test)
         return evaluator.contrast(*(replace(rows, predicted=each) for each in (found.values, found.baseline)))
 
-    def against_start(start: Start, alone: Floats) -> StartEvidence:
+    def against_start(start: StartScores, alone: Floats) -> StartEvidence:
         rows = start.scored
         ours, untouched, own = (
             evaluator.pair_values(values[rows], cohort.take(rows)).at_prevalence(options.prevalence)
@@ -103,7 +103,9 @@ def _site_folds(spec: Spec, cohort: Cohort, sites: Sequence[str]) -> dict[str, F
     # "North" and "north" are one hospital, which must not be trained on while it is left out.
     spellings: dict[str, str] = {}
     of_row = np.array([spellings.setdefault(matching.fold(site), site) for site in sites])
-    folds = {site: leaving_out(cohort, of_row == site) for site in sorted(filter(None, spellings.values()))}
+    folds = {
+        site: make_holdout_fold(cohort, of_row == site) for site in sorted(filter(None, spellings.values()))
+    }
     hidden = hidden_groups([cohort.patients(fold.test) for fold in folds.values()])
     return {
         site: fold if position not in hidden and is_enough(spec, cohort.take(fold.train)) else None
@@ -137,9 +139,10 @@ class FoldPredictions:
     alone: Floats | None
 
 
-def hold_out(
-    spec: Spec, cohort: Cohort, options: TrainingOptions, fold: Fold, start: Start | None = None
+def predict_fold(
+    spec: Spec, cohort: Cohort, options: TrainingOptions, fold: Fold, start: StartScores | None = None
 ) -> FoldPredictions:
+    """The predictions for the fold's test rows, by models of its training rows."""
     train, rows = cohort.take(fold.train), cohort.rows[fold.test]
     fitted = fit_from(start and start.take(fold.train), spec, train, options, fold=True)
     model, alone = fitted.model, None
@@ -170,7 +173,7 @@ def hold_out(
     )
 
 
-def pool(folds: Sequence[Fold], parts: Sequence[FoldPredictions]) -> FoldPredictions:
+def pool_folds(folds: Sequence[Fold], parts: Sequence[FoldPredictions]) -> FoldPredictions:
     """Every fold's predictions in the cohort's order. What one fold lacks, the whole lacks."""
     columns = {field.name: [getattr(part, field.name) for part in parts] for field in fields(FoldPredictions)}
     pooled: dict[str, Any] = {
@@ -181,6 +184,7 @@ def pool(folds: Sequence[Fold], parts: Sequence[FoldPredictions]) -> FoldPredict
 
 
 def is_complete(cohort: Cohort) -> Bools:
+    """Whether each row has every feature. Shape (rows,)."""
     return np.asarray(~np.isnan(cohort.at_limits.rows).any(axis=1))
 
 

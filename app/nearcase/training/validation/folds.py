@@ -27,12 +27,12 @@ def make_folds(cohort: Cohort, count: int = FOLDS, seed: int = 0) -> list[Fold]:
     return deal(cohort.groups, cohort.outcomes, count, seed)
 
 
-def leaving_out(cohort: Cohort, among: Bools) -> Fold:
+def make_holdout_fold(cohort: Cohort, among: Bools) -> Fold:
     """A fold that tests these rows, and trains on none of their patients, wherever else they were seen."""
     return Fold(np.flatnonzero(~np.isin(cohort.groups, cohort.groups[among])), np.flatnonzero(among))
 
 
-def in_parallel(jobs: Sequence[Callable[[], Result]], progress: Progress | None) -> list[Result]:
+def run_in_parallel(jobs: Sequence[Callable[[], Result]], progress: Progress | None) -> list[Result]:
     """The jobs' results, in order, from one process for each core."""
     # Workers leave soon after their last job, so that a server which trained a demo does not keep them.
     parallel = Parallel(min(len(jobs), cpu_count()), return_as="generator", idle_worker_timeout=10)

@@ -15,8 +15,8 @@ from nearcase.domain.outcomes.counting import Positions, patient_numbers
 from nearcase.domain.outcomes.not_counted import Exclusion, NotCounted
 from nearcase.domain.outcomes.timing import as_moments
 from nearcase.domain.scores.score import ModelStamp
-from nearcase.evaluation.monitoring.drift import Reference, ScoreLog
-from nearcase.evaluation.monitoring.quality import Quality, judge_quality
+from nearcase.evaluation.monitoring.drift import DriftReference, ScoreLog
+from nearcase.evaluation.monitoring.quality import Quality, assess_quality
 from nearcase.services.models.library import Library
 from nearcase.services.models.remembered import Remembered
 from nearcase.services.runtime.basis import Basis
@@ -45,12 +45,12 @@ async def quality_of(context: Context, model: str) -> Prepared[Quality]:
         added_in = remembered.marks["added_in"]
         newest = int(np.count_nonzero(added_in == added_in[-1:]))
         site = active.model
-        judged = judge_quality(
+        judged = assess_quality(
             active.spec,
             site.model.task,
             site.model.training,
             log,
-            Reference.of(active.bundle.model.training, site.samples, newest, site.options.prevalence),
+            DriftReference.of(active.bundle.model.training, site.samples, newest, site.options.prevalence),
         )
         # What is left could not be read, or compared, in today's model's terms.
         left_out[Exclusion.OTHER_OUTCOME] = len(ruled.facts) - judged.outcomes - left_out.total()

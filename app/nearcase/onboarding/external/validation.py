@@ -21,7 +21,7 @@ from nearcase.specs.versions.meaning import Aspect, differences
 from nearcase.tabular.files.table import Table
 
 
-def validate(
+def validate_bundle(
     bundle: Bundle,
     table: Table,
     against: Bundle | None = None,
@@ -38,7 +38,7 @@ def validate(
         _check_predict_alike(bundle, against)
     readings = [Reading.of(model.bundle, table, zone, limits) for model in models]
     _check_read_alike(readings[0], readings[-1])
-    doubts = list(dict.fromkeys(doubt for reading in readings for doubt in _doubts(reading, options)))
+    doubts = list(dict.fromkeys(doubt for reading in readings for doubt in _suspicions(reading, options)))
     if doubts and not confirm:
         raise SuspectUpload(
             f"{doubts[0] if len(doubts) == 1 else 'The table looks wrong, and the model would be blamed.'} "
@@ -97,7 +97,7 @@ def _method(counts: RowCounts, prevalence: float | None) -> str:
     return method
 
 
-def _doubts(reading: Reading, options: SiteOptions) -> list[Problem]:
+def _suspicions(reading: Reading, options: SiteOptions) -> list[Problem]:
     rows, nobody = reading.cohort(reading.samples), reading.cohort([])
     return reading.doubts or reasons_to_refuse(reading.bundle, nobody, rows, options)
 
