@@ -80,4 +80,4 @@ def test_training_on_bounds_gives_the_bounded_their_true_risk():
 def test_every_recipe_validates_on_bounds_and_counts_none_as_missing(recipe):
     spec, cohort = made_up(120)
     card = train_model("m", spec, capped(spec, cohort, 110), TrainingOptions(recipe), ValidationPlan(2)).card
-    assert (card.data.incomplete_rows, card.validation.overall.model.signal.beats_chance) == (0, True)
+    assert (card.data.incomplete_rows, card.validation.overall.model.discrimination.beats_chance) == (0, True)

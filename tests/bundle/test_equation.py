@@ -6,7 +6,7 @@ from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.reading import CaseReader
-from nearcase.evaluation.metrics.follow_up import FollowedUp
+from nearcase.evaluation.metrics.follow_up import CensoredPredictions
 from nearcase.evaluation.metrics.risk import performance
 from nearcase.onboarding.upload_checks import reasons_to_refuse
 from nearcase.tabular.cases import read_samples
@@ -55,7 +55,7 @@ def test_the_mayo_score_has_its_known_figures_on_its_own_patients(shared_table):
     output = bundle.model.predict(cohort.rows)
 
     found = performance(
-        FollowedUp.of(output.values, output.task.times(cohort), cohort.outcomes, cohort.groups)
+        CensoredPredictions.of(output.values, output.task.times(cohort), cohort.outcomes, cohort.groups)
     )
 
     assert len(cohort) == 416
