@@ -16,6 +16,7 @@ from nearcase.domain.spec import Category, Feature, Outcome, Spec, TaskKind
 from nearcase.estimators.grnn import GRNN, GRNNRegressor
 from nearcase.estimators.members.calibration import Calibrated, calibrated_grnn, calibrated_memory
 from nearcase.estimators.training_set import TrainingSet
+from nearcase.evaluation.findings import NOT_VALIDATED
 from nearcase.evaluation.model_card import Learnt, card_as_json
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.grnn import Memory, Owners
@@ -26,12 +27,11 @@ from nearcase.specs.table_column import table_columns
 from nearcase.tabular.files.table import Table
 from nearcase.tasks.two_classes import event_last
 from nearcase.training.checks import check_enough
-from nearcase.training.fitting.assembly import RecipeInput, RecipeOutput, finish, prepared_task
-from nearcase.training.fitting.imputation import imputer_of
+from nearcase.training.fitting.assembly import RecipeInput, RecipeOutput, finish_fit, prepare_task
+from nearcase.training.fitting.imputation import fit_normal_imputer
 from nearcase.training.fitting.selection import with_fewest_features
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import write_card
-from nearcase.training.validation.findings import NOT_VALIDATED
 
 # Undoing the scaler is exact to about 16 digits of a column's spread, so this many are the value's own.
 DIGITS = 10
@@ -61,11 +61,11 @@ def export_pipeline(
     options = TrainingOptions(Recipe.GRNN, prevalence)
     check_spec(spec)
     check_enough(spec, cohort)
-    task = prepared_task(spec, cohort, options)
+    task = prepare_task(spec, cohort, options)
     training = replace(grnn.training_, targets=task.targets(cohort))
     with threadpool_limits(1):
-        prepared = RecipeInput(spec, task, cohort, options, columns, imputer_of(training.z), training)
-        fitted = finish(prepared, RecipeOutput(_calibrated(grnn, training), Learnt()))
+        prepared = RecipeInput(spec, task, cohort, options, columns, fit_normal_imputer(training.z), training)
+        fitted = finish_fit(prepared, RecipeOutput(_calibrated(grnn, training), Learnt()))
     card = write_card(fitted, cohort, options, None, (NOT_VALIDATED, *fitted.notes))
     return Bundle(name, spec, fitted.model, card_as_json(card))
 

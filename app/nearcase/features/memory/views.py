@@ -11,7 +11,7 @@ from nearcase.domain.cases.case import Value
 from nearcase.domain.cases.twins import Alike
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.scores.prediction import Notice
-from nearcase.evaluation.forecasts import AnyOutline
+from nearcase.evaluation.evaluators import AnyOutline
 from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.monitoring.column_comparison import ColumnComparison
 from nearcase.features.memory.uploads import Upload

@@ -14,7 +14,7 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Outcome
 from nearcase.domain.spec.horizon import Horizon
-from nearcase.evaluation.forecasts import forecasts_for
+from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.outcomes import queries
 from nearcase.features.outcomes.counting import FACTS, Facts, RecordedOutcome, facts_of, in_order
@@ -77,15 +77,15 @@ def with_changes(facts: Facts, changed: Facts) -> Facts:
 def records_of(bundles: BundleCache, bundle: Bundle, recorded: Sequence[RecordedOutcome]) -> Facts:
     """A record for each, in the bundle's terms and in the order given."""
     outcome, task = bundle.spec.outcome, bundle.model.task
-    kind, scores = forecasts_for(outcome), [one.score for one in recorded]
-    unjudged = [nan] * kind.width(task)
+    evaluator, scores = evaluator_for(outcome), [one.score for one in recorded]
+    unjudged = [nan] * evaluator.receipt_width
 
     @cache
     def is_comparable(version: str) -> bool:
         return _predict_alike(bundles.spec(bundle.name, version).outcome, outcome)
 
     def forecast_of(score: Score) -> Sequence[float]:
-        return (is_comparable(score.model.version) and kind.from_receipt(task, score.prediction)) or unjudged
+        return (is_comparable(score.model.version) and evaluator.encode_receipt(score.prediction)) or unjudged
 
     values = [_outcome(bundles, bundle, one) for one in recorded]
     records = np.zeros(len(recorded), _layout(bundle))
@@ -109,7 +109,7 @@ def records_of(bundles: BundleCache, bundle: Bundle, recorded: Sequence[Recorded
 
 
 def _layout(bundle: Bundle) -> np.dtype[np.void]:
-    width = forecasts_for(bundle.spec.outcome).width(bundle.model.task)
+    width = evaluator_for(bundle.spec.outcome).receipt_width
     fields = [
         *((name, FACTS[name]) for name in FACTS.names or ()),
         # The rest is the score's.

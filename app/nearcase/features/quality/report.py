@@ -14,8 +14,8 @@ from nearcase.domain.cases.cohort import encode
 from nearcase.domain.outcomes.not_counted import Exclusion, NotCounted
 from nearcase.domain.outcomes.timing import as_moments
 from nearcase.domain.scores.score import ModelStamp
-from nearcase.evaluation.monitoring.drift import Reference, ScoreLog
-from nearcase.evaluation.monitoring.quality import Quality, judge_quality
+from nearcase.evaluation.monitoring.drift import DriftReference, ScoreLog
+from nearcase.evaluation.monitoring.quality import Quality, assess_quality
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
 from nearcase.features.feedback import queries as feedback_queries
@@ -46,12 +46,12 @@ async def quality_of(work: UnitOfWork, model: str) -> Quality:
         added_in = remembered.added_in
         newest = int(np.count_nonzero(added_in == added_in[-1:]))
         site = active.model
-        judged = judge_quality(
+        judged = assess_quality(
             active.spec,
             site.model.task,
             site.model.training,
             log,
-            Reference.of(active.bundle.model.training, site.samples, newest, site.options.prevalence),
+            DriftReference.of(active.bundle.model.training, site.samples, newest, site.options.prevalence),
         )
         # What is left could not be read, or compared, in today's model's terms.
         left_out[Exclusion.OTHER_OUTCOME] = len(ruled.facts) - judged.outcomes - left_out.total()

@@ -10,8 +10,8 @@ from nearcase.domain.scores.prediction import Notice
 from nearcase.estimators.members.bandwidths import choose_sigma
 from nearcase.estimators.members.calibration import Calibrated, calibrated_memory
 from nearcase.estimators.training_set import TrainingSet
-from nearcase.evaluation.judges import judge_of
-from nearcase.evaluation.metrics.scored import Scored
+from nearcase.evaluation.evaluators import evaluator_for
+from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.model_card import Learnt
 from nearcase.kernels.arrays import Ints
 from nearcase.kernels.grnn import Memory, Owners, merge
@@ -22,6 +22,7 @@ SMOTE_NEIGHBOURS = 5
 
 
 def textbook(prepared: RecipeInput) -> RecipeOutput:
+    """The calibrated GRNN of one sigma, and the search that chose it."""
     training, options = prepared.training, prepared.options
     balanced = _balanced(training, options.imbalance)
     curve = choose_sigma(training, *balanced, by_f1=options.sigma_metric == SigmaMetric.F1)
@@ -73,10 +74,10 @@ def _parents(training: TrainingSet, rows: Ints, count: int, random: np.random.Ge
 
 
 def _cost_of_pruning(prepared: RecipeInput, whole: Calibrated, pruned: Calibrated) -> Notice:
-    task, judge = prepared.task, judge_of(prepared.spec.outcome)
+    task, evaluator = prepared.task, evaluator_for(prepared.spec.outcome)
     values = (task.values(task.served_link(each.held_out, None)) for each in (whole, pruned))
-    scored = (Scored(each, prepared.cohort.outcomes) for each in values)
-    (measure, before), (_, after) = (judge.figures(each).error for each in scored)
+    predictions = (Predictions(each, prepared.cohort.outcomes) for each in values)
+    (measure, before), (_, after) = (evaluator.figures(each).error for each in predictions)
     return Notice(
         "pruned",
         f"Pruning the memory from {len(whole.ensemble.memory.points):,} rows to "

@@ -11,7 +11,7 @@ from nearcase.bundle.predictor import Predictor
 from nearcase.bundle.started import Mix, StartedModel, shared_positions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
-from nearcase.evaluation.judges import judge_of
+from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.model_card import Origin
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.folds import FOLDS, deal, in_row_order
@@ -19,18 +19,18 @@ from nearcase.training.fitting.assembly import Fit
 from nearcase.training.fitting.fit import fit
 from nearcase.training.fitting.selection import with_fewest_features
 from nearcase.training.recipes.options import TrainingOptions
-from nearcase.training.starting.mixing import Start, fit_mix
+from nearcase.training.starting.mixing import StartScores, fit_mix
 
 
 def fit_from(
-    start: Start | None,
+    start: StartScores | None,
     spec: Spec,
     cohort: Cohort,
     options: TrainingOptions,
     progress: Callable[[float], None] | None = None,
     fold: bool = False,
 ) -> Fit[Predictor]:
-    """As `fit`, but from the start if there is one."""
+    """The fitted model, mixed with the start if there is one. The other arguments are those of `fit`."""
     alone = fit(spec, cohort, options, progress, fold, start.uses if start else ())
     if start is None:
         return alone
@@ -38,7 +38,9 @@ def fit_from(
         return _joined(alone, start, cohort, options)
 
 
-def _joined(alone: Fit[Model], start: Start, cohort: Cohort, options: TrainingOptions) -> Fit[StartedModel]:
+def _joined(
+    alone: Fit[Model], start: StartScores, cohort: Cohort, options: TrainingOptions
+) -> Fit[StartedModel]:
     model, task, own = alone.model, alone.model.task, alone.held_out
     z, variance = model.standardise(cohort.rows)
 
@@ -59,7 +61,7 @@ def _joined(alone: Fit[Model], start: Start, cohort: Cohort, options: TrainingOp
     )
     learnt = replace(
         alone.learnt,
-        youden_threshold=judge_of(spec.outcome).youden_threshold(link, cohort),
+        youden_threshold=evaluator_for(spec.outcome).youden_threshold(link, cohort),
         features_left_out=tuple(feature.name for feature in features if not feature.used),
         # They are the own model's, and would not describe the one that is served.
         coefficients=(),
