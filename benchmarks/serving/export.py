@@ -17,21 +17,20 @@ from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.access import Role
 from nearcase.domain.cases.values import example_case
-from nearcase.domain.outcomes.counting import RecordedOutcome
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.spec import TaskKind
 from nearcase.features.access import keys
-from nearcase.services.models import registry
-from nearcase.services.models.library import Library
-from nearcase.services.sites.judging.ledger import packed, records_of, terms_of
-from nearcase.store.engine.database import Database
-from nearcase.store.engine.migration import upgrade
-from nearcase.store.queries.labels import outcomes
-from nearcase.store.queries.scoring import scores
-from nearcase.store.tables import Scope
+from nearcase.features.outcomes import queries as outcome_queries
+from nearcase.features.outcomes.counting import RecordedOutcome
+from nearcase.features.receipts import queries as receipt_queries
+from nearcase.features.versions import registry
+from nearcase.runtime.database.connections import Database
+from nearcase.runtime.database.migration import upgrade
+from nearcase.runtime.database.schema import Scope
 from tests.support.cohorts import made_up_bundle
 from tests.support.live import LiveServer
+from tests.support.service import operate
 
 BLOCK = 20_000
 FIRST_VISIT = datetime(2010, 1, 1, tzinfo=UTC)
@@ -42,15 +41,15 @@ def fill(database: Database, bundle: Bundle, rows: int) -> None:
     case, now = CaseReader(bundle.spec).case(example_case(bundle.spec)), datetime.now(UTC)
     stamp, tiers = ModelStamp(bundle.name, bundle.version, 0), SiteTiers(0, bundle.spec.tiers)
     score = Score("", case, now, now, SiteModel.fit(bundle).predict([case])[0], stamp, tiers)
-    stored, library = scores.row_of("north", None, score), Library(database)
+    stored = receipt_queries.row_of("north", None, score)
     for start in range(0, rows, BLOCK):
         visits = {at: FIRST_VISIT + timedelta(minutes=at) for at in range(start, min(start + BLOCK, rows))}
         scored = [
             stored._replace(id=f"{at:032}", patient_id=f"p{at:07}", observed_at=visits[at]) for at in visits
         ]
         with database.writing() as connection:
-            scores.INSERT.run(connection, scored)
-            filed = scores.by_id(connection, "north", [one.id for one in scored])
+            receipt_queries.INSERT.run(connection, scored)
+            filed = receipt_queries.by_id(connection, "north", [one.id for one in scored])
             ended = [
                 RecordedOutcome(
                     one.score,
@@ -65,8 +64,7 @@ def fill(database: Database, bundle: Bundle, rows: int) -> None:
                 for at, visit in visits.items()
                 for one in [filed[f"{at:032}"]]
             ]
-            facts = packed(records_of(library, bundle, ended))
-            outcomes.record(connection, Scope("north", bundle.name), 0, ended, facts, terms_of(bundle))
+            outcome_queries.record(connection, Scope("north", bundle.name), ended)
 
 
 def peak_megabytes(process: int) -> float:

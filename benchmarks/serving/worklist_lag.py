@@ -15,8 +15,8 @@ from sqlalchemy import select
 
 from benchmarks.serving.load import Target, run_load
 from benchmarks.serving.ours import PATIENTS, Ours, cases, serving
-from nearcase.store.engine.database import Database
-from nearcase.store.tables import summaries
+from nearcase.features.patients.tables import summaries
+from nearcase.runtime.database.connections import Database
 from tests.support.live import eventually
 from tests.support.service import HEART, SEVERE
 

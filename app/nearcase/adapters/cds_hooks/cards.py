@@ -14,10 +14,10 @@ from nearcase.adapters.fhir.records.extract import RecordExtract, Unscorable, wh
 from nearcase.adapters.fhir.records.notices import NOT_RETRIEVED_GAP
 from nearcase.domain import wording
 from nearcase.domain.errors import Problem
-from nearcase.domain.feedback import OVERRIDE_REASONS
 from nearcase.domain.scores.score import Score
 from nearcase.domain.scores.trend import Trend
 from nearcase.domain.spec import Outcome, Spec, Tier
+from nearcase.features.feedback.cards import OVERRIDE_REASONS
 from nearcase.features.scores.single import Assessed
 from nearcase.tasks import task_of
 

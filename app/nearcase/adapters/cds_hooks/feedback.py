@@ -7,7 +7,7 @@ from uuid import UUID
 from nearcase.adapters.fhir.records.resources import Element, Many
 from nearcase.domain.cases.times import read_time
 from nearcase.domain.errors import InvalidInput, Problem
-from nearcase.domain.feedback import OVERRIDE_REASONS, Feedback, Verdict
+from nearcase.features.feedback.cards import OVERRIDE_REASONS, CardOutcome, Feedback
 
 REASON_SYSTEM = "urn:nearcase:override-reason"
 
@@ -51,7 +51,7 @@ def _feedback(response: _Response, path: str) -> Feedback:
     at = read_time(response.outcome_timestamp, UTC, f"{path}.outcomeTimestamp")
     override = response.override_reason
     reason, comment = _storable(_reason(override.reason)), _storable(override.user_comment)
-    return Feedback(score_id, Verdict(response.outcome), at, reason, comment)
+    return Feedback(score_id, CardOutcome(response.outcome), at, reason, comment)
 
 
 def _reason(coding: _Reason) -> str:

@@ -11,7 +11,14 @@ from numpy.typing import NDArray
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.times import LEEWAY
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.outcomes.timing import Claim, Claims, Ruling, Standings, Timing, Wait
+from nearcase.domain.outcomes.timing import (
+    EffectiveOutcomes,
+    EligibilityRule,
+    ReportedOutcome,
+    ReportedOutcomes,
+    Timing,
+    Wait,
+)
 from nearcase.domain.spec import OBSERVED_AT
 from nearcase.domain.spec.horizon import Horizon
 
@@ -54,47 +61,47 @@ class FollowUp(Timing):
                 "Give the time so far, and check its unit and the date."
             )
 
-    def doubt_of_update(self, samples: Sequence[Sample], now: datetime) -> str | None:
-        claims = self.claims(
+    def selective_update(self, samples: Sequence[Sample], now: datetime) -> str | None:
+        reports = self.reports(
             [
-                Claim(start, float(one.outcome), start + one.days * _DAY, now)
+                ReportedOutcome(start, float(one.outcome), start + one.days * _DAY, now)
                 for one in samples
                 if (start := one.case.observed_at) and one.days is not None
             ]
         )
-        if not self.ruling(claims, now)(claims).waits.any():
+        if not self.eligibility_rule(reports, now)(reports).waits.any():
             return None
         return (
             "the events would be followed further than the patients without one, which makes every risk too "
             "high. Bring those patients' follow-up up to date in the same upload."
         )
 
-    def ruling(self, claims: Claims, now: datetime) -> Ruling:
+    def eligibility_rule(self, reports: ReportedOutcomes, now: datetime) -> EligibilityRule:
         """Everyone's follow-up is cut where the censored stop and events go on.
 
         Past that point only patients with an event would be at risk. A cut that is the same for all takes no
         account of who had one, so what is left is unbiased.
         """
-        start, end, days = _measures(claims)
-        is_censored = claims["outcome"] == CENSORED
+        start, end, days = _measures(reports)
+        is_censored = reports["outcome"] == CENSORED
         has_ended = ~is_censored & (days <= self.horizon.days)
         last_visit, last_date, most_days = (
             _cut(np.sort(each[is_censored]), np.sort(each[has_ended])) for each in (start, end, days)
         )
 
-        def standings(claims: Claims) -> Standings:
-            start, end, days = _measures(claims)
+        def effective(reports: ReportedOutcomes) -> EffectiveOutcomes:
+            start, end, days = _measures(reports)
             is_whole = (start <= last_visit) & (end <= last_date) & (days <= most_days)
             cut_days = np.minimum(most_days, last_date - start)
             is_cut = ~is_whole & (start <= last_visit) & (cut_days > 0)
-            loses_nothing = is_whole | (is_cut & (claims["outcome"] == CENSORED))
-            return Standings(
-                np.select([is_whole, is_cut], [claims["outcome"], CENSORED], np.nan),
+            loses_nothing = is_whole | (is_cut & (reports["outcome"] == CENSORED))
+            return EffectiveOutcomes(
+                np.select([is_whole, is_cut], [reports["outcome"], CENSORED], np.nan),
                 np.select([is_whole, is_cut], [days, cut_days], np.nan),
                 np.where(loses_nothing, Wait.FOR_NOTHING, Wait.FOR_OTHERS),
             )
 
-        return standings
+        return effective
 
 
 def _cut(censored: _Days, ended: _Days) -> float:
@@ -112,9 +119,9 @@ def _cut(censored: _Days, ended: _Days) -> float:
     return float(points[evidence.argmax()]) if evidence.max(initial=0) > log(LEAST_ODDS) else inf
 
 
-def _measures(claims: Claims) -> tuple[_Days, _Days, _Days]:
+def _measures(reports: ReportedOutcomes) -> tuple[_Days, _Days, _Days]:
     """When each follow-up starts and ends, in days since 1970, and its length."""
     # A sender's clock may be ahead, but nobody knows more than has happened.
-    moments = claims["visit"], np.fmin(claims["at"], claims["sent_at"])
+    moments = reports["visit"], np.fmin(reports["at"], reports["sent_at"])
     start, end = (each.astype(np.int64) / 1e6 / _DAY.total_seconds() for each in moments)
     return start, end, np.maximum((end - start).round(_DECIMALS), 0)

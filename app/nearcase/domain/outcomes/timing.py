@@ -17,12 +17,12 @@ from nearcase.domain.spec.horizon import Horizon
 
 # In UTC, and NaT where there is none.
 MOMENT = np.dtype("<M8[us]")
-# The fields of `Claim`, and when each is due.
-CLAIM = np.dtype(
+# The fields of `ReportedOutcome`, and when each is due.
+REPORTED_OUTCOME = np.dtype(
     [("visit", MOMENT), ("outcome", "<f8"), ("at", MOMENT), ("sent_at", MOMENT), ("due", MOMENT)]
 )
 # An array of records that have those fields.
-Claims = NDArray[Any]
+ReportedOutcomes = NDArray[Any]
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
@@ -38,15 +38,15 @@ def as_datetime(moment: np.datetime64) -> datetime:
     return _EPOCH + int(moment.astype(np.int64)) * _MICROSECOND
 
 
-def claims_among(records: Claims, positions: NDArray[np.int64]) -> Claims:
+def reports_among(records: ReportedOutcomes, positions: NDArray[np.int64]) -> ReportedOutcomes:
     """Those records, without any further fields, which would be slow to copy."""
-    claims = np.empty(len(positions), CLAIM)
-    for name in CLAIM.names or ():
-        claims[name] = records[name][positions]
-    return claims
+    reports = np.empty(len(positions), REPORTED_OUTCOME)
+    for name in REPORTED_OUTCOME.names or ():
+        reports[name] = records[name][positions]
+    return reports
 
 
-class Claim(NamedTuple):
+class ReportedOutcome(NamedTuple):
     """What a site has said of one visit."""
 
     visit: datetime
@@ -66,8 +66,8 @@ class Wait(IntEnum):
     FOR_OTHERS = 3
 
 
-class Standings(NamedTuple):
-    """What each claim counts as. Follow-up can count in part while the rest of it waits."""
+class EffectiveOutcomes(NamedTuple):
+    """What each report counts as. Follow-up can count in part while the rest of it waits."""
 
     # NaN where it does not count yet.
     outcomes: NDArray[np.float64]
@@ -76,7 +76,7 @@ class Standings(NamedTuple):
     waits: NDArray[np.int64]
 
     @classmethod
-    def unless_waiting(cls, outcomes: NDArray[np.float64], waits: NDArray[np.int64]) -> "Standings":
+    def unless_waiting(cls, outcomes: NDArray[np.float64], waits: NDArray[np.int64]) -> "EffectiveOutcomes":
         return cls(np.where(waits, np.nan, outcomes), np.full(len(waits), np.nan), waits)
 
     @property
@@ -84,13 +84,13 @@ class Standings(NamedTuple):
         return ~np.isnan(self.outcomes)
 
     def applied_to(self, sample: Sample, position: int, spec: Spec) -> Sample:
-        """The sample, with the outcome and the days that the claim at this position counts as."""
+        """The sample, with the outcome and the days that the report at this position counts as."""
         outcome, days = float(self.outcomes[position]), float(self.days[position])
         value = spec.outcome.classes[int(outcome)].name if isinstance(sample.outcome, str) else outcome
         return replace(sample, outcome=value, days=None if isnan(days) else days)
 
 
-Ruling = Callable[[Claims], Standings]
+EligibilityRule = Callable[[ReportedOutcomes], EffectiveOutcomes]
 
 
 @dataclass(frozen=True)
@@ -103,13 +103,13 @@ class Timing:
         """When the visit's outcome can first count. None if it need not wait."""
         return self.horizon.after(visit) if self.horizon else None
 
-    def claims(self, listed: Sequence[Claim]) -> Claims:
-        claims = np.empty(len(listed), CLAIM)
-        claims["outcome"] = [one.outcome for one in listed]
-        claims["due"] = as_moments(self.due(one.visit) for one in listed)
+    def reports(self, listed: Sequence[ReportedOutcome]) -> ReportedOutcomes:
+        reports = np.empty(len(listed), REPORTED_OUTCOME)
+        reports["outcome"] = [one.outcome for one in listed]
+        reports["due"] = as_moments(self.due(one.visit) for one in listed)
         for name in ("visit", "at", "sent_at"):
-            claims[name] = as_moments(getattr(one, name) for one in listed)
-        return claims
+            reports[name] = as_moments(getattr(one, name) for one in listed)
+        return reports
 
     def checked_date(
         self, visit: datetime, at: datetime | None, now: datetime, zone: tzinfo
@@ -120,15 +120,15 @@ class Timing:
     def check_sample(self, sample: Sample, now: datetime) -> None:
         """Raises InvalidInput for a sample whose times cannot be."""
 
-    def doubt_of_update(self, samples: Sequence[Sample], now: datetime) -> str | None:
+    def selective_update(self, samples: Sequence[Sample], now: datetime) -> str | None:
         """Why a memory looks updated for some outcomes alone, if it does."""
         return None
 
-    def ruling(self, claims: Claims, now: datetime) -> Ruling:
-        """What any claims count as, given all of a site's."""
-        return partial(self._standings, as_moment(now))
+    def eligibility_rule(self, reports: ReportedOutcomes, now: datetime) -> EligibilityRule:
+        """What any reports count as, given all of a site's."""
+        return partial(self._effective, as_moment(now))
 
-    def _standings(self, now: np.datetime64, claims: Claims) -> Standings:
-        if_early = np.where(now < claims["due"], Wait.FOR_THE_HORIZON, Wait.TO_BE_SENT_AGAIN)
-        waits = np.where(claims["sent_at"] < claims["due"], if_early, Wait.FOR_NOTHING)
-        return Standings.unless_waiting(claims["outcome"], waits)
+    def _effective(self, now: np.datetime64, reports: ReportedOutcomes) -> EffectiveOutcomes:
+        if_early = np.where(now < reports["due"], Wait.FOR_THE_HORIZON, Wait.TO_BE_SENT_AGAIN)
+        waits = np.where(reports["sent_at"] < reports["due"], if_early, Wait.FOR_NOTHING)
+        return EffectiveOutcomes.unless_waiting(reports["outcome"], waits)

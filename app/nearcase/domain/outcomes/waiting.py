@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearcase.domain import wording
-from nearcase.domain.outcomes.timing import Claims, Timing, Wait, as_datetime
+from nearcase.domain.outcomes.timing import ReportedOutcomes, Timing, Wait, as_datetime
 from nearcase.domain.scores.prediction import Notice
 
 
@@ -24,10 +24,10 @@ class Waiting:
     advice: str = ""
 
     @classmethod
-    def of(cls, claims: Claims, waits: NDArray[np.int64], timing: Timing, zone: tzinfo) -> Self:
-        """The count, from the claims and what each waits for."""
-        ends = claims["due"][waits == Wait.FOR_THE_HORIZON]
-        again, behind = (claims["visit"][waits == wait] for wait in (Wait.TO_BE_SENT_AGAIN, Wait.FOR_OTHERS))
+    def of(cls, reports: ReportedOutcomes, waits: NDArray[np.int64], timing: Timing, zone: tzinfo) -> Self:
+        """The count, from the reports and what each waits for."""
+        ends = reports["due"][waits == Wait.FOR_THE_HORIZON]
+        again, behind = (reports["visit"][waits == wait] for wait in (Wait.TO_BE_SENT_AGAIN, Wait.FOR_OTHERS))
         advice = []
         if len(ends):
             advice.append(

@@ -7,7 +7,14 @@ from math import inf
 import numpy as np
 from numpy.typing import NDArray
 
-from nearcase.domain.outcomes.timing import Claims, Ruling, Standings, Timing, Wait, as_moment
+from nearcase.domain.outcomes.timing import (
+    EffectiveOutcomes,
+    EligibilityRule,
+    ReportedOutcomes,
+    Timing,
+    Wait,
+    as_moment,
+)
 from nearcase.domain.spec.horizon import Horizon
 
 NO_EVENT = 0.0
@@ -21,34 +28,36 @@ class WithinHorizon(Timing):
 
     horizon: Horizon
 
-    def ruling(self, claims: Claims, now: datetime) -> Ruling:
-        visits, reaches = _seconds(claims), self._reaches_the_horizon(claims)
-        is_due = claims["due"] <= as_moment(now)
-        no_event = is_due & (claims["outcome"] == NO_EVENT)
+    def eligibility_rule(self, reports: ReportedOutcomes, now: datetime) -> EligibilityRule:
+        visits, reaches = _seconds(reports), self._reaches_the_horizon(reports)
+        is_due = reports["due"] <= as_moment(now)
+        no_event = is_due & (reports["outcome"] == NO_EVENT)
         last_short = visits.max(where=is_due & ~reaches, initial=-inf)
         complete_to = _complete_to(visits[no_event & reaches], visits[no_event & ~reaches])
 
-        def standings(claims: Claims) -> Standings:
+        def effective(reports: ReportedOutcomes) -> EffectiveOutcomes:
             reasons = {
-                Wait.FOR_THE_HORIZON: as_moment(now) < claims["due"],
-                Wait.TO_BE_SENT_AGAIN: (claims["outcome"] == NO_EVENT) & ~self._reaches_the_horizon(claims),
-                Wait.FOR_OTHERS: np.minimum(last_short, _seconds(claims)) > complete_to,
+                Wait.FOR_THE_HORIZON: as_moment(now) < reports["due"],
+                Wait.TO_BE_SENT_AGAIN: (reports["outcome"] == NO_EVENT) & ~self._reaches_the_horizon(reports),
+                Wait.FOR_OTHERS: np.minimum(last_short, _seconds(reports)) > complete_to,
             }
-            outcomes = np.where(claims["at"] > claims["due"], NO_EVENT, claims["outcome"])
-            return Standings.unless_waiting(outcomes, np.select(list(reasons.values()), list(reasons)))
+            outcomes = np.where(reports["at"] > reports["due"], NO_EVENT, reports["outcome"])
+            return EffectiveOutcomes.unless_waiting(
+                outcomes, np.select(list(reasons.values()), list(reasons))
+            )
 
-        return standings
+        return effective
 
-    def _reaches_the_horizon(self, claims: Claims) -> NDArray[np.bool_]:
+    def _reaches_the_horizon(self, reports: ReportedOutcomes) -> NDArray[np.bool_]:
         """Whether each was sent after the horizon and, if it says "no event", speaks for all of that time."""
         # A date alone is that day's start, and stands for the whole day.
         rest_of_day = np.timedelta64(timedelta(days=min(1, self.horizon.days / 7)))
-        stops_short = (claims["outcome"] == NO_EVENT) & (claims["at"] + rest_of_day < claims["due"])
-        return np.asarray((claims["sent_at"] >= claims["due"]) & ~stops_short)
+        stops_short = (reports["outcome"] == NO_EVENT) & (reports["at"] + rest_of_day < reports["due"])
+        return np.asarray((reports["sent_at"] >= reports["due"]) & ~stops_short)
 
 
-def _seconds(claims: Claims) -> NDArray[np.float64]:
-    return claims["visit"].astype(np.int64) / 1e6
+def _seconds(reports: ReportedOutcomes) -> NDArray[np.float64]:
+    return reports["visit"].astype(np.int64) / 1e6
 
 
 def _complete_to(followed: NDArray[np.float64], cut_short: NDArray[np.float64]) -> float:

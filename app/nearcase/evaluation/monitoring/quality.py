@@ -1,14 +1,11 @@
 """Whether a site's scores are still right, and what to do if they are not."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nearcase.domain.cases.bounds import at_limits
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.feedback import FeedbackCounts
-from nearcase.domain.outcomes.not_counted import NotCounted
-from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.spec import Spec
 from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.evaluators.base import AnyEvaluator, SiteFigures
@@ -64,12 +61,6 @@ class Quality:
     # Among the recent outcomes.
     subgroups_off: tuple[SubgroupFault, ...]
     drift: Drift
-    # Outcomes that are recorded, but do not count yet.
-    waiting: Waiting = field(default_factory=Waiting)
-    # With `outcomes`, these make up all that are recorded.
-    not_counted: NotCounted = field(default_factory=NotCounted)
-    # What clinicians did with CDS Hooks cards.
-    feedback: FeedbackCounts = field(default_factory=FeedbackCounts)
 
 
 def assess_quality(

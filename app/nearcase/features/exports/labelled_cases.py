@@ -17,8 +17,8 @@ from nearcase.features.memory.contents import MemoryCache
 from nearcase.features.memory.queries import StoredSample
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.outcomes import queries as outcome_queries
-from nearcase.features.outcomes.counting import RecordedOutcome, facts_of
-from nearcase.features.outcomes.eligibility import Ruled
+from nearcase.features.outcomes.counting import RecordedOutcome, basic_records
+from nearcase.features.outcomes.eligibility import EligibleOutcomes
 from nearcase.features.outcomes.records import OutcomeCache
 from nearcase.runtime.database.schema import Scope
 from nearcase.runtime.process import Runtime
@@ -61,7 +61,7 @@ class LabelledCases:
     """Gives the scored cases a page at a time, and then the uploaded ones that none of those replaced.
 
     Of a visit that was both scored and uploaded, the later word counts. An outcome that waits is left out,
-    and follow-up is cut, by the same ruling as in `quality`.
+    and follow-up is cut, by the same eligibility_rule as in `quality`.
     """
 
     def __init__(
@@ -78,8 +78,8 @@ class LabelledCases:
         self._scope, self._bundle, self._memory_version = scope, bundle, memory_version
         self._timing = bundle.model.task.timing
         records = runtime[OutcomeCache].records(scope, bundle)
-        eligible = Ruled.of(records if scored else records[:0], self._timing)
-        self._ruling, counted = eligible.ruling, eligible.counted_visits
+        eligible = EligibleOutcomes.of(records if scored else records[:0], self._timing)
+        self._eligibility_rule, counted = eligible.eligibility_rule, eligible.counted_visits
         # The scores whose outcomes count, in order of arrival.
         self._scored_seqs = np.sort(records["seq"][counted])
         # How many scored cases are left out because the bundle cannot take their values or their outcome.
@@ -145,9 +145,11 @@ class LabelledCases:
                 recorded.append(one)
                 samples.append(Sample(case, outcome, score_id=one.score.id))
         values = [sample.outcome for sample in samples]
-        standings = self._ruling(facts_of(recorded, values, spec.outcome.classes, self._timing))
-        counted = np.flatnonzero(standings.counts).tolist()
-        cases = (self._labelled(recorded[at], standings.applied_to(samples[at], at, spec)) for at in counted)
+        effective = self._eligibility_rule(
+            basic_records(recorded, values, spec.outcome.classes, self._timing)
+        )
+        counted = np.flatnonzero(effective.counts).tolist()
+        cases = (self._labelled(recorded[at], effective.applied_to(samples[at], at, spec)) for at in counted)
         return [*filter(None, cases)]
 
     def _labelled(self, one: RecordedOutcome, sample: Sample) -> LabelledCase | None:

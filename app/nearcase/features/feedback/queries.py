@@ -7,7 +7,13 @@ from dataclasses import asdict, dataclass
 from sqlalchemy import ColumnElement, Connection, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from nearcase.domain.feedback import Feedback, FeedbackCounts, ReasonCount, Verdict, reason_in_words
+from nearcase.features.feedback.cards import (
+    CardOutcome,
+    Feedback,
+    FeedbackCounts,
+    ReasonCount,
+    reason_in_words,
+)
 from nearcase.features.feedback.tables import feedback
 from nearcase.features.receipts.tables import scores
 from nearcase.runtime.database.schema import Scope
@@ -35,7 +41,7 @@ def counts(connection: Connection, scope: Scope) -> FeedbackCounts:
     counted = select(*kinds, func.count()).join_from(feedback, scores).where(_standing(scope))
     accepted, reasons = 0, Counter[str]()
     for outcome, reason, count in connection.execute(counted.group_by(*kinds)):
-        if outcome == Verdict.ACCEPTED:
+        if outcome == CardOutcome.ACCEPTED:
             accepted += count
         else:
             reasons[reason_in_words(reason)] += count
@@ -51,7 +57,7 @@ def page(connection: Connection, scope: Scope, before: int | None, size: int) ->
     return [
         FiledFeedback(
             row.score_id,
-            Verdict(row.outcome),
+            CardOutcome(row.outcome),
             row.at,
             row.reason,
             row.comment,

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from nearcase.domain.access import Role
-from nearcase.domain.feedback import Feedback
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit, audit_each
 from nearcase.features.feedback import queries
+from nearcase.features.feedback.cards import Feedback
 from nearcase.features.feedback.queries import FiledFeedback
 from nearcase.features.receipts import queries as receipt_queries
 from nearcase.runtime.paging import Page, page_of, position_in

@@ -185,7 +185,7 @@ def _suspicions(
         return suspicions
     # Recorded outcomes come here already cut to what is complete.
     uploaded = [sample for sample in (*staying.by_id.values(), *change.new) if sample.score_id is None]
-    if suspicion := active.timing.doubt_of_update(uploaded, datetime.now(UTC)):
+    if suspicion := active.timing.selective_update(uploaded, datetime.now(UTC)):
         suspicions.append(Problem(suspicion, active.spec.outcome.time_column))
     return suspicions
 

@@ -10,7 +10,7 @@ from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.new_samples import difference
 from nearcase.domain.cases.twins import Alike
 from nearcase.domain.errors import InvalidInput, Problem
-from nearcase.domain.outcomes.timing import Claim, Timing
+from nearcase.domain.outcomes.timing import ReportedOutcome, Timing
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.features.memory.active_model import ActiveModel
 from nearcase.features.memory.contents import MemoryCache
@@ -101,25 +101,25 @@ def _joining(
     kept: Mapping[int, Sample], due: list[Sample], active: ActiveModel, now: datetime
 ) -> dict[int, Sample]:
     """The kept events from the time that the due rows cover, which would be biased without them."""
-    sent = [_claim(one, now) for one in due if one.case.observed_at]
+    sent = [_as_report(one, now) for one in due if one.case.observed_at]
     if not (kept and sent):
         return {}
-    first = min(claim.visit for claim in sent)
-    later = {key: claim for key, one in kept.items() if (claim := _claim(one)).visit >= first}
-    claims = active.timing.claims([*sent, *later.values()])
-    counts = active.timing.ruling(claims, now)(claims[len(sent) :]).counts
+    first = min(report.visit for report in sent)
+    later = {key: report for key, one in kept.items() if (report := _as_report(one)).visit >= first}
+    reports = active.timing.reports([*sent, *later.values()])
+    counts = active.timing.eligibility_rule(reports, now)(reports[len(sent) :]).counts
     return {key: kept[key] for key in compress(later, counts)}
 
 
 def _waiting(samples: list[Sample], timing: Timing, now: datetime, zone: tzinfo) -> Waiting:
-    claims = timing.claims(list(map(_claim, samples)))
-    return Waiting.of(claims, timing.ruling(claims, now)(claims).waits, timing, zone)
+    reports = timing.reports(list(map(_as_report, samples)))
+    return Waiting.of(reports, timing.eligibility_rule(reports, now)(reports).waits, timing, zone)
 
 
-def _claim(sample: Sample, sent_at: datetime | None = None) -> Claim:
+def _as_report(sample: Sample, sent_at: datetime | None = None) -> ReportedOutcome:
     """A kept row was sent before its horizon, and how long before makes no difference."""
     visit = sample.case.observed_at
     assert visit is not None, "only dated rows are kept"
     # Which of several classes it is makes none either.
     outcome = 1.0 if isinstance(sample.outcome, str) else sample.outcome
-    return Claim(visit, outcome, None, sent_at or visit)
+    return ReportedOutcome(visit, outcome, None, sent_at or visit)

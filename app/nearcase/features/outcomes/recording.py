@@ -23,7 +23,7 @@ from nearcase.features.memory.uploads import Upload, UploadOptions, add_to_memor
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.outcomes import queries
 from nearcase.features.outcomes.counting import RecordedOutcome, visit_numbers
-from nearcase.features.outcomes.eligibility import Ruled
+from nearcase.features.outcomes.eligibility import EligibleOutcomes
 from nearcase.features.outcomes.records import OutcomeCache, records_of, with_changes
 from nearcase.features.outcomes.remembered_visits import RememberedVisits
 from nearcase.features.outcomes.remembering import corrections_of, samples_of
@@ -76,17 +76,17 @@ def _record(
         known = work.runtime[OutcomeCache].records(scope, bundle)
     else:
         known = records_of(bundles, bundle, others)
-    ruled = Ruled.of(with_changes(known, new), active.timing)
-    is_sent = np.isin(ruled.facts["seq"], new["seq"])
-    corrections = _corrections(work, active, ruled, is_sent) if is_remembered else None
-    samples = samples_of(work, active, ruled, by_row) if remember else None
+    eligible = EligibleOutcomes.of(with_changes(known, new), active.timing)
+    is_sent = np.isin(eligible.records["seq"], new["seq"])
+    corrections = _corrections(work, active, eligible, is_sent) if is_remembered else None
+    samples = samples_of(work, active, eligible, by_row) if remember else None
 
     made = (*(samples.samples if samples else ()), *(corrections.new if corrections else ()))
     work.write(_check_still_true, scope, progress.round, recorded, made)
     work.write(queries.record, scope, recorded)
     audit_each(work, Action.RECORD_OUTCOME, scope.model, [(one.patient_id, one.score.id) for one in recorded])
 
-    result, upload = _result(active, ruled, is_sent), None
+    result, upload = _result(active, eligible, is_sent), None
     if samples and remember:
         withdrawn = set(corrections.leaving).difference(corrections.origins) if corrections else ()
         upload = add_to_memory(work, active, samples, remember, withdrawn=withdrawn)
@@ -112,14 +112,16 @@ def _check_still_true(
         raise WriteConflict
 
 
-def _corrections(context: Context, active: ActiveModel, ruled: Ruled, is_sent: Bools) -> Revision | None:
+def _corrections(
+    context: Context, active: ActiveModel, eligible: EligibleOutcomes, is_sent: Bools
+) -> Revision | None:
     """What the memory must change, if it holds any of the visits that were sent."""
-    remembered, visits = RememberedVisits(memory_of(context, active)), visit_numbers(ruled.facts)
+    remembered, visits = RememberedVisits(memory_of(context, active)), visit_numbers(eligible.records)
     among = np.isin(visits, visits[is_sent])
-    if not len(remembered.made_from(ruled.facts[among])[0]):
+    if not len(remembered.made_from(eligible.records[among])[0]):
         return None
     # With a horizon, what one outcome counts as depends on the others.
-    return corrections_of(remembered, active, ruled, among | bool(active.timing.horizon))
+    return corrections_of(remembered, active, eligible, among | bool(active.timing.horizon))
 
 
 def _matched(
@@ -174,10 +176,10 @@ def _with_their_others(
     return as_stored, list(others.values())
 
 
-def _result(active: ActiveModel, ruled: Ruled, is_sent: Bools) -> Recorded:
-    judged, visits = (each[is_sent[each]] for each in (ruled.judged(Counter()), ruled.visits))
-    waiting, count = ruled.waiting(visits, active.reader.zone), int(is_sent.sum())
-    never = count - len(np.union1d(judged, visits[ruled.standings.waits[visits] != Wait.FOR_NOTHING]))
+def _result(active: ActiveModel, eligible: EligibleOutcomes, is_sent: Bools) -> Recorded:
+    judged, visits = (each[is_sent[each]] for each in (eligible.judged(Counter()), eligible.visits))
+    waiting, count = eligible.waiting(visits, active.reader.zone), int(is_sent.sum())
+    never = count - len(np.union1d(judged, visits[eligible.effective.waits[visits] != Wait.FOR_NOTHING]))
     return Recorded(count, len(judged), waiting, None, (*waiting.notices, *_uncounted(never)))
 
 

@@ -12,16 +12,21 @@ from nearcase.domain.cases.case import Value
 from nearcase.domain.cases.cohort import encode
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.score import Score
-from nearcase.domain.spec import Outcome
-from nearcase.domain.spec.horizon import Horizon
 from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.outcomes import queries
-from nearcase.features.outcomes.counting import FACTS, Facts, RecordedOutcome, facts_of, in_order
+from nearcase.features.outcomes.counting import (
+    OUTCOME_RECORD,
+    OutcomeRecords,
+    RecordedOutcome,
+    basic_records,
+    in_order,
+)
 from nearcase.features.outcomes.queries import Progress
 from nearcase.runtime.database.schema import Scope
 from nearcase.runtime.process import Runtime
 from nearcase.runtime.site_cache import SiteCache
+from nearcase.specs.versions.meaning import other_prediction
 
 # With a dozen features, some 200 MB.
 _MOST_CACHED_OUTCOMES = 1_000_000
@@ -29,12 +34,12 @@ _MOST_CACHED_OUTCOMES = 1_000_000
 
 @dataclass(frozen=True, eq=False)
 class _Cached:
-    facts: Facts
+    records: OutcomeRecords
     model_version: str
     progress: Progress
 
     def __len__(self) -> int:
-        return len(self.facts)
+        return len(self.records)
 
 
 class OutcomeCache:
@@ -42,9 +47,9 @@ class OutcomeCache:
         self._database, self._bundles = runtime.database, runtime[BundleCache]
         self._sites = SiteCache[_Cached](runtime, _MOST_CACHED_OUTCOMES)
 
-    def records(self, scope: Scope, bundle: Bundle) -> Facts:
+    def records(self, scope: Scope, bundle: Bundle) -> OutcomeRecords:
         """All of the site's outcomes, in the bundle's terms. Only those that have changed are read."""
-        return self._sites.update(scope, partial(self._read, scope, bundle)).facts
+        return self._sites.update(scope, partial(self._read, scope, bundle)).records
 
     def _read(self, scope: Scope, bundle: Bundle, cached: _Cached | None) -> _Cached:
         with self._database.reading() as connection:
@@ -60,21 +65,21 @@ class OutcomeCache:
             for page in queries.changed_since(connection, scope, cached.progress.round):
                 changed += records_of(self._bundles, bundle, page).tobytes()
         return _Cached(
-            with_changes(cached.facts, np.frombuffer(changed, _layout(bundle))), bundle.version, now
+            with_changes(cached.records, np.frombuffer(changed, _layout(bundle))), bundle.version, now
         )
 
 
-def with_changes(facts: Facts, changed: Facts) -> Facts:
-    """The facts in order, with these added or in the place of those of the same scores."""
-    if len(facts):
+def with_changes(records: OutcomeRecords, changed: OutcomeRecords) -> OutcomeRecords:
+    """The records in order, with these added or in the place of those of the same scores."""
+    if len(records):
         # numpy joins plain bytes many times faster than records.
-        plain = np.dtype((np.void, facts.itemsize))
-        staying = facts.view(plain)[~np.isin(facts["seq"], changed["seq"])]
-        changed = np.concatenate([staying, changed.view(plain)]).view(facts.dtype)
+        plain = np.dtype((np.void, records.itemsize))
+        staying = records.view(plain)[~np.isin(records["seq"], changed["seq"])]
+        changed = np.concatenate([staying, changed.view(plain)]).view(records.dtype)
     return changed.take(in_order(changed))
 
 
-def records_of(bundles: BundleCache, bundle: Bundle, recorded: Sequence[RecordedOutcome]) -> Facts:
+def records_of(bundles: BundleCache, bundle: Bundle, recorded: Sequence[RecordedOutcome]) -> OutcomeRecords:
     """A record for each, in the bundle's terms and in the order given."""
     outcome, task = bundle.spec.outcome, bundle.model.task
     evaluator, scores = evaluator_for(outcome), [one.score for one in recorded]
@@ -82,14 +87,17 @@ def records_of(bundles: BundleCache, bundle: Bundle, recorded: Sequence[Recorded
 
     @cache
     def is_comparable(version: str) -> bool:
-        return _predict_alike(bundles.spec(bundle.name, version).outcome, outcome)
+        converter = bundles.converter(version, bundle)
+        # A receipt's number is in its own version's unit.
+        units = {converter.source.outcome.unit, outcome.unit} - {None}
+        return len(units) < 2 and other_prediction(converter) is None
 
     def forecast_of(score: Score) -> Sequence[float]:
         return (is_comparable(score.model.version) and evaluator.encode_receipt(score.prediction)) or unjudged
 
     values = [_outcome(bundles, bundle, one) for one in recorded]
     records = np.zeros(len(recorded), _layout(bundle))
-    records[list(FACTS.names or ())] = facts_of(recorded, values, outcome.classes, task.timing)
+    records[list(OUTCOME_RECORD.names or ())] = basic_records(recorded, values, outcome.classes, task.timing)
     records["is_unfamiliar"] = [score.prediction.is_unfamiliar for score in scores]
     records["memory_version"] = [score.model.memory_version for score in scores]
     records["is_of_this_version"] = [score.model.version == bundle.version for score in scores]
@@ -111,7 +119,7 @@ def records_of(bundles: BundleCache, bundle: Bundle, recorded: Sequence[Recorded
 def _layout(bundle: Bundle) -> np.dtype[np.void]:
     width = evaluator_for(bundle.spec.outcome).receipt_width
     fields = [
-        *((name, FACTS[name]) for name in FACTS.names or ()),
+        *((name, OUTCOME_RECORD[name]) for name in OUTCOME_RECORD.names or ()),
         # The rest is the score's.
         ("is_unfamiliar", "?"),
         ("is_of_this_version", "?"),
@@ -131,9 +139,3 @@ def _outcome(bundles: BundleCache, bundle: Bundle, one: RecordedOutcome) -> Valu
         return bundles.convert_outcome(one.outcome, one.model_version, bundle)
     except InvalidInput:
         return nan
-
-
-def _predict_alike(then: Outcome, now: Outcome) -> bool:
-    """Whether an earlier version's scores are in today's terms. What is left unsaid agrees."""
-    spans = {horizon.days for each in (then, now) if (horizon := Horizon.parse(each.horizon))}
-    return then.task == now.task and len(spans) < 2 and len({then.unit, now.unit} - {None}) < 2

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from nearcase.domain.outcomes.timing import as_moments
 from nearcase.features.memory.contents import Memory
-from nearcase.features.outcomes.counting import Facts, Positions, numbers_of
+from nearcase.features.outcomes.counting import OutcomeRecords, Positions, numbers_of
 
 
 class RememberedVisits:
@@ -23,13 +23,13 @@ class RememberedVisits:
             as_moments(one.case.observed_at for one in samples),
         )
 
-    def made_from(self, facts: Facts) -> tuple[Positions, Positions]:
+    def made_from(self, records: OutcomeRecords) -> tuple[Positions, Positions]:
         """The positions of the samples that were made from these outcomes' scores, and of the outcomes."""
-        return _matches(self._scores, facts["score"])
+        return _matches(self._scores, records["score"])
 
-    def of_visits(self, facts: Facts) -> tuple[Positions, Positions]:
+    def of_visits(self, records: OutcomeRecords) -> tuple[Positions, Positions]:
         """The same, for the samples that name these outcomes' patients and times."""
-        return _matches(self._visits, _visit_numbers(facts["patient"], facts["visit"]))
+        return _matches(self._visits, _visit_numbers(records["patient"], records["visit"]))
 
 
 def _visit_numbers(patients: NDArray[np.uint64], times: NDArray[np.datetime64]) -> NDArray[np.uint64]:

@@ -17,7 +17,7 @@ from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.onboarding.external.rows import Reading, judged_rows
 from nearcase.onboarding.upload_checks import reasons_to_refuse
 from nearcase.specs.versions.conversion import VersionConverter
-from nearcase.specs.versions.meaning import Aspect, differences
+from nearcase.specs.versions.meaning import other_prediction
 from nearcase.tabular.files.table import Table
 
 
@@ -103,13 +103,9 @@ def _suspicions(reading: Reading, options: SiteOptions) -> list[Problem]:
 
 
 def _check_predict_alike(bundle: Bundle, other: Bundle) -> None:
-    """Nothing stored is at stake here, so the healthy class may differ, and a horizon may go unstated."""
-    states_both = bundle.spec.outcome.horizon and other.spec.outcome.horizon
-    harmless = {Aspect.HEALTHY} if states_both else {Aspect.HEALTHY, Aspect.HORIZON}
-    for aspect, ours, theirs, mend in differences(VersionConverter(other.spec, bundle.spec)):
-        if aspect not in harmless:
-            contrast = f"the {aspect} of one is {ours}, and of the other {theirs}{mend}"
-            raise InvalidInput(f"The two bundles cannot be compared: {contrast}.")
+    if found := other_prediction(VersionConverter(other.spec, bundle.spec)):
+        contrast = f"the {found.aspect} of one is {found.new}, and of the other {found.old}{found.mend}"
+        raise InvalidInput(f"The two bundles cannot be compared: {contrast}.")
 
 
 def _check_read_alike(ours: Reading, theirs: Reading) -> None:

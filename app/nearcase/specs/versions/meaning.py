@@ -36,7 +36,7 @@ class Difference(NamedTuple):
 
 def other_meaning(converter: VersionConverter) -> str | None:
     """Why the target is another model than the source, which is the active version."""
-    if (found := next(differences(converter), None)) is None:
+    if (found := next(_differences(converter), None)) is None:
         return None
     return (
         f"Its {found.aspect} is {found.new}, and the active version's is {found.old}{found.mend}. Stored "
@@ -45,7 +45,17 @@ def other_meaning(converter: VersionConverter) -> str | None:
     )
 
 
-def differences(converter: VersionConverter) -> Iterator[Difference]:
+def other_prediction(converter: VersionConverter) -> Difference | None:
+    """Why the two versions' predictions cannot be set against the same outcomes, if they cannot.
+
+    Nothing stored is at stake in that, so the healthy class may differ, and a horizon may go unstated.
+    """
+    states_both = converter.source.outcome.horizon and converter.target.outcome.horizon
+    harmless = {Aspect.HEALTHY} if states_both else {Aspect.HEALTHY, Aspect.HORIZON}
+    return next((one for one in _differences(converter) if one.aspect not in harmless), None)
+
+
+def _differences(converter: VersionConverter) -> Iterator[Difference]:
     """How the two outcomes differ, the plainest way first."""
     old, new = converter.source.outcome, converter.target.outcome
     if not converter.follows_outcome:

@@ -33,7 +33,7 @@ _WHY = {
 
 
 @dataclass(frozen=True)
-class Reason:
+class ExclusionCount:
     code: Exclusion
     count: int
     message: str
@@ -43,9 +43,11 @@ class Reason:
 class NotCounted:
     count: int = 0
     # The commonest first. Each outcome has one.
-    reasons: tuple[Reason, ...] = ()
+    reasons: tuple[ExclusionCount, ...] = ()
 
     @classmethod
     def of(cls, tally: Counter[Exclusion]) -> Self:
-        reasons = tuple(Reason(code, count, _WHY[code]) for code, count in tally.most_common() if count)
+        reasons = tuple(
+            ExclusionCount(code, count, _WHY[code]) for code, count in tally.most_common() if count
+        )
         return cls(tally.total(), reasons)

@@ -14,7 +14,7 @@ OVERRIDE_REASONS = {
 }
 
 
-class Verdict(StrEnum):
+class CardOutcome(StrEnum):
     ACCEPTED = "accepted"
     OVERRIDDEN = "overridden"
 
@@ -24,7 +24,7 @@ class Feedback:
     """One response to the card of a score. Another with the same score, outcome and time repeats it."""
 
     score_id: str
-    outcome: Verdict
+    outcome: CardOutcome
     at: datetime
     # The code of one of OVERRIDE_REASONS, or "system|code" for a record system's own.
     reason: str | None = None
