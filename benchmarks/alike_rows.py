@@ -13,9 +13,9 @@ from pathlib import Path
 from random import Random
 
 from nearcase.domain.cases.case import Case, Sample, Value
-from nearcase.domain.cases.new_samples import difference
 from nearcase.domain.cases.values import PLAIN_NUMBER
 from nearcase.domain.errors import AlikeRows
+from nearcase.domain.linkage.uploads import reconcile
 
 NOT_FEATURES = ("outcome", "years", "site", "patient_id", "visit_date")
 DRAWS = 5
@@ -50,7 +50,7 @@ def draws(path: Path, width: int | None, named: bool) -> Iterator[tuple[list[Sam
 
 def fate(memory: list[Sample], file: list[Sample], patients: int) -> str:
     try:
-        change = difference(dict(enumerate(memory)), file, range(1, len(file) + 1))
+        change = reconcile(dict(enumerate(memory)), file, range(1, len(file) + 1))
     except AlikeRows:
         return "asked"
     return "right" if len(memory) + len(change.new) - len(change.replaced) == patients else "wrong"

@@ -11,8 +11,8 @@ from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model import SiteOptions
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.cases.new_samples import difference
 from nearcase.domain.errors import SuspectUpload
+from nearcase.domain.linkage.uploads import reconcile
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Spec
 from nearcase.onboarding.upload_checks import reasons_to_refuse
@@ -49,7 +49,7 @@ class Hospital:
         spec = self.bundle.spec
         data = write_csv(self.export.header, [self.export.rows[at] for at in self._order(seed)[:rows]])
         sent = read_samples(read_table(data), CaseReader(spec))
-        new = Cohort.of(spec, difference({}, sent.samples, sent.row_numbers).new)
+        new = Cohort.of(spec, reconcile({}, sent.samples, sent.row_numbers).new)
         if doubts := reasons_to_refuse(self.bundle, Cohort.of(spec, []), new, SiteOptions()):
             raise SuspectUpload.of(*doubts)
         return new

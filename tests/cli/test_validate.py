@@ -12,7 +12,7 @@ from sklearn import metrics
 
 from nearcase.bundle.archive import load_bundle, save_bundle
 from nearcase.bundle.bundle import Bundle
-from nearcase.bundle.training_rows import trained_on
+from nearcase.bundle.training_rows import find_training_rows
 from nearcase.domain.spec import TaskKind
 from nearcase.specs.equation import read_equation_spec
 from nearcase.training.fitting.fit import fit
@@ -192,8 +192,10 @@ def test_coarse_training_rows_are_known_only_as_a_whole():
     flags = np.random.default_rng(0).integers(2, size=(600, 4)).astype(float)
     spec, cohort = numbers_only(flags[:, :3], flags[:, 0] + flags[:, 3] > 1)
     bundle = trained(spec, cohort.take(np.arange(100, 300)))
-    assert np.flatnonzero(trained_on(bundle, cohort)).tolist() == list(range(100, 300))
-    assert trained_on(bundle, cohort.take(np.arange(300, 600))) is None
+    seen, undecided = find_training_rows(bundle, cohort)
+    assert (np.flatnonzero(seen).tolist(), undecided) == (list(range(100, 300)), ())
+    seen, undecided = find_training_rows(bundle, cohort.take(np.arange(300, 600)))
+    assert (seen.any(), undecided) == (False, (bundle.name,))
 
 
 def test_rows_that_cannot_count_are_left_out_and_counted(commands):

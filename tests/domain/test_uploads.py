@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 import pytest
 
 from nearcase.domain.cases.case import Case, Sample
-from nearcase.domain.cases.new_samples import difference
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.linkage.uploads import reconcile
 
 DAY = datetime(2025, 1, 1, tzinfo=UTC)
 
@@ -15,7 +15,7 @@ def sample(age, patient_id=None, observed_at=None, outcome=1):
 
 
 def changes(remembered, *sent):
-    found = difference(dict(enumerate(remembered)), sent, range(len(sent)))
+    found = reconcile(dict(enumerate(remembered)), sent, range(len(sent)))
     return list(found.new), set(found.replaced), found.duplicates
 
 

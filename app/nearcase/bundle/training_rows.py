@@ -1,68 +1,39 @@
 """Which of a table's rows a model was trained on. A bundle keeps no identifiers, so the values must tell."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.bundle.site_model.layer import MOST_REPEATED
 from nearcase.bundle.started import StartedModel
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.kernels.arrays import Bools, Floats
+from nearcase.domain.linkage.linker import Evidence, link
+from nearcase.domain.linkage.records import Records
+from nearcase.kernels.arrays import Bools
 
-# Reckoned as if the columns were independent, which understates it.
-NEGLIGIBLE_CHANCE = 0.001
-
-
-def with_starts(bundle: Bundle, cohort: Cohort) -> Iterator[tuple[Bundle, Cohort]]:
-    """The bundle and each that it started from, with the rows in that one's columns."""
-    yield bundle, cohort
-    if isinstance(model := bundle.model, StartedModel):
-        yield from with_starts(model.start, replace(cohort, rows=cohort.at_limits.rows[:, model.shared]))
+# If a larger share of a table equals training rows as it may by chance, copies can hide among those.
+_MOST_UNDECIDED = 0.1
 
 
-def trained_on(bundle: Bundle, cohort: Cohort) -> Bools | None:
-    """For each row, whether it is a training row. None where too many patients are alike to tell.
-
-    The outcome has no say where the features suffice: a row is the same row when its follow-up is longer.
-    """
-    training = bundle.model.training
-    if not training:
-        return np.zeros(len(cohort), dtype=np.bool_)
-    # A column that either table lacks would tell every pair of rows apart.
-    given = ~np.any([np.isnan(each.at_limits.rows).all(axis=0) for each in (training, cohort)], axis=0)
-    if not given.any():
-        return None
-    trained, rows = (each.at_limits.rows[:, given] for each in (training, cohort))
-    distinct = set(_marks(trained))
-    if len(distinct) >= (1 - MOST_REPEATED) * len(trained) or _chance_of_a_twin(trained) < NEGLIGIBLE_CHANCE:
-        return np.array([row in distinct for row in _marks(rows)], dtype=np.bool_)
-    return _as_a_block(training, cohort, given)
+class TrainingOverlap(NamedTuple):
+    # Shape (rows,): whether the bundle, or one that it started from, was trained on the row.
+    seen: Bools
+    # The names of those bundles whose training rows are too alike to be sure that all were found.
+    undecided: tuple[str, ...]
 
 
-def _chance_of_a_twin(trained: Floats) -> float:
-    """That a new patient equals one of these rows. Where it is slight, their own repeats are copies."""
-    shares = (np.unique(column, return_counts=True)[1] / len(trained) for column in trained.T)
-    return len(trained) * prod(float(each @ each) for each in shares)
-
-
-def _as_a_block(training: Cohort, cohort: Cohort, given: Bools) -> Bools | None:
-    """Coarse rows say nothing one by one. The training table can still be known whole, in its own order."""
-    trained, rows = (
-        _marks(np.column_stack([each.at_limits.rows[:, given], each.outcomes])) for each in (training, cohort)
-    )
-    found = np.zeros(len(rows), dtype=np.bool_)
-    if sorted(trained) == sorted(rows):
-        return ~found
-    start, remainder = divmod(b"".join(rows).find(b"".join(trained)), len(rows[0]))
-    if start < 0 or remainder:
-        return None
-    found[start : start + len(trained)] = True
-    return found
-
-
-def _marks(rows: Floats) -> list[bytes]:
-    """In single precision, to see through the last digits of a conversion or a spreadsheet's save."""
-    return [row.tobytes() for row in np.where(np.isnan(rows), np.inf, rows + 0.0).astype(np.float32)]
+def find_training_rows(bundle: Bundle, cohort: Cohort) -> TrainingOverlap:
+    """The cohort's rows that are known to be training rows, even with a longer follow-up or fewer columns."""
+    model = bundle.model
+    if not (model.training and cohort):
+        return TrainingOverlap(np.zeros(len(cohort), dtype=np.bool_), ())
+    linker = link(Records.of_cohort(model.training), Records.of_cohort(cohort))
+    seen = linker.evidence >= Evidence.COPY
+    share_by_chance = np.mean(linker.evidence == Evidence.EQUAL)
+    may_hide_copies = share_by_chance > _MOST_UNDECIDED or np.any(linker.evidence == Evidence.OVERLAP)
+    undecided = (bundle.name,) if may_hide_copies and linker.is_free_reference.any() else ()
+    if not isinstance(model, StartedModel):
+        return TrainingOverlap(seen, undecided)
+    start = find_training_rows(model.start, replace(cohort, rows=cohort.at_limits.rows[:, model.shared]))
+    return TrainingOverlap(seen | start.seen, undecided + start.undecided)

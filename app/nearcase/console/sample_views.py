@@ -7,8 +7,8 @@ from datetime import datetime
 from nearcase.console.access import Viewer
 from nearcase.domain import wording
 from nearcase.domain.cases.case import Value
-from nearcase.domain.cases.new_samples import AlikeQuestion
 from nearcase.domain.class_words import outcome_in_words
+from nearcase.domain.linkage.uploads import AlikeQuestion
 from nearcase.domain.spec import Spec
 from nearcase.domain.spec.horizon import DAYS_IN
 from nearcase.services.models.listing import spec_of_version

@@ -13,7 +13,7 @@ from nearcase.api.documentation import takes_json, takes_rows
 from nearcase.api.requests import OutcomesBody, RollbackBody, SamplesBody, outcomes_in, samples_in
 from nearcase.api.routes.patients import Limit
 from nearcase.api.score_views import outcome_view
-from nearcase.domain.cases.twins import Alike
+from nearcase.domain.linkage.resent_rows import Alike
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.scores.prediction import Notice
 from nearcase.evaluation.forecasts import AnyOutline

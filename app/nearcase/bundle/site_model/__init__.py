@@ -10,9 +10,10 @@ import numpy as np
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.explanation import explain
 from nearcase.bundle.predictor import Output, Predictor, to_predictions
-from nearcase.bundle.site_model.layer import NOBODY, SiteLayer, SiteRows, at_most, seen_in_training
+from nearcase.bundle.site_model.layer import NOBODY, SiteLayer, SiteRows, at_most
 from nearcase.bundle.site_model.options import SiteOptions, SiteScaling
 from nearcase.bundle.site_model.settling import MOST_MOVED, MOST_UNFAMILIAR, are_equal, last_of, settled_among
+from nearcase.bundle.training_rows import find_training_rows
 from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import Cohort, encode
 from nearcase.domain.errors import InvalidInput
@@ -94,7 +95,7 @@ class SiteModel:
         chosen = at_most(MOST_LAYER_ROWS, len(samples))
         patients = samples.groups[chosen]
         unseen = model.predict(scaled.rows[chosen], leave_out=patients)
-        trained_on = seen_in_training(trained, samples)[chosen]
+        trained_on = find_training_rows(bundle, samples.take(chosen)).seen
         targets = model.task.site_targets(unseen.link, samples.take(chosen), trained.training)
         oversampling = options.oversampling(samples.outcomes)
         layers = tuple(
@@ -119,7 +120,7 @@ class SiteModel:
         # What a row of follow-up is worth depends on all the others.
         link = np.concatenate([self.unseen_link, unseen.link])
         targets = task.site_targets(link, samples.take(chosen), trained.training)
-        trained_on = seen_in_training(trained, new)
+        trained_on = find_training_rows(self.bundle, new).seen
         layers = tuple(
             layer.followed_by(SiteRows(links, unseen.z, last_of(target, len(new)), patients, trained_on))
             for layer, links, target in zip(self.layers, task.site_links(unseen.link).T, targets, strict=True)

@@ -12,8 +12,6 @@ from nearcase.console.forms import Fields, act_once, read_file_form, read_form
 from nearcase.console.page_terms import in_page_terms
 from nearcase.console.routing import OF_MODEL, link, page, page_router
 from nearcase.console.sample_views import alike_rows
-from nearcase.domain.cases.new_samples import AlikeQuestion
-from nearcase.domain.cases.twins import Alike
 from nearcase.domain.cases.values import PLAIN_NUMBER
 from nearcase.domain.errors import (
     InvalidInput,
@@ -22,6 +20,8 @@ from nearcase.domain.errors import (
     SuspectUpload,
     TooLarge,
 )
+from nearcase.domain.linkage.resent_rows import Alike
+from nearcase.domain.linkage.uploads import AlikeQuestion
 from nearcase.domain.reading import CaseReader
 from nearcase.inspection.uploads import read_upload
 from nearcase.services.auth.authors import names_of

@@ -3,12 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 
 # A number in the model's unit or a bound on it, such as "<0.5"; 0 or 1 for a flag; or a category's name.
 Value = float | str
-# Enough to see through the last digits of a unit conversion, or of a spreadsheet's save.
-_SIGNIFICANT_DIGITS = 9
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,20 +29,3 @@ class Sample:
     score_id: str | None = None
     # The identifier that it was sent with, where a merge has filed it under another.
     sent_as: str | None = None
-
-    @cached_property
-    def features_key(self) -> str:
-        """Text that is equal for samples with equal features."""
-        return _text(self.case.features)
-
-    @cached_property
-    def outcome_key(self) -> str:
-        """Text that is equal for samples with equal outcomes, and equally long follow-up."""
-        return _text({"": self.outcome} if self.days is None else {"": self.outcome, "days": self.days})
-
-
-def _text(values: Mapping[str, Value]) -> str:
-    return "\0".join(
-        f"{name}\0{value}" if isinstance(value, str) else f"{name}\0{value:.{_SIGNIFICANT_DIGITS}g}"
-        for name, value in values.items()
-    )

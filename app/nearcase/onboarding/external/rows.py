@@ -10,13 +10,13 @@ from typing import Self
 import numpy as np
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.bundle.training_rows import trained_on, with_starts
+from nearcase.bundle.training_rows import find_training_rows
 from nearcase.domain.cases.case import Case, Sample
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.cases.missing import is_missing_code
-from nearcase.domain.cases.new_samples import difference
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.limits import Limits
+from nearcase.domain.linkage.uploads import reconcile
 from nearcase.domain.matching import listed
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
@@ -65,20 +65,15 @@ class Reading:
         return Cohort.of(self.bundle.spec, [self.samples[number] for number in numbers])
 
     def _leave_out_repeats(self) -> None:
-        kept = set(map(id, difference({}, list(self.samples.values()), list(self.samples)).new))
+        kept = set(map(id, reconcile({}, list(self.samples.values()), list(self.samples)).new))
         self._leave_out([id(one) not in kept for one in self.samples.values()], Reason.REPEATED)
 
     def _leave_out_training_rows(self) -> None:
-        if not self.samples:
-            return
         cohort = self.cohort(self.samples)
-        seen = np.zeros(len(cohort), dtype=np.bool_)
-        for bundle, rows in with_starts(self.bundle, cohort):
-            if (found := trained_on(bundle, rows)) is not None:
-                seen |= found
-                continue
+        seen, undecided = find_training_rows(self.bundle, cohort)
+        for name in undecided:
             message = (
-                f'So many of the rows that "{bundle.name}" was trained on are alike that they cannot be '
+                f'So many of the rows that "{name}" was trained on are alike that they cannot be '
                 "told from new patients. Make sure that the table holds none of them."
             )
             self.warnings.append(Notice("training_rows_unknown", message))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -11,9 +11,10 @@ from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.predictor import Output, to_predictions
 from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.bundle.site_model.layer import NOBODY
-from nearcase.bundle.training_rows import trained_on, with_starts
+from nearcase.bundle.training_rows import find_training_rows
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.linkage.cohorts import holdout_keys, share_identifiers
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.score import SiteTiers
 from nearcase.domain.spec import Tier
@@ -71,7 +72,7 @@ def replay(library: Library, site: Site, active: Bundle, candidate: Bundle) -> R
         return Replay(Replayed(cohorts[0], None, True), Replayed(cohorts[1], None, True), left_out, 0, 0)
 
     memories = [site_memory(library, scope, memory_version, each) for each in bundles]
-    seen, known = zip(*map(_seen_in_training, bundles, cohorts), strict=True)
+    seen, undecided = zip(*map(find_training_rows, bundles, cohorts), strict=True)
     groups = cohorts[0].groups
     of_seen_patient = np.isin(groups, groups[seen[0] | seen[1]])
     # Rows that were chosen by their outcome stand for no population, so only scored cases judge such a site.
@@ -82,10 +83,10 @@ def replay(library: Library, site: Site, active: Bundle, candidate: Bundle) -> R
     unseen, latest = np.flatnonzero(~of_seen_patient & ~chosen), _latest(groups, both[0].times[positions[0]])
 
     replayed, tiers = [], []
-    for bundle, cohort, memory, is_known in zip(bundles, cohorts, memories, known, strict=True):
+    for bundle, cohort, memory, doubts in zip(bundles, cohorts, memories, undecided, strict=True):
         model, named = _fitted(bundle, *memory, cohort)
         forecasts = held_out(model, named.take(unseen))[0] if len(unseen) else None
-        replayed.append(Replayed(cohort.take(unseen), forecasts, is_known))
+        replayed.append(Replayed(cohort.take(unseen), forecasts, not doubts))
         cutoffs = site.tiers.get(active.name, SiteTiers(0, bundle.spec.tiers))
         tiers.append(_tiers(model, named.take(latest), cutoffs))
     changing = sum(before != after for before, after in zip(*tiers, strict=True))
@@ -105,10 +106,10 @@ def replay_one(
         return None
     scope = Scope(site.name, bundle.name)
     samples, options = site_memory(library, scope, site.memories[bundle.name].version, bundle)
-    seen, is_known = _seen_in_training(bundle, cohort)
+    seen, undecided = find_training_rows(bundle, cohort)
     chosen = cases.is_uploaded[scorable] & (options.prevalence is not None)
     unseen = np.flatnonzero(~np.isin(cohort.groups, cohort.groups[seen]) & ~chosen)
-    if not (is_known and len(unseen)):
+    if undecided or not len(unseen):
         return None
     model, named = _fitted(bundle, samples, options, cohort.take(unseen))
     return named, _without_own(model, named).values
@@ -141,13 +142,6 @@ def joined(cohorts: list[Cohort]) -> Cohort:
     return joined(cohorts[:half]) + joined(cohorts[half:]) if half else cohorts[0]
 
 
-def _seen_in_training(bundle: Bundle, cohort: Cohort) -> tuple[Bools, bool]:
-    """The rows that it or a start was trained on, and whether those are sure to be all."""
-    found = [trained_on(*each) for each in with_starts(bundle, cohort)]
-    told = [each for each in found if each is not None]
-    return np.logical_or.reduce([np.zeros(len(cohort), dtype=np.bool_), *told]), len(told) == len(found)
-
-
 def _latest(groups: Ints, times: Floats) -> Ints:
     """The position of each patient's latest row."""
     latest_first = np.argsort(times, kind="stable")[::-1]
@@ -155,18 +149,9 @@ def _latest(groups: Ints, times: Floats) -> Ints:
 
 
 def _fitted(bundle: Bundle, samples: Cohort, options: SiteOptions, cases: Cohort) -> tuple[SiteModel, Cohort]:
-    """The site's model and the cases, in both of which an unnamed row takes the name of an equal one.
-
-    A visit that was scored with an identifier and uploaded without is then held out with its patient.
-    """
-    both = samples + cases
-    names = {row.tobytes(): name for row, name in zip(both.table, both.patient_ids, strict=True) if name}
-
-    def named(cohort: Cohort) -> Cohort:
-        pairs = zip(cohort.table, cohort.patient_ids, strict=True)
-        return replace(cohort, patient_ids=tuple(name or names.get(row.tobytes()) for row, name in pairs))
-
-    return SiteModel.fit(bundle, named(samples), options), named(cases)
+    """The site's model and the cases, in which a visit that was scored and uploaded is one patient's."""
+    cases, samples = share_identifiers(cases, samples)
+    return SiteModel.fit(bundle, samples, options), cases
 
 
 def _tiers(model: SiteModel, cases: Cohort, cutoffs: SiteTiers) -> list[Tier | None]:
@@ -177,9 +162,6 @@ def _tiers(model: SiteModel, cases: Cohort, cutoffs: SiteTiers) -> list[Tier | N
 
 def _without_own(model: SiteModel, cases: Cohort) -> Output:
     """What the model says of each case without its own patient's samples."""
-    samples = model.samples
-    owners = zip(samples.patient_ids, samples.rows, samples.groups.tolist(), strict=True)
-    groups = {name or row.tobytes(): group for name, row, group in owners}
-    keys = (name or row.tobytes() for name, row in zip(cases.patient_ids, cases.rows, strict=True))
-    own = np.array([groups.get(key, NOBODY) for key in keys], dtype=np.int64)
+    groups = dict(zip(holdout_keys(model.samples), model.samples.groups.tolist(), strict=True))
+    own = np.array([groups.get(key, NOBODY) for key in holdout_keys(cases)], dtype=np.int64)
     return model.estimate(cases.rows, own if groups else None)

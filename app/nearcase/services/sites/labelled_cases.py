@@ -1,7 +1,6 @@
 """A site's labelled cases, each once: its scored cases whose outcomes count, and its uploaded samples."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -12,8 +11,9 @@ import numpy as np
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Sample
-from nearcase.domain.cases.sample_keys import visit_of
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.linkage.records import visit_key
+from nearcase.domain.linkage.scores import UploadLinks
 from nearcase.domain.outcomes.counting import RecordedOutcome, facts_of
 from nearcase.domain.outcomes.timing import Ruling, claims_among
 from nearcase.services.models.library import Library
@@ -25,6 +25,7 @@ from nearcase.store.queries.labels.memory import StoredSample
 from nearcase.store.tables import Scope
 
 PAGE = 1000
+_Scored = tuple[RecordedOutcome, Sample]
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,13 +84,11 @@ class LabelledCases:
         with library.database.reading() as connection:
             self._versions = memory.versions(connection, scope)
         stored = library.memory_of(scope, memory_version, bundle).stored
-        self._remembered_visits = {visit_of(one.sample) for one in stored if one.sample.score_id}
+        self._remembered_visits = {visit_key(one.sample) for one in stored if one.sample.score_id}
         self._uploaded = [one for one in stored if uploaded and not one.sample.score_id]
-        self._unmatched: defaultdict[Hashable, list[StoredSample]] = defaultdict(list)
-        for one in self._uploaded:
-            self._unmatched[_marks(one.sample)[0]].append(one)
-        # By score, the uploaded sample of the same visit. A page may be asked for twice.
-        self._twins: dict[str, StoredSample] = {}
+        self._added_in = {one.id: one.added_in for one in self._uploaded}
+        # It reads every scored case, so it waits too.
+        self._links = cache(lambda: self._link(self._all_scored()))
         self._replaced: set[int] = set()
 
     @property
@@ -121,9 +120,8 @@ class LabelledCases:
             end = place.uploaded + PAGE
             following = Place(None, end) if end < len(self._uploaded) else None
             return self._still_held(self._uploaded[place.uploaded : end]), following
-        with self._library.database.reading() as connection:
-            page = outcomes.page_of_visits(connection, self._scope, place.after_score, PAGE)
-        return self._scored(page.values(), self._ruling()), Place(max(page) if len(page) == PAGE else None)
+        scored, after = self._scored_page(place.after_score)
+        return self._labelled(scored, self._links()), Place(after)
 
     def latest(self, count: int) -> list[LabelledCase]:
         """Up to so many of the latest scored cases, and as many of the latest uploaded ones."""
@@ -131,7 +129,23 @@ class LabelledCases:
         counting = ruled.visits[ruled.standings.counts[ruled.visits]]
         with self._library.database.reading() as connection:
             recorded = outcomes.by_seq(connection, np.sort(ruled.facts["seq"][counting])[-count:].tolist())
-        return self._scored(recorded, ruled.ruling) + self._still_held(self._uploaded[-count:])
+        scored = self._scored(recorded, ruled.ruling)
+        links = self._link(sample for _, sample in scored)
+        return self._labelled(scored, links) + self._still_held(self._uploaded[-count:])
+
+    def _scored_page(self, after: int) -> tuple[list[_Scored], int | None]:
+        with self._library.database.reading() as connection:
+            page = outcomes.page_of_visits(connection, self._scope, after, PAGE)
+        return self._scored(page.values(), self._ruling()), max(page) if len(page) == PAGE else None
+
+    def _all_scored(self) -> Iterator[Sample]:
+        after = START.after_score
+        while after is not None:
+            scored, after = self._scored_page(after)
+            yield from (sample for _, sample in scored)
+
+    def _link(self, scored: Iterable[Sample]) -> UploadLinks:
+        return UploadLinks({one.id: one.sample for one in self._uploaded}, scored)
 
     def _rule(self) -> Ruling:
         pages = pages_of(self._library, self._scope, self._bundle) if self._timing.horizon else ()
@@ -149,8 +163,8 @@ class LabelledCases:
             if key in patients
         ]
 
-    def _scored(self, page: Iterable[RecordedOutcome], ruling: Ruling) -> list[LabelledCase]:
-        """The cases of those outcomes that count."""
+    def _scored(self, page: Iterable[RecordedOutcome], ruling: Ruling) -> list[_Scored]:
+        """Those outcomes that count, each with its sample."""
         recorded, samples, spec = [], [], self._bundle.spec
         for one in page:
             # It may be of a version that took, or predicted, something else.
@@ -164,31 +178,15 @@ class LabelledCases:
         values = [sample.outcome for sample in samples]
         standings = ruling(facts_of(recorded, values, spec.outcome.classes, self._timing))
         counted = np.flatnonzero(standings.counts).tolist()
-        cases = (self._labelled(recorded[at], standings.applied_to(samples[at], at, spec)) for at in counted)
-        return [*filter(None, cases)]
+        return [(recorded[at], standings.applied_to(samples[at], at, spec)) for at in counted]
 
-    def _labelled(self, one: RecordedOutcome, sample: Sample) -> LabelledCase | None:
-        twin = self._twin_of(one.score.id, sample)
-        if twin is None:
-            return LabelledCase(sample, visit_of(sample) in self._remembered_visits)
-        if self._versions[twin.added_in].created_at > one.sent_at:
-            return None
-        self._replaced.add(twin.id)
-        return LabelledCase(sample, remembered=True)
-
-    def _twin_of(self, score_id: str, sample: Sample) -> StoredSample | None:
-        if self._unmatched and score_id not in self._twins:
-            twins = next(filter(None, map(self._unmatched.get, _marks(sample))), None)
-            if twins:
-                self._twins[score_id] = twins.pop()
-        return self._twins.get(score_id)
-
-
-def _marks(sample: Sample) -> list[Hashable]:
-    """What an upload of the same visit could be known by, the surest first."""
-    patient, time, features = sample.case.patient_id, sample.case.observed_at, sample.features_key
-    if patient and time:
-        return [(patient, time), (patient, features), (time, features)]
-    if patient:
-        return [(patient, features)]
-    return [*([(time, features)] if time else []), (None, features, sample.outcome)]
+    def _labelled(self, scored: Iterable[_Scored], links: UploadLinks) -> list[LabelledCase]:
+        """The scored cases, but for those that were uploaded after their outcome was sent."""
+        cases = []
+        for one, sample in scored:
+            if (uploaded := links.sample_id(sample)) is None:
+                cases.append(LabelledCase(sample, visit_key(sample) in self._remembered_visits))
+            elif self._versions[self._added_in[uploaded]].created_at <= one.sent_at:
+                self._replaced.add(uploaded)
+                cases.append(LabelledCase(sample, remembered=True))
+        return cases

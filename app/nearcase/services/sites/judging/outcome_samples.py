@@ -7,6 +7,7 @@ import numpy as np
 
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.linkage.records import outcome_key
 from nearcase.domain.outcomes.counting import Positions, RecordedOutcome, numbers_of, visit_numbers
 from nearcase.domain.outcomes.timing import as_moments
 from nearcase.kernels.arrays import Bools
@@ -75,7 +76,7 @@ def corrections_of(remembered: Remembered, active: ActiveModel, ruled: Ruled, am
             leaving.add(stored.id)
             continue
         sample = ruled.standings.applied_to(stored.sample, outcome, active.spec)
-        if sample.outcome_key != stored.sample.outcome_key:
+        if outcome_key(sample) != outcome_key(stored.sample):
             new[stored.id] = sample
     return Revision(
         memory.VersionKind.CORRECTED_OUTCOMES, leaving | new.keys(), list(new.values()), list(new)

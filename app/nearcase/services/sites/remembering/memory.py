@@ -10,9 +10,9 @@ from nearcase.bundle.site_model import SiteModel, SiteOptions
 from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.cases.new_samples import Difference, difference
-from nearcase.domain.cases.twins import Alike
 from nearcase.domain.errors import InvalidInput, Problem, StalePreview, SuspectUpload
+from nearcase.domain.linkage.resent_rows import Alike
+from nearcase.domain.linkage.uploads import Reconciliation, reconcile
 from nearcase.domain.matching import listed, listed_rows
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.reading import CaseReader
@@ -135,7 +135,7 @@ def prepare_upload(
     """
     remembered, current = remembered_by(context.runtime.library, active), active.model.options
     wanted = _site_options(current, options, has_samples=bool(remembered))
-    change = difference(remembered.by_id, sent.samples, sent.row_numbers, options.alike).without(early)
+    change = reconcile(remembered.by_id, sent.samples, sent.row_numbers, options.alike).without(early)
     leaving = change.replaced | change.dropped | frozenset(withdrawn)
     upload = Upload(
         len(change.new),
@@ -185,7 +185,7 @@ def _cohort(active: ActiveModel, samples: Sequence[Sample]) -> Cohort:
 
 
 def _doubts(
-    active: ActiveModel, staying: Remembered, change: Difference, options: SiteOptions
+    active: ActiveModel, staying: Remembered, change: Reconciliation, options: SiteOptions
 ) -> list[Problem]:
     kept = active.bundle.usable(staying.cohort)
     doubts = reasons_to_refuse(active.bundle, kept, _cohort(active, change.new), options, [active.model])
@@ -198,7 +198,9 @@ def _doubts(
     return doubts
 
 
-def _knowing_twins(active: ActiveModel, remembered: Mapping[int, Sample], change: Difference) -> SiteModel:
+def _knowing_twins(
+    active: ActiveModel, remembered: Mapping[int, Sample], change: Reconciliation
+) -> SiteModel:
     """The model in use, in which a replaced sample is its successor's patient, and is held out with it."""
     if not change.replaced:
         return active.model

@@ -1,15 +1,15 @@
 """Dated samples whose horizon has not passed. They are kept outside every memory version."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from itertools import compress
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Sample
-from nearcase.domain.cases.new_samples import difference
-from nearcase.domain.cases.twins import Alike
 from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.linkage.resent_rows import Alike, find_come_due
+from nearcase.domain.linkage.uploads import reconcile
 from nearcase.domain.outcomes.timing import Claim, Timing
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.services.models.library import Library
@@ -45,12 +45,12 @@ def sort_by_due(
             due.append(sample)
 
     kept = library.waiting_samples(active.scope, active.bundle)
-    sent_again = _sent_again(kept, sent)
-    if len(sent_again) < len(kept):
-        # A kept row may also come again under another date or identifier, or with none.
+    sent_again = find_come_due(kept, due)
+    if others := {key: sample for key, sample in kept.items() if key not in sent_again}:
+        # A kept row may also come again while it is early, under another date or identifier, or with none.
         remembered = library.memory_of(active.scope, active.stamp.memory_version, active.bundle).by_id
-        change = difference({**remembered, **kept}, sent.samples, sent.row_numbers, alike)
-        sent_again |= kept.keys() & (change.replaced | change.repeated)
+        change = reconcile({**remembered, **others}, sent.samples, sent.row_numbers, alike)
+        sent_again |= others.keys() & (change.replaced | change.repeated)
     others = {key: sample for key, sample in kept.items() if key not in sent_again}
     joining = _joining(others, due, active, now)
     samples = TableSamples(
@@ -74,25 +74,6 @@ def _check_times(sent: TableSamples, active: ActiveModel, now: datetime) -> None
             problems.append(Problem(error.message, active.spec.outcome.time_column, row))
     if problems:
         raise InvalidInput.of(*problems)
-
-
-def _sent_again(kept: Mapping[int, Sample], sent: TableSamples) -> set[int]:
-    """The kept rows with the time of a sent one, and its patient or, where either names none, its values."""
-    if not kept:
-        return set()
-    named = {(one.case.observed_at, one.case.patient_id) for one in sent.samples if one.case.patient_id}
-    unnamed = {_dated_values(one) for one in sent.samples if not one.case.patient_id}
-    every = set(map(_dated_values, sent.samples))
-    return {
-        key
-        for key, one in kept.items()
-        if (one.case.observed_at, one.case.patient_id) in named
-        or _dated_values(one) in (unnamed if one.case.patient_id else every)
-    }
-
-
-def _dated_values(sample: Sample) -> Hashable:
-    return sample.case.observed_at, sample.features_key
 
 
 def _joining(

@@ -1,15 +1,15 @@
 """A patient's samples that do not carry the patient's identifier."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from itertools import compress
 
 from sqlalchemy import Connection, delete, select
 
-from nearcase.domain.cases.chance_matches import Rarity
+from nearcase.domain.cases.case import Value
+from nearcase.domain.linkage.erasure import singles_out
 from nearcase.store.engine.bulk import is_among
 from nearcase.store.tables import Scope, samples
-
-# Of other patients with the same values. Erasing a row too many does less harm than leaving one.
-MOST_EXPECTED = 0.01
 
 
 def erase(connection: Connection, site: str, patient_ids: Collection[str]) -> None:
@@ -33,19 +33,16 @@ def _with_origins(connection: Connection, ids: set[int]) -> set[int]:
 def _unnamed_twins(connection: Connection, site: str, ids: Collection[int]) -> set[int]:
     """Twins that nothing links, such as those of a version that was rolled back."""
     theirs = select(samples.c.model, samples.c.features).where(is_among(connection, samples.c.id, ids))
-    twins: set[int] = set()
-    rarities: dict[str, Rarity] = {}
+    found: defaultdict[str, list[tuple[Mapping[str, Value], set[int]]]] = defaultdict(list)
     for model, features in connection.execute(theirs.distinct()).all():
-        in_scope = Scope(site, model).of(samples)
         equal = select(samples.c.id).where(
-            in_scope, samples.c.patient_id.is_(None), samples.c.features == features
+            Scope(site, model).of(samples), samples.c.patient_id.is_(None), samples.c.features == features
         )
-        if not (unnamed := set(connection.scalars(equal)).difference(ids)):
-            continue
-        if model not in rarities:
-            rarities[model] = Rarity(
-                connection.scalars(select(samples.c.features).where(in_scope).distinct())
-            )
-        if rarities[model].singles_out(features, MOST_EXPECTED):
-            twins |= unnamed
+        if unnamed := set(connection.scalars(equal)).difference(ids):
+            found[model].append((features, unnamed))
+    twins: set[int] = set()
+    for model, rows in found.items():
+        everyone = select(samples.c.features).where(Scope(site, model).of(samples)).distinct()
+        sought, equal_ids = zip(*rows, strict=True)
+        twins.update(*compress(equal_ids, singles_out(sought, connection.scalars(everyone).all())))
     return twins

@@ -6,9 +6,9 @@ from itertools import chain, compress
 from typing import NamedTuple, Self
 
 from nearcase.domain.cases.case import Sample
-from nearcase.domain.cases.sample_keys import content_key, visit_of
-from nearcase.domain.cases.twins import Alike, find_twins
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, AlikeRows, InvalidInput, Problem
+from nearcase.domain.linkage.records import features_key, outcome_key, visit_key
+from nearcase.domain.linkage.resent_rows import Alike, find_resent
 from nearcase.domain.matching import listed_rows
 
 _ANSWERS = (
@@ -32,7 +32,7 @@ class AlikeQuestion(AlikeRows):
 
 
 @dataclass(frozen=True)
-class Difference:
+class Reconciliation:
     # One that replaces another keeps that one's identifier and date, where it has none of its own.
     new: Sequence[Sample]
     # For each new sample, the ids of the remembered ones that it takes the place of.
@@ -52,7 +52,7 @@ class Difference:
         return [keys[0] if keys else None for keys in self.earlier]
 
     def without(self, early: Sequence[Sample]) -> Self:
-        """The difference where rows of these dates cannot be remembered yet. Their earlier selves go."""
+        """The same without the rows of these dates, which are not yet due. Those they replace still go."""
         dates = {sample.case.observed_at for sample in early}
         is_due = [sample.case.observed_at not in dates for sample in self.new]
         due = replace(
@@ -61,38 +61,36 @@ class Difference:
         return replace(due, dropped=self.replaced - due.replaced)
 
 
-def difference(
+def reconcile(
     remembered: Mapping[int, Sample], sent: Sequence[Sample], rows: Sequence[int], answer: Alike | None = None
-) -> Difference:
-    """A row that is remembered is skipped, or replaces its earlier self if it says something else or more.
+) -> Reconciliation:
+    """The rows to add and to remove. A remembered row is skipped, or replaced if the sent one differs.
 
-    Raises AlikeRows where it takes an answer to tell. Equal rows without a name are all kept within one
-    upload, since two patients can be alike.
+    Raises AlikeRows where it takes an answer to tell. Equal rows without an identifier are all kept within
+    one upload, since two patients can be alike.
     """
-    numbered = _once_for_each_visit(sent, rows)
+    numbered = _deduplicate_visits(sent, rows)
     samples = {place: sample for place, (_, sample) in enumerate(numbered)}
-    selves = _of_the_same_visit(remembered, samples)
-    twins = find_twins(remembered, samples, selves, answer)
-    if twins.doubtful:
-        raise _question(
-            [AlikePair(*numbered[place], key) for place, key in sorted(twins.doubtful.items())], remembered
-        )
-    selves |= {place: [key] for place, key in twins.sure.items()}
+    stored = _match_visits(remembered, samples)
+    sure, doubtful = find_resent(remembered, list(samples.values()), stored, answer)
+    if doubtful:
+        raise _question([AlikePair(*numbered[place], key) for place, key in doubtful.items()], remembered)
+    stored |= {place: [key] for place, key in sure.items()}
 
     new, earlier, repeated = [], [], set()
     for place, sample in samples.items():
-        keys = selves.get(place, [])
+        keys = stored.get(place, [])
         whole = _completed(sample, remembered[keys[0]]) if keys else sample
         if len(keys) == 1 and not _differences(whole, remembered[keys[0]]):
             repeated.update(keys)
         else:
             new.append(whole)
             earlier.append(keys)
-    return Difference(new, earlier, len(sent) - len(new), frozenset(repeated))
+    return Reconciliation(new, earlier, len(sent) - len(new), frozenset(repeated))
 
 
-def _of_the_same_visit(remembered: Mapping[int, Sample], sent: Mapping[int, Sample]) -> dict[int, list[int]]:
-    by_mark: dict[Hashable, list[int]] = {}
+def _match_visits(remembered: Mapping[int, Sample], sent: Mapping[int, Sample]) -> dict[int, list[int]]:
+    by_visit: dict[Hashable, list[int]] = {}
     patients, score_ids = (
         {one.case.patient_id for one in sent.values()},
         {one.score_id for one in sent.values()} - {None},
@@ -100,9 +98,9 @@ def _of_the_same_visit(remembered: Mapping[int, Sample], sent: Mapping[int, Samp
     for key, sample in remembered.items():
         if sample.case.patient_id not in patients and sample.score_id not in score_ids:
             continue
-        for mark in {visit_of(sample), sample.score_id} - {None}:
-            by_mark.setdefault(mark, []).append(key)
-    found = {place: by_mark.get(visit_of(one)) or by_mark.get(one.score_id) for place, one in sent.items()}
+        for visit in {visit_key(sample), sample.score_id} - {None}:
+            by_visit.setdefault(visit, []).append(key)
+    found = {place: by_visit.get(visit_key(one)) or by_visit.get(one.score_id) for place, one in sent.items()}
     return {place: keys for place, keys in found.items() if keys}
 
 
@@ -117,10 +115,14 @@ def _differences(first: Sample, second: Sample) -> list[str]:
     parts = {
         "patient_id": first.case.patient_id != second.case.patient_id,
         "observed_at": first.case.observed_at != second.case.observed_at,
-        "features": first.features_key != second.features_key,
-        "outcome": first.outcome_key != second.outcome_key,
+        "features": not _have_equal_features(first, second),
+        "outcome": outcome_key(first) != outcome_key(second),
     }
     return [name for name, differs in parts.items() if differs]
+
+
+def _have_equal_features(first: Sample, second: Sample) -> bool:
+    return first.case.features == second.case.features or features_key(first) == features_key(second)
 
 
 def _question(doubtful: Sequence[AlikePair], remembered: Mapping[int, Sample]) -> AlikeQuestion:
@@ -135,13 +137,13 @@ def _question(doubtful: Sequence[AlikePair], remembered: Mapping[int, Sample]) -
     return AlikeQuestion(message, problems, doubtful)
 
 
-def _once_for_each_visit(sent: Sequence[Sample], rows: Sequence[int]) -> list[tuple[int, Sample]]:
+def _deduplicate_visits(sent: Sequence[Sample], rows: Sequence[int]) -> list[tuple[int, Sample]]:
     kept: dict[Hashable, tuple[int, Sample]] = {}
     problems = []
     for place, (row, sample) in enumerate(zip(rows, sent, strict=True)):
-        visit = visit_of(sample) or place
+        visit = visit_key(sample) or place
         kept_row, other = kept.setdefault(visit, (row, sample))
-        if other is sample or content_key(other) == content_key(sample) or _continues(other, sample):
+        if other is sample or not _differences(other, sample) or _continues(other, sample):
             continue
         if _continues(sample, other):
             kept[visit] = row, sample
@@ -158,4 +160,4 @@ def _continues(longer: Sample, shorter: Sample) -> bool:
     """Whether one follows the same case on from where the other was censored."""
     if longer.days is None or shorter.days is None or shorter.outcome != 0:
         return False
-    return longer.days > shorter.days and longer.features_key == shorter.features_key
+    return longer.days > shorter.days and _have_equal_features(longer, shorter)

@@ -7,9 +7,9 @@ from random import Random
 import pytest
 
 from nearcase.domain.cases.case import Case, Sample
-from nearcase.domain.cases.new_samples import difference
-from nearcase.domain.cases.twins import Alike
 from nearcase.domain.errors import AlikeRows
+from nearcase.domain.linkage.resent_rows import Alike
+from nearcase.domain.linkage.uploads import reconcile
 
 DAY = datetime(2025, 1, 1, tzinfo=UTC)
 
@@ -42,7 +42,7 @@ def corrected(samples):
 
 
 def after(remembered, sent, answer=None):
-    change = difference(dict(enumerate(remembered)), sent, range(1, len(sent) + 1), answer)
+    change = reconcile(dict(enumerate(remembered)), sent, range(1, len(sent) + 1), answer)
     return [one for key, one in enumerate(remembered) if key not in change.replaced] + list(change.new)
 
 

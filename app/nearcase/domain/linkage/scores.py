@@ -1,0 +1,42 @@
+"""Which of a site's scored cases were also uploaded."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+
+import numpy as np
+
+from nearcase.domain.cases.case import Sample
+from nearcase.domain.linkage.linker import link
+from nearcase.domain.linkage.records import Records, feature_names, visit_key
+
+_BLOCK = 1000
+
+
+class UploadLinks:
+    """Links scored samples to uploaded ones, which are given by their ids.
+
+    It reads the scored samples once, and not at all if nothing was uploaded. While it links, it holds some
+    60 bytes for each and four for each value, and afterwards nothing but the links.
+    """
+
+    def __init__(self, uploaded: Mapping[int, Sample], scored: Iterable[Sample]) -> None:
+        self._by_score = _link_scores(uploaded, scored) if uploaded else {}
+        # A visit may be scored, or scored again, after that reading.
+        self._by_visit = {visit_key(one): key for key, one in uploaded.items() if one.case.observed_at}
+        self._by_visit.pop(None, None)
+
+    def sample_id(self, scored: Sample) -> int | None:
+        """The id of the uploaded sample that is the same visit, or None."""
+        return self._by_score.get(scored.score_id, self._by_visit.get(visit_key(scored)))
+
+
+def _link_scores(uploaded: Mapping[int, Sample], scored: Iterable[Sample]) -> dict[str | None, int]:
+    names, stream = feature_names(uploaded.values()), iter(scored)
+    blocks, score_ids = [Records.of_samples([], names)], []
+    while block := list(islice(stream, _BLOCK)):
+        blocks.append(Records.of_samples(block, names))
+        score_ids.append(np.array([one.score_id for one in block], dtype=np.bytes_))
+    blocks = [Records.concatenate(blocks)]
+    old, new = link(blocks[0], Records.of_samples(list(uploaded.values()), names)).pairs
+    ids = list(uploaded)
+    return {score_ids[at // _BLOCK][at % _BLOCK].decode(): ids[row] for at, row in zip(old, new, strict=True)}
