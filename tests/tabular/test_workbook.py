@@ -2,6 +2,7 @@ import re
 from datetime import date, datetime
 
 import pytest
+from openpyxl.chart import BarChart
 
 from nearcase.tabular.files.table import read_table
 from tests.support.tables import (
@@ -83,6 +84,13 @@ def test_a_cover_page_and_a_hidden_sheet_are_passed_over_and_a_further_table_is_
     assert '"March"' in table.warnings[0].message
 
 
+def test_a_chart_on_a_sheet_of_its_own_is_passed_over():
+    def change(sheet):
+        sheet.parent.create_chartsheet("Chart", 0).add_chart(BarChart())
+
+    assert read_table(as_xlsx([["a", "b"], [1, 2]], change)).rows == [("1", "2")]
+
+
 def test_formatting_far_outside_the_table_does_not_count():
     def change(sheet):
         sheet["XFD1048576"].number_format = "0.0"
@@ -124,6 +132,14 @@ OTHER_WRITERS = {
     "too small a stated size": lambda book: rewritten(book, b'ref="A1:B2"', b'ref="A1"'),
     "a vast stated size": lambda book: rewritten(book, b'ref="A1:B2"', b'ref="A1:XFD1048576"'),
     "a vast stated count of strings": lambda book: rewritten(book, b'Count="3"', b'Count="9000000000"'),
+    "parts under other names": lambda book: packed(
+        {
+            name.replace("workbook.xml", "book.xml").replace("sharedStrings.xml", "text.xml"): xml
+            for name, xml in parts_of(
+                rewritten(rewritten(book, b"/workbook.xml", b"/book.xml"), b"sharedStrings.xml", b"text.xml")
+            ).items()
+        }
+    ),
     "a flawed fill": lambda book: rewritten(book, b"</fills>", b"<fill/></fills>"),
 }
 

@@ -1,6 +1,5 @@
 """An xlsx workbook's cells as the text that Excel shows for them."""
 
-import io
 import re
 import warnings
 from collections import defaultdict
@@ -9,8 +8,8 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from openpyxl.cell.read_only import EMPTY_CELL
-from openpyxl.reader.excel import ExcelReader
+from openpyxl import load_workbook
+from openpyxl.cell.read_only import EmptyCell
 from openpyxl.utils import range_boundaries
 
 from nearcase.domain.errors import InvalidInput, NearcaseError, TooLarge
@@ -18,7 +17,7 @@ from nearcase.domain.limits import Limits
 from nearcase.domain.matching import listed
 from nearcase.domain.scores.prediction import Notice
 from nearcase.tabular.files import GUIDE_SHEET, ROWS_OF_A_SHEET, UNCALCULATED
-from nearcase.tabular.files.xlsx_archive import MeasuredArchive, Outline
+from nearcase.tabular.files.xlsx_archive import repack
 
 _MOST_SHEETS_TRIED = 10
 # Excel keeps fifteen digits, and makes the rest zeros.
@@ -26,7 +25,6 @@ _LARGEST_EXACT = 1e15
 # In a number format: padding, a colour or a condition; and, as group 1, text that is shown as it stands.
 _DECORATION = re.compile(r'[_*].|\[[^\]]*\]|\\? |("[^"]*"|\\.)')
 _THREE_AFTER_A_POINT = re.compile(r"[<>≤≥= +-]*\d{1,3}\.\d{3}")
-_UNREAD_PARTS = ("docProps/", "xl/theme/", "xl/chartsheets/")
 
 # Its warnings are about what saving would lose, and one of them would put a cell's value in the log.
 warnings.filterwarnings("ignore", category=UserWarning, module=r"openpyxl\.")
@@ -64,22 +62,16 @@ def read_workbook(data: bytes, limits: Limits) -> Sheet:
 
 class _Workbook:
     def __init__(self, data: bytes, limits: Limits) -> None:
-        self._limits, self._archive = limits, MeasuredArchive(data, limits)
-        reader: Any = ExcelReader(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
-        reader.archive = self._archive
-        reader.valid_files = [name for name in reader.valid_files if not name.startswith(_UNREAD_PARTS)]
-        reader.read()
-        self._sheets = {
-            sheet.title: sheet for sheet in reader.wb.worksheets if sheet.sheet_state == "visible"
-        }
-        self._paths = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
-        self._awaits_calculation = any(part.awaits_calculation for part in self._archive.outlines.values())
+        self._limits = limits
+        file, self._outlines, self._awaits_calculation = repack(data, limits)
+        book: Any = load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        self._sheets = {sheet.title: sheet for sheet in book.worksheets if sheet.sheet_state == "visible"}
         self.typed_points: set[str] = set()
         self.sheet_names = [name for name in self._sheets if name != GUIDE_SHEET]
 
     def rows(self, name: str) -> Iterator[list[str]]:
         """Each row up to its last value."""
-        sheet, outline = self._sheets[name], self._outline(name)
+        sheet, outline = self._sheets[name], self._outlines[name]
         # The size that a sheet states may be too small, which would drop rows, or vast.
         sheet.reset_dimensions()
         most_text, most_places = self._limits.unpacked_bytes, self._limits.table_cells
@@ -89,9 +81,11 @@ class _Workbook:
             if not cells and number <= ROWS_OF_A_SHEET:
                 yield row
                 continue
-            for cell in (cell for cell in cells if cell is not EMPTY_CELL):
+            for cell in (cell for cell in cells if not isinstance(cell, EmptyCell)):
                 count += cell.row == number
-                is_uncalculated = count in outline.formulas and self._lacks_result(cell)
+                is_uncalculated = count in outline.formulas and self._lacks_result(
+                    cell, outline.formulas[count]
+                )
                 if text := UNCALCULATED if is_uncalculated else _text(cell):
                     row += [""] * (cell.column - 1 - len(row))
                     row.append(text)
@@ -114,17 +108,14 @@ class _Workbook:
     def merges(self, name: str) -> dict[int, dict[int, int]]:
         """For each row in which a merge starts: its column, from 0, and its last row."""
         merges: dict[int, dict[int, int]] = defaultdict(dict)
-        for column, first_row, _, last_row in map(range_boundaries, self._outline(name).merged_ranges):
+        for column, first_row, _, last_row in map(range_boundaries, self._outlines[name].merged_ranges):
             if column and first_row and last_row:
                 merges[first_row][column - 1] = last_row
         return merges
 
-    def _outline(self, name: str) -> Outline:
-        return self._archive.outlines[self._paths[name]]
-
-    def _lacks_result(self, formula: Any) -> bool:
+    def _lacks_result(self, formula: Any, gives_text: bool) -> bool:
         # A formula whose result is empty text has no value either, but it has the type of text.
-        return self._awaits_calculation or (formula.value is None and formula.data_type != "str")
+        return self._awaits_calculation or (formula.value is None and not gives_text)
 
 
 def _width_up_to_two(rows: Iterable[list[str]]) -> int:

@@ -1,14 +1,12 @@
-"""The zip archive of an xlsx file, which measures each part before openpyxl may read it."""
+"""Measures the parts of an xlsx file, and packs those that hold its cells into a new one for openpyxl."""
 
 import io
-from collections import Counter
+import posixpath
 from dataclasses import dataclass, field
-from typing import IO, Any, NoReturn
+from typing import NamedTuple, NoReturn
 from xml.etree import ElementTree
 from xml.parsers import expat
-from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
-
-from openpyxl.xml.constants import ARC_STYLE, REL_NS, SHEET_MAIN_NS
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 from nearcase.domain.errors import TooLarge
 from nearcase.domain.limits import Limits
@@ -16,13 +14,15 @@ from nearcase.domain.limits import Limits
 # A sheet's XML packs to about a tenth.
 _TIGHTEST_PACKING = 200
 _ALWAYS_ALLOWED = 1_000_000
-_MOST_PARTS, _MOST_OPENINGS, _MOST_ROWS_OR_STRINGS = 2_000, 5, 2_000_000
+_MOST_PARTS, _MOST_ROWS_OR_STRINGS = 2_000, 2_000_000
 # openpyxl keeps in memory one whole row or shared string, and everything that is neither.
 _MOST_IN_A_ROW, _MOST_OUTSIDE_ROWS, _DEEPEST, _LONGEST_CELL = 50_000, 300_000, 64, 1_000_000
+_STYLES = "xl/styles.xml"
+_RELATIONSHIPS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 # Excel's "Strict Open XML" differs by these names, which openpyxl does not know.
 _STRICT = {
-    b"http://purl.oclc.org/ooxml/spreadsheetml/main": SHEET_MAIN_NS.encode(),
-    b"http://purl.oclc.org/ooxml/officeDocument/relationships": REL_NS.encode(),
+    b"http://purl.oclc.org/ooxml/spreadsheetml/main": b"http://schemas.openxmlformats.org/spreadsheetml/2006/main",
+    b"http://purl.oclc.org/ooxml/officeDocument/relationships": _RELATIONSHIPS.encode(),
 }
 # The built-in formats of East Asian dates, such as 2024年3月4日, which openpyxl takes for numbers.
 _ASIAN_DATES, _PLAIN_DATE = {str(number) for number in (*range(27, 37), *range(50, 59))}, "22"
@@ -34,21 +34,22 @@ _PLAIN_STYLES = (
 
 
 @dataclass
-class Outline:
+class PartOutline:
     """What a part says and openpyxl's read-only mode does not pass on."""
 
     cell_count: int = 0
-    # The cells that hold a formula, counted from 1 in the order of the sheet.
-    formulas: set[int] = field(default_factory=set)
+    # For each cell that holds a formula, counted from 1 in the order of the sheet: whether it gives text.
+    formulas: dict[int, bool] = field(default_factory=dict)
     merged_ranges: list[str] = field(default_factory=list)
     # Its writer stored placeholders for the results of formulas, and left a spreadsheet to work them out.
     awaits_calculation: bool = False
+    _is_text: bool = False
 
     def note(self, tag: str, attributes: dict[str, str]) -> None:
         if tag == "c":
-            self.cell_count += 1
+            self.cell_count, self._is_text = self.cell_count + 1, attributes.get("t") == "str"
         elif tag == "f":
-            self.formulas.add(self.cell_count)
+            self.formulas[self.cell_count] = self._is_text
         elif tag == "mergeCell":
             self.merged_ranges.append(attributes["ref"])
         elif tag == "calcPr":
@@ -56,33 +57,54 @@ class Outline:
             self.awaits_calculation = attributes.get("fullCalcOnLoad") in ("1", "true")
 
 
-class MeasuredArchive(ZipFile):
-    """Raises TooLarge past a limit, and ValueError or ExpatError for what no spreadsheet writes."""
+class Repacked(NamedTuple):
+    file: io.BytesIO
+    # By the sheet's name.
+    sheets: dict[str, PartOutline]
+    awaits_calculation: bool
 
-    def __init__(self, data: bytes, limits: Limits) -> None:
-        super().__init__(io.BytesIO(data))
-        if len(self.infolist()) > _MOST_PARTS:
+
+def repack(data: bytes, limits: Limits) -> Repacked:
+    """A workbook of only the parts that hold cells, each of which is within the limits.
+
+    Raises TooLarge past a limit, and ValueError, KeyError or ExpatError for what no spreadsheet writes.
+    """
+    file = io.BytesIO()
+    with ZipFile(io.BytesIO(data)) as source, ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as target:
+        if len(source.infolist()) > _MOST_PARTS:
             raise _over(f"{_MOST_PARTS:,} parts")
-        self.outlines: dict[str, Outline] = {}
-        self._limits, self._packed, self._unpacked = limits, len(data), 0
-        self._openings: Counter[str] = Counter()
+        parts = _PartCopier(source, target, limits, len(data))
+        types = ElementTree.fromstring(parts.copy("[Content_Types].xml")).findall("{*}Override")
+        paths = {one.attrib["ContentType"]: one.attrib["PartName"][1:] for one in reversed(types)}
+        book = next((paths[kind] for kind in paths if kind.endswith(".main+xml")), "xl/workbook.xml")
+        sheets = _sheet_paths(parts, book)
+        strings = [path for kind, path in paths.items() if kind.endswith(".sharedStrings+xml")]
+        for path in [*strings, *{_STYLES}.intersection(source.namelist()), *(path for _, path in sheets)]:
+            parts.copy(path)
+    outlines = {name: parts.outlines[path] for name, path in sheets}
+    return Repacked(file, outlines, parts.outlines[book].awaits_calculation)
 
-    def open(self, name: str | ZipInfo, *_: Any, **__: Any) -> IO[bytes]:
-        part = name if isinstance(name, ZipInfo) else self.getinfo(name)
-        path = part.filename
-        self._openings[path] += 1
-        if self._openings[path] > _MOST_OPENINGS or part.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
-            raise ValueError("many sheets share a part, or it is packed in an unusual way")
-        if path not in self.outlines:
-            self._count_unpacked(part.file_size)
-        with super().open(part) as stream:
+
+class _PartCopier:
+    def __init__(self, source: ZipFile, target: ZipFile, limits: Limits, packed_size: int) -> None:
+        self._source, self._target, self._limits = source, target, limits
+        self._packed, self._unpacked = packed_size, 0
+        self.outlines: dict[str, PartOutline] = {}
+
+    def copy(self, path: str) -> bytes:
+        """The part's XML, once it is measured and in the target."""
+        part = self._source.getinfo(path)
+        if path in self.outlines or part.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+            raise ValueError("sheets share a part, or it is packed in an unusual way")
+        self._count_unpacked(part.file_size)
+        with self._source.open(part) as stream:
             xml = stream.read(part.file_size)
-        if path not in self.outlines:
-            self._limits.check_unread_rows(xml.count(b"</c></row>"))
-            self.outlines[path] = _outline(xml)
+        self._limits.check_unread_rows(xml.count(b"</c></row>"))
+        self.outlines[path] = _outline(xml)
         for strict, usual in _STRICT.items():
             xml = xml.replace(strict, usual)
-        return io.BytesIO(_number_formats_alone(xml) if path == ARC_STYLE else xml)
+        self._target.writestr(path, _number_formats_alone(xml) if path == _STYLES else xml)
+        return xml
 
     def _count_unpacked(self, size: int) -> None:
         self._unpacked += size
@@ -92,8 +114,24 @@ class MeasuredArchive(ZipFile):
             raise _over(f"{_TIGHTEST_PACKING} times its own size, unpacked")
 
 
-def _outline(xml: bytes) -> Outline:
-    outline, parser = Outline(), expat.ParserCreate("utf-8", " ")
+def _sheet_paths(parts: _PartCopier, book: str) -> list[tuple[str, str]]:
+    """The name and the part of each sheet that is no chart."""
+    folder, name = posixpath.split(book)
+    sheets = ElementTree.fromstring(parts.copy(book)).findall("{*}sheets/*")
+    relationships = ElementTree.fromstring(parts.copy(posixpath.join(folder, "_rels", f"{name}.rels")))
+    links = {one.get("Id"): one.attrib for one in relationships}
+    found = []
+    for sheet in sheets:
+        # Old workbooks with macros list sheets that have no part.
+        key = sheet.get(f"{{{_RELATIONSHIPS}}}id", sheet.get("id"))
+        if key and "chartsheet" not in links[key]["Type"]:
+            path = posixpath.normpath(posixpath.join("/", folder, links[key]["Target"]))
+            found.append((sheet.attrib["name"], path[1:]))
+    return found
+
+
+def _outline(xml: bytes) -> PartOutline:
+    outline, parser = PartOutline(), expat.ParserCreate("utf-8", " ")
     depth = row_depth = in_row = outside_rows = rows = last_start = 0
 
     def start(name: str, attributes: dict[str, str]) -> None:
