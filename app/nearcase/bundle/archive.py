@@ -7,6 +7,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,15 +18,16 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.bundle.layout import MIX, arrays_of, mix_of, model_of
+from nearcase.bundle.layout import ArrayReader
 from nearcase.bundle.model import Model
 from nearcase.bundle.predictor import LEAST_ROWS, Predictor
-from nearcase.bundle.started import MOST_STARTS, StartedModel, shared_positions
+from nearcase.bundle.started import MIX, MOST_STARTS, Mix, StartedModel, shared_positions
 from nearcase.domain.errors import BadBundle, NearcaseError, TooLarge
 from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Floats, spread_out
 from nearcase.specs.rules import check_spec
 from nearcase.specs.start import check_same_terms
+from nearcase.tasks import task_of
 
 FORMAT = 2
 MANIFEST = "manifest.json"
@@ -55,7 +57,7 @@ class Manifest(BaseModel):
 
 
 def dump_bundle(bundle: Bundle) -> bytes:
-    files = {f"{name}.npy": _npy(array) for name, array in arrays_of(bundle.model).items()}
+    files = {f"{name}.npy": _npy(array) for name, array in bundle.model.arrays().items()}
     if isinstance(bundle.model, StartedModel):
         files[START] = dump_bundle(bundle.model.start)
     manifest = Manifest(
@@ -126,7 +128,7 @@ def _read(data: bytes, depth: int = 0) -> Bundle:
         return Bundle.of_equation(manifest.name, manifest.spec)
     expected = np.array(manifest.reference_predictions)
     if start is None:
-        model = model_of(arrays, manifest.spec)
+        model = _read_model(arrays, manifest.spec)
         check_model(model, expected)
         return Bundle(manifest.name, manifest.spec, model, manifest.card)
     if depth == MOST_STARTS:
@@ -137,13 +139,29 @@ def _read(data: bytes, depth: int = 0) -> Bundle:
     return Bundle(manifest.name, manifest.spec, started, manifest.card)
 
 
+def _read_model(arrays: dict[str, NDArray[Any]], spec: Spec) -> Model:
+    task = task_of(spec.outcome)
+    reader = ArrayReader(dict(arrays), {"features": len(spec.features), **task.axes})
+    model = Model(replace(task, **reader.fields_of(type(task), "")), **reader.fields_of(Model, ""))
+    reader.finish()
+    return model
+
+
+def _read_mix(arrays: dict[str, NDArray[Any]], own: Model) -> Mix:
+    links = own.task.site_links(own.predict(own.rows[:1]).link).shape[1]
+    reader = ArrayReader(dict(arrays), {"columns": len(own.scales), "links": links})
+    mix = Mix(**reader.fields_of(Mix, MIX))
+    reader.finish()
+    return mix
+
+
 def _started_model(arrays: dict[str, NDArray[Any]], spec: Spec, start: Bundle) -> StartedModel:
     check_same_terms(start.spec, spec)
     mix = {name: arrays.pop(name) for name in list(arrays) if name.startswith(MIX)}
-    own = model_of(arrays, spec)
+    own = _read_model(arrays, spec)
     with _computable():
         _check_sound(own)
-        return StartedModel(own, start, shared_positions(start.spec, spec), mix_of(mix, own))
+        return StartedModel(own, start, shared_positions(start.spec, spec), _read_mix(mix, own))
 
 
 def _unzip(data: bytes) -> dict[str, bytes]:

@@ -10,9 +10,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from nearcase.bundle.equation import EquationModel, equation_card
-from nearcase.bundle.layout import arrays_of
 from nearcase.bundle.predictor import Predictor
-from nearcase.bundle.started import StartedModel
 from nearcase.bundle.uncertainty import Uncertainty
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.cases.values import possible_range
@@ -58,9 +56,8 @@ class Bundle:
         """A hash of all that decides a score: the spec, the arrays and any start, but no name or card."""
         # Defaults are left out, so that a later release can add a field to the spec and keep the version.
         digest = hashlib.sha256(TypeAdapter(Spec).dump_json(self.spec, exclude_defaults=True))
-        for name, array in sorted(arrays_of(self.model).items()):
+        for name, array in sorted(self.model.arrays().items()):
             digest.update(f"{name}{array.shape}".encode())
             digest.update(array.tobytes())
-        if isinstance(self.model, StartedModel):
-            digest.update(self.model.start.version.encode())
+        digest.update(self.model.start_version.encode())
         return digest.hexdigest()[:VERSION_LENGTH]

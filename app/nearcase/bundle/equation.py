@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from nearcase.bundle.predictor import LEAST_ROWS, Output
@@ -57,6 +58,13 @@ class EquationModel:
     @cached_property
     def scales(self) -> Floats:
         return np.full(len(self._columns), len(self._columns) ** -0.5)
+
+    @property
+    def start_version(self) -> str:
+        return ""
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {}
 
     def standardise(self, rows: Floats) -> tuple[Floats, Floats | None]:
         z = np.zeros((len(rows), len(self._columns)))

@@ -1,23 +1,16 @@
 """A model as named arrays, and back again. The names and shapes are those that its dataclasses declare."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import fields, is_dataclass, replace
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearcase.bundle.equation import EquationModel
-from nearcase.bundle.model import Model
-from nearcase.bundle.predictor import Predictor
-from nearcase.bundle.started import Mix, StartedModel
-from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
-from nearcase.tasks import task_of
 
 DTYPES: dict[object, str] = {Floats: "<f8", Ints: "<i8", Bools: "|b1", float: "<f8", bool: "|b1"}
-MIX = "mix/"
 MAY_BE_EMPTY = {"patterns", "unseen", "curves"}
 # Scoring allocates along these axes for each row, so a small file could otherwise ask for any amount.
 LONGEST = {
@@ -29,33 +22,6 @@ LONGEST = {
     "bent": 10_000,
     "unseen": 10_000,
 }
-
-
-def arrays_of(model: Predictor) -> dict[str, NDArray[Any]]:
-    """An equation has none: all of it is in its spec."""
-    if isinstance(model, EquationModel):
-        return {}
-    if isinstance(model, StartedModel):
-        return arrays_of(model.own) | dict(_flatten(model.mix, MIX))
-    return dict([*_flatten(model, ""), *_flatten(model.task, "")])
-
-
-def model_of(arrays: Mapping[str, NDArray[Any]], spec: Spec) -> Model:
-    """Raises ValueError unless the arrays are all of a model's, and agree with each other and the spec."""
-    task = task_of(spec.outcome)
-    reader = _Reader(dict(arrays), {"features": len(spec.features), **task.axes})
-    model = Model(replace(task, **reader.fields_of(type(task), "")), **reader.fields_of(Model, ""))
-    reader.finish()
-    return model
-
-
-def mix_of(arrays: Mapping[str, NDArray[Any]], own: Model) -> Mix:
-    """Raises ValueError unless the arrays are all of a mix for this model."""
-    links = own.task.site_links(own.predict(own.rows[:1]).link).shape[1]
-    reader = _Reader(dict(arrays), {"columns": len(own.scales), "links": links})
-    mix = Mix(**reader.fields_of(Mix, MIX))
-    reader.finish()
-    return mix
 
 
 def _stored_fields(kind: type) -> Iterator[tuple[str, Any, bool]]:
@@ -73,22 +39,26 @@ def _declared(hint: Any) -> tuple[str, Axes]:
     return DTYPES[kind], axes
 
 
-def _flatten(part: object, prefix: str) -> Iterator[tuple[str, NDArray[Any]]]:
+def flatten(part: object, prefix: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
+    """The path and the array of each stored field of a dataclass, and of the dataclasses within it."""
     for name, hint, _ in _stored_fields(type(part)):
         value = getattr(part, name)
         if is_dataclass(value):
-            yield from _flatten(value, f"{prefix}{name}/")
+            yield from flatten(value, f"{prefix}{name}/")
         elif value is not None:
             yield prefix + name, np.asarray(value, dtype=_declared(hint)[0], order="C")
 
 
-class _Reader:
+class ArrayReader:
+    """Raises ValueError unless the arrays are all of a dataclass's, and their axes agree in length."""
+
     def __init__(self, arrays: dict[str, NDArray[Any]], lengths: dict[str, int]) -> None:
         self.unread = arrays
         self.lengths = lengths
         self.positions: list[tuple[str, Ints, str]] = []
 
     def fields_of(self, kind: type, prefix: str) -> dict[str, Any]:
+        """The values of a dataclass's stored fields, by name."""
         values: dict[str, Any] = {}
         for name, hint, optional in _stored_fields(kind):
             path = prefix + name
@@ -101,6 +71,7 @@ class _Reader:
         return values
 
     def finish(self) -> None:
+        """Checks that no array is left over, and that all positions lie within their axes."""
         if self.unread:
             raise ValueError("it holds arrays that no model has")
         for path, positions, axis in self.positions:

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from nearcase.bundle.layout import flatten
 from nearcase.bundle.predictor import Output
 from nearcase.domain.cases.bounds import Bounds
 from nearcase.domain.cases.cohort import Cohort
@@ -67,6 +69,13 @@ class Model:
     @property
     def scales(self) -> Floats:
         return self.memory.scales
+
+    @property
+    def start_version(self) -> str:
+        return ""
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return dict([*flatten(self), *flatten(self.task)])
 
     def predict(self, rows: Floats, leave_out: Ints | None = None) -> Output:
         z, variance, bounds = self._completed(rows)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import compress
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
@@ -75,6 +76,13 @@ class Predictor(Protocol):
     @property
     def scales(self) -> Floats:
         """The inverse bandwidth of each standardised column."""
+
+    @property
+    def start_version(self) -> str:
+        """The version of the bundle that it started from, or "" if there is none."""
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """All that a bundle stores of it besides its spec and its start, by name."""
 
     def standardise(self, rows: Floats) -> tuple[Floats, Floats | None]:
         """The standardised columns of encoded rows, and the link's variance that their gaps leave."""

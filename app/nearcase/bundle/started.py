@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from nearcase.bundle.bundle import Bundle
+from nearcase.bundle.layout import flatten
 from nearcase.bundle.model import Model
 from nearcase.bundle.predictor import Output, Predictor
 from nearcase.domain.cases.cohort import Cohort
@@ -13,9 +16,8 @@ from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
 from nearcase.tasks.task import Task
 
-if TYPE_CHECKING:
-    from nearcase.bundle.bundle import Bundle
-
+# The prefix of the mix's arrays in a bundle.
+MIX = "mix/"
 # A score passes through each start in turn, and training may refit each.
 MOST_STARTS = 3
 
@@ -41,7 +43,7 @@ class StartedModel:
     """Its rows, columns and kernel memory are those of `own`, the model of the new rows alone."""
 
     own: Model
-    start: "Bundle"
+    start: Bundle
     # Where each of the start's features lies among this model's.
     shared: Ints
     mix: Mix
@@ -65,6 +67,13 @@ class StartedModel:
     @property
     def scales(self) -> Floats:
         return self.own.scales
+
+    @property
+    def start_version(self) -> str:
+        return self.start.version
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return self.own.arrays() | dict(flatten(self.mix, MIX))
 
     def standardise(self, rows: Floats) -> tuple[Floats, Floats | None]:
         return self.own.standardise(rows)
