@@ -62,7 +62,7 @@ def with_outcomes(spec: Spec, cohort: Cohort, risks: np.ndarray, random: np.rand
 
 
 def measured(site: SiteModel, rows: np.ndarray, risks: np.ndarray) -> list[float]:
-    low, high = site.estimate(rows, with_doubt=True).interval_ends.T
+    low, high = site.estimate(rows, with_intervals=True).interval_ends.T
     return [np.mean((low <= risks) & (risks <= high)), np.mean(high - low)]
 
 

@@ -79,7 +79,7 @@ def test_a_sites_rows_mend_a_wrong_equation_and_leave_a_right_one(framingham, ha
     rows, errors, held = cohort_of(framingham, new).rows, [], []
     for seed in range(4):
         site = SiteModel.fit(framingham, cohort_of(framingham, men(300, seed, hazard_ratio)[0]))
-        output = site.estimate(rows, with_doubt=True)
+        output = site.estimate(rows, with_intervals=True)
         low, high = output.interval_ends.T
         errors.append(np.abs(output.values - truth).mean())
         held.append(np.mean((low <= truth) & (truth <= high)))

@@ -22,7 +22,7 @@ def site_of(spec, cohort, **options):
 
 
 def coverage(site, rows, truth):
-    low, high = site.estimate(rows, with_doubt=True).interval_ends.T
+    low, high = site.estimate(rows, with_intervals=True).interval_ends.T
     return np.mean((low <= truth) & (truth <= high))
 
 

@@ -57,6 +57,7 @@ class Manifest(BaseModel):
 
 
 def dump_bundle(bundle: Bundle) -> bytes:
+    """The bundle's file, the same bytes each time. Raises TooLarge if it could not be loaded again."""
     files = {f"{name}.npy": _npy(array) for name, array in bundle.model.arrays().items()}
     if isinstance(bundle.model, StartedModel):
         files[START] = dump_bundle(bundle.model.start)
@@ -91,6 +92,7 @@ def save_bundle(bundle: Bundle, path: Path) -> None:
 
 
 def load_bundle(data: bytes) -> Bundle:
+    """The bundle in a file, once it scores as it did when it was saved. Raises BadBundle otherwise."""
     if data.startswith(PICKLE_MARK):
         raise BadBundle(
             "This is a pickle or joblib file, which nearcase never loads, because loading one runs its code. "
@@ -221,7 +223,7 @@ def _array(content: bytes) -> NDArray[Any]:
 
 
 def reference_predictions(model: Predictor) -> Floats:
-    """Figures for a few training rows, which show whether another machine or release scores alike."""
+    """A flat array of figures for a few training rows, to check that another machine scores alike."""
     link = model.predict(model.training.rows[spread_out(len(model.training), REFERENCE_ROWS)]).link
     return model.task.reference(link).ravel()
 

@@ -29,6 +29,7 @@ class Bundle:
 
     @classmethod
     def of_equation(cls, name: str, spec: Spec) -> Self:
+        """The bundle of a spec that holds an equation."""
         return cls(name, spec, EquationModel.of(spec), equation_card(spec))
 
     @property
@@ -43,7 +44,7 @@ class Bundle:
 
     @cached_property
     def usual_ranges(self) -> Floats:
-        """The low ends of the features' ranges, and the high ends. An unused feature's are endless."""
+        """The features' low ends and high ends, of shape (2, features). An unused feature's are infinite."""
         ends = [possible_range(one) if one.used else (-np.inf, np.inf) for one in self.spec.features]
         return np.array(ends).T
 

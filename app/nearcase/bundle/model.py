@@ -96,7 +96,7 @@ class Model:
         )
 
     def kernel_means(self, rows: Floats) -> Floats:
-        """The GRNN's own values for encoded rows, before calibration."""
+        """The GRNN's own values before calibration, shaped as `Output.values`."""
         return self.task.values_of_means(self.memory.recall(self.standardise(rows)[0])[0])
 
     def standardise(self, rows: Floats) -> tuple[Floats, Floats | None]:
@@ -123,7 +123,10 @@ class Model:
 
 
 def read_bounded(columns: Standardiser, rows: Floats, bounds: Bounds) -> tuple[Floats, Bools, Ranges]:
-    """The standardised columns with each bound at its limit, their gaps, and the bounds' ranges."""
+    """The standardised columns with each bound at its limit, their gaps, and the bounds' ranges.
+
+    Each has the shape (rows, columns).
+    """
     z, gaps = columns.read(bounds.filled(rows, bounds.limits))
     far = columns.transform(bounds.filled(rows, bounds.far_ends))
     cells = bounds.cells[:, columns.source] & (columns.level == VALUE)

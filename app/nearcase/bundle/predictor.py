@@ -30,7 +30,7 @@ WITHOUT_INTERVAL = Notice(
 
 @dataclass(frozen=True, eq=False)
 class Output:
-    """What a predictor says of a batch, as arrays with a row for each case."""
+    """A predictor's results for a batch, as arrays with a row for each case."""
 
     task: Task
     link: Floats
@@ -45,16 +45,17 @@ class Output:
     # The values that were given as bounds, likewise. None where no row has any.
     bounded: Bools | None = None
     # For a risk with an interval, the link's variance that is owed to having learnt from only so many rows.
-    doubt: Floats | None = None
+    estimation_variance: Floats | None = None
 
     @property
     def values(self) -> Floats:
+        """The task's values: of shape (rows, classes) for several classes, and otherwise (rows,)."""
         return self.task.values(self.link)
 
     @property
     def interval_ends(self) -> Floats | None:
-        """The low and high end of each row's interval."""
-        return self.task.interval_ends(self.link, self.values, self.variance, self.doubt)
+        """The low and high end of each row's interval, of shape (rows, 2), or None where there is none."""
+        return self.task.interval_ends(self.link, self.values, self.variance, self.estimation_variance)
 
 
 class Predictor(Protocol):
@@ -67,7 +68,7 @@ class Predictor(Protocol):
 
     @property
     def independent_rows(self) -> float:
-        """How many unrelated patients the reference rows are worth."""
+        """The effective sample size of the reference rows, given that patients may have several."""
 
     @property
     def remembered(self) -> Cohort:
@@ -75,7 +76,7 @@ class Predictor(Protocol):
 
     @property
     def scales(self) -> Floats:
-        """The inverse bandwidth of each standardised column."""
+        """The inverse bandwidth of each standardised column, of shape (columns,)."""
 
     @property
     def start_version(self) -> str:
@@ -85,7 +86,7 @@ class Predictor(Protocol):
         """All that a bundle stores of it besides its spec and its start, by name."""
 
     def standardise(self, rows: Floats) -> tuple[Floats, Floats | None]:
-        """The standardised columns of encoded rows, and the link's variance that their gaps leave."""
+        """The standardised rows, of shape (rows, columns), and the link's variance from gaps, or None."""
 
     def predict(self, rows: Floats, leave_out: Ints | None = None) -> Output:
         """The output for encoded rows. `leave_out` gives each a group of samples not to see, or -1."""
@@ -95,6 +96,7 @@ class Predictor(Protocol):
 
 
 def to_predictions(spec: Spec, rows: Floats, output: Output) -> list[Prediction]:
+    """A prediction for each encoded row, with its warnings and the features that were imputed."""
     names = [feature.name for feature in spec.features]
     missing = np.isnan(rows) if output.bounded is None else np.isnan(rows) & ~output.bounded
     flags = zip(missing.tolist(), output.unfamiliar.tolist(), strict=True)
@@ -112,11 +114,11 @@ def to_predictions(spec: Spec, rows: Floats, output: Output) -> list[Prediction]
     if spec.is_equation:
         if np.isnan(output.link).any():
             raise InvalidInput("The equation gives no risk for these values. Check them and their units.")
-        if output.doubt is None:
+        if output.estimation_variance is None:
             for remark in remarks:
                 remark["warnings"] += (WITHOUT_INTERVAL,)
     task, values = output.task, output.values
-    ends = task.interval_ends(output.link, values, output.variance, output.doubt)
+    ends = task.interval_ends(output.link, values, output.variance, output.estimation_variance)
     return task.predictions(output.link, values, ends, remarks)
 
 

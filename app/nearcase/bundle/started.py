@@ -32,7 +32,7 @@ class Mix:
     slopes: Annotated[Floats, Axes("columns links")]
 
     def link(self, task: Task, start: Floats, own: Floats, z: Floats) -> Floats:
-        """The mixed link, from the start's portable link. Where that is NaN, the own link stands alone."""
+        """The mixed link, shaped as `own`. Where the start's portable link is NaN, `own` stands alone."""
         theirs, ours = task.site_links(task.adopted(start, own)), task.site_links(own)
         mixed = self.intercept + self.of_start * theirs + self.of_own * ours + z @ self.slopes
         return task.from_site_links(np.where(np.isnan(mixed), ours, mixed))
@@ -95,9 +95,11 @@ class StartedModel:
 
 
 def shared_positions(start: Spec, spec: Spec) -> Ints:
+    """Where each of the start's features lies among the spec's, of shape (start's features,)."""
     names = [feature.name for feature in spec.features]
     return np.array([names.index(feature.name) for feature in start.features], dtype=np.int64)
 
 
 def count_starts(model: Predictor) -> int:
+    """The number of earlier models that this one is built on."""
     return 1 + count_starts(model.start.model) if isinstance(model, StartedModel) else 0

@@ -35,7 +35,7 @@ class Uncertainty:
 
     @classmethod
     def of(cls, model: Predictor) -> Self | None:
-        """None for a predictor that gives no risk, or has no training rows."""
+        """The predictor's uncertainty, or None if it gives no risk or has no training rows."""
         task, column = model.task, model.task.risk_column
         if column is None or not model.training:
             return None
@@ -62,6 +62,7 @@ class Uncertainty:
         return cls(column, terms[1:], terms[0])
 
     def variance(self, output: Output, site_links: Floats) -> Floats:
+        """The estimation variance of each row's risk link, of shape (rows,)."""
         terms = output.z @ self.slopes + self.intercepts
         terms[:, -1] = DEPARTURE * (terms[:, -1] - site_links[:, self.column])
         return np.asarray(np.vecdot(terms, terms) + UNFAMILIAR_VARIANCE * output.unfamiliar)

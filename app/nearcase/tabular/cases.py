@@ -18,7 +18,7 @@ from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
 from nearcase.tabular.cells import Cells
 from nearcase.tabular.cells.units import header_advice
-from nearcase.tabular.columns import Column, MatchedColumns, match_columns
+from nearcase.tabular.columns import MatchedColumn, MatchedColumns, match_columns
 from nearcase.tabular.faults import refusal_of
 from nearcase.tabular.files.table import Table
 from nearcase.tabular.follow_up import TIME, read_days, time_column
@@ -84,7 +84,7 @@ class SentRows:
     rows: Sequence[SentRow]
     reader: CaseReader
     # A table's column for each field that it has, so that errors speak of it as the table does.
-    columns: Mapping[str, Column] = field(default_factory=dict)
+    columns: Mapping[str, MatchedColumn] = field(default_factory=dict)
     warnings: tuple[Notice, ...] = ()
 
     def cases(self) -> TableCases:
@@ -94,7 +94,7 @@ class SentRows:
         return TableCases(cases, list(map(self._patient_id, self.rows)) if has_ids else None, self.warnings)
 
     def with_features(self) -> Self:
-        """Without the rows that have no feature at all, which a warning lists. Raises if none is left."""
+        """The rows that have any feature, with a warning that lists the others. Raises if none is left."""
         empty = [row.number for row in self.rows if _has_no_feature(row)]
         if len(empty) == len(self.rows):
             takes = listed(self.reader.spec.by_name)
@@ -202,7 +202,7 @@ class SentRows:
         return None if row.outcome_at is None else read_time(row.outcome_at, self.reader.zone, OUTCOME_AT)
 
 
-def _fault_of_cell(cell: object, column: Column) -> str | None:
+def _fault_of_cell(cell: object, column: MatchedColumn) -> str | None:
     """What is wrong with a cell that the reader has refused, where a table needs other words than JSON."""
     if isinstance(cell, InvalidInput):
         return cell.message
@@ -315,7 +315,7 @@ def read_outcomes(table: Table, reader: CaseReader) -> TableOutcomes:
     return _sent_rows(table, columns, reader, needs_outcomes=True).outcomes()
 
 
-def _time_for_dates(table: Table, spec: Spec) -> Column | None:
+def _time_for_dates(table: Table, spec: Spec) -> MatchedColumn | None:
     try:
         return time_column(table, spec.outcome)
     except InvalidInput as error:

@@ -21,7 +21,7 @@ _LONGEST_WITH_UNIT = 200
 
 
 @dataclass(frozen=True)
-class Column:
+class MatchedColumn:
     feature: Feature
     position: int
     header: str
@@ -34,14 +34,14 @@ class Column:
 
 @dataclass(frozen=True)
 class MatchedColumns:
-    by_name: Mapping[str, Column]
+    by_name: Mapping[str, MatchedColumn]
     warnings: tuple[Notice, ...]
     # What is wrong with the header, and the wanted columns that cannot be read because of it.
     faults: tuple[Problem, ...] = ()
     unreadable: frozenset[str] = frozenset()
 
     def requiring(self, needed: Sequence[Feature]) -> Self:
-        """With a fault for each of these columns that the table lacks."""
+        """These columns, with a fault for each needed one that the table lacks."""
         absent = [
             Problem(f'the table has no such column. Add one headed "{heading_of(each)}".', each.name)
             for each in needed
@@ -49,11 +49,13 @@ class MatchedColumns:
         ]
         return replace(self, faults=(*self.faults, *absent))
 
-    def with_time(self, time: Column | None) -> Self:
+    def with_time(self, time: MatchedColumn | None) -> Self:
+        """These columns and that of the follow-up, if there is one."""
         return replace(self, by_name={**self.by_name, time.feature.name: time}) if time else self
 
 
 def heading_of(column: Feature) -> str:
+    """The feature's name as a header, with any unit in brackets."""
     has_unit = column.unit and not column.name.endswith(")")
     return f"{column.name} ({column.unit})" if has_unit else column.name
 
@@ -73,7 +75,7 @@ def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str]
     by_any_name = {fold(name): feature for feature in wanted for name in feature.names}
     by_any_name |= {fold(feature.name): feature for feature in wanted}
     skipped = {table.position(name) for name in unread}
-    found: dict[str, Column] = {}
+    found: dict[str, MatchedColumn] = {}
     ignored = []
     faults = [
         (column.feature, repeat.problem)
@@ -105,21 +107,23 @@ def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str]
     )
 
 
-def _column(position: int, header: str, by_any_name: Mapping[str, Feature], table: Table) -> Column | None:
+def _column(
+    position: int, header: str, by_any_name: Mapping[str, Feature], table: Table
+) -> MatchedColumn | None:
     if feature := by_any_name.get(fold(header)):
-        return Column(feature, position, header)
+        return MatchedColumn(feature, position, header)
     name, unit = split_unit(header)
     feature = by_any_name.get(fold(name))
     if feature is None or unit is None:
         return None
-    column = Column(feature, position, header, unit)
+    column = MatchedColumn(feature, position, header, unit)
     # Beside `glucose`, a column `glucose (2 h)` is another measurement and not a second unit.
     if _unit_fault(column, table) and any(by_any_name.get(fold(other)) is feature for other in table.header):
         return None
     return column
 
 
-def _unit_fault(column: Column, table: Table) -> str | None:
+def _unit_fault(column: MatchedColumn, table: Table) -> str | None:
     if column.unit is None:
         return None
     if column.feature.kind is not Kind.NUMBER:

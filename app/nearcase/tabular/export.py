@@ -36,8 +36,9 @@ class SampleTable:
             self.header.append(time_heading(spec.outcome.time_column, self._time_unit))
 
     def cells(self, sample: Sample) -> list[Cell]:
+        """The sample's cells, in the order of the header."""
         case = sample.case
-        values = [_beyond_doubt(case.features.get(one.name), one) for one in self._spec.features]
+        values = [_unambiguous(case.features.get(one.name), one) for one in self._spec.features]
         values.append(self._task.written(sample.outcome))
         if sample.days is not None:
             values.append(sample.days / DAYS_IN[self._time_unit])
@@ -48,16 +49,17 @@ class SampleTable:
         ]
 
     def csv_header(self) -> bytes:
-        """With the mark that Excel needs to read UTF-8, if the model's own words are not all ASCII."""
+        """The header as CSV, with the byte order mark that Excel needs if it is not all ASCII."""
         columns = (*self._spec.features, self._task.column)
         words = [*self.header, *(category.name for column in columns for category in column.categories)]
         return (b"" if "".join(words).isascii() else codecs.BOM_UTF8) + csv_lines([self.header])
 
     def csv_rows(self, samples: Iterable[Sample]) -> bytes:
+        """The samples as lines of CSV, without a header."""
         return csv_lines(map(self.cells, samples))
 
 
-def _beyond_doubt(value: Value | None, feature: Feature) -> Value | None:
+def _unambiguous(value: Value | None, feature: Feature) -> Value | None:
     """A value that only the sickest have repeats its unit, or its reader would suspect another."""
     if value is None or not feature.unit:
         return value

@@ -12,6 +12,7 @@ _MOST_RUNS = 10
 
 
 def refusal_of(problems: Iterable[Problem]) -> InvalidInput:
+    """An error that lists the problems, each once."""
     return InvalidInput.of(*said_once(problems))
 
 

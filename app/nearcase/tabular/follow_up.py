@@ -11,7 +11,7 @@ from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import OBSERVED_AT, Feature, Kind, Outcome
 from nearcase.domain.spec.horizon import DAYS_IN
 from nearcase.domain.spec.units import known_unit
-from nearcase.tabular.columns import Column, split_unit
+from nearcase.tabular.columns import MatchedColumn, split_unit
 from nearcase.tabular.files.table import Table
 
 # The key in JSON.
@@ -27,7 +27,7 @@ def time_unit_called(spelling: str | None) -> str | None:
     return unit if unit in DAYS_IN else None
 
 
-def time_column(table: Table, outcome: Outcome) -> Column | None:
+def time_column(table: Table, outcome: Outcome) -> MatchedColumn | None:
     """The table's column of follow-up, with any unit that its header states. None if the spec has none."""
     if (name := outcome.time_column) is None:
         return None
@@ -40,11 +40,13 @@ def time_column(table: Table, outcome: Outcome) -> Column | None:
         if fold(header) == fold(name):
             # The end of a name such as `time_to_5_years` is no statement of a unit.
             is_stated = header.endswith(tuple(")]）］】")) or outcome.time_unit is None
-            exact.append(Column(feature, position, header, time_unit_called(unit) if is_stated else None))
+            exact.append(
+                MatchedColumn(feature, position, header, time_unit_called(unit) if is_stated else None)
+            )
         elif fold(header) in stems:
-            others.append(Column(feature, position, header))
+            others.append(MatchedColumn(feature, position, header))
         elif fold(header_stem) in stems:
-            others.append(Column(feature, position, header, time_unit_called(unit) or unit))
+            others.append(MatchedColumn(feature, position, header, time_unit_called(unit) or unit))
     if repeats := [
         each.problem for each in table.repeated.values() if fold(split_unit(each.name)[0]) in stems
     ]:
@@ -61,7 +63,7 @@ def time_column(table: Table, outcome: Outcome) -> Column | None:
 
 
 def read_days(
-    raw: object, observed_at: object, reader: CaseReader, column: Column | None = None
+    raw: object, observed_at: object, reader: CaseReader, column: MatchedColumn | None = None
 ) -> float | None:
     """Days from a number, a number with its unit, or a date. None for a model that takes no time.
 
@@ -80,7 +82,7 @@ def read_days(
     return _days_of(raw, outcome.time_unit, column)
 
 
-def _days_of(raw: object, unit: str | None, column: Column | None) -> float:
+def _days_of(raw: object, unit: str | None, column: MatchedColumn | None) -> float:
     if isinstance(raw, dict):
         if raw.keys() != {"value", "unit"} or not isinstance(raw["unit"], str):
             raise InvalidInput('a time with a unit has just two keys, as in {"value": 18, "unit": "months"}.')

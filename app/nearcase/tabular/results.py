@@ -59,6 +59,7 @@ def scored_rows(
 
 
 def result_header(spec: Spec, *, with_patient_ids: bool, with_score_ids: bool = False) -> list[str]:
+    """The names of the columns in a table of results."""
     return [
         *([PATIENT_ID] if with_patient_ids else []),
         *task_of(spec.outcome).result_columns,

@@ -80,6 +80,7 @@ def _follow_up(outcome: Outcome) -> list[tuple[str, ...]]:
 
 
 def time_heading(name: str, unit: str) -> str:
+    """The header of the follow-up column, which states its unit."""
     return name if name == unit else heading_of(Feature(name, Kind.NUMBER, unit=unit))
 
 

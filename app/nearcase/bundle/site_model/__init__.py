@@ -10,9 +10,15 @@ import numpy as np
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.explanation import explain
 from nearcase.bundle.predictor import Output, Predictor, to_predictions
+from nearcase.bundle.site_model.incremental import (
+    LARGEST_SHIFT,
+    MOST_UNFAMILIAR,
+    are_equal,
+    base_samples,
+    last_targets,
+)
 from nearcase.bundle.site_model.layer import NOBODY, SiteLayer, SiteRows, at_most
 from nearcase.bundle.site_model.options import SiteOptions, SiteScaling
-from nearcase.bundle.site_model.settling import MOST_MOVED, MOST_UNFAMILIAR, are_equal, last_of, settled_among
 from nearcase.bundle.training_rows import find_training_rows
 from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import Cohort, encode
@@ -31,7 +37,7 @@ MOST_LAYER_ROWS = 20_000
 # Its errors are measured on this many patients at most.
 MOST_HELD_OUT = 500
 # A site's rows mend some of what training left unknown, and the layer's own variance counts that part.
-LEFT_BY_A_SITE = 0.7
+TRAINING_VARIANCE_KEPT = 0.7
 NO_OPTIONS = SiteOptions()
 
 
@@ -48,9 +54,9 @@ class SiteModel:
     # The model's task, with what it learnt from the site's errors.
     site_task: Task | None = None
     # The model's link for each sample that the layers were first fitted to, without its own patient.
-    unseen_link: Floats | None = None
-    # The whole fit of the samples that have settled, which a later fit can start from.
-    settled: Self | None = None
+    held_out_link: Floats | None = None
+    # The full fit of the `base_samples`, which a later fit can start from.
+    base_fit: Self | None = None
     _refits: dict[int, Self] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -74,17 +80,18 @@ class SiteModel:
             )
         if not (samples := samples and bundle.usable(samples)):
             return cls(bundle, Cohort.of(spec, []), options, trained)
-        first = settled_among(samples, options)
-        candidates = (each.settled for each in earlier if each.settled and each.bundle is bundle)
-        settled = next(
+        first = base_samples(samples, options)
+        candidates = (each.base_fit for each in earlier if each.base_fit and each.bundle is bundle)
+        base_fit = next(
             (each for each in candidates if each.options == options and are_equal(each.samples, first)), None
         )
-        settled = settled or cls._fit_whole(bundle, first, options)
-        site = settled if first is samples else settled._followed_by(samples)
-        return replace(site or cls._fit_whole(bundle, samples, options), settled=settled)
+        base_fit = base_fit or cls.fit_in_full(bundle, first, options)
+        site = base_fit if first is samples else base_fit._followed_by(samples)
+        return replace(site or cls.fit_in_full(bundle, samples, options), base_fit=base_fit)
 
     @classmethod
-    def _fit_whole(cls, bundle: Bundle, samples: Cohort, options: SiteOptions) -> Self:
+    def fit_in_full(cls, bundle: Bundle, samples: Cohort, options: SiteOptions) -> Self:
+        """The bundle fitted to all these samples at once. `fit` approximates it for a large memory."""
         spec, trained = bundle.spec, bundle.model
         scaling, scaled = None, samples
         if options.restandardise:
@@ -102,12 +109,12 @@ class SiteModel:
             SiteLayer.fit(SiteRows(links, unseen.z, target, patients, trained_on), model.scales, oversampling)
             for links, target in zip(model.task.site_links(unseen.link).T, targets, strict=True)
         )
-        site = cls(bundle, samples, options, model, scaling, layers, unseen_link=unseen.link)
-        return replace(site, site_task=site._task_by_errors(chosen[~trained_on]))
+        site = cls(bundle, samples, options, model, scaling, layers, held_out_link=unseen.link)
+        return replace(site, site_task=site._calibrated_task(chosen[~trained_on]))
 
     def _followed_by(self, samples: Cohort) -> Self | None:
         """The model with a few samples after its own, in the layers alone. None if they tell too much."""
-        assert self.unseen_link is not None, "it was fitted whole"
+        assert self.held_out_link is not None, "it was fitted in full"
         trained, task, later = self.bundle.model, self.model.task, np.arange(len(self.samples), len(samples))
         new, chosen = (
             samples.take(later),
@@ -118,18 +125,18 @@ class SiteModel:
         if unseen.unfamiliar.sum() > MOST_UNFAMILIAR:
             return None
         # What a row of follow-up is worth depends on all the others.
-        link = np.concatenate([self.unseen_link, unseen.link])
+        link = np.concatenate([self.held_out_link, unseen.link])
         targets = task.site_targets(link, samples.take(chosen), trained.training)
         trained_on = find_training_rows(self.bundle, new).seen
         layers = tuple(
-            layer.followed_by(SiteRows(links, unseen.z, last_of(target, len(new)), patients, trained_on))
+            layer.followed_by(SiteRows(links, unseen.z, last_targets(target, len(new)), patients, trained_on))
             for layer, links, target in zip(self.layers, task.site_links(unseen.link).T, targets, strict=True)
         )
-        if max(map(SiteLayer.distance_from, layers, self.layers)) > MOST_MOVED:
+        if max(map(SiteLayer.distance_from, layers, self.layers)) > LARGEST_SHIFT:
             return None
         return replace(self, samples=samples, layers=layers)
 
-    def _task_by_errors(self, positions: Ints) -> Task:
+    def _calibrated_task(self, positions: Ints) -> Task:
         """The task, once it has seen the errors on one of these samples for each patient."""
         groups = self.samples.groups
         positions = positions[np.unique(groups[positions], return_index=True)[1]]
@@ -149,14 +156,14 @@ class SiteModel:
         spec = self.bundle.spec
         rows = encode(spec, [case.features for case in cases])
         if not (leave_own_out and self._patients):
-            return self._predictions(rows, self.estimate(rows, with_doubt=True))
+            return self._predictions(rows, self.estimate(rows, with_intervals=True))
 
         patients = np.array([self._patients.get(case.patient_id, NOBODY) for case in cases], dtype=np.int64)
-        weighty = np.isin(patients, self._weighty_patients)
+        influential = np.isin(patients, self._influential_patients)
         predictions = self._predictions(
-            rows, self.estimate(rows, np.where(weighty, NOBODY, patients), with_doubt=True)
+            rows, self.estimate(rows, np.where(influential, NOBODY, patients), with_intervals=True)
         )
-        for place in np.flatnonzero(weighty).tolist():
+        for place in np.flatnonzero(influential).tolist():
             [predictions[place]] = self._without(int(patients[place])).predict([cases[place]])
         return predictions
 
@@ -169,38 +176,43 @@ class SiteModel:
         return to_predictions(self.bundle.spec, rows, output)
 
     def explain(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Explanation]:
+        """Each case's drivers and similar cases, with `leave_own_out` as in `predict`."""
         if leave_own_out:
             return [self._explain_without_own(case) for case in cases]
         return explain(self.bundle.spec, self.model, cases, self.estimate)
 
-    def estimate(self, rows: Floats, leave_out: Ints | None = None, *, with_doubt: bool = False) -> Output:
+    def estimate(
+        self, rows: Floats, leave_out: Ints | None = None, *, with_intervals: bool = False
+    ) -> Output:
         """Unrounded figures for encoded rows. `leave_out` gives each one of `samples.groups`, or NOBODY."""
         if self.scaling is not None:
             rows = self.scaling.apply(rows)
         output = self.model.predict(rows, leave_out)
-        column = output.task.risk_column if with_doubt else None
+        column = output.task.risk_column if with_intervals else None
         if column is None and not self.layers:
             return output
         links = output.task.site_links(output.link)
         trained = None if column is None else self.bundle.uncertainty
-        doubt = None if trained is None else trained.variance(output, links)
+        variance = None if trained is None else trained.variance(output, links)
         if not self.layers:
-            return replace(output, doubt=doubt)
+            return replace(output, estimation_variance=variance)
         links = links.copy()
         for position, (own, layer) in enumerate(zip(links.T, self.layers, strict=True)):
             terms = layer.terms.of(own, output.z)
             own += layer.correction(terms, leave_out)
             if position == column:
-                doubt = layer.variance(terms) + (0 if doubt is None else LEFT_BY_A_SITE * doubt)
+                kept = 0 if variance is None else TRAINING_VARIANCE_KEPT * variance
+                variance = layer.variance(terms) + kept
         link = output.task.from_site_links(links)
-        return replace(output, task=self.site_task or output.task, link=link, doubt=doubt)
+        return replace(output, task=self.site_task or output.task, link=link, estimation_variance=variance)
 
     def remembers(self, patient_id: str) -> bool:
+        """Whether any sample is this patient's."""
         return patient_id in self._patients
 
     def ready_to_serve(self) -> Self:
         """The model, once it has worked out what intervals need. Otherwise its first score does that."""
-        self.estimate(np.empty((0, len(self.bundle.spec.features))), with_doubt=True)
+        self.estimate(np.empty((0, len(self.bundle.spec.features))), with_intervals=True)
         return self
 
     @cached_property
@@ -210,14 +222,14 @@ class SiteModel:
         return {patient_id: group for patient_id, group in groups if patient_id is not None}
 
     @cached_property
-    def _weighty_patients(self) -> Ints:
+    def _influential_patients(self) -> Ints:
         """The patients who have so many of the samples that leaving them out takes a whole refit."""
         most = min(DOWNDATED_SHARE * len(self.samples), DOWNDATED_ROWS)
         return np.flatnonzero(np.bincount(self.samples.groups) > most)
 
     def _explain_without_own(self, case: Case) -> Explanation:
         patient = self._patients.get(case.patient_id, NOBODY)
-        if patient in self._weighty_patients:
+        if patient in self._influential_patients:
             return self._without(patient).explain([case])[0]
 
         def estimate(rows: Floats) -> Output:

@@ -68,17 +68,17 @@ class Posterior:
 
     @property
     def weights(self) -> Floats:
-        """The modes, averaged by evidence."""
+        """The modes, averaged by evidence, of shape (weights,)."""
         return np.asarray(softmax(self.log_evidence) @ self.modes)
 
     @property
     def covariance(self) -> Floats:
-        """The weights' covariance, within each prior and between them."""
+        """The weights' covariance, within each prior and between them, of shape (weights, weights)."""
         shares, apart = softmax(self.log_evidence), self.modes - self.weights
         return np.asarray(np.tensordot(shares, self._covariances, 1) + (apart.T * shares) @ apart)
 
     def weights_without(self, rows: Ints) -> Floats:
-        """Nearly the weights of a fit that never saw these rows: one Newton step back from each mode."""
+        """Nearly the weights of a fit without these rows, of shape (weights,): one Newton step back."""
         own = self.observations.take(rows)
         link = own.link(self.modes)
         residuals, bends = (each[:, :, None] for each in own.derivatives(link))

@@ -33,7 +33,7 @@ LINEAR = {0.1: 1.0, 0.7: 1.0, 2.0: 0.1}
 KERNEL = {0.0: 1.0, 0.5: 1.0}
 
 # The correlation taken between a patient's visits. One who comes often must not pass for a whole hospital.
-VISITS_ALIKE = 0.5
+WITHIN_PATIENT_CORRELATION = 0.5
 
 # These bound the time to fit and to score. Up to them, the weights give the Gaussian process exactly.
 MOST_CENTRES = 32
@@ -45,7 +45,7 @@ MOST_REPEATED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class DesignTerms:
     """What a correction is made of: 1, the link, the standardised columns, and the kernel at each centre."""
 
     # The GRNN's inverse bandwidths, and some of the site's rows multiplied by them.
@@ -53,18 +53,19 @@ class Terms:
     centres: Floats
 
     def of(self, links: Floats, z: Floats) -> Floats:
-        """A row of terms for each case."""
+        """The terms, of shape (cases, 2 + columns + centres)."""
         terms = np.empty((len(z), 2 + len(self.scales) + len(self.centres)))
         first_centre = 2 + len(self.scales)
         terms[:, 0] = 1
         terms[:, 1] = links
         terms[:, 2:first_centre] = z
-        terms[:, first_centre:] = self.closeness(z * self.scales)
+        terms[:, first_centre:] = self.kernel_values(z * self.scales)
         return terms
 
-    def closeness(self, points: Floats) -> Floats:
-        closeness: Floats = np.exp(np.maximum(log_kernel(points, self.centres), LEAST_EXPONENT))
-        return closeness
+    def kernel_values(self, points: Floats) -> Floats:
+        """The kernel between scaled points and the centres, of shape (points, centres)."""
+        kernel_values: Floats = np.exp(np.maximum(log_kernel(points, self.centres), LEAST_EXPONENT))
+        return kernel_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,8 @@ class SiteRows:
     # Copies of training rows. They inform the offset alone.
     trained_on: Bools
 
-    def design(self, terms: Terms, whitening: Floats) -> Floats:
+    def design(self, terms: DesignTerms, whitening: Floats) -> Floats:
+        """The design matrix, of shape (rows, weights)."""
         design = terms.of(self.links, self.z) @ whitening
         # A model ranks its own training rows too well, and would learn from them to be bolder than it should.
         design[self.trained_on, 1:] = 0
@@ -86,7 +88,7 @@ class SiteRows:
 
 @dataclass(frozen=True, eq=False)
 class SiteLayer:
-    terms: Terms
+    terms: DesignTerms
     # Turns terms into columns whose weights are independent under the prior.
     whitening: Floats
     posterior: Posterior
@@ -97,7 +99,7 @@ class SiteLayer:
     def fit(cls, rows: SiteRows, scales: Floats, oversampling: float) -> Self:
         """The fitted layer. `oversampling` is what the choice of rows adds to their links."""
         links, z, patients = rows.links, rows.z, rows.patients
-        terms = Terms(scales, z[at_most(MOST_CENTRES, len(z))] * scales)
+        terms = DesignTerms(scales, z[at_most(MOST_CENTRES, len(z))] * scales)
         whitening, sizes = _whitening(terms, links, z)
         family, outcomes, offsets, effect_size = rows.target
         whitening[:, 2:] *= effect_size
@@ -125,7 +127,7 @@ class SiteLayer:
         return float(np.sqrt(np.mean(moved**2)))
 
     def correction(self, terms: Floats, leave_out: Ints | None = None) -> Floats:
-        """What to add to each row's link, as if the patient in `leave_out` had given no rows."""
+        """What to add to each link, of shape (rows,), without the samples of its `leave_out` patient."""
         correction = terms @ self._weights
         if leave_out is not None:
             for patient in np.intersect1d(leave_out, self.patients):
@@ -135,7 +137,7 @@ class SiteLayer:
         return correction
 
     def variance(self, terms: Floats) -> Floats:
-        """What the site's rows leave unknown of each correction."""
+        """The posterior variance of each correction, of shape (rows,)."""
         return np.asarray(np.vecdot(terms @ self._covariance, terms))
 
     @cached_property
@@ -148,8 +150,8 @@ class SiteLayer:
 
 
 def worth_of(patients: Ints) -> Floats:
-    """How much of an independent observation each row is."""
-    return 1 / (1 + VISITS_ALIKE * (np.bincount(patients)[patients] - 1))
+    """Each row's weight, of shape (rows,): the inverse of its patient's design effect."""
+    return 1 / (1 + WITHIN_PATIENT_CORRELATION * (np.bincount(patients)[patients] - 1))
 
 
 def at_most(most: int, count: int) -> Ints:
@@ -158,11 +160,11 @@ def at_most(most: int, count: int) -> Ints:
     return np.sort(np.argsort(np.arange(count) * _GOLDEN_RATIO % 1)[:most])
 
 
-def _whitening(terms: Terms, links: Floats, z: Floats) -> tuple[Floats, list[int]]:
+def _whitening(terms: DesignTerms, links: Floats, z: Floats) -> tuple[Floats, list[int]]:
     """The matrix, and how many of its columns belong to the offset, slope, linear term and kernel."""
     _, directions = _leading(z.T @ z)
     # Nyström's features: their products equal the kernel wherever one of the two cases is a centre.
-    strengths, shapes = _leading(terms.closeness(terms.centres))
+    strengths, shapes = _leading(terms.kernel_values(terms.centres))
     width, sizes = z.shape[1], [1, 1, directions.shape[1], shapes.shape[1]]
     whitening = np.zeros((2 + width + len(shapes), sum(sizes)))
     whitening[:2, :2] = [[1, -links.mean()], [0, 1]]

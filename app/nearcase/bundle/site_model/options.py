@@ -38,7 +38,7 @@ class SiteOptions:
         return log(events / others) - log(self.prevalence / (1 - self.prevalence))
 
     def weights(self, outcomes: Floats) -> Floats:
-        """Relative weights under which the rows stand for the site's patients."""
+        """Relative weights under which the rows stand for the site's patients, of shape (rows,)."""
         return np.exp(-self.oversampling(outcomes) * outcomes)
 
 
@@ -64,6 +64,7 @@ class SiteScaling:
         return cls(factors, shifts)
 
     def apply(self, rows: Floats) -> Floats:
+        """The rows on the training scale, of shape (rows, features)."""
         return rescaled(rows, self.factors, self.shifts)
 
 

@@ -17,7 +17,10 @@ from nearcase.domain.spec.units import extremes_of
 
 
 def encode(spec: Spec, cases: Sequence[Mapping[str, Value]]) -> NDArray[np.float64]:
-    """A row for each case's features: a category becomes its position in the spec, and a gap or bound NaN."""
+    """The cases as an array of shape (cases, features).
+
+    A category becomes its position in the spec, and a gap or a bound NaN.
+    """
     columns = spec.category_positions
     rows = [
         [
@@ -62,6 +65,7 @@ class Cohort:
 
     @classmethod
     def of(cls, spec: Spec, samples: Sequence[Sample]) -> Self:
+        """The samples, encoded in their order."""
         positions = positions_of(spec.outcome.classes)
         outcomes = [positions.get(sample.outcome, sample.outcome) for sample in samples]
         return cls(
@@ -83,6 +87,7 @@ class Cohort:
         return type(self)(rows, outcomes, self.patient_ids + other.patient_ids, days)
 
     def take(self, positions: NDArray[np.integer[Any]]) -> Self:
+        """The cohort of the rows at these positions."""
         patient_ids = tuple(map(self.patient_ids.__getitem__, positions.tolist()))
         days = None if self.days is None else self.days[positions]
         return type(self)(self.rows[positions], self.outcomes[positions], patient_ids, days)
@@ -94,7 +99,7 @@ class Cohort:
 
     @property
     def table(self) -> NDArray[np.float64]:
-        """All that is known of each row, side by side."""
+        """The features, the outcome and any days of follow-up, of shape (rows, features + 1 or 2)."""
         days = [] if self.days is None else [self.days]
         return np.column_stack([at_limits(self.rows), self.outcomes, *days])
 
@@ -104,7 +109,7 @@ class Cohort:
 
     @cached_property
     def groups(self) -> NDArray[np.int64]:
-        """One number for each patient. A row without an identifier is a patient of its own."""
+        """The first row of each row's patient, of shape (rows,). An unnamed row is a patient of its own."""
         rows = np.arange(len(self.patient_ids))
         if not any(self.patient_ids):
             return rows

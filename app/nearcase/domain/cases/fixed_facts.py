@@ -83,22 +83,25 @@ class FixedFacts:
 
 
 def sex_feature(spec: Spec) -> Feature | None:
+    """The feature that holds the patient's sex, or None."""
     return next(
         (each for each in spec.features if each.analyte == "sex" or fold(each.name) in _SEX_NAMES), None
     )
 
 
 def age_feature(spec: Spec) -> Feature | None:
+    """The numeric feature that holds the patient's age, or None."""
     return next((each for each in spec.features if each.analyte == "age" and each.kind is Kind.NUMBER), None)
 
 
 def sex_in(spec: Spec, features: Mapping[str, Value], day: date) -> Sex | None:
+    """The sex that a visit on that day gives, or None."""
     feature = sex_feature(spec)
     return Sex(features[feature.name], day) if feature and feature.name in features else None
 
 
 def age_in(spec: Spec, features: Mapping[str, Value], day: date) -> Age | None:
-    """None also for a bound, such as ">89". An age without a unit is in years."""
+    """The age that a visit gives, or None, as for a bound such as ">89". Without a unit it is in years."""
     feature = age_feature(spec)
     if feature is None or not isinstance(age := features.get(feature.name), int | float):
         return None

@@ -22,6 +22,7 @@ def is_missing_code(raw: object, feature: Feature) -> bool:
 
 
 def is_among(raw: object, codes: MissingCodes) -> bool:
+    """Whether a value, as it was sent, is one of these codes."""
     return bool(codes) and _key(raw) in _keys(codes)
 
 

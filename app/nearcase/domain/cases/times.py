@@ -56,6 +56,7 @@ def check_certain(moment: datetime, zone: tzinfo, field: str = OBSERVED_AT) -> N
 
 
 def parse_time(text: str) -> datetime | None:
+    """The time that text with the year first states, with any offset that it has, or None."""
     if len(text) > _LONGEST:
         return None
     text = unicodedata.normalize("NFKC", text).strip().upper()

@@ -48,6 +48,7 @@ class OutOfRange(InvalidInput):
 
 
 def value_reader(feature: Feature, *, takes_bounds: bool = False) -> ValueReader:
+    """A function that gives the checked value of a raw one, or raises InvalidInput."""
     if feature.kind is Kind.NUMBER:
         return _number_reader(feature, takes_bounds)
     if feature.kind is Kind.FLAG:
@@ -63,6 +64,7 @@ def choice_key(text: str) -> str:
 
 
 def category_keys(category: Category) -> list[str]:
+    """The `choice_key` of each of the category's names."""
     return [choice_key(name) for name in category.names]
 
 
@@ -73,6 +75,7 @@ def _category_reader(categories: tuple[Category, ...]) -> ValueReader:
 
 
 def choice_reader(choices: Mapping[str, Value], complaint: str) -> ValueReader:
+    """A function that gives the value of a raw choice, or raises InvalidInput with the complaint."""
     # What most callers send is found in one look-up. True and 1.0 hash as 1 does.
     exact: dict[object, Value] = {key: value for key, value in choices.items() if choice_key(key) == key}
     exact |= {value: value for value in choices.values() if isinstance(value, str)}
@@ -95,6 +98,7 @@ def choice_reader(choices: Mapping[str, Value], complaint: str) -> ValueReader:
 
 
 def possible_range(feature: Feature) -> tuple[float, float]:
+    """The lowest and the highest value that the feature accepts."""
     low = -LARGEST_NUMBER if feature.minimum is None else feature.minimum
     return low, LARGEST_NUMBER if feature.maximum is None else feature.maximum
 

@@ -17,8 +17,8 @@ from nearcase.tabular.cells.numbers import (
     is_unknown,
     with_stated_unit,
 )
-from nearcase.tabular.cells.units import doubted_cells
-from nearcase.tabular.columns import Column
+from nearcase.tabular.cells.units import ambiguous_unit_faults
+from nearcase.tabular.columns import MatchedColumn
 from nearcase.tabular.files import UNCALCULATED
 from nearcase.tabular.files.table import Table
 from nearcase.tabular.files.text import ENCODING_MEND
@@ -36,7 +36,7 @@ _NO_RESULT = "a formula that was never calculated. Open the workbook in a spread
 class Cells:
     """Gives a column's values, one for each row. A column that the table lacks is all gaps."""
 
-    def __init__(self, table: Table, columns: Mapping[str, Column]) -> None:
+    def __init__(self, table: Table, columns: Mapping[str, MatchedColumn]) -> None:
         self._table = table
         self._columns = columns
         numeric = [column.position for column in columns.values() if column.feature.kind is Kind.NUMBER]
@@ -45,6 +45,7 @@ class Cells:
         self._may_be_garbled = table.encoding_is_guessed and all(c.header.isascii() for c in columns.values())
 
     def values(self, name: str) -> list[object]:
+        """Each row's value for the case reader, None for a gap, or the cell's fault."""
         column, cells = self._columns.get(name), self._text(name)
         meanings: dict[str, object]
         if column is None:
@@ -53,7 +54,7 @@ class Cells:
             unit = column.unit or column.feature.unit
             numbers = self._numbers.of_column(column.position, unit, column.feature.required)
             meanings = {cell: _with_unit(number, column.unit) for cell, number in numbers.items()}
-            meanings |= doubted_cells(column, cells, numbers)
+            meanings |= ambiguous_unit_faults(column, cells, numbers)
             # A code that is no number goes on as it was written, for the reader to take as a gap.
             faults = [cell for cell, number in numbers.items() if isinstance(number, InvalidInput)]
             meanings |= {cell: cell for cell in faults if is_among(cell, column.feature.missing)}
@@ -67,9 +68,11 @@ class Cells:
         return [meanings[cell] for cell in cells]
 
     def identifiers(self, name: str) -> list[str | InvalidInput | None]:
+        """Each row's identifier, None for a gap, or the cell's fault."""
         return [_identifier(cell, self._may_be_garbled) for cell in self._text(name)]
 
     def times(self, name: str) -> list[object]:
+        """Each row's time, None for a gap, or the cell's fault."""
         cells = self._text(name)
         meanings = read_dates(cells) | {UNCALCULATED: InvalidInput(_NO_RESULT)}
         return [meanings[cell] for cell in cells]

@@ -26,6 +26,7 @@ _ORDERS = {"day first": (2, 1, 0), "month first": (2, 0, 1), "year first": (0, 1
 
 
 def is_date(cell: str) -> bool:
+    """Whether the cell can be read as a date in any order of day and month."""
     return bool(_readings(cell))
 
 

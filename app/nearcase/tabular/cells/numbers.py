@@ -55,15 +55,18 @@ _UNSETTLED = "its comma or point could mark decimals or thousands, and no other 
 
 
 def is_missing(cell: str) -> bool:
+    """Whether the cell marks a gap in a column of any kind."""
     # In capitals, NAT is a test or a therapy.
     return cell.lower() in _MISSING or cell == "NaT"
 
 
 def is_unknown(cell: str) -> bool:
+    """Whether the cell marks a gap, or says that the answer is not known."""
     return cell.lower() in _UNKNOWN or is_missing(cell)
 
 
 def is_missing_number(cell: str) -> bool:
+    """Whether the cell marks a gap in a column of numbers."""
     return cell.lower() in _MISSING_NUMBER or is_missing(cell)
 
 

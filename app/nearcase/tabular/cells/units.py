@@ -7,11 +7,11 @@ from nearcase.domain.cases.values import possible_range
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec.units import convert, units_of
 from nearcase.tabular.cells.numbers import Meaning
-from nearcase.tabular.columns import Column
+from nearcase.tabular.columns import MatchedColumn
 
 
-def doubted_cells(
-    column: Column, cells: Sequence[str], meanings: Mapping[str, Meaning]
+def ambiguous_unit_faults(
+    column: MatchedColumn, cells: Sequence[str], meanings: Mapping[str, Meaning]
 ) -> dict[str, InvalidInput]:
     """A fault for each cell that is possible in two units, where most of its column is only in the other."""
     feature, (low, high) = column.feature, possible_range(column.feature)
@@ -38,5 +38,6 @@ def doubted_cells(
     return {}
 
 
-def header_advice(column: Column, unit: str) -> str:
+def header_advice(column: MatchedColumn, unit: str) -> str:
+    """A sentence that says how to state this unit in the column's header."""
     return f'If the column is in {unit}, write its header as "{column.headed_with(unit)}".'

@@ -21,7 +21,7 @@ _LEFT_OUT = {
 }
 
 
-class Body:
+class TableBody:
     """Gives each patient's line at the header's width, and then a warning for all else that was there."""
 
     def __init__(self, header: Sequence[str], width: int, is_workbook: bool) -> None:
@@ -38,7 +38,7 @@ class Body:
         )
 
     def rows(self, lines: Iterable[Line]) -> Iterator[list[str]]:
-        """Raises for a cell too many or too few, which shifts its row."""
+        """The cells of each patient's line. Raises for a cell too many or too few, which shifts its row."""
         width = self._width
         first: Line | None = None
         last_column: Counter[str] = Counter()

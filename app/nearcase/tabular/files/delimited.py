@@ -88,6 +88,7 @@ def write_csv_for_excel(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -
 
 
 def csv_lines(rows: Iterable[Sequence[Cell]]) -> bytes:
+    """The rows as CSV in UTF-8, in which no text can run as a formula."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
     return text.getvalue().encode(errors="replace")

@@ -12,6 +12,7 @@ from nearcase.tabular.files.table import Table, read_table
 
 
 def read_file(path: Path, encoding: str | None = None, limits: Limits = Limits()) -> Table:
+    """The table in a file of any format, including those that only the commands read."""
     with path.open("rb") as file:
         # One byte past the limit is enough for the reader to refuse the file.
         data = file.read(limits.table_bytes + 1)

@@ -24,4 +24,5 @@ _STARTS = {
 
 
 def package_of(data: bytes) -> Package | None:
+    """The format that a file's first bytes show, or None if it is none of these."""
     return next((package for package, start in _STARTS.items() if start.match(data)), None)

@@ -27,6 +27,7 @@ _BYTES_A_NUMBER, _TRANSPORT_RECORD = 8, 80
 
 
 def read_labelled(path: Path, package: Package, encoding: str | None, limits: Limits) -> Table:
+    """The table in a SAS, SPSS or Stata file, with its value labels."""
     # Such a file states no number of rows, so the library takes whatever is left of it.
     if package is Package.SAS_TRANSPORT and path.stat().st_size % _TRANSPORT_RECORD:
         raise InvalidInput(f"The {package} file is cut short. Export it again.")

@@ -26,6 +26,7 @@ class PackedRows(Sequence[tuple[str, ...]]):
         self._unpacked: tuple[int, list[tuple[str, ...]]] = -1, []
 
     def column(self, position: int) -> list[str]:
+        """The cells of one column, one for each row."""
         return [cell for block in self._blocks for cell in block[position].split(_BETWEEN)]
 
     def __len__(self) -> int:

@@ -15,6 +15,7 @@ _INDEX = "__index_level_"
 
 
 def read_parquet(data: bytes, limits: Limits) -> Table:
+    """The table in a Parquet file, with its values as text."""
     try:
         stated = read_metadata(pa.BufferReader(data))
         _check_size(stated, limits)

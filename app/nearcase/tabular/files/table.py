@@ -12,7 +12,7 @@ from nearcase.domain.matching import fold, listed, misspelt, shown
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID
 from nearcase.tabular.files import ROWS_OF_A_SHEET, Line
-from nearcase.tabular.files.body import Body
+from nearcase.tabular.files.body import TableBody
 from nearcase.tabular.files.delimited import read_delimited
 from nearcase.tabular.files.header import (
     HEADER_WINDOW,
@@ -60,6 +60,7 @@ class Table:
         return message if self.separator is None else f"{message} {ENCODING_MEND}"
 
     def position(self, name: str) -> int:
+        """The index of the column with this name. Raises InvalidInput if none or several have it."""
         keys = [fold(header) for header in self.header]
         if fold(name) in keys:
             return keys.index(fold(name))
@@ -70,15 +71,18 @@ class Table:
         raise InvalidInput(f'The table has no column "{shown(name)}". {mend}')
 
     def column(self, name: str) -> list[str]:
+        """The cells of the column with this name, one for each row."""
         return self.cells(self.position(name))
 
     def cells(self, position: int) -> list[str]:
+        """The cells of the column at this index, one for each row."""
         if isinstance(self.rows, PackedRows):
             return self.rows.column(position)
         return [row[position] for row in self.rows]
 
 
 def read_table(data: bytes, encoding: str | None = None, limits: Limits = Limits()) -> Table:
+    """The table in delimited text or an xlsx workbook. Raises InvalidInput or TooLarge."""
     if len(data) > limits.table_bytes:
         raise TooLarge(f"The table is over the limit of {limits.table_bytes:,} bytes. Split it.")
     if data.startswith(_OLD_OFFICE):
@@ -109,7 +113,7 @@ def _table(records: Iterable[list[str]], separator: str | None, limits: Limits) 
     header = column_names(header_cells, header_row)
     for number, cells in below[:1]:
         check_is_not_units(cells, number)
-    body = Body(header_cells, len(header), is_workbook=separator is None)
+    body = TableBody(header_cells, len(header), is_workbook=separator is None)
     table = table_of_rows(header, body.rows(chain(below, lines)), limits)
     warnings = (*table.warnings, *body.warnings)
     return replace(table, row_numbers=body.row_numbers, separator=separator, warnings=warnings)

@@ -23,6 +23,7 @@ class Decoded(NamedTuple):
 
 
 def decode(data: bytes, encoding: str | None = None) -> Decoded:
+    """The file's text, in the stated encoding or in a usual one that fits all its bytes."""
     # The library ranks readings by how like prose a sample is, which makes Chinese of a UTF-8 table with
     # one odd sign in it. Without a sample, it goes by which encodings fit all the bytes.
     match = from_bytes(

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nearcase.bundle.site_model import SiteModel, SiteOptions, settling
+from nearcase.bundle.site_model import SiteModel, SiteOptions, incremental
 from nearcase.bundle.site_model.laplace import Posterior, Prior
 from nearcase.domain.spec import TaskKind
 from nearcase.kernels.newton import Normal, Observations
 from tests.support.cohorts import made_up_bundle
 from tests.support.sites import hospital, site_of
 
-SETTLED, ALL = 2048, 2100
+BASE, ALL = 2048, 2100
 
 
 def first(samples, count):
@@ -20,8 +20,11 @@ def first(samples, count):
 
 
 def figures(site):
-    output = site.estimate(hospital(200, seed=99).rows, with_doubt=True)
-    return output.link.tolist(), None if output.doubt is None else output.doubt.tolist()
+    output = site.estimate(hospital(200, seed=99).rows, with_intervals=True)
+    return (
+        output.link.tolist(),
+        None if output.estimation_variance is None else output.estimation_variance.tolist(),
+    )
 
 
 def test_an_update_is_exact_where_the_likelihood_is_normal():
@@ -39,45 +42,44 @@ def test_an_update_is_exact_where_the_likelihood_is_normal():
 
 
 @pytest.mark.parametrize("task", TaskKind)
-def test_a_head_start_changes_nothing_and_the_last_sample_counts(task, monkeypatch):
+def test_a_head_start_changes_nothing_and_the_last_sample_counts(task):
     bundle, samples = made_up_bundle(task=task), site_of(task, ALL, seed=1, shift=1)
     before = SiteModel.fit(bundle, first(samples, ALL - 1))
     after = SiteModel.fit(bundle, samples, earlier=[before])
-    assert after.settled is before.settled
+    assert after.base_fit is before.base_fit
     assert after.model is before.model
     assert figures(before) != figures(after) == figures(SiteModel.fit(bundle, samples))
 
-    monkeypatch.setattr(settling, "ALWAYS_WHOLE", ALL)
-    rows = hospital(200, seed=99).rows
-    whole, updated = (site.estimate(rows).values for site in (SiteModel.fit(bundle, samples), after))
+    rows, in_full = hospital(200, seed=99).rows, SiteModel.fit_in_full(bundle, samples, SiteOptions())
+    whole, updated = (site.estimate(rows).values for site in (in_full, after))
     assert np.abs(updated - whole).mean() < 0.03 * whole.std()
 
 
 def test_a_fit_of_other_samples_or_options_gives_no_head_start():
     bundle, samples = made_up_bundle(), hospital(100, seed=1)
     earlier = [SiteModel.fit(bundle, samples)]
-    assert SiteModel.fit(bundle, samples, earlier=earlier).settled is earlier[0].settled
+    assert SiteModel.fit(bundle, samples, earlier=earlier).base_fit is earlier[0].base_fit
     for other, options in [
         (replace(samples, outcomes=1 - samples.outcomes), SiteOptions()),
         (replace(samples, rows=samples.rows[::-1]), SiteOptions()),
         (replace(samples, patient_ids=("one",) * 100), SiteOptions()),
         (samples, SiteOptions(restandardise=True)),
     ]:
-        assert SiteModel.fit(bundle, other, options, earlier).settled is not earlier[0].settled
+        assert SiteModel.fit(bundle, other, options, earlier).base_fit is not earlier[0].base_fit
 
 
 def test_a_file_with_its_rare_events_last_gives_the_right_level():
     samples = hospital(ALL, seed=1, shift=-4)
     by_outcome = samples.take(np.argsort(samples.outcomes, kind="stable"))
-    assert by_outcome.outcomes[:SETTLED].sum() < by_outcome.outcomes[SETTLED:].sum()
+    assert by_outcome.outcomes[:BASE].sum() < by_outcome.outcomes[BASE:].sum()
     risks = SiteModel.fit(made_up_bundle(), by_outcome).estimate(hospital(2000, seed=2).rows).values
     assert risks.mean() == pytest.approx(samples.outcomes.mean(), rel=0.25)
 
 
 def test_patients_of_a_new_kind_are_familiar_at_once():
     samples = hospital(ALL, seed=1)
-    samples.rows[SETTLED:, 2] -= 60
-    samples.rows[SETTLED:, 3] -= 60
+    samples.rows[BASE:, 2] -= 60
+    samples.rows[BASE:, 3] -= 60
     site = SiteModel.fit(made_up_bundle(), samples)
-    assert site.settled.estimate(samples.rows[SETTLED:]).unfamiliar.sum() > settling.MOST_UNFAMILIAR
+    assert site.base_fit.estimate(samples.rows[BASE:]).unfamiliar.sum() > incremental.MOST_UNFAMILIAR
     assert len(site.model.appended.samples) == ALL

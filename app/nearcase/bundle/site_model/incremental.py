@@ -1,4 +1,4 @@
-"""Which of a large memory's samples are fitted whole. The few after them only update that fit.
+"""Which of a large memory's samples are fitted in full. The few after them only update that fit.
 
 The split depends on nothing but the samples, so every server makes the same one.
 """
@@ -9,19 +9,19 @@ from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.tasks.task import SiteTarget
 
-# Up to this many samples, a whole fit is quick. Beyond it, they settle so many at a time.
-ALWAYS_WHOLE = 2048
-AT_A_TIME = 64
-# The update takes the settled rows' likelihood to be normal, which holds only while the links hardly move.
-MOST_MOVED = 0.05
+# Up to this many samples, a full fit is quick. Beyond it, one is made after every so many more.
+ALWAYS_IN_FULL = 2048
+REFIT_EVERY = 64
+# The update takes the base rows' likelihood to be normal, which holds only while the links hardly move.
+LARGEST_SHIFT = 0.05
 # More rows than this that are unlike any remembered must join the kernel memory at once.
 MOST_UNFAMILIAR = 8
 
 
-def settled_among(samples: Cohort, options: SiteOptions) -> Cohort:
+def base_samples(samples: Cohort, options: SiteOptions) -> Cohort:
     """The first samples, or `samples` itself. A case-control row changes every other row's offset."""
-    left = len(samples) % AT_A_TIME
-    if len(samples) <= ALWAYS_WHOLE or not left or options.prevalence is not None:
+    left = len(samples) % REFIT_EVERY
+    if len(samples) <= ALWAYS_IN_FULL or not left or options.prevalence is not None:
         return samples
     return samples.take(np.arange(len(samples) - left))
 
@@ -34,5 +34,6 @@ def are_equal(first: Cohort, second: Cohort) -> bool:
     )
 
 
-def last_of(target: SiteTarget, count: int) -> SiteTarget:
+def last_targets(target: SiteTarget, count: int) -> SiteTarget:
+    """The target of only the last `count` rows."""
     return target._replace(outcomes=target.outcomes[-count:], offsets=target.offsets[-count:])
