@@ -16,6 +16,7 @@ Chances = NDArray[np.float64]
 FALSE_LINK_RATE = 0.01
 # A measurement is taken to have this many values at least, however few rows show it.
 _PRIOR_VALUES = 10
+# The estimate is checked on so many rows, and raised by this factor at most.
 _CALIBRATION_ROWS, _LARGEST_UNDERSTATEMENT = 1000, 1000
 # Tables are copies where chance explains no more than this share of their equal rows.
 _CHANCE_SHARE_OF_A_COPY = 0.05
@@ -53,8 +54,9 @@ class ValueFrequencies:
 
         Columns that are derived from others cause that. So do rows pasted twice, which is why it is capped.
         """
-        visits = np.where(table.patients == ABSENT, np.arange(len(table), dtype=np.uint64), table.patients)
-        patients = np.unique(hash_rows(np.array([table.keys, visits])), return_index=True)[1]
+        # One patient's equal visits count once.
+        owners = np.where(table.patients == ABSENT, np.arange(len(table), dtype=np.uint64), table.patients)
+        patients = np.unique(hash_rows(np.array([table.keys, owners])), return_index=True)[1]
         counts = np.unique(table.keys[patients], return_counts=True)[1]
         if not (found := counts @ (counts - 1)):
             return 1

@@ -75,6 +75,8 @@ class Records:
 
     def select(self, columns: Mask) -> Self:
         """The records with only these columns."""
+        if columns.all():
+            return self
         return replace(self, cells=self.cells[columns], is_measured=self.is_measured[columns])
 
     def anonymous(self) -> Self:

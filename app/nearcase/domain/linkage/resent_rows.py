@@ -83,8 +83,12 @@ def _evidence_needed(linker: Linker, is_nearly_all: bool, answer: Alike | None) 
     old, new = linker.pairs
     reference, rows = linker.reference.take(old), linker.rows.take(new)
     if answer is None and np.array_equal(reference.outcomes, rows.outcomes):
+        # A file that equals the whole memory and adds nothing to it is a retry, however short it is.
         is_all = not (linker.is_free_reference.any() or linker.is_free_row.any())
-        if is_all and not rows.patients[reference.patients == ABSENT].any():
+        adds = (
+            rows.patients[reference.patients == ABSENT].any() or rows.times[reference.times == ABSENT].any()
+        )
+        if is_all and not adds:
             return Evidence.EQUAL
     # Where most rows share their values with others, a copy does not tell which one a correction is for.
     elif 2 * len(np.unique(rows.keys)) <= len(rows):
@@ -94,9 +98,8 @@ def _evidence_needed(linker: Linker, is_nearly_all: bool, answer: Alike | None) 
 
 def _pair_mistaken_rows(linker: Linker, repeats_the_memory: bool) -> None:
     """Pairs rows that may be remembered with another identifier, date or value, or with other columns."""
-    is_new_patient = ~np.isin(linker.rows.patients, linker.reference.patients) | (
-        linker.rows.patients == ABSENT
-    )
+    patients = linker.rows.patients
+    is_new_patient = (patients == ABSENT) | ~np.isin(patients, linker.reference.patients)
     if repeats_the_memory:
         linker.pair_near_copies()
         linker.pair_patients(np.zeros(len(linker.rows.cells), dtype=np.bool_), ~is_new_patient)

@@ -15,8 +15,8 @@ _BLOCK = 1000
 class UploadLinks:
     """Links scored samples to uploaded ones, which are given by their ids.
 
-    It reads the scored samples once, and not at all if nothing was uploaded. While it links, it holds some
-    60 bytes for each and four for each value, and afterwards nothing but the links.
+    It reads the scored samples once, and not at all if nothing was uploaded. While it links, it holds those
+    that could be linked as compact arrays, and afterwards nothing but the links.
     """
 
     def __init__(self, uploaded: Mapping[int, Sample], scored: Iterable[Sample]) -> None:
@@ -31,12 +31,16 @@ class UploadLinks:
 
 
 def _link_scores(uploaded: Mapping[int, Sample], scored: Iterable[Sample]) -> dict[str | None, int]:
-    names, stream = feature_names(uploaded.values()), iter(scored)
+    names, patients = feature_names(uploaded.values()), {one.case.patient_id for one in uploaded.values()}
+    stream = iter(scored)
+    if None not in patients:
+        stream = (one for one in stream if not one.case.patient_id or one.case.patient_id in patients)
     blocks, score_ids = [Records.of_samples([], names)], []
     while block := list(islice(stream, _BLOCK)):
         blocks.append(Records.of_samples(block, names))
         score_ids.append(np.array([one.score_id for one in block], dtype=np.bytes_))
-    blocks = [Records.concatenate(blocks)]
-    old, new = link(blocks[0], Records.of_samples(list(uploaded.values()), names)).pairs
+    reference = Records.concatenate(blocks)
+    blocks.clear()
+    old, new = link(reference, Records.of_samples(list(uploaded.values()), names)).pairs
     ids = list(uploaded)
     return {score_ids[at // _BLOCK][at % _BLOCK].decode(): ids[row] for at, row in zip(old, new, strict=True)}
