@@ -7,8 +7,8 @@ import pytest
 from nearcase.bundle.archive import dump_bundle, load_bundle
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model import SiteModel
-from nearcase.bundle.site_model.layer import seen_in_training
 from nearcase.bundle.started import MOST_STARTS
+from nearcase.bundle.training_rows import find_training_rows
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import BadBundle, InvalidInput
 from nearcase.domain.reading import CaseReader
@@ -127,9 +127,9 @@ def test_rows_that_a_start_or_its_own_start_learnt_by_heart_do_not_flatter_it():
 
 def test_an_upload_of_the_starts_own_rows_is_known_for_what_it_is():
     start = earlier(TaskKind.TWO_CLASSES)
-    model = trained(*made_up(80), start).bundle.model
+    bundle = trained(*made_up(80), start).bundle
     upload = start.model.training.take(np.arange(10)) + made_up(10, seed=5)[1]
-    assert seen_in_training(model, upload).tolist() == [True] * 10 + [False] * 10
+    assert find_training_rows(bundle, upload).seen.tolist() == [True] * 10 + [False] * 10
 
 
 def test_a_feature_that_only_the_start_knows_is_still_a_driver():

@@ -7,7 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 from nearcase.bundle.site_model import SiteModel, SiteOptions
-from nearcase.bundle.site_model.layer import seen_in_training
+from nearcase.bundle.training_rows import find_training_rows
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
 from nearcase.evaluation.forecasts import AnyForecasts, forecasts_for
@@ -78,7 +78,7 @@ def assess_upload(
     if options.prevalence is None and one_sided(current, new):
         warnings.append(_ONE_OUTCOME)
 
-    judged = uploaded.take(np.flatnonzero(~seen_in_training(bundle.model, uploaded)))
+    judged = uploaded.take(np.flatnonzero(~find_training_rows(bundle, uploaded).seen))
     if copies := len(uploaded) - len(judged):
         warnings.append(_copies_warning(copies))
     kind = forecasts_for(bundle.spec.outcome)

@@ -1,12 +1,13 @@
 """Scores for a site's samples from models that never saw them, or any other sample of the same patient."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from nearcase.bundle.site_model import SiteModel
 from nearcase.bundle.site_model.layer import NOBODY, at_most
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.linkage.cohorts import holdout_keys
 from nearcase.evaluation.forecasts import forecasts_for
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.folds import deal
@@ -23,9 +24,9 @@ def held_out(site: SiteModel, judged: Cohort, earlier: Sequence[SiteModel] = ())
     The folds ignore the outcomes. Balancing them would tell each model the event rate of its test rows.
     """
     forecasts = forecasts_for(site.bundle.spec.outcome).from_link
-    numbers: dict[str | bytes, int] = {}
-    patients = np.array([numbers.setdefault(patient, len(numbers)) for patient in _patients(judged)])
-    owners = np.array([numbers.get(patient, NOBODY) for patient in _patients(site.samples)])
+    numbers: dict[Hashable, int] = {}
+    patients = np.array([numbers.setdefault(patient, len(numbers)) for patient in holdout_keys(judged)])
+    owners = np.array([numbers.get(patient, NOBODY) for patient in holdout_keys(site.samples)])
     if (owners == NOBODY).all():
         output = site.estimate(judged.rows)
         return (forecasts(output.task, output.link, output.variance),) * 2
@@ -45,10 +46,3 @@ def held_out(site: SiteModel, judged: Cohort, earlier: Sequence[SiteModel] = ())
     order = np.argsort(np.concatenate(positions))
     levelled = forecasts(site.model.task, np.concatenate(centred) + np.mean(levels, axis=0), None)
     return np.concatenate(found)[order], levelled[order]
-
-
-def _patients(cohort: Cohort) -> list[str | bytes]:
-    """A key for each row's patient. Equal rows without an identifier may be one's, so they share it."""
-    return [
-        patient_id or row.tobytes() for patient_id, row in zip(cohort.patient_ids, cohort.rows, strict=True)
-    ]

@@ -14,10 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from nearcase.bundle.predictor import Predictor
 from nearcase.bundle.site_model.laplace import Posterior, Prior
-from nearcase.bundle.started import StartedModel
-from nearcase.domain.cases.cohort import Cohort
 from nearcase.kernels.arrays import Bools, Floats, Ints
 from nearcase.kernels.grnn import LEAST_EXPONENT, log_kernel
 from nearcase.kernels.newton import Observations
@@ -39,9 +36,6 @@ WITHIN_PATIENT_CORRELATION = 0.5
 MOST_CENTRES = 32
 MOST_DIRECTIONS = 100
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
-
-# Above this share of repeated training rows, equal rows are often different patients.
-MOST_REPEATED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +99,7 @@ class SiteLayer:
         whitening[:, 2:] *= effect_size
         design = rows.design(terms, whitening)
         observations = Observations(
-            family, design, outcomes, links + offsets + oversampling, worth_of(patients)
+            family, design, outcomes, links + offsets + oversampling, cluster_weights(patients)
         )
         return cls(terms, whitening, Posterior.fit(observations, _priors(sizes)), patients)
 
@@ -117,7 +111,7 @@ class SiteLayer:
             rows.design(self.terms, self.whitening),
             rows.target.outcomes,
             rows.links + rows.target.offsets,
-            worth_of(patients)[len(self.patients) :],
+            cluster_weights(patients)[len(self.patients) :],
         )
         return replace(self, posterior=self.posterior.followed_by(later), patients=patients)
 
@@ -149,7 +143,7 @@ class SiteLayer:
         return self.whitening @ self.posterior.weights
 
 
-def worth_of(patients: Ints) -> Floats:
+def cluster_weights(patients: Ints) -> Floats:
     """Each row's weight, of shape (rows,): the inverse of its patient's design effect."""
     return 1 / (1 + WITHIN_PATIENT_CORRELATION * (np.bincount(patients)[patients] - 1))
 
@@ -190,24 +184,3 @@ def _priors(sizes: Sequence[int]) -> list[Prior]:
         for kernel, linear, offset, slope in product(KERNEL, LINEAR, OFFSETS, SLOPES)
     ]
     return [Prior(NO_CORRECTION, np.empty(0)), *corrections]
-
-
-def seen_in_training(model: Predictor, samples: Cohort) -> Bools:
-    """Which samples are copies of the model's training rows or of its start's, as far as that can be told."""
-    seen = _copies(model.training, samples)
-    if isinstance(model, StartedModel):
-        seen |= seen_in_training(model.start.model, replace(samples, rows=samples.rows[:, model.shared]))
-    return seen
-
-
-def _copies(training: Cohort, samples: Cohort) -> Bools:
-    trained = set(_fingerprints(training))
-    if len(trained) < (1 - MOST_REPEATED) * len(training):
-        return np.zeros(len(samples), dtype=np.bool_)
-    return np.array([fingerprint in trained for fingerprint in _fingerprints(samples)], dtype=np.bool_)
-
-
-def _fingerprints(cohort: Cohort) -> list[bytes]:
-    table = cohort.table
-    cells, width = table.tobytes(), table.itemsize * table.shape[1]
-    return [cells[start : start + width] for start in range(0, len(cells), width)]

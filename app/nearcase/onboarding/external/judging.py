@@ -18,7 +18,7 @@ from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.metrics.subgroups import subgroups
 from nearcase.evaluation.model_card import risk_evidence
 from nearcase.kernels.arrays import Floats
-from nearcase.onboarding.external.rows import Reading, judged_rows
+from nearcase.onboarding.external.rows import ValidationRows, judged_rows
 from nearcase.onboarding.upload_checks import reasons_to_refuse
 from nearcase.specs.versions.conversion import VersionConverter
 from nearcase.specs.versions.meaning import Aspect, differences
@@ -41,7 +41,7 @@ def validate(
     models = [SiteModel.fit(each, options=options) for each in (bundle, against) if each]
     if against:
         _check_predict_alike(bundle, against)
-    readings = [Reading.of(model.bundle, table, zone, limits) for model in models]
+    readings = [ValidationRows.of(model.bundle, table, zone, limits) for model in models]
     _check_read_alike(readings[0], readings[-1])
     doubts = list(dict.fromkeys(doubt for reading in readings for doubt in _doubts(reading, options)))
     if doubts and not confirm:
@@ -108,7 +108,7 @@ def _method(counts: RowCounts, prevalence: float | None) -> str:
     return method
 
 
-def _doubts(reading: Reading, options: SiteOptions) -> list[Problem]:
+def _doubts(reading: ValidationRows, options: SiteOptions) -> list[Problem]:
     rows, nobody = reading.cohort(reading.samples), reading.cohort([])
     return reading.doubts or reasons_to_refuse(reading.bundle, nobody, rows, options)
 
@@ -123,7 +123,7 @@ def _check_predict_alike(bundle: Bundle, other: Bundle) -> None:
             raise InvalidInput(f"The two bundles cannot be compared: {contrast}.")
 
 
-def _check_read_alike(ours: Reading, theirs: Reading) -> None:
+def _check_read_alike(ours: ValidationRows, theirs: ValidationRows) -> None:
     """Whatever their specs call the outcomes, each row must have turned out the same to both."""
     numbers = ours.samples.keys() & theirs.samples.keys()
     if any(ours.samples[number].outcome != theirs.samples[number].outcome for number in numbers):

@@ -30,7 +30,7 @@ MOST_REFUSED = 0.25
 
 
 @dataclass(frozen=True)
-class Reading:
+class ValidationRows:
     """A table as one bundle reads it. Rows go by their numbers."""
 
     bundle: Bundle
@@ -85,7 +85,7 @@ class Reading:
             self.left_out.setdefault(number, reason)
 
 
-def judged_rows(table: Table, readings: Sequence[Reading]) -> tuple[list[int], RowCounts]:
+def judged_rows(table: Table, readings: Sequence[ValidationRows]) -> tuple[list[int], RowCounts]:
     """The numbers of the rows that no reading leaves out, and a count of the others."""
     reasons: dict[int, Reason] = {}
     for reason in Reason:

@@ -8,7 +8,7 @@ from scipy.special import logit
 
 from nearcase.bundle.model import Model, read_bounded
 from nearcase.bundle.predictor import Predictor
-from nearcase.bundle.site_model.layer import worth_of
+from nearcase.bundle.site_model.layer import cluster_weights
 from nearcase.domain.cases.bounds import Bounds
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
@@ -135,6 +135,6 @@ def _assemble(prepared: RecipeInput, calibrated: Calibrated) -> tuple[Model, Flo
         outcomes=cohort.outcomes,
         days=cohort.days,
         competing=competing,
-        worth=float(worth_of(cohort.groups).sum()) if cohort.patients() < len(cohort) else None,
+        worth=float(cluster_weights(cohort.groups).sum()) if cohort.patients() < len(cohort) else None,
     )
     return model, model.task.served_link(held_out, None)

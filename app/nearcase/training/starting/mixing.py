@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model.laplace import Posterior, Prior
-from nearcase.bundle.site_model.layer import LINEAR, NO_CORRECTION, OFFSETS, SLOPES, at_most, worth_of
+from nearcase.bundle.site_model.layer import LINEAR, NO_CORRECTION, OFFSETS, SLOPES, at_most, cluster_weights
 from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.bundle.started import Mix
 from nearcase.domain.cases.cohort import Cohort
@@ -65,7 +65,11 @@ def fit_mix(
         scale = target.effect_size / np.sqrt(z.shape[1])
         design = np.column_stack([np.ones(len(z)), theirs - theirs.mean(), scale * z])
         observations = Observations(
-            target.family, design, target.outcomes, target.offsets + oversampling, worth_of(some.groups)
+            target.family,
+            design,
+            target.outcomes,
+            target.offsets + oversampling,
+            cluster_weights(some.groups),
         )
         share, (offset, slope, *linear) = _by_evidence(observations, theirs, ours)
         weights.append([offset - slope * theirs.mean(), 1 - share + slope, share, *scale * np.array(linear)])
