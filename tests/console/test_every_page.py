@@ -156,7 +156,11 @@ def fill_the_site(api):
         {"score_id": score["id"], "outcome": row["outcome"]} for score, row in scored if "id" in score
     ]
     answered(api.post(f"{HEART}/outcomes", json={"outcomes": outcomes}))
-    answered(api.upload(swiss_rows()[60:90]), 201)
+    # The last five come again under other identifiers, which raises the question about alike rows.
+    uploaded = [
+        row | {"patient_id": f"u{at}" if at >= 25 else ""} for at, row in enumerate(swiss_rows()[60:90])
+    ]
+    answered(api.upload(uploaded), 201)
     for months, features in enumerate([MILD, MILD, WORSE, SEVERE, SEVERE | {"vessels": 3}]):
         day = str(date(2025, 1, 1) + timedelta(30 * months))
         for patient_id in (LONG, OTHER, ALIAS):
