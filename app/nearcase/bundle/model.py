@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from nearcase.bundle.layout import flatten
 from nearcase.bundle.predictor import Output
 from nearcase.domain.cases.bounds import Bounds
 from nearcase.domain.cases.cohort import Cohort
@@ -68,6 +70,13 @@ class Model:
     def scales(self) -> Floats:
         return self.memory.scales
 
+    @property
+    def start_version(self) -> str:
+        return ""
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return dict([*flatten(self), *flatten(self.task)])
+
     def predict(self, rows: Floats, leave_out: Ints | None = None) -> Output:
         z, variance, bounds = self._completed(rows)
         hidden = None if leave_out is None or self.appended is None else (self.appended.owners, leave_out)
@@ -87,7 +96,7 @@ class Model:
         )
 
     def kernel_means(self, rows: Floats) -> Floats:
-        """The GRNN's own values for encoded rows, before calibration."""
+        """The GRNN's own values before calibration, shaped as `Output.values`."""
         return self.task.values_of_means(self.memory.recall(self.standardise(rows)[0])[0])
 
     def standardise(self, rows: Floats) -> tuple[Floats, Floats | None]:
@@ -114,7 +123,10 @@ class Model:
 
 
 def read_bounded(columns: Standardiser, rows: Floats, bounds: Bounds) -> tuple[Floats, Bools, Ranges]:
-    """The standardised columns with each bound at its limit, their gaps, and the bounds' ranges."""
+    """The standardised columns with each bound at its limit, their gaps, and the bounds' ranges.
+
+    Each has the shape (rows, columns).
+    """
     z, gaps = columns.read(bounds.filled(rows, bounds.limits))
     far = columns.transform(bounds.filled(rows, bounds.far_ends))
     cells = bounds.cells[:, columns.source] & (columns.level == VALUE)

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from nearcase.bundle.bundle import Bundle
+from nearcase.bundle.layout import flatten
 from nearcase.bundle.model import Model
 from nearcase.bundle.predictor import Output, Predictor
 from nearcase.domain.cases.cohort import Cohort
@@ -13,9 +16,8 @@ from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
 from nearcase.tasks.task import Task
 
-if TYPE_CHECKING:
-    from nearcase.bundle.bundle import Bundle
-
+# The prefix of the mix's arrays in a bundle.
+MIX = "mix/"
 # A score passes through each start in turn, and training may refit each.
 MOST_STARTS = 3
 
@@ -30,7 +32,7 @@ class Mix:
     slopes: Annotated[Floats, Axes("columns links")]
 
     def link(self, task: Task, start: Floats, own: Floats, z: Floats) -> Floats:
-        """The mixed link, from the start's portable link. Where that is NaN, the own link stands alone."""
+        """The mixed link, shaped as `own`. Where the start's portable link is NaN, `own` stands alone."""
         theirs, ours = task.site_links(task.adopted(start, own)), task.site_links(own)
         mixed = self.intercept + self.of_start * theirs + self.of_own * ours + z @ self.slopes
         return task.from_site_links(np.where(np.isnan(mixed), ours, mixed))
@@ -41,7 +43,7 @@ class StartedModel:
     """Its rows, columns and kernel memory are those of `own`, the model of the new rows alone."""
 
     own: Model
-    start: "Bundle"
+    start: Bundle
     # Where each of the start's features lies among this model's.
     shared: Ints
     mix: Mix
@@ -66,6 +68,13 @@ class StartedModel:
     def scales(self) -> Floats:
         return self.own.scales
 
+    @property
+    def start_version(self) -> str:
+        return self.start.version
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return self.own.arrays() | dict(flatten(self.mix, MIX))
+
     def standardise(self, rows: Floats) -> tuple[Floats, Floats | None]:
         return self.own.standardise(rows)
 
@@ -86,9 +95,11 @@ class StartedModel:
 
 
 def shared_positions(start: Spec, spec: Spec) -> Ints:
+    """Where each of the start's features lies among the spec's, of shape (start's features,)."""
     names = [feature.name for feature in spec.features]
     return np.array([names.index(feature.name) for feature in start.features], dtype=np.int64)
 
 
 def count_starts(model: Predictor) -> int:
+    """The number of earlier models that this one is built on."""
     return 1 + count_starts(model.start.model) if isinstance(model, StartedModel) else 0

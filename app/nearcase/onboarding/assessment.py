@@ -6,8 +6,8 @@ from enum import StrEnum
 import numpy as np
 
 from nearcase.bundle.site_model import SiteModel
-from nearcase.bundle.site_model.layer import seen_in_training
 from nearcase.bundle.site_model.options import SiteOptions
+from nearcase.bundle.training_rows import find_training_rows
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
 from nearcase.evaluation.evaluators import evaluator_for
@@ -80,7 +80,7 @@ def assess_upload(
     if options.prevalence is None and find_one_sided(current, new):
         warnings.append(_ONE_OUTCOME)
 
-    judged = uploaded.take(np.flatnonzero(~seen_in_training(bundle.model, uploaded)))
+    judged = uploaded.take(np.flatnonzero(~find_training_rows(bundle, uploaded).seen))
     if copies := len(uploaded) - len(judged):
         warnings.append(_copies_warning(copies))
     evaluator = evaluator_for(bundle.spec.outcome, bundle.model.task, bundle.model.training)

@@ -1,17 +1,18 @@
 """A site's labelled cases, each once: its scored cases whose outcomes count, and its uploaded samples."""
 
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Sample
-from nearcase.domain.cases.sample_keys import visit_of
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.linkage.records import visit_key
+from nearcase.domain.linkage.scores import UploadLinks
 from nearcase.features.memory import queries as memory_queries
 from nearcase.features.memory.contents import MemoryCache
 from nearcase.features.memory.queries import StoredSample
@@ -24,6 +25,7 @@ from nearcase.runtime.database.schema import Scope
 from nearcase.runtime.process import Runtime
 
 PAGE = 1000
+_Scored = tuple[RecordedOutcome, Sample]
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +63,7 @@ class LabelledCases:
     """Gives the scored cases a page at a time, and then the uploaded ones that none of those replaced.
 
     Of a visit that was both scored and uploaded, the later word counts. An outcome that waits is left out,
-    and follow-up is cut, by the same eligibility_rule as in `quality`.
+    and follow-up is cut, by the same rule as in `quality`.
     """
 
     def __init__(
@@ -86,13 +88,9 @@ class LabelledCases:
         self.unreadable = eligible.unreadable_visits + int((~records["is_readable"][counted]).sum())
         self._versions = self._database.read(memory_queries.versions, scope)
         stored = runtime[MemoryCache].memory(scope, memory_version, bundle).stored
-        self._remembered_visits = {visit_of(one.sample) for one in stored if one.sample.score_id}
+        self._remembered_visits = {visit_key(one.sample) for one in stored if one.sample.score_id}
         self._uploaded = [one for one in stored if uploaded and not one.sample.score_id]
-        self._unmatched: defaultdict[Hashable, list[StoredSample]] = defaultdict(list)
-        for one in self._uploaded:
-            self._unmatched[_marks(one.sample)[0]].append(one)
-        # By score, the uploaded sample of the same visit. A page may be asked for twice.
-        self._twins: dict[str, StoredSample] = {}
+        self._added_in = {one.id: one.added_in for one in self._uploaded}
         self._replaced: set[int] = set()
 
     @property
@@ -107,15 +105,27 @@ class LabelledCases:
     def page(self, place: Place) -> tuple[list[LabelledCase], Place | None]:
         """The cases from this place on, and the place of the next page, if there is one."""
         if place.scored < len(self._scored_seqs):
-            end = place.scored + PAGE
-            return self._scored(self._scored_seqs[place.scored : end].tolist()), Place(end)
+            return self._labelled(self._scored_page(place.scored), self._links), Place(place.scored + PAGE)
         end = place.uploaded + PAGE
         following = Place(place.scored, end) if end < len(self._uploaded) else None
         return self._still_held(self._uploaded[place.uploaded : end]), following
 
     def latest(self, count: int) -> list[LabelledCase]:
         """Up to so many of the latest scored cases, and as many of the latest uploaded ones."""
-        return self._scored(self._scored_seqs[-count:].tolist()) + self._still_held(self._uploaded[-count:])
+        scored = self._scored(self._scored_seqs[-count:].tolist())
+        links = self._link(sample for _, sample in scored)
+        return self._labelled(scored, links) + self._still_held(self._uploaded[-count:])
+
+    @cached_property
+    def _links(self) -> UploadLinks:
+        pages = map(self._scored_page, range(0, len(self._scored_seqs), PAGE))
+        return self._link(sample for page in pages for _, sample in page)
+
+    def _link(self, scored: Iterable[Sample]) -> UploadLinks:
+        return UploadLinks({one.id: one.sample for one in self._uploaded}, scored)
+
+    def _scored_page(self, start: int) -> list[_Scored]:
+        return self._scored(self._scored_seqs[start : start + PAGE].tolist())
 
     def _still_held(self, uploaded: Sequence[StoredSample]) -> list[LabelledCase]:
         """A patient may have been erased, or merged, since the memory was read."""
@@ -127,7 +137,7 @@ class LabelledCases:
             if key in patients
         ]
 
-    def _scored(self, seqs: Collection[int]) -> list[LabelledCase]:
+    def _scored(self, seqs: Collection[int]) -> list[_Scored]:
         """The cases of these scores as they stand now, since an outcome may have changed meanwhile."""
         page = [
             one for one in self._database.read(outcome_queries.by_seq, seqs) if not one.score.retracted_at
@@ -149,31 +159,15 @@ class LabelledCases:
             basic_records(recorded, values, spec.outcome.classes, self._timing)
         )
         counted = np.flatnonzero(effective.counts).tolist()
-        cases = (self._labelled(recorded[at], effective.applied_to(samples[at], at, spec)) for at in counted)
-        return [*filter(None, cases)]
+        return [(recorded[at], effective.applied_to(samples[at], at, spec)) for at in counted]
 
-    def _labelled(self, one: RecordedOutcome, sample: Sample) -> LabelledCase | None:
-        twin = self._twin_of(one.score.id, sample)
-        if twin is None:
-            return LabelledCase(sample, visit_of(sample) in self._remembered_visits)
-        if self._versions[twin.added_in].created_at > one.sent_at:
-            return None
-        self._replaced.add(twin.id)
-        return LabelledCase(sample, remembered=True)
-
-    def _twin_of(self, score_id: str, sample: Sample) -> StoredSample | None:
-        if self._unmatched and score_id not in self._twins:
-            twins = next(filter(None, map(self._unmatched.get, _marks(sample))), None)
-            if twins:
-                self._twins[score_id] = twins.pop()
-        return self._twins.get(score_id)
-
-
-def _marks(sample: Sample) -> list[Hashable]:
-    """What an upload of the same visit could be known by, the surest first."""
-    patient, time, features = sample.case.patient_id, sample.case.observed_at, sample.features_key
-    if patient and time:
-        return [(patient, time), (patient, features), (time, features)]
-    if patient:
-        return [(patient, features)]
-    return [*([(time, features)] if time else []), (None, features, sample.outcome)]
+    def _labelled(self, scored: Iterable[_Scored], links: UploadLinks) -> list[LabelledCase]:
+        """The scored cases, but for those that were uploaded after their outcome was sent."""
+        cases = []
+        for one, sample in scored:
+            if (uploaded := links.sample_id(sample)) is None:
+                cases.append(LabelledCase(sample, visit_key(sample) in self._remembered_visits))
+            elif self._versions[self._added_in[uploaded]].created_at <= one.sent_at:
+                self._replaced.add(uploaded)
+                cases.append(LabelledCase(sample, remembered=True))
+        return cases

@@ -8,7 +8,7 @@ from fastapi import Query
 from typing_extensions import TypedDict
 
 from nearcase.domain.cases.case import Value
-from nearcase.domain.cases.twins import Alike
+from nearcase.domain.linkage.resent_rows import Alike
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.scores.prediction import Notice
 from nearcase.evaluation.evaluators import AnyOutline

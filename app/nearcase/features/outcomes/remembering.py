@@ -7,6 +7,7 @@ import numpy as np
 
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.linkage.records import outcome_key
 from nearcase.domain.outcomes.timing import as_moments
 from nearcase.features.memory import queries as memory_queries
 from nearcase.features.memory.active_model import ActiveModel, memory_of
@@ -84,7 +85,7 @@ def corrections_of(
             leaving.add(stored.id)
             continue
         sample = eligible.effective.applied_to(stored.sample, outcome, active.spec)
-        if sample.outcome_key != stored.sample.outcome_key:
+        if outcome_key(sample) != outcome_key(stored.sample):
             new[stored.id] = sample
     return Revision(VersionKind.CORRECTED_OUTCOMES, leaving | new.keys(), list(new.values()), list(new))
 

@@ -1,52 +1,61 @@
-"""One site's labelled cases, forecast by two versions with its memory, neither having seen them."""
+"""A site's labelled cases, predicted again by model versions that have not seen them."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.bundle.predictor import Output, to_predictions
+from nearcase.bundle.predictor import Output
 from nearcase.bundle.site_model import SiteModel
 from nearcase.bundle.site_model.layer import NOBODY
 from nearcase.bundle.site_model.options import SiteOptions
-from nearcase.bundle.training_rows import trained_on, with_starts
+from nearcase.bundle.training_rows import find_training_rows
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.linkage.cohorts import holdout_keys, share_identifiers
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.scores.score import SiteTiers
-from nearcase.domain.spec import Tier
-from nearcase.features.exports.labelled_cases import PAGE, LabelledCase, labelled_cases
+from nearcase.features.exports.labelled_cases import PAGE, LabelledCase
 from nearcase.features.memory.contents import MemoryCache
 from nearcase.kernels.arrays import Bools, Floats, Ints
-from nearcase.onboarding.site_validation import held_out
 from nearcase.runtime.database.schema import Scope
 from nearcase.runtime.process import Runtime
 from nearcase.runtime.snapshot import Site
 
 
 @dataclass(frozen=True)
-class Replayed:
-    """What one version makes of the cases that both are judged on."""
+class ReplayedVersion:
+    """One version with the site's memory, and the cases in that version's terms."""
 
+    bundle: Bundle
+    samples: Cohort
+    options: SiteOptions
+    # Each patient's latest case, and the cases of patients whom no replayed version was trained on.
+    latest: Cohort
     judged: Cohort
-    # None where no case is left to judge.
-    forecasts: Floats | None
     # False where patients are too alike to tell which it was trained on.
     knows_its_rows: bool
+
+    @cached_property
+    def model(self) -> SiteModel:
+        return SiteModel.fit(self.bundle, self.samples, self.options)
+
+    def leave_one_out(self, cases: Cohort) -> Output:
+        """The model's output for each case, without the samples of that case's own patient."""
+        samples = self.model.samples
+        groups = dict(zip(holdout_keys(samples), samples.groups.tolist(), strict=True))
+        own = np.array([groups.get(key, NOBODY) for key in holdout_keys(cases)], dtype=np.int64)
+        return self.model.estimate(cases.rows, own if groups else None)
 
 
 @dataclass(frozen=True)
 class Replay:
-    active: Replayed
-    candidate: Replayed
+    versions: list[ReplayedVersion]
     # Cases, by the reason.
     left_out: Counter[str]
-    # All the patients whom both can score, and those whose latest labelled case changes tier.
-    patients: int
-    changing_tier: int
 
 
 @dataclass(frozen=True)
@@ -59,66 +68,42 @@ class _Cases:
     is_uploaded: Bools
 
 
-def replay(runtime: Runtime, site: Site, active: Bundle, candidate: Bundle) -> Replay:
-    scope, bundles = Scope(site.name, active.name), (active, candidate)
-    memory_version = site.memories[active.name].version
-    both = [_read(labelled_cases(runtime, scope, memory_version, each), each) for each in bundles]
-    shared = [key for key in both[0].rows if key in both[1].rows]
-    positions = [np.array([cases.rows[key] for key in shared], dtype=np.int64) for cases in both]
-    cohorts = [cases.cohort.take(rows) for cases, rows in zip(both, positions, strict=True)]
-    everything = {key for cases in both for key in (*cases.rows, *cases.unscorable)}
-    left_out = Counter(not_scored=len(everything) - len(shared))
-    if not shared:
-        return Replay(Replayed(cohorts[0], None, True), Replayed(cohorts[1], None, True), left_out, 0, 0)
-
-    memories = [_site_memory(runtime, scope, memory_version, each) for each in bundles]
-    seen, known = zip(*map(_seen_in_training, bundles, cohorts), strict=True)
+def replay(
+    runtime: Runtime,
+    site: Site,
+    bundles: Sequence[Bundle],
+    labelled: Callable[[Bundle], Iterable[LabelledCase]],
+) -> Replay:
+    """These versions of one model, each with the cases that all of them can score."""
+    read = [_read(iter(labelled(bundle)), bundle) for bundle in bundles]
+    shared = [key for key in read[0].rows if all(key in cases.rows for cases in read)]
+    positions = [np.array([cases.rows[key] for key in shared], dtype=np.int64) for cases in read]
+    cohorts = [cases.cohort.take(rows) for cases, rows in zip(read, positions, strict=True)]
+    seen, undecided = zip(*map(find_training_rows, bundles, cohorts), strict=True)
     groups = cohorts[0].groups
-    of_seen_patient = np.isin(groups, groups[seen[0] | seen[1]])
+    is_seen = np.isin(groups, groups[np.logical_or.reduce(seen)])
+
+    memories, scope = runtime[MemoryCache], Scope(site.name, bundles[0].name)
+    memory_version = site.memories[scope.model].version
+    options = memories.options(scope, memory_version)
     # Rows that were chosen by their outcome stand for no population, so only scored cases judge such a site.
-    chosen = both[0].is_uploaded[positions[0]] & (memories[0][1].prevalence is not None)
-    left_out.update(
-        trained_on=int(of_seen_patient.sum()), case_control=int((chosen & ~of_seen_patient).sum())
+    is_chosen = read[0].is_uploaded[positions[0]] & (options.prevalence is not None) & ~is_seen
+    judged, latest = np.flatnonzero(~is_seen & ~is_chosen), _latest(groups, read[0].times[positions[0]])
+
+    versions = []
+    for bundle, cohort, doubts in zip(bundles, cohorts, undecided, strict=True):
+        # A visit that was both scored and uploaded is one patient's.
+        cases, samples = share_identifiers(cohort, memories.memory(scope, memory_version, bundle).cohort)
+        versions.append(
+            ReplayedVersion(bundle, samples, options, cases.take(latest), cases.take(judged), not doubts)
+        )
+    everything = {key for cases in read for key in (*cases.rows, *cases.unscorable)}
+    left_out = Counter(
+        not_scored=len(everything) - len(shared),
+        trained_on=int(is_seen.sum()),
+        case_control=int(is_chosen.sum()),
     )
-    unseen, latest = np.flatnonzero(~of_seen_patient & ~chosen), _latest(groups, both[0].times[positions[0]])
-
-    replayed, tiers = [], []
-    for bundle, cohort, memory, is_known in zip(bundles, cohorts, memories, known, strict=True):
-        model, named = _fitted(bundle, *memory, cohort)
-        forecasts = held_out(model, named.take(unseen))[0] if len(unseen) else None
-        replayed.append(Replayed(cohort.take(unseen), forecasts, is_known))
-        cutoffs = site.tiers.get(active.name, SiteTiers(0, bundle.spec.tiers))
-        tiers.append(_tiers(model, named.take(latest), cutoffs))
-    changing = sum(before != after for before, after in zip(*tiers, strict=True))
-    return Replay(replayed[0], replayed[1], left_out, len(latest), changing)
-
-
-def replay_one(
-    runtime: Runtime, site: Site, bundle: Bundle, labelled: Iterator[LabelledCase]
-) -> tuple[Cohort, Floats] | None:
-    """The cases that the bundle was not trained on, and each one's values without its own patient's samples.
-
-    None where there is no such case, or no telling which they are.
-    """
-    cases = _read(labelled, bundle)
-    scorable = np.array(list(cases.rows.values()), dtype=np.int64)
-    if not len(cohort := cases.cohort.take(scorable)):
-        return None
-    scope = Scope(site.name, bundle.name)
-    samples, options = _site_memory(runtime, scope, site.memories[bundle.name].version, bundle)
-    seen, is_known = _seen_in_training(bundle, cohort)
-    chosen = cases.is_uploaded[scorable] & (options.prevalence is not None)
-    unseen = np.flatnonzero(~np.isin(cohort.groups, cohort.groups[seen]) & ~chosen)
-    if not (is_known and len(unseen)):
-        return None
-    model, named = _fitted(bundle, samples, options, cohort.take(unseen))
-    return named, _without_own(model, named).values
-
-
-def _site_memory(runtime: Runtime, scope: Scope, version: int, bundle: Bundle) -> tuple[Cohort, SiteOptions]:
-    return runtime[MemoryCache].memory(scope, version, bundle).cohort, runtime[MemoryCache].options(
-        scope, version
-    )
+    return Replay(versions, left_out)
 
 
 def _read(cases: Iterator[LabelledCase], bundle: Bundle) -> _Cases:
@@ -148,45 +133,7 @@ def joined(cohorts: list[Cohort]) -> Cohort:
     return joined(cohorts[:half]) + joined(cohorts[half:]) if half else cohorts[0]
 
 
-def _seen_in_training(bundle: Bundle, cohort: Cohort) -> tuple[Bools, bool]:
-    """The rows that it or a start was trained on, and whether those are sure to be all."""
-    found = [trained_on(*each) for each in with_starts(bundle, cohort)]
-    told = [each for each in found if each is not None]
-    return np.logical_or.reduce([np.zeros(len(cohort), dtype=np.bool_), *told]), len(told) == len(found)
-
-
 def _latest(groups: Ints, times: Floats) -> Ints:
     """The position of each patient's latest row."""
     latest_first = np.argsort(times, kind="stable")[::-1]
     return latest_first[np.unique(groups[latest_first], return_index=True)[1]]
-
-
-def _fitted(bundle: Bundle, samples: Cohort, options: SiteOptions, cases: Cohort) -> tuple[SiteModel, Cohort]:
-    """The site's model and the cases, in both of which an unnamed row takes the name of an equal one.
-
-    A visit that was scored with an identifier and uploaded without is then held out with its patient.
-    """
-    both = samples + cases
-    names = {row.tobytes(): name for row, name in zip(both.table, both.patient_ids, strict=True) if name}
-
-    def named(cohort: Cohort) -> Cohort:
-        pairs = zip(cohort.table, cohort.patient_ids, strict=True)
-        return replace(cohort, patient_ids=tuple(name or names.get(row.tobytes()) for row, name in pairs))
-
-    return SiteModel.fit(bundle, named(samples), options), named(cases)
-
-
-def _tiers(model: SiteModel, cases: Cohort, cutoffs: SiteTiers) -> list[Tier | None]:
-    """Each case's tier, as a trend would show it."""
-    predictions = to_predictions(model.bundle.spec, cases.rows, _without_own(model, cases))
-    return [cutoffs.tier_of(one.probability) for one in predictions]
-
-
-def _without_own(model: SiteModel, cases: Cohort) -> Output:
-    """What the model says of each case without its own patient's samples."""
-    samples = model.samples
-    owners = zip(samples.patient_ids, samples.rows, samples.groups.tolist(), strict=True)
-    groups = {name or row.tobytes(): group for name, row, group in owners}
-    keys = (name or row.tobytes() for name, row in zip(cases.patient_ids, cases.rows, strict=True))
-    own = np.array([groups.get(key, NOBODY) for key in keys], dtype=np.int64)
-    return model.estimate(cases.rows, own if groups else None)

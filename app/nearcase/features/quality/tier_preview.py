@@ -16,7 +16,7 @@ from nearcase.features.audit.entries import audit
 from nearcase.features.exports.labelled_cases import LabelledCases
 from nearcase.features.memory.active_model import ActiveModel, active_model
 from nearcase.features.patients.queries import summaries
-from nearcase.features.quality.replay import replay_one
+from nearcase.features.quality.replay import replay
 from nearcase.runtime.context import Context
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
 
@@ -70,12 +70,15 @@ async def preview_tiers(work: UnitOfWork, model: str, cutoffs: TierCutoffs | Non
 
 def _unseen_risks(context: Context, active: ActiveModel) -> Predictions | None:
     labelled = LabelledCases(context.runtime, active.scope, active.stamp.memory_version, active.bundle)
-    replayed = replay_one(context.runtime, context.site, active.bundle, iter(labelled.latest(MOST_CASES)))
-    if replayed is None:
+    (version,) = replay(
+        context.runtime, context.site, [active.bundle], lambda _: labelled.latest(MOST_CASES)
+    ).versions
+    if not (version.judged and version.knows_its_rows):
         return None
-    cohort, values = replayed
     evaluator = evaluator_for(active.spec.outcome)
-    risks = evaluator.risks(evaluator.pair_values(values, cohort))
+    risks = evaluator.risks(
+        evaluator.pair_values(version.leave_one_out(version.judged).values, version.judged)
+    )
     if risks is None or risks.patients < SMALLEST_GROUP:
         return None
     return replace(risks, predicted=risks.predicted.round(DECIMALS))

@@ -4,22 +4,34 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import partial
+from operator import ne
 
 import numpy as np
 
 from nearcase.bundle.bundle import Bundle
+from nearcase.bundle.predictor import to_predictions
 from nearcase.domain.access import Role
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import Conflict
+from nearcase.domain.scores.score import SiteTiers
+from nearcase.domain.spec import Tier
 from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP, hidden_groups, is_small
 from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit_everywhere
+from nearcase.features.exports.labelled_cases import labelled_cases
 from nearcase.features.models.listing import model_view
-from nearcase.features.quality.replay import Replay, Replayed, joined, replay
+from nearcase.features.quality.replay import ReplayedVersion, joined, replay
 from nearcase.features.versions.registry import stored_bundle
+from nearcase.kernels.arrays import Floats
+from nearcase.onboarding.site_validation import held_out
 from nearcase.runtime.context import Context
+from nearcase.runtime.database.schema import Scope
+from nearcase.runtime.process import Runtime
+from nearcase.runtime.snapshot import Site
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
 from nearcase.specs.versions.conversion import VersionConverter
 from nearcase.specs.versions.meaning import other_meaning
@@ -73,6 +85,26 @@ class Comparison:
     notes: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class _Forecasts:
+    """One version's cross-validated forecasts at one site."""
+
+    judged: Cohort
+    # None where no case is left to judge.
+    forecasts: Floats | None
+    knows_its_rows: bool
+
+
+@dataclass(frozen=True)
+class _SiteReplay:
+    active: _Forecasts
+    candidate: _Forecasts
+    left_out: Counter[str]
+    # All the patients whom both can score, and those whose latest labelled case changes tier.
+    patients: int
+    changing_tier: int
+
+
 async def compare(context: Context, model: str, version: str) -> Comparison:
     """The comparison, which is entered in every site's audit trail first."""
     candidate = await stored_bundle(context, model, version)
@@ -94,7 +126,7 @@ async def _audited_rival(work: UnitOfWork, candidate: Bundle) -> Bundle:
 
 def _compare(context: Context, active: Bundle, candidate: Bundle) -> Comparison:
     by_name = sorted(context.snapshot.sites.items())
-    everywhere = {name: replay(context.runtime, site, active, candidate) for name, site in by_name}
+    everywhere = {name: _replay_site(context.runtime, site, active, candidate) for name, site in by_name}
     replays = {name: one for name, one in everywhere.items() if one.patients}
     judge = _Judge(active, candidate)
     sites = list(replays.values())
@@ -117,6 +149,29 @@ def _compare(context: Context, active: Bundle, candidate: Bundle) -> Comparison:
     )
 
 
+def _replay_site(runtime: Runtime, site: Site, active: Bundle, candidate: Bundle) -> _SiteReplay:
+    labelled = partial(
+        labelled_cases, runtime, Scope(site.name, active.name), site.memories[active.name].version
+    )
+    replayed = replay(runtime, site, (active, candidate), labelled)
+    before, after = (
+        _Forecasts(one.judged, held_out(one.model, one.judged)[0] if one.judged else None, one.knows_its_rows)
+        for one in replayed.versions
+    )
+    old, new = (_latest_tiers(one, site) for one in replayed.versions)
+    return _SiteReplay(before, after, replayed.left_out, len(old), sum(map(ne, old, new)))
+
+
+def _latest_tiers(version: ReplayedVersion, site: Site) -> list[Tier | None]:
+    """Each patient's tier, as their trend would show it."""
+    if not version.latest:
+        return []
+    spec = version.bundle.spec
+    cutoffs = site.tiers.get(version.bundle.name, SiteTiers(0, spec.tiers))
+    predictions = to_predictions(spec, version.latest.rows, version.leave_one_out(version.latest))
+    return [cutoffs.tier_of(one.probability) for one in predictions]
+
+
 class _Judge:
     """Measures both versions in one's terms, since each may have learnt its own scale for errors."""
 
@@ -131,7 +186,7 @@ class _Judge:
     def loss_name(self) -> str:
         return self._evaluator.loss_name
 
-    def result(self, replays: Sequence[Replay]) -> Result:
+    def result(self, replays: Sequence[_SiteReplay]) -> Result:
         replays = [one for one in replays if one.active.judged]
         patients = sum(one.active.judged.patients() for one in replays)
         if patients < SMALLEST_GROUP:
@@ -151,7 +206,7 @@ class _Judge:
         losses = evaluator.mean_loss(before), evaluator.mean_loss(after)
         return Result(better, summary, patients, *losses, change)
 
-    def _forecasts(self, side: list[Replayed], of: Bundle, truth: list[Replayed]) -> Predictions:
+    def _forecasts(self, side: list[_Forecasts], of: Bundle, truth: list[_Forecasts]) -> Predictions:
         predicted = [
             self._evaluator.convert(of.model.task, one.forecasts) for one in side if one.forecasts is not None
         ]
@@ -185,7 +240,7 @@ def _pooled(sizes: list[int]) -> list[int]:
     return [at for at, size in enumerate(sizes) if not (shows_them and is_small(size))]
 
 
-def _tier_changes(replays: list[Replay]) -> list[TierChanges]:
+def _tier_changes(replays: list[_SiteReplay]) -> list[TierChanges]:
     """One for each site, and then one for all."""
     pooled = _pooled([one.patients for one in replays])
     patients, changed = [replays[at].patients for at in pooled], [replays[at].changing_tier for at in pooled]

@@ -8,8 +8,6 @@ from typing import Literal, Self
 
 from fastapi import Request, Response
 
-from nearcase.domain.cases.new_samples import AlikeQuestion
-from nearcase.domain.cases.twins import Alike
 from nearcase.domain.cases.values import PLAIN_NUMBER
 from nearcase.domain.errors import (
     InvalidInput,
@@ -18,6 +16,8 @@ from nearcase.domain.errors import (
     SuspectUpload,
     TooLarge,
 )
+from nearcase.domain.linkage.resent_rows import Alike
+from nearcase.domain.linkage.uploads import AlikeQuestion
 from nearcase.domain.reading import CaseReader
 from nearcase.features.access.authors import names_of
 from nearcase.features.access.viewer import SignedInSteward, Viewer
