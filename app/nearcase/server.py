@@ -52,7 +52,7 @@ from nearcase.runtime.http import openapi as documentation
 from nearcase.runtime.http import problems
 from nearcase.runtime.http.logs import log_as_json
 from nearcase.runtime.http.metrics import Metrics
-from nearcase.runtime.http.observing import Observing
+from nearcase.runtime.http.observing import ObservabilityMiddleware
 from nearcase.runtime.jobs import JobKind
 from nearcase.runtime.jobs.runner import Handler, JobRunner
 from nearcase.runtime.process import Runtime
@@ -152,7 +152,7 @@ def create_app(settings: Settings) -> FastAPI:
 
 def observed(app: FastAPI) -> ASGIApp:
     """The application as a server runs it."""
-    return Observing(app, app.state.metrics)
+    return ObservabilityMiddleware(app, app.state.metrics)
 
 
 def create_worker(settings: Settings) -> ASGIApp:

@@ -11,8 +11,8 @@ from nearcase.cli.database import DatabaseUrl, operate
 from nearcase.cli.terminal import print_rows, say, say_columns
 
 if TYPE_CHECKING:
-    from nearcase.features.versions.carry_over import Findings
-    from nearcase.features.versions.comparison import Comparison, Result
+    from nearcase.features.versions.carry_over import CarryOverReport
+    from nearcase.features.versions.comparison import Comparison, SiteResult
 
 model_commands = typer.Typer(name="models", help="Add, list, compare and activate model versions.")
 Confirm = Annotated[
@@ -104,7 +104,7 @@ def _tell_comparison(compared: "Comparison") -> None:
         say(note)
 
 
-def _cells(result: "Result") -> list[str]:
+def _cells(result: "SiteResult") -> list[str]:
     change, tiers = result.difference, result.tiers
     return [
         _count(result.patients),
@@ -119,6 +119,6 @@ def _count(patients: int | None) -> str:
     return "-" if patients is None else f"{patients:,}"
 
 
-def _tell(findings: "Findings") -> None:
+def _tell(findings: "CarryOverReport") -> None:
     for line in filter(None, (findings.checked, *findings.obstacles, *findings.losses, *findings.notes)):
         say(line)

@@ -2,6 +2,6 @@
 
 from nearcase.features.access.queries import Credentials
 from nearcase.features.models.queries import CardRevisions
-from nearcase.runtime.snapshot import Part
+from nearcase.runtime.snapshot import SnapshotPart
 
-PARTS: tuple[type[Part], ...] = (Credentials, CardRevisions)
+PARTS: tuple[type[SnapshotPart], ...] = (Credentials, CardRevisions)

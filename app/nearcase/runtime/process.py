@@ -12,7 +12,7 @@ from nearcase.runtime.database.generation import read_generation
 from nearcase.runtime.database.watchdog import Watchdog
 from nearcase.runtime.database.writer import Writer
 from nearcase.runtime.lanes import Lane
-from nearcase.runtime.snapshot import Part, Snapshot
+from nearcase.runtime.snapshot import Snapshot, SnapshotPart
 from nearcase.settings import Settings
 
 P = ParamSpec("P")
@@ -22,7 +22,7 @@ T = TypeVar("T")
 class Runtime:
     """One for each process. It is made and closed on the event loop's thread."""
 
-    def __init__(self, settings: Settings, parts: Sequence[type[Part]]) -> None:
+    def __init__(self, settings: Settings, parts: Sequence[type[SnapshotPart]]) -> None:
         self.settings = settings
         self.limits = settings.limits
         self.database = Database(settings.database, connections=8)

@@ -16,14 +16,14 @@ from nearcase.runtime.database.generation import read_generation
 from nearcase.runtime.tables import merged_patients, models, site_models, sites, tier_versions
 
 
-class Part(Protocol):
+class SnapshotPart(Protocol):
     """What a feature adds to the snapshot, such as the credentials."""
 
     @classmethod
     def load(cls, connection: Connection) -> Self: ...
 
 
-T = TypeVar("T", bound=Part)
+T = TypeVar("T", bound=SnapshotPart)
 _TERMS = TypeAdapter(SiteTerms)
 
 
@@ -61,10 +61,10 @@ class Snapshot:
     generation: int
     active_versions: Mapping[str, str]
     sites: Mapping[str, Site]
-    _parts: Mapping[type[Part], Part]
+    _parts: Mapping[type[SnapshotPart], SnapshotPart]
 
     @classmethod
-    def load(cls, connection: Connection, parts: Iterable[type[Part]]) -> Self:
+    def load(cls, connection: Connection, parts: Iterable[type[SnapshotPart]]) -> Self:
         return cls(
             read_generation(connection),
             dict(connection.execute(select(models.c.name, models.c.active_version)).all()),

@@ -1,5 +1,5 @@
 from nearcase.features.audit.actions import Action
-from nearcase.features.audit.lines import DEEDS
+from nearcase.features.audit.lines import DESCRIPTIONS
 from tests.support.console import HEART_PAGES
 from tests.support.service import MILD, answered
 
@@ -56,4 +56,4 @@ def test_an_unmerge_that_is_sent_twice_ends_alike(user, api):
 
 
 def test_the_trail_has_words_for_every_action():
-    assert DEEDS.keys() == set(Action)
+    assert DESCRIPTIONS.keys() == set(Action)

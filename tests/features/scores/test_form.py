@@ -122,7 +122,7 @@ def test_today_is_the_servers_own_and_a_later_day_is_refused(sqlite_url, heart_b
 
 
 @pytest.mark.parametrize(
-    ("typed", "doubted"),
+    ("typed", "queried"),
     [
         ({"age": 56}, []),
         ({"age": 55}, []),
@@ -130,15 +130,15 @@ def test_today_is_the_servers_own_and_a_later_day_is_refused(sqlite_url, heart_b
         ({"age": 54, "sex": "female"}, ["age", "sex"]),
     ],
 )
-def test_a_visit_that_does_not_fit_the_last_is_stored_only_once_accepted(user, api, typed, doubted):
+def test_a_visit_that_does_not_fit_the_last_is_stored_only_once_accepted(user, api, typed, queried):
     api.score(MILD, "p", "2025-01-01")
     page = user.press(
         user.open(FORM), SUBMIT, as_typed(MILD | typed) | {"patient_id": "p", "date": "2025-07-01"}
     )
-    for name in doubted:
+    for name in queried:
         assert "does not fit the visit of 1 Jan 2025" in page.fault_beside(f"features.{name}")
-    assert page.text.count("This does not fit") == len(doubted)
-    if doubted:
+    assert page.text.count("This does not fit") == len(queried)
+    if queried:
         assert len(api.history("p")) == 1
         user.press(page, SUBMIT)
     assert len(api.history("p")) == 2

@@ -3,7 +3,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from nearcase.runtime.http.addresses import Failures, address_of
+from nearcase.runtime.http.addresses import FailureLimiter, address_of
 from tests.support.service import Client, Service
 
 
@@ -26,13 +26,13 @@ def test_only_a_proxys_own_entry_is_believed(forwarded, expected):
 
 
 def test_an_ipv6_network_is_one_client():
-    failures = Failures(1)
+    failures = FailureLimiter(1)
     addresses = ("2001:db8::1", "2001:db8::2", "2001:db8:0:1::1")
     assert [failures.is_one_too_many(ip_address(one)) for one in addresses] == [False, True, False]
 
 
 def test_any_number_of_addresses_takes_bounded_memory():
-    failures = Failures(1)
+    failures = FailureLimiter(1)
     tracemalloc.start()
     try:
         assert not any(failures.is_one_too_many(ip_address(number)) for number in range(50_000))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.queries import AuditEntry
 
-DEEDS = {
+DESCRIPTIONS = {
     Action.SCORE: "Scored",
     Action.REPLAY: "Sent a request again, and got its first answer",
     Action.READ_RECEIPT: "Read a receipt",
@@ -60,16 +60,16 @@ class Subject(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Line:
+class AuditLine:
     at: datetime
     author: str
-    deed: str
+    description: str
     model: str | None
     detail: str | None
     subjects: Sequence[Subject]
 
 
-def lines_of(entries: Iterable[AuditEntry]) -> Iterator[Line]:
+def lines_of(entries: Iterable[AuditEntry]) -> Iterator[AuditLine]:
     for (at, author, action, model), group in groupby(entries, lambda e: (e.at, e.key_id, e.action, e.model)):
         together, is_of_scores = list(group), action in _OF_A_SCORE
         subjects = [
@@ -78,7 +78,9 @@ def lines_of(entries: Iterable[AuditEntry]) -> Iterator[Line]:
             for patient_id in _patients(entry)
         ]
         detail = None if is_of_scores else next((entry.detail for entry in together if entry.detail), None)
-        yield Line(at, author, DEEDS.get(action, action), model, detail, list(filter(any, subjects)))
+        yield AuditLine(
+            at, author, DESCRIPTIONS.get(action, action), model, detail, list(filter(any, subjects))
+        )
 
 
 def _patients(entry: AuditEntry) -> Sequence[str | None]:

@@ -16,7 +16,7 @@ from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Explanation, Prediction
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers, new_score_id
 from nearcase.domain.spec import Spec
-from nearcase.features.memory.contents import Memory, MemoryCache
+from nearcase.features.memory.contents import MemoryCache, MemoryContents
 from nearcase.features.models.bundles import BundleCache
 from nearcase.runtime.context import Context
 from nearcase.runtime.database.schema import Scope
@@ -71,7 +71,7 @@ def active_model(context: Context, model: str) -> Awaitable[ActiveModel]:
     return context.runtime[ModelCache].get(context.snapshot, context.scope(model))
 
 
-def memory_of(context: Context, active: ActiveModel) -> Memory:
+def memory_of(context: Context, active: ActiveModel) -> MemoryContents:
     """The samples that the model was fitted to. It may wait for the database."""
     return context.runtime[MemoryCache].memory(active.scope, active.stamp.memory_version, active.bundle)
 

@@ -26,7 +26,7 @@ _MOST_CACHED_SAMPLES = 150_000
 
 
 @dataclass(frozen=True, eq=False)
-class Memory:
+class MemoryContents:
     """`stored` and `cohort` have the same samples, oldest first."""
 
     model_version: str
@@ -55,9 +55,9 @@ class MemoryCache:
 
     def __init__(self, runtime: Runtime) -> None:
         self._database, self._bundles = runtime.database, runtime[BundleCache]
-        self._memories = SiteCache[Memory](runtime, _MOST_CACHED_SAMPLES)
+        self._memories = SiteCache[MemoryContents](runtime, _MOST_CACHED_SAMPLES)
 
-    def memory(self, scope: Scope, version: int, target: Bundle) -> Memory:
+    def memory(self, scope: Scope, version: int, target: Bundle) -> MemoryContents:
         """The version's samples. Raises InvalidInput if the target cannot take one of them."""
         return self._memories.update(scope, partial(self._read, scope, version, target))
 
@@ -78,7 +78,9 @@ class MemoryCache:
                 found[one.id] = self._converted(one, target).sample
         return found
 
-    def _read(self, scope: Scope, version: int, target: Bundle, cached: Memory | None) -> Memory:
+    def _read(
+        self, scope: Scope, version: int, target: Bundle, cached: MemoryContents | None
+    ) -> MemoryContents:
         change = None
         with self._database.reading() as connection:
             revision = queries.samples_revision(connection, scope)
@@ -90,18 +92,18 @@ class MemoryCache:
                     return cached
                 change = queries.change_between(connection, scope, cached.memory_version, version)
             if cached is None or change is None:
-                cached = Memory(target.version, 0, revision, [], Cohort.of(target.spec, []))
+                cached = MemoryContents(target.version, 0, revision, [], Cohort.of(target.spec, []))
                 change = queries.Change(set(), queries.samples_in(connection, scope, version))
         try:
             added = [self._converted(one, target) for one in change.added]
         except InvalidInput as error:
             raise InvalidInput(
-                f'Memory version {version} of the site "{scope.site}" holds rows that version '
+                f'MemoryContents version {version} of the site "{scope.site}" holds rows that version '
                 f'{target.version} of "{scope.model}" cannot take: {error.message}'
             ) from None
         staying = cached.without(change.left)
         cohort = staying.cohort + Cohort.of(target.spec, [one.sample for one in added])
-        return Memory(target.version, version, revision, [*staying.stored, *added], cohort)
+        return MemoryContents(target.version, version, revision, [*staying.stored, *added], cohort)
 
     def _converted(self, stored: StoredSample, target: Bundle) -> StoredSample:
         sample, version = stored.sample, stored.model_version

@@ -21,7 +21,7 @@ from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
 from nearcase.features.memory import queries
 from nearcase.features.memory.active_model import ActiveModel, active_model, memory_of
-from nearcase.features.memory.contents import Memory, MemoryCache
+from nearcase.features.memory.contents import MemoryCache, MemoryContents
 from nearcase.features.memory.queries import VersionKind
 from nearcase.features.memory.revisions import Revision, revise
 from nearcase.features.memory.waiting_samples import sort_by_due
@@ -177,7 +177,7 @@ def _cohort(active: ActiveModel, samples: Sequence[Sample]) -> Cohort:
 
 
 def _suspicions(
-    active: ActiveModel, staying: Memory, change: Reconciliation, options: SiteOptions
+    active: ActiveModel, staying: MemoryContents, change: Reconciliation, options: SiteOptions
 ) -> list[Problem]:
     kept = active.bundle.usable(staying.cohort)
     suspicions = reasons_to_refuse(active.bundle, kept, _cohort(active, change.new), options, [active.model])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
+from threading import Lock
 
 from nearcase.bundle.archive import load_bundle, read_manifest
 from nearcase.bundle.bundle import Bundle
@@ -22,6 +23,7 @@ class BundleCache:
         self._runtime = runtime
         self.spec = lru_cache(maxsize=None)(self._read_spec)
         self._bundles = lru_cache(maxsize=16)(self._load)
+        self._loading = Lock()
         self._converters: dict[tuple[str, str, str], VersionConverter] = {}
 
     def bundle(self, model: str, version: str) -> Bundle:
@@ -60,4 +62,7 @@ class BundleCache:
         return read_manifest(self._runtime.database.read(queries.bundle_of, model, version)).spec
 
     def _load(self, model: str, version: str, _card_revision: int) -> Bundle:
-        return load_bundle(self._runtime.database.read(queries.bundle_of, model, version))
+        stored = self._runtime.database.read(queries.bundle_of, model, version)
+        # numpy parses an array's header with `ast`, which in Python 3.11 can fail if two threads use it.
+        with self._loading:
+            return load_bundle(stored)

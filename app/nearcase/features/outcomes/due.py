@@ -39,7 +39,7 @@ async def outcomes_due(work: UnitOfWork, model: str, cursor: str | None, size: i
         found: list[DuePatient] = []
         with work.runtime.database.reading() as connection:
             after = (cursor and due_queries.patient_of(connection, scope, cursor)) or ""
-            end = due_queries.end_of_stretch(connection, scope, schedule, after, SCORES_A_PAGE)
+            end = due_queries.end_of_scan(connection, scope, schedule, after, SCORES_A_PAGE)
             while len(found) <= size:
                 patients = due_queries.candidates(connection, scope, schedule, after, end, _SCORES_A_QUERY)
                 if not patients:

@@ -4,14 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearcase.domain.outcomes.timing import as_moments
-from nearcase.features.memory.contents import Memory
+from nearcase.features.memory.contents import MemoryContents
 from nearcase.features.outcomes.counting import OutcomeRecords, Positions, numbers_of
 
 
 class RememberedVisits:
     """A memory's samples, by the numbers that outcome records have for scores and visits."""
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: MemoryContents) -> None:
         samples = [one.sample for one in memory.stored]
         self.memory = memory
         # One for each sample.

@@ -106,10 +106,10 @@ def _to_catch_up(
     visits = visits[~is_settled[visits]]
     if not len(visits):
         return visits
-    overruled = context.runtime.database.read(
-        memory_queries.overruled, active.scope, active.stamp.memory_version
+    superseded = context.runtime.database.read(
+        memory_queries.superseded, active.scope, active.stamp.memory_version
     )
-    when = dict(zip(numbers_of(overruled).tolist(), overruled.values(), strict=True))
+    when = dict(zip(numbers_of(superseded).tolist(), superseded.values(), strict=True))
     return visits[
         ~(as_moments(map(when.get, records["score"][visits].tolist())) > records["sent_at"][visits])
     ]

@@ -83,7 +83,7 @@ async def _stored(
         was_first = summaries.replace(connection, scope, backlog, fresh)
 
     latest = snapshot
-    while _grounds(latest, scope) == _grounds(snapshot, scope):
+    while _identity(latest, scope) == _identity(snapshot, scope):
         try:
             await runtime.writer.commit(Changes(latest.generation, writes=[write]))
         except StaleSnapshot:
@@ -93,7 +93,7 @@ async def _stored(
     return False
 
 
-def _grounds(snapshot: Snapshot, scope: Scope) -> tuple[object, ...]:
+def _identity(snapshot: Snapshot, scope: Scope) -> tuple[object, ...]:
     """What a summary rests on. A merge moves the worklist's round, which the write checks."""
     site = snapshot.sites[scope.site]
     return snapshot.active_versions[scope.model], site.memories[scope.model], site.erasures

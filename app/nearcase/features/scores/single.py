@@ -99,13 +99,13 @@ async def assess_on_view(work: UnitOfWork, model: str, read: ReadRecord[C], size
     score = assessed.score
     patient = work.patient(score.case.patient_id)
     old = await work.read(receipt_queries.at, work.scope(model), patient, score.observed_at)
-    if old and _grounds(old) == _grounds(score):
+    if old and _identity(old) == _identity(score):
         audit(work, Action.READ_RECEIPT, model, patient, detail=old.id)
         return replace(assessed, score=replace(score, id=old.id))
     return await _store(work, assessed)
 
 
-def _grounds(score: Score) -> tuple[object, ...]:
+def _identity(score: Score) -> tuple[object, ...]:
     warnings = [notice for notice in score.prediction.warnings if notice.code != REPLACES_SCORE]
     return score.case.features, score.model, score.tiers, warnings, score.remarks
 

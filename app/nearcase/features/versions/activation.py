@@ -9,8 +9,8 @@ from nearcase.features.audit.entries import audit_everywhere
 from nearcase.features.models import queries as model_queries
 from nearcase.features.patients.queries.summaries import rebuild
 from nearcase.features.versions import queries
-from nearcase.features.versions.carry_over import CarryOver, Findings, SiteActivity
-from nearcase.features.versions.queries import Mark
+from nearcase.features.versions.carry_over import CarryOver, CarryOverReport, SiteActivity
+from nearcase.features.versions.queries import Watermark
 from nearcase.runtime.context import Context
 from nearcase.runtime.database.connections import Connection, WriteConflict
 from nearcase.runtime.unit_of_work import Operation, UnitOfWork, commit
@@ -24,7 +24,7 @@ _FEW_ENTRIES = 200
 class Activation:
     """One candidate's way to being active. The model must have an active version."""
 
-    def __init__(self, context: Context, candidate: Bundle, mark: Mark, *, confirm: bool) -> None:
+    def __init__(self, context: Context, candidate: Bundle, mark: Watermark, *, confirm: bool) -> None:
         active = context.snapshot.active_versions[candidate.name]
         self._context, self._candidate, self._confirm = context, candidate, confirm
         self._is_needed = active != candidate.version
@@ -43,8 +43,8 @@ class Activation:
             await context.run_long(lambda: activation._check.check_all(mark))
         return activation
 
-    def findings(self) -> Findings:
-        return self._check.findings() if self._is_needed else Findings("It is active already.")
+    def findings(self) -> CarryOverReport:
+        return self._check.findings() if self._is_needed else CarryOverReport("It is active already.")
 
     def raise_if_refused(self) -> None:
         if reasons := self._check.refusal(self._confirm):

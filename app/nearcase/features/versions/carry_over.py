@@ -17,7 +17,7 @@ from nearcase.features.memory.contents import MemoryCache
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.outcomes import queries as outcome_queries
 from nearcase.features.versions import queries
-from nearcase.features.versions.queries import Mark, StoredCase
+from nearcase.features.versions.queries import StoredCase, Watermark
 from nearcase.runtime.database.connections import Connection
 from nearcase.runtime.database.schema import Scope
 from nearcase.runtime.process import Runtime
@@ -30,7 +30,7 @@ _KINDS = VISIT, OUTCOME, SAMPLE, WAITING_SAMPLE = "visit", "outcome", "sample", 
 
 
 @dataclass(frozen=True)
-class Findings:
+class CarryOverReport:
     """Each is a sentence or two for the operator."""
 
     checked: str
@@ -53,7 +53,7 @@ class SiteActivity:
     outcomes: set[str] = field(default_factory=set)
 
     @classmethod
-    def between(cls, connection: Connection, model: str, earlier: Mark, later: Mark) -> Self:
+    def between(cls, connection: Connection, model: str, earlier: Watermark, later: Watermark) -> Self:
         """Read from the audit trail, which every write enters."""
         activity = cls()
         for site, action, detail in audit_queries.of_model(connection, model, earlier.entry, later.entry):
@@ -67,9 +67,9 @@ class SiteActivity:
 
 
 @dataclass(frozen=True)
-class _Harm:
+class _Impact:
     what: str
-    mend: str = ""
+    remedy: str = ""
 
 
 class _VersionReader:
@@ -123,12 +123,12 @@ class CarryOver:
         self._active = runtime[BundleCache].spec(candidate.name, active_version)
         self._from_active = VersionConverter(self._active, candidate.spec)
         self._readings = lru_cache(None)(self._readings_of)
-        self._mend = lru_cache(None)(self._harm_of)
-        # By kind of thing and by site: how many there are, under None, and how many each harm touches.
-        self._counts: defaultdict[tuple[str, str], Counter[_Harm | None]] = defaultdict(Counter)
+        self._mend = lru_cache(None)(self._impact_of)
+        # By kind of thing and by site: how many there are, under None, and how many each impact touches.
+        self._counts: defaultdict[tuple[str, str], Counter[_Impact | None]] = defaultdict(Counter)
         self._unfit: dict[str, str] = {}
 
-    def check_all(self, up_to: Mark) -> None:
+    def check_all(self, up_to: Watermark) -> None:
         if other_meaning(self._from_active):
             return
         for after in range(0, up_to.score, _PAGE):
@@ -140,7 +140,7 @@ class CarryOver:
 
     def is_quick(self, changes: SiteActivity) -> bool:
         """Whether only the new scores need checking, and no whole site."""
-        return not changes.memories and not self._with_doubtful_outcomes(changes)
+        return not changes.memories and not self._with_outcomes_to_convert(changes)
 
     def check_changes(self, changes: SiteActivity) -> None:
         for start in range(0, len(changes.score_ids), _PAGE):
@@ -149,27 +149,27 @@ class CarryOver:
             )
         for site in changes.memories:
             self._check_samples(site)
-        for site in self._with_doubtful_outcomes(changes):
+        for site in self._with_outcomes_to_convert(changes):
             self._check_outcomes(site)
 
     def refusal(self, confirmed: bool) -> list[str]:
-        return Findings("", self._obstacles(), tuple(self._losses())).refusal(confirmed)
+        return CarryOverReport("", self._obstacles(), tuple(self._losses())).refusal(confirmed)
 
-    def findings(self) -> Findings:
+    def findings(self) -> CarryOverReport:
         if difference := other_meaning(self._from_active):
-            return Findings("", (difference,))
+            return CarryOverReport("", (difference,))
         checked = f"Checked {self._touched(None) or 'the sites, which have stored nothing'}."
-        return Findings(checked, self._obstacles(), tuple(self._losses()), tuple(self._notes()))
+        return CarryOverReport(checked, self._obstacles(), tuple(self._losses()), tuple(self._notes()))
 
-    def _with_doubtful_outcomes(self, changes: SiteActivity) -> set[str]:
+    def _with_outcomes_to_convert(self, changes: SiteActivity) -> set[str]:
         return set() if self._from_active.reads_outcomes_alike else changes.outcomes
 
     def _check_visits(self, visits: list[StoredCase]) -> None:
         for site, version, features in visits:
             counts = self._counts[VISIT, site]
             counts[None] += 1
-            for harm in self._harms(version, features, allow_sparse=False):
-                counts[harm] += 1
+            for impact in self._impacts(version, features, allow_sparse=False):
+                counts[impact] += 1
 
     def _check_samples(self, site: str) -> None:
         scope = Scope(site, self._candidate.name)
@@ -179,38 +179,41 @@ class CarryOver:
         self._counts[SAMPLE, site], self._counts[WAITING_SAMPLE, site] = Counter(), Counter()
         for one in stored:
             version, features, outcome = one.model_version, one.sample.case.features, one.sample.outcome
-            harms = *self._harms(version, features, allow_sparse=True), *self._outcome_harms(version, outcome)
+            impacts = (
+                *self._impacts(version, features, allow_sparse=True),
+                *self._outcome_impacts(version, outcome),
+            )
             self._counts[WAITING_SAMPLE if one.added_in == memory_queries.WAITING else SAMPLE, site].update(
-                [None, *harms]
+                [None, *impacts]
             )
         self._unfit.pop(site, None)
         try:
             self._runtime[MemoryCache].fit(scope, memory_version, self._candidate)
         except InvalidInput as error:
-            mend = "Roll that site's memory back, or train a version that takes its rows."
-            self._unfit[site] = f"{error.message} {mend}"
+            remedy = "Roll that site's memory back, or train a version that takes its rows."
+            self._unfit[site] = f"{error.message} {remedy}"
 
     def _check_outcomes(self, site: str) -> None:
         recorded = self._database.read(outcome_queries.counts_by_version, Scope(site, self._candidate.name))
         counts = self._counts[OUTCOME, site] = Counter()
         for version, outcome, count in recorded:
-            counts.update(dict.fromkeys([None, *self._outcome_harms(version, outcome)], count))
+            counts.update(dict.fromkeys([None, *self._outcome_impacts(version, outcome)], count))
 
-    def _harms(self, version: str, features: Mapping[str, Value], allow_sparse: bool) -> list[_Harm]:
+    def _impacts(self, version: str, features: Mapping[str, Value], allow_sparse: bool) -> list[_Impact]:
         then, now = self._readings(version)
         losses, refusal = then.fate(features, allow_sparse)
         if not (losses or refusal):
             return []
         lost_already, refused_already = now.fate(features, allow_sparse)
-        harms = [self._mend(version, loss) for loss in losses if loss not in lost_already]
+        impacts = [self._mend(version, loss) for loss in losses if loss not in lost_already]
         if refusal and not refused_already:
-            harms.append(_Harm("This version cannot take", refusal))
-        return harms
+            impacts.append(_Impact("This version cannot take", refusal))
+        return impacts
 
-    def _outcome_harms(self, version: str, outcome: Value) -> list[_Harm]:
+    def _outcome_impacts(self, version: str, outcome: Value) -> list[_Impact]:
         refusal, refused_already = (each.refusal_of_outcome(outcome) for each in self._readings(version))
         if refusal and not refused_already:
-            return [_Harm("This version cannot take", refusal)]
+            return [_Impact("This version cannot take", refusal)]
         return []
 
     def _readings_of(self, version: str) -> tuple[_VersionReader, _VersionReader]:
@@ -220,25 +223,27 @@ class CarryOver:
             VersionConverter(source, self._active)
         )
 
-    def _harm_of(self, version: str, loss: Loss) -> _Harm:
+    def _impact_of(self, version: str, loss: Loss) -> _Impact:
         what = "The feature" if loss.category is None else f'The category "{loss.category}" of'
-        mend = self._readings(version)[0].converter.mend(loss)
-        return _Harm(f'{what} "{loss.feature}" would be lost from', mend)
+        remedy = self._readings(version)[0].converter.mend(loss)
+        return _Impact(f'{what} "{loss.feature}" would be lost from', remedy)
 
     def _obstacles(self) -> tuple[str, ...]:
         difference = other_meaning(self._from_active)
         return (difference,) if difference else tuple(self._unfit.values())
 
     def _losses(self) -> Iterator[str]:
-        for harm in dict.fromkeys(harm for counts in self._counts.values() for harm in counts if harm):
-            yield f"{harm.what} {self._touched(harm)}. {harm.mend[:1].upper()}{harm.mend[1:]}"
+        for impact in dict.fromkeys(
+            impact for counts in self._counts.values() for impact in counts if impact
+        ):
+            yield f"{impact.what} {self._touched(impact)}. {impact.remedy[:1].upper()}{impact.remedy[1:]}"
 
-    def _touched(self, harm: _Harm | None) -> str:
+    def _touched(self, impact: _Impact | None) -> str:
         """Such as "40 visits, 12 samples at 2 sites"."""
         totals, sites = Counter[str](), set()
         for (kind, site), counts in self._counts.items():
-            if counts[harm]:
-                totals[kind] += counts[harm]
+            if counts[impact]:
+                totals[kind] += counts[impact]
                 sites.add(site)
         things = ", ".join(_counted(totals[kind], kind) for kind in _KINDS if totals[kind])
         return things and f"{things} at {_counted(len(sites), 'site')}"

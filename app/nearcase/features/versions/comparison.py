@@ -57,7 +57,7 @@ class TierChanges:
 
 
 @dataclass(frozen=True)
-class Result:
+class SiteResult:
     """A figure is None where it is of under ten patients, or would give such a figure away."""
 
     better: Better
@@ -77,9 +77,9 @@ class Comparison:
     active: str
     candidate: str
     judged_by: str
-    overall: Result
+    overall: SiteResult
     # Those with labelled cases.
-    sites: dict[str, Result]
+    sites: dict[str, SiteResult]
     # Cases at all sites, by the reason.
     left_out: dict[str, int | None]
     notes: tuple[str, ...]
@@ -186,12 +186,12 @@ class _Judge:
     def loss_name(self) -> str:
         return self._evaluator.loss_name
 
-    def result(self, replays: Sequence[_SiteReplay]) -> Result:
+    def result(self, replays: Sequence[_SiteReplay]) -> SiteResult:
         replays = [one for one in replays if one.active.judged]
         patients = sum(one.active.judged.patients() for one in replays)
         if patients < SMALLEST_GROUP:
             summary = "It cannot tell: under ten labelled patients are new to both versions."
-            return Result(Better.CANNOT_TELL, summary, _shown(patients))
+            return SiteResult(Better.CANNOT_TELL, summary, _shown(patients))
         sides = [one.active for one in replays], [one.candidate for one in replays]
         before, after = (
             self._forecasts(side, of, sides[self._position])
@@ -204,7 +204,7 @@ class _Judge:
             change, needed, *(all(one.knows_its_rows for one in side) for side in sides)
         )
         losses = evaluator.mean_loss(before), evaluator.mean_loss(after)
-        return Result(better, summary, patients, *losses, change)
+        return SiteResult(better, summary, patients, *losses, change)
 
     def _forecasts(self, side: list[_Forecasts], of: Bundle, truth: list[_Forecasts]) -> Predictions:
         predicted = [

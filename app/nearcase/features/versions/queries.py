@@ -12,7 +12,7 @@ from nearcase.runtime.database.bulk import is_among
 from nearcase.runtime.database.generation import exclude_others
 
 
-class Mark(NamedTuple):
+class Watermark(NamedTuple):
     """The latest score and audit entry."""
 
     score: int
@@ -25,10 +25,12 @@ class StoredCase(NamedTuple):
     features: Mapping[str, Value]
 
 
-def mark(connection: Connection) -> Mark:
+def mark(connection: Connection) -> Watermark:
     """It waits for the commits under way, and holds back any others until its transaction ends."""
     exclude_others(connection)
-    return Mark(connection.scalar(select(func.max(scores.c.seq))) or 0, audit_queries.last_entry(connection))
+    return Watermark(
+        connection.scalar(select(func.max(scores.c.seq))) or 0, audit_queries.last_entry(connection)
+    )
 
 
 def cases_between(connection: Connection, model: str, after: int, last: int) -> list[StoredCase]:

@@ -17,7 +17,7 @@ from nearcase.features.models import queries as model_queries
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.models.queries import CardRevisions, ModelVersion
 from nearcase.features.versions.activation import Activation, make_active
-from nearcase.features.versions.carry_over import Findings
+from nearcase.features.versions.carry_over import CarryOverReport
 from nearcase.runtime.context import Context
 from nearcase.runtime.database.schema import as_json
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
@@ -61,7 +61,7 @@ async def register(
     return Registered(model, version, context.snapshot.active_versions[model] == version, has_new_card)
 
 
-async def activate(context: Context, model: str, version: str, *, confirm: bool = False) -> Findings:
+async def activate(context: Context, model: str, version: str, *, confirm: bool = False) -> CarryOverReport:
     """What was checked and accepted. Raises Conflict if the version is refused."""
     activation = await Activation.check(
         context, await stored_bundle(context, model, version), confirm=confirm
@@ -70,7 +70,7 @@ async def activate(context: Context, model: str, version: str, *, confirm: bool 
     return activation.findings()
 
 
-async def try_activating(context: Context, model: str, version: str) -> Findings:
+async def try_activating(context: Context, model: str, version: str) -> CarryOverReport:
     """What an activation would find. Nothing is changed."""
     return (await Activation.check(context, await stored_bundle(context, model, version))).findings()
 

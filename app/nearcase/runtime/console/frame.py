@@ -36,11 +36,11 @@ from nearcase.runtime.console.returned import (
     HELD,
     RETURNED,
     Form,
-    Returned,
+    ReturnedForm,
     address_of,
+    author_mark,
     page_before,
     returned_by,
-    typist_of,
 )
 from nearcase.runtime.console.security import (
     HOME,
@@ -103,7 +103,7 @@ TEMPLATES.globals.update(
 
 
 async def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
-    returned: Returned | None = request.scope.get(RETURNED)
+    returned: ReturnedForm | None = request.scope.get(RETURNED)
     is_post = request.method == "POST"
     frame = {
         "viewer": request.scope.get(VIEWER),
@@ -112,7 +112,7 @@ async def page(request: Request, template: str, status: int = 200, **values: obj
         "moment": datetime.now(UTC),
         "token": form_token(request),
         "request": request,
-        "typist": typist_of(request),
+        "author": author_mark(request),
         # A form that comes back keeps its number, so that it is stored once whatever became of it before.
         "once": (returned and returned.fields.get("once")) or secrets.token_hex(16),
         "here": returned.page if returned else "" if is_post else address_of(request),
@@ -168,30 +168,30 @@ def _explained(error: Exception) -> NearcaseError:
     return NearcaseError(f"The server failed. Its log has the cause, under the id {request_id.get()}.")
 
 
-async def _refusal(request: Request, error: NearcaseError, returned: Returned | None) -> Response:
+async def _refusal(request: Request, error: NearcaseError, returned: ReturnedForm | None) -> Response:
     if isinstance(error, Unauthenticated):
         return await _sign_in_page(request, error, returned)
     if returned is None or (isinstance(error, Forbidden) and not isinstance(error, StaleForm)):
         return await page(request, "refusal.html", error.status, error=error)
-    typist = typist_of(request)
-    if typist and typist != returned.fields["typist"]:
+    author = author_mark(request)
+    if author and author != returned.fields["author"]:
         return await page(request, "refusal.html", _ANOTHERS.status, error=_ANOTHERS)
     if isinstance(error, StaleForm):
         returned = replace(returned, error=_OF_EARLIER_SESSION)
-    if typist and returned.page and (filled := await _refilled(request, returned)):
+    if author and returned.page and (filled := await _refilled(request, returned)):
         filled.status_code = error.status
         return filled
     if error.status < HTTPStatus.INTERNAL_SERVER_ERROR and not isinstance(error, StaleForm | Busy):
         return await page(request, "refusal.html", error.status, error=error)
-    # Only a form whose typist is known to be here is given the session's token.
-    can_resend = bool(typist) and not returned.had_file
+    # Only a form whose author is known to be here is given the session's token.
+    can_resend = bool(author) and not returned.had_file
     held = "" if can_resend else returned.held(request)
     return await page(
         request, "waiting_form.html", error.status, waiting=returned, can_resend=can_resend, held=held
     )
 
 
-async def _refilled(request: Request, returned: Returned) -> Response | None:
+async def _refilled(request: Request, returned: ReturnedForm) -> Response | None:
     """The page that the form stood on, with the form filled. None if that page cannot be had just now."""
     if REDRAW not in request.scope:
         return None
@@ -205,7 +205,7 @@ async def _refilled(request: Request, returned: Returned) -> Response | None:
     return response if response.status_code == HTTPStatus.OK else None
 
 
-async def _sign_in_page(request: Request, reason: Unauthenticated, returned: Returned | None) -> Response:
+async def _sign_in_page(request: Request, reason: Unauthenticated, returned: ReturnedForm | None) -> Response:
     """The sign-in page, which leads on to the page that was asked for, or back to the form that was sent."""
     notice, then, held = reason.message, address_of(request), ""
     if request.method == "POST":

@@ -8,7 +8,7 @@ YOUR_SITE = "Your site"
 
 
 @dataclass(frozen=True)
-class Entry:
+class MenuEntry:
     # The address under a model, and what its template sets `section` to.
     page: str
     name: str
@@ -18,25 +18,25 @@ class Entry:
 
 
 ENTRIES = (
-    Entry("worklist", "Worklist"),
-    Entry("score", "Score a patient"),
-    Entry("table", "Score a table"),
-    Entry("card", "Model card"),
-    Entry("outcomes", "Outcomes due", Role.STEWARD, YOUR_SITE),
-    Entry("quality", "Quality", Role.STEWARD, YOUR_SITE),
-    Entry("tiers", "Tiers", Role.STEWARD, YOUR_SITE),
-    Entry("onboard", "Onboard", Role.STEWARD, YOUR_SITE),
-    Entry("samples", "Samples", Role.STEWARD, YOUR_SITE),
-    Entry("export", "Export", Role.STEWARD, YOUR_SITE),
-    Entry("codes", "Unmatched codes", Role.STEWARD, YOUR_SITE),
-    Entry("identifiers", "Merge or erase", Role.STEWARD, YOUR_SITE),
-    Entry("audit", "Audit trail", Role.STEWARD, YOUR_SITE),
+    MenuEntry("worklist", "Worklist"),
+    MenuEntry("score", "Score a patient"),
+    MenuEntry("table", "Score a table"),
+    MenuEntry("card", "Model card"),
+    MenuEntry("outcomes", "Outcomes due", Role.STEWARD, YOUR_SITE),
+    MenuEntry("quality", "Quality", Role.STEWARD, YOUR_SITE),
+    MenuEntry("tiers", "Tiers", Role.STEWARD, YOUR_SITE),
+    MenuEntry("onboard", "Onboard", Role.STEWARD, YOUR_SITE),
+    MenuEntry("samples", "Samples", Role.STEWARD, YOUR_SITE),
+    MenuEntry("export", "Export", Role.STEWARD, YOUR_SITE),
+    MenuEntry("codes", "Unmatched codes", Role.STEWARD, YOUR_SITE),
+    MenuEntry("identifiers", "Merge or erase", Role.STEWARD, YOUR_SITE),
+    MenuEntry("audit", "Audit trail", Role.STEWARD, YOUR_SITE),
 )
 
 
-def menu_for(role: Role) -> dict[str, list[Entry]]:
+def menu_for(role: Role) -> dict[str, list[MenuEntry]]:
     """The entries that the role may open, by their group."""
-    groups: dict[str, list[Entry]] = {}
+    groups: dict[str, list[MenuEntry]] = {}
     for entry in ENTRIES:
         if role.covers(entry.role):
             groups.setdefault(entry.group, []).append(entry)

@@ -27,7 +27,7 @@ from nearcase.runtime.http.admission import settings_of
 
 # Where the scope of a page that is drawn again holds the form that it is to show.
 RETURNED = "nearcase.returned"
-# The field in which a whole form waits, encoded, while its typist signs in.
+# The field in which a whole form waits, encoded, while its author signs in.
 HELD = "held"
 # Room in a sign-in's body for the key and the address.
 _SIGN_IN_BYTES = 4096
@@ -55,7 +55,7 @@ class Form:
 
 
 @dataclass(frozen=True)
-class Returned:
+class ReturnedForm:
     action: str
     fields: Fields
     error: NearcaseError
@@ -83,7 +83,7 @@ class Returned:
         return held if len(held) <= room and len(quote_plus(held)) <= room else ""
 
 
-def typist_of(request: Request) -> str:
+def author_mark(request: Request) -> str:
     """A mark of the signed-in person at their site, which outlasts their session. Empty if there is none."""
     viewer = request.scope.get(VIEWER)
     return digest_of(repr((viewer.caller.site, viewer.caller.id))) if viewer else ""
@@ -107,7 +107,7 @@ def page_before(request: Request) -> str:
     return HOME
 
 
-async def returned_by(request: Request, error: NearcaseError) -> Returned | None:
+async def returned_by(request: Request, error: NearcaseError) -> ReturnedForm | None:
     """The form that a refused post holds. None if it holds none that a page of ours could have made."""
     was_read, action = SENT in request.scope, address_of(request)
     try:
@@ -117,9 +117,9 @@ async def returned_by(request: Request, error: NearcaseError) -> Returned | None
             fields = parse_fields(request, fields[HELD].encode())
     except (InvalidInput, TooLarge):
         return None
-    if was_read and HELD not in request.scope[SENT] and _leaves_doubt(error):
+    if was_read and HELD not in request.scope[SENT] and _may_have_committed(error):
         fields = {**fields, IN_DOUBT: "yes"}
-    return Returned(action, fields, error) if "typist" in fields else None
+    return ReturnedForm(action, fields, error) if "author" in fields else None
 
 
 async def _read_small(request: Request) -> Fields:
@@ -132,7 +132,7 @@ async def _read_small(request: Request) -> Fields:
     return fields
 
 
-def _leaves_doubt(error: NearcaseError) -> bool:
+def _may_have_committed(error: NearcaseError) -> bool:
     """Whether the error can have come after a commit."""
     is_lost = isinstance(error, ConnectionLost) or isinstance(error.__cause__, ConnectionLost)
     return is_lost or error.status is HTTPStatus.INTERNAL_SERVER_ERROR

@@ -46,7 +46,9 @@ def _migrate(connection: Connection, config: Config, scripts: ScriptDirectory) -
     if is_postgresql:
         connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
         connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
-    _known_revision(connection, scripts)
+    # Another server may have come first, and may be reading the tables by now.
+    if _known_revision(connection, scripts) == scripts.get_current_head():
+        return
     config.attributes["connection"] = connection
     command.upgrade(config, "head")
     if is_postgresql:

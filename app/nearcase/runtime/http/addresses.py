@@ -27,7 +27,7 @@ def address_of(scope: Scope, is_behind_proxy: bool) -> Address:
     return None
 
 
-class Failures:
+class FailureLimiter:
     """Counts bad keys by address. Past `_MOST_ADDRESSES`, the longest quiet is forgotten."""
 
     def __init__(self, most_in_a_row: int) -> None:

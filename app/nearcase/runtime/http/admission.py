@@ -12,7 +12,7 @@ from nearcase.domain.matching import listed, shown
 from nearcase.runtime.concurrency import Slot
 from nearcase.runtime.context import Context
 from nearcase.runtime.database.connections import ConnectionLost
-from nearcase.runtime.http.addresses import Failures, address_of
+from nearcase.runtime.http.addresses import FailureLimiter, address_of
 from nearcase.runtime.process import Runtime
 from nearcase.settings import Settings
 
@@ -82,7 +82,9 @@ def counted_failure(request: Request, error: NearcaseError) -> NearcaseError:
     Only failures come here, so a good key is never turned away for its neighbours' sake.
     """
     runtime = runtime_of(request)
-    if runtime[_failures_of].is_one_too_many(address_of(request.scope, runtime.settings.behind_tls_proxy)):
+    if runtime[_failure_limiter].is_one_too_many(
+        address_of(request.scope, runtime.settings.behind_tls_proxy)
+    ):
         return Busy(f"Too many bad keys or sign-ins have come from this address. {error.message}")
     return error
 
@@ -94,5 +96,5 @@ def run_for_page(request: Request, work: Callable[[], T]) -> Awaitable[T]:
     return runtime_of(request).pages.run(work, *turn)
 
 
-def _failures_of(runtime: Runtime) -> Failures:
-    return Failures(runtime.settings.max_bad_keys)
+def _failure_limiter(runtime: Runtime) -> FailureLimiter:
+    return FailureLimiter(runtime.settings.max_bad_keys)

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Observing:
+class ObservabilityMiddleware:
     app: ASGIApp
     metrics: Metrics
     requests: RequestLog = field(default_factory=RequestLog)

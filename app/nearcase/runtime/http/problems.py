@@ -27,7 +27,7 @@ _PLAIN_WORDS = {
 }
 
 
-class Fault(TypedDict):
+class FieldError(TypedDict):
     field: str | None
     row: int | None
     message: str
@@ -38,14 +38,14 @@ class ProblemDetails(TypedDict):
     title: str
     status: int
     detail: str
-    errors: NotRequired[list[Fault]]
+    errors: NotRequired[list[FieldError]]
 
 
 def details_of(error: NearcaseError) -> ProblemDetails:
     details = _details(error.status, error.message)
     if error.problems:
         details["errors"] = [
-            Fault(field=one.field, row=one.row, message=one.message) for one in error.problems
+            FieldError(field=one.field, row=one.row, message=one.message) for one in error.problems
         ]
     return details
 

@@ -203,7 +203,7 @@ def made_from(connection: Connection, scope: Scope, version: int, score_ids: Col
     return set(filed_under(connection, scope, version, ever)) if ever else set()
 
 
-def overruled(connection: Connection, scope: Scope, version: int) -> dict[str, datetime]:
+def superseded(connection: Connection, scope: Scope, version: int) -> dict[str, datetime]:
     """By score, when a steward removed its sample or uploaded over it, on the way to this version."""
     ending = memory_versions.c.version == memory_departures.c.version
     departures = (

@@ -29,7 +29,7 @@ def patient_of(connection: Connection, scope: Scope, score_id: str) -> str | Non
     return row.patient_id if row and row.site == scope.site else None
 
 
-def end_of_stretch(
+def end_of_scan(
     connection: Connection, scope: Scope, schedule: Schedule, after: str, length: int
 ) -> ScanPosition | None:
     """Where so many scores that are old enough to be due end, after this patient. None if there are fewer."""

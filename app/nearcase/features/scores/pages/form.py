@@ -12,7 +12,7 @@ from nearcase.features.memory.active_model import active_model
 from nearcase.features.patients.fixed_facts import fixed_facts_of
 from nearcase.features.receipts.pages import receipt_link, show_a_receipt
 from nearcase.features.scores import single
-from nearcase.features.scores.pages.visit_form import Doubted, Start, TypedVisit
+from nearcase.features.scores.pages.visit_form import Prefill, QueriedForm, TypedVisit
 from nearcase.features.scores.retraction import retract
 from nearcase.runtime.console.forms import read_form
 from nearcase.runtime.console.frame import OF_MODEL, link, page, page_router, see
@@ -26,13 +26,13 @@ _FORM = "scores/score.html"
 
 @router.get("/score")
 async def show_the_form(viewer: SignedIn, request: Request, patient: str | None = None) -> Response:
-    start = Start()
+    start = Prefill()
     # A form that comes back has its own values, and must show even while the database takes no audit entry.
     if patient and RETURNED not in request.scope:
         facts = await fixed_facts_of(viewer.context, viewer.model, patient) or FixedFacts()
         today = datetime.now(settings_of(request).time_zone).date()
-        start = Start.of(facts, viewer.view.bundle.spec, today)
-    return await page(request, _FORM, patient=patient, start=start, doubted=None)
+        start = Prefill.of(facts, viewer.view.bundle.spec, today)
+    return await page(request, _FORM, patient=patient, start=start, queried=None)
 
 
 @router.post("/score")
@@ -46,10 +46,10 @@ async def score_a_patient(viewer: SignedIn, request: Request, patient: str | Non
     case = visit.case(reader)
     if case.patient_id is not None:
         facts = await fixed_facts_of(context, viewer.model, case.patient_id)
-        doubted = Doubted.of(fields, case, facts, reader)
-        if doubted.problems and doubted.mark != fields.get("accepted"):
+        queried = QueriedForm.of(fields, case, facts, reader)
+        if queried.problems and queried.mark != fields.get("accepted"):
             here = link(viewer.model, "score", patient=patient)
-            return await page(request, _FORM, patient=patient, start=Start(), doubted=doubted, here=here)
+            return await page(request, _FORM, patient=patient, start=Prefill(), queried=queried, here=here)
     scoring = single.score_case(
         context, viewer.model, visit.features, visit.patient_id, visit.observed_at, explain=True
     )

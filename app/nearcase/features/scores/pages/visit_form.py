@@ -88,7 +88,7 @@ def _as_sent(typed: Fields, name: str, spec: Spec) -> object:
 
 
 @dataclass(frozen=True)
-class Start:
+class Prefill:
     """What a new visit's form begins with, and what it says under those controls. Both are by control."""
 
     values: Fields = field(default_factory=dict)
@@ -118,20 +118,20 @@ def _as_typed(value: Value, feature: Feature) -> str:
 
 
 @dataclass(frozen=True)
-class Doubted(Form):
+class QueriedForm(Form):
     """A faultless form, with what its typist should look at again."""
 
-    # What the form sends back to accept these doubts. It accepts no others, nor these of other values.
+    # What the form sends back to accept these queries. It accepts no others, nor these of other values.
     mark: str = ""
 
     @classmethod
     def of(cls, fields: Fields, case: Case, facts: FixedFacts | None, reader: CaseReader) -> Self:
-        doubts = tuple(_doubts_about(case, facts, reader))
-        values = [fields.get(doubt.field or "") for doubt in doubts]
-        return cls(fields, doubts, digest_of(repr((case.patient_id, doubts, values))))
+        queries = tuple(_queries_about(case, facts, reader))
+        values = [fields.get(query.field or "") for query in queries]
+        return cls(fields, queries, digest_of(repr((case.patient_id, queries, values))))
 
 
-def _doubts_about(case: Case, facts: FixedFacts | None, reader: CaseReader) -> Iterator[Problem]:
+def _queries_about(case: Case, facts: FixedFacts | None, reader: CaseReader) -> Iterator[Problem]:
     """What suggests that the identifier is mistyped, or another patient's."""
     if facts is None:
         yield Problem("this is a new patient: your site has no score under this identifier.", PATIENT_ID)
