@@ -11,6 +11,7 @@ from public_tables import published_folds, read_public, tables_in
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.kernels.folds import Fold
 from nearcase.training.fitting.columns import shaped_columns
@@ -20,12 +21,14 @@ from nearcase.training.validation.comparison import raw_textbook, served_contend
 from nearcase.training.validation.folds import run_in_parallel
 
 
-def ridge_on_our_columns(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:
+def ridge_on_our_columns(spec: Spec, train: Cohort, test: EncodedCases) -> np.ndarray:
     """Shows how much of the gain is the preprocessing alone."""
     columns = shaped_columns(spec, train.rows)
     numbers = tuple(Feature(str(column), Kind.NUMBER) for column in range(len(columns.source)))
     shaped = replace(train, rows=columns.transform(train.rows))
-    return baselines.regression(replace(spec, features=numbers), shaped, columns.transform(rows))
+    return baselines.regression(
+        replace(spec, features=numbers), shaped, EncodedCases(columns.transform(test.rows))
+    )
 
 
 MODELS = {
@@ -42,7 +45,7 @@ MODELS = {
 
 
 def judge(model: baselines.Contender, spec: Spec, cohort: Cohort, fold: Fold) -> tuple[float, float]:
-    risks, outcomes = model(spec, cohort.take(fold.train), cohort.rows[fold.test]), cohort.outcomes[fold.test]
+    risks, outcomes = model(spec, cohort.take(fold.train), cohort.take(fold.test)), cohort.outcomes[fold.test]
     return roc_auc_score(outcomes, risks), brier_score_loss(outcomes, risks.clip(0, 1))
 
 

@@ -26,7 +26,7 @@ ALARMS = (Status.UPLOAD_AGAIN, Status.SUBGROUP_OFF, Status.POOR_DISCRIMINATION)
 
 
 def log_of(site: SiteModel, stream: Cohort, patients: np.ndarray | None = None) -> ScoreLog:
-    estimates, order = site.estimate(stream.rows), np.arange(len(stream))
+    estimates, order = site.estimate(stream), np.arange(len(stream))
     patients = order if patients is None else patients
     current = np.ones(len(stream), dtype=bool)
     risks, days = estimates.values[:, None], np.full(len(stream), np.nan)

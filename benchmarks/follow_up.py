@@ -19,6 +19,7 @@ from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.case import Case
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.spec import Outcome, Spec, TaskKind
 from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.kernels.folds import in_row_order
@@ -50,18 +51,18 @@ def survival_forest(z: np.ndarray, y: np.ndarray) -> RandomSurvivalForest:
     return RandomSurvivalForest(100, min_samples_leaf=10, random_state=0).fit(z, y)
 
 
-def peer(make, spec: Spec, train: Cohort, rows: np.ndarray, flags=((), ())) -> np.ndarray:
+def peer(make, spec: Spec, train: Cohort, test: EncodedCases, flags=((), ())) -> np.ndarray:
     """The cumulative incidence at the horizon, from a model for each cause. `flags` are further columns."""
     task, columns = task_of(spec.outcome), plain_columns(spec, train.rows)
     z, queries = (
         np.column_stack([columns.transform(each), *own])
-        for each, own in zip((train.rows, rows), flags, strict=True)
+        for each, own in zip((train.rows, test.rows), flags, strict=True)
     )
     times, hazards = task.times(train), []
     for cause in task.causes:
         model = make(z, Surv.from_arrays(train.outcomes == cause, times))
         steps = np.column_stack(
-            [np.zeros(len(rows)), model.predict_cumulative_hazard_function(queries, True)]
+            [np.zeros(len(test)), model.predict_cumulative_hazard_function(queries, True)]
         )
         hazards.append(
             steps[:, model.unique_times_.searchsorted(np.linspace(0, 1, 201).round(9), side="right")]
@@ -87,7 +88,7 @@ def held_out(folder: Path, table: str) -> list[list[float]]:
     spec, cohort, _ = read_follow_up(folder, table)
     folds = published_folds(cohort)
     parts = [
-        [model(spec, cohort.take(kept), cohort.rows[held]) for kept, held in folds]
+        [model(spec, cohort.take(kept), cohort.take(held)) for kept, held in folds]
         for model in MODELS.values()
     ]
     return [judged(spec, in_row_order(folds, risks), cohort) for risks in parts]
@@ -118,9 +119,9 @@ def new_centre(folder: Path, centre: str) -> np.ndarray:
         upload, others = own.take(order[:rows]), own.take(order[rows : rows + 500])
         is_own = [np.arange(len(training) + rows) >= len(training)], [np.ones(len(others))]
         risks = [
-            fitted.model.predict(others.rows).values,
-            peer(ridge_cox, spec, training + upload, others.rows, is_own),
-            SiteModel.fit(bundle, upload).estimate(others.rows).values,
+            fitted.model.predict(others).values,
+            peer(ridge_cox, spec, training + upload, others, is_own),
+            SiteModel.fit(bundle, upload).estimate(others).values,
         ]
         return [judged(spec, each, others)[1] for each in risks]
 

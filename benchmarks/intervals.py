@@ -15,6 +15,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.spec import Spec
 from nearcase.tasks import task_of
 from nearcase.training.fitting.columns import plain_columns
@@ -33,11 +34,11 @@ Truth = Callable[[Spec, Cohort, np.ndarray], np.ndarray]
 
 
 def blend(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:
-    return fit(spec, train).model.predict(rows).values
+    return fit(spec, train).model.predict(EncodedCases(rows)).values
 
 
 def regression(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:
-    return USUAL[spec.outcome.task](spec, train, rows)
+    return USUAL[spec.outcome.task](spec, train, EncodedCases(rows))
 
 
 def boosted(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:
@@ -62,7 +63,7 @@ def with_outcomes(spec: Spec, cohort: Cohort, risks: np.ndarray, random: np.rand
 
 
 def measured(site: SiteModel, rows: np.ndarray, risks: np.ndarray) -> list[float]:
-    low, high = site.estimate(rows, with_intervals=True).interval_ends.T
+    low, high = site.estimate(EncodedCases(rows), with_intervals=True).interval_ends.T
     return [np.mean((low <= risks) & (risks <= high)), np.mean(high - low)]
 
 

@@ -41,14 +41,14 @@ def brier_scores(hospital: Hospital, rows: int, seed: int) -> list[float]:
     try:
         upload = hospital.upload(rows, seed)
     except InvalidInput:
-        untaught = hospital.bundle.model.predict(test.rows).values
+        untaught = hospital.bundle.model.predict(test).values
         return [float(np.mean((untaught - test.outcomes) ** 2))] * len(METHODS) + [1]
     site = SiteModel.fit(hospital.bundle, upload)
     risks = (
-        hospital.bundle.model.predict(test.rows).values,
-        site.model.predict(test.rows).values,
+        hospital.bundle.model.predict(test).values,
+        site.model.predict(test).values,
         pooled_refit(hospital, upload, test.rows),
-        site.estimate(test.rows).values,
+        site.estimate(test).values,
     )
     return [float(np.mean((each - test.outcomes) ** 2)) for each in risks] + [0]
 
@@ -118,7 +118,7 @@ def simulated_site() -> None:
         bundle, test = trained(spec, simulated(rng, 800, TRAINED_EFFECTS)), simulated(rng, 2000, SITE_EFFECTS)
         for rows in list(areas) * DRAWS:
             site = SiteModel.fit(bundle, simulated(rng, rows, SITE_EFFECTS))
-            links = site.model.predict(test.rows).link, site.estimate(test.rows).link
+            links = site.model.predict(test).link, site.estimate(test).link
             areas[rows].append([roc_auc_score(test.outcomes, link) for link in links])
     print_table(
         ["rows (simulated site)", "AUC, appending alone", "AUC, site layer"],

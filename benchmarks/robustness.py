@@ -14,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 from nearcase.bundle.model import Model
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.spec import Kind, Spec
 from nearcase.kernels.folds import in_row_order
 from nearcase.training.fitting.fit import fit
@@ -47,7 +48,7 @@ class HeldOut:
         return in_row_order(self.folds, parts)
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
-        return self.ask(lambda model, some: model.predict(some).link, rows)
+        return self.ask(lambda model, some: model.predict(EncodedCases(some)).link, rows)
 
     def calibration(self, masked: np.ndarray) -> list[str]:
         logits, outcomes = self.logits(np.where(masked, np.nan, self.cohort.rows)), self.cohort.outcomes
@@ -70,7 +71,7 @@ class HeldOut:
 def table_line(folder: Path, table: str) -> list[str]:
     spec, cohort = read_public(folder, table)
     random, held_out = np.random.default_rng(0), HeldOut(spec, cohort)
-    unfamiliar = held_out.ask(lambda model, rows: model.predict(rows).unfamiliar, cohort.rows)
+    unfamiliar = held_out.ask(lambda model, rows: model.predict(EncodedCases(rows)).unfamiliar, cohort.rows)
     shuffled = replace(cohort, outcomes=random.permutation(cohort.outcomes))
     risks = expit(HeldOut(spec, shuffled).logits(cohort.rows))
     return [

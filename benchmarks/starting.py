@@ -70,16 +70,16 @@ def brier_scores(spec: Spec, patients: Cohort, equation: Bundle, seed: int) -> l
     train, test = patients.take(order[:ROWS]), patients.take(order[ROWS : ROWS + TEST_ROWS])
     start = score_start(equation, spec, train, DEFAULT_OPTIONS)
     model = fit_from(start, spec, train, DEFAULT_OPTIONS, fold=True).model
-    untouched = equation.model.predict(test.rows[:, model.shared]).values
+    untouched = equation.model.predict(test.select(model.shared)).values
     line = LogisticRegression(class_weight={0: 1000, 1: 1000}).fit(
         logit(start.values)[:, None], train.outcomes
     )
     risks = [
         untouched,
         expit(line.decision_function(logit(untouched)[:, None])),
-        model.own.predict(test.rows).values,
-        model.predict(test.rows).values,
-        regression(spec, train, test.rows),
+        model.own.predict(test).values,
+        model.predict(test).values,
+        regression(spec, train, test),
     ]
     return [float(np.mean((each - test.outcomes) ** 2)) for each in risks]
 

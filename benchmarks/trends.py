@@ -9,6 +9,13 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from hospitals import print_table, trained
+from nearcase.services.models.library import Library
+from nearcase.services.patients.histories import histories_of
+from nearcase.services.patients.trends import trend_in
+from nearcase.services.runtime.model_cache import ActiveModel
+from nearcase.store.engine.database import Database
+from nearcase.store.queries.scoring.visits import StoredVisit
+from nearcase.store.tables import Scope
 
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.case import Sample
@@ -16,14 +23,7 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.score import ModelStamp, SiteTiers
 from nearcase.domain.spec import Spec
-from nearcase.services.models.library import Library
-from nearcase.services.patients.histories import histories_of
-from nearcase.services.patients.trends import trend_in
-from nearcase.services.runtime.model_cache import ActiveModel
 from nearcase.specs.training_spec import infer_spec
-from nearcase.store.engine.database import Database
-from nearcase.store.queries.scoring.visits import StoredVisit
-from nearcase.store.tables import Scope
 from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table
 

@@ -42,7 +42,7 @@ def report_against_truth(hospital: Hospital, rows: int, seed: int) -> dict[str, 
     current = SiteModel.fit(hospital.bundle)
     site, report = assess_upload(current, current.samples, upload, SiteOptions())
     before, after = (
-        np.mean((each.estimate(others.rows).values - others.outcomes) ** 2) for each in (current, site)
+        np.mean((each.estimate(others).values - others.outcomes) ** 2) for each in (current, site)
     )
     shuffled = replace(upload, outcomes=np.random.default_rng([seed, 1]).permutation(upload.outcomes))
     noise = assess_upload(current, current.samples, shuffled, SiteOptions())[1].after.auc

@@ -12,6 +12,7 @@ import pytest
 
 from nearcase.bundle.archive import dump_bundle, load_bundle, save_bundle
 from nearcase.bundle.bundle import Bundle
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.errors import BadBundle
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
@@ -74,7 +75,9 @@ def test_a_bundle_loads_as_it_was_saved(recipe, task):
 
     assert (loaded.name, loaded.spec, loaded.card) == (bundle.name, bundle.spec, bundle.card)
     assert loaded.version == bundle.version
-    assert loaded.model.predict(rows).values == pytest.approx(bundle.model.predict(rows).values, abs=1e-12)
+    assert loaded.model.predict(EncodedCases(rows)).values == pytest.approx(
+        bundle.model.predict(EncodedCases(rows)).values, abs=1e-12
+    )
 
 
 def test_the_same_rows_give_the_same_bytes_and_no_patients_identifier():

@@ -5,6 +5,7 @@ from nearcase.bundle.archive import load_bundle
 from nearcase.bundle.site_model import SiteModel
 from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.reading import CaseReader
 from nearcase.evaluation.metrics.follow_up import CensoredPredictions
@@ -47,13 +48,13 @@ def test_framingham_gives_its_papers_examples_and_any_mans_risk(framingham):
         0.1048,
         0.1562,
     ]
-    assert site.estimate(cohort_of(framingham, rows).rows).values == pytest.approx(risks)
+    assert site.estimate(cohort_of(framingham, rows)).values == pytest.approx(risks)
 
 
 def test_the_mayo_score_has_its_known_figures_on_its_own_patients(shared_table):
     bundle = equation_bundle(MAYO % WITH_TRANSPLANTS)
     cohort = bundle.usable(cohort_of(bundle, shared_table("follow_up/time_pbc").read_bytes()))
-    output = bundle.model.predict(cohort.rows)
+    output = bundle.model.predict(cohort)
 
     found = performance(
         CensoredPredictions.of(output.values, output.task.times(cohort), cohort.outcomes, cohort.groups)
@@ -71,7 +72,9 @@ def test_a_competing_event_leaves_the_published_risk_as_it_is():
     site = Cohort(rows.repeat(10, axis=0), np.arange(40.0) % 3, (None,) * 40, np.linspace(100, 2500, 40))
 
     for model in competing.model, competing.model.remembering(site):
-        assert model.predict(rows).values == pytest.approx(plain.model.predict(rows).values, abs=1e-6)
+        assert model.predict(EncodedCases(rows)).values == pytest.approx(
+            plain.model.predict(EncodedCases(rows)).values, abs=1e-6
+        )
 
 
 @pytest.mark.parametrize("hazard_ratio", [0.4, 1.0, 2.5])
@@ -80,12 +83,14 @@ def test_a_sites_rows_mend_a_wrong_equation_and_leave_a_right_one(framingham, ha
     rows, errors, held = cohort_of(framingham, new).rows, [], []
     for seed in range(4):
         site = SiteModel.fit(framingham, cohort_of(framingham, men(300, seed, hazard_ratio)[0]))
-        output = site.estimate(rows, with_intervals=True)
+        output = site.estimate(EncodedCases(rows), with_intervals=True)
         low, high = output.interval_ends.T
         errors.append(np.abs(output.values - truth).mean())
         held.append(np.mean((low <= truth) & (truth <= high)))
 
-    assert np.mean(errors) < max(0.3 * np.abs(framingham.model.predict(rows).values - truth).mean(), 0.02)
+    assert np.mean(errors) < max(
+        0.3 * np.abs(framingham.model.predict(EncodedCases(rows)).values - truth).mean(), 0.02
+    )
     assert np.mean(held) > 0.8
 
 
@@ -143,7 +148,9 @@ def test_rows_that_an_earlier_version_took_without_a_required_feature_are_passed
         for each in ([rows[0] | {"hdl": ""}, *rows], rows)
     )
 
-    assert sparse.estimate(new).values == pytest.approx(whole.estimate(new).values)
+    assert sparse.estimate(EncodedCases(new)).values == pytest.approx(
+        whole.estimate(EncodedCases(new)).values
+    )
 
 
 def test_an_equation_has_no_scale_to_restandardise_to(framingham):

@@ -5,7 +5,8 @@ import pytest
 
 from nearcase.bundle.explanation import explain
 from nearcase.domain.cases.case import Case
-from nearcase.domain.cases.cohort import Cohort, encode
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases, encode
 from nearcase.domain.spec import TaskKind
 from tests.support.cohorts import made_up_bundle
 
@@ -32,12 +33,12 @@ def test_drivers_come_largest_first_with_the_sign_of_their_true_effect(task):
 def test_an_effect_is_the_served_score_minus_its_mean_over_the_training_values():
     bundle = made_up_bundle("blend")
     row = encode(bundle.spec, [OLD])
-    others = np.repeat(row, len(bundle.model.rows), axis=0)
+    others = np.repeat(row.rows, len(bundle.model.rows), axis=0)
     others[:, 4] = bundle.model.rows[:, 4]
 
     effects = {driver.feature: driver.effect for driver in explained(bundle, OLD).drivers}
 
-    expected = bundle.model.predict(row).values[0] - bundle.model.predict(others).values.mean()
+    expected = bundle.model.predict(row).values[0] - bundle.model.predict(EncodedCases(others)).values.mean()
     assert effects["smoker"] == pytest.approx(expected, abs=1e-6)
 
 
@@ -55,7 +56,7 @@ def test_similar_cases_are_the_twenty_nearest_rows():
 
 def test_a_sites_rows_count_as_similar_cases_and_ties_all_count():
     bundle = made_up_bundle()
-    twins = Cohort(encode(bundle.spec, [OLD] * 25), np.arange(25.0) < 5, (None,) * 25)
+    twins = Cohort(encode(bundle.spec, [OLD] * 25).rows, np.arange(25.0) < 5, (None,) * 25)
 
     similar = explained(bundle, OLD, bundle.model.remembering(twins)).similar_cases
 

@@ -8,6 +8,7 @@ import pytest
 from nearcase.bundle.site_model import SiteModel, incremental
 from nearcase.bundle.site_model.laplace import Posterior, Prior
 from nearcase.bundle.site_model.options import SiteOptions
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.spec import TaskKind
 from nearcase.kernels.newton import Normal, Observations
 from tests.support.cohorts import made_up_bundle
@@ -21,7 +22,7 @@ def first(samples, count):
 
 
 def figures(site):
-    output = site.estimate(hospital(200, seed=99).rows, with_intervals=True)
+    output = site.estimate(hospital(200, seed=99), with_intervals=True)
     return (
         output.link.tolist(),
         None if output.estimation_variance is None else output.estimation_variance.tolist(),
@@ -52,7 +53,7 @@ def test_a_head_start_changes_nothing_and_the_last_sample_counts(task):
     assert figures(before) != figures(after) == figures(SiteModel.fit(bundle, samples))
 
     rows, in_full = hospital(200, seed=99).rows, SiteModel.fit_in_full(bundle, samples, SiteOptions())
-    whole, updated = (site.estimate(rows).values for site in (in_full, after))
+    whole, updated = (site.estimate(EncodedCases(rows)).values for site in (in_full, after))
     assert np.abs(updated - whole).mean() < 0.03 * whole.std()
 
 
@@ -73,7 +74,7 @@ def test_a_file_with_its_rare_events_last_gives_the_right_level():
     samples = hospital(ALL, seed=1, shift=-4)
     by_outcome = samples.take(np.argsort(samples.outcomes, kind="stable"))
     assert by_outcome.outcomes[:BASE].sum() < by_outcome.outcomes[BASE:].sum()
-    risks = SiteModel.fit(made_up_bundle(), by_outcome).estimate(hospital(2000, seed=2).rows).values
+    risks = SiteModel.fit(made_up_bundle(), by_outcome).estimate(hospital(2000, seed=2)).values
     assert risks.mean() == pytest.approx(samples.outcomes.mean(), rel=0.25)
 
 
@@ -82,5 +83,8 @@ def test_patients_of_a_new_kind_are_familiar_at_once():
     samples.rows[BASE:, 2] -= 60
     samples.rows[BASE:, 3] -= 60
     site = SiteModel.fit(made_up_bundle(), samples)
-    assert site.base_fit.estimate(samples.rows[BASE:]).unfamiliar.sum() > incremental.MOST_UNFAMILIAR
+    assert (
+        site.base_fit.estimate(EncodedCases(samples.rows[BASE:])).unfamiliar.sum()
+        > incremental.MOST_UNFAMILIAR
+    )
     assert len(site.model.appended.samples) == ALL

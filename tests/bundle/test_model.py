@@ -8,6 +8,7 @@ import pytest
 from nearcase.bundle.model import MOST_APPENDED_POINTS
 from nearcase.bundle.predictor import to_predictions
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.spec import TaskKind
 from nearcase.estimators.blend import BlendClassifier
 from nearcase.training.recipes.options import Recipe
@@ -18,7 +19,7 @@ ORDINARY = {"age": 55, "glucose": 100, "weight": 80, "waist": 95, "smoker": 0, "
 
 def predict(bundle, **changes):
     rows = np.array([[*(ORDINARY | changes).values()]], dtype=float)
-    return to_predictions(bundle.spec, rows, bundle.model.predict(rows))[0]
+    return to_predictions(bundle.spec, EncodedCases(rows), bundle.model.predict(EncodedCases(rows)))[0]
 
 
 def test_the_served_blend_equals_the_plain_estimator():
@@ -27,7 +28,7 @@ def test_the_served_blend_equals_the_plain_estimator():
     plain = BlendClassifier().fit(model.columns.transform(model.rows), model.outcomes)
 
     expected = plain.predict_proba(model.columns.transform(new.rows))[:, 1]
-    assert model.predict(new.rows).values == pytest.approx(expected, abs=1e-6)
+    assert model.predict(new).values == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize(("recipe", "task"), RECIPES_AND_TASKS)
@@ -35,9 +36,9 @@ def test_a_rows_result_does_not_depend_on_its_batch(recipe, task):
     model, rows = made_up_bundle(recipe, task).model, made_up(500, seed=1)[1].rows
     rows[np.random.default_rng(0).random(rows.shape) < 0.15] = np.nan
 
-    together = model.predict(rows).values[::20]
+    together = model.predict(EncodedCases(rows)).values[::20]
 
-    alone = np.concatenate([model.predict(row[None]).values for row in rows[::20]])
+    alone = np.concatenate([model.predict(EncodedCases(row[None])).values for row in rows[::20]])
     assert together == pytest.approx(alone, abs=1e-12, rel=1e-14)
 
 
@@ -45,7 +46,7 @@ def test_a_rows_result_does_not_depend_on_its_batch(recipe, task):
 def test_no_rows_give_no_predictions(task):
     bundle, rows = made_up_bundle("blend", task), np.empty((0, 6))
 
-    assert to_predictions(bundle.spec, rows, bundle.model.predict(rows)) == []
+    assert to_predictions(bundle.spec, EncodedCases(rows), bundle.model.predict(EncodedCases(rows))) == []
 
 
 def test_appended_rows_move_the_score_and_leaving_their_patient_out_undoes_it():
@@ -54,9 +55,9 @@ def test_appended_rows_move_the_score_and_leaving_their_patient_out_undoes_it():
 
     remembering = model.remembering(site)
 
-    assert (remembering.predict(site.rows).values > model.predict(site.rows).values).all()
-    without = model.remembering(site.take(np.arange(10, 30))).predict(site.rows[:10]).values
-    assert remembering.predict(site.rows, site.groups).values[:10] == pytest.approx(without, abs=1e-12)
+    assert (remembering.predict(site).values > model.predict(site).values).all()
+    without = model.remembering(site.take(np.arange(10, 30))).predict(EncodedCases(site.rows[:10])).values
+    assert remembering.predict(site, site.groups).values[:10] == pytest.approx(without, abs=1e-12)
 
 
 def test_many_appended_rows_are_merged_and_score_much_as_they_would_unmerged():
@@ -69,7 +70,7 @@ def test_many_appended_rows_are_merged_and_score_much_as_they_would_unmerged():
 
     assert len(remembering.memory.points) <= len(model.rows) + MOST_APPENDED_POINTS
     unmerged = weights @ np.append(model.outcomes, site.outcomes) / weights.sum(axis=1)
-    assert np.abs(remembering.kernel_means(new.rows) - unmerged).mean() < 0.015
+    assert np.abs(remembering.kernel_means(new) - unmerged).mean() < 0.015
 
 
 def test_a_merged_row_that_is_left_out_has_no_say_in_its_own_score():
@@ -77,7 +78,8 @@ def test_a_merged_row_that_is_left_out_has_no_say_in_its_own_score():
     flipped = replace(site, outcomes=np.append(1 - site.outcomes[0], site.outcomes[1:]))
 
     first, second = (
-        model.remembering(each).predict(site.rows[:1], site.groups[:1]) for each in (site, flipped)
+        model.remembering(each).predict(EncodedCases(site.rows[:1]), site.groups[:1])
+        for each in (site, flipped)
     )
 
     assert first.values == pytest.approx(second.values, abs=1e-12)
@@ -125,9 +127,11 @@ def test_the_risk_of_several_classes_is_that_of_any_but_the_healthy_one():
 def test_no_logit_rounds_to_a_probability_of_zero_or_one(task, sign):
     bundle = made_up_bundle("grnn", task)
     rows = bundle.model.rows[:20]
-    estimates = bundle.model.predict(rows)
+    estimates = bundle.model.predict(EncodedCases(rows))
 
-    predictions = to_predictions(bundle.spec, rows, replace(estimates, link=sign * 1e5 * estimates.link))
+    predictions = to_predictions(
+        bundle.spec, EncodedCases(rows), replace(estimates, link=sign * 1e5 * estimates.link)
+    )
 
     shown = [risk for each in predictions for risk in [each.probability, *each.chances.values()]]
     assert (min(shown), max(shown)) == (0.000001, 0.999999)

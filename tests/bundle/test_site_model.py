@@ -28,7 +28,7 @@ def error(site, shift, cohort=LATER):
 
 
 def test_without_samples_the_scores_are_the_trained_models():
-    expected = made_up_bundle().model.predict(LATER.rows).values
+    expected = made_up_bundle().model.predict(LATER).values
     assert risks(site_of()) == pytest.approx(expected, abs=1e-6)
     assert risks(site_of(hospital(0, seed=1), restandardise=True)) == pytest.approx(expected, abs=1e-6)
 
@@ -104,7 +104,7 @@ def test_restandardising_undoes_an_instrument_that_reads_high():
     samples, later = misread(hospital(200, seed=1)), misread(LATER)
     restandardised = site_of(samples, restandardise=True)
     assert error(restandardised, 0, later) < min(error(site_of(), 0) + 0.02, error(site_of(), 0, later) / 3)
-    assert restandardised.estimate(later.rows).unfamiliar.mean() < 0.06
+    assert restandardised.estimate(later).unfamiliar.mean() < 0.06
 
 
 @pytest.mark.parametrize("task", [TaskKind.SEVERAL_CLASSES, TaskKind.NUMBER])
@@ -145,7 +145,7 @@ def test_one_wild_value_does_not_flatten_a_restandardised_column():
 def test_uploading_the_training_table_does_not_make_the_model_bolder():
     bundle = made_up_bundle("cacc-forest")
     before, after = (
-        SiteModel.fit(bundle, samples).estimate(LATER.rows).link for samples in (None, bundle.model.training)
+        SiteModel.fit(bundle, samples).estimate(LATER).link for samples in (None, bundle.model.training)
     )
     assert after.std() == pytest.approx(before.std(), rel=0.05)
 

@@ -6,6 +6,7 @@ from scipy.special import expit
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model import SiteModel
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import TaskKind
 from nearcase.training.fitting.fit import fit
@@ -22,7 +23,7 @@ def site_of(spec, cohort, **options):
 
 
 def coverage(site, rows, truth):
-    low, high = site.estimate(rows, with_intervals=True).interval_ends.T
+    low, high = site.estimate(EncodedCases(rows), with_intervals=True).interval_ends.T
     return np.mean((low <= truth) & (truth <= high))
 
 

@@ -122,7 +122,7 @@ def test_classes_are_matched_by_name_and_judged_as_by_scikit_learn(commands):
     backwards = commands.saved(trained(spec, replace(cohort, outcomes=2 - cohort.outcomes)))
     columns = columns_of(task=CLASSES)
     found = commands.json(columns, "--against", backwards, task=CLASSES)["overall"]
-    chances = made_up_bundle(task=CLASSES).model.predict(made_up(400, CLASSES, 1)[1].rows).values
+    chances = made_up_bundle(task=CLASSES).model.predict(made_up(400, CLASSES, 1)[1]).values
     area = metrics.roc_auc_score(made_up(400, CLASSES, 1)[1].outcomes, chances, multi_class="ovr")
     assert [area] == values(found["model"], "auc")
     assert found["other"]["auc"]["value"] == pytest.approx(area, abs=0.02)

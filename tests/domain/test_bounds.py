@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from nearcase.domain.cases.bounds import Bounds, at_limits, rescaled
-from nearcase.domain.cases.cohort import encode
+from nearcase.domain.cases.case import Case, Sample
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import encode
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Feature, Kind, Spec, TaskKind
 from nearcase.specs.roles import Roles
@@ -66,9 +67,22 @@ def test_a_column_that_is_mostly_bounds_is_a_number_whose_range_holds_them():
     assert [sample.case.features["x"] for sample in samples[2:4]] == [">600", 4.5]
 
 
+def cohort_of(*cases):
+    return Cohort.of(SPEC, [Sample(Case(features, {}), "0") for features in cases])
+
+
 def test_an_encoded_bound_keeps_its_range_wherever_its_row_goes():
-    rows = encode(SPEC, [{"glucose": "<50.5"}, {"glucose": 90.0, "excess": ">-2.25"}])
-    moved = rescaled(np.tile(rows, (2, 1))[[3, 0]], np.array([2.0, 1.0]), np.array([1.0, 0.0]))
-    np.testing.assert_array_equal(at_limits(moved), [[181, -2.25], [102, np.nan]])
-    assert Bounds.among(moved).far_ends == pytest.approx([1e15, 41], rel=2e-3)
-    assert Bounds.among(np.array([[np.nan, -np.nan, np.inf, 1e308]])) is None
+    cohort = cohort_of({"glucose": 70.0}) + cohort_of(
+        {"glucose": "<50.5"}, {"glucose": 90.0, "excess": ">-2.25"}
+    )
+    moved = cohort.take(np.array([2, 1, 0])).rescale(np.array([2.0, 1.0]), np.array([1.0, 0.0]))
+    np.testing.assert_array_equal(moved.rows, [[181, -2.25], [102, np.nan], [141, np.nan]])
+    np.testing.assert_allclose(moved.far_ends, [[np.nan, 1e15], [41, np.nan], [np.nan, np.nan]], rtol=2e-3)
+    assert cohort.select(np.array([1])).is_bound.tolist() == [[False], [False], [True]]
+
+
+def test_cases_that_lose_their_last_bound_have_no_far_ends():
+    cases = encode(SPEC, [{"glucose": "<50.5"}, {"glucose": 90.0}])
+    assert cases.take(np.array([1])).far_ends is None
+    assert cases.with_values(np.array([0]), 0, 45.0).far_ends is None
+    assert cases.far_ends is not None

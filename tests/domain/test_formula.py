@@ -4,7 +4,7 @@ import random
 import numpy as np
 import pytest
 
-from nearcase.domain.cases.cohort import encode
+from nearcase.domain.cases.encoding import encode
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.formula.formula import Formula
 from nearcase.domain.spec import Category, Equation, Feature, Kind, Outcome, Spec, TaskKind

@@ -13,14 +13,14 @@ from tests.support.sites import site_of
 def evaluated(task):
     bundle, patients = made_up_bundle(task=task), site_of(task, 200, seed=1)
     evaluator = evaluator_for(bundle.spec.outcome, bundle.model.task, bundle.model.training)
-    output = bundle.model.predict(patients.rows)
+    output = bundle.model.predict(patients)
     return evaluator, patients, output, evaluator.encode_link(output.task, output.link, output.variance)
 
 
 @pytest.mark.parametrize("task", TaskKind)
 def test_a_receipt_gives_the_forecast_that_the_model_gave(task):
     evaluator, patients, output, forecasts = evaluated(task)
-    receipts = to_predictions(made_up_bundle(task=task).spec, patients.rows, output)
+    receipts = to_predictions(made_up_bundle(task=task).spec, patients, output)
     stored = np.array([evaluator.encode_receipt(one) for one in receipts])
     assert stored == pytest.approx(forecasts[:, : evaluator.receipt_width], abs=1e-5)
 

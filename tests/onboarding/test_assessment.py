@@ -34,7 +34,7 @@ def codes(report):
 def test_a_shifted_site_is_improved_and_the_figures_before_are_the_trained_models():
     new = hospital(80, seed=1, shift=2.5)
     _, report = assess(new)
-    risks = made_up_bundle().model.predict(new.rows).values
+    risks = made_up_bundle().model.predict(new).values
     assert report.verdict is Verdict.IMPROVED
     assert report.before.brier == pytest.approx(brier_score_loss(new.outcomes, risks))
     assert report.before.observed_to_expected == pytest.approx(new.outcomes.sum() / risks.sum())
@@ -47,7 +47,7 @@ def test_the_new_model_is_the_one_that_a_restart_would_fit():
     kept, new = hospital(30, seed=1, shift=1), hospital(30, seed=2, shift=1)
     site, _ = assess(new, kept, restandardise=True)
     restarted = SiteModel.fit(made_up_bundle(), kept + new, SiteOptions(restandardise=True))
-    assert site.estimate(new.rows).link.tolist() == restarted.estimate(new.rows).link.tolist()
+    assert site.estimate(new).link.tolist() == restarted.estimate(new).link.tolist()
 
 
 def test_a_site_like_the_training_one_shows_no_clear_change():
@@ -56,7 +56,7 @@ def test_a_site_like_the_training_one_shows_no_clear_change():
 
 def test_low_risk_rows_without_an_event_are_too_few_to_tell():
     many = hospital(400, seed=1)
-    safe = many.take(np.argsort(made_up_bundle().model.predict(many.rows).link)[:30])
+    safe = many.take(np.argsort(made_up_bundle().model.predict(many).link)[:30])
     _, report = assess(replace(safe, outcomes=np.zeros(30)))
     assert report.after.brier < report.before.brier
     assert (report.verdict, report.after.auc) == (Verdict.TOO_FEW_EVENTS, None)
@@ -91,7 +91,7 @@ def test_the_figures_before_leave_out_the_rows_that_an_upload_replaces():
     current = SiteModel.fit(made_up_bundle(), samples)
     _, report = assess_upload(current, hospital(0, seed=1), samples, SiteOptions())
     assert report.before == report.after
-    assert report.before.brier > brier_score_loss(samples.outcomes, current.estimate(samples.rows).values)
+    assert report.before.brier > brier_score_loss(samples.outcomes, current.estimate(samples).values)
 
 
 def test_on_shuffled_outcomes_the_auc_after_is_a_half():
@@ -161,8 +161,6 @@ def test_sixty_swiss_rows_pass_and_mend_the_scores_of_the_other_swiss_patients(h
     assert reasons_to_refuse(heart, current.samples, new, SiteOptions()) == []
 
     site, report = assess_upload(current, current.samples, new, SiteOptions())
-    before, after = (
-        brier_score_loss(others.outcomes, m.estimate(others.rows).values) for m in (current, site)
-    )
+    before, after = (brier_score_loss(others.outcomes, m.estimate(others).values) for m in (current, site))
     assert report.verdict is Verdict.IMPROVED
     assert after < 0.6 * before

@@ -9,6 +9,7 @@ from sklearn.metrics import root_mean_squared_error
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model import SiteModel
 from nearcase.bundle.site_model.options import SiteOptions
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.spec import TaskKind
 from nearcase.onboarding.assessment import Verdict, assess_upload
 from nearcase.onboarding.upload_checks import reasons_to_refuse
@@ -33,7 +34,7 @@ def upload(task, new):
 
 def error_of(site, task, shift=0.0):
     rows = site_of(task, 1000, seed=99).rows
-    return root_mean_squared_error(truth_of(task, rows, shift), site.estimate(rows).values)
+    return root_mean_squared_error(truth_of(task, rows, shift), site.estimate(EncodedCases(rows)).values)
 
 
 def refusals(task, new):
@@ -74,7 +75,7 @@ def test_under_ten_patients_give_no_figures(task):
 
 def test_a_numbers_figures_before_are_the_trained_models():
     new = site_of(NUMBER, 60, seed=1, shift=3)
-    output, report = trained(NUMBER).estimate(new.rows), upload(NUMBER, new)[1]
+    output, report = trained(NUMBER).estimate(new), upload(NUMBER, new)[1]
     low, high = output.interval_ends.T
     error = root_mean_squared_error(new.outcomes, output.values)
     assert report.before.root_mean_squared_error == pytest.approx(error)
@@ -84,7 +85,7 @@ def test_a_numbers_figures_before_are_the_trained_models():
 
 
 def coverage(site, patients):
-    low, high = site.estimate(patients.rows).interval_ends.T
+    low, high = site.estimate(patients).interval_ends.T
     return np.mean((low <= patients.outcomes) & (patients.outcomes <= high))
 
 
@@ -112,7 +113,7 @@ def test_a_logged_number_is_mended_and_judged_in_ratios():
 
 def test_figures_at_the_horizon_allow_for_censoring():
     new = site_of(FOLLOW_UP, 1500, seed=1, years=7)
-    risks, truth = trained(FOLLOW_UP).estimate(new.rows).values, truth_of(FOLLOW_UP, new.rows)
+    risks, truth = trained(FOLLOW_UP).estimate(new).values, truth_of(FOLLOW_UP, new.rows)
     report = upload(FOLLOW_UP, new)[1]
     assert report.before.brier == pytest.approx(np.mean((risks - truth) ** 2 + truth * (1 - truth)), abs=0.02)
     assert report.brier_change.value == pytest.approx(report.after.brier - report.before.brier)

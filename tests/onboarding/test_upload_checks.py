@@ -67,7 +67,7 @@ def test_a_column_in_another_unit_is_caught_inside_its_possible_range():
 @pytest.mark.parametrize("outcome", [0, 1])
 def test_one_outcome_is_refused_from_the_row_at_which_its_chance_falls_under_a_thousandth(outcome):
     rows = all_of(outcome, 40)
-    risks = made_up_bundle().model.predict(rows.rows).values
+    risks = made_up_bundle().model.predict(rows).values
     passing = int((np.cumprod(risks if outcome else 1 - risks) >= 0.001).sum())
     assert not any("same outcome" in each for each in messages(rows.take(np.arange(passing))))
     assert "same outcome" in messages(rows.take(np.arange(passing + 1)))[0]
@@ -92,5 +92,5 @@ def test_an_upload_with_no_new_rows_raises_no_suspicion():
 
 def test_one_death_that_nobody_expected_is_not_a_reversal():
     many = all_of(1, 200)
-    safest = many.take(made_up_bundle().model.predict(many.rows).link.argmin(keepdims=True))
+    safest = many.take(made_up_bundle().model.predict(many).link.argmin(keepdims=True))
     assert messages(safest, kept=hospital(60, seed=2)) == []

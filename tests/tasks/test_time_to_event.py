@@ -25,7 +25,7 @@ def cut_at(cohort, days):
 def test_the_score_is_the_cumulative_incidence_by_the_horizon(recipe):
     model = fit(*made_up(2500, FOLLOW_UP, seed=5), TrainingOptions(recipe)).model
 
-    risks, truth = model.predict(NEW.rows).values, true_incidence(NEW.rows)
+    risks, truth = model.predict(NEW).values, true_incidence(NEW.rows)
 
     assert np.abs(risks - truth).mean() < 0.06
     assert risks.mean() == pytest.approx(truth.mean(), abs=0.025)
@@ -61,7 +61,7 @@ def test_a_horizon_that_too_few_reach_is_refused_with_the_longest_that_they_do(d
 def test_follow_up_that_closes_at_1825_days_reaches_five_years():
     model = fit(SPEC, cut_at(NEW.take(np.arange(400)), 1825), TrainingOptions(Recipe.GRNN)).model
 
-    assert model.predict(NEW.rows).values.mean() == pytest.approx(true_incidence(NEW.rows).mean(), abs=0.04)
+    assert model.predict(NEW).values.mean() == pytest.approx(true_incidence(NEW.rows).mean(), abs=0.04)
 
 
 @pytest.mark.parametrize("followed_days", [365, 5000])
@@ -69,7 +69,7 @@ def test_a_site_with_twice_the_hazards_is_fitted_from_short_follow_up_too(follow
     samples = made_up(600, FOLLOW_UP, seed=2)[1]
     samples = cut_at(replace(samples, days=samples.days / 2), followed_days)
 
-    risks = SiteModel.fit(made_up_bundle(task=FOLLOW_UP), samples).estimate(NEW.rows).values
+    risks = SiteModel.fit(made_up_bundle(task=FOLLOW_UP), samples).estimate(NEW).values
 
     assert risks.mean() == pytest.approx(true_incidence(NEW.rows, years=10).mean(), abs=0.04)
     assert risks.mean() > true_incidence(NEW.rows).mean() + 0.1
@@ -79,6 +79,6 @@ def test_a_month_without_events_counts_for_a_month():
     bundle = made_up_bundle(task=FOLLOW_UP)
     samples = replace(NEW.take(np.arange(40)), outcomes=np.zeros(40), days=np.full(40, 30.0))
 
-    before, after = (SiteModel.fit(bundle, each).estimate(NEW.rows).values for each in (None, samples))
+    before, after = (SiteModel.fit(bundle, each).estimate(NEW).values for each in (None, samples))
 
     assert after.mean() == pytest.approx(before.mean(), abs=0.04)

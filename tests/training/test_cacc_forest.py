@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from tests.support.cohorts import numbers_only
@@ -26,7 +27,7 @@ def test_intervals_are_told_in_words(fitted):
 
 
 def test_the_served_score_steps_at_the_cut_and_nowhere_else(fitted):
-    risks = fitted.model.predict(np.array([[100], [127.5], [127.501], [159]])).values
+    risks = fitted.model.predict(EncodedCases(np.array([[100], [127.5], [127.501], [159]]))).values
 
     assert risks[0] == risks[1] < 0.1
     assert risks[2] == risks[3] > 0.9

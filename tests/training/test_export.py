@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from nearcase.bundle.archive import dump_bundle, load_bundle
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Kind, TaskKind
 from nearcase.estimators.grnn import GRNNClassifier, GRNNRegressor
@@ -31,8 +32,10 @@ def test_a_pipeline_restored_by_joblib_is_served_with_its_own_kernel_and_calibra
     model = load_bundle(dump_bundle(export_pipeline(pipeline, "mine"))).model
 
     raw, truth = pipeline.predict_proba(NEW)[:, 1], expit(true_logit(NEW.to_numpy()))
-    assert model.kernel_means(NEW.to_numpy()) == pytest.approx(raw, abs=1e-9)
-    assert np.mean((model.predict(NEW.to_numpy()).values - truth) ** 2) < np.mean((raw - truth) ** 2)
+    assert model.kernel_means(EncodedCases(NEW.to_numpy())) == pytest.approx(raw, abs=1e-9)
+    assert np.mean((model.predict(EncodedCases(NEW.to_numpy())).values - truth) ** 2) < np.mean(
+        (raw - truth) ** 2
+    )
 
 
 def test_learned_bandwidths_are_served_as_they_were_learnt():
@@ -41,7 +44,9 @@ def test_learned_bandwidths_are_served_as_they_were_learnt():
     model = export_pipeline(pipeline, "mine").model
 
     assert 1 / model.memory.scales == pytest.approx(pipeline[-1].sigma_, rel=1e-3)
-    assert model.predict(NEW.to_numpy()).values == pytest.approx(pipeline.predict_proba(NEW)[:, 1], abs=0.1)
+    assert model.predict(EncodedCases(NEW.to_numpy())).values == pytest.approx(
+        pipeline.predict_proba(NEW)[:, 1], abs=0.1
+    )
 
 
 @pytest.mark.parametrize("with_mean", [True, False])
@@ -61,7 +66,9 @@ def test_the_event_must_be_named_and_need_not_be_the_last_class():
     with pytest.raises(InvalidInput, match="Which is the event"):
         export_pipeline(pipeline, "mine")
     model = export_pipeline(pipeline, "mine", event="dead").model
-    assert model.kernel_means(NEW.to_numpy()) == pytest.approx(pipeline.predict_proba(NEW)[:, 0])
+    assert model.kernel_means(EncodedCases(NEW.to_numpy())) == pytest.approx(
+        pipeline.predict_proba(NEW)[:, 0]
+    )
 
 
 def test_several_classes_and_a_number_are_exported_too():
@@ -70,7 +77,7 @@ def test_several_classes_and_a_number_are_exported_too():
 
     for pipeline, expected in (classes, classes.predict_proba(NEW)), (number, number.predict(NEW)):
         model = load_bundle(dump_bundle(export_pipeline(pipeline, "mine"))).model
-        assert model.kernel_means(NEW.to_numpy()) == pytest.approx(expected)
+        assert model.kernel_means(EncodedCases(NEW.to_numpy())) == pytest.approx(expected)
 
 
 def test_a_pipeline_fitted_on_an_array_needs_its_features_named():

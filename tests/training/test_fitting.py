@@ -6,6 +6,7 @@ from scipy.special import expit, logit
 from sklearn.metrics import r2_score
 
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import TaskKind
 from nearcase.training.fitting.fit import fit
@@ -32,7 +33,7 @@ def slope(logits, outcomes):
 def test_every_recipe_gives_calibrated_risks_that_follow_the_truth(recipe):
     new = made_up(3000, seed=1)[1]
 
-    estimates = made_up_bundle(recipe).model.predict(new.rows)
+    estimates = made_up_bundle(recipe).model.predict(new)
 
     assert r2_score(expit(true_logit(new.rows)), estimates.values) > LEAST_EXPLAINED[recipe]
     # A slope that was fitted on 300 rows has a standard error of about 0.17.
@@ -44,7 +45,7 @@ def test_every_recipe_gives_calibrated_risks_that_follow_the_truth(recipe):
 def test_every_recipe_tells_several_classes_apart(recipe):
     new = made_up(3000, TaskKind.SEVERAL_CLASSES, seed=1)[1]
 
-    probabilities = made_up_bundle(recipe, TaskKind.SEVERAL_CLASSES).model.predict(new.rows).values
+    probabilities = made_up_bundle(recipe, TaskKind.SEVERAL_CLASSES).model.predict(new).values
 
     assert np.corrcoef(probabilities[:, 2], expit(true_logit(new.rows) - 1))[0, 1] > 0.6
     assert probabilities.mean(axis=0) == pytest.approx(np.bincount(new.outcomes.astype(int)) / 3000, abs=0.06)
@@ -56,7 +57,7 @@ def test_a_numbers_interval_covers_nine_in_ten_new_patients(recipe, masked_share
     new = made_up(3000, TaskKind.NUMBER, seed=1)[1]
     new.rows[np.random.default_rng(0).random(new.rows.shape) < masked_share] = np.nan
 
-    estimates = made_up_bundle(recipe, TaskKind.NUMBER).model.predict(new.rows)
+    estimates = made_up_bundle(recipe, TaskKind.NUMBER).model.predict(new)
 
     low, high = estimates.interval_ends.T
     assert np.mean((low <= new.outcomes) & (new.outcomes <= high)) == pytest.approx(0.9, abs=0.04)
@@ -68,7 +69,7 @@ def test_a_case_with_age_and_smoking_alone_is_calibrated(recipe):
     new = made_up(3000, seed=1)[1]
     new.rows[:, [1, 2, 3, 5]] = np.nan
 
-    estimates = made_up_bundle(recipe).model.predict(new.rows)
+    estimates = made_up_bundle(recipe).model.predict(new)
 
     assert slope(estimates.link, new.outcomes) == pytest.approx(1, abs=0.35)
     assert estimates.values.mean() == pytest.approx(new.outcomes.mean(), abs=0.06)
@@ -80,12 +81,12 @@ def test_leaving_a_feature_out_does_not_place_a_patient_in_the_hospital_that_nev
     cohort.rows[:100, 2], cohort.outcomes[:100] = np.nan, 1
     model, rows = fit(spec, cohort, TrainingOptions(recipe)).model, made_up(500, seed=1)[1].rows
 
-    with_weight = model.predict(rows).values.mean()
+    with_weight = model.predict(EncodedCases(rows)).values.mean()
     rows[:, 2] = np.nan
 
     # At face value the gap would mean that hospital, and a risk near 1.
     assert with_weight == pytest.approx(cohort.outcomes.mean(), abs=0.04)
-    assert model.predict(rows).values.mean() == pytest.approx(with_weight, abs=0.03)
+    assert model.predict(EncodedCases(rows)).values.mean() == pytest.approx(with_weight, abs=0.03)
 
 
 def ordered_for_the_ill(seed, columns, kept_shares):
@@ -108,7 +109,7 @@ def test_informative_gaps_bias_neither_like_patients_nor_a_caller_who_leaves_tes
     no_tests.rows[:, columns] = np.nan
 
     for new in (alike, all_tests, no_tests):
-        assert 0.9 < new.outcomes.mean() / model.predict(new.rows).values.mean() < 1.1
+        assert 0.9 < new.outcomes.mean() / model.predict(new).values.mean() < 1.1
 
 
 @pytest.mark.parametrize("recipe", [Recipe.BLEND, Recipe.TEXTBOOK])
@@ -117,9 +118,7 @@ def test_a_spec_may_say_that_absence_is_informative(recipe):
     features = tuple(replace(each, informative_absence=each.name == "weight") for each in spec.features)
     _, new, untested = ordered_for_the_ill(1, [2], (0.7, 0.2))
 
-    risks = (
-        fit(replace(spec, features=features), cohort, TrainingOptions(recipe)).model.predict(new.rows).values
-    )
+    risks = fit(replace(spec, features=features), cohort, TrainingOptions(recipe)).model.predict(new).values
 
     for among in (untested, ~untested):
         assert risks[among].mean() == pytest.approx(new.outcomes[among].mean(), abs=0.05)
@@ -135,16 +134,14 @@ def test_shuffled_labels_give_risks_near_the_base_rate_however_many_visits_repea
 
     model = fit(spec, shuffled.take(np.arange(200).repeat(visits)), TrainingOptions(recipe)).model
 
-    risks = model.predict(made_up(500, seed=1)[1].rows).values
+    risks = model.predict(made_up(500, seed=1)[1]).values
     assert np.quantile(np.abs(risks - cohort.outcomes.mean()), 0.95) < 0.12
 
 
 def test_one_to_three_in_a_hundred_new_patients_are_unfamiliar():
     new = made_up(3000, seed=9)[1]
 
-    shares = [
-        fit(*made_up(400, seed=seed), GRNN).model.predict(new.rows).unfamiliar.mean() for seed in range(4)
-    ]
+    shares = [fit(*made_up(400, seed=seed), GRNN).model.predict(new).unfamiliar.mean() for seed in range(4)]
 
     assert 0.01 <= np.mean(shares) <= 0.03
 
@@ -154,13 +151,16 @@ def test_a_category_that_training_never_saw_is_outside():
 
     model = fit(spec, cohort.take(np.flatnonzero(cohort.rows[:, 5] < 2)), GRNN).model
 
-    assert (model.predict(cohort.rows).outside[:, 5] == (cohort.rows[:, 5] == 2)).all()
+    assert (model.predict(cohort).outside[:, 5] == (cohort.rows[:, 5] == 2)).all()
 
 
 def test_a_small_change_in_one_input_moves_the_blend_little():
     model, rows = made_up_bundle("blend").model, made_up(500, seed=1)[1].rows
 
-    moves = [model.predict(rows + step).link - model.predict(rows).link for step in np.eye(6)[:4]]
+    moves = [
+        model.predict(EncodedCases(rows + step)).link - model.predict(EncodedCases(rows)).link
+        for step in np.eye(6)[:4]
+    ]
 
     assert np.abs(moves).max() < 0.4
 
@@ -170,7 +170,7 @@ def test_a_prevalence_multiplies_everyones_odds_by_one_factor():
 
     fitted = fit(spec, cohort, replace(GRNN, prevalence=0.05))
 
-    shifts = fitted.model.predict(cohort.rows).link - made_up_bundle().model.predict(cohort.rows).link
+    shifts = fitted.model.predict(cohort).link - made_up_bundle().model.predict(cohort).link
     assert shifts == pytest.approx(logit(0.05) - logit(cohort.outcomes.mean()))
     assert fitted.model.task.event_rate == 0.05
     assert 0.02 < fitted.learnt.youden_threshold < 0.12
@@ -181,9 +181,9 @@ def test_one_mistyped_value_does_not_flatten_its_column():
     cohort.rows[0, 0] = 5e9
     rows = made_up(300, seed=1)[1].rows
 
-    risks = fit(spec, cohort, GRNN).model.predict(rows).values
+    risks = fit(spec, cohort, GRNN).model.predict(EncodedCases(rows)).values
 
-    assert r2_score(made_up_bundle().model.predict(rows).values, risks) > 0.9
+    assert r2_score(made_up_bundle().model.predict(EncodedCases(rows)).values, risks) > 0.9
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_an_awkward_table_gives_a_warning_and_proper_risks(recipe, code, shape, 
 
     fitted = fit(*numbers_only(rows, rule(rows)), TrainingOptions(recipe))
 
-    risks = fitted.model.predict(np.vstack([rows, rows * 1e6])).values.round(6)
+    risks = fitted.model.predict(EncodedCases(np.vstack([rows, rows * 1e6]))).values.round(6)
     assert [note.code for note in fitted.notes] == [code]
     assert ((risks > 0) & (risks < 1)).all()
 
@@ -240,7 +240,7 @@ def test_a_fold_with_hardly_an_event_still_fits(recipe, events):
         spec, replace(cohort, outcomes=1.0 * (np.arange(40) < events)), TrainingOptions(recipe), fold=True
     )
 
-    assert fitted.model.predict(made_up(40, seed=1)[1].rows).values.mean() < 0.1
+    assert fitted.model.predict(made_up(40, seed=1)[1]).values.mean() < 0.1
 
 
 @pytest.mark.parametrize(

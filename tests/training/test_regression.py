@@ -5,6 +5,7 @@ import pytest
 from scipy.optimize import approx_fprime
 from scipy.special import logit
 
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.spec import TaskKind
 from nearcase.kernels.hazards import cox_information, cox_observations, partial_likelihood
 from nearcase.reports.pages import training_report
@@ -22,7 +23,7 @@ def by_change(coefficients):
 
 def served_coefficients(task, model, patient, other):
     """What the served results of two patients show, worked out without the model's slopes."""
-    output = model.predict(np.array([patient, other]))
+    output = model.predict(EncodedCases(np.array([patient, other])))
     one, two = output.values
     if task is TaskKind.NUMBER:
         return [one - two]

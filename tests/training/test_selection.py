@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Direction, TaskKind
 from nearcase.training.fitting.fit import fit
@@ -50,7 +51,7 @@ def test_a_feature_that_is_left_out_stays_in_the_spec_and_moves_no_score():
 
     assert list(fitted.spec.by_name) == list(spec.by_name)
     doubled = cohort.rows * [1, 2, 1, 1, 1, 1]
-    assert (fitted.model.predict(doubled).values == fitted.model.predict(cohort.rows).values).all()
+    assert (fitted.model.predict(EncodedCases(doubled)).values == fitted.model.predict(cohort).values).all()
 
 
 @pytest.mark.parametrize(

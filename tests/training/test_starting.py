@@ -10,6 +10,7 @@ from nearcase.bundle.site_model import SiteModel
 from nearcase.bundle.started import MOST_STARTS
 from nearcase.bundle.training_rows import find_training_rows
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.errors import BadBundle, InvalidInput
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Equation, TaskKind
@@ -43,7 +44,7 @@ def codes(result):
 
 def logit_error(bundle):
     rows = made_up(1000, seed=9)[1].rows
-    return np.mean((bundle.model.predict(rows).link - true_logit(rows)) ** 2)
+    return np.mean((bundle.model.predict(EncodedCases(rows)).link - true_logit(rows)) ** 2)
 
 
 def test_a_good_equation_is_kept_and_said_to_be_as_good():
@@ -73,7 +74,7 @@ def test_rows_without_a_risk_by_the_equation_are_left_out_of_the_comparison():
     assert result.card.validation.start.untouched.model.count == 120
     assert result.card.validation.overall.model.count == 150
     assert "rows_without_a_start" in codes(result)
-    assert np.isfinite(load_bundle(dump_bundle(result.bundle)).model.predict(cohort.rows).values).all()
+    assert np.isfinite(load_bundle(dump_bundle(result.bundle)).model.predict(cohort).values).all()
 
 
 def test_a_case_control_table_does_not_move_a_right_start():
@@ -83,7 +84,7 @@ def test_a_case_control_table_does_not_move_a_right_start():
     table = replace(everyone, outcomes=1.0 * rare).take(chosen)
     options = replace(QUICK, prevalence=float(rare.mean()))
     model = trained(spec, table, equation(TRUTH.replace("- 1)", "- 4)")), options=options).bundle.model
-    assert model.predict(everyone.rows).values.mean() == pytest.approx(rare.mean(), rel=0.2)
+    assert model.predict(everyone).values.mean() == pytest.approx(rare.mean(), rel=0.2)
 
 
 @pytest.mark.parametrize("task", TaskKind)
@@ -91,10 +92,13 @@ def test_a_model_of_any_task_is_a_start_that_is_saved_explained_and_fitted_to_a_
     spec, cohort = made_up(120, task)
     result = trained(spec, cohort, earlier(task), ValidationPlan())
     bundle, rows = load_bundle(dump_bundle(result.bundle)), made_up(500, task, seed=9)[1].rows
-    values, known = bundle.model.predict(rows).values, earlier(task).model.predict(rows).values
+    values, known = (
+        bundle.model.predict(EncodedCases(rows)).values,
+        earlier(task).model.predict(EncodedCases(rows)).values,
+    )
     assert bundle.version == result.bundle.version
-    assert np.array_equal(values, result.bundle.model.predict(rows).values)
-    alone = trained(spec, cohort).bundle.model.predict(rows).values
+    assert np.array_equal(values, result.bundle.model.predict(EncodedCases(rows)).values)
+    alone = trained(spec, cohort).bundle.model.predict(EncodedCases(rows)).values
     assert np.mean((values - known) ** 2) < 0.7 * np.mean((alone - known) ** 2)
     site = SiteModel.fit(bundle, made_up(60, task, seed=3)[1])
     case = CaseReader(bundle.spec).case({"age": 80, "glucose": 105, "weight": 80, "smoker": 0})
@@ -106,7 +110,7 @@ def test_a_model_of_any_task_is_a_start_that_is_saved_explained_and_fitted_to_a_
 def test_follow_up_keeps_the_level_of_the_risk():
     task = TaskKind.TIME_TO_EVENT
     model, rows = trained(*made_up(150, task), earlier(task)).bundle.model, made_up(500, task, 9)[1].rows
-    assert np.abs(model.predict(rows).values - true_incidence(rows)).mean() < 0.05
+    assert np.abs(model.predict(EncodedCases(rows)).values - true_incidence(rows)).mean() < 0.05
 
 
 def test_rows_that_a_start_or_its_own_start_learnt_by_heart_do_not_flatter_it():
@@ -119,7 +123,7 @@ def test_rows_that_a_start_or_its_own_start_learnt_by_heart_do_not_flatter_it():
     table = noise.take(np.arange(120))
     for start in (first, second):
         result = trained(spec, table, start, ValidationPlan())
-        flattered = np.mean((start.model.predict(table.rows).values - table.outcomes) ** 2)
+        flattered = np.mean((start.model.predict(table).values - table.outcomes) ** 2)
         assert "rows_seen_by_start" in codes(result)
         assert result.card.validation.start.untouched.other.brier.value > flattered + 0.02
         assert result.card.validation.overall.model.auc.value < 0.72

@@ -42,7 +42,7 @@ def test_the_raw_score_is_the_published_recipe(imbalance):
     if imbalance is Imbalance.WEIGHTS:
         weights /= np.where(cohort.outcomes, cohort.outcomes.mean(), 1 - cohort.outcomes.mean())
     expected = weights @ cohort.outcomes / weights.sum(axis=1)
-    assert fitted.model.kernel_means(cohort.rows) == pytest.approx(expected, abs=1e-9)
+    assert fitted.model.kernel_means(cohort) == pytest.approx(expected, abs=1e-9)
 
 
 def test_sigma_can_be_chosen_by_leave_one_out_f1():
@@ -62,8 +62,8 @@ def test_balancing_the_classes_inflates_the_raw_score_and_calibration_undoes_it(
 
     model = textbook(*rare_events(seed=0), imbalance=imbalance).model
 
-    assert model.kernel_means(new.rows).mean() > 2 * new.outcomes.mean()
-    assert model.predict(new.rows).values.mean() == pytest.approx(new.outcomes.mean(), abs=0.04)
+    assert model.kernel_means(new).mean() > 2 * new.outcomes.mean()
+    assert model.predict(new).values.mean() == pytest.approx(new.outcomes.mean(), abs=0.04)
 
 
 def test_smote_does_not_judge_a_row_by_the_points_that_were_made_of_it():
@@ -80,10 +80,10 @@ def test_a_logged_outcome_is_a_geometric_mean_with_an_interval_of_ratios():
     fitted = textbook(spec, skewed, log_outcome=True)
 
     estimates, weights = (
-        fitted.model.predict(cohort.rows),
+        fitted.model.predict(cohort),
         kernel(cohort.rows, fitted.learnt.sigma_search.chosen),
     )
-    assert np.log(fitted.model.kernel_means(cohort.rows)) == pytest.approx(
+    assert np.log(fitted.model.kernel_means(cohort)) == pytest.approx(
         weights @ cohort.outcomes / 20 / weights.sum(axis=1)
     )
     assert np.sqrt(estimates.interval_ends.prod(axis=1)) == pytest.approx(estimates.values)

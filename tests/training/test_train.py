@@ -31,7 +31,7 @@ def test_the_validated_auc_is_what_new_patients_show():
     trained = train(*made_up(400))
     new = made_up(4000, seed=1)[1]
 
-    later = roc_auc_score(new.outcomes, trained.bundle.model.predict(new.rows).values)
+    later = roc_auc_score(new.outcomes, trained.bundle.model.predict(new).values)
 
     assert not trained.card.validation.overall.model.auc.excludes(later)
     assert codes(trained.card) & {"baseline_is_as_good", "baseline_is_better"}

@@ -150,7 +150,7 @@ def _read_model(arrays: dict[str, NDArray[Any]], spec: Spec) -> Model:
 
 
 def _read_mix(arrays: dict[str, NDArray[Any]], own: Model) -> Mix:
-    links = own.task.site_links(own.predict(own.rows[:1]).link).shape[1]
+    links = own.task.site_links(own.predict(own.training.take(np.arange(1))).link).shape[1]
     reader = ArrayReader(dict(arrays), {"columns": len(own.scales), "links": links})
     mix = Mix(**reader.fields_of(Mix, MIX))
     reader.finish()
@@ -224,7 +224,7 @@ def _array(content: bytes) -> NDArray[Any]:
 
 def reference_predictions(model: Predictor) -> Floats:
     """A flat array of figures for a few training rows, to check that another machine scores alike."""
-    link = model.predict(model.training.rows[spread_out(len(model.training), REFERENCE_ROWS)]).link
+    link = model.predict(model.training.take(spread_out(len(model.training), REFERENCE_ROWS))).link
     return model.task.reference(link).ravel()
 
 

@@ -40,7 +40,7 @@ class Bundle:
         """The samples that it can score. An equation cannot score those that lack a required feature."""
         if not isinstance(self.model, EquationModel):
             return samples
-        return samples.take(np.flatnonzero(~np.isnan(self.model.formula.risks(samples.rows))))
+        return samples.take(np.flatnonzero(~np.isnan(self.model.formula.risks(samples))))
 
     @cached_property
     def usual_ranges(self) -> Floats:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from nearcase.bundle.predictor import LEAST_ROWS, Output
-from nearcase.domain.cases.bounds import Bounds, at_limits
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.cases.values import ordinary_values
 from nearcase.domain.formula.formula import Formula
 from nearcase.domain.spec import Kind, Spec
@@ -66,25 +66,27 @@ class EquationModel:
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {}
 
-    def standardise(self, rows: Floats) -> tuple[Floats, Floats | None]:
-        z = np.zeros((len(rows), len(self._columns)))
+    def standardise(self, cases: EncodedCases) -> tuple[Floats, Floats | None]:
+        z = np.zeros((len(cases), len(self._columns)))
         if not self.remembered:
             return z, None
-        completed = self.formula.completed(rows)
+        completed = self.formula.complete(cases)
         for scores, column in zip(z.T, self._columns, strict=True):
             scores[:] = np.interp(completed[:, column.feature], column.knots, column.scores)
-        return z, self._variance_of_gaps(rows)
+        return z, self._variance_of_gaps(cases)
 
-    def _variance_of_gaps(self, rows: Floats) -> Floats | None:
+    def _variance_of_gaps(self, cases: EncodedCases) -> Floats | None:
         """The link's mean squared move, were each assumed value one of the site's own."""
-        gaps = np.isnan(at_limits(rows)) & [feature.used for feature in self.spec.features]
+        gaps = np.isnan(cases.rows) & [feature.used for feature in self.spec.features]
         if not gaps.any():
             return None
-        variance = np.zeros(len(rows))
-        for at in np.flatnonzero(gaps.any(axis=0)):
-            lacking, values = rows[gaps[:, at]], self._likely_values[at]
-            variants = np.tile(lacking, (1 + len(values), 1))
-            variants[len(lacking) :, at] = values.repeat(len(lacking))
+        variance = np.zeros(len(cases))
+        for at in np.flatnonzero(gaps.any(axis=0)).tolist():
+            lacking, values = np.flatnonzero(gaps[:, at]), self._likely_values[at]
+            copies = cases.take(np.tile(lacking, 1 + len(values)))
+            variants = copies.with_values(
+                np.arange(len(lacking), len(copies)), at, values.repeat(len(lacking))
+            )
             link = self.task.link_of_risks(self.formula.risks(variants))
             links = self.task.site_links(link)[:, 0].reshape(-1, len(lacking))
             variance[gaps[:, at]] += np.mean(np.nan_to_num(links[1:] - links[0]) ** 2, axis=0)
@@ -94,7 +96,7 @@ class EquationModel:
     def _likely_values(self) -> list[Floats]:
         """For each feature, values that are about equally likely: the site's, or else ordinary ones."""
         likely, middles = [], (np.arange(LIKELY_VALUES) + 0.5) / LIKELY_VALUES
-        for feature, column in zip(self.spec.features, self.remembered.at_limits.rows.T, strict=True):
+        for feature, column in zip(self.spec.features, self.remembered.rows.T, strict=True):
             values = column[~np.isnan(column)]
             if len(values) < LEAST_ROWS:
                 ordinary = [0, 1] if feature.kind is Kind.FLAG else ordinary_values(self.spec, feature)
@@ -102,20 +104,19 @@ class EquationModel:
             likely.append(np.quantile(values, middles, method="inverted_cdf"))
         return likely
 
-    def predict(self, rows: Floats, leave_out: Ints | None = None) -> Output:
-        link, bounds = self.task.link_of_risks(self.formula.risks(rows)), Bounds.among(rows)
-        unfamiliar, outside = np.zeros(len(rows), dtype=np.bool_), np.zeros(rows.shape, dtype=np.bool_)
-        bounded = None if bounds is None else bounds.cells
-        z, variance = self.standardise(rows)
-        return Output(self.task, link, variance, z, unfamiliar, outside, bounded)
+    def predict(self, cases: EncodedCases, leave_out: Ints | None = None) -> Output:
+        link = self.task.link_of_risks(self.formula.risks(cases))
+        unfamiliar, outside = np.zeros(len(cases), np.bool_), np.zeros(cases.rows.shape, np.bool_)
+        z, variance = self.standardise(cases)
+        return Output(self.task, link, variance, z, unfamiliar, outside)
 
     def remembering(self, samples: Cohort) -> Self:
-        task = self.task.for_equation(samples, self.formula.risks(samples.rows))
+        task = self.task.for_equation(samples, self.formula.risks(samples))
         return replace(self, task=task, remembered=samples)
 
     @cached_property
     def _columns(self) -> list[_Column]:
-        return list(_columns(self.spec, self.formula.completed(self.remembered.rows)))
+        return list(_columns(self.spec, self.formula.complete(self.remembered)))
 
 
 def _columns(spec: Spec, rows: Floats) -> Iterator[_Column]:

@@ -6,9 +6,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nearcase.bundle.predictor import LEAST_ROWS, Output, Predictor
-from nearcase.domain.cases.bounds import at_limits
 from nearcase.domain.cases.case import Case
-from nearcase.domain.cases.cohort import encode
+from nearcase.domain.cases.encoding import EncodedCases, encode
 from nearcase.domain.cases.values import ordinary_values
 from nearcase.domain.scores.prediction import DECIMALS, Driver, Explanation, SimilarCases
 from nearcase.domain.spec import Spec
@@ -17,17 +16,14 @@ from nearcase.kernels.grnn import log_kernel
 
 TYPICAL_VALUES = 10
 
-Predict = Callable[[Floats], Output]
+Predict = Callable[[EncodedCases], Output]
 
 
 def explain(spec: Spec, model: Predictor, cases: Sequence[Case], predict: Predict) -> list[Explanation]:
     """Each case's drivers and similar cases. `predict` is the function that its score is served by."""
     if model not in _backgrounds:
         _backgrounds[model] = _Background(spec, model)
-    rows = encode(spec, [case.features for case in cases])
-    return [
-        _explain(spec, _backgrounds[model], case, row, predict) for case, row in zip(cases, rows, strict=True)
-    ]
+    return [_explain(spec, _backgrounds[model], case, predict) for case in cases]
 
 
 class _Background:
@@ -36,14 +32,12 @@ class _Background:
     def __init__(self, spec: Spec, model: Predictor) -> None:
         self.cohort, self.scales = model.remembered, model.scales
         self.has_enough = self.cohort.patients() >= LEAST_ROWS
-        self.points = model.standardise(self.cohort.rows)[0] * self.scales
-        self.typical = [
-            _typical_values(column) for column in (model.training or self.cohort).at_limits.rows.T
-        ]
+        self.points = model.standardise(self.cohort)[0] * self.scales
+        self.typical = [_typical_values(column) for column in (model.training or self.cohort).rows.T]
         self.weights = np.ones(len(self.cohort))
         if model.training:
             self.weights[: len(model.training)] = model.task.population_weights(model.training)
-        for at, (feature, column) in enumerate(zip(spec.features, self.cohort.at_limits.rows.T, strict=True)):
+        for at, (feature, column) in enumerate(zip(spec.features, self.cohort.rows.T, strict=True)):
             # An equation has no rows of its own, and a start may use a feature that the rows lack.
             too_few = not model.training and self.cohort.patients(~np.isnan(column)) < LEAST_ROWS
             if too_few or not len(self.typical[at][0]):
@@ -76,15 +70,15 @@ def _typical_values(column: Floats) -> tuple[Floats, Floats]:
     return values, counts / max(counts.sum(), 1)
 
 
-def _explain(spec: Spec, background: _Background, case: Case, row: Floats, predict: Predict) -> Explanation:
+def _explain(spec: Spec, background: _Background, case: Case, predict: Predict) -> Explanation:
+    encoded = encode(spec, [case.features])
     known = [at for at, feature in enumerate(spec.features) if feature.used and feature.name in case.features]
     values, shares = (
         np.concatenate(parts) for parts in zip(*(background.typical[at] for at in known), strict=True)
     )
     changed = np.repeat(known, [len(background.typical[at][0]) for at in known])
-    variants = np.tile(row, (1 + len(changed), 1))
-    variants[np.arange(1, len(variants)), changed] = values
-    output = predict(variants)
+    copies = encoded.take(np.zeros(1 + len(changed), np.intp))
+    output = predict(copies.with_values(np.arange(1, len(copies)), changed, values))
     scores = output.task.explained(output.values)
     # An equation may be undefined for a typical value, and the others then stand for it.
     shares = shares * ~np.isnan(scores[1:])
@@ -99,18 +93,20 @@ def _explain(spec: Spec, background: _Background, case: Case, row: Floats, predi
         output.task.curve(output.link) if background.has_enough else (),
         None
         if spec.is_equation and output.variance is None
-        else _most_informative(spec, background, row, predict),
+        else _most_informative(spec, background, encoded, predict),
     )
 
 
-def _most_informative(spec: Spec, background: _Background, row: Floats, predict: Predict) -> str | None:
+def _most_informative(
+    spec: Spec, background: _Background, case: EncodedCases, predict: Predict
+) -> str | None:
     """The missing feature whose value would leave the least variance in the link, if any is missing."""
-    gaps = np.flatnonzero(np.isnan(at_limits(row[None])[0])).tolist()
+    gaps = np.flatnonzero(np.isnan(case.rows[0])).tolist()
     missing = [at for at in gaps if spec.features[at].used and len(background.typical[at][0])]
     if not missing:
         return None
-    variants = np.tile(row, (len(missing), 1))
+    copies = case.take(np.zeros(len(missing), np.intp))
     # The variance depends on which features are known, and not on their values.
-    variants[np.arange(len(missing)), missing] = [background.typical[at][0][0] for at in missing]
-    left = predict(variants).variance
+    values = [background.typical[at][0][0] for at in missing]
+    left = predict(copies.with_values(np.arange(len(missing)), missing, values)).variance
     return spec.features[missing[0 if left is None else int(left.argmin())]].name

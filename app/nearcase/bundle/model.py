@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from nearcase.bundle.layout import flatten
 from nearcase.bundle.predictor import Output
-from nearcase.domain.cases.bounds import Bounds
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.kernels.arrays import NOT_STORED, Axes, Bools, Floats, Ints
+from nearcase.domain.cases.encoding import EncodedCases
+from nearcase.kernels.arrays import NOT_STORED, Axes, Floats, Ints
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.familiarity import Familiarity
 from nearcase.kernels.grnn import Memory, Owners, merge
-from nearcase.kernels.imputation import Imputer, Ranges
+from nearcase.kernels.imputation import Imputer
 from nearcase.kernels.regression import Regression
-from nearcase.kernels.standardiser import VALUE, Standardiser
+from nearcase.kernels.standardiser import Standardiser
 from nearcase.tasks.task import Task
 
 # More appended rows than this are merged into as many centres, so that a score's cost stays bounded.
@@ -77,57 +77,31 @@ class Model:
     def arrays(self) -> dict[str, NDArray[Any]]:
         return dict([*flatten(self), *flatten(self.task)])
 
-    def predict(self, rows: Floats, leave_out: Ints | None = None) -> Output:
-        z, variance, bounds = self._completed(rows)
+    def predict(self, cases: EncodedCases, leave_out: Ints | None = None) -> Output:
+        z, variance = self.standardise(cases)
         hidden = None if leave_out is None or self.appended is None else (self.appended.owners, leave_out)
         recalled, nearest = self.memory.recall(z, hidden)
         link = self.ensemble.link(self.task.likelihood, z, recalled)
         if self.competing is not None:
             link = np.concatenate([link, self.competing.scores(z)], axis=1)
         link = self.task.served_link(link, variance)
-        outside = self.familiarity.outside(rows)
-        if bounds is not None:
-            outside[bounds.cells] = self.familiarity.wholly_outside(
-                bounds.cells.nonzero()[1], bounds.limits, bounds.far_ends
-            )
+        outside = self.familiarity.outside(cases.rows, cases.far_ends)
         unfamiliar = self.familiarity.is_odd(nearest, self.gaps.surprise(z)) | outside.any(axis=1)
-        return Output(
-            self.task, link, variance, z, unfamiliar, outside, None if bounds is None else bounds.cells
-        )
+        return Output(self.task, link, variance, z, unfamiliar, outside)
 
-    def kernel_means(self, rows: Floats) -> Floats:
+    def kernel_means(self, cases: EncodedCases) -> Floats:
         """The GRNN's own values before calibration, shaped as `Output.values`."""
-        return self.task.values_of_means(self.memory.recall(self.standardise(rows)[0])[0])
+        return self.task.values_of_means(self.memory.recall(self.standardise(cases)[0])[0])
 
-    def standardise(self, rows: Floats) -> tuple[Floats, Floats | None]:
-        return self._completed(rows)[:2]
-
-    def _completed(self, rows: Floats) -> tuple[Floats, Floats | None, Bounds | None]:
-        z, gaps = self.columns.read(rows)
-        if not np.count_nonzero(gaps):
-            return z, None, None
-        bounds, ranges = Bounds.among(rows), None
-        if bounds is not None:
-            z, gaps, ranges = read_bounded(self.columns, rows, bounds)
-        return z, self.gaps.complete(z, gaps, ranges), bounds
+    def standardise(self, cases: EncodedCases) -> tuple[Floats, Floats | None]:
+        return self.gaps.complete(self.columns, cases.rows, cases.far_ends)
 
     def remembering(self, samples: Cohort) -> Self:
         if len(samples) == 0:
             return replace(self, appended=None)
         trained = self.ensemble.memory
         targets, weights = self.task.remembered(samples, self.training, trained)
-        memory = Memory.of(self.standardise(samples.rows)[0], targets, trained.scales, weights)
+        memory = Memory.of(self.standardise(samples)[0], targets, trained.scales, weights)
         added, slots = merge(memory, MOST_APPENDED_POINTS)
         owners = Owners.of(samples.groups, slots + len(trained.points))
         return replace(self, appended=Appended(samples, trained.joined(added), owners))
-
-
-def read_bounded(columns: Standardiser, rows: Floats, bounds: Bounds) -> tuple[Floats, Bools, Ranges]:
-    """The standardised columns with each bound at its limit, their gaps, and the bounds' ranges.
-
-    Each has the shape (rows, columns).
-    """
-    z, gaps = columns.read(bounds.filled(rows, bounds.limits))
-    far = columns.transform(bounds.filled(rows, bounds.far_ends))
-    cells = bounds.cells[:, columns.source] & (columns.level == VALUE)
-    return z, gaps, Ranges(cells, np.minimum(z, far), np.maximum(z, far))

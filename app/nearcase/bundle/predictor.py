@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import BOUNDED, UNFAMILIAR, Notice, Prediction, Remarks
 from nearcase.domain.spec import Feature, Kind, Spec
@@ -42,8 +43,6 @@ class Output:
     unfamiliar: Bools
     # Those values, with a column for each feature.
     outside: Bools
-    # The values that were given as bounds, likewise. None where no row has any.
-    bounded: Bools | None = None
     # For a risk with an interval, the link's variance that is owed to having learnt from only so many rows.
     estimation_variance: Floats | None = None
 
@@ -85,21 +84,20 @@ class Predictor(Protocol):
     def arrays(self) -> dict[str, NDArray[Any]]:
         """All that a bundle stores of it besides its spec and its start, by name."""
 
-    def standardise(self, rows: Floats) -> tuple[Floats, Floats | None]:
+    def standardise(self, cases: EncodedCases) -> tuple[Floats, Floats | None]:
         """The standardised rows, of shape (rows, columns), and the link's variance from gaps, or None."""
 
-    def predict(self, rows: Floats, leave_out: Ints | None = None) -> Output:
-        """The output for encoded rows. `leave_out` gives each a group of samples not to see, or -1."""
+    def predict(self, cases: EncodedCases, leave_out: Ints | None = None) -> Output:
+        """The output for the cases. `leave_out` gives each a group of samples not to see, or -1."""
 
     def remembering(self, samples: Cohort) -> Self:
         """The predictor with these samples in its kernel memory, in place of any others."""
 
 
-def to_predictions(spec: Spec, rows: Floats, output: Output) -> list[Prediction]:
-    """A prediction for each encoded row, with its warnings and the features that were imputed."""
+def to_predictions(spec: Spec, cases: EncodedCases, output: Output) -> list[Prediction]:
+    """A prediction for each case, with its warnings and the features that were imputed."""
     names = [feature.name for feature in spec.features]
-    missing = np.isnan(rows) if output.bounded is None else np.isnan(rows) & ~output.bounded
-    flags = zip(missing.tolist(), output.unfamiliar.tolist(), strict=True)
+    flags = zip(np.isnan(cases.rows).tolist(), output.unfamiliar.tolist(), strict=True)
     remarks: list[Remarks] = [
         {
             "imputed": tuple(name for name in compress(names, gaps) if spec.by_name[name].used),
@@ -107,8 +105,8 @@ def to_predictions(spec: Spec, rows: Floats, output: Output) -> list[Prediction]
         }
         for row, (gaps, unfamiliar) in enumerate(flags)
     ]
-    if output.bounded is not None:
-        for row, at in np.argwhere(output.bounded).tolist():
+    if cases.far_ends is not None:
+        for row, at in np.argwhere(cases.is_bound).tolist():
             if spec.features[at].used:
                 remarks[row]["warnings"] += (_bound_warning(spec, spec.features[at]),)
     if spec.is_equation:

@@ -12,6 +12,7 @@ from nearcase.bundle.layout import flatten
 from nearcase.bundle.model import Model
 from nearcase.bundle.predictor import Output, Predictor
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.spec import Spec
 from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
 from nearcase.tasks.task import Task
@@ -75,12 +76,12 @@ class StartedModel:
     def arrays(self) -> dict[str, NDArray[Any]]:
         return self.own.arrays() | dict(flatten(self.mix, MIX))
 
-    def standardise(self, rows: Floats) -> tuple[Floats, Floats | None]:
-        return self.own.standardise(rows)
+    def standardise(self, cases: EncodedCases) -> tuple[Floats, Floats | None]:
+        return self.own.standardise(cases)
 
-    def predict(self, rows: Floats, leave_out: Ints | None = None) -> Output:
-        own = self.own.predict(rows, leave_out)
-        start = self.start.model.predict(rows.take(self.shared, axis=1))
+    def predict(self, cases: EncodedCases, leave_out: Ints | None = None) -> Output:
+        own = self.own.predict(cases, leave_out)
+        start = self.start.model.predict(cases.select(self.shared))
         link = self.mix.link(own.task, start.task.portable(start.link), own.link, own.z)
         outside = own.outside.copy()
         outside[:, self.shared] |= start.outside & self._known_only_to_the_start

@@ -1,6 +1,5 @@
 """Which of a table's rows a model was trained on. A bundle keeps no identifiers, so the values must tell."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,5 +34,5 @@ def find_training_rows(bundle: Bundle, cohort: Cohort) -> TrainingOverlap:
     undecided = (bundle.name,) if may_hide_copies and linker.is_free_reference.any() else ()
     if not isinstance(model, StartedModel):
         return TrainingOverlap(seen, undecided)
-    start = find_training_rows(model.start, replace(cohort, rows=cohort.at_limits.rows[:, model.shared]))
+    start = find_training_rows(model.start, cohort.select(model.shared))
     return TrainingOverlap(seen | start.seen, undecided + start.undecided)

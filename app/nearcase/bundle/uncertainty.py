@@ -40,7 +40,7 @@ class Uncertainty:
         if column is None or not model.training:
             return None
         rows = model.training.take(spread_out(len(model.training), MOST_ROWS))
-        output = model.predict(rows.rows)
+        output = model.predict(rows)
         link, design = (
             task.site_links(output.link)[:, column],
             np.column_stack([np.ones(len(rows)), output.z]),

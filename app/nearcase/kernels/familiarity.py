@@ -21,18 +21,17 @@ class Familiarity:
     # The same for each column's surprise, given the other columns.
     most_surprise: Annotated[Floats, Axes("columns")]
 
-    def outside(self, rows: Floats) -> Bools:
-        """Which values lie clearly outside the training range. Clipping hides them from the distance."""
-        outside = (rows < self.lowest) | (rows > self.highest)
+    def outside(self, rows: Floats, far_ends: Floats | None) -> Bools:
+        """Which values lie clearly outside the training range, of shape (rows, features).
+
+        Clipping hides them from the distance. A bound is outside only from its limit to its far end.
+        """
+        low, high = (rows, rows) if far_ends is None else (np.fmin(rows, far_ends), np.fmax(rows, far_ends))
+        outside = (high < self.lowest) | (low > self.highest)
         if len(self.unseen_feature):
             cases, unseen = np.nonzero(rows[:, self.unseen_feature] == self.unseen_level)
             outside[cases, self.unseen_feature[unseen]] = True
         return outside
-
-    def wholly_outside(self, features: Ints, one_end: Floats, other_end: Floats) -> Bools:
-        """Which ranges of these features lie clearly outside the training range, from end to end."""
-        low, high = np.minimum(one_end, other_end), np.maximum(one_end, other_end)
-        return (high < self.lowest[features]) | (low > self.highest[features])
 
     def is_odd(self, nearest: Floats, surprise: Floats) -> Bools:
         odd: Bools = (nearest > self.farthest) | (surprise > self.most_surprise).any(axis=1)

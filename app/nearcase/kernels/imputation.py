@@ -6,11 +6,12 @@ That a caller left a feature out says nothing about the patient, so its columns 
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 
 from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
+from nearcase.kernels.standardiser import Ranges, Standardiser
 from nearcase.kernels.truncation import held_within
 
 MOST_CACHED_CELLS = 1_000_000
@@ -24,14 +25,6 @@ class _Conditional:
     slopes: Floats
     offset: Floats
     variance: float
-
-
-class Ranges(NamedTuple):
-    """The standardised cells that are known only to lie between `low` and `high`."""
-
-    cells: Bools
-    low: Floats
-    high: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,12 +78,19 @@ class Imputer:
             in_link[rows] = np.maximum((left * (slopes @ slopes.T)).sum(axis=(1, 2)), 0)
         return in_cells, in_link
 
-    def complete(self, z: Floats, gaps: Bools, ranges: Ranges | None) -> Floats | None:
-        """As `estimate`, for rows that may have cells within ranges too."""
-        if ranges is None:
-            return self.estimate(z, gaps)
-        of_ranges, of_gaps = self.hold(z, gaps, ranges)[1], self.estimate(z, gaps)
-        return of_ranges if of_gaps is None else of_ranges + of_gaps
+    def complete(
+        self, columns: Standardiser, rows: Floats, far_ends: Floats | None
+    ) -> tuple[Floats, Floats | None]:
+        """The standardised rows with gaps and bounds estimated, and the link's variance that those leave.
+
+        The shapes are (rows, columns) and (rows,). The variance is None where nothing was estimated.
+        """
+        z, gaps = columns.read(rows)
+        if far_ends is None:
+            return z, self.estimate(z, gaps) if np.count_nonzero(gaps) else None
+        of_bounds = self.hold(z, gaps, columns.ranges(rows, far_ends))[1]
+        of_gaps = self.estimate(z, gaps)
+        return z, of_bounds if of_gaps is None else of_bounds + of_gaps
 
     def surprise(self, z: Floats) -> Floats:
         """How far each column lies from what the others lead one to expect, in standard deviations."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,14 @@ class Bend:
         values[:, self.columns] = SOFT_LIMIT * np.tanh(bent / SOFT_LIMIT)
 
 
+class Ranges(NamedTuple):
+    """The standardised cells that are known only to lie between `low` and `high`."""
+
+    cells: Bools
+    low: Floats
+    high: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Standardiser:
     # The feature that each column comes from.
@@ -67,6 +75,12 @@ class Standardiser:
         z /= self.spread
         z = np.where(gaps, self.fill, np.minimum(np.maximum(z, -HARD_LIMIT), HARD_LIMIT))
         return z, gaps & self._may_be_unknown
+
+    def ranges(self, rows: Floats, far_ends: Floats) -> Ranges:
+        """The standardised range of each bound. Each array has the shape (rows, columns)."""
+        near, far = self.transform(rows), self.transform(far_ends)
+        cells = ~np.isnan(far_ends[:, self.source]) & self._is_value
+        return Ranges(cells, np.minimum(near, far), np.maximum(near, far))
 
     @cached_property
     def _is_value(self) -> Bools:

@@ -28,7 +28,7 @@ def held_out(site: SiteModel, judged: Cohort, earlier: Sequence[SiteModel] = ())
     patients = np.array([numbers.setdefault(patient, len(numbers)) for patient in holdout_keys(judged)])
     owners = np.array([numbers.get(patient, NOBODY) for patient in holdout_keys(site.samples)])
     if (owners == NOBODY).all():
-        output = site.estimate(judged.rows)
+        output = site.estimate(judged)
         return (forecasts(output.task, output.link, output.variance),) * 2
 
     # A fold that holds many of the events is scored by a model that learnt from few, and so scores low.
@@ -38,7 +38,7 @@ def held_out(site: SiteModel, judged: Cohort, earlier: Sequence[SiteModel] = ())
     for _, own in deal(patients, np.zeros(len(judged)), FOLDS):
         others = site.samples.take(np.flatnonzero(~np.isin(owners, patients[own])))
         model = SiteModel.fit(site.bundle, others, site.options, [site, *earlier])
-        output = model.estimate(judged.rows[np.concatenate([own, levelling])])
+        output = model.estimate(judged.take(np.concatenate([own, levelling])))
         positions.append(own)
         found.append(forecasts(output.task, output.link, output.variance)[: len(own)])
         levels.append(output.link[len(own) :].mean(axis=0))

@@ -63,7 +63,7 @@ def find_one_sided(site: SiteModel, samples: Cohort) -> Problem | None:
 
 
 def _predict(site: SiteModel, samples: Cohort) -> tuple[AnyEvaluator, Predictions]:
-    output = site.estimate(samples.rows)
+    output = site.estimate(samples)
     evaluator = evaluator_for(site.bundle.spec.outcome, output.task, site.model.training)
     forecasts = evaluator.encode_link(output.task, output.link, output.variance)
     return evaluator, evaluator.pair_forecasts(forecasts, samples)

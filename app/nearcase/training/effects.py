@@ -7,6 +7,7 @@ import numpy as np
 from nearcase.bundle.predictor import Predictor
 from nearcase.domain import wording
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.scores.prediction import DECIMALS
 from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
@@ -31,7 +32,6 @@ class _Setting:
 
 def feature_effects(spec: Spec, model: Predictor, cohort: Cohort) -> tuple[FeatureEffect, ...]:
     """An effect for each used feature, the most important first."""
-    cohort = cohort.at_limits
     bands = BANDS if sum(feature.used for feature in spec.features) <= MANY_FEATURES else BANDS // 2
     settings = {
         at: _settings(feature, cohort, cohort.rows[:, at], bands)
@@ -47,7 +47,7 @@ def feature_effects(spec: Spec, model: Predictor, cohort: Cohort) -> tuple[Featu
         feature, values = spec.features[at], np.array([setting.value for setting in settings[at]])
         rows = np.repeat(cohort.rows[chosen], len(values), axis=0)
         rows[:, at] = np.tile(values, len(chosen))
-        scores = model.predict(rows).values.reshape(len(chosen), len(values), -1)
+        scores = model.predict(EncodedCases(rows)).values.reshape(len(chosen), len(values), -1)
         shares = np.array([weights[setting.rows].sum() for setting in settings[at]]) / weights.sum()
         changes = scores - np.average(scores, axis=1, weights=shares, keepdims=True)
         importance = np.average(np.abs(changes).max(axis=2) @ shares, weights=weights[chosen])

@@ -10,6 +10,7 @@ from sklearn.metrics import pairwise_distances_chunked
 
 from nearcase.bundle.model import Model
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.evaluation.evaluators import evaluator_for
@@ -53,12 +54,12 @@ def review_labels(spec: Spec, cohort: Cohort, progress: Progress | None = None) 
     cohort, _ = join_copies(cohort)
     check_enough(spec, cohort)
     others = LeaveOneOut.fit(spec, cohort, progress)
-    values = others.predict(np.arange(len(cohort)), cohort.rows)
+    values = others.predict(np.arange(len(cohort)), cohort)
     predictions = evaluator_for(spec.outcome).pair_values(values, cohort)
     copied = [SuspectRow(row, 1.0, "An exact copy of an earlier row.") for row in later_copies(cohort)]
     contradicted = find_contradictions(spec, others, predictions)
-    suspects = _ranked([*find_outliers(spec, cohort.at_limits), *contradicted, *copied])
-    warnings = (*_weak_signal_warning(spec, predictions), *leakage_warnings(spec, cohort.at_limits))
+    suspects = _ranked([*find_outliers(spec, cohort), *contradicted, *copied])
+    warnings = (*_weak_signal_warning(spec, predictions), *leakage_warnings(spec, cohort))
     return Review(suspects, warnings)
 
 
@@ -144,15 +145,15 @@ class LeaveOneOut:
         models = run_in_parallel([partial(_fit, spec, cohort, fold) for fold in folds], progress)
         return cls(cohort, folds, models)
 
-    def predict(self, positions: Ints, rows: Floats) -> Floats:
-        """The values for `rows`, each without the patient at its position in the cohort."""
+    def predict(self, positions: Ints, cases: EncodedCases) -> Floats:
+        """The values for the cases, each without the patient at its position in the cohort."""
         places, parts = [], []
         for fold, model in zip(self.folds, self.models, strict=True):
             here = np.flatnonzero(np.isin(positions, fold.test))
             if here.size:
                 patients = self.cohort.take(fold.test).groups[np.searchsorted(fold.test, positions[here])]
                 places.append(here)
-                parts.append(model.predict(rows[here], leave_out=patients).values)
+                parts.append(model.predict(cases.take(here), leave_out=patients).values)
         return np.concatenate(parts)[np.argsort(np.concatenate(places))]
 
 
@@ -179,10 +180,9 @@ def _most_influential_features(spec: Spec, others: LeaveOneOut, positions: Ints)
     typical = _typical_rows(spec, others.cohort, positions)
     misses = np.empty_like(typical)
     for column in range(len(spec.features)):
-        rows = suspects.rows.copy()
-        rows[:, column] = typical[:, column]
+        variants = suspects.with_values(np.arange(len(suspects)), column, typical[:, column])
         misses[:, column] = squared_errors(
-            evaluator_for(spec.outcome).pair_values(others.predict(positions, rows), suspects)
+            evaluator_for(spec.outcome).pair_values(others.predict(positions, variants), suspects)
         )
     blamed = np.where(np.isnan(suspects.rows), np.inf, misses).argmin(axis=1)
     return [spec.features[column] for column in blamed]

@@ -64,7 +64,7 @@ def train_model(
         findings = [NOT_VALIDATED]
     size = estimate_sample_size(spec, cohort, held_out)
     notes = [
-        *leakage_warnings(spec, cohort.at_limits),
+        *leakage_warnings(spec, cohort),
         *findings,
         *(start_warnings(start) if start else ()),
         *sample_size_findings(spec, cohort, size),
@@ -78,7 +78,7 @@ def train_model(
 
 def estimate_sample_size(spec: Spec, cohort: Cohort, held_out: Predictions | None) -> SampleSize:
     """The columns that the features make, and the patients needed for them."""
-    evaluator, columns = evaluator_for(spec.outcome), count_columns(spec, cohort.at_limits.rows)
+    evaluator, columns = evaluator_for(spec.outcome), count_columns(spec, cohort.rows)
     predictions = held_out or evaluator.pair_constant(cohort)
     return SampleSize(columns, evaluator.patients_needed(columns, predictions))
 
@@ -101,7 +101,7 @@ def write_card(
         options={name: value for name, value in asdict(options).items() if value != defaults[name]},
         release=version("nearcase"),
         assumed_event_rate=fitted.model.task.assumed_event_rate,
-        data=_training_data(spec, cohort.at_limits),
+        data=_training_data(spec, cohort),
         validation=validation,
         learnt=fitted.learnt,
         notes=notes,

@@ -21,7 +21,8 @@ from nearcase.bundle.site_model.layer import NOBODY, SiteLayer, SiteRows, at_mos
 from nearcase.bundle.site_model.options import SiteOptions, SiteScaling
 from nearcase.bundle.training_rows import find_training_rows
 from nearcase.domain.cases.case import Case
-from nearcase.domain.cases.cohort import Cohort, encode
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases, encode
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import Explanation, Prediction
 from nearcase.kernels.arrays import Floats, Ints
@@ -96,12 +97,12 @@ class SiteModel:
         scaling, scaled = None, samples
         if options.restandardise:
             weights = options.weights(samples.outcomes)
-            scaling = SiteScaling.fit(spec, trained.training.rows, samples.at_limits.rows, weights)
-            scaled = replace(samples, rows=scaling.apply(samples.rows))
+            scaling = SiteScaling.fit(spec, trained.training.rows, samples.rows, weights)
+            scaled = samples.with_cases(scaling.apply(samples))
         model = trained.remembering(scaled)
         chosen = at_most(MOST_LAYER_ROWS, len(samples))
         patients = samples.groups[chosen]
-        unseen = model.predict(scaled.rows[chosen], leave_out=patients)
+        unseen = model.predict(scaled.take(chosen), leave_out=patients)
         trained_on = find_training_rows(bundle, samples.take(chosen)).seen
         targets = model.task.site_targets(unseen.link, samples.take(chosen), trained.training)
         oversampling = options.oversampling(samples.outcomes)
@@ -121,7 +122,7 @@ class SiteModel:
             np.concatenate([at_most(MOST_LAYER_ROWS, len(self.samples)), later]),
         )
         patients = samples.groups[later]
-        unseen = self.model.predict(self.scaling.apply(new.rows) if self.scaling else new.rows, patients)
+        unseen = self.model.predict(self.scaling.apply(new) if self.scaling else new, patients)
         if unseen.unfamiliar.sum() > MOST_UNFAMILIAR:
             return None
         # What a row of follow-up is worth depends on all the others.
@@ -146,7 +147,7 @@ class SiteModel:
             return self.model.task
 
         def held_out() -> tuple[Floats, Floats | None]:
-            output = self.estimate(self.samples.rows[positions], groups[positions])
+            output = self.estimate(self.samples.take(positions), groups[positions])
             return output.link, output.variance
 
         return self.model.task.at_site(self.samples.take(positions), held_out)
@@ -154,26 +155,27 @@ class SiteModel:
     def predict(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Prediction]:
         """A prediction for each case. With `leave_own_out`, none rests on its own patient's samples."""
         spec = self.bundle.spec
-        rows = encode(spec, [case.features for case in cases])
+        encoded = encode(spec, [case.features for case in cases])
         if not (leave_own_out and self._patients):
-            return self._predictions(rows, self.estimate(rows, with_intervals=True))
+            return self._predictions(encoded, self.estimate(encoded, with_intervals=True))
 
         patients = np.array([self._patients.get(case.patient_id, NOBODY) for case in cases], dtype=np.int64)
         influential = np.isin(patients, self._influential_patients)
         predictions = self._predictions(
-            rows, self.estimate(rows, np.where(influential, NOBODY, patients), with_intervals=True)
+            encoded, self.estimate(encoded, np.where(influential, NOBODY, patients), with_intervals=True)
         )
         for place in np.flatnonzero(influential).tolist():
             [predictions[place]] = self._without(int(patients[place])).predict([cases[place]])
         return predictions
 
-    def _predictions(self, rows: Floats, output: Output) -> list[Prediction]:
+    def _predictions(self, cases: EncodedCases, output: Output) -> list[Prediction]:
         """A value that only the sickest have is unfamiliar, however wide the training rows' margin is."""
         low, high = self.bundle.usual_ranges
-        if np.count_nonzero(extreme := (rows < low) | (rows > high)):
+        if np.count_nonzero(extreme := (cases.rows < low) | (cases.rows > high)):
+            extreme &= ~cases.is_bound
             unfamiliar = output.unfamiliar | extreme.any(axis=1)
             output = replace(output, outside=output.outside | extreme, unfamiliar=unfamiliar)
-        return to_predictions(self.bundle.spec, rows, output)
+        return to_predictions(self.bundle.spec, cases, output)
 
     def explain(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Explanation]:
         """Each case's drivers and similar cases, with `leave_own_out` as in `predict`."""
@@ -182,12 +184,12 @@ class SiteModel:
         return explain(self.bundle.spec, self.model, cases, self.estimate)
 
     def estimate(
-        self, rows: Floats, leave_out: Ints | None = None, *, with_intervals: bool = False
+        self, cases: EncodedCases, leave_out: Ints | None = None, *, with_intervals: bool = False
     ) -> Output:
-        """Unrounded figures for encoded rows. `leave_out` gives each one of `samples.groups`, or NOBODY."""
+        """Unrounded figures for the cases. `leave_out` gives each one of `samples.groups`, or NOBODY."""
         if self.scaling is not None:
-            rows = self.scaling.apply(rows)
-        output = self.model.predict(rows, leave_out)
+            cases = self.scaling.apply(cases)
+        output = self.model.predict(cases, leave_out)
         column = output.task.risk_column if with_intervals else None
         if column is None and not self.layers:
             return output
@@ -212,7 +214,7 @@ class SiteModel:
 
     def ready_to_serve(self) -> Self:
         """The model, once it has worked out what intervals need. Otherwise its first score does that."""
-        self.estimate(np.empty((0, len(self.bundle.spec.features))), with_intervals=True)
+        self.estimate(encode(self.bundle.spec, []), with_intervals=True)
         return self
 
     @cached_property
@@ -232,8 +234,8 @@ class SiteModel:
         if patient in self._influential_patients:
             return self._without(patient).explain([case])[0]
 
-        def estimate(rows: Floats) -> Output:
-            return self.estimate(rows, np.full(len(rows), patient))
+        def estimate(cases: EncodedCases) -> Output:
+            return self.estimate(cases, np.full(len(cases), patient))
 
         return explain(self.bundle.spec, self.model, [case], estimate)[0]
 

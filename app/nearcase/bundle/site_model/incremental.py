@@ -27,10 +27,12 @@ def base_samples(samples: Cohort, options: SiteOptions) -> Cohort:
 
 
 def are_equal(first: Cohort, second: Cohort) -> bool:
-    """Whether they are the same bit for bit, as bounds must be."""
-    arrays = (first.rows, second.rows), (first.outcomes, second.outcomes), (first.days, second.days)
+    """Whether the cohorts are the same bit for bit."""
+    pairs = (
+        (getattr(first, name), getattr(second, name)) for name in ("rows", "far_ends", "outcomes", "days")
+    )
     return first.patient_ids == second.patient_ids and all(
-        one is other or np.asarray(one).tobytes() == np.asarray(other).tobytes() for one, other in arrays
+        one is other or np.asarray(one).tobytes() == np.asarray(other).tobytes() for one, other in pairs
     )
 
 

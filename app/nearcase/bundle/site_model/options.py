@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from nearcase.domain.cases.bounds import rescaled
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Kind, Spec
 from nearcase.kernels.arrays import Floats
@@ -63,9 +63,9 @@ class SiteScaling:
                 shifts[column] = trained.mean() - mean * factors[column]
         return cls(factors, shifts)
 
-    def apply(self, rows: Floats) -> Floats:
-        """The rows on the training scale, of shape (rows, features)."""
-        return rescaled(rows, self.factors, self.shifts)
+    def apply(self, cases: EncodedCases) -> EncodedCases:
+        """The cases on the training scale."""
+        return cases.rescale(self.factors, self.shifts)
 
 
 def _within_fences(values: Floats) -> Floats:

@@ -5,9 +5,8 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from nearcase.domain.cases.bounds import Bounds
 from nearcase.domain.cases.case import Value
-from nearcase.domain.cases.cohort import encode
+from nearcase.domain.cases.encoding import EncodedCases, encode
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.formula.operations import Values
 from nearcase.domain.formula.parser import Parser, Program
@@ -53,18 +52,18 @@ class Formula:
                 needed.update(step.operands)
         return {feature.name for at, feature in enumerate(features) if at in needed}
 
-    def completed(self, rows: Values) -> Values:
-        """Encoded rows with what is assumed in their gaps, and each bound just on its side of its limit."""
-        if not np.isnan(rows).any():
-            return rows
-        if (bounds := Bounds.among(rows)) is not None:
-            step = _JUST_INSIDE * np.maximum(np.abs(bounds.limits), _JUST_INSIDE)
-            rows = bounds.filled(rows, bounds.limits + np.sign(bounds.far_ends - bounds.limits) * step)
-        return np.where(np.isnan(rows), self._assumed, rows)
+    def complete(self, cases: EncodedCases) -> Values:
+        """The rows with what is assumed in their gaps, and each bound just on its side of its limit."""
+        rows = cases.rows
+        if cases.far_ends is not None:
+            step = np.sign(cases.far_ends - rows) * (_JUST_INSIDE * np.maximum(np.abs(rows), _JUST_INSIDE))
+            rows = np.where(cases.is_bound, rows + step, rows)
+        gaps = np.isnan(rows)
+        return np.where(gaps, self._assumed, rows) if np.count_nonzero(gaps) else rows
 
-    def results(self, rows: Values) -> Values:
-        """What the formula gives for each encoded row, be it a probability or not. NaN where undefined."""
-        rows, results = self.completed(rows), np.empty(len(rows))
+    def results(self, cases: EncodedCases) -> Values:
+        """What the formula gives, be it a probability or not, of shape (cases,). NaN where undefined."""
+        rows, results = self.complete(cases), np.empty(len(cases))
         with np.errstate(all="ignore"):
             for start in range(0, len(rows), ROWS_IN_A_BLOCK):
                 block = rows[start : start + ROWS_IN_A_BLOCK]
@@ -75,9 +74,9 @@ class Formula:
                 results[start : start + ROWS_IN_A_BLOCK] = slots[self._result]
         return results
 
-    def risks(self, rows: Values) -> Values:
-        """Each encoded row's risk, or NaN where the formula gives no probability."""
-        results = self.results(rows)
+    def risks(self, cases: EncodedCases) -> Values:
+        """Each case's risk, of shape (cases,), or NaN where the formula gives no probability."""
+        results = self.results(cases)
         return np.where((results >= 0) & (results <= 1), results, np.nan)
 
     def fault(self, features: Mapping[str, Value]) -> Problem | None:

@@ -19,7 +19,10 @@ def duplicate_groups(cohort: Cohort) -> Positions:
 
     Rows are copies where their values and outcomes are equal, and identify a patient.
     """
-    records, groups = Records.of_cohort(replace(cohort, rows=cohort.table)), np.arange(len(cohort))
+    records, groups = (
+        Records.of_cohort(replace(cohort, rows=cohort.table, far_ends=None)),
+        np.arange(len(cohort)),
+    )
     _, first, inverse = np.unique(records.keys, return_index=True, return_inverse=True)
     repeats = np.flatnonzero(first[inverse] != groups)
     copies = repeats[identifies_alone(records.take(repeats), records)]

@@ -38,8 +38,8 @@ class Records:
 
     @classmethod
     def of_cohort(cls, cohort: Cohort) -> Self:
-        """The cohort's records, with each bound at its limit. A cohort has no dates."""
-        columns = cohort.at_limits.rows.T
+        """The cohort's records. A cohort has no dates."""
+        columns = cohort.rows.T
         endings = [cohort.outcomes] if cohort.days is None else [cohort.outcomes, cohort.days]
         outcomes, patients = hash_rows(_bits(np.array(endings))), _keys(cohort.patient_ids)
         return cls(_bits(columns), _is_measured(columns), outcomes, patients, np.zeros_like(patients))

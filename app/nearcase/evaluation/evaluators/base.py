@@ -123,7 +123,7 @@ class Evaluator(ABC, Generic[SomeTask, Rows]):
         risks, baseline_risks, risk = self.risks(model), self.risks(baseline), None
         if risks and baseline_risks and 0 < risks.events < len(risks):
             risk = risk_evidence(risks, baseline_risks, spec.tiers)
-        subgroups = evaluate_subgroups(spec, cohort.at_limits.rows, model, self.figures)
+        subgroups = evaluate_subgroups(spec, cohort.rows, model, self.figures)
         return Validation(method, self.contrast(model, baseline), self.baseline, subgroups, risk=risk)
 
     # For a model card

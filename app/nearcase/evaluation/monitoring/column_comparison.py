@@ -54,7 +54,7 @@ class FeatureColumn:
 
     @classmethod
     def of(cls, cohort: Cohort, position: int) -> Self:
-        return cls(np.ascontiguousarray(cohort.at_limits.rows[:, position]), cohort.groups)
+        return cls(np.ascontiguousarray(cohort.rows[:, position]), cohort.groups)
 
     def where(self, kept: Bools) -> Self:
         return type(self)(self.values[kept], self.groups[kept])

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearcase.domain.cases.bounds import at_limits
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
 from nearcase.evaluation.evaluators import evaluator_for
@@ -72,7 +71,7 @@ def assess_quality(
     every = replace(evaluator.pair_forecasts(log.forecasts, outcomes), groups=log.patients)
     known = ~np.isnan(log.outcomes) & ~np.isnan(log.forecasts[:, 0])
     is_recent = _latest(log.times, known & log.current, RECENT_OUTCOMES)
-    labelled, recent, rows = every.take(known), every.take(is_recent), at_limits(log.rows[known])
+    labelled, recent, rows = every.take(known), every.take(is_recent), log.rows[known]
     groups = {
         feature: {level: among[is_recent[known]] for level, among in levels.items()}
         for feature, levels in subgroup_masks(spec, rows).items()

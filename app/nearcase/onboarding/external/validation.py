@@ -67,7 +67,7 @@ def _evidence(
     evaluator.check_can_validate(cohort)
     paired = []
     for model, rows in zip(models, cohorts, strict=True):
-        output = model.estimate(rows.rows)
+        output = model.estimate(rows)
         forecasts = evaluator.encode_link(output.task, output.link, output.variance)
         predictions = evaluator.pair_forecasts(evaluator.convert(output.task, forecasts), cohort)
         paired.append(predictions.at_prevalence(prevalence))

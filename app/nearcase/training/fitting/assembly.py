@@ -6,10 +6,9 @@ from typing import Generic, Self, TypeVar
 import numpy as np
 from scipy.special import logit
 
-from nearcase.bundle.model import Model, read_bounded
+from nearcase.bundle.model import Model
 from nearcase.bundle.predictor import Predictor
 from nearcase.bundle.site_model.layer import cluster_weights
-from nearcase.domain.cases.bounds import Bounds
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
@@ -42,7 +41,6 @@ Fitted = TypeVar("Fitted", bound=Predictor, covariant=True)
 class RecipeInput:
     spec: Spec
     task: Task
-    # With each bound at its limit, as the bundle keeps it. The training set has their estimates.
     cohort: Cohort
     options: TrainingOptions
     columns: Standardiser
@@ -51,19 +49,18 @@ class RecipeInput:
 
     @classmethod
     def of(cls, spec: Spec, cohort: Cohort, options: TrainingOptions) -> Self:
-        rows, cohort = cohort.rows, cohort.at_limits
         task = prepare_task(spec, cohort, options)
         targets = task.targets(cohort)
         if options.recipe in (Recipe.TEXTBOOK, Recipe.CACC_FOREST):
             columns = plain_columns(spec, cohort.rows)
             gaps = fit_simple_imputer(columns, cohort.rows)
-            z = _completed(columns, gaps, cohort.rows)
+            z = gaps.complete(columns, cohort.rows, None)[0]
         else:
             columns = shaped_columns(spec, cohort.rows, straight=options.recipe is Recipe.REGRESSION)
             gaps, z = impute_for_training(columns, cohort.rows, targets, options.seed)
-        if bounds := Bounds.among(rows):
-            gaps = impute_bounds(gaps, z, read_bounded(columns, rows, bounds)[2])
-        served = _completed(columns, gaps, rows)
+        if cohort.far_ends is not None:
+            gaps = impute_bounds(gaps, z, columns.ranges(cohort.rows, cohort.far_ends))
+        served = gaps.complete(columns, cohort.rows, cohort.far_ends)[0]
         training = TrainingSet(task.likelihood, z, targets, cohort.groups, options.seed, served)
         return cls(spec, task, cohort, options, columns, gaps, training)
 
@@ -84,13 +81,6 @@ class Fit(Generic[Fitted]):
     notes: tuple[Notice, ...]
     # Each row's served link, from members that never saw its patient.
     held_out: Floats
-
-
-def _completed(columns: Standardiser, gaps: Imputer, rows: Floats) -> Floats:
-    bounds = Bounds.among(rows)
-    z, missing, ranges = read_bounded(columns, rows, bounds) if bounds else (*columns.read(rows), None)
-    gaps.complete(z, missing, ranges)
-    return z
 
 
 def prepare_task(spec: Spec, cohort: Cohort, options: TrainingOptions) -> Task:

@@ -36,7 +36,7 @@ def fit(
     # Sums come out differently on another number of threads, and the model's version would with them.
     with threadpool_limits(1):
         spec, notes = select_features(
-            spec, cohort.at_limits, drop_correlated=options.recipe == Recipe.TEXTBOOK, in_a_start=in_a_start
+            spec, cohort, drop_correlated=options.recipe == Recipe.TEXTBOOK, in_a_start=in_a_start
         )
         prepared = RecipeInput.of(spec, cohort, options)
         report(0.1)

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from nearcase.kernels.arrays import Bools, Floats, Ints
-from nearcase.kernels.imputation import Imputer, Ranges
-from nearcase.kernels.standardiser import ABSENT, Standardiser
+from nearcase.kernels.imputation import Imputer
+from nearcase.kernels.standardiser import ABSENT, Ranges, Standardiser
 
 # A covariance is shrunk as if this many rows had shown no correlation, or one for each column if more.
 PRIOR_ROWS = 10

@@ -18,7 +18,7 @@ def copies_among(trained: Cohort, cohort: Cohort) -> Ints:
     """For each row of the cohort, its position among the trained rows, or NO_COPY."""
     if not trained:
         return np.full(len(cohort), NO_COPY)
-    theirs, ours = trained.at_limits.rows, cohort.at_limits.rows
+    theirs, ours = trained.rows, cohort.rows
     recorded = ~np.isnan(ours).all(axis=0) & ~np.isnan(theirs).all(axis=0)
     theirs, ours = _comparable(theirs[:, recorded]), _comparable(ours[:, recorded])
     # A detailed row is known by its features alone, since its outcome may have been brought up to date.

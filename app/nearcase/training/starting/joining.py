@@ -42,7 +42,7 @@ def _joined(
     alone: Fit[Model], start: StartScores, cohort: Cohort, options: TrainingOptions
 ) -> Fit[StartedModel]:
     model, task, own = alone.model, alone.model.task, alone.held_out
-    z, variance = model.standardise(cohort.rows)
+    z, variance = model.standardise(cohort)
 
     def mix_of(rows: Ints) -> Mix:
         return fit_mix(task, cohort.take(rows), start.take(rows), own[rows], z[rows], options.prevalence)
@@ -56,9 +56,7 @@ def _joined(
     link = mix.link(task, start.links, own, z)
     features = tuple(replace(f, used=f.used or f.name in start.uses) for f in alone.spec.features)
     equation = replace(theirs.equation, is_start=True) if theirs.equation else None
-    spec = with_fewest_features(
-        replace(alone.spec, features=features, equation=equation), cohort.at_limits.rows
-    )
+    spec = with_fewest_features(replace(alone.spec, features=features, equation=equation), cohort.rows)
     learnt = replace(
         alone.learnt,
         youden_threshold=evaluator_for(spec.outcome).youden_threshold(link, cohort),

@@ -74,7 +74,7 @@ def _count_rows(count: int) -> str:
 
 def _scores(bundle: Bundle, spec: Spec, cohort: Cohort, folds: int, seed: int) -> StartScores:
     theirs = _in_terms_of(bundle, spec, cohort)
-    output = bundle.model.predict(theirs.rows)
+    output = bundle.model.predict(theirs)
     links, values = output.task.portable(output.link).copy(), output.values.copy()
     seen = _seen(bundle, theirs)
     for fold in make_folds(cohort, folds, seed) if seen.any() else ():
@@ -82,13 +82,13 @@ def _scores(bundle: Bundle, spec: Spec, cohort: Cohort, folds: int, seed: int) -
         rows = fold.test[np.isin(cohort.groups[fold.test], cohort.groups[seen])]
         if len(rows):
             stand_in = _without(bundle, theirs, rows)
-            output = stand_in.model.predict(theirs.rows[rows])
+            output = stand_in.model.predict(theirs.take(rows))
             links[rows], values[rows] = output.task.portable(output.link), output.values
     return StartScores(bundle, links, values, int(seen.sum()))
 
 
 def _in_terms_of(bundle: Bundle, spec: Spec, cohort: Cohort) -> Cohort:
-    return replace(cohort, rows=cohort.rows.take(shared_positions(bundle.spec, spec), axis=1))
+    return cohort.select(shared_positions(bundle.spec, spec))
 
 
 def _seen(bundle: Bundle, cohort: Cohort) -> Bools:

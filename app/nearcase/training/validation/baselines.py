@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,8 +16,8 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from nearcase.domain.cases.bounds import at_limits
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.spec import Kind, Spec, TaskKind
 from nearcase.estimators.members.ridge import Beliefs, Ridge
 from nearcase.kernels.arrays import Floats, Ints
@@ -28,8 +28,8 @@ from nearcase.tasks.number import Gaussian
 from nearcase.tasks.time_to_event import TimeToEvent
 from nearcase.training.validation.folds import make_folds
 
-# Fits on a cohort and predicts encoded rows: the event's probability, each class's, or the number.
-Contender = Callable[[Spec, Cohort, Floats], Floats]
+# Fits on a cohort and predicts other cases: the event's probability, each class's, or the number.
+Contender = Callable[[Spec, Cohort, EncodedCases], Floats]
 MakeEstimator = Callable[[Cohort], Any]
 
 INVERSE_PENALTIES = np.logspace(-3, 2, 11)
@@ -44,13 +44,13 @@ class Baseline:
     classifier: MakeEstimator
     regressor: MakeEstimator
 
-    def __call__(self, spec: Spec, train: Cohort, rows: Floats) -> Floats:
+    def __call__(self, spec: Spec, train: Cohort, test: EncodedCases) -> Floats:
         task, columns = task_of(spec.outcome), make_pipeline(_columns(spec), StandardScaler())
         means = {Categorical: self._chances, Gaussian: self._numbers}[type(task.likelihood)]
-        fitted = replace(train, rows=columns.fit_transform(at_limits(train.rows)))
+        fitted = train.with_cases(EncodedCases(columns.fit_transform(train.rows)))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            return task.values_of_means(means(fitted, columns.transform(at_limits(rows)), task.outputs))
+            return task.values_of_means(means(fitted, columns.transform(test.rows), task.outputs))
 
     def _chances(self, train: Cohort, rows: Floats, outputs: int) -> Floats:
         # A fold can lack a rare class altogether.
@@ -118,10 +118,10 @@ mlp = Baseline(
 )
 
 
-def cox(spec: Spec, train: Cohort, rows: Floats) -> Floats:
+def cox(spec: Spec, train: Cohort, test: EncodedCases) -> Floats:
     """Risks, shape (rows,), by a ridge Cox model for each cause, with its penalty chosen by evidence."""
     task, columns = TimeToEvent(spec.outcome), make_pipeline(_columns(spec), StandardScaler())
-    z = np.vstack([columns.fit_transform(at_limits(train.rows)), columns.transform(at_limits(rows))])
+    z = np.vstack([columns.fit_transform(train.rows), columns.transform(test.rows)])
     design, width = np.column_stack([np.ones(len(z)), z]), z.shape[1]
     alike = Beliefs(np.zeros(width, dtype=np.int64), np.array([1 / width]), np.array([0.5]))
     causes = [each for each in (task.targets(train), task.competing_targets(train)) if each is not None]

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from time import perf_counter
 
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.spec import Spec
 from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.metrics.risk import squared_error_difference
@@ -24,17 +25,17 @@ from nearcase.training.validation.folds import Progress, make_folds, run_in_para
 def served_contender(recipe: Recipe) -> Contender:
     """A contender that gives this recipe's values, as a bundle would serve them."""
     options = TrainingOptions(recipe)
-    return lambda spec, train, rows: fit(spec, train, options, fold=True).model.predict(rows).values
+    return lambda spec, train, test: fit(spec, train, options, fold=True).model.predict(test).values
 
 
-def raw_textbook(spec: Spec, train: Cohort, rows: Floats) -> Floats:
-    """The textbook GRNN's values for the rows, without calibration."""
-    return fit(spec, train, TrainingOptions(Recipe.TEXTBOOK), fold=True).model.kernel_means(rows)
+def raw_textbook(spec: Spec, train: Cohort, test: EncodedCases) -> Floats:
+    """The textbook GRNN's values for the test cases, without calibration."""
+    return fit(spec, train, TrainingOptions(Recipe.TEXTBOOK), fold=True).model.kernel_means(test)
 
 
-def soft_vote(spec: Spec, train: Cohort, rows: Floats) -> Floats:
+def soft_vote(spec: Spec, train: Cohort, test: EncodedCases) -> Floats:
     """The mean of the raw GRNN's values and a random forest's."""
-    return (raw_textbook(spec, train, rows) + baselines.random_forest(spec, train, rows)) / 2
+    return (raw_textbook(spec, train, test) + baselines.random_forest(spec, train, test)) / 2
 
 
 def has_xgboost() -> bool:
@@ -87,5 +88,5 @@ def compare_models(
 
 def _timed(rival: Contender, spec: Spec, cohort: Cohort, fold: Fold) -> tuple[Floats, float]:
     start = perf_counter()
-    values = rival(spec, cohort.take(fold.train), cohort.rows[fold.test])
+    values = rival(spec, cohort.take(fold.train), cohort.take(fold.test))
     return values, perf_counter() - start

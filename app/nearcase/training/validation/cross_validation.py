@@ -143,19 +143,19 @@ def predict_fold(
     spec: Spec, cohort: Cohort, options: TrainingOptions, fold: Fold, start: StartScores | None = None
 ) -> FoldPredictions:
     """The predictions for the fold's test rows, by models of its training rows."""
-    train, rows = cohort.take(fold.train), cohort.rows[fold.test]
+    train, test = cohort.take(fold.train), cohort.take(fold.test)
     fitted = fit_from(start and start.take(fold.train), spec, train, options, fold=True)
     model, alone = fitted.model, None
     if start and isinstance(model, StartedModel):
         # The start itself may have been trained on these rows, and its stand-ins were not.
-        own = model.own.predict(rows)
+        own = model.own.predict(test)
         link = model.mix.link(own.task, start.links[fold.test], own.link, own.z)
         output, alone = replace(own, link=link), own.values
     else:
-        output = model.predict(rows)
+        output = model.predict(test)
 
     def variant(train: Cohort, options: TrainingOptions) -> Floats:
-        return fit(spec, train, options, fold=True).model.predict(rows).values
+        return fit(spec, train, options, fold=True).model.predict(test).values
 
     complete = train.take(np.flatnonzero(is_complete(train)))
     can_drop = (
@@ -164,7 +164,7 @@ def predict_fold(
     youden = fitted.learnt.youden_threshold
     return FoldPredictions(
         values=output.values,
-        baseline=_at_prevalence(USUAL[spec.outcome.task](spec, train, rows), train, options.prevalence),
+        baseline=_at_prevalence(USUAL[spec.outcome.task](spec, train, test), train, options.prevalence),
         interval_ends=output.interval_ends,
         above_youden=None if youden is None else output.values >= youden,
         unpruned=variant(train, replace(options, prune_to=None)) if options.prune_to and not start else None,
@@ -185,7 +185,7 @@ def pool_folds(folds: Sequence[Fold], parts: Sequence[FoldPredictions]) -> FoldP
 
 def is_complete(cohort: Cohort) -> Bools:
     """Whether each row has every feature. Shape (rows,)."""
-    return np.asarray(~np.isnan(cohort.at_limits.rows).any(axis=1))
+    return np.asarray(~np.isnan(cohort.rows).any(axis=1))
 
 
 def _at_prevalence(risks: Floats, train: Cohort, prevalence: float | None) -> Floats:
