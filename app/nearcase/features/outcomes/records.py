@@ -9,7 +9,7 @@ import numpy as np
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Value
-from nearcase.domain.cases.cohort import encode
+from nearcase.domain.cases.encoding import encode
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.score import Score
 from nearcase.evaluation.evaluators import evaluator_for
@@ -105,7 +105,7 @@ def records_of(bundles: BundleCache, bundle: Bundle, recorded: Sequence[Recorded
     features = [
         bundles.convert_features(score.case.features, score.model.version, bundle) for score in scores
     ]
-    records["row"] = encode(bundle.spec, features)
+    records["row"] = encode(bundle.spec, features).rows
     records["is_readable"] = [
         bool(
             read

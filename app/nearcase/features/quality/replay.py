@@ -48,7 +48,7 @@ class ReplayedVersion:
         samples = self.model.samples
         groups = dict(zip(holdout_keys(samples), samples.groups.tolist(), strict=True))
         own = np.array([groups.get(key, NOBODY) for key in holdout_keys(cases)], dtype=np.int64)
-        return self.model.estimate(cases.rows, own if groups else None)
+        return self.model.estimate(cases, own if groups else None)
 
 
 @dataclass(frozen=True)

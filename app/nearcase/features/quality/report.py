@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearcase.domain.access import Role
-from nearcase.domain.cases.cohort import encode
+from nearcase.domain.cases.encoding import encode
 from nearcase.domain.outcomes.timing import as_moments
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.scores.score import ModelStamp
@@ -108,7 +108,7 @@ def _log(context: Context, active: ActiveModel, eligible: EligibleOutcomes, coun
     patients = both(records["patient"], patient_numbers((one.patient_id, one.id) for one in others))
     is_current = records["is_of_this_version"] & (records["memory_version"] == stamp.memory_version)
     return ScoreLog(
-        rows=both(records["row"], encode(active.spec, features)),
+        rows=both(records["row"], encode(active.spec, features).rows),
         forecasts=both(records["forecast"], np.full((len(others), records["forecast"].shape[1]), nan)),
         times=both(records["visit"], as_moments(one.observed_at for one in others)).astype(np.int64) / 1e6,
         patients=np.unique(patients, return_inverse=True)[1],

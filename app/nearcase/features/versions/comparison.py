@@ -168,7 +168,7 @@ def _latest_tiers(version: ReplayedVersion, site: Site) -> list[Tier | None]:
         return []
     spec = version.bundle.spec
     cutoffs = site.tiers.get(version.bundle.name, SiteTiers(0, spec.tiers))
-    predictions = to_predictions(spec, version.latest.rows, version.leave_one_out(version.latest))
+    predictions = to_predictions(spec, version.latest, version.leave_one_out(version.latest))
     return [cutoffs.tier_of(one.probability) for one in predictions]
 
 
