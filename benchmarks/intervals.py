@@ -48,7 +48,7 @@ def boosted(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:
     task = task_of(spec.outcome)
     events, exposures = task.targets(train).T + np.array([[0], [0.01]])
     model = HistGradientBoostingRegressor(loss="poisson", **BOOSTING).fit(z, events / exposures, exposures)
-    return task.calibrated(train, np.log(model.predict(z))[:, None]).values(
+    return task.trainer.calibrate(train, np.log(model.predict(z))[:, None]).values(
         np.log(model.predict(queries))[:, None]
     )
 

@@ -278,7 +278,7 @@ def test_the_report_replaces_no_table(commands):
 
 def test_a_prevalence_weights_the_table_to_that_event_rate(commands):
     columns = columns_of()
-    events = np.array(columns["outcome"]) == made_up_bundle(task=RISK).model.task.event
+    events = np.array(columns["outcome"]) == made_up_bundle(task=RISK).model.task.reader.event
     risks = commands.scores(columns)
     weights = np.where(events, 0.05 / events.mean(), 0.95 / (1 - events.mean()))
     figures = commands.json(columns, "--prevalence", "0.05")["overall"]["model"]

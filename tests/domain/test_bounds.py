@@ -49,7 +49,7 @@ def test_an_impossible_or_broken_bound_is_refused(sent, cause):
 
 
 def test_an_outcome_cannot_be_a_bound():
-    assert "only a feature" in refusal(task_of(OUTCOMES[TaskKind.NUMBER]).read, ">5").message
+    assert "only a feature" in refusal(task_of(OUTCOMES[TaskKind.NUMBER]).reader.read, ">5").message
 
 
 def test_a_tables_bounds_follow_its_decimal_mark_and_its_headers_unit():

@@ -14,7 +14,7 @@ NOT_NUMBERS = ["NaN", "inf", math.nan, math.inf, 10**400, "1e999", True, "27,5",
 
 
 def outcome_reader(keys):
-    return task_of(read_spec(f"[outcome]\n{keys}\n[features.x]").outcome).read
+    return task_of(read_spec(f"[outcome]\n{keys}\n[features.x]").outcome).reader.read
 
 
 @pytest.mark.parametrize("bmi", NOT_NUMBERS, ids=lambda value: repr(value)[:10])

@@ -71,7 +71,7 @@ def test_an_event_that_is_not_a_plain_yes_is_named(classes, horizon, subject):
     outcome = Outcome(
         "survived", TaskKind.TWO_CLASSES, classes=tuple(map(Category, classes)), horizon=horizon
     )
-    assert task_of(outcome).subject == subject
+    assert task_of(outcome).wording.subject == subject
 
 
 @pytest.mark.parametrize(

@@ -236,7 +236,7 @@ def check_model(model: Model, expected: Floats) -> None:
 
 
 def _check_sound(model: Model) -> None:
-    if not model.task.is_sound(model.ensemble, model.training) or len(model.rows) < LEAST_ROWS:
+    if not model.task.trainer.is_sound(model.ensemble, model.training) or len(model.rows) < LEAST_ROWS:
         raise ValueError("its model does not fit its spec")
     np.linalg.cholesky(model.gaps.precision)
 

@@ -33,7 +33,7 @@ def equation(
     out.parent.mkdir(parents=True, exist_ok=True)
     save_bundle(bundle, out)
 
-    say(f"It gives the risk of: {bundle.model.task.subject}.")
+    say(f"It gives the risk of: {bundle.model.task.wording.subject}.")
     if examples := bundle.card["equation"]["examples"]:
         say(f"The formula agrees with its worked examples: {len(examples)} of {len(examples)}.")
     else:

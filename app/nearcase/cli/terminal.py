@@ -46,7 +46,7 @@ def _cell(value: object) -> str:
 @contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes the share done, from 0 to 1. The bar appears at its first call."""
-    label = TextColumn("{task.description}", markup=False)
+    label = TextColumn("{task.wording.description}", markup=False)
     columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     bar = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
     task = bar.add_task(description, total=1)

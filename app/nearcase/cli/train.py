@@ -134,7 +134,9 @@ def name_from(bundle: Path) -> str:
 def _describe(spec: Spec) -> None:
     from nearcase.tasks import task_of
 
-    say(f'Inferred the outcome "{spec.outcome.column}": {task_of(spec.outcome).description}. Features:')
+    say(
+        f'Inferred the outcome "{spec.outcome.column}": {task_of(spec.outcome).wording.description}. Features:'
+    )
     say_columns([(f"  {feature.name}", feature.kind, _accepted(feature)) for feature in spec.features])
     say("")
 

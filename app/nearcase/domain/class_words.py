@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nearcase.domain import wording
 from nearcase.domain.cases.case import Value
-from nearcase.domain.cases.values import FLAG_WORDS, choice_key
+from nearcase.domain.cases.values import flag_of
 from nearcase.domain.spec import Outcome
 
 
@@ -17,8 +17,8 @@ def outcome_in_words(written: Value, outcome: Outcome, unit: str | None = None) 
 
 def class_in_words(name: str, outcome: Outcome) -> str:
     """Yes or No where that is all that the first two classes say, or else a name that is no bare code."""
-    names = [category.name for category in outcome.classes]
-    flags = {each: FLAG_WORDS.get(choice_key(each)) for each in names[:2]}
+    names = outcome.class_names
+    flags = {each: flag_of(each) for each in names[:2]}
     # Among grades 0, 1 and 2, a 1 is no yes. After a yes and a no, follow-up lists its competing events.
     if name in flags and set(flags.values()) == {0, 1} and (len(names) == 2 or outcome.time_column):
         return "Yes" if flags[name] else "No"

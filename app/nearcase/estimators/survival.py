@@ -30,7 +30,7 @@ def with_competing_event(
 
     It moves the risk far less than the event's own hazard does, so a regression is enough.
     """
-    targets = task.competing_targets(cohort)
+    targets = task.trainer.competing_targets(cohort)
     if targets is None:
         return None, held_out
     regression, link = fit_regression(replace(training, targets=targets))
@@ -59,12 +59,12 @@ class SurvivalModel(BaseEstimator):
         classes = tuple(map(Category, "012" if COMPETING in endings else "01"))
         task = TimeToEvent(Outcome("y", TaskKind.TIME_TO_EVENT, classes=classes, horizon="1 day"))
         cohort = Cohort(z, endings, patients, times)
-        if not (task.scarcest(cohort)[1] and (task.times(cohort) >= 1).any()):
+        if not (task.trainer.limiting_group(cohort)[1] and (task.times(cohort) >= 1).any()):
             raise ValueError("Fitting needs an event within the horizon, and follow-up that reaches it.")
         training = TrainingSet(task.likelihood, z.copy(), task.targets(cohort), cohort.groups)
         calibrated = blend(training)[0] if self.recipe == "blend" else calibrated_grnn(training)
         self.competing_, held_out = with_competing_event(task, cohort, training, calibrated.held_out)
-        self.ensemble_, self.task_ = calibrated.ensemble, task.calibrated(cohort, held_out)
+        self.ensemble_, self.task_ = calibrated.ensemble, task.trainer.calibrate(cohort, held_out)
         return self
 
     def predict(self, X: ArrayLike) -> Floats:

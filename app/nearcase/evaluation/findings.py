@@ -95,7 +95,7 @@ def external_findings(validation: ExternalValidation) -> Iterator[Notice]:
 
 def sample_size_findings(spec: Spec, cohort: Cohort, size: SampleSize) -> Iterator[Notice]:
     """Notes that the training table is too small for its columns, or to judge the model by."""
-    (scarce, count), patients = task_of(spec.outcome).scarcest(cohort), cohort.patients()
+    (scarce, count), patients = task_of(spec.outcome).trainer.limiting_group(cohort), cohort.patients()
     if patients < size.patients_needed:
         needed, found = f"{size.patients_needed:,} patients", f"{patients:,}"
         if count < patients and not is_small(count):

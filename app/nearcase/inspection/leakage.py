@@ -20,7 +20,7 @@ _BANDS = 16
 
 def leakage(spec: Spec, cohort: Cohort, headers: Mapping[str, str]) -> Iterator[Finding]:
     for name, share in nearly_deciding(spec, cohort).items():
-        if task_of(spec.outcome).event or share >= SUSPECT_SHARE_WITHOUT_AN_EVENT:
+        if task_of(spec.outcome).reader.event or share >= SUSPECT_SHARE_WITHOUT_AN_EVENT:
             message = (
                 f"it alone explains {share:.0%} of the outcome, which may be leakage. Is it recorded after "
                 f"the outcome, or because of it? Then add {how_to_ignore(headers[name])}. If it is known "

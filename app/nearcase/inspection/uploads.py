@@ -34,7 +34,7 @@ def with_patient_column(table: Table, reader: CaseReader) -> tuple[CaseReader, l
     spec, headers = reader.spec, Headers(table)
     if headers.find(PATIENT_ID, spec.patient_column) is not None:
         return reader, []
-    columns, outcome = table_columns(table), task_of(spec.outcome).column
+    columns, outcome = table_columns(table), task_of(spec.outcome).reader.column
     used = {headers.find(*feature.names) for feature in (*spec.features, outcome)}
     used |= {headers.find(OBSERVED_AT), headers.find(spec.outcome.time_column)}
     # The values alone could be a measurement that this model does not use.
@@ -48,7 +48,7 @@ def with_patient_column(table: Table, reader: CaseReader) -> tuple[CaseReader, l
 
 def inspect_upload(spec: Spec, new: Cohort, training: Cohort) -> list[Problem]:
     """A problem for each column of numbers that holds a code for a gap, or is partly in another unit."""
-    features = [*spec.features, replace(task_of(spec.outcome).column, required=True)]
+    features = [*spec.features, replace(task_of(spec.outcome).reader.column, required=True)]
     # With no rows to go by, an upload is inspected by itself, as a training table is.
     alone = len(training) < LEAST_VALUES
     return [

@@ -274,7 +274,7 @@ def _outcome(keys: OutcomeKeys) -> Outcome:
         task,
         label=keys.label or "",
         aliases=tuple(keys.aliases),
-        classes=TASKS[task].ordered(classes, keys.event, keys.competing),
+        classes=TASKS[task].reader_type.order_classes(classes, keys.event, keys.competing),
         healthy_class=keys.healthy_class,
         unit=keys.unit and (known_unit(keys.unit) or keys.unit),
         minimum=keys.minimum,

@@ -13,7 +13,7 @@ from nearcase.tasks import task_of
 
 
 def check_spec(spec: Spec) -> None:
-    outcome = task_of(spec.outcome).column
+    outcome = task_of(spec.outcome).reader.column
     problems = [Problem(fault, "outcome") for fault in _outcome_faults(spec.outcome)]
     problems += [Problem(fault, "outcome") for fault in _shared_faults(outcome)]
     for feature in spec.features:
@@ -46,7 +46,7 @@ def _check_equation(spec: Spec, equation: Equation) -> None:
 def _outcome_faults(outcome: Outcome) -> Iterator[str]:
     if outcome.horizon not in (None, PRESENT) and not Horizon.parse(outcome.horizon):
         yield 'the horizon is "present", or a whole number of hours, days, weeks, months or years.'
-    yield from task_of(outcome).faults()
+    yield from task_of(outcome).reader.find_errors()
 
 
 def _feature_faults(feature: Feature) -> Iterator[str]:

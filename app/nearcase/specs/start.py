@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nearcase.domain.cases.values import FLAG_WORDS, category_keys, choice_key
+from nearcase.domain.cases.values import FLAG_WORDS, category_keys, choice_key, flag_of
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, listed, shown
 from nearcase.domain.spec import Category, Code, Feature, Outcome, Spec
@@ -20,7 +20,11 @@ def take_outcome(keys: SpecKeys, start: Spec) -> None:
         "task": theirs.task,
         "classes": _categories(theirs.classes),
     }
-    own |= {"event": task.event, "competing": task.competing, "healthy_class": theirs.healthy_class}
+    own |= {
+        "event": task.reader.event,
+        "competing": task.reader.competing,
+        "healthy_class": theirs.healthy_class,
+    }
     own |= {"horizon": theirs.horizon, "time_column": theirs.time_column, "time_unit": theirs.time_unit}
     keys.outcome = keys.outcome.with_defaults(_stated(own | _column_keys(theirs)))
     if "tiers" not in keys.model_fields_set:
@@ -40,7 +44,7 @@ def take_features(keys: SpecKeys, start: Spec) -> None:
 
 def check_same_outcome(start: Outcome, keys: OutcomeKeys, column: str, event: str | None) -> None:
     """Raises InvalidInput unless the keys, the outcome's column and the event are the start's."""
-    task, names = task_of(start), set(map(fold, task_of(start).column.names))
+    task, names = task_of(start), set(map(fold, task_of(start).reader.column.names))
     own = set(map(fold, keys.names()))
     if not ({fold(column), fold(split_unit(column)[0])} & own and names & own):
         raise InvalidInput(
@@ -48,11 +52,11 @@ def check_same_outcome(start: Outcome, keys: OutcomeKeys, column: str, event: st
             "outcome, give the column the first name, or list both as aliases under [outcome] in a spec."
         )
     if keys.task != start.task:
-        raise InvalidInput(f"The starting model has another kind of outcome: {task.description}.")
+        raise InvalidInput(f"The starting model has another kind of outcome: {task.wording.description}.")
     for named in filter(None, (event, keys.event)):
-        if task.event is not None and not _is_called(start.classes[1], named):
+        if task.reader.event is not None and not _is_called(start.classes[1], named):
             raise InvalidInput(
-                f"The starting model's event is {listed([task.event])}, not {listed([named])}. "
+                f"The starting model's event is {listed([task.reader.event])}, not {listed([named])}. "
                 "Its risks say nothing of another event."
             )
     if start.horizon and _length(start.horizon) != _length(keys.horizon):
@@ -70,7 +74,9 @@ def check_same_terms(start: Spec, spec: Spec) -> None:
 
 def _differences(start: Spec, spec: Spec) -> Iterator[Problem]:
     if _outcome_terms(start.outcome, start) != _outcome_terms(spec.outcome, start):
-        yield Problem(f"differs from the starting model's: {task_of(start.outcome).description}.", "outcome")
+        yield Problem(
+            f"differs from the starting model's: {task_of(start.outcome).wording.description}.", "outcome"
+        )
     for theirs in start.features:
         ours = spec.by_name.get(theirs.name)
         if ours is None:
@@ -87,12 +93,12 @@ def _terms(feature: Feature) -> tuple[object, ...]:
 
 def _outcome_terms(outcome: Outcome, start: Spec) -> tuple[object, ...]:
     task = task_of(outcome)
-    classes = [each.name for each in outcome.classes if each.name not in task.competing]
+    classes = [each.name for each in outcome.classes if each.name not in task.reader.competing]
     return outcome.task, outcome.unit, classes, start.outcome.horizon and _length(outcome.horizon)
 
 
 def _is_called(category: Category, name: str) -> bool:
-    key, flag = choice_key(name), FLAG_WORDS.get(choice_key(category.name))
+    key, flag = choice_key(name), flag_of(category.name)
     return key in category_keys(category) or (flag is not None and FLAG_WORDS.get(key) == flag)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearcase.domain.cases.bounds import Bound
 from nearcase.domain.cases.missing import is_among
-from nearcase.domain.cases.values import FLAG_WORDS, LARGEST_NUMBER, choice_key
+from nearcase.domain.cases.values import LARGEST_NUMBER, choice_key, flag_of
 from nearcase.domain.spec import Kind, MissingCodes
 from nearcase.kernels.arrays import Floats
 from nearcase.tabular.cells.dates import is_date
@@ -63,7 +63,7 @@ class TableColumn:
     def is_yes_or_no(self) -> bool:
         seen = set()
         for cell in self.counts:
-            seen.add(FLAG_WORDS.get(choice_key(cell)))
+            seen.add(flag_of(cell))
             if None in seen:
                 return False
         return len(seen) == 2

@@ -148,12 +148,12 @@ class Draft:
         if keys.time_column:
             keys = keys.model_copy(update=time_column_keys(self.column(keys.time_column), keys.time_unit))
             inferred["classes"] = {each.name: CategoryKeys() for each in classes_in(column)}
-        elif keys.task and not keys.classes and (kind := TASKS[keys.task].stated_kind):
+        elif keys.task and not keys.classes and (kind := TASKS[keys.task].reader_type.stated_kind):
             seen = infer_feature(column, kind)
             inferred |= {"column": seen.name, "classes": _listed(seen), **_scale(seen)}
         elif not keys.classes:
             outcome = infer_outcome(column, keys.event or self.roles.event)
-            seen = task_of(outcome).column
+            seen = task_of(outcome).reader.column
             inferred |= {"column": seen.name, "task": outcome.task, "classes": _listed(seen), **_scale(seen)}
         return keys.with_defaults(inferred)
 
@@ -194,12 +194,14 @@ def _scale(seen: Feature) -> dict[str, object]:
 
 
 def _check_agreement(outcome: Outcome, header: str, event: str | None) -> None:
-    names = set(map(fold, task_of(outcome).column.names))
+    reader = task_of(outcome).reader
+    names = set(map(fold, reader.column.names))
     if not names & {fold(header), fold(split_unit(header)[0])}:
         complaint = f"is {listed([outcome.column])}, but --outcome is {listed([header])}. Make them agree."
         raise InvalidInput.of(Problem(complaint, "outcome.column"))
-    task = task_of(outcome)
-    if event is not None and outcome.classes != task.ordered(outcome.classes, event, task.competing):
+    if event is not None and outcome.classes != reader.order_classes(
+        outcome.classes, event, reader.competing
+    ):
         raise InvalidInput.of(Problem("the spec and --event name different events.", "outcome.event"))
 
 

@@ -116,7 +116,7 @@ class SentRows:
 
     def _with_known_outcomes(self) -> Self:
         """Without the rows whose outcome is one of the spec's codes for a gap, which a warning lists."""
-        column = task_of(self.reader.spec.outcome).column
+        column = task_of(self.reader.spec.outcome).reader.column
         is_known = [not is_missing_code(row.outcome, column) for row in self.rows]
         if all(is_known):
             return self
@@ -175,7 +175,7 @@ class SentRows:
             return None
 
     def _outcome_reader(self) -> Callable[[SentRow], Value]:
-        read = task_of(self.reader.spec.outcome).read
+        read = task_of(self.reader.spec.outcome).reader.read
         return lambda row: read(row.outcome)
 
     def _days(self, row: SentRow) -> float | None:
@@ -286,7 +286,7 @@ def labelled_rows(
 ) -> SentRows:
     """The unchecked rows of a table that has the outcome. Raises only for a fault of the whole table."""
     spec = reader.spec
-    outcome = replace(task_of(spec.outcome).column, required=True)
+    outcome = replace(task_of(spec.outcome).reader.column, required=True)
     try:
         time, faults = time_column(table, spec.outcome), []
     except InvalidInput as error:
@@ -303,7 +303,7 @@ def labelled_rows(
 
 def read_outcomes(table: Table, reader: CaseReader) -> TableOutcomes:
     """An outcome for each row, or raises. Its column has the model's name for it, or `outcome`."""
-    outcome = task_of(reader.spec.outcome).column
+    outcome = task_of(reader.spec.outcome).reader.column
     outcome = replace(outcome, aliases=(*outcome.aliases, "outcome"), required=True)
     score_id = Feature(SCORE_ID, Kind.CATEGORY, required=True)
     wanted = [score_id, Feature(OUTCOME_AT, Kind.CATEGORY), outcome]

@@ -31,7 +31,7 @@ class SampleTable:
         self._spec, self._zone, self._task = spec, zone, task_of(spec.outcome)
         # Also for a model that was trained on dates, since a sample may have no date to count from.
         self._time_unit = spec.outcome.time_unit or "days"
-        self.header = [PATIENT_ID, OBSERVED_AT, *map(heading_of, (*spec.features, self._task.column))]
+        self.header = [PATIENT_ID, OBSERVED_AT, *map(heading_of, (*spec.features, self._task.reader.column))]
         if spec.outcome.time_column:
             self.header.append(time_heading(spec.outcome.time_column, self._time_unit))
 
@@ -39,7 +39,7 @@ class SampleTable:
         """The sample's cells, in the order of the header."""
         case = sample.case
         values = [_unambiguous(case.features.get(one.name), one) for one in self._spec.features]
-        values.append(self._task.written(sample.outcome))
+        values.append(self._task.reader.written(sample.outcome))
         if sample.days is not None:
             values.append(sample.days / DAYS_IN[self._time_unit])
         return [
@@ -50,7 +50,7 @@ class SampleTable:
 
     def csv_header(self) -> bytes:
         """The header as CSV, with the byte order mark that Excel needs if it is not all ASCII."""
-        columns = (*self._spec.features, self._task.column)
+        columns = (*self._spec.features, self._task.reader.column)
         words = [*self.header, *(category.name for column in columns for category in column.categories)]
         return (b"" if "".join(words).isascii() else codecs.BOM_UTF8) + csv_lines([self.header])
 

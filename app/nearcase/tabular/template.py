@@ -57,14 +57,20 @@ def template(spec: Spec, kind: Literal["csv", "xlsx"], with_outcome: bool = Fals
 def _outcome(outcome: Outcome) -> tuple[str, ...]:
     """The guide's row for the outcome, which says which of its values is the event."""
     task = task_of(outcome)
-    column, roles = task.column, roles_of(outcome, task.event, task.competing)
+    column, roles = task.reader.column, roles_of(outcome, task.reader.event, task.reader.competing)
     meanings = []
     for category in outcome.classes:
         words = class_in_words(category.name, outcome).lower()
         name = category.name if words == category.name.lower() else f"{category.name} ({words})"
         meanings.append(f"{name}: {roles[category.name]}" if category.name in roles else name)
     values = "; ".join(meanings) or _values(column)
-    return heading_of(column), f"The outcome. {task.subject}", "required", values, task.event or ""
+    return (
+        heading_of(column),
+        f"The outcome. {task.wording.subject}",
+        "required",
+        values,
+        task.reader.event or "",
+    )
 
 
 def _follow_up(outcome: Outcome) -> list[tuple[str, ...]]:

@@ -1,6 +1,7 @@
 """What two classes and several have in common. Targets are one-hot, with a column for each class."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,11 +12,14 @@ from nearcase.kernels.grnn import Memory
 from nearcase.kernels.likelihood import Likelihood
 from nearcase.kernels.newton import Bernoulli, Observations
 from nearcase.tasks.task import Task
+from nearcase.tasks.trainer import TaskTrainer, mean_targets_in
 
 # The share of every mean that is spread evenly over the classes, so that no member is ever certain.
 DOUBT = 0.004
 # The logistic curve is close to a normal one of this variance.
 LOGISTIC_VARIANCE = 8 / np.pi
+
+SomeClasses = TypeVar("SomeClasses", bound="Classes")
 
 
 class Categorical(Likelihood):
@@ -72,6 +76,15 @@ class Categorical(Likelihood):
         return super().spread_of(2 * (link - link.mean(axis=1, keepdims=True)))
 
 
+class ClassTrainer(TaskTrainer[SomeClasses]):
+    def is_sound(self, ensemble: Ensemble, training: Cohort) -> bool:
+        are_shares = all(((part >= 0) & (part <= 1 + DOUBT)).all() for part in mean_targets_in(ensemble))
+        return are_shares and bool(np.isin(training.outcomes, np.arange(self.task.outputs)).all())
+
+    def _patients_by_class(self, cohort: Cohort) -> list[int]:
+        return [cohort.patients(cohort.outcomes == position) for position in range(self.task.outputs)]
+
+
 @dataclass(frozen=True, eq=False)
 class Classes(Task):
     likelihood = Categorical()
@@ -83,20 +96,15 @@ class Classes(Task):
     def targets(self, cohort: Cohort) -> Floats:
         return np.equal(cohort.outcomes[:, None], np.arange(self.outputs)).astype(np.float64)
 
-    def is_sound(self, ensemble: Ensemble, training: Cohort) -> bool:
-        means = [ensemble.memory.targets] + ([] if ensemble.forest is None else [ensemble.forest.values])
-        are_shares = all(((part >= 0) & (part <= 1 + DOUBT)).all() for part in means)
-        return are_shares and bool(np.isin(training.outcomes, np.arange(self.outputs)).all())
-
     def remembered(self, samples: Cohort, training: Cohort, memory: Memory) -> tuple[Floats, Floats]:
         # Where training weighted or oversampled a class, a new row of it must weigh as much as an old one.
         counts, targets = self.targets(training).sum(axis=0), self.targets(samples)
         class_weights = np.where(counts > 0, memory.weights @ memory.targets / np.maximum(counts, 1), 1)
         return targets, targets @ class_weights
 
+    def reference(self, link: Floats) -> Floats:
+        return link
+
     def served_link(self, link: Floats, variance: Floats | None) -> Floats:
         # Averaging the risk over all that the gaps might hold flattens the logit (MacKay 1992).
         return link if variance is None else link / np.sqrt(1 + variance / LOGISTIC_VARIANCE)[:, None]
-
-    def _patients_by_class(self, cohort: Cohort) -> list[int]:
-        return [cohort.patients(cohort.outcomes == position) for position in range(self.outputs)]

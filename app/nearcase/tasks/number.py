@@ -1,7 +1,7 @@
 """A number, with a conformal interval. Its target and its link are the number, or its logarithm."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -19,7 +19,10 @@ from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.grnn import Memory
 from nearcase.kernels.likelihood import Likelihood
 from nearcase.kernels.newton import Normal, Observations
+from nearcase.tasks.reader import OutcomeReader
 from nearcase.tasks.task import SiteTarget, Task
+from nearcase.tasks.trainer import TaskTrainer
+from nearcase.tasks.wording import TaskWording
 
 COVERAGE = 0.9
 # The training error counts as this many of a site's rows.
@@ -91,59 +94,77 @@ class NumberScale:
     variance: float = 1.0
 
 
-@dataclass(frozen=True, eq=False)
-class Number(Task):
-    likelihood = Gaussian()
+class NumberReader(OutcomeReader):
     column_kind = stated_kind = Kind.NUMBER
-    options = frozenset({"log_outcome", "published_recipes"})
-    change_unit = ""
+    own_keys = ("direction",)
 
-    number: NumberScale = NumberScale()
 
-    def faults(self) -> Iterator[str]:
-        return self._misplaced("healthy_class", "time_column", "time_unit")
-
-    @property
-    def outputs(self) -> int:
-        return 1
-
+class NumberTrainer(TaskTrainer["Number"]):
     def check_enough(self, cohort: Cohort) -> None:
         if len(np.unique(cohort.outcomes)) == 1:
             raise InvalidInput(
-                f'"{self.outcome.column}" is the same in every row, so there is nothing to predict.'
+                f'"{self.task.outcome.column}" is the same in every row, so there is nothing to predict.'
             )
 
-    def scarcest(self, cohort: Cohort) -> tuple[str, int]:
+    def limiting_group(self, cohort: Cohort) -> tuple[str, int]:
         return "patients", cohort.patients()
 
-    def harm(self, cohort: Cohort, design: Floats) -> Observations | None:
-        direction, standard = self.outcome.direction, self.likelihood.free_targets(cohort.outcomes)
+    def severity_regression(self, cohort: Cohort, design: Floats) -> Observations | None:
+        direction, standard = self.task.outcome.direction, self.task.likelihood.free_targets(cohort.outcomes)
         return None if direction is None else Observations.of(Normal(1.0), design, direction.sign * standard)
 
-    def prepared(self, cohort: Cohort, prevalence: float | None, log_outcome: bool) -> Self:
+    def prepare(self, cohort: Cohort, prevalence: float | None, log_outcome: bool) -> "Number":
         if log_outcome and not (cohort.outcomes > 0).all():
             raise InvalidInput("--log-outcome needs an outcome that is a number above 0 in every row.")
-        return replace(self, number=NumberScale(log_outcome))
+        return replace(self.task, number=NumberScale(log_outcome))
 
-    def targets(self, cohort: Cohort) -> Floats:
-        return (np.log(cohort.outcomes) if self.number.logged else cohort.outcomes)[:, None]
-
-    def calibrated(self, cohort: Cohort, held_out: Floats) -> Self:
-        errors = np.abs(held_out - self.targets(cohort))[:, 0]
+    def calibrate(self, cohort: Cohort, held_out: Floats) -> "Number":
+        errors = np.abs(held_out - self.task.targets(cohort))[:, 0]
         variance = max(float(np.mean(errors**2)), 1e-100)
-        return replace(self, number=NumberScale(self.number.logged, _conformal_width(errors), variance))
+        return replace(
+            self.task, number=NumberScale(self.task.number.logged, _conformal_width(errors), variance)
+        )
 
     def is_sound(self, ensemble: Ensemble, training: Cohort) -> bool:
-        return self.number.variance > 0 and self.number.half_width >= 0
-
-    def portable(self, link: Floats) -> Floats:
-        return self.values(link)
+        return self.task.number.variance > 0 and self.task.number.half_width >= 0
 
     def coefficient(self, change: float) -> float:
         return change
 
+
+class NumberWording(TaskWording):
+    description = "a number"
+    change_unit = ""
+    _before_horizon = "after"
+
+    def level_in_words(self, level: float, cutoffs: TierCutoffs) -> str:
+        return wording.with_unit(wording.estimate(level), self.outcome.unit)
+
+    def change_in_words(self, change: float) -> str:
+        return wording.with_unit(wording.estimate(abs(change), figures=2), self.outcome.unit)
+
+    def similar_in_words(self, similar: SimilarCases) -> str:
+        return f"the mean was {self.level_in_words(similar.mean_value or 0.0, TierCutoffs())}"
+
     def coefficient_name(self, output: int, reference: int) -> str:
         return "Difference" + (f", {self.outcome.unit}" if self.outcome.unit else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Number(Task):
+    likelihood = Gaussian()
+    reader_type, trainer_type, wording_type = NumberReader, NumberTrainer, NumberWording
+    options = frozenset({"log_outcome", "published_recipes"})
+    risk_column = None
+    has_level = True
+
+    number: NumberScale = NumberScale()
+
+    def targets(self, cohort: Cohort) -> Floats:
+        return (np.log(cohort.outcomes) if self.number.logged else cohort.outcomes)[:, None]
+
+    def portable(self, link: Floats) -> Floats:
+        return self.values(link)
 
     def remembered(self, samples: Cohort, training: Cohort, memory: Memory) -> tuple[Floats, Floats]:
         if self.number.logged:
@@ -169,13 +190,6 @@ class Number(Task):
 
     def _widening(self, link: Floats, variance: Floats | None) -> Floats:
         return np.ones(len(link)) if variance is None else np.sqrt(1 + variance / self.number.variance)
-
-    @property
-    def risk_column(self) -> None:
-        return None
-
-    def reference(self, link: Floats) -> Floats:
-        return self.values(link)
 
     def predictions(
         self, link: Floats, values: Floats, ends: Floats | None, remarks: Sequence[Remarks]
@@ -226,36 +240,11 @@ class Number(Task):
         return SimilarCases(len(similar), mean_value=round(mean, DECIMALS))
 
     @property
-    def has_tiers(self) -> bool:
-        return False
-
-    @property
-    def has_level(self) -> bool:
-        return True
-
-    @property
     def lower_is_worse(self) -> bool:
         return self.outcome.direction is Direction.HIGHER_IS_BETTER
 
     def course(self, before: float, after: float, training: Cohort) -> Course:
         return course_of_value(before, after, float(training.outcomes.std()))
-
-    @property
-    def description(self) -> str:
-        return "a number"
-
-    @property
-    def subject(self) -> str:
-        return self._with_horizon(wording.outcome(self.outcome), "after")
-
-    def level_in_words(self, level: float, cutoffs: TierCutoffs) -> str:
-        return wording.with_unit(wording.estimate(level), self.outcome.unit)
-
-    def change_in_words(self, change: float) -> str:
-        return wording.with_unit(wording.estimate(abs(change), figures=2), self.outcome.unit)
-
-    def similar_in_words(self, similar: SimilarCases) -> str:
-        return f"the mean was {self.level_in_words(similar.mean_value or 0.0, TierCutoffs())}"
 
 
 def _conformal_width(errors: Floats) -> float:

@@ -16,8 +16,10 @@ from nearcase.domain.spec import Kind, Outcome, TierCutoffs
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.folds import FOLDS
 from nearcase.kernels.newton import Bernoulli, Observations
-from nearcase.tasks.classes import Classes
+from nearcase.tasks.classes import Classes, ClassTrainer
+from nearcase.tasks.reader import OutcomeReader
 from nearcase.tasks.task import SiteTarget, intervals
+from nearcase.tasks.wording import TaskWording
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,48 +49,69 @@ class ClassPrediction(Prediction):
         return wording.tiered_risk(self.probability, cutoffs)
 
 
-@dataclass(frozen=True, eq=False)
-class SeveralClasses(Classes):
+class SeveralClassReader(OutcomeReader):
     stated_kind = Kind.CATEGORY
-    options = frozenset({"imbalance", "published_recipes"})
+    own_keys = ("healthy_class",)
 
-    @cached_property
-    def names(self) -> list[str]:
-        return [category.name for category in self.outcome.classes]
-
-    @cached_property
-    def healthy(self) -> int | None:
-        """The healthy class's position."""
-        return None if self.outcome.healthy_class is None else self.names.index(self.outcome.healthy_class)
-
-    def faults(self) -> Iterator[str]:
-        if len(self.names) < 3:
+    def find_errors(self) -> Iterator[str]:
+        if len(self.outcome.classes) < 3:
             yield "this task needs three classes or more."
-        if self.outcome.healthy_class not in (None, *self.names):
+        if self.outcome.healthy_class not in (None, *self.outcome.class_names):
             yield "healthy_class must name one of three or more classes."
-        yield from self._misplaced("direction", "time_column", "time_unit")
+        yield from super().find_errors()
 
+
+class SeveralClassTrainer(ClassTrainer["SeveralClasses"]):
     def check_enough(self, cohort: Cohort) -> None:
         counts = self._patients_by_class(cohort)
         if min(counts) < FOLDS:
             raise InvalidInput(
                 f"At least {FOLDS} patients are needed in each class, and "
-                f'"{self.names[np.argmin(counts)]}" has {min(counts)}. '
+                f'"{self.task.names[np.argmin(counts)]}" has {min(counts)}. '
                 "Add rows, or merge it with another class."
             )
 
-    def scarcest(self, cohort: Cohort) -> tuple[str, int]:
+    def limiting_group(self, cohort: Cohort) -> tuple[str, int]:
         return "patients in the rarest class", min(self._patients_by_class(cohort))
 
-    def harm(self, cohort: Cohort, design: Floats) -> Observations | None:
-        is_ill = np.not_equal(cohort.outcomes, self.healthy or 0).astype(np.float64)
-        return None if self.healthy is None else Observations.of(Bernoulli(), design, is_ill)
+    def severity_regression(self, cohort: Cohort, design: Floats) -> Observations | None:
+        is_ill = np.not_equal(cohort.outcomes, self.task.healthy or 0).astype(np.float64)
+        return None if self.task.healthy is None else Observations.of(Bernoulli(), design, is_ill)
 
     def reference_class(self, cohort: Cohort) -> int:
-        return int(np.argmax(self._patients_by_class(cohort))) if self.healthy is None else self.healthy
+        return (
+            int(np.argmax(self._patients_by_class(cohort)))
+            if self.task.healthy is None
+            else self.task.healthy
+        )
+
+
+class SeveralClassWording(TaskWording):
+    @property
+    def description(self) -> str:
+        return f"classes {listed(self.outcome.class_names)}"
 
     def coefficient_name(self, output: int, reference: int) -> str:
-        return f"Odds ratio of {self.names[output]}, against {self.names[reference]}"
+        names = self.outcome.class_names
+        return f"Odds ratio of {names[output]}, against {names[reference]}"
+
+    def _qualifier(self) -> str | None:
+        return self.outcome.healthy_class and f"other than {wording.name(self.outcome.healthy_class)}"
+
+
+@dataclass(frozen=True, eq=False)
+class SeveralClasses(Classes):
+    reader_type, trainer_type, wording_type = SeveralClassReader, SeveralClassTrainer, SeveralClassWording
+    options = frozenset({"imbalance", "published_recipes"})
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.outcome.class_names
+
+    @cached_property
+    def healthy(self) -> int | None:
+        """The healthy class's position."""
+        return None if self.outcome.healthy_class is None else self.names.index(self.outcome.healthy_class)
 
     def values(self, link: Floats) -> Floats:
         return LEAST_PROBABILITY + self.likelihood.mean_of(link) * (1 - LEAST_PROBABILITY * self.outputs)
@@ -121,8 +144,7 @@ class SeveralClasses(Classes):
 
     @property
     def result_columns(self) -> list[str]:
-        risk = ["probability", "tier", "interval_low", "interval_high"] if self.has_tiers else []
-        return ["predicted_class", *(f"probability_{name}" for name in self.names), *risk]
+        return ["predicted_class", *(f"probability_{name}" for name in self.names), *super().result_columns]
 
     def site_links(self, link: Floats) -> Floats:
         """Each class's logit against the rest. The softmax makes the corrected ones sum to 1 again."""
@@ -147,17 +169,3 @@ class SeveralClasses(Classes):
         if self.healthy is None:
             return np.array([values[0].argmax()])
         return np.delete(np.arange(self.outputs), self.healthy)
-
-    @property
-    def has_tiers(self) -> bool:
-        return self.healthy is not None
-
-    @property
-    def description(self) -> str:
-        return f"classes {listed(self.names)}"
-
-    @property
-    def subject(self) -> str:
-        healthy = self.outcome.healthy_class
-        other = f": other than {wording.name(healthy)}" if healthy else ""
-        return self._with_horizon(wording.outcome(self.outcome) + other, "within")

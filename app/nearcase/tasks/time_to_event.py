@@ -12,9 +12,15 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from nearcase.domain import wording
-from nearcase.domain.cases.case import Value
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.cases.values import FLAG_WORDS, ValueReader, category_keys, choice_key, choice_reader
+from nearcase.domain.cases.values import (
+    FLAG_WORDS,
+    ValueReader,
+    category_keys,
+    choice_key,
+    choice_reader,
+    flag_of,
+)
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import listed
 from nearcase.domain.outcomes.follow_up import FollowUp
@@ -26,7 +32,7 @@ from nearcase.domain.scores.prediction import (
     Remarks,
     SimilarCases,
 )
-from nearcase.domain.spec import Category
+from nearcase.domain.spec import Category, Outcome
 from nearcase.domain.spec.horizon import DAYS_IN, Horizon
 from nearcase.kernels.arrays import Axes, Floats, Ints
 from nearcase.kernels.ensemble import Ensemble
@@ -43,8 +49,11 @@ from nearcase.kernels.hazards import (
 )
 from nearcase.kernels.likelihood import Likelihood
 from nearcase.kernels.newton import Observations, Poisson
+from nearcase.tasks.reader import EventReader
 from nearcase.tasks.task import SiteTarget, Task, intervals
+from nearcase.tasks.trainer import TaskTrainer, mean_targets_in
 from nearcase.tasks.two_classes import LEAST_EVENTS, RiskPrediction
+from nearcase.tasks.wording import TaskWording
 
 CENSORED, EVENT, COMPETING = 0.0, 1.0, 2.0
 # In horizons. Events after this would bend the early hazard more than they would steady it.
@@ -128,43 +137,30 @@ def _class_called(name: str, classes: Sequence[Category]) -> Category:
     key = choice_key(name)
     named = [category for category in classes if key in category_keys(category)]
     if not named and key in FLAG_WORDS:
-        named = [each for each in classes if FLAG_WORDS.get(choice_key(each.name)) == FLAG_WORDS[key]]
+        named = [each for each in classes if flag_of(each.name) == FLAG_WORDS[key]]
     if not named:
         names = listed(category.name for category in classes)
         raise InvalidInput(f"The event {listed([name])} is not among the outcomes, which are {names}.")
     return named[0]
 
 
-@dataclass(frozen=True, eq=False)
-class TimeToEvent(Task):
-    """The outcome's classes are the censored one, the event, and then any that compete with it."""
+def _horizon_of(outcome: Outcome) -> Horizon:
+    horizon = Horizon.parse(outcome.horizon)
+    assert horizon is not None, "checked by `find_errors`"
+    return horizon
 
-    likelihood = ProportionalHazards()
-    options = frozenset({"equation"})
 
-    # Each cause's cumulative hazard at even steps from 0 to the horizon, for a link of 0.
-    baseline: Annotated[Floats, Axes("causes steps")] = field(default_factory=lambda: np.zeros((1, 1)))
+def _describe_endings(outcome: Outcome) -> str:
+    censored, event, *competing = outcome.class_names
+    others = f", {listed(competing)} for a competing event" if competing else ""
+    return f"{listed([event])} for the event{others}, and {listed([censored])} for censored"
 
-    @cached_property
-    def horizon(self) -> Horizon:
-        horizon = Horizon.parse(self.outcome.horizon)
-        assert horizon is not None, "checked by `faults`"
-        return horizon
 
-    @property
-    def causes(self) -> list[float]:
-        return [EVENT, COMPETING] if len(self.outcome.classes) > 2 else [EVENT]
-
-    @property
-    def event(self) -> str:
-        return self.outcome.classes[1].name
-
-    @property
-    def competing(self) -> list[str]:
-        return [category.name for category in self.outcome.classes[2:]]
+class FollowUpReader(EventReader):
+    own_keys = ("time_column", "time_unit")
 
     @classmethod
-    def ordered(
+    def order_classes(
         cls, classes: tuple[Category, ...], event: str | None, competing: Sequence[str]
     ) -> tuple[Category, ...]:
         if not classes:
@@ -186,7 +182,7 @@ class TimeToEvent(Task):
         unused = "censored" if any("0" in category_keys(category) for category in classes) else "0"
         return (*(censored or [Category(unused)]), named, *others)
 
-    def faults(self) -> Iterator[str]:
+    def find_errors(self) -> Iterator[str]:
         if len(self.outcome.classes) < 2:
             yield "this task needs a class for the event, and one for being censored."
         if Horizon.parse(self.outcome.horizon) is None:
@@ -195,25 +191,98 @@ class TimeToEvent(Task):
             yield "time to an event needs a time_column, which says how long each patient was followed."
         if self.outcome.time_unit not in (None, *DAYS_IN):
             yield f"time_unit is one of {listed(DAYS_IN)}."
-        yield from self._misplaced("healthy_class", "direction")
-
-    @cached_property
-    def _reader(self) -> ValueReader:
-        classes = self.outcome.classes
-        words = {
-            key: min(float(at), COMPETING) for at, each in enumerate(classes) for key in category_keys(each)
-        }
-        flags = [FLAG_WORDS.get(choice_key(category.name)) for category in classes]
-        if flags in ([0, 1], [1, 0]):
-            words = {word: float(flags.index(flag)) for word, flag in FLAG_WORDS.items()} | words
-        return choice_reader(words, f"not a way that follow-up ends. The outcome is {self._endings}.")
-
-    def written(self, outcome: Value) -> Value:
-        return self.outcome.classes[int(outcome)].name
+        yield from super().find_errors()
 
     @cached_property
     def timing(self) -> FollowUp:
-        return FollowUp(self.horizon)
+        return FollowUp(_horizon_of(self.outcome))
+
+    @cached_property
+    def _read_value(self) -> ValueReader:
+        complaint = f"not a way that follow-up ends. The outcome is {_describe_endings(self.outcome)}."
+        return choice_reader(self._outcomes_by_key(), complaint)
+
+
+class FollowUpTrainer(TaskTrainer["TimeToEvent"]):
+    def check_enough(self, cohort: Cohort) -> None:
+        times = self.task.times(cohort)
+        if (reaching := cohort.patients(times >= 1)) < LEAST_REACHING:
+            by_patient = np.zeros(len(cohort))
+            np.maximum.at(by_patient, cohort.groups, times * self.task.horizon.days)
+            reached = float(np.sort(by_patient)[-LEAST_REACHING:][0])
+            longest = Horizon.within(reached, self.task.horizon.unit)
+            raise InvalidInput(
+                f"Too few patients reach the horizon of {self.task.horizon}: {reaching} are still followed then, "
+                f"and {LEAST_REACHING} are needed. "
+                + (f'The longest that this table supports is "{longest}". ' if longest else "")
+                + "Check the unit of the times too."
+            )
+        if (events := self.limiting_group(cohort)[1]) < LEAST_EVENTS:
+            raise InvalidInput(
+                f"Too few events to train on: at least {LEAST_EVENTS} patients must have the event within "
+                f"{self.task.horizon}, and the table has {events}. Add rows, or choose a longer horizon."
+            )
+
+    def limiting_group(self, cohort: Cohort) -> tuple[str, int]:
+        return "events", cohort.patients((cohort.outcomes == EVENT) & (self.task.times(cohort) <= 1))
+
+    def severity_regression(self, cohort: Cohort, design: Floats) -> Observations:
+        return self.task.likelihood.regressions(design, self.task.targets(cohort))[0]
+
+    def competing_targets(self, cohort: Cohort) -> Floats | None:
+        return self.task.cause_targets(cohort, cohort, COMPETING) if COMPETING in self.task.causes else None
+
+    def calibrate(self, cohort: Cohort, held_out: Floats) -> "TimeToEvent":
+        steps = np.linspace(0, 1, STEPS + 1).round(9)
+        baseline = np.array(
+            [
+                cumulative_hazard(*self.task.censor_at(cohort, cause, 1), steps, link)
+                for cause, link in zip(self.task.causes, held_out.T, strict=True)
+            ]
+        )
+        # An event on the day of the visit falls in the first step.
+        baseline[:, 0] = 0
+        return replace(self.task, baseline=baseline)
+
+    def is_sound(self, ensemble: Ensemble, training: Cohort) -> bool:
+        rises = [np.diff(self.task.baseline, prepend=0), *mean_targets_in(ensemble)]
+        return training.days is not None and all((part >= 0).all() for part in rises)
+
+
+class FollowUpWording(TaskWording):
+    @property
+    def description(self) -> str:
+        return f"time to an event, within {_horizon_of(self.outcome)}; {_describe_endings(self.outcome)}"
+
+    def similar_in_words(self, similar: SimilarCases) -> str:
+        return f"{super().similar_in_words(similar)} within {_horizon_of(self.outcome)}"
+
+    def coefficient_name(self, output: int, reference: int) -> str:
+        return "Cause-specific hazard ratio" if len(self.outcome.classes) > 2 else "Hazard ratio"
+
+    def _qualifier(self) -> str | None:
+        event = self.outcome.classes[1].name
+        return None if flag_of(event) == 1 or event.isdigit() else wording.name(event)
+
+
+@dataclass(frozen=True, eq=False)
+class TimeToEvent(Task):
+    """The outcome's classes are the censored one, the event, and then any that compete with it."""
+
+    likelihood = ProportionalHazards()
+    reader_type, trainer_type, wording_type = FollowUpReader, FollowUpTrainer, FollowUpWording
+    options = frozenset({"equation"})
+
+    # Each cause's cumulative hazard at even steps from 0 to the horizon, for a link of 0.
+    baseline: Annotated[Floats, Axes("causes steps")] = field(default_factory=lambda: np.zeros((1, 1)))
+
+    @cached_property
+    def horizon(self) -> Horizon:
+        return _horizon_of(self.outcome)
+
+    @property
+    def causes(self) -> list[float]:
+        return [EVENT, COMPETING] if len(self.outcome.classes) > 2 else [EVENT]
 
     def times(self, cohort: Cohort) -> Floats:
         """How long each row was followed, in horizons."""
@@ -222,72 +291,29 @@ class TimeToEvent(Task):
         return np.where((times >= NEARLY_THE_HORIZON) & (times < 1) & (cohort.outcomes == CENSORED), 1, times)
 
     @property
-    def outputs(self) -> int:
-        return 1
-
-    @property
     def axes(self) -> dict[str, int]:
         return {"outputs": 1, "targets": 2, "causes": len(self.causes), "steps": STEPS + 1}
 
-    def check_enough(self, cohort: Cohort) -> None:
-        times = self.times(cohort)
-        if (reaching := cohort.patients(times >= 1)) < LEAST_REACHING:
-            by_patient = np.zeros(len(cohort))
-            np.maximum.at(by_patient, cohort.groups, times * self.horizon.days)
-            reached = float(np.sort(by_patient)[-LEAST_REACHING:][0])
-            longest = Horizon.within(reached, self.horizon.unit)
-            raise InvalidInput(
-                f"Too few patients reach the horizon of {self.horizon}: {reaching} are still followed then, "
-                f"and {LEAST_REACHING} are needed. "
-                + (f'The longest that this table supports is "{longest}". ' if longest else "")
-                + "Check the unit of the times too."
-            )
-        if (events := self.scarcest(cohort)[1]) < LEAST_EVENTS:
-            raise InvalidInput(
-                f"Too few events to train on: at least {LEAST_EVENTS} patients must have the event within "
-                f"{self.horizon}, and the table has {events}. Add rows, or choose a longer horizon."
-            )
-
-    def scarcest(self, cohort: Cohort) -> tuple[str, int]:
-        return "events", cohort.patients((cohort.outcomes == EVENT) & (self.times(cohort) <= 1))
-
-    def harm(self, cohort: Cohort, design: Floats) -> Observations:
-        return self.likelihood.regressions(design, self.targets(cohort))[0]
-
     def targets(self, cohort: Cohort) -> Floats:
-        return self._targets(cohort, cohort, EVENT)
+        return self.cause_targets(cohort, cohort, EVENT)
 
-    def competing_targets(self, cohort: Cohort) -> Floats | None:
-        return self._targets(cohort, cohort, COMPETING) if COMPETING in self.causes else None
-
-    def _targets(self, cohort: Cohort, training: Cohort, cause: float) -> Floats:
-        times, events = self._followed(cohort, cause, LONGEST_FOLLOW_UP)
-        exposures = cumulative_hazard(*self._followed(training, cause, LONGEST_FOLLOW_UP), times)
+    def cause_targets(self, cohort: Cohort, training: Cohort, cause: float) -> Floats:
+        """Each row's event of this cause and its exposure under `training`'s hazard, of shape (rows, 2)."""
+        times, events = self.censor_at(cohort, cause, LONGEST_FOLLOW_UP)
+        exposures = cumulative_hazard(*self.censor_at(training, cause, LONGEST_FOLLOW_UP), times)
         return np.column_stack([events, exposures])
 
-    def _followed(self, cohort: Cohort, cause: float, until: float) -> tuple[Floats, Floats]:
+    def censor_at(self, cohort: Cohort, cause: float, until: float) -> tuple[Floats, Floats]:
         """Each row's time, and whether this cause ended it, with follow-up cut at `until` horizons."""
         times = self.times(cohort)
         return np.minimum(times, until), ((cohort.outcomes == cause) & (times <= until)).astype(np.float64)
 
-    def calibrated(self, cohort: Cohort, held_out: Floats) -> Self:
-        steps = np.linspace(0, 1, STEPS + 1).round(9)
-        baseline = np.array(
-            [
-                cumulative_hazard(*self._followed(cohort, cause, 1), steps, link)
-                for cause, link in zip(self.causes, held_out.T, strict=True)
-            ]
-        )
-        # An event on the day of the visit falls in the first step.
-        baseline[:, 0] = 0
-        return replace(self, baseline=baseline)
-
     def for_equation(self, samples: Cohort, risks: Floats) -> Self:
         steps = np.linspace(0, 1, STEPS + 1)
         hazards = -np.log1p(-np.clip(risks, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY))
-        baseline = [hazard_shape(*self._followed(samples, EVENT, 1), hazards, steps)]
+        baseline = [hazard_shape(*self.censor_at(samples, EVENT, 1), hazards, steps)]
         if COMPETING in self.causes:
-            times, events = self._followed(samples, COMPETING, 1)
+            times, events = self.censor_at(samples, COMPETING, 1)
             shape = hazard_shape(times, events, np.ones(len(samples)), steps)
             baseline.append(
                 shape * (events.sum() + FIRST_COMPETING) / (np.interp(times, steps, shape).sum() + 1)
@@ -309,13 +335,8 @@ class TimeToEvent(Task):
         risks = incidence(np.exp(link)[:, :, None] * self.baseline)[:, -1]
         return np.log(-np.log1p(-np.minimum(risks, 1 - 1e-15))), link[:, 0]
 
-    def is_sound(self, ensemble: Ensemble, training: Cohort) -> bool:
-        means = [ensemble.memory.targets] + ([] if ensemble.forest is None else [ensemble.forest.values])
-        rises = [np.diff(self.baseline, prepend=0), *means]
-        return training.days is not None and all((part >= 0).all() for part in rises)
-
     def remembered(self, samples: Cohort, training: Cohort, memory: Memory) -> tuple[Floats, Floats]:
-        return self._targets(samples, training, EVENT), np.ones(len(samples))
+        return self.cause_targets(samples, training, EVENT), np.ones(len(samples))
 
     def served_link(self, link: Floats, variance: Floats | None) -> Floats:
         link = np.minimum(np.maximum(link, -LARGEST_LINK), LARGEST_LINK)
@@ -354,14 +375,11 @@ class TimeToEvent(Task):
 
     def doubt_of_share(self, share: float, training: Cohort, cause: float = EVENT) -> float:
         """The relative variance of an early share of the hazard, which rests on few of training's events."""
-        events = self._followed(training, cause, 1)[1].sum()
+        events = self.censor_at(training, cause, 1)[1].sum()
         return max(1 - share / SURE_SHARE, 0.0) / max(share * float(events), 1.0)
 
     def values_of_means(self, means: Floats) -> Floats:
         return self.likelihood.mean_of(self.likelihood.link_of(means))[:, 0]
-
-    def reference(self, link: Floats) -> Floats:
-        return self.values(link)
 
     def predictions(
         self, link: Floats, values: Floats, ends: Floats | None, remarks: Sequence[Remarks]
@@ -371,10 +389,6 @@ class TimeToEvent(Task):
         rows = zip(figures, intervals(ends, len(link)), remarks, strict=True)
         return [FollowUpPrediction(*pair, interval=interval, **said) for pair, interval, said in rows]
 
-    @property
-    def result_columns(self) -> list[str]:
-        return ["probability", "tier", "interval_low", "interval_high"]
-
     def site_links(self, link: Floats) -> Floats:
         return link
 
@@ -382,7 +396,7 @@ class TimeToEvent(Task):
         # The exposure is the model's own hazard up to each patient's time, so a month counts for a month.
         targets = []
         for position, cause in enumerate(self.causes):
-            times, events = self._followed(samples, cause, 1)
+            times, events = self.censor_at(samples, cause, 1)
             shares, hazards = self.share_of_hazard(times, position), np.exp(link[:, position])
             exposures = self.baseline[position, -1] * shares
             # However many are followed for a month, they show no more than training knew of that month.
@@ -422,25 +436,3 @@ class TimeToEvent(Task):
     @cached_property
     def _log_baseline(self) -> float:
         return float(np.log(max(self.baseline[0, -1], LEAST_EXPOSURE)))
-
-    def coefficient_name(self, output: int, reference: int) -> str:
-        return "Cause-specific hazard ratio" if self.competing else "Hazard ratio"
-
-    def similar_in_words(self, similar: SimilarCases) -> str:
-        return f"{similar.event_rate:.0%} had this outcome within {self.horizon}"
-
-    @property
-    def description(self) -> str:
-        return f"time to an event, within {self.horizon}; {self._endings}"
-
-    @property
-    def subject(self) -> str:
-        is_plain = FLAG_WORDS.get(choice_key(self.event)) == 1 or self.event.isdigit()
-        named = "" if is_plain else f": {wording.name(self.event)}"
-        return self._with_horizon(wording.outcome(self.outcome) + named, "within")
-
-    @property
-    def _endings(self) -> str:
-        censored, event, *competing = (category.name for category in self.outcome.classes)
-        others = f", {listed(competing)} for a competing event" if competing else ""
-        return f"{listed([event])} for the event{others}, and {listed([censored])} for censored"

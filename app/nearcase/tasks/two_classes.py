@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from nearcase.domain import wording
-from nearcase.domain.cases.case import Value
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.cases.values import (
     FLAG_WORDS,
@@ -17,19 +16,22 @@ from nearcase.domain.cases.values import (
     category_keys,
     choice_key,
     choice_reader,
+    flag_of,
 )
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import listed
 from nearcase.domain.outcomes.timing import Timing
 from nearcase.domain.outcomes.within_horizon import WithinHorizon
-from nearcase.domain.scores.prediction import DECIMALS, LEAST_PROBABILITY, Prediction, Remarks, SimilarCases
+from nearcase.domain.scores.prediction import DECIMALS, LEAST_PROBABILITY, Prediction, Remarks
 from nearcase.domain.spec import Category, Outcome, TierCutoffs
 from nearcase.domain.spec.horizon import Horizon
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.newton import Bernoulli, Observations
-from nearcase.tasks.classes import Classes
+from nearcase.tasks.classes import Classes, ClassTrainer
+from nearcase.tasks.reader import EventReader
 from nearcase.tasks.task import SiteTarget, intervals
+from nearcase.tasks.wording import TaskWording
 
 LEAST_EVENTS = 10
 LARGEST_LOGIT = float(np.log(1 / LEAST_PROBABILITY - 1))
@@ -54,7 +56,7 @@ def event_last(classes: tuple[Category, ...], event: str | None, option: str) ->
     It never guesses, since a wrong guess would turn every risk upside down.
     """
     names = listed(category.name for category in classes)
-    flags = {FLAG_WORDS.get(choice_key(category.name)): category for category in classes}
+    flags = {flag_of(category.name): category for category in classes}
     is_yes_or_no = flags.keys() == {0.0, 1.0}
     if event is None and not is_yes_or_no:
         raise InvalidInput(f"The outcomes are {names}. Which is the event? Name it with {option}.")
@@ -67,50 +69,34 @@ def event_last(classes: tuple[Category, ...], event: str | None, option: str) ->
     return (*(category for category in classes if category is not named[0]), named[0])
 
 
-@dataclass(frozen=True, eq=False)
-class TwoClasses(Classes):
-    options = frozenset({"prevalence", "imbalance", "published_recipes", "equation"})
-
-    # The event rate that the probabilities assume.
-    event_rate: float = 0.5
-
+class TwoClassReader(EventReader):
     @classmethod
-    def ordered(
+    def order_classes(
         cls, classes: tuple[Category, ...], event: str | None, competing: Sequence[str]
     ) -> tuple[Category, ...]:
         return event_last(classes or (Category("0"), Category("1")), event, "event in [outcome]")
 
-    @property
-    def event(self) -> str:
-        return self.outcome.classes[1].name
-
-    def faults(self) -> Iterator[str]:
+    def find_errors(self) -> Iterator[str]:
         if len(self.outcome.classes) != 2:
             yield "this task needs exactly two classes."
-        yield from super().faults()
-
-    @cached_property
-    def _reader(self) -> ValueReader:
-        classes = self.outcome.classes
-        words = {key: float(position) for position, each in enumerate(classes) for key in category_keys(each)}
-        flags = [FLAG_WORDS.get(choice_key(category.name)) for category in classes]
-        if set(flags) == {0.0, 1.0}:
-            # The event may be the class 0, as in a column `survived`. A "no" then means the event too.
-            words = {word: float(flags.index(flag)) for word, flag in FLAG_WORDS.items()} | words
-        elif not any(PLAIN_NUMBER.fullmatch(key) for key in words):
-            # Only among names: of the codes 1 and 2, a 1 cannot also stand for "the event".
-            words = {"0": 0.0, "1": 1.0} | words
-        other, event = (listed([category.name]) for category in classes)
-        return choice_reader(words, f"not one of the two outcomes. Use {event} for the event, or {other}.")
-
-    def written(self, outcome: Value) -> Value:
-        return self.outcome.classes[int(outcome)].name
+        yield from super().find_errors()
 
     @cached_property
     def timing(self) -> Timing:
         horizon = Horizon.parse(self.outcome.horizon)
         return WithinHorizon(horizon) if horizon else Timing(None)
 
+    @cached_property
+    def _read_value(self) -> ValueReader:
+        words = self._outcomes_by_key()
+        if not any(PLAIN_NUMBER.fullmatch(key) for key in words):
+            # Only among names: of the codes 1 and 2, a 1 cannot also stand for "the event".
+            words = {"0": 0.0, "1": 1.0} | words
+        other, event = (listed([name]) for name in self.outcome.class_names)
+        return choice_reader(words, f"not one of the two outcomes. Use {event} for the event, or {other}.")
+
+
+class TwoClassTrainer(ClassTrainer["TwoClasses"]):
     def check_enough(self, cohort: Cohort) -> None:
         without, events = self._patients_by_class(cohort)
         if min(without, events) < LEAST_EVENTS:
@@ -119,23 +105,42 @@ class TwoClasses(Classes):
                 f"{LEAST_EVENTS} without it are needed, and the table has {events} and {without}. Add rows."
             )
 
-    def scarcest(self, cohort: Cohort) -> tuple[str, int]:
+    def limiting_group(self, cohort: Cohort) -> tuple[str, int]:
         without, events = self._patients_by_class(cohort)
         return ("events", events) if events < without else ("patients without the event", without)
 
-    def harm(self, cohort: Cohort, design: Floats) -> Observations:
+    def severity_regression(self, cohort: Cohort, design: Floats) -> Observations:
         return Observations.of(Bernoulli(), design, cohort.outcomes)
 
-    def prepared(self, cohort: Cohort, prevalence: float | None, log_outcome: bool) -> Self:
-        return replace(self, event_rate=prevalence or observed_rate(cohort))
+    def prepare(self, cohort: Cohort, prevalence: float | None, log_outcome: bool) -> "TwoClasses":
+        return replace(self.task, event_rate=prevalence or observed_rate(cohort))
 
     def is_sound(self, ensemble: Ensemble, training: Cohort) -> bool:
-        rates = self.event_rate, training.outcomes.mean()
+        rates = self.task.event_rate, training.outcomes.mean()
         return super().is_sound(ensemble, training) and all(0 < rate < 1 for rate in rates)
 
     @property
     def assumed_event_rate(self) -> float:
-        return self.event_rate
+        return self.task.event_rate
+
+
+class TwoClassWording(TaskWording):
+    @property
+    def description(self) -> str:
+        return f'two classes; the event is "{self.outcome.classes[1].name}"'
+
+    def _qualifier(self) -> str | None:
+        event = self.outcome.classes[1].name
+        return None if flag_of(event) == 1 else wording.name(event)
+
+
+@dataclass(frozen=True, eq=False)
+class TwoClasses(Classes):
+    reader_type, trainer_type, wording_type = TwoClassReader, TwoClassTrainer, TwoClassWording
+    options = frozenset({"prevalence", "imbalance", "published_recipes", "equation"})
+
+    # The event rate that the probabilities assume.
+    event_rate: float = 0.5
 
     def served_link(self, link: Floats, variance: Floats | None) -> Floats:
         link = super().served_link(link, variance)
@@ -159,10 +164,6 @@ class TwoClasses(Classes):
         rows = zip(risks, intervals(ends, len(link)), remarks, strict=True)
         return [RiskPrediction(risk, interval=interval, **said) for risk, interval, said in rows]
 
-    @property
-    def result_columns(self) -> list[str]:
-        return ["probability", "tier", "interval_low", "interval_high"]
-
     def site_links(self, link: Floats) -> Floats:
         return link[:, None]
 
@@ -176,19 +177,6 @@ class TwoClasses(Classes):
         # A case-control table has too many events. Each row counts as often as it would among patients.
         rate, observed = self.event_rate, training.outcomes.mean()
         return np.asarray(np.where(training.outcomes, rate / observed, (1 - rate) / (1 - observed)))
-
-    def similar_cases(self, values: Floats, similar: Cohort, weights: Floats) -> SimilarCases:
-        rate = float(np.average(similar.outcomes, weights=weights))
-        return SimilarCases(len(similar), event_rate=round(rate, DECIMALS))
-
-    @property
-    def description(self) -> str:
-        return f'two classes; the event is "{self.event}"'
-
-    @property
-    def subject(self) -> str:
-        named = "" if FLAG_WORDS.get(choice_key(self.event)) == 1 else f": {wording.name(self.event)}"
-        return self._with_horizon(wording.outcome(self.outcome) + named, "within")
 
 
 def observed_rate(cohort: Cohort) -> float:

@@ -23,7 +23,7 @@ SECONDS_TO_SEPARATE = 5
 
 def check_enough(spec: Spec, cohort: Cohort) -> None:
     """Raises InvalidInput for too small a table. It counts patients: a second visit is not a second one."""
-    task_of(spec.outcome).check_enough(cohort)
+    task_of(spec.outcome).trainer.check_enough(cohort)
     patients = cohort.patients()
     if patients < LEAST_ROWS:
         raise InvalidInput(

@@ -100,7 +100,7 @@ def write_card(
         recipe=options.recipe.value,
         options={name: value for name, value in asdict(options).items() if value != defaults[name]},
         release=version("nearcase"),
-        assumed_event_rate=fitted.model.task.assumed_event_rate,
+        assumed_event_rate=fitted.model.task.trainer.assumed_event_rate,
         data=_training_data(spec, cohort),
         validation=validation,
         learnt=fitted.learnt,
@@ -140,7 +140,7 @@ def _limits(fitted: Fit[Predictor], options: TrainingOptions) -> Iterator[str]:
     yield "This is not a certified medical device. Validate it on your own patients before it informs care."
     if options.prevalence is not None:
         yield f"Probabilities assume an event rate of {options.prevalence:.2%}, given with --prevalence."
-    elif (rate := fitted.model.task.assumed_event_rate) is not None:
+    elif (rate := fitted.model.task.trainer.assumed_event_rate) is not None:
         yield (
             f"Probabilities assume an event rate of {rate:.1%}, as in the training table. "
             "If that table is a case-control sample they are wrong: train again with --prevalence."

@@ -63,6 +63,11 @@ def choice_key(text: str) -> str:
     return whole[1] if whole else key
 
 
+def flag_of(text: str) -> float | None:
+    """1 for any word for yes, 0 for any word for no, and otherwise None."""
+    return FLAG_WORDS.get(choice_key(text))
+
+
 def category_keys(category: Category) -> list[str]:
     """The `choice_key` of each of the category's names."""
     return [choice_key(name) for name in category.names]

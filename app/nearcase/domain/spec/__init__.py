@@ -124,6 +124,10 @@ class Outcome:
     time_unit: str | None = None
     missing: MissingCodes = ()
 
+    @property
+    def class_names(self) -> list[str]:
+        return [category.name for category in self.classes]
+
 
 class Tier(StrEnum):
     LOW = "low"

@@ -75,7 +75,7 @@ class NumberEvaluator(Evaluator[Number, Predictions]):
         unit = source.outcome.unit
         if not (unit and self.task.outcome.unit):
             return forecasts
-        converted = [convert(each, unit, self.task.column) for each in forecasts.ravel().tolist()]
+        converted = [convert(each, unit, self.task.reader.column) for each in forecasts.ravel().tolist()]
         return np.reshape(converted, forecasts.shape)
 
     def figures(self, rows: Predictions) -> NumberPerformance:
@@ -120,7 +120,11 @@ class NumberEvaluator(Evaluator[Number, Predictions]):
         return _SLOPE_FAULTS[fault] if fault else _coverage_fault(rows, margin)
 
     def _describe_bias(self, error: float) -> str:
-        gap = f"{abs(np.expm1(error)):.0%}" if self.task.number.logged else self.task.change_in_words(error)
+        gap = (
+            f"{abs(np.expm1(error)):.0%}"
+            if self.task.number.logged
+            else self.task.wording.change_in_words(error)
+        )
         fault, side = ("low", "higher") if error > 0 else ("high", "lower")
         return f"Estimates are too {fault}: the outcomes were {gap} {side}, on average."
 

@@ -29,11 +29,11 @@ class TwoClassChecks(OutcomeChecks[TwoClassEvaluator, Predictions]):
         yield Reversal(
             log_odds_of_swap(logit(rows.predicted), rows.outcomes, offsets),
             "the outcomes look reversed: they fit the patients' risks far better turned round. "
-            f'Check that "{self.evaluator.task.event}" marks the patients who had the event.',
+            f'Check that "{self.evaluator.task.reader.event}" marks the patients who had the event.',
         )
 
     def contradictions(self, rows: Predictions) -> Contradictions:
-        return contradicted_labels([each.name for each in self.evaluator.task.outcome.classes], rows)
+        return contradicted_labels(self.evaluator.task.outcome.class_names, rows)
 
 
 class SeveralClassChecks(OutcomeChecks[SeveralClassEvaluator, Predictions]):

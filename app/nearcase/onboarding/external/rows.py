@@ -99,11 +99,13 @@ def judged_rows(table: Table, readings: Sequence[ValidationRows]) -> tuple[list[
 
 def _is_labelled(row: SentRow, bundle: Bundle) -> bool:
     lacks_time = bundle.spec.outcome.time_column and row.time is None
-    return not (row.outcome is None or lacks_time or is_missing_code(row.outcome, bundle.model.task.column))
+    return not (
+        row.outcome is None or lacks_time or is_missing_code(row.outcome, bundle.model.task.reader.column)
+    )
 
 
 def _not_due(bundle: Bundle, samples: dict[int, Sample]) -> Iterator[int]:
-    timing, now = bundle.model.task.timing, datetime.now(UTC)
+    timing, now = bundle.model.task.reader.timing, datetime.now(UTC)
     for number, sample in samples.items():
         try:
             timing.check_sample(sample, now)

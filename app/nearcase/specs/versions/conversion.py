@@ -25,7 +25,7 @@ class VersionConverter:
     def __init__(self, source: Spec, target: Spec) -> None:
         self.source, self.target = source, target
         self._reader = CaseReader(target)
-        self._before, self._after = task_of(source.outcome), task_of(target.outcome)
+        self._before, self._after = task_of(source.outcome).reader, task_of(target.outcome).reader
         self._successors = feature_successors(source.features, target.features)
         self._categories = {
             name: _category_names(source.by_name[name], new)

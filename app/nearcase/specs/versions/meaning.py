@@ -62,7 +62,7 @@ def _differences(converter: VersionConverter) -> Iterator[Difference]:
         mend = f' (if those are one, put aliases = ["{old.column}"] under [outcome] in the spec)'
         yield Difference(Aspect.OUTCOME, f'"{new.column}"', f'"{old.column}"', mend)
     elif old.task is not new.task:
-        yield Difference(Aspect.KIND, task_of(new).description, task_of(old).description)
+        yield Difference(Aspect.KIND, task_of(new).wording.description, task_of(old).wording.description)
     else:
         yield from _other_horizon(old, new)
         yield from _other_classes(converter)
@@ -77,11 +77,10 @@ def _other_horizon(old: Outcome, new: Outcome) -> Iterator[Difference]:
 
 def _other_classes(converter: VersionConverter) -> Iterator[Difference]:
     old, new = converter.source.outcome, converter.target.outcome
-    before, after = task_of(old), task_of(new)
+    before, after = task_of(old).reader, task_of(new).reader
     carried = {each.name: converter.class_called(each.name) for each in old.classes}
     ours, theirs = (
-        [each.name for each in task.outcome.classes if each.name not in task.competing]
-        for task in (before, after)
+        [name for name in one.outcome.class_names if name not in one.competing] for one in (before, after)
     )
     if before.event and carried[before.event] != after.event:
         mend = _RENAMED if carried[before.event] is None else ""
@@ -99,6 +98,6 @@ def _other_classes(converter: VersionConverter) -> Iterator[Difference]:
 def _other_unit(old: Outcome, new: Outcome) -> Iterator[Difference]:
     try:
         if old.unit and new.unit:
-            convert(1.0, old.unit, task_of(new).column)
+            convert(1.0, old.unit, task_of(new).reader.column)
     except InvalidInput:
         yield Difference(Aspect.UNIT, str(new.unit), str(old.unit))

@@ -87,7 +87,7 @@ def prepare_task(spec: Spec, cohort: Cohort, options: TrainingOptions) -> Task:
     """The spec's task, ready to give targets. Raises InvalidInput for an option that it does not take."""
     task = task_of(spec.outcome)
     options.check_among(task.options)
-    return task.prepared(cohort, options.prevalence, options.log_outcome)
+    return task.trainer.prepare(cohort, options.prevalence, options.log_outcome)
 
 
 def finish_fit(prepared: RecipeInput, output: RecipeOutput) -> Fit[Model]:
@@ -117,7 +117,7 @@ def _assemble(prepared: RecipeInput, calibrated: Calibrated) -> tuple[Model, Flo
     as_served = replace(training, z=training.served)
     competing, held_out = with_competing_event(prepared.task, cohort, training, calibrated.held_out)
     model = Model(
-        task=prepared.task.calibrated(cohort, held_out),
+        task=prepared.task.trainer.calibrate(cohort, held_out),
         columns=prepared.columns,
         gaps=with_slopes(prepared.gaps, training.z, training.likelihood.contrasts(calibrated.held_out)),
         ensemble=calibrated.ensemble,

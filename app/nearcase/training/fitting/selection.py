@@ -97,7 +97,9 @@ def _against_direction(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice
     )
     while expected.any() and any(feature.used for feature in spec.features):
         columns = shaped_columns(spec, cohort.rows)
-        harm = task.harm(cohort, np.column_stack([np.ones(len(cohort)), columns.transform(cohort.rows)]))
+        harm = task.trainer.severity_regression(
+            cohort, np.column_stack([np.ones(len(cohort)), columns.transform(cohort.rows)])
+        )
         if harm is None or harm.outcomes.std() == 0:
             return
         agreement = _effects(harm, cohort) * expected[columns.source] * (columns.level != ABSENT)

@@ -22,7 +22,7 @@ from nearcase.training.fitting.assembly import RecipeInput, RecipeOutput
 
 def regression(prepared: RecipeInput) -> RecipeOutput:
     """The penalised regression, and its coefficients with their intervals."""
-    training, reference = prepared.training, prepared.task.reference_class(prepared.cohort)
+    training, reference = prepared.training, prepared.task.trainer.reference_class(prepared.cohort)
     line = fit_line(training, reference)
     ensemble = Ensemble(line.intercept, silent_memory(training), 0.0, slopes=line.slopes)
     calibrated = Calibrated(ensemble, line.held_out, Owners.of(training.groups))
@@ -53,11 +53,11 @@ def _coefficients(prepared: RecipeInput, line: Line, reference: int) -> tuple[Co
             return None
         error = sqrt(change.columns @ line.covariances[output] @ change.columns)
         on_link = wald_interval(float(change.columns @ line.slopes[:, output]), error)
-        return Estimate(*map(task.coefficient, (on_link.value, on_link.low, on_link.high)))
+        return Estimate(*map(task.trainer.coefficient, (on_link.value, on_link.low, on_link.high)))
 
     return tuple(
         Coefficients(
-            task.coefficient_name(output, reference),
+            task.wording.coefficient_name(output, reference),
             tuple(Coefficient(name, change.words, estimate(change, output)) for name, change in changes),
         )
         for output in line.covariances

@@ -124,10 +124,12 @@ def cox(spec: Spec, train: Cohort, test: EncodedCases) -> Floats:
     z = np.vstack([columns.fit_transform(train.rows), columns.transform(test.rows)])
     design, width = np.column_stack([np.ones(len(z)), z]), z.shape[1]
     alike = Beliefs(np.zeros(width, dtype=np.int64), np.array([1 / width]), np.array([0.5]))
-    causes = [each for each in (task.targets(train), task.competing_targets(train)) if each is not None]
+    causes = [
+        each for each in (task.targets(train), task.trainer.competing_targets(train)) if each is not None
+    ]
     fits = [task.likelihood.regressions(design[: len(train)], targets)[0] for targets in causes]
     links = design @ np.column_stack([Ridge.by_evidence(each, alike).solve() for each in fits])
-    return task.calibrated(train, links[: len(train)]).values(links[len(train) :])
+    return task.trainer.calibrate(train, links[: len(train)]).values(links[len(train) :])
 
 
 # What each task's model is held against.
