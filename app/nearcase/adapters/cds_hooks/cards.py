@@ -109,7 +109,7 @@ def hook_card_without_score(model: str, spec: Spec, refusal: Unscorable) -> Hook
 
 def _source(label: str, model: str, spec: Spec) -> HookCardSource:
     """The topic's code outlasts versions and tiers: a record system remembers a dismissal by it."""
-    subject = " ".join(task_of(spec.outcome).subject.split())
+    subject = " ".join(task_of(spec.outcome).wording.subject.split())
     return {"label": label, "topic": {"system": _TOPIC_SYSTEM, "code": model, "display": subject}}
 
 
@@ -145,7 +145,7 @@ def _doubt(score: Score, extract: RecordExtract, is_withheld: bool) -> str:
 
 def _summary(spec: Spec, result: str) -> str:
     # A subject ends in its horizon, which must stay.
-    subject = _cut(task_of(spec.outcome).subject, _LONGEST_SUBJECT, ending=_LONGEST_SUBJECT // 2)
+    subject = _cut(task_of(spec.outcome).wording.subject, _LONGEST_SUBJECT, ending=_LONGEST_SUBJECT // 2)
     return _cut(f"{subject}: {result}", _LONGEST_SUMMARY)
 
 
@@ -220,4 +220,4 @@ def _drivers(score: Score, extract: RecordExtract, spec: Spec) -> Iterator[str]:
 
 
 def _difference(change: float, spec: Spec) -> str:
-    return f"{'-' if change < 0 else '+'}{task_of(spec.outcome).change_in_words(change)}"
+    return f"{'-' if change < 0 else '+'}{task_of(spec.outcome).wording.change_in_words(change)}"

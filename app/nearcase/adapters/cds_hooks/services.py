@@ -39,7 +39,8 @@ def _service(bundle: Bundle, terms: SiteTerms) -> CdsService:
         "hook": "patient-view",
         "id": bundle.name,
         "title": bundle.title,
-        "description": spec.description or f"Predicts from the latest readings: {bundle.model.task.subject}.",
+        "description": spec.description
+        or f"Predicts from the latest readings: {bundle.model.task.wording.subject}.",
         "prefetch": templates(spec, terms),
     }
 

@@ -112,7 +112,7 @@ def _basis(extract: RecordExtract) -> list[FhirReference]:
 
 
 def _predictions(score: Score, spec: Spec, when: FhirPeriod) -> Iterator[FhirPrediction]:
-    prediction, whole = score.prediction, FhirText(text=task_of(spec.outcome).subject)
+    prediction, whole = score.prediction, FhirText(text=task_of(spec.outcome).wording.subject)
     if prediction.probability is not None and score.tier is not None:
         coding = FhirCoding(system=_RISK_SYSTEM, code=_RISK_CODES[score.tier])
         risk: FhirPrediction = {

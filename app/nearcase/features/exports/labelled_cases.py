@@ -78,7 +78,7 @@ class LabelledCases:
     ) -> None:
         self._database, self._bundles = runtime.database, runtime[BundleCache]
         self._scope, self._bundle, self._memory_version = scope, bundle, memory_version
-        self._timing = bundle.model.task.timing
+        self._timing = bundle.model.task.reader.timing
         records = runtime[OutcomeCache].records(scope, bundle)
         eligible = EligibleOutcomes.of(records if scored else records[:0], self._timing)
         self._eligibility_rule, counted = eligible.eligibility_rule, eligible.counted_visits

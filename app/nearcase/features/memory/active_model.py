@@ -48,7 +48,7 @@ class ActiveModel:
 
     @property
     def timing(self) -> Timing:
-        return self.bundle.model.task.timing
+        return self.bundle.model.task.reader.timing
 
     def new_score(self, case: Case, prediction: Prediction, why: Explanation | None, now: datetime) -> Score:
         at, horizon = case.observed_at or now, self.spec.outcome.horizon

@@ -68,7 +68,7 @@ def _listed(bundles: BundleCache, model: str, stored: StoredSample) -> ListedSam
         case.patient_id,
         case.observed_at,
         case.features,
-        task.written(sample.outcome),
+        task.reader.written(sample.outcome),
         sample.days,
         sample.score_id,
         stored.model_version,

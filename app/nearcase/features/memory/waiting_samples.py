@@ -64,7 +64,7 @@ def sort_by_due(
 def waiting_at_site(runtime: Runtime, scope: Scope, bundle: Bundle) -> Waiting:
     """How many of the site's samples wait, and until when."""
     kept = list(runtime[MemoryCache].waiting_samples(scope, bundle).values())
-    return _waiting(kept, bundle.model.task.timing, datetime.now(UTC), runtime.settings.time_zone)
+    return _waiting(kept, bundle.model.task.reader.timing, datetime.now(UTC), runtime.settings.time_zone)
 
 
 def _check_times(sent: TableSamples, active: ActiveModel, now: datetime) -> None:

@@ -33,7 +33,7 @@ async def outcomes_due(work: UnitOfWork, model: str, cursor: str | None, size: i
     A cursor is a score's id, so that no identifier outlives an erasure in an address that is kept.
     """
     task, scope = (await model_view(work, model)).bundle.model.task, work.scope(model)
-    schedule = Schedule(task.timing, task.event is not None, datetime.now(UTC))
+    schedule = Schedule(task.reader.timing, task.reader.event is not None, datetime.now(UTC))
 
     def find() -> Page[DuePatient]:
         found: list[DuePatient] = []

@@ -44,7 +44,7 @@ async def show_the_outcomes_due(
 ) -> Response:
     """`recorded` and `of` are the fate and the score of an outcome that was just recorded."""
     due = await outcomes_due(viewer.context, viewer.model, cursor, PATIENTS_A_PAGE)
-    reviewed = is_reviewed(task_of(viewer.view.bundle.spec.outcome).timing)
+    reviewed = is_reviewed(task_of(viewer.view.bundle.spec.outcome).reader.timing)
     return await page(
         request,
         "outcomes/due.html",
@@ -108,7 +108,7 @@ def _form_link(score: Score, **query: object) -> str:
 
 
 def _asks_date(task: Task) -> bool:
-    return task.event is not None and task.timing.horizon is not None
+    return task.reader.event is not None and task.reader.timing.horizon is not None
 
 
 def _typed(fields: Fields, reader: CaseReader, score: Score, known: KnownOutcome | None) -> TableOutcomes:
@@ -133,11 +133,11 @@ def _outcome(text: str, task: Task) -> Value:
     if not text:
         raise InvalidInput("say what happened.")
     if task.outcome.classes:
-        return task.read(text)
+        return task.reader.read(text)
     # A decimal comma is taken where it can mean nothing else.
     if len(numbers := {float(text)} if PLAIN_NUMBER.fullmatch(text) else set(readings(text).values())) != 1:
         raise InvalidInput("not a plain number. Write it as 1234.5.")
-    return task.read(numbers.pop())
+    return task.reader.read(numbers.pop())
 
 
 def _date(text: str, visit: datetime, zone: tzinfo) -> datetime:

@@ -45,5 +45,5 @@ async def outcomes_of_visits(
 
 async def _as_known(context: Context, one: RecordedOutcome) -> KnownOutcome:
     outcome = (await spec_of_version(context, one.score.model.name, one.model_version)).outcome
-    value = task_of(outcome).written(one.outcome)
+    value = task_of(outcome).reader.written(one.outcome)
     return KnownOutcome(one.score.id, value, outcome.unit, one.outcome_at, one.sent_at)

@@ -97,7 +97,9 @@ def records_of(bundles: BundleCache, bundle: Bundle, recorded: Sequence[Recorded
 
     values = [_outcome(bundles, bundle, one) for one in recorded]
     records = np.zeros(len(recorded), _layout(bundle))
-    records[list(OUTCOME_RECORD.names or ())] = basic_records(recorded, values, outcome.classes, task.timing)
+    records[list(OUTCOME_RECORD.names or ())] = basic_records(
+        recorded, values, outcome.classes, task.reader.timing
+    )
     records["is_unfamiliar"] = [score.prediction.is_unfamiliar for score in scores]
     records["memory_version"] = [score.model.memory_version for score in scores]
     records["is_of_this_version"] = [score.model.version == bundle.version for score in scores]

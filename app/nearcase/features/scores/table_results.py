@@ -133,6 +133,6 @@ def _shown(batch: Batch, score: Score) -> ShownScore:
     if prediction.level is None:
         result = str(prediction.cells()["predicted_class"])
     else:
-        result = task_of(batch.spec.outcome).level_in_words(prediction.level, cutoffs)
+        result = task_of(batch.spec.outcome).wording.level_in_words(prediction.level, cutoffs)
     likely = wording.risk_range(prediction.interval, cutoffs) if score.tier and prediction.interval else None
     return ShownScore(score.id, score.case.patient_id, result, likely, score.tier, bool(prediction.warnings))

@@ -22,7 +22,7 @@ def trend(points: Sequence[Point], spec: Spec, cutoffs: TierCutoffs, zone: tzinf
     from nearcase.reports.trend_chart import risk_trend_chart, value_trend_chart
 
     task = task_of(spec.outcome)
-    labels = [task.level_in_words(point.level or 0.0, cutoffs) for point in points]
+    labels = [task.wording.level_in_words(point.level or 0.0, cutoffs) for point in points]
     if task.has_tiers:
         return _at_both_widths(partial(risk_trend_chart, points, labels, cutoffs, zone))
     return _at_both_widths(partial(value_trend_chart, points, labels, wording.outcome(spec.outcome), zone))

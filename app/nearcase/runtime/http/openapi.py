@@ -66,7 +66,7 @@ def completed(generated: Json, bundles: Sequence[Bundle]) -> Json:
         if content := operation.get("requestBody", {}).get("content", {}).get("application/json"):
             schemas |= content["schema"].pop("$defs", {})
             examples = {
-                one.name: {"summary": f"{one.name}: {one.model.task.subject}", "value": example}
+                one.name: {"summary": f"{one.name}: {one.model.task.wording.subject}", "value": example}
                 for one in bundles
                 if (example := _example(content["schema"].get("title"), one))
             }

@@ -43,7 +43,7 @@ async def alike_rows(viewer: Viewer, question: AlikeQuestion) -> Sequence[tuple[
     remembered = {one.id: await view_of(viewer, one) for one in listed.items}
     shown = []
     for row, sent, sample_id in pairs:
-        outcome = _outcome(task_of(spec.outcome).written(sent.outcome), sent.days, spec)
+        outcome = _outcome(task_of(spec.outcome).reader.written(sent.outcome), sent.days, spec)
         view = SampleView(
             sent.case.patient_id, sent.case.observed_at, outcome, _values(sent.case.features, spec)
         )
