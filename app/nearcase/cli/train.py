@@ -134,9 +134,8 @@ def name_from(bundle: Path) -> str:
 def _describe(spec: Spec) -> None:
     from nearcase.tasks import task_of
 
-    say(
-        f'Inferred the outcome "{spec.outcome.column}": {task_of(spec.outcome).wording.description}. Features:'
-    )
+    description = task_of(spec.outcome).wording.description
+    say(f'Inferred the outcome "{spec.outcome.column}": {description}. Features:')
     say_columns([(f"  {feature.name}", feature.kind, _accepted(feature)) for feature in spec.features])
     say("")
 

@@ -205,14 +205,14 @@ class FollowUpReader(EventReader):
 
 class FollowUpTrainer(TaskTrainer["TimeToEvent"]):
     def check_enough(self, cohort: Cohort) -> None:
-        times = self.task.times(cohort)
+        times, horizon = self.task.times(cohort), self.task.horizon
         if (reaching := cohort.patients(times >= 1)) < LEAST_REACHING:
             by_patient = np.zeros(len(cohort))
-            np.maximum.at(by_patient, cohort.groups, times * self.task.horizon.days)
+            np.maximum.at(by_patient, cohort.groups, times * horizon.days)
             reached = float(np.sort(by_patient)[-LEAST_REACHING:][0])
-            longest = Horizon.within(reached, self.task.horizon.unit)
+            longest = Horizon.within(reached, horizon.unit)
             raise InvalidInput(
-                f"Too few patients reach the horizon of {self.task.horizon}: {reaching} are still followed then, "
+                f"Too few patients reach the horizon of {horizon}: {reaching} are still followed then, "
                 f"and {LEAST_REACHING} are needed. "
                 + (f'The longest that this table supports is "{longest}". ' if longest else "")
                 + "Check the unit of the times too."
@@ -220,7 +220,7 @@ class FollowUpTrainer(TaskTrainer["TimeToEvent"]):
         if (events := self.limiting_group(cohort)[1]) < LEAST_EVENTS:
             raise InvalidInput(
                 f"Too few events to train on: at least {LEAST_EVENTS} patients must have the event within "
-                f"{self.task.horizon}, and the table has {events}. Add rows, or choose a longer horizon."
+                f"{horizon}, and the table has {events}. Add rows, or choose a longer horizon."
             )
 
     def limiting_group(self, cohort: Cohort) -> tuple[str, int]:
