@@ -6,7 +6,8 @@ import pytest
 
 import nearcase as package
 from nearcase.bundled import MODELS
-from nearcase.specs.loading import SpecKeys, read_spec, spec_of
+from nearcase.specs.keys import SpecKeys
+from nearcase.specs.loading import read_spec, spec_of
 from nearcase.specs.start import take_features, take_outcome
 from tests.support.table_commands import nearcase
 

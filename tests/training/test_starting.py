@@ -12,11 +12,12 @@ from nearcase.bundle.training_rows import find_training_rows
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.errors import BadBundle, InvalidInput
+from nearcase.domain.linkage.cohorts import find_copies
+from nearcase.domain.linkage.linker import UNPAIRED
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Equation, TaskKind
 from nearcase.reports.pages import training_report
 from nearcase.training.recipes.options import Recipe, TrainingOptions
-from nearcase.training.starting.copies import NO_COPY, copies_among
 from nearcase.training.train import train_model
 from nearcase.training.validation.cross_validation import ValidationPlan
 from tests.support.cohorts import made_up, numbers_only, true_incidence, true_logit
@@ -149,11 +150,11 @@ def test_a_feature_that_only_the_start_knows_is_still_a_driver():
 def test_copies_are_found_with_a_later_outcome_and_plain_rows_only_in_bulk():
     _, cohort = made_up(200)
     later = replace(cohort, outcomes=1 - cohort.outcomes).take(np.arange(150, 200)) + made_up(50, seed=4)[1]
-    assert copies_among(cohort, later).tolist() == [*range(150, 200), *[NO_COPY] * 50]
+    assert find_copies(cohort, later).tolist() == [*range(150, 200), *[UNPAIRED] * 50]
     flags = np.random.default_rng(0).integers(2, size=(400, 7)).astype(float)
     one, other = (Cohort(part[:, 1:], part[:, 0], (None,) * 200) for part in (flags[:200], flags[200:]))
-    assert (copies_among(one, other) == NO_COPY).all()
-    assert (copies_among(one, one) != NO_COPY).all()
+    assert (find_copies(one, other) == UNPAIRED).all()
+    assert (find_copies(one, one) != UNPAIRED).all()
 
 
 def test_starts_nest_only_so_deep_in_training_and_in_a_file():

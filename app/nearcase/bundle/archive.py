@@ -125,20 +125,19 @@ def _read(data: bytes, depth: int = 0) -> Bundle:
         raise ValueError("its arrays do not match their checksums")
     start = files.pop(START, None)
     arrays = {name.removesuffix(".npy"): _array(content) for name, content in files.items()}
-    check_spec(manifest.spec)
-    if manifest.spec.is_equation and not arrays:
-        return Bundle.of_equation(manifest.name, manifest.spec)
-    expected = np.array(manifest.reference_predictions)
-    if start is None:
-        model = _read_model(arrays, manifest.spec)
-        check_model(model, expected)
-        return Bundle(manifest.name, manifest.spec, model, manifest.card)
-    if depth == MOST_STARTS:
+    spec = manifest.spec
+    check_spec(spec)
+    if spec.is_equation and not arrays:
+        return Bundle.of_equation(manifest.name, spec)
+    if start is not None and depth == MOST_STARTS:
         raise ValueError(f"it rests on more than {MOST_STARTS} earlier models")
-    started = _started_model(arrays, manifest.spec, _read(start, depth + 1))
+    earlier = None if start is None else _read(start, depth + 1)
     with _computable():
-        _check_predictions(started, expected)
-    return Bundle(manifest.name, manifest.spec, started, manifest.card)
+        model = _read_started(arrays, spec, earlier) if earlier else _read_model(arrays, spec)
+        found, expected = reference_predictions(model), np.array(manifest.reference_predictions)
+        if found.shape != expected.shape or not np.allclose(found, expected, rtol=TOLERANCE, atol=TOLERANCE):
+            raise ValueError("its model does not give the predictions that it gave when it was trained")
+    return Bundle(manifest.name, spec, model, manifest.card)
 
 
 def _read_model(arrays: dict[str, NDArray[Any]], spec: Spec) -> Model:
@@ -146,24 +145,21 @@ def _read_model(arrays: dict[str, NDArray[Any]], spec: Spec) -> Model:
     reader = ArrayReader(dict(arrays), {"features": len(spec.features), **task.axes})
     model = Model(replace(task, **reader.fields_of(type(task), "")), **reader.fields_of(Model, ""))
     reader.finish()
+    if not model.task.trainer.is_sound(model.ensemble, model.training) or len(model.rows) < LEAST_ROWS:
+        raise ValueError("its model does not fit its spec")
+    np.linalg.cholesky(model.gaps.precision)
     return model
 
 
-def _read_mix(arrays: dict[str, NDArray[Any]], own: Model) -> Mix:
+def _read_started(arrays: dict[str, NDArray[Any]], spec: Spec, start: Bundle) -> StartedModel:
+    check_same_terms(start.spec, spec)
+    of_mix = {name: arrays.pop(name) for name in list(arrays) if name.startswith(MIX)}
+    own = _read_model(arrays, spec)
     links = own.task.site_links(own.predict(own.training.take(np.arange(1))).link).shape[1]
-    reader = ArrayReader(dict(arrays), {"columns": len(own.scales), "links": links})
+    reader = ArrayReader(of_mix, {"columns": len(own.scales), "links": links})
     mix = Mix(**reader.fields_of(Mix, MIX))
     reader.finish()
-    return mix
-
-
-def _started_model(arrays: dict[str, NDArray[Any]], spec: Spec, start: Bundle) -> StartedModel:
-    check_same_terms(start.spec, spec)
-    mix = {name: arrays.pop(name) for name in list(arrays) if name.startswith(MIX)}
-    own = _read_model(arrays, spec)
-    with _computable():
-        _check_sound(own)
-        return StartedModel(own, start, shared_positions(start.spec, spec), _read_mix(mix, own))
+    return StartedModel(own, start, shared_positions(start.spec, spec), mix)
 
 
 def _unzip(data: bytes) -> dict[str, bytes]:
@@ -228,19 +224,6 @@ def reference_predictions(model: Predictor) -> Floats:
     return model.task.reference(link).ravel()
 
 
-def check_model(model: Model, expected: Floats) -> None:
-    """Raises ValueError unless a loaded model, beyond its arrays' shapes, is fit to score anyone."""
-    with _computable():
-        _check_sound(model)
-        _check_predictions(model, expected)
-
-
-def _check_sound(model: Model) -> None:
-    if not model.task.trainer.is_sound(model.ensemble, model.training) or len(model.rows) < LEAST_ROWS:
-        raise ValueError("its model does not fit its spec")
-    np.linalg.cholesky(model.gaps.precision)
-
-
 @contextmanager
 def _computable() -> Iterator[None]:
     try:
@@ -248,9 +231,3 @@ def _computable() -> Iterator[None]:
             yield
     except (FloatingPointError, np.linalg.LinAlgError) as error:
         raise ValueError("its model cannot be computed") from error
-
-
-def _check_predictions(model: Predictor, expected: Floats) -> None:
-    found = reference_predictions(model)
-    if found.shape != expected.shape or not np.allclose(found, expected, rtol=TOLERANCE, atol=TOLERANCE):
-        raise ValueError("its model does not give the predictions that it gave when it was trained")

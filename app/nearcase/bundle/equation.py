@@ -42,6 +42,9 @@ class EquationModel:
     task: Task
     remembered: Cohort
 
+    independent_rows = 0
+    start_version = ""
+
     @classmethod
     def of(cls, spec: Spec) -> Self:
         nobody = Cohort.of(spec, [])
@@ -51,17 +54,9 @@ class EquationModel:
     def training(self) -> Cohort:
         return Cohort.of(self.spec, [])
 
-    @property
-    def independent_rows(self) -> float:
-        return 0
-
     @cached_property
     def scales(self) -> Floats:
         return np.full(len(self._columns), len(self._columns) ** -0.5)
-
-    @property
-    def start_version(self) -> str:
-        return ""
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {}

@@ -50,6 +50,8 @@ class Model:
     worth: float | None = None
     appended: Appended | None = field(default=None, metadata=NOT_STORED)
 
+    start_version = ""
+
     @cached_property
     def training(self) -> Cohort:
         return Cohort(self.rows, self.outcomes, (None,) * len(self.rows), self.days)
@@ -69,10 +71,6 @@ class Model:
     @property
     def scales(self) -> Floats:
         return self.memory.scales
-
-    @property
-    def start_version(self) -> str:
-        return ""
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return dict([*flatten(self), *flatten(self.task)])

@@ -41,10 +41,8 @@ class Uncertainty:
             return None
         rows = model.training.take(spread_out(len(model.training), MOST_ROWS))
         output = model.predict(rows)
-        link, design = (
-            task.site_links(output.link)[:, column],
-            np.column_stack([np.ones(len(rows)), output.z]),
-        )
+        link = task.site_links(output.link)[:, column]
+        design = np.column_stack([np.ones(len(rows)), output.z])
         family, outcomes, offsets, effect_size = task.site_targets(output.link, rows, model.training)[column]
         worth = np.full(len(rows), model.independent_rows / len(rows))
         observations = Observations(family, design, outcomes, link + offsets, worth)

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from nearcase.cli.terminal import say
-from nearcase.cli.train import check_may_replace, name_from
-from nearcase.domain.limits import check_name
+from nearcase.cli.train import ModelName, check_may_replace, model_name
 from nearcase.domain.matching import listed
 
 
@@ -17,13 +16,11 @@ def equation(
         typer.Argument(metavar="SPEC", exists=True, dir_okay=False, help="A spec that has an equation."),
     ],
     out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The file to write.")],
-    name: Annotated[
-        str | None, typer.Option(help="The model's name in URLs.", show_default="the bundle's stem")
-    ] = None,
+    name: ModelName = None,
 ) -> None:
     """Make a bundle from a published score's formula, with no table."""
     check_may_replace(out)
-    name = name_from(out) if name is None else check_name("model", name)
+    name = model_name(name, out)
 
     from nearcase.bundle.archive import save_bundle
     from nearcase.bundle.bundle import Bundle

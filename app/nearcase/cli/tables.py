@@ -76,6 +76,11 @@ Competing = Annotated[
         rich_help_panel=FOLLOW_UP,
     ),
 ]
+Prevalence = Annotated[
+    float | None,
+    typer.Option(metavar="RATE", help="The true event rate, such as 0.05, for a case-control table."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print every figure and interval as JSON.")]
 Encoding = Annotated[
     str | None,
     typer.Option(
@@ -169,7 +174,7 @@ def compare(
     time_unit: TimeUnit = None,
     competing: Competing = None,
     encoding: Encoding = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print every figure and interval as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Cross-validate our recipes and the usual alternatives on the same folds."""
     import orjson

@@ -10,15 +10,15 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from nearcase.domain.matching import printable
 from nearcase.domain.scores.prediction import Notice
 
 
 def say(line: str, err: bool = False) -> None:
     """Prints one line, with spaces for any control codes that a table's text brought into it."""
-    printable = "".join(letter if letter.isprintable() else " " for letter in line)
     # Windows writes to a pipe in a code page, which may lack a column's letters.
     encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
-    typer.echo(printable.encode(encoding, "backslashreplace").decode(encoding), err=err)
+    typer.echo(printable(line).encode(encoding, "backslashreplace").decode(encoding), err=err)
 
 
 def tell(notices: Iterable[Notice]) -> None:
@@ -46,7 +46,7 @@ def _cell(value: object) -> str:
 @contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes the share done, from 0 to 1. The bar appears at its first call."""
-    label = TextColumn("{task.wording.description}", markup=False)
+    label = TextColumn("{task.description}", markup=False)
     columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     bar = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
     task = bar.add_task(description, total=1)

@@ -19,6 +19,7 @@ from nearcase.cli.tables import (
     Ignored,
     OutcomeColumn,
     PatientColumn,
+    Prevalence,
     SpecFile,
     TableFile,
     TimeColumn,
@@ -38,6 +39,9 @@ if TYPE_CHECKING:
     from nearcase.evaluation.model_card import ModelCard
 
 TEXTBOOK = "For the textbook recipe"
+ModelName = Annotated[
+    str | None, typer.Option(help="The model's name in URLs.", show_default="the bundle's stem")
+]
 
 
 def train(
@@ -46,9 +50,7 @@ def train(
     out: Annotated[
         Path, typer.Option(metavar="BUNDLE", help="The file to write. The report goes beside it.")
     ],
-    name: Annotated[
-        str | None, typer.Option(help="The model's name in URLs.", show_default="the bundle's stem")
-    ] = None,
+    name: ModelName = None,
     spec: SpecFile = None,
     site: Annotated[
         str | None,
@@ -72,10 +74,7 @@ def train(
         ),
     ] = None,
     event: Event = None,
-    prevalence: Annotated[
-        float | None,
-        typer.Option(metavar="RATE", help="The true event rate, such as 0.05, for a case-control table."),
-    ] = None,
+    prevalence: Prevalence = None,
     validate: Annotated[
         bool, typer.Option(help="Cross-validate. The model is calibrated either way.")
     ] = True,
@@ -98,7 +97,7 @@ def train(
     """Train and validate a model. Writes its bundle, a report, and the spec if it was inferred."""
     options = TrainingOptions(recipe, prevalence, sigma_metric, imbalance, log_outcome, prune_to)
     outputs = Outputs.plan(out, table, spec, start_from)
-    name = name_from(out) if name is None else check_name("model", name)
+    name = model_name(name, out)
 
     from nearcase.bundle.archive import load_bundle
     from nearcase.inspection.findings import OpenQuestions
@@ -124,7 +123,10 @@ def train(
     tell(labelled.proposals if outputs.spec else ())
 
 
-def name_from(bundle: Path) -> str:
+def model_name(given: str | None, bundle: Path) -> str:
+    """The checked name, which is by default the stem of the bundle's file."""
+    if given is not None:
+        return check_name("model", given)
     try:
         return check_name("model", bundle.stem)
     except InvalidInput as error:
@@ -162,17 +164,8 @@ def _summarise(spec: Spec, card: "ModelCard") -> None:
             (each.label, each.value(ours), each.interval(ours), each.value(theirs))
             for each in measures_of(ours)
         ]
-        say_columns(
-            [
-                (
-                    "On held-out rows",
-                    "new model" if card.validation.start else card.recipe,
-                    "95% interval",
-                    card.validation.baseline,
-                ),
-                *figures,
-            ]
-        )
+        title = "new model" if card.validation.start else card.recipe
+        say_columns([("On held-out rows", title, "95% interval", card.validation.baseline), *figures])
         say("")
         if start := card.validation.start:
             three = start.untouched.other, start.untouched.model, start.rows_alone.other

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nearcase.cli.tables import Encoding, TableFile
+from nearcase.cli.tables import AsJson, Encoding, Prevalence, TableFile
 from nearcase.cli.terminal import say, say_columns, tell
 from nearcase.domain.errors import InvalidInput
 
@@ -19,12 +19,9 @@ def validate(
     against: Annotated[
         Path | None, typer.Option(metavar="BUNDLE", help="Another model, to judge on the same rows.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print every figure and interval as JSON.")] = False,
+    as_json: AsJson = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write one HTML page.")] = None,
-    prevalence: Annotated[
-        float | None,
-        typer.Option(metavar="RATE", help="The true event rate, such as 0.05, for a case-control table."),
-    ] = None,
+    prevalence: Prevalence = None,
     confirm: Annotated[
         bool, typer.Option("--confirm", help="Accept rows that look reversed, one-sided or in another unit.")
     ] = False,

@@ -51,10 +51,14 @@ def _likeness(candidate: str, key: str, matcher: SequenceMatcher[str]) -> float:
     return max(matcher.ratio(), _ALIKE if shared_letters == 1 else 0.0)
 
 
+def printable(text: str) -> str:
+    """The text with a space for each control character."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
 def shown(name: str) -> str:
     """A name that came from outside, cut short and made printable for a message."""
-    printable = "".join(letter if letter.isprintable() else " " for letter in name[:_LONGEST_SHOWN])
-    return printable + "…" if len(name) > _LONGEST_SHOWN else printable
+    return printable(name[:_LONGEST_SHOWN]) + ("…" if len(name) > _LONGEST_SHOWN else "")
 
 
 def listed_rows(numbers: Sequence[int], most: int = 100) -> str:

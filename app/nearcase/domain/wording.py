@@ -21,8 +21,9 @@ def risk(probability: float, cutoffs: TierCutoffs | None = None) -> str:
     return f"{rounded:.{decimals - 2}%}"
 
 
-def tiered_risk(probability: float, cutoffs: TierCutoffs, has_unused_result: bool = False) -> str:
-    return f"{cutoffs.tier_of(probability, has_unused_result)} risk, {risk(probability, cutoffs)}"
+def tiered_risk(probability: float, cutoffs: TierCutoffs) -> str:
+    """Such as "low risk, 12%"."""
+    return f"{cutoffs.tier_of(probability)} risk, {risk(probability, cutoffs)}"
 
 
 def risk_range(interval: Interval, cutoffs: TierCutoffs) -> str:

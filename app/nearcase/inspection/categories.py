@@ -9,7 +9,7 @@ import numpy as np
 from nearcase.domain.cases.values import choice_key
 from nearcase.domain.matching import listed
 from nearcase.inspection.findings import Certainty, Finding
-from nearcase.specs.loading import CategoryKeys
+from nearcase.specs.keys import CategoryKeys
 from nearcase.specs.saving import Place
 from nearcase.specs.table_column import TableColumn
 

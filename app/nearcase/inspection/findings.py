@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import shown
-from nearcase.specs.loading import SpecKeys
+from nearcase.specs.keys import SpecKeys
 from nearcase.specs.saving import Place
 
 

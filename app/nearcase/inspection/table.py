@@ -86,10 +86,8 @@ class Inspection:
         return [column.header for column in self.draft.features().values()] == [header]
 
     def _inspect_feature(self, name: str, column: TableColumn) -> None:
-        keys, is_open = (
-            self.draft.keys.features[name],
-            not (self.draft.lists_features or name in self.draft.taken),
-        )
+        keys = self.draft.keys.features[name]
+        is_open = not (self.draft.lists_features or name in self.draft.taken)
         if (
             column.kind is Kind.CATEGORY
             and not (keys.categories or keys.analyte)

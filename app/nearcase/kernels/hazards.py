@@ -47,9 +47,8 @@ def partial_likelihood(link: Floats, times: Floats, events: Floats) -> tuple[flo
     link = np.maximum(link - link.max(), -300)
     risks, places = np.exp(link), np.unique(times, return_inverse=True)[1]
     at_risk, counts = np.bincount(places, risks)[::-1].cumsum()[::-1], np.bincount(places, events)
-    return float(counts @ np.log(at_risk) - events @ link), risks * (counts / at_risk).cumsum()[
-        places
-    ] - events
+    loss = float(counts @ np.log(at_risk) - events @ link)
+    return loss, risks * (counts / at_risk).cumsum()[places] - events
 
 
 def cox_observations(design: Floats, times: Floats, events: Floats, precision: Floats) -> Observations:

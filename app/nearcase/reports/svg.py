@@ -7,6 +7,8 @@ from threading import Lock
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
+from nearcase.domain.matching import printable
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -55,12 +57,8 @@ def chart(description: str, draw: Callable[["Axes"], None], size: tuple[float, f
         figure = Figure(figsize=size, layout="constrained")
         draw(figure.add_subplot())
         figure.savefig(text, format="svg", transparent=True)
-    return _embeddable(ElementTree.fromstring(_printable(text.getvalue())), _printable(description))
-
-
-def _printable(text: str) -> str:
-    """The text without control characters, which XML cannot hold."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    # XML cannot hold control characters.
+    return _embeddable(ElementTree.fromstring(printable(text.getvalue())), printable(description))
 
 
 def _embeddable(root: ElementTree.Element, description: str) -> str:

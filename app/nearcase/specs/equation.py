@@ -10,7 +10,8 @@ from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.formula.formula import Formula
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Equation, Spec, WorkedExample
-from nearcase.specs.loading import SpecKeys, read_keys, spec_of
+from nearcase.specs.keys import SpecKeys
+from nearcase.specs.loading import read_keys, spec_of
 from nearcase.specs.rules import check_spec
 from nearcase.tabular.files.text import decode
 

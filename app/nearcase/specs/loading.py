@@ -1,24 +1,17 @@
-"""Reading a spec from TOML: the keys that it may hold, as in docs/spec.md, and the spec that they make."""
+"""Reading a spec from TOML."""
 
 import tomllib
 from collections import Counter
-from collections.abc import Mapping
-from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from nearcase.domain.cases.values import LARGEST_NUMBER
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
-from nearcase.domain.matching import LONGEST_NAME, fold, misspelt, shown
+from nearcase.domain.matching import fold, misspelt, shown
 from nearcase.domain.spec import (
-    ICD10,
-    LOINC,
     PATIENT_ID,
-    SNOMED,
     Category,
     Code,
-    Direction,
     Feature,
     Kind,
     Outcome,
@@ -26,139 +19,26 @@ from nearcase.domain.spec import (
     TaskKind,
     TierCutoffs,
 )
-from nearcase.domain.spec.catalogue import CATALOGUE
 from nearcase.domain.spec.units import known_unit
 from nearcase.domain.wording import sentence
-from nearcase.specs.analytes import analyte_named, catalogue_names, with_analyte
+from nearcase.specs.analytes import analyte_named, with_analyte
+from nearcase.specs.keys import (
+    CODE_FORMS,
+    CODE_SYSTEMS,
+    Categories,
+    EquationKeys,
+    ExampleKeys,
+    FeatureKeys,
+    OutcomeKeys,
+    SpecKeys,
+    TierKeys,
+)
 from nearcase.specs.rules import check_spec
 from nearcase.tabular.files.text import decode
 from nearcase.tasks import TASKS
 
-CODE_SYSTEMS = {"loinc": LOINC, "snomed": SNOMED, "icd10": ICD10}
-_CODE_FORMS = 'write a code as "loinc|2093-3", "snomed|44054006", "icd10|E11" or "SYSTEM-URI|CODE"'
 LARGEST_SPEC = 1_000_000
-MOST_EXAMPLES = 100
 _MOST_DOTS = 200
-
-
-def _printable(name: str) -> str:
-    if not fold(name) or "\x00" in name:
-        raise ValueError("a name cannot be blank or hold a NUL character")
-    return name
-
-
-def _coded(token: str) -> str:
-    system, _, code = token.partition("|")
-    if not code or (system not in CODE_SYSTEMS and ":" not in system):
-        raise ValueError(_CODE_FORMS)
-    return token
-
-
-def _as_text(name: object) -> object:
-    """A whole number as text, since people write the classes 0 and 1 without quotes."""
-    return str(name) if type(name) is int else name
-
-
-def _as_table(categories: object) -> object:
-    """A plain list of names as a table of categories without aliases or codes."""
-    if isinstance(categories, list) and all(type(name) in (str, int) for name in categories):
-        return {str(name): {} for name in categories}
-    return categories
-
-
-Name = Annotated[str, BeforeValidator(_as_text), Field(max_length=LONGEST_NAME), AfterValidator(_printable)]
-Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)]
-CodeToken = Annotated[str, AfterValidator(_coded)]
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
-
-
-class CategoryKeys(_Section):
-    aliases: list[Name] = []
-    codes: list[CodeToken] = []
-
-
-Categories = Annotated[dict[Name, CategoryKeys], BeforeValidator(_as_table)]
-
-
-class _ColumnKeys(_Section):
-    label: Name | None = None
-    aliases: list[Name] = []
-    unit: Name | None = None
-    minimum: Number | None = None
-    maximum: Number | None = None
-    direction: Direction | None = Field(None, strict=False)
-    missing: list[Number | Annotated[str, Field(max_length=LONGEST_NAME)]] = []
-
-    def with_defaults(self, defaults: Mapping[str, object]) -> Self:
-        """A copy with the defaults filled in for the keys that the file leaves out."""
-        return self.model_copy(update={key: defaults[key] for key in defaults.keys() - self.model_fields_set})
-
-
-class FeatureKeys(_ColumnKeys):
-    kind: Kind | None = Field(None, strict=False)
-    analyte: str | None = None
-    required: bool = False
-    keep: bool = False
-    whole: bool = False
-    informative_absence: bool = False
-    example: Number | None = None
-    assume: object = None
-    categories: Categories = {}
-    codes: list[CodeToken] | None = None
-    lookback_days: int = Field(Feature.lookback_days, ge=1, le=50_000)
-
-    def names(self, own: str) -> list[str]:
-        """Every name that the feature's column might have, the surest first."""
-        known = catalogue_names(self.analyte) if self.analyte and self.analyte in CATALOGUE else ()
-        return [own, self.label or own, *self.aliases, *known]
-
-
-class OutcomeKeys(_ColumnKeys):
-    column: Name = "outcome"
-    task: TaskKind | None = Field(None, strict=False)
-    classes: Categories = {}
-    event: Name | None = None
-    healthy_class: Name | None = None
-    horizon: str | None = None
-    time_column: Name | None = None
-    time_unit: str | None = None
-    competing: list[Name] = []
-
-    def names(self) -> list[str]:
-        return [self.column, self.label or self.column, *self.aliases]
-
-
-class TierKeys(_Section):
-    low_below: float = TierCutoffs.low_below
-    high_above: float = TierCutoffs.high_above
-
-
-class ExampleKeys(_Section):
-    features: dict[str, object]
-    risk: float = Field(ge=0, le=1)
-
-
-class EquationKeys(_Section):
-    risk: str
-    source: str = ""
-    let: dict[Name, str | Number] = {}
-    examples: list[ExampleKeys] = Field([], max_length=MOST_EXAMPLES)
-
-
-class SpecKeys(_Section):
-    title: str = ""
-    description: str = ""
-    patient: Name | None = None
-    ignore: list[Name] = []
-    tiers: TierKeys = TierKeys()
-    outcome: OutcomeKeys = OutcomeKeys()
-    features: dict[Name, FeatureKeys] = {}
-    equation: EquationKeys | None = None
-
-
 _ALL_KEYS = {
     key
     for section in (SpecKeys, TierKeys, OutcomeKeys, FeatureKeys, EquationKeys, ExampleKeys)
@@ -174,7 +54,7 @@ def code_of(token: str) -> Code:
     """The code that "SYSTEM|CODE" names. The system may be a short name, or empty if records state none."""
     system, _, code = token.partition("|")
     if not code.strip():
-        raise InvalidInput(sentence(f"{_CODE_FORMS}."))
+        raise InvalidInput(sentence(f"{CODE_FORMS}."))
     return Code(CODE_SYSTEMS.get(system, system), code)
 
 

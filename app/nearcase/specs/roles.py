@@ -7,7 +7,8 @@ from nearcase.domain.cases.values import choice_key
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import fold, listed
 from nearcase.domain.spec import Spec, TaskKind
-from nearcase.specs.loading import CategoryKeys, SpecKeys, read_keys
+from nearcase.specs.keys import CategoryKeys, SpecKeys
+from nearcase.specs.loading import read_keys
 from nearcase.specs.start import check_same_outcome, take_outcome
 from nearcase.tabular.columns import split_unit
 from nearcase.tabular.files.table import Table

@@ -8,14 +8,11 @@ from textwrap import indent, wrap
 
 import tomli_w
 
-from nearcase.domain.spec import Category, Code, Feature, Outcome, Spec
+from nearcase.domain.matching import printable
+from nearcase.domain.spec import Feature, Outcome, Spec
 from nearcase.domain.spec.catalogue import CATALOGUE
 from nearcase.specs.analytes import proposed_analyte
-from nearcase.specs.loading import CODE_SYSTEMS, SpecKeys
-from nearcase.tasks import task_of
-
-_SHORT_SYSTEMS = {system: short for short, system in CODE_SYSTEMS.items()}
-
+from nearcase.specs.keys import SpecKeys, feature_table, outcome_table
 
 # The path to a key, such as ("features", "age", "missing"). ("ignore", "age") is an item of that list.
 Place = tuple[str, ...]
@@ -27,7 +24,8 @@ def write_spec(spec: Spec, keys: SpecKeys | None = None, comments: Comments | No
     keys = keys or SpecKeys()
     settled = {name for name, own in keys.features.items() if "missing" in own.model_fields_set}
     comments = comments or {}
-    top = {"title": spec.title, "description": spec.description, **_stated({"patient": spec.patient_column})}
+    top = {"title": spec.title, "description": spec.description}
+    top |= {"patient": spec.patient_column} if spec.patient_column else {}
     tables = {("outcome",): _outcome(spec.outcome)} | {
         ("features", f.name): _feature(f, f.name in settled) for f in spec.features
     }
@@ -64,44 +62,16 @@ def _commented(table: str, notes: Mapping[str, Sequence[str]]) -> str:
 
 def _comment(texts: Iterable[str]) -> str:
     lines = (line for text in texts for line in wrap(text, 100, break_on_hyphens=False))
-    return "".join(f"# {''.join(c if c.isprintable() else ' ' for c in line)}\n" for line in lines)
+    return "".join(f"# {printable(line)}\n" for line in lines)
 
 
 def _outcome(outcome: Outcome) -> str:
-    keys = {
-        "column": outcome.column,
-        "task": outcome.task,
-        **_column_keys(outcome),
-        "classes": _categories(outcome.classes),
-        "event": task_of(outcome).reader.event,
-        "competing": task_of(outcome).reader.competing,
-        "healthy_class": outcome.healthy_class,
-        "horizon": outcome.horizon,
-        "time_column": outcome.time_column,
-        "time_unit": outcome.time_unit,
-    }
     hint = '# horizon = "present"  # or when the outcome falls, as "5 years". Analytes need it.\n'
-    return _with_comment(tomli_w.dumps({"outcome": _stated(keys)}), "" if outcome.horizon else hint)
+    return _with_comment(tomli_w.dumps({"outcome": outcome_table(outcome)}), "" if outcome.horizon else hint)
 
 
 def _feature(feature: Feature, states_missing: bool) -> str:
-    keys = {
-        "kind": feature.kind,
-        "analyte": feature.analyte,
-        "required": feature.required or None,
-        "keep": feature.keep or None,
-        "whole": feature.whole or None,
-        "informative_absence": feature.informative_absence or None,
-        **_column_keys(feature),
-        "example": feature.example,
-        "lookback_days": None if feature.lookback_days == Feature.lookback_days else feature.lookback_days,
-        "categories": _categories(feature.categories),
-    }
-    stated = _stated(keys)
-    if states_missing:
-        stated["missing"] = keys["missing"]
-    if feature.codes != (CATALOGUE[feature.analyte].codes if feature.analyte else ()):
-        stated["codes"] = _tokens(feature.codes)
+    stated = feature_table(feature, states_missing)
     proposal = _proposal(feature)
     if proposal:
         # Written out, the loose inferred range would overrule the catalogue's once the proposal is accepted.
@@ -129,30 +99,3 @@ def _proposal(feature: Feature) -> str:
 def _with_comment(section: str, comment: str) -> str:
     heading, _, keys = section.partition("\n")
     return f"{heading}\n{comment}{keys}"
-
-
-def _column_keys(column: Feature | Outcome) -> dict[str, object]:
-    return {
-        "label": column.label,
-        "aliases": list(column.aliases),
-        "unit": column.unit,
-        "minimum": column.minimum,
-        "maximum": column.maximum,
-        "direction": column.direction,
-        "missing": [
-            int(code) if isinstance(code, float) and code.is_integer() else code for code in column.missing
-        ],
-    }
-
-
-def _categories(categories: tuple[Category, ...]) -> object:
-    keys = {c.name: _stated({"aliases": list(c.aliases), "codes": _tokens(c.codes)}) for c in categories}
-    return keys if any(keys.values()) else list(keys)
-
-
-def _tokens(codes: tuple[Code, ...]) -> list[str]:
-    return [f"{_SHORT_SYSTEMS.get(code.system, code.system)}|{code.code}" for code in codes]
-
-
-def _stated(keys: Mapping[str, object]) -> dict[str, object]:
-    return {key: value for key, value in keys.items() if value not in (None, "", [])}

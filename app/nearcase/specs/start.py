@@ -5,28 +5,16 @@ from collections.abc import Iterator
 from nearcase.domain.cases.values import FLAG_WORDS, category_keys, choice_key, flag_of
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, listed, shown
-from nearcase.domain.spec import Category, Code, Feature, Outcome, Spec
+from nearcase.domain.spec import Category, Feature, Outcome, Spec
 from nearcase.domain.spec.horizon import Horizon
-from nearcase.specs.loading import CategoryKeys, FeatureKeys, OutcomeKeys, SpecKeys, TierKeys
+from nearcase.specs.keys import FeatureKeys, OutcomeKeys, SpecKeys, TierKeys, feature_table, outcome_table
 from nearcase.tabular.columns import split_unit
 from nearcase.tasks import task_of
 
 
 def take_outcome(keys: SpecKeys, start: Spec) -> None:
     """Fills in the outcome and the tiers that the keys leave unsaid."""
-    theirs, task = start.outcome, task_of(start.outcome)
-    own: dict[str, object] = {
-        "column": theirs.column,
-        "task": theirs.task,
-        "classes": _categories(theirs.classes),
-    }
-    own |= {
-        "event": task.reader.event,
-        "competing": task.reader.competing,
-        "healthy_class": theirs.healthy_class,
-    }
-    own |= {"horizon": theirs.horizon, "time_column": theirs.time_column, "time_unit": theirs.time_unit}
-    keys.outcome = keys.outcome.with_defaults(_stated(own | _column_keys(theirs)))
+    keys.outcome = keys.outcome.with_default_table(outcome_table(start.outcome))
     if "tiers" not in keys.model_fields_set:
         keys.tiers = TierKeys(low_below=start.tiers.low_below, high_above=start.tiers.high_above)
 
@@ -38,7 +26,7 @@ def take_features(keys: SpecKeys, start: Spec) -> None:
         names = set(map(fold, feature.names))
         stated = next((name for name in keys.features if fold(name) in names), None)
         own = FeatureKeys() if stated is None else keys.features.pop(stated)
-        taken[feature.name] = own.with_defaults(_feature_keys(feature))
+        taken[feature.name] = own.with_default_table(feature_table(feature))
     keys.features = taken | keys.features
 
 
@@ -92,8 +80,7 @@ def _terms(feature: Feature) -> tuple[object, ...]:
 
 
 def _outcome_terms(outcome: Outcome, start: Spec) -> tuple[object, ...]:
-    task = task_of(outcome)
-    classes = [each.name for each in outcome.classes if each.name not in task.reader.competing]
+    classes = [name for name in outcome.class_names if name not in task_of(outcome).reader.competing]
     return outcome.task, outcome.unit, classes, start.outcome.horizon and _length(outcome.horizon)
 
 
@@ -105,28 +92,3 @@ def _is_called(category: Category, name: str) -> bool:
 def _length(horizon: str | None) -> float | str | None:
     duration = Horizon.parse(horizon)
     return round(duration.days, 6) if duration else horizon
-
-
-def _feature_keys(feature: Feature) -> dict[str, object]:
-    names = "kind", "analyte", "required", "keep", "whole", "informative_absence", "example", "lookback_days"
-    own = {name: getattr(feature, name) for name in names} | {"categories": _categories(feature.categories)}
-    return _stated(own | _column_keys(feature)) | {"codes": _tokens(feature.codes)}
-
-
-def _column_keys(column: Feature | Outcome) -> dict[str, object]:
-    own = {name: getattr(column, name) for name in ("label", "unit", "minimum", "maximum", "direction")}
-    return own | {"aliases": list(column.aliases), "missing": list(column.missing)}
-
-
-def _categories(categories: tuple[Category, ...]) -> dict[str, CategoryKeys]:
-    return {
-        each.name: CategoryKeys(aliases=list(each.aliases), codes=_tokens(each.codes)) for each in categories
-    }
-
-
-def _tokens(codes: tuple[Code, ...]) -> list[str]:
-    return [f"{code.system}|{code.code}" for code in codes]
-
-
-def _stated(keys: dict[str, object]) -> dict[str, object]:
-    return {key: value for key, value in keys.items() if value not in (None, "", [], {})}

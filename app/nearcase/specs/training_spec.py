@@ -15,7 +15,8 @@ from nearcase.specs.inference import (
     infer_outcome,
     reason_to_leave_out,
 )
-from nearcase.specs.loading import CategoryKeys, FeatureKeys, OutcomeKeys, spec_of
+from nearcase.specs.keys import CategoryKeys, FeatureKeys, OutcomeKeys
+from nearcase.specs.loading import spec_of
 from nearcase.specs.roles import Headers, Roles, stated_keys
 from nearcase.specs.rules import check_spec
 from nearcase.specs.start import check_same_terms, take_features

@@ -18,6 +18,7 @@ from nearcase.tabular.cells import identifier_cell
 from nearcase.tabular.columns import heading_of
 from nearcase.tabular.files import ROWS_OF_A_SHEET
 from nearcase.tabular.files.delimited import Cell, csv_lines
+from nearcase.tabular.results import write_row
 from nearcase.tabular.template import time_heading
 from nearcase.tasks import task_of
 
@@ -98,11 +99,7 @@ class SampleWorkbook:
         for sample in samples:
             self._rows += 1
             check_fits_a_sheet(self._rows)
-            for position, cell in enumerate(self._table.cells(sample)):
-                if isinstance(cell, str):
-                    self._sheet.write_string(self._rows, position, cell)
-                elif cell is not None:
-                    self._sheet.write_number(self._rows, position, cell)
+            write_row(self._sheet, self._rows, self._table.cells(sample))
 
     def close(self) -> None:
         self._book.close()

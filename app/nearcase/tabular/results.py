@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Literal
+from typing import Any, Literal
 
 from xlsxwriter import Workbook
 
@@ -89,12 +89,17 @@ def results_file(
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, len(header) - 1, 16)
         for number, row in enumerate([header, *rows]):
-            for position, cell in enumerate(row):
-                if isinstance(cell, str):
-                    sheet.write_string(number, position, cell)
-                elif cell is not None:
-                    sheet.write_number(number, position, cell)
+            write_row(sheet, number, row)
     return data.getvalue()
+
+
+def write_row(sheet: Any, number: int, cells: Iterable[Cell]) -> None:
+    """Writes a worksheet's row. Text stays text, however much it looks like a number or a formula."""
+    for position, cell in enumerate(cells):
+        if isinstance(cell, str):
+            sheet.write_string(number, position, cell)
+        elif cell is not None:
+            sheet.write_number(number, position, cell)
 
 
 def _rounded(cell: Cell) -> Cell:

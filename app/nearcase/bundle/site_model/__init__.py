@@ -117,10 +117,8 @@ class SiteModel:
         """The model with a few samples after its own, in the layers alone. None if they tell too much."""
         assert self.held_out_link is not None, "it was fitted in full"
         trained, task, later = self.bundle.model, self.model.task, np.arange(len(self.samples), len(samples))
-        new, chosen = (
-            samples.take(later),
-            np.concatenate([at_most(MOST_LAYER_ROWS, len(self.samples)), later]),
-        )
+        new = samples.take(later)
+        chosen = np.concatenate([at_most(MOST_LAYER_ROWS, len(self.samples)), later])
         patients = samples.groups[later]
         unseen = self.model.predict(self.scaling.apply(new) if self.scaling else new, patients)
         if unseen.unfamiliar.sum() > MOST_UNFAMILIAR:

@@ -48,11 +48,9 @@ class Posterior:
 
     def followed_by(self, later: Observations) -> Self:
         """The posterior after a few more rows, with each normal approximation as their prior."""
-        modes, log_evidence, covariances = (
-            self.modes.copy(),
-            self.log_evidence.copy(),
-            self._covariances.copy(),
-        )
+        modes = self.modes.copy()
+        log_evidence = self.log_evidence.copy()
+        covariances = self._covariances.copy()
         for position, prior in enumerate(self.priors):
             free = len(prior.spreads)
             root = np.linalg.cholesky(covariances[position, :free, :free])

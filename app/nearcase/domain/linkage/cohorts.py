@@ -7,7 +7,7 @@ import numpy as np
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.linkage.chance import identifies_alone
-from nearcase.domain.linkage.linker import link
+from nearcase.domain.linkage.linker import Evidence, link
 from nearcase.domain.linkage.records import Positions, Records
 
 # Starts an identifier that stands in for a missing one. None that is read holds a control character.
@@ -19,15 +19,24 @@ def duplicate_groups(cohort: Cohort) -> Positions:
 
     Rows are copies where their values and outcomes are equal, and identify a patient.
     """
-    records, groups = (
-        Records.of_cohort(replace(cohort, rows=cohort.table, far_ends=None)),
-        np.arange(len(cohort)),
-    )
+    records = Records.of_cohort(replace(cohort, rows=cohort.table, far_ends=None))
+    groups = np.arange(len(cohort))
     _, first, inverse = np.unique(records.keys, return_index=True, return_inverse=True)
     repeats = np.flatnonzero(first[inverse] != groups)
     copies = repeats[identifies_alone(records.take(repeats), records)]
     groups[copies] = first[inverse[copies]]
     return groups
+
+
+def find_copies(reference: Cohort, cohort: Cohort) -> Positions:
+    """For each row, the reference row that it is likely a copy of, or UNPAIRED. Shape (rows,).
+
+    Where more rows are equal than chance explains, all count: holding out a stranger flatters no model.
+    """
+    linker = link(Records.of_cohort(reference), Records.of_cohort(cohort))
+    every_row = np.ones(len(cohort), dtype=np.bool_)
+    linker.pair_values(linker.shared_columns(every_row), every_row, Evidence.OVERLAP)
+    return linker.partners
 
 
 def holdout_keys(cohort: Cohort) -> list[Hashable]:

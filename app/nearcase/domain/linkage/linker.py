@@ -88,10 +88,8 @@ class Linker:
             return
         copy = _pair_copy(reference, rows)
         left, right = copy or pair_compatible(reference, rows)
-        frequencies, larger = (
-            ValueFrequencies(self._population.select(columns)),
-            max(reference, rows, key=len),
-        )
+        frequencies = ValueFrequencies(self._population.select(columns))
+        larger = max(reference, rows, key=len)
         chances = frequencies.match_chance(rows.take(right)) * frequencies.understatement(larger)
         evidence[right] = Evidence.COPY if copy else _weigh_overlap(reference, rows, (left, right), chances)
         self.overlaps |= bool(evidence.max() >= Evidence.OVERLAP)
@@ -121,9 +119,8 @@ class Linker:
         return Records.concatenate([self.reference, self.rows])
 
     def _free(self, in_reference: Mask | bool, in_rows: Mask | bool) -> tuple[Positions, Positions]:
-        return np.flatnonzero(self.is_free_reference & in_reference), np.flatnonzero(
-            self.is_free_row & in_rows
-        )
+        old, new = self.is_free_reference & in_reference, self.is_free_row & in_rows
+        return np.flatnonzero(old), np.flatnonzero(new)
 
     def _subtables(self, old: Positions, new: Positions, columns: Mask) -> tuple[Records, Records]:
         return self.reference.take(old).select(columns), self.rows.take(new).select(columns)

@@ -91,10 +91,8 @@ def reconcile(
 
 def _match_visits(remembered: Mapping[int, Sample], sent: Mapping[int, Sample]) -> dict[int, list[int]]:
     by_visit: dict[Hashable, list[int]] = {}
-    patients, score_ids = (
-        {one.case.patient_id for one in sent.values()},
-        {one.score_id for one in sent.values()} - {None},
-    )
+    patients = {one.case.patient_id for one in sent.values()}
+    score_ids = {one.score_id for one in sent.values()} - {None}
     for key, sample in remembered.items():
         if sample.case.patient_id not in patients and sample.score_id not in score_ids:
             continue

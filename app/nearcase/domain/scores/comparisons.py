@@ -49,10 +49,8 @@ class Present(NamedTuple):
             # Where every visit repeats the first, that is the one to compare with.
             return cls(latest.features, latest, [_compared(latest, latest.features)] if visits[1:] else [])
         start = latest.at - WINDOW
-        within, before = (
-            [one for one in earlier if one.at >= start],
-            [one for one in earlier if one.at < start],
-        )
+        within = [one for one in earlier if one.at >= start]
+        before = [one for one in earlier if one.at < start]
         features: dict[str, Value] = {}
         for one in (*within, latest):
             features |= one.features

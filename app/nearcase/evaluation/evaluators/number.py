@@ -54,6 +54,8 @@ class NumberEvaluator(Evaluator[Number, Predictions]):
     gives_probabilities = False
     enough = f"{FEWEST_PATIENTS} patients"
     counted = "rows"
+    receipt_width = 3
+    calibration_caption = "On the dashed line, the mean outcome equals the mean estimate."
 
     def pair_forecasts(self, forecasts: Floats, cohort: Cohort) -> Predictions:
         return replace(super().pair_forecasts(forecasts, cohort), interval_ends=forecasts[:, 1:])
@@ -67,10 +69,6 @@ class NumberEvaluator(Evaluator[Number, Predictions]):
             return None
         return prediction.value, prediction.interval.low, prediction.interval.high
 
-    @property
-    def receipt_width(self) -> int:
-        return 3
-
     def convert(self, source: Number, forecasts: Floats) -> Floats:
         unit = source.outcome.unit
         if not (unit and self.task.outcome.unit):
@@ -83,10 +81,6 @@ class NumberEvaluator(Evaluator[Number, Predictions]):
 
     def calibration(self, rows: Predictions, most_bins: int = 10) -> tuple[CalibrationBin, ...]:
         return agreement_curve(rows, most_bins)
-
-    @property
-    def calibration_caption(self) -> str:
-        return "On the dashed line, the mean outcome equals the mean estimate."
 
     def validate(
         self, spec: Spec, cohort: Cohort, model: Predictions, baseline: Predictions, method: str

@@ -58,6 +58,8 @@ class FollowUpOutline(Outline):
 class TimeToEventEvaluator(RiskEvaluator[TimeToEvent, CensoredPredictions]):
     baseline = "Cox regression"
     outline = FollowUpOutline
+    receipt_width = 2
+    loss_name = "deviance"
 
     def pair_values(self, values: Floats, cohort: Cohort) -> CensoredPredictions:
         return CensoredPredictions.of(values, self.task.times(cohort), cohort.outcomes, cohort.groups)
@@ -73,10 +75,6 @@ class TimeToEventEvaluator(RiskEvaluator[TimeToEvent, CensoredPredictions]):
         if not isinstance(prediction, FollowUpPrediction):
             return None
         return prediction.probability, prediction.hazard
-
-    @property
-    def receipt_width(self) -> int:
-        return 2
 
     def convert(self, source: TimeToEvent, forecasts: Floats) -> Floats:
         """Without the hazard of a competing event, which only one of the two may have learnt."""
@@ -209,10 +207,6 @@ class TimeToEventEvaluator(RiskEvaluator[TimeToEvent, CensoredPredictions]):
             f"Too few patients are followed for {self.task.horizon} to check the risk by then, so each is "
             "judged over their own follow-up."
         )
-
-    @property
-    def loss_name(self) -> str:
-        return "deviance"
 
     def losses(self, rows: CensoredPredictions) -> Floats:
         return self.exposure(rows).deviances()

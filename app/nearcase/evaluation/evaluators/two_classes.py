@@ -58,16 +58,13 @@ class RiskEvaluator(Evaluator[SomeTask, Rows]):
 
 class TwoClassEvaluator(RiskEvaluator[TwoClasses, Predictions]):
     outline = RiskOutline
+    calibration_caption = "On the dashed line, a risk of 20% means 20 events in 100."
 
     def encode_receipt(self, prediction: Prediction) -> Sequence[float] | None:
         return None if prediction.probability is None else [prediction.probability]
 
     def calibration(self, rows: Predictions, most_bins: int = 10) -> tuple[CalibrationBin, ...]:
         return calibration_curve(rows, most_bins)
-
-    @property
-    def calibration_caption(self) -> str:
-        return "On the dashed line, a risk of 20% means 20 events in 100."
 
     def patients_needed(self, columns: int, held_out: Predictions) -> int:
         return sample_size_from_risks(columns, held_out)

@@ -27,19 +27,8 @@ _MISSING = frozenset(
 )
 # A table may keep these as categories of their own. Where a spec has no such category, they are missing.
 _UNKNOWN = _MISSING | {
-    *(
-        "unknown",
-        "not known",
-        "don't know",
-        "missing",
-        "refused",
-        "n/k",
-        "k.a.",
-        "未查",
-        "未测",
-        "不详",
-        "未知",
-    ),
+    *("unknown", "not known", "don't know", "missing", "refused", "n/k", "k.a."),
+    *("未查", "未测", "不详", "未知"),
     *(f"not {how}" for how in ("recorded", "done", "measured", "tested", "available", "applicable", "asked")),
 }
 # Among categories these may be answers: "none" for oedema, "-" for a negative test, or "MSK" for a clinic.

@@ -12,6 +12,8 @@ from nearcase.bundle.predictor import LEAST_ROWS
 from nearcase.bundle.started import MOST_STARTS, StartedModel, count_starts, shared_positions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.linkage.cohorts import find_copies
+from nearcase.domain.linkage.linker import UNPAIRED
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
 from nearcase.evaluation.metrics.disclosure import is_small
@@ -20,7 +22,6 @@ from nearcase.kernels.arrays import Bools, Ints
 from nearcase.kernels.folds import FOLDS
 from nearcase.specs.start import check_same_terms
 from nearcase.training.recipes.options import TrainingOptions
-from nearcase.training.starting.copies import NO_COPY, copies_among
 from nearcase.training.starting.joining import fit_from
 from nearcase.training.starting.mixing import StartScores
 from nearcase.training.validation.folds import make_folds
@@ -73,7 +74,7 @@ def _count_rows(count: int) -> str:
 
 
 def _scores(bundle: Bundle, spec: Spec, cohort: Cohort, folds: int, seed: int) -> StartScores:
-    theirs = _in_terms_of(bundle, spec, cohort)
+    theirs = cohort.select(shared_positions(bundle.spec, spec))
     output = bundle.model.predict(theirs)
     links, values = output.task.portable(output.link).copy(), output.values.copy()
     seen = _seen(bundle, theirs)
@@ -87,15 +88,11 @@ def _scores(bundle: Bundle, spec: Spec, cohort: Cohort, folds: int, seed: int) -
     return StartScores(bundle, links, values, int(seen.sum()))
 
 
-def _in_terms_of(bundle: Bundle, spec: Spec, cohort: Cohort) -> Cohort:
-    return cohort.select(shared_positions(bundle.spec, spec))
-
-
 def _seen(bundle: Bundle, cohort: Cohort) -> Bools:
     model = bundle.model
-    seen: Bools = copies_among(model.training, cohort) != NO_COPY
+    seen: Bools = find_copies(model.training, cohort) != UNPAIRED
     if isinstance(model, StartedModel):
-        seen |= _seen(model.start, _in_terms_of(model.start, bundle.spec, cohort))
+        seen |= _seen(model.start, cohort.select(model.shared))
     return seen
 
 
@@ -104,10 +101,10 @@ def _without(bundle: Bundle, cohort: Cohort, hidden: Ints) -> Bundle:
     if not _seen(bundle, cohort)[hidden].any():
         return bundle
     model, start = bundle.model, None
-    copies = copies_among(model.training, cohort)[hidden]
+    copies = find_copies(model.training, cohort)[hidden]
     kept = model.training.take(np.setdiff1d(np.arange(len(model.training)), copies))
     if isinstance(model, StartedModel):
-        inner = _without(model.start, _in_terms_of(model.start, bundle.spec, cohort), hidden)
+        inner = _without(model.start, cohort.select(model.shared), hidden)
         start = _scores(inner, bundle.spec, kept, INNER_FOLDS, 0)
     return replace(bundle, model=fit_from(start, bundle.spec, kept, _options_of(bundle), fold=True).model)
 
