@@ -17,7 +17,7 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.limits import Limits
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Kind
-from nearcase.inspection.findings import Certainty, Finding
+from nearcase.inspection.findings import Certainty, TableFinding
 from nearcase.inspection.table import Inspection
 from nearcase.inspection.uploads import inspect_upload
 from nearcase.specs.roles import Roles
@@ -59,7 +59,7 @@ def drawn(table: Table, count: int, random: np.random.Generator) -> Columns:
     return {name: [table.rows[row][at] for row in rows] for at, name in enumerate(table.header)}
 
 
-def inspected(columns: Columns) -> tuple[list[Finding], list[str]]:
+def inspected(columns: Columns) -> tuple[list[TableFinding], list[str]]:
     """The mends and questions, and the features that are left."""
     table = as_table(columns)
     inspection = Inspection(table, roles_of(table), None)

@@ -20,7 +20,7 @@ from nearcase.domain.spec import Spec
 from nearcase.tasks import task_of
 from nearcase.training.fitting.columns import plain_columns
 from nearcase.training.fitting.fit import fit
-from nearcase.training.validation.baselines import USUAL
+from nearcase.training.validation.baselines import BASELINES
 from nearcase.training.validation.folds import run_in_parallel
 
 TWO_CLASSES = ("gusto", "ist_hospitals", "nhanes_checkup")
@@ -38,7 +38,7 @@ def blend(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:
 
 
 def regression(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:
-    return USUAL[spec.outcome.task](spec, train, EncodedCases(rows))
+    return BASELINES[spec.outcome.task](spec, train, EncodedCases(rows))
 
 
 def boosted(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Equation, Spec
 from nearcase.training.recipes.options import DEFAULT_OPTIONS
 from nearcase.training.starting.joining import fit_from
-from nearcase.training.starting.stand_ins import score_start
+from nearcase.training.starting.start_scores import score_start
 from nearcase.training.validation.baselines import regression
 
 # Established predictors. Those of heart4 are the classic risk factors, which leave out its strongest columns.

@@ -71,7 +71,7 @@ def test_a_competing_event_leaves_the_published_risk_as_it_is():
     rows = np.array([[bili, 3.5, 50, 11, 0] for bili in (0.1, 1, 5, 30)], dtype=float)
     site = Cohort(rows.repeat(10, axis=0), np.arange(40.0) % 3, (None,) * 40, np.linspace(100, 2500, 40))
 
-    for model in competing.model, competing.model.remembering(site):
+    for model in competing.model, competing.model.with_samples(site):
         assert model.predict(EncodedCases(rows)).values == pytest.approx(
             plain.model.predict(EncodedCases(rows)).values, abs=1e-6
         )

@@ -58,7 +58,7 @@ def test_a_sites_rows_count_as_similar_cases_and_ties_all_count():
     bundle = made_up_bundle()
     twins = Cohort(encode(bundle.spec, [OLD] * 25).rows, np.arange(25.0) < 5, (None,) * 25)
 
-    similar = explained(bundle, OLD, bundle.model.remembering(twins)).similar_cases
+    similar = explained(bundle, OLD, bundle.model.with_samples(twins)).similar_cases
 
     assert (similar.count, similar.event_rate) == (25, 0.2)
 

@@ -53,11 +53,11 @@ def test_appended_rows_move_the_score_and_leaving_their_patient_out_undoes_it():
     model, new = made_up_bundle().model, made_up(30, seed=1)[1]
     site = Cohort(new.rows, np.ones(30), ("same",) * 10 + (None,) * 20)
 
-    remembering = model.remembering(site)
+    with_samples = model.with_samples(site)
 
-    assert (remembering.predict(site).values > model.predict(site).values).all()
-    without = model.remembering(site.take(np.arange(10, 30))).predict(EncodedCases(site.rows[:10])).values
-    assert remembering.predict(site, site.groups).values[:10] == pytest.approx(without, abs=1e-12)
+    assert (with_samples.predict(site).values > model.predict(site).values).all()
+    without = model.with_samples(site.take(np.arange(10, 30))).predict(EncodedCases(site.rows[:10])).values
+    assert with_samples.predict(site, site.groups).values[:10] == pytest.approx(without, abs=1e-12)
 
 
 def test_many_appended_rows_are_merged_and_score_much_as_they_would_unmerged():
@@ -66,11 +66,11 @@ def test_many_appended_rows_are_merged_and_score_much_as_they_would_unmerged():
     queries = model.columns.transform(new.rows) * model.memory.scales
     weights = np.exp(-((queries[:, None] - points) ** 2).sum(axis=2) / 2)
 
-    remembering = model.remembering(site)
+    with_samples = model.with_samples(site)
 
-    assert len(remembering.memory.points) <= len(model.rows) + MOST_APPENDED_POINTS
+    assert len(with_samples.memory.points) <= len(model.rows) + MOST_APPENDED_POINTS
     unmerged = weights @ np.append(model.outcomes, site.outcomes) / weights.sum(axis=1)
-    assert np.abs(remembering.kernel_means(new) - unmerged).mean() < 0.015
+    assert np.abs(with_samples.kernel_means(new) - unmerged).mean() < 0.015
 
 
 def test_a_merged_row_that_is_left_out_has_no_say_in_its_own_score():
@@ -78,7 +78,7 @@ def test_a_merged_row_that_is_left_out_has_no_say_in_its_own_score():
     flipped = replace(site, outcomes=np.append(1 - site.outcomes[0], site.outcomes[1:]))
 
     first, second = (
-        model.remembering(each).predict(EncodedCases(site.rows[:1]), site.groups[:1])
+        model.with_samples(each).predict(EncodedCases(site.rows[:1]), site.groups[:1])
         for each in (site, flipped)
     )
 

@@ -1,7 +1,7 @@
 import pytest
 
 from nearcase.domain.spec import Feature, Kind
-from nearcase.domain.spec.catalogue import CATALOGUE, analyte_called
+from nearcase.domain.spec.catalogue import CATALOGUE, guess_analyte
 from nearcase.domain.spec.units import convert, known_unit, units_of
 from tests.support.tables import refusal
 
@@ -78,7 +78,7 @@ def test_units_that_differ_only_in_case_stay_apart():
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_an_analyte_shares_no_name_and_spells_its_units_our_way(name):
     analyte = CATALOGUE[name]
-    assert {analyte_called(alias) for alias in (name, analyte.label, *analyte.aliases)} == {name}
+    assert {guess_analyte(alias) for alias in (name, analyte.label, *analyte.aliases)} == {name}
     if measurement := analyte.measurement:
         assert [known_unit(unit) for unit in measurement.all_units] == list(measurement.all_units)
         least, most = measurement.extremes

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from nearcase.estimators.forest import ForestClassifier
 from nearcase.estimators.members.calibration import calibrate, stack
 from nearcase.estimators.members.regression import fit_regression
-from nearcase.estimators.members.ridge import Beliefs, Ridge
+from nearcase.estimators.members.ridge import Ridge, VariancePrior
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.newton import Bernoulli, Normal, Observations
 from nearcase.tasks.classes import Categorical
@@ -78,7 +78,7 @@ def test_evidence_finds_the_variances_that_made_the_data():
     random = np.random.default_rng(0)
     design = np.column_stack([np.ones(1000), random.normal(size=(1000, 100))])
     weights = np.append(0, random.normal(size=100) * np.repeat([0.1, 1.0], 50))
-    prior = Beliefs(np.repeat([0, 1], 50), expected=np.full(2, 0.1), strength=np.full(2, 0.5))
+    prior = VariancePrior(np.repeat([0, 1], 50), expected=np.full(2, 0.1), strength=np.full(2, 0.5))
 
     ridge = Ridge.by_evidence(
         Observations.of(Normal(0.5), design, design @ weights + random.normal(0, 0.5, 1000)), prior

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from nearcase.kernels.grnn import PAIRS_WORTH_THREADS, Memory, Owners, log_kernel, merge
+from nearcase.kernels.grnn import PAIRS_WORTH_THREADS, Memory, PointOwners, log_kernel, merge
 
 RANDOM = np.random.default_rng(0)
 Z, QUERIES = RANDOM.normal(size=(700, 4)), RANDOM.normal(size=(400, 4))
@@ -18,7 +18,7 @@ def direct(queries, kept=slice(None)):
 
 
 def test_the_blocked_mean_and_nearest_distance_equal_the_direct_formula():
-    means, nearest = Memory.of(Z, TARGETS, SCALES, WEIGHTS).recall(QUERIES)
+    means, nearest = Memory.of(Z, TARGETS, SCALES, WEIGHTS).query(QUERIES)
 
     assert means == pytest.approx(direct(QUERIES), abs=1e-12)
     assert nearest == pytest.approx(cdist(QUERIES * SCALES, Z * SCALES, "sqeuclidean").min(axis=1), abs=1e-12)
@@ -31,13 +31,13 @@ def test_the_log_kernel_is_minus_half_the_squared_distance():
 def test_a_far_away_query_takes_its_nearest_rows_outcome_and_does_not_underflow():
     memory = Memory.of(np.array([[0.0], [1.0]]), np.array([[0.0], [1.0]]), np.ones(1))
 
-    assert memory.recall(np.array([[1e4]]))[0].item() == pytest.approx(1)
+    assert memory.query(np.array([[1e4]]))[0].item() == pytest.approx(1)
 
 
 def test_leaving_a_patient_out_equals_a_memory_without_their_rows():
     groups = np.random.default_rng(1).integers(200, size=len(Z))
 
-    means, _ = Memory.of(Z, TARGETS, SCALES, WEIGHTS).recall(Z, (Owners.of(groups), groups))
+    means, _ = Memory.of(Z, TARGETS, SCALES, WEIGHTS).query(Z, (PointOwners.of(groups), groups))
 
     expected = np.vstack([direct(Z[[row]], groups != groups[row]) for row in range(len(Z))])
     assert means == pytest.approx(expected, abs=1e-12)
@@ -48,7 +48,7 @@ def test_working_memory_is_a_small_part_of_all_the_pairs():
     memory = Memory.of(z, z[:, :1], SCALES)
 
     tracemalloc.start()
-    memory.recall(z[:2000])
+    memory.query(z[:2000])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
 
@@ -58,7 +58,7 @@ def test_working_memory_is_a_small_part_of_all_the_pairs():
 def test_a_job_large_enough_for_threads_gives_the_same_means():
     queries = np.tile(QUERIES, (PAIRS_WORTH_THREADS // len(Z) // len(QUERIES) + 1, 1))
 
-    means, _ = Memory.of(Z, TARGETS, SCALES, WEIGHTS).recall(queries)
+    means, _ = Memory.of(Z, TARGETS, SCALES, WEIGHTS).query(queries)
 
     assert np.abs(means.reshape(-1, len(QUERIES), 2) - direct(QUERIES)).max() < 1e-12
 

@@ -24,7 +24,7 @@ from nearcase.bundle.predictor import LEAST_ROWS, Predictor
 from nearcase.bundle.started import MIX, MOST_STARTS, Mix, StartedModel, shared_positions
 from nearcase.domain.errors import BadBundle, NearcaseError, TooLarge
 from nearcase.domain.spec import Spec
-from nearcase.kernels.arrays import Floats, spread_out
+from nearcase.kernels.arrays import Floats, evenly_spaced
 from nearcase.specs.rules import check_spec
 from nearcase.specs.start import check_same_terms
 from nearcase.tasks import task_of
@@ -220,7 +220,7 @@ def _array(content: bytes) -> NDArray[Any]:
 
 def reference_predictions(model: Predictor) -> Floats:
     """A flat array of figures for a few training rows, to check that another machine scores alike."""
-    link = model.predict(model.training.take(spread_out(len(model.training), REFERENCE_ROWS))).link
+    link = model.predict(model.training.take(evenly_spaced(len(model.training), REFERENCE_ROWS))).link
     return model.task.reference(link).ravel()
 
 

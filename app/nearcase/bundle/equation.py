@@ -42,11 +42,12 @@ class EquationModel:
     task: Task
     remembered: Cohort
 
-    independent_rows = 0
+    effective_sample_size = 0
     start_version = ""
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
+        """The predictor of a spec's equation, with no samples."""
         nobody = Cohort.of(spec, [])
         return cls(spec, Formula(spec), task_of(spec.outcome).for_equation(nobody, np.empty(0)), nobody)
 
@@ -105,7 +106,7 @@ class EquationModel:
         z, variance = self.standardise(cases)
         return Output(self.task, link, variance, z, unfamiliar, outside)
 
-    def remembering(self, samples: Cohort) -> Self:
+    def with_samples(self, samples: Cohort) -> Self:
         task = self.task.for_equation(samples, self.formula.risks(samples))
         return replace(self, task=task, remembered=samples)
 

@@ -14,7 +14,7 @@ from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.kernels.arrays import NOT_STORED, Axes, Floats, Ints
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.familiarity import Familiarity
-from nearcase.kernels.grnn import Memory, Owners, merge
+from nearcase.kernels.grnn import Memory, PointOwners, merge
 from nearcase.kernels.imputation import Imputer
 from nearcase.kernels.regression import Regression
 from nearcase.kernels.standardiser import Standardiser
@@ -25,12 +25,12 @@ MOST_APPENDED_POINTS = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Appended:
+class AppendedSamples:
     """A site's samples, and the trained memory with them added."""
 
     samples: Cohort
     memory: Memory
-    owners: Owners
+    owners: PointOwners
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +46,9 @@ class Model:
     # For follow-up: how long each row's lasted, and the log relative hazard of a competing event.
     days: Annotated[Floats, Axes("rows")] | None = None
     competing: Regression | None = None
-    # Where patients have several rows, how many unrelated patients all the rows are worth.
+    # Where patients have several rows, the effective sample size. Bundles store it under this name.
     worth: float | None = None
-    appended: Appended | None = field(default=None, metadata=NOT_STORED)
+    appended: AppendedSamples | None = field(default=None, metadata=NOT_STORED)
 
     start_version = ""
 
@@ -57,7 +57,7 @@ class Model:
         return Cohort(self.rows, self.outcomes, (None,) * len(self.rows), self.days)
 
     @property
-    def independent_rows(self) -> float:
+    def effective_sample_size(self) -> float:
         return min(max(self.worth or len(self.rows), 1), len(self.rows))
 
     @property
@@ -78,28 +78,28 @@ class Model:
     def predict(self, cases: EncodedCases, leave_out: Ints | None = None) -> Output:
         z, variance = self.standardise(cases)
         hidden = None if leave_out is None or self.appended is None else (self.appended.owners, leave_out)
-        recalled, nearest = self.memory.recall(z, hidden)
-        link = self.ensemble.link(self.task.likelihood, z, recalled)
+        memory_means, nearest = self.memory.query(z, hidden)
+        link = self.ensemble.link(self.task.likelihood, z, memory_means)
         if self.competing is not None:
             link = np.concatenate([link, self.competing.scores(z)], axis=1)
         link = self.task.served_link(link, variance)
         outside = self.familiarity.outside(cases.rows, cases.far_ends)
-        unfamiliar = self.familiarity.is_odd(nearest, self.gaps.surprise(z)) | outside.any(axis=1)
+        unfamiliar = self.familiarity.is_outlier(nearest, self.gaps.surprise(z)) | outside.any(axis=1)
         return Output(self.task, link, variance, z, unfamiliar, outside)
 
     def kernel_means(self, cases: EncodedCases) -> Floats:
         """The GRNN's own values before calibration, shaped as `Output.values`."""
-        return self.task.values_of_means(self.memory.recall(self.standardise(cases)[0])[0])
+        return self.task.values_of_means(self.memory.query(self.standardise(cases)[0])[0])
 
     def standardise(self, cases: EncodedCases) -> tuple[Floats, Floats | None]:
         return self.gaps.complete(self.columns, cases.rows, cases.far_ends)
 
-    def remembering(self, samples: Cohort) -> Self:
+    def with_samples(self, samples: Cohort) -> Self:
         if len(samples) == 0:
             return replace(self, appended=None)
         trained = self.ensemble.memory
-        targets, weights = self.task.remembered(samples, self.training, trained)
+        targets, weights = self.task.memory_entries(samples, self.training, trained)
         memory = Memory.of(self.standardise(samples)[0], targets, trained.scales, weights)
         added, slots = merge(memory, MOST_APPENDED_POINTS)
-        owners = Owners.of(samples.groups, slots + len(trained.points))
-        return replace(self, appended=Appended(samples, trained.joined(added), owners))
+        owners = PointOwners.of(samples.groups, slots + len(trained.points))
+        return replace(self, appended=AppendedSamples(samples, trained.joined(added), owners))

@@ -66,12 +66,12 @@ class Predictor(Protocol):
         """The reference rows. A predictor that was not trained on a table has none."""
 
     @property
-    def independent_rows(self) -> float:
+    def effective_sample_size(self) -> float:
         """The effective sample size of the reference rows, given that patients may have several."""
 
     @property
     def remembered(self) -> Cohort:
-        """The reference rows, and then the samples of `remembering`."""
+        """The reference rows, and then the samples of `with_samples`."""
 
     @property
     def scales(self) -> Floats:
@@ -90,7 +90,7 @@ class Predictor(Protocol):
     def predict(self, cases: EncodedCases, leave_out: Ints | None = None) -> Output:
         """The output for the cases. `leave_out` gives each a group of samples not to see, or -1."""
 
-    def remembering(self, samples: Cohort) -> Self:
+    def with_samples(self, samples: Cohort) -> Self:
         """The predictor with these samples in its kernel memory, in place of any others."""
 
 

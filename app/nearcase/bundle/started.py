@@ -58,8 +58,8 @@ class StartedModel:
         return self.own.training
 
     @property
-    def independent_rows(self) -> float:
-        return self.own.independent_rows
+    def effective_sample_size(self) -> float:
+        return self.own.effective_sample_size
 
     @property
     def remembered(self) -> Cohort:
@@ -87,8 +87,8 @@ class StartedModel:
         outside[:, self.shared] |= start.outside & self._known_only_to_the_start
         return replace(own, link=link, outside=outside, unfamiliar=own.unfamiliar | outside.any(axis=1))
 
-    def remembering(self, samples: Cohort) -> Self:
-        return replace(self, own=self.own.remembering(samples))
+    def with_samples(self, samples: Cohort) -> Self:
+        return replace(self, own=self.own.with_samples(samples))
 
     @cached_property
     def _known_only_to_the_start(self) -> Bools:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from nearcase.bundle.predictor import Output, Predictor
-from nearcase.kernels.arrays import Floats, spread_out
+from nearcase.kernels.arrays import Floats, evenly_spaced
 from nearcase.kernels.newton import Observations
 
 MOST_ROWS = 3000
@@ -39,13 +39,13 @@ class Uncertainty:
         task, column = model.task, model.task.risk_column
         if column is None or not model.training:
             return None
-        rows = model.training.take(spread_out(len(model.training), MOST_ROWS))
+        rows = model.training.take(evenly_spaced(len(model.training), MOST_ROWS))
         output = model.predict(rows)
         link = task.site_links(output.link)[:, column]
         design = np.column_stack([np.ones(len(rows)), output.z])
         family, outcomes, offsets, effect_size = task.site_targets(output.link, rows, model.training)[column]
-        worth = np.full(len(rows), model.independent_rows / len(rows))
-        observations = Observations(family, design, outcomes, link + offsets, worth)
+        row_weights = np.full(len(rows), model.effective_sample_size / len(rows))
+        observations = Observations(family, design, outcomes, link + offsets, row_weights)
         # A case-control table holds more events, and so more information, than the served risks expect.
         [level] = replace(observations, design=design[:, :1]).mode(INTERCEPT_PRECISION).weights
 

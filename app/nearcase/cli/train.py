@@ -220,7 +220,7 @@ class Outputs:
             staging = Path(name)
             save_bundle(bundle, staging / self.bundle.name)
             (staging / self.report.name).write_bytes(report.encode())
-            if self.spec and _is_ours_to_replace(self.spec):
+            if self.spec and _is_replaceable(self.spec):
                 (staging / self.spec.name).write_bytes(_stamped(spec.encode()))
             for file in list(staging.iterdir()):
                 file.replace(self.bundle.with_name(file.name))
@@ -255,9 +255,7 @@ def _free_spec_path(bundle: Path, given: Path | None) -> Path:
     endings = chain(["spec.toml"], (f"spec.{number}.toml" for number in count(2)))
     paths = (bundle.with_name(f"{bundle.stem}.{ending}") for ending in endings)
     return next(
-        path
-        for path in paths
-        if _is_ours_to_replace(path) and not (given and path.resolve() == given.resolve())
+        path for path in paths if _is_replaceable(path) and not (given and path.resolve() == given.resolve())
     )
 
 
@@ -276,7 +274,7 @@ def _stamped(spec: bytes) -> bytes:
     return f"# Inferred ({checksum}). Once you edit it, `train` never replaces it.\n".encode() + spec
 
 
-def _is_ours_to_replace(path: Path) -> bool:
+def _is_replaceable(path: Path) -> bool:
     if not path.exists():
         return True
     return path.is_file() and (text := path.read_bytes()) == _stamped(text.partition(b"\n")[2])

@@ -37,6 +37,7 @@ class Key:
     revoked_at: datetime | None
 
     def works_at(self, moment: datetime) -> bool:
+        """Whether the key is neither revoked nor expired at that moment."""
         return self.revoked_at is None and (self.expires_at is None or moment < self.expires_at)
 
 
@@ -54,6 +55,7 @@ class Issuer:
         return {"": self.site} if self.site else self.sites_by_tenant
 
     def site_of(self, tenant: object) -> str | None:
+        """The site that a token with this tenant speaks for, or None."""
         return self.site or (self.sites_by_tenant.get(tenant) if isinstance(tenant, str) else None)
 
 

@@ -1,6 +1,6 @@
 """Every error that nearcase raises on purpose.
 
-A message names the place, the cause and the mend. It never holds a patient's identifier, a feature's
+A message names the place, the cause and the remedy. It never holds a patient's identifier, a feature's
 value or a key, because messages end up in other systems' logs.
 """
 
@@ -14,7 +14,7 @@ MAX_LISTED_PROBLEMS = 100
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """One fault in an input. `row` counts as a spreadsheet does, or from 1 in a JSON list."""
+    """One thing that is wrong in an input. `row` counts as a spreadsheet does, or from 1 in a JSON list."""
 
     message: str
     field: str | None = None

@@ -58,6 +58,7 @@ class Limits:
 
 
 def check_name(kind: str, name: str) -> str:
+    """The name, if a model or a site may have it. Raises InvalidInput otherwise."""
     if not _NAME.fullmatch(name):
         raise InvalidInput(
             f"A {kind}'s name has 1 to 64 letters, digits, dots, dashes or underscores, "

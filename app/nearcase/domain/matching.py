@@ -29,7 +29,7 @@ def caseless(text: str) -> str:
     return plain.replace("\N{LATIN SMALL LETTER DOTLESS I}", "i").replace("i\N{COMBINING DOT ABOVE}", "i")
 
 
-def misspelt(name: str, candidates: Iterable[str]) -> str | None:
+def closest_match(name: str, candidates: Iterable[str]) -> str | None:
     """The candidate that `name` looks like a slip for, if there is one."""
     key = fold(name[: 2 * _LONGEST_SHOWN])
     # One matcher for all the candidates, since it indexes its second text.
@@ -62,11 +62,13 @@ def shown(name: str) -> str:
 
 
 def listed_rows(numbers: Sequence[int], most: int = 100) -> str:
+    """Such as "rows 3, 4 and 12 more"."""
     rest = f" and {len(numbers) - most:,} more" if len(numbers) > most else ""
     return f"{'row' if len(numbers) == 1 else 'rows'} {', '.join(map(str, numbers[:most]))}{rest}"
 
 
 def listed(names: Iterable[str], most: int = 20) -> str:
+    """The first `most` names in quotes, and a count of the rest."""
     quoted = [f'"{shown(name)}"' for name in names]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest

@@ -13,7 +13,7 @@ from nearcase.domain.cases.values import value_reader
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, Problem
 from nearcase.domain.formula.formula import Formula
 from nearcase.domain.limits import Limits
-from nearcase.domain.matching import fold, listed, misspelt, shown
+from nearcase.domain.matching import closest_match, fold, listed, shown
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Spec
 
 # Looking for a near name is slow, and a caller with this many wrong has the wrong model.
@@ -23,7 +23,7 @@ _UNSTORABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class CaseReader:
-    """Built once for a model. Raises InvalidInput with a problem for each fault."""
+    """Built once for a model. Raises InvalidInput with every problem that it finds."""
 
     def __init__(self, spec: Spec, zone: tzinfo = UTC, limits: Limits = Limits()) -> None:
         self.spec = spec
@@ -37,7 +37,7 @@ class CaseReader:
         self._used = frozenset(feature.name for feature in spec.features if feature.used)
         self._formula = None if spec.equation is None else Formula(spec)
         # A batch repeats its mistake in every case.
-        self._mend_for = lru_cache(self._find_mend)
+        self._advice_for = lru_cache(self._find_advice)
 
     def case(
         self,
@@ -63,38 +63,40 @@ class CaseReader:
                     problems.append(Problem(error.message, name))
         if not allow_sparse and len(values) < len(self._readers):
             problems += self._gaps(values, problems)
-        if self._formula and not (problems or self.lacks_for_equation(values)):
-            problems += filter(None, [self._formula.fault(values)])
+        if self._formula and not (problems or self.missing_for_equation(values)):
+            problems += filter(None, [self._formula.find_problem(values)])
         patient, time = self._whose_and_when(patient_id, observed_at, problems)
         if problems:
             raise InvalidInput.of(*problems)
         return Case(values, features, patient, time)
 
-    def lacks_for_equation(self, values: Mapping[str, Value]) -> list[str]:
+    def missing_for_equation(self, values: Mapping[str, Value]) -> list[str]:
         """The required features that a case lacks, where that leaves an equation with nothing to go on."""
         return [name for name in self._required if name not in values] if self._formula else []
 
     def has_score(self, values: Mapping[str, Value]) -> bool:
         """Whether some of a checked case's values have a score by themselves."""
-        return self._formula is None or self._formula.fault(values) is None
+        return self._formula is None or self._formula.find_problem(values) is None
 
     def _renamed(self, features: Mapping[str, object], problems: list[Problem]) -> dict[str, object]:
         named: dict[str, object] = {}
         for sent, raw in islice(features.items(), len(self._readers) + MAX_LISTED_PROBLEMS):
             name = self._by_any_name.get(fold(sent))
             if name is None:
-                mend = self._mend_for(shown(sent)) if len(problems) < _MOST_SUGGESTIONS else "Leave it out."
-                problems.append(Problem(f"not a feature of this model. {mend}", shown(sent)))
+                advice = (
+                    self._advice_for(shown(sent)) if len(problems) < _MOST_SUGGESTIONS else "Leave it out."
+                )
+                problems.append(Problem(f"not a feature of this model. {advice}", shown(sent)))
             elif name in named:
                 problems.append(Problem("given twice, under two of its names. Send it once.", name))
             else:
                 named[name] = raw
         return named
 
-    def _find_mend(self, unknown: str) -> str:
+    def _find_advice(self, unknown: str) -> str:
         if unknown in (PATIENT_ID, OBSERVED_AT):
             return 'Put it beside "features", not inside.'
-        if near := misspelt(unknown, self._by_any_name):
+        if near := closest_match(unknown, self._by_any_name):
             return f'Did you mean "{self._by_any_name[near]}"?'
         return f"Its features are {listed(self._readers)}."
 

@@ -43,6 +43,7 @@ def _range_end(probability: float, cutoffs: TierCutoffs) -> str:
 
 
 def likely_range(interval: Interval, cutoffs: TierCutoffs) -> str:
+    """A sentence that gives a risk's interval."""
     return f"Likely range: {risk_range(interval, cutoffs)} (90% interval)."
 
 
@@ -56,10 +57,12 @@ def crossing(interval: Interval, cutoffs: TierCutoffs) -> str | None:
 
 
 def would_narrow(feature: Feature) -> str:
+    """A sentence that names the missing feature which matters most."""
     return f"Of the missing values, “{label(feature)}” would narrow the likely range most."
 
 
 def cutoff(probability: float) -> str:
+    """A probability as a percentage, with no rounding."""
     return f"{probability * 100:.10g}%"
 
 
@@ -73,10 +76,12 @@ def _decimals(number: float, figures: int) -> int:
 
 
 def with_unit(number: str, unit: str | None) -> str:
+    """Such as "5.2 mmol/L" or "40%"."""
     return f"{number}{'' if unit == '%' else ' '}{unit}" if unit else number
 
 
 def value(given: Value, feature: Feature) -> str:
+    """A checked value as a clinician reads it, with its unit."""
     if isinstance(given, str) and feature.kind is Kind.NUMBER:
         bound = Bound.of(given)
         return bound.comparator.replace("<=", "≤").replace(">=", "≥") + value(bound.limit, feature)
@@ -95,6 +100,7 @@ def when(moment: datetime, zone: tzinfo) -> str:
 
 
 def day(moment: datetime, zone: tzinfo) -> str:
+    """The local date, such as "4 Mar 2024"."""
     return calendar_day(moment.astimezone(zone).date())
 
 
@@ -108,14 +114,17 @@ def sentence(message: str) -> str:
 
 
 def name(code: str) -> str:
+    """A name in a spec, with spaces for its underscores."""
     return code.replace("_", " ")
 
 
 def label(feature: Feature) -> str:
+    """What a page calls the feature."""
     return feature.label or name(feature.name)
 
 
 def outcome(predicted: Outcome) -> str:
+    """What a page calls the outcome."""
     return predicted.label or name(predicted.column)
 
 

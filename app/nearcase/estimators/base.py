@@ -54,9 +54,11 @@ class Classifier(ClassifierMixin, Learner):
         return self._fit(z, np.eye(len(self.classes_))[positions], groups)
 
     def predict_proba(self, X: ArrayLike) -> Floats:
+        """Each class's probability, in the order of `classes_`. Shape (rows, classes)."""
         return self._predict(X)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The likeliest class of each row, of shape (rows,)."""
         likeliest = self._predict(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
@@ -70,4 +72,5 @@ class Regressor(RegressorMixin, Learner):
         return self._fit(z, numbers.astype(np.float64)[:, None], groups)
 
     def predict(self, X: ArrayLike) -> Floats:
+        """Each row's estimate, of shape (rows,)."""
         return self._predict(X)[:, 0]

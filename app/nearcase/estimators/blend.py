@@ -7,7 +7,7 @@ import numpy as np
 
 from nearcase.estimators.base import Classifier, Learner, Regressor
 from nearcase.estimators.forest import MOST_ROWS_FOR_A_TREE, TREES, grow_forest
-from nearcase.estimators.members.calibration import Calibrated, calibrate, learnt_grnn, stack
+from nearcase.estimators.members.calibration import CalibratedEnsemble, calibrate, learnt_grnn, stack
 from nearcase.estimators.members.regression import fit_regression
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
@@ -19,7 +19,7 @@ EXPECTED_WEIGHTS = {"GRNN": 0.2, "regression": 0.55, "forest": 0.25}
 DEPTH = 8
 
 
-def blend(training: TrainingSet, trees: int = TREES) -> tuple[Calibrated, dict[str, float]]:
+def blend(training: TrainingSet, trees: int = TREES) -> tuple[CalibratedEnsemble, dict[str, float]]:
     """The blend, and each member's weight in it."""
     doublings = max(math.ceil(math.log2(min(len(training), MOST_ROWS_FOR_A_TREE) / 1000)), 0)
     with ThreadPoolExecutor(1) as other_core:
@@ -44,7 +44,7 @@ def blend(training: TrainingSet, trees: int = TREES) -> tuple[Calibrated, dict[s
         regression=regression,
         regression_weight=weights["regression"],
     )
-    return Calibrated(ensemble, stacked.held_out, grnn.owners), weights
+    return CalibratedEnsemble(ensemble, stacked.held_out, grnn.owners), weights
 
 
 class Blend(Learner):
@@ -58,8 +58,8 @@ class Blend(Learner):
         self.ensemble_ = calibrated.ensemble
 
     def _means(self, z: Floats) -> Floats:
-        recalled = self.ensemble_.memory.recall(z)[0]
-        return self._likelihood.mean_of(self.ensemble_.link(self._likelihood, z, recalled))
+        memory_means = self.ensemble_.memory.query(z)[0]
+        return self._likelihood.mean_of(self.ensemble_.link(self._likelihood, z, memory_means))
 
 
 class BlendClassifier(Blend, Classifier):

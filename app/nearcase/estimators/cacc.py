@@ -68,6 +68,7 @@ class CACC(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
+        """The number of each value's interval, of shape (rows, columns)."""
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=np.float64, reset=False)
         intervals = [cuts.searchsorted(column) for cuts, column in zip(self.cuts_, rows.T, strict=True)]

@@ -19,7 +19,7 @@ MOST_ROWS_FOR_A_TREE = 4000
 
 
 @dataclass(frozen=True, eq=False)
-class Grown:
+class GrownForest:
     forest: Forest
     # Each row's mean over the trees that never saw its patient.
     out_of_bag: Floats
@@ -28,7 +28,7 @@ class Grown:
 
 def grow_forest(
     training: TrainingSet, count: int, least_in_a_leaf: int = 1, depth: int = MOST_DEPTH
-) -> Grown:
+) -> GrownForest:
     """Breiman's (2001) forest, except that a bag draws whole patients, which scikit-learn's cannot."""
     random = np.random.RandomState(training.seed)
     z, patients = training.z.astype(np.float32), training.patients
@@ -53,7 +53,7 @@ def grow_forest(
         sums[out] += values[-1][tree.apply(served[out], check_input=False)]
         votes[out] += 1
     out_of_bag = np.where(votes > 0, sums / np.maximum(votes, 1), training.targets.mean(axis=0))
-    return Grown(_flatten(trees, values), out_of_bag, trees)
+    return GrownForest(_flatten(trees, values), out_of_bag, trees)
 
 
 def _leaf_means(leaves: Ints, nodes: int, targets: Floats, copies: Ints) -> Floats:

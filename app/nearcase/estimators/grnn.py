@@ -8,7 +8,7 @@ from nearcase.estimators.base import Classifier, Learner, Regressor
 from nearcase.estimators.members.bandwidths import choose_sigma, learn_bandwidths
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
-from nearcase.kernels.grnn import Memory, Owners
+from nearcase.kernels.grnn import Memory, PointOwners
 
 
 class GRNN(Learner):
@@ -31,7 +31,9 @@ class GRNN(Learner):
         if self.link_ is not None:
             self.memory_ = Memory.of(training.z, training.targets, self.link_.scales)
         elif self.sigma == "grid":
-            self.memory_ = plain.at_sigma(choose_sigma(training, plain, Owners.of(training.groups)).chosen)
+            self.memory_ = plain.at_sigma(
+                choose_sigma(training, plain, PointOwners.of(training.groups)).chosen
+            )
         elif not isinstance(self.sigma, str) and 0 < self.sigma < np.inf:
             self.memory_ = plain.at_sigma(self.sigma)
         else:
@@ -39,7 +41,7 @@ class GRNN(Learner):
         self.sigma_ = 1 / self.memory_.scales
 
     def _means(self, z: Floats) -> Floats:
-        means = self.memory_.recall(z)[0]
+        means = self.memory_.query(z)[0]
         if self.link_ is None:
             return means
         return self._likelihood.mean_of(self.link_.gain * self._likelihood.link_of(means) + self.link_.offset)

@@ -68,7 +68,7 @@ class SurvivalModel(BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        """Each row's risk of the event by the horizon."""
+        """Each row's risk of the event by the horizon. Shape (rows,)."""
         link = self._link(X)
         return self.task_.values(link)
 
@@ -88,7 +88,7 @@ class SurvivalModel(BaseEstimator):
     def _link(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         z = validate_data(self, X, dtype=np.float64, reset=False)
-        link = self.ensemble_.link(self.task_.likelihood, z, self.ensemble_.memory.recall(z)[0])
+        link = self.ensemble_.link(self.task_.likelihood, z, self.ensemble_.memory.query(z)[0])
         return link if self.competing_ is None else np.hstack([link, self.competing_.scores(z)])
 
     def _follow_up(self, y: ArrayLike) -> tuple[Floats, Floats]:

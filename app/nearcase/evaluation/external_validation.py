@@ -11,7 +11,7 @@ from nearcase.evaluation.metrics.subgroups import Subgroup
 from nearcase.evaluation.model_card import ClassEvidence, Figures, NumberEvidence, RiskEvidence
 
 
-class Reason(StrEnum):
+class ExclusionReason(StrEnum):
     """Why a row is left out. A row has the first that applies."""
 
     NO_OUTCOME = "no_outcome"
@@ -23,12 +23,12 @@ class Reason(StrEnum):
 
 
 _IN_WORDS = {
-    Reason.NO_OUTCOME: "they have no outcome, or no time of follow-up",
-    Reason.NOT_SCORED: "they cannot be scored",
-    Reason.NOT_DUE: "their horizon has not passed",
-    Reason.REPEATED: "they repeat another row's visit",
-    Reason.TRAINED_ON: "a model was trained on them",
-    Reason.SAME_PATIENT: "a model was trained on another row of the patient",
+    ExclusionReason.NO_OUTCOME: "they have no outcome, or no time of follow-up",
+    ExclusionReason.NOT_SCORED: "they cannot be scored",
+    ExclusionReason.NOT_DUE: "their horizon has not passed",
+    ExclusionReason.REPEATED: "they repeat another row's visit",
+    ExclusionReason.TRAINED_ON: "a model was trained on them",
+    ExclusionReason.SAME_PATIENT: "a model was trained on another row of the patient",
 }
 
 
@@ -37,7 +37,7 @@ class RowCounts:
     in_table: int
     judged: int
     patients: int
-    left_out: dict[Reason, int]
+    left_out: dict[ExclusionReason, int]
 
     @property
     def notices(self) -> list[Notice]:

@@ -26,7 +26,7 @@ from nearcase.tasks import task_of
 
 # Fewer leave the figures too loose to act on (Collins, Ogundimu and Altman 2016).
 ENOUGH_EVENTS = 100
-# On a large table, a fault can be certain and still too small to matter.
+# On a large table, miscalibration can be certain and still too small to matter.
 NOTABLE_SLOPE = 1.25
 NOTABLE_INTERCEPT = 0.25
 
@@ -44,11 +44,11 @@ def training_findings(validation: Validation, is_regression: bool) -> Iterator[N
             "Held-out rows do not show that the model beats chance. Do not use it to tell patients apart.",
         )
     warning = " Do not act on the scores, however well they rank patients."
-    yield from (faults := list(_level(validation, "held-out rows", warning)))
+    yield from (messages := list(_level(validation, "held-out rows", warning)))
     if validation.start:
         yield from _against_start(validation.start)
     # Where the model finds nothing, or is off on average, being the less wrong of the two is no merit.
-    if (beats_chance and not faults) or overall.error_difference.high >= 0:
+    if (beats_chance and not messages) or overall.error_difference.high >= 0:
         name = validation.baseline
         advice = "" if is_regression else " To serve a regression, train with --recipe regression."
         errors = _compare_errors(overall, name)
@@ -119,17 +119,17 @@ def sample_size_findings(spec: Spec, cohort: Cohort, size: SampleSize) -> Iterat
 def _level(validation: Validation | ExternalValidation, rows: str, warning: str = "") -> Iterator[Notice]:
     by_class = {f' of "{each.name}"': each.figures for each in validation.classes if each.figures}
     for which, figures in {"": validation.overall.model, **by_class}.items():
-        if fault := figures.level_fault:
-            yield Notice("level_is_off", f"The level{which} is off. On {rows}, {fault}.{warning}")
+        if message := figures.level_miscalibration:
+            yield Notice("level_is_off", f"The level{which} is off. On {rows}, {message}.{warning}")
 
 
 def _slope(figures: Figures, risks: str) -> Iterator[Notice]:
     slope = getattr(figures, "calibration_slope", None)
     if slope and slope.excludes(1) and not 1 / NOTABLE_SLOPE <= slope.value <= NOTABLE_SLOPE:
-        fault = "too extreme" if slope.value < 1 else "too close to the average"
+        message = "too extreme" if slope.value < 1 else "too close to the average"
         yield Notice(
             "miscalibrated",
-            f"{risks} are {fault}: the calibration slope is {slope.value:.2f}, where 1 is ideal.",
+            f"{risks} are {message}: the calibration slope is {slope.value:.2f}, where 1 is ideal.",
         )
 
 
@@ -165,8 +165,8 @@ def _against_start(evidence: StartEvidence) -> Iterator[Notice]:
         yield Notice("start_is_better", f"The untouched score is better: {errors}. Serve that instead.")
     else:
         # A like error does not make a score safe whose level is off.
-        fault = evidence.untouched.other.level_fault
-        advice = f"But its level is off: {fault}." if fault else "You could serve it as it is."
+        message = evidence.untouched.other.level_miscalibration
+        advice = f"But its level is off: {message}." if message else "You could serve it as it is."
         yield Notice(
             "start_is_as_good",
             f"The untouched score is as good, as far as this table can tell: {errors}. {advice}",

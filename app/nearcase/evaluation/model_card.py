@@ -198,7 +198,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Learnt:
+class LearntParameters:
     """What training settled on. A recipe fills the parts that it has."""
 
     stack_weights: dict[str, float] = field(default_factory=dict)
@@ -228,7 +228,7 @@ class ModelCard:
     data: TrainingData
     # None after --no-validate.
     validation: Validation | None
-    learnt: Learnt
+    learnt: LearntParameters
     notes: tuple[Notice, ...]
     limits: tuple[str, ...]
     # The most important comes first.

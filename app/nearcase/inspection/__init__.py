@@ -1,1 +1,1 @@
-"""What in a raw table would make a model wrong: mended where that is sure, and otherwise asked about."""
+"""What in a raw table would make a model wrong: corrected where that is sure, or else asked about."""

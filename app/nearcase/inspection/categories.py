@@ -8,7 +8,7 @@ import numpy as np
 
 from nearcase.domain.cases.values import choice_key
 from nearcase.domain.matching import listed
-from nearcase.inspection.findings import Certainty, Finding
+from nearcase.inspection.findings import Certainty, TableFinding
 from nearcase.specs.keys import CategoryKeys
 from nearcase.specs.saving import Place
 from nearcase.specs.table_column import TableColumn
@@ -25,8 +25,8 @@ _SEXES = [
 ]
 
 
-def synonyms(column: TableColumn, place: Place) -> Iterator[Finding]:
-    """A mend that joins `M` to `Male`. The commonest spelling names each category."""
+def synonyms(column: TableColumn, place: Place) -> Iterator[TableFinding]:
+    """A correction that joins `M` to `Male`. The commonest spelling names each category."""
     if len(column.key_counts) > _MOST_TO_COMPARE:
         return
     spellings: dict[str, str] = {}
@@ -39,7 +39,7 @@ def synonyms(column: TableColumn, place: Place) -> Iterator[Finding]:
     if joined := [names for names in groups.values() if len(names) > 1]:
         categories = {name: CategoryKeys(aliases=aliases) for _, (name, *aliases) in sorted(groups.items())}
         message = f"these are read as one category: {'; '.join(map(listed, joined))}."
-        yield Finding("synonyms", Certainty.SURE, column.header, message, place, {place: categories})
+        yield TableFinding("synonyms", Certainty.SURE, column.header, message, place, {place: categories})
 
 
 def _meanings(keys: list[str]) -> dict[str, str]:
@@ -60,7 +60,7 @@ def _meanings(keys: list[str]) -> dict[str, str]:
     return {key: sexes.get(word, word) for key in keys for word in [spelt_out.get(key, key)]}
 
 
-def coded_categories(name: str, column: TableColumn) -> Iterator[Finding]:
+def coded_categories(name: str, column: TableColumn) -> Iterator[TableFinding]:
     """A note for numbers that may have no order."""
     distinct = np.unique(column.filled_values)
     if len(distinct) < 3 or (distinct % 1).any():
@@ -71,7 +71,7 @@ def coded_categories(name: str, column: TableColumn) -> Iterator[Finding]:
         are_five_digits and 3 * len(distinct) < len(column.filled_values)
     ):
         message = "it is read as a number. If it is a postcode or another code, ignore it."
-        yield Finding("postcode", Certainty.NOTE, column.header, message, place)
+        yield TableFinding("postcode", Certainty.NOTE, column.header, message, place)
     elif distinct[0] in (0, 1) and distinct[-1] <= min(_MOST_CODES, len(distinct) + 1):
         message = 'it is read as a number. If its values are codes with no order, write kind = "category".'
-        yield Finding("coded_category", Certainty.NOTE, column.header, message, place)
+        yield TableFinding("coded_category", Certainty.NOTE, column.header, message, place)

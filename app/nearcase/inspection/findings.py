@@ -11,7 +11,7 @@ from nearcase.specs.saving import Place
 
 
 class Certainty(Enum):
-    # It is mended, and training goes on.
+    # It is corrected, and training goes on.
     SURE = auto()
     # It would change the result, so training stops to ask.
     QUESTION = auto()
@@ -20,7 +20,7 @@ class Certainty(Enum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class TableFinding:
     code: str
     certainty: Certainty
     column: str
@@ -28,7 +28,7 @@ class Finding:
     message: str
     # The key that the message stands above in a written spec.
     place: Place
-    # The keys that mend it, or that are proposed as its answer.
+    # The keys that correct it, or that are proposed as its answer.
     answer: Mapping[Place, object] = field(default_factory=dict)
 
     @property
@@ -48,9 +48,11 @@ class Finding:
                     setattr(keys, key, value)
 
 
-def question_of_leaving_out(code: str, column: str, message: str) -> Finding:
+def question_of_leaving_out(code: str, column: str, message: str) -> TableFinding:
     """A question whose proposed answer is to ignore the column."""
-    return Finding(code, Certainty.QUESTION, column, message, ("ignore", column), {("ignore", column): True})
+    return TableFinding(
+        code, Certainty.QUESTION, column, message, ("ignore", column), {("ignore", column): True}
+    )
 
 
 def how_to_ignore(column: str) -> str:
@@ -63,7 +65,7 @@ class OpenQuestions(InvalidInput):
     `spec` is the text of a spec file that proposes an answer to them all.
     """
 
-    def __init__(self, questions: Sequence[Finding], spec: str) -> None:
+    def __init__(self, questions: Sequence[TableFinding], spec: str) -> None:
         problems = [question.problem for question in questions]
         count = "a question" if len(problems) == 1 else f"{len(problems):,} questions"
         self.lines = [f"The table raises {count}, so nothing was trained."]

@@ -16,15 +16,15 @@ import numpy as np
 from nearcase.domain.cases.values import FLAG_WORDS, choice_key
 from nearcase.domain.matching import listed
 from nearcase.domain.spec import OBSERVED_AT, Kind, TaskKind
-from nearcase.domain.spec.catalogue import analyte_called
+from nearcase.domain.spec.catalogue import guess_analyte
 from nearcase.domain.spec.horizon import DAYS_IN, Horizon
 from nearcase.domain.wording import estimate
-from nearcase.inspection.findings import Certainty, Finding, how_to_ignore, question_of_leaving_out
+from nearcase.inspection.findings import Certainty, TableFinding, how_to_ignore, question_of_leaving_out
 from nearcase.kernels.arrays import Bools, Floats
 from nearcase.specs.saving import Place
 from nearcase.specs.table_column import TableColumn
 from nearcase.specs.time_column import unit_in
-from nearcase.specs.training_spec import Draft
+from nearcase.specs.training_spec import SpecDraft
 from nearcase.tabular.cells.dates import read_dates
 from nearcase.tabular.columns import split_unit
 from nearcase.tasks.time_to_event import LEAST_REACHING
@@ -72,7 +72,7 @@ class _Time:
         )
 
 
-def follow_up(draft: Draft, outcome: TableColumn) -> Iterator[Finding]:
+def follow_up(draft: SpecDraft, outcome: TableColumn) -> Iterator[TableFinding]:
     """A question for each time of follow-up that is a feature, or that a horizon needs, and for its event."""
     if not 2 <= len(outcome.key_counts) <= _MOST_ENDINGS:
         return
@@ -105,7 +105,7 @@ def follow_up(draft: Draft, outcome: TableColumn) -> Iterator[Finding]:
         )
 
 
-def _lengths(column: TableColumn, draft: Draft) -> Floats | None:
+def _lengths(column: TableColumn, draft: SpecDraft) -> Floats | None:
     """The column as lengths of time, if it could be that. Dates are days from `observed_at`."""
     if column.kind is Kind.NUMBER:
         values = column.values
@@ -147,7 +147,7 @@ def _name(header: str) -> _Name:
     name, unit = split_unit(header)
     if _FOLLOW_UP.search(name):
         return _Name.FOLLOW_UP
-    if analyte_called(name) or "%" in header or (unit and "/" in unit):
+    if guess_analyte(name) or "%" in header or (unit and "/" in unit):
         return _Name.MEASUREMENT
     return _Name.TIME if _TIME.search(header) or unit_in(header) else _Name.NEUTRAL
 
@@ -186,7 +186,9 @@ def _ends_with(one: Floats, other: Floats) -> bool:
     return bool((one == other).mean() > 0.2 and min((one < other).mean(), (one > other).mean()) < 0.02)
 
 
-def _question(time: _Time, draft: Draft, outcome: TableColumn, is_the_one: bool, needs_time: bool) -> Finding:
+def _question(
+    time: _Time, draft: SpecDraft, outcome: TableColumn, is_the_one: bool, needs_time: bool
+) -> TableFinding:
     header, keys = time.column.header, draft.keys.outcome
     evidence, ignore = f"is this a time of follow-up? {time}.", how_to_ignore(header)
     unit = unit_in(header) if time.column.kind is Kind.NUMBER else "days"
@@ -212,12 +214,12 @@ def _question(time: _Time, draft: Draft, outcome: TableColumn, is_the_one: bool,
         # A spec with codes cannot do without a horizon.
         if not any(own.codes or own.analyte for own in draft.keys.features.values()):
             answer["outcome", "horizon"] = None
-    return Finding("follow_up", Certainty.QUESTION, header, message, next(iter(answer)), answer)
+    return TableFinding("follow_up", Certainty.QUESTION, header, message, next(iter(answer)), answer)
 
 
 def _other_events(
     times: Sequence[_Time], known: Sequence[Floats], flags: Sequence[TableColumn]
-) -> Iterator[Finding]:
+) -> Iterator[TableFinding]:
     """A question for each flag that says whether another time ended in its event."""
     rows_of = {flag: np.array(flag.keys) == max(flag.key_counts) for flag in flags}
     sides = [(flag, side) for flag, rows in rows_of.items() for side in (rows, ~rows)]

@@ -6,9 +6,9 @@ import numpy as np
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
-from nearcase.inspection.findings import Finding, how_to_ignore, question_of_leaving_out
+from nearcase.inspection.findings import TableFinding, how_to_ignore, question_of_leaving_out
 from nearcase.kernels.arrays import Floats
-from nearcase.kernels.folds import Fold, deal, in_row_order
+from nearcase.kernels.folds import Fold, deal_folds, in_row_order
 from nearcase.tasks import task_of
 
 # A copy of the outcome with one row in twenty wrong explains 0.81.
@@ -18,8 +18,8 @@ SUSPECT_SHARE_WITHOUT_AN_EVENT = 0.95
 _BANDS = 16
 
 
-def leakage(spec: Spec, cohort: Cohort, headers: Mapping[str, str]) -> Iterator[Finding]:
-    for name, share in nearly_deciding(spec, cohort).items():
+def leakage(spec: Spec, cohort: Cohort, headers: Mapping[str, str]) -> Iterator[TableFinding]:
+    for name, share in find_leaking_features(spec, cohort).items():
         if task_of(spec.outcome).reader.event or share >= SUSPECT_SHARE_WITHOUT_AN_EVENT:
             message = (
                 f"it alone explains {share:.0%} of the outcome, which may be leakage. Is it recorded after "
@@ -29,14 +29,14 @@ def leakage(spec: Spec, cohort: Cohort, headers: Mapping[str, str]) -> Iterator[
             yield question_of_leaving_out("leakage", headers[name], message)
 
 
-def nearly_deciding(spec: Spec, cohort: Cohort) -> dict[str, float]:
+def find_leaking_features(spec: Spec, cohort: Cohort) -> dict[str, float]:
     """The share of the outcome that each such feature explains, in a cohort that is enough to train on."""
     task = task_of(spec.outcome)
     # Classes count alike, so that a rare event is no easier or harder to give away.
     weights = task.likelihood.balance(task.targets(cohort))
     # As ranks, so that a long tail does not hide a copy of a number.
     targets = np.column_stack([_ranks(each) for each in task.likelihood.observed(task.targets(cohort)).T])
-    folds = deal(cohort.groups, cohort.outcomes)
+    folds = deal_folds(cohort.groups, cohort.outcomes)
     shares = [_share_explained(column, targets, weights, folds) for column in cohort.rows.T]
     return {
         name: share

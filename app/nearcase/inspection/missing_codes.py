@@ -8,10 +8,10 @@ from math import log
 import numpy as np
 
 from nearcase.domain.matching import fold
-from nearcase.domain.spec.catalogue import CATALOGUE, Measurement, analyte_called
+from nearcase.domain.spec.catalogue import CATALOGUE, Measurement, guess_analyte
 from nearcase.domain.spec.units import rescale
 from nearcase.domain.wording import estimate
-from nearcase.inspection.findings import Certainty, Finding
+from nearcase.inspection.findings import Certainty, TableFinding
 from nearcase.kernels.arrays import Floats
 from nearcase.tabular.columns import split_unit
 
@@ -33,7 +33,7 @@ _AMOUNT = re.compile(
 
 
 @dataclass(frozen=True)
-class Suspect:
+class SuspectCode:
     value: float
     rows: int
     is_sure: bool
@@ -43,8 +43,8 @@ def looks_like_a_code(value: float) -> bool:
     return bool(_CODE.fullmatch(f"{value:.15g}"))
 
 
-def missing_codes(name: str, header: str, values: Floats, analyte: str | None) -> Iterator[Finding]:
-    """A mend for the codes that are sure, and a question about any others."""
+def missing_codes(name: str, header: str, values: Floats, analyte: str | None) -> Iterator[TableFinding]:
+    """A correction for the codes that are sure, and a question about any others."""
     suspects, place = suspects_in(values, analyte or name), ("features", name, "missing")
     sure = [each for each in suspects if each.is_sure]
     if sure:
@@ -52,7 +52,7 @@ def missing_codes(name: str, header: str, values: Floats, analyte: str | None) -
             f"{_in_rows(sure)} is read as missing, since it lies apart from all the other values. "
             "If it is real, write missing = [] for it in a spec."
         )
-        yield Finding("missing_code", Certainty.SURE, header, message, place, {place: _codes(sure)})
+        yield TableFinding("missing_code", Certainty.SURE, header, message, place, {place: _codes(sure)})
     if unsure := [each for each in suspects if not each.is_sure]:
         median = estimate(float(np.median(values[~np.isin(values, _codes(suspects))])), 2)
         message = (
@@ -60,26 +60,28 @@ def missing_codes(name: str, header: str, values: Floats, analyte: str | None) -
             f'Does that mean "not recorded"? If so, write missing = {_as_toml(suspects)} for it in a spec; '
             f"if it is real, missing = {_as_toml(sure)}."
         )
-        yield Finding("missing_code", Certainty.QUESTION, header, message, place, {place: _codes(suspects)})
+        yield TableFinding(
+            "missing_code", Certainty.QUESTION, header, message, place, {place: _codes(suspects)}
+        )
 
 
-def _codes(suspects: list[Suspect]) -> list[float]:
+def _codes(suspects: list[SuspectCode]) -> list[float]:
     return [each.value for each in suspects]
 
 
-def _as_toml(suspects: list[Suspect]) -> str:
+def _as_toml(suspects: list[SuspectCode]) -> str:
     return f"[{', '.join(f'{each.value:.15g}' for each in suspects)}]"
 
 
-def _in_rows(suspects: list[Suspect]) -> str:
+def _in_rows(suspects: list[SuspectCode]) -> str:
     return " and ".join(
         f"{each.value:.15g} (in {each.rows:,} row{'s' * (each.rows > 1)})" for each in suspects
     )
 
 
-def suspects_in(values: Floats, name: str) -> list[Suspect]:
+def suspects_in(values: Floats, name: str) -> list[SuspectCode]:
     """The values that may be codes. Each rule sees the column without what the earlier ones found."""
-    found: list[Suspect] = []
+    found: list[SuspectCode] = []
     for rule in (_negative, _far_above, _far_below, _heaped, _zero):
         if len(values) < LEAST_VALUES:
             break
@@ -92,11 +94,11 @@ class _Tally:
     def __init__(self, values: Floats, name: str) -> None:
         self.values, self.name = values, name
         bare = split_unit(name)[0]
-        self.analyte = "age" if fold(bare) in _AGES else analyte_called(name) or analyte_called(bare)
+        self.analyte = "age" if fold(bare) in _AGES else guess_analyte(name) or guess_analyte(bare)
         self.distinct, self.counts = np.unique(values, return_counts=True)
 
-    def suspect(self, position: int, is_sure: bool) -> Suspect:
-        return Suspect(float(self.distinct[position]) + 0.0, int(self.counts[position]), is_sure)
+    def suspect(self, position: int, is_sure: bool) -> SuspectCode:
+        return SuspectCode(float(self.distinct[position]) + 0.0, int(self.counts[position]), is_sure)
 
     def is_spike(self, position: int) -> bool:
         return bool(self.counts[position] >= max(SPIKE, len(self.values) / 200))
@@ -122,7 +124,7 @@ def _possible_range(measurement: Measurement, typical: float) -> tuple[float, fl
     return low, high
 
 
-def _negative(tally: _Tally) -> list[Suspect]:
+def _negative(tally: _Tally) -> list[SuspectCode]:
     """A few negative codes in a column that is otherwise never negative."""
     negative, rest = tally.distinct[tally.distinct < 0], tally.distinct[tally.distinct >= 0]
     if not 0 < len(negative) <= _MOST_CODES or len(rest) < 2 or not all(map(looks_like_a_code, negative)):
@@ -137,15 +139,15 @@ def _negative(tally: _Tally) -> list[Suspect]:
     )
 
 
-def _far_above(tally: _Tally) -> list[Suspect]:
+def _far_above(tally: _Tally) -> list[SuspectCode]:
     return _far(tally, 1)
 
 
-def _far_below(tally: _Tally) -> list[Suspect]:
+def _far_below(tally: _Tally) -> list[SuspectCode]:
     return [each for each in _far(tally, -1) if each.value <= -9]
 
 
-def _far(tally: _Tally, sign: int) -> list[Suspect]:
+def _far(tally: _Tally, sign: int) -> list[SuspectCode]:
     """The last few values at one end, beyond a gap that is wide beside the range of all the others."""
     positions = np.arange(len(tally.distinct))[::sign]
     ordered, found = sign * tally.distinct[positions], []
@@ -160,7 +162,9 @@ def _far(tally: _Tally, sign: int) -> list[Suspect]:
     return found
 
 
-def _far_verdict(tally: _Tally, position: int, gap: float, rest: Floats, different: int) -> Suspect | None:
+def _far_verdict(
+    tally: _Tally, position: int, gap: float, rest: Floats, different: int
+) -> SuspectCode | None:
     value, is_spike = float(tally.distinct[position]), tally.is_spike(position)
     is_continuous = different >= _CONTINUOUS
     # One wild value is more likely a slip, which `review` lists. But exports write 300 for the very old.
@@ -176,7 +180,7 @@ def _far_verdict(tally: _Tally, position: int, gap: float, rest: Floats, differe
     return tally.suspect(position, False) if is_spike and is_continuous and gap > 2 else None
 
 
-def _heaped(tally: _Tally) -> list[Suspect]:
+def _heaped(tally: _Tally) -> list[SuspectCode]:
     """A run of nines that lies among real values, and is far commoner than they are."""
     found = []
     for position in np.flatnonzero(np.isin(tally.distinct, _RUNS_OF_NINES)).tolist():
@@ -189,7 +193,7 @@ def _heaped(tally: _Tally) -> list[Suspect]:
     return found
 
 
-def _zero(tally: _Tally) -> list[Suspect]:
+def _zero(tally: _Tally) -> list[SuspectCode]:
     """Zeros under a measurement that keeps well clear of zero. A true zero has small values beside it."""
     if tally.distinct[0] != 0 or len(tally.distinct) <= _CONTINUOUS or tally.counts[0] < SPIKE:
         return []

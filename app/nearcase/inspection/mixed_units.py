@@ -1,4 +1,4 @@
-"""A column of which one part is in another unit. On a logarithmic scale it is two like heaps, far apart."""
+"""A column that is partly in another unit. On a logarithmic scale it is two like clusters, far apart."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,20 +7,20 @@ from math import log
 import numpy as np
 
 from nearcase.domain.wording import estimate
-from nearcase.inspection.findings import Finding, how_to_ignore, question_of_leaving_out
+from nearcase.inspection.findings import TableFinding, how_to_ignore, question_of_leaving_out
 from nearcase.kernels.arrays import Floats
 
 # Pounds to kilograms is 2.2, and few units in clinical use are closer.
 SMALLEST_FACTOR = 2.0
-# In standard deviations within a heap. The halves of one normal heap are 2.7 apart, and of a flat one 3.5.
+# In standard deviations within a cluster. A normal curve's halves are 2.7 apart, and a flat one's 3.5.
 SMALLEST_DISTANCE = 4.5
 _LEAST_VALUES = 20
-_LEAST_IN_A_HEAP = 4
+_LEAST_IN_A_CLUSTER = 4
 
 
 @dataclass(frozen=True)
-class Heaps:
-    """The median of each heap, and the rows in the smaller."""
+class TwoClusters:
+    """The median of each cluster, and the rows in the smaller."""
 
     usual: float
     other: float
@@ -34,16 +34,16 @@ class Heaps:
         )
 
 
-def mixed_units(header: str, values: Floats) -> Iterator[Finding]:
-    if heaps := two_heaps(values):
+def mixed_units(header: str, values: Floats) -> Iterator[TableFinding]:
+    if clusters := find_two_clusters(values):
         message = (
-            f"{heaps}. Are they in another unit? If so, convert them in the table, or leave the column out "
-            f"with {how_to_ignore(header)}. If they are right, list it under [features] in a spec."
+            f"{clusters}. Are they in another unit? If so, convert them in the table, or leave the column "
+            f"out with {how_to_ignore(header)}. If they are right, list it under [features] in a spec."
         )
         yield question_of_leaving_out("mixed_units", header, message)
 
 
-def two_heaps(values: Floats) -> Heaps | None:
+def find_two_clusters(values: Floats) -> TwoClusters | None:
     logs = np.sort(np.log(values[values > 0]))
     if len(logs) < _LEAST_VALUES or (values < 0).any():
         return None
@@ -52,12 +52,12 @@ def two_heaps(values: Floats) -> Heaps | None:
     between = np.cumsum(logs - logs.mean())[:-1] ** 2 / (sizes * (len(logs) - sizes))
     cut = int(between.argmax()) + 1
     smaller, larger = sorted((logs[:cut], logs[cut:]), key=len)
-    if min(len(np.unique(smaller)), len(np.unique(larger)) // 2) < _LEAST_IN_A_HEAP:
+    if min(len(np.unique(smaller)), len(np.unique(larger)) // 2) < _LEAST_IN_A_CLUSTER:
         return None
     usual, other = float(np.median(larger)), float(np.median(smaller))
     distance, spreads = abs(usual - other), (larger.std(), smaller.std())
     in_between = np.abs(logs - (usual + other) / 2) < distance / 10
     is_apart = distance > max(log(SMALLEST_FACTOR), SMALLEST_DISTANCE * spreads[0], 3 * spreads[1])
     if is_apart and in_between.sum() <= len(smaller) / 10:
-        return Heaps(float(np.exp(usual)), float(np.exp(other)), len(smaller))
+        return TwoClusters(float(np.exp(usual)), float(np.exp(other)), len(smaller))
     return None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from nearcase.domain.cases.values import FLAG_WORDS, PLAIN_NUMBER, choice_key
 from nearcase.domain.matching import listed, shown
 from nearcase.domain.spec import Kind
-from nearcase.inspection.findings import Certainty, Finding
+from nearcase.inspection.findings import Certainty, TableFinding
 from nearcase.inspection.missing_codes import looks_like_a_code, suspects_in
 from nearcase.specs.saving import Place
 from nearcase.specs.table_column import TableColumn
@@ -56,7 +56,7 @@ def rare_codes(column: TableColumn) -> list[str]:
     return others if sum(counts[key] for key in others) <= most and len(column.cells) > MOST_CLASSES else []
 
 
-def stray_codes(column: TableColumn, strays: list[str]) -> Iterator[Finding]:
+def stray_codes(column: TableColumn, strays: list[str]) -> Iterator[TableFinding]:
     if not strays:
         return
     rows = [
@@ -73,12 +73,12 @@ def stray_codes(column: TableColumn, strays: list[str]) -> Iterator[Finding]:
         f'{len(column.cells):,} rows ({where}). Does it mean "not known"? Then mend those rows, or leave '
         f"them out with missing = [{written}] in a spec's [outcome]. If it is real, state the task."
     )
-    yield Finding(
+    yield TableFinding(
         "stray_outcome", Certainty.QUESTION, column.header, message, PLACE, {PLACE: [*column.missing, *codes]}
     )
 
 
-def blank_outcomes(column: TableColumn, codes: Sequence[float | str]) -> Iterator[Finding]:
+def blank_outcomes(column: TableColumn, codes: Sequence[float | str]) -> Iterator[TableFinding]:
     share = 1 - column.counts.total() / len(column.cells)
     if column.counts and share > _MOST_BLANK_SHARE:
         message = (
@@ -87,4 +87,4 @@ def blank_outcomes(column: TableColumn, codes: Sequence[float | str]) -> Iterato
             '--time and --horizon. Otherwise write missing = [""] in a spec\'s [outcome].'
         )
         answer = {PLACE: [*codes, ""]}
-        yield Finding("blank_outcomes", Certainty.QUESTION, column.header, message, PLACE, answer)
+        yield TableFinding("blank_outcomes", Certainty.QUESTION, column.header, message, PLACE, answer)

@@ -7,9 +7,9 @@ from math import log
 
 from nearcase.domain.matching import fold
 from nearcase.domain.spec import Kind
-from nearcase.domain.spec.catalogue import analyte_called
+from nearcase.domain.spec.catalogue import guess_analyte
 from nearcase.inspection.categories import POSTCODE
-from nearcase.inspection.findings import Certainty, Finding, how_to_ignore
+from nearcase.inspection.findings import Certainty, TableFinding, how_to_ignore
 from nearcase.specs.inference import is_named_as_identifier
 from nearcase.specs.table_column import TableColumn
 
@@ -31,15 +31,15 @@ _Pairs = Sequence[tuple[int, int]]
 
 def patient_column(
     candidates: Sequence[TableColumn], columns: Sequence[TableColumn], outcome: TableColumn | None
-) -> Iterator[Finding]:
-    """A mend that makes the likeliest of the candidates the patient."""
+) -> Iterator[TableFinding]:
+    """A correction that makes the likeliest of the candidates the patient."""
     if column := likeliest_patient(candidates, columns, outcome):
         message = (
             f"it is read as the patient: {column.counts.total():,} rows belong to {len(column.counts):,} "
             "of them, and each one's rows stay together. If it is not, name that column with --patient, "
             f"or add {how_to_ignore(column.header)}."
         )
-        yield Finding(
+        yield TableFinding(
             "patient", Certainty.SURE, column.header, message, ("patient",), {("patient",): column.header}
         )
 
@@ -87,11 +87,7 @@ def _holds_people(column: TableColumn, columns: Sequence[TableColumn], outcome: 
 def _could_be_labels(column: TableColumn) -> bool:
     """Whether it holds single words, or whole numbers that are consecutive or long."""
     counts = column.counts
-    if (
-        len(counts) < 2 * _LEAST_PATIENTS
-        or analyte_called(column.header)
-        or POSTCODE.fullmatch(column.header)
-    ):
+    if len(counts) < 2 * _LEAST_PATIENTS or guess_analyte(column.header) or POSTCODE.fullmatch(column.header):
         return False
     if not all(re.fullmatch(r"[\w/-]{1,40}", cell) for cell in counts):
         return False

@@ -10,7 +10,7 @@ from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import PATIENT_ID, Kind, Spec, TaskKind
 from nearcase.domain.spec.horizon import Horizon
 from nearcase.inspection.categories import coded_categories, synonyms
-from nearcase.inspection.findings import Certainty, Finding
+from nearcase.inspection.findings import Certainty, TableFinding
 from nearcase.inspection.follow_up import follow_up
 from nearcase.inspection.leakage import leakage
 from nearcase.inspection.missing_codes import missing_codes
@@ -20,22 +20,22 @@ from nearcase.inspection.patients import patient_column
 from nearcase.specs.roles import Roles
 from nearcase.specs.saving import Place, write_spec
 from nearcase.specs.table_column import TableColumn
-from nearcase.specs.training_spec import Draft
+from nearcase.specs.training_spec import SpecDraft
 from nearcase.tabular.files.table import Table
 
 
 class Inspection:
-    """A table's findings, and the draft of its spec with their mends and proposed answers written in.
+    """A table's findings, and the draft of its spec with their corrections and proposed answers.
 
-    A column that a spec or a flag speaks of raises no question. What is sure is still mended there, unless
-    the spec states that very key.
+    A column that a spec or a flag speaks of raises no question. What is sure is still corrected there,
+    unless the spec states that very key.
     """
 
     def __init__(
         self, table: Table, roles: Roles, spec_source: bytes | None, start: Spec | None = None
     ) -> None:
-        self.draft = draft = Draft(table, roles, spec_source, start)
-        self.findings: list[Finding] = []
+        self.draft = draft = SpecDraft(table, roles, spec_source, start)
+        self.findings: list[TableFinding] = []
         self._stated = frozenset(draft.keys.outcome.model_fields_set)
         if not (draft.keys.patient or draft.find(PATIENT_ID)):
             self._add(patient_column(draft.unused(), draft.columns, draft.outcome))
@@ -45,7 +45,7 @@ class Inspection:
         self._inspect_outcome()
 
     @property
-    def questions(self) -> list[Finding]:
+    def questions(self) -> list[TableFinding]:
         return [finding for finding in self.findings if finding.certainty is Certainty.QUESTION]
 
     def look_for_leakage(self, spec: Spec, cohort: Cohort) -> None:
@@ -56,7 +56,7 @@ class Inspection:
             self._add(each for each in leakage(spec, cohort, headers) if each.column not in settled)
 
     def notices(self) -> Iterator[Notice]:
-        """What was mended or noted. Columns that may be codes share one line."""
+        """What was corrected or noted. Columns that may be codes share one line."""
         coded = [finding.column for finding in self.findings if finding.code == "coded_category"]
         for finding in self.findings:
             if finding.certainty is not Certainty.QUESTION and finding.code != "coded_category":
@@ -73,7 +73,7 @@ class Inspection:
             comments.setdefault(finding.place, []).append(f"{mark}{finding.problem}")
         return write_spec(spec, self.draft.keys, comments)
 
-    def _add(self, findings: Iterable[Finding]) -> None:
+    def _add(self, findings: Iterable[TableFinding]) -> None:
         for finding in list(findings):
             if finding.place[0] == "ignore" and self._is_last_feature(finding.column):
                 # A spec needs a feature, so the only answer to propose is to keep it.

@@ -12,7 +12,7 @@ from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
 from nearcase.inspection.missing_codes import LEAST_VALUES, looks_like_a_code, suspects_in
-from nearcase.inspection.mixed_units import two_heaps
+from nearcase.inspection.mixed_units import find_two_clusters
 from nearcase.inspection.patients import is_identifier_name, likeliest_patient
 from nearcase.kernels.arrays import Floats
 from nearcase.specs.roles import Headers
@@ -52,32 +52,32 @@ def inspect_upload(spec: Spec, new: Cohort, training: Cohort) -> list[Problem]:
     # With no rows to go by, an upload is inspected by itself, as a training table is.
     alone = len(training) < LEAST_VALUES
     return [
-        Problem(doubt, feature.name)
+        Problem(anomaly, feature.name)
         for feature, sent, usual in zip(features, new.table.T, training.table.T, strict=False)
         if feature.used and feature.kind is Kind.NUMBER
-        for doubt in _doubts(feature, sent[~np.isnan(sent)], usual[~np.isnan(usual)], alone)
+        for anomaly in _column_anomalies(feature, sent[~np.isnan(sent)], usual[~np.isnan(usual)], alone)
     ]
 
 
-def _doubts(feature: Feature, sent: Floats, usual: Floats, alone: bool) -> Iterator[str]:
+def _column_anomalies(feature: Feature, sent: Floats, usual: Floats, alone: bool) -> Iterator[str]:
     if len(sent if alone else usual) < LEAST_VALUES or not len(sent):
         return
     # Enough training values to show where the column ends, and too few to drown a small upload's spike.
     shape = usual if alone else np.quantile(usual, np.linspace(0, 1, 2 * LEAST_VALUES), method="nearest")
     suspects = suspects_in(np.concatenate([sent, shape]), feature.analyte or feature.name)
     codes = [each for each in suspects if each.value not in usual]
-    mend = "fill in the values, or take those rows out" if feature.required else "leave those cells empty"
+    advice = "fill in the values, or take those rows out" if feature.required else "leave those cells empty"
     for code in codes:
         # Any other value is a patient's, which no message may hold.
         is_code = code.value == 0 or looks_like_a_code(code.value)
         value = f"{code.value:.15g}" if is_code else "one value"
         yield (
             f"{value}, in {code.rows:,} of the rows, lies apart from "
-            f'all that the model has seen. If it means "not recorded", {mend}.'
+            f'all that the model has seen. If it means "not recorded", {advice}.'
         )
-    heaps = two_heaps(sent[~np.isin(sent, [code.value for code in codes])])
-    if heaps and (alone or not two_heaps(usual)):
+    clusters = find_two_clusters(sent[~np.isin(sent, [code.value for code in codes])])
+    if clusters and (alone or not find_two_clusters(usual)):
         low, high = (0, 0) if alone else np.quantile(usual, [0.01, 0.99])
-        if not (low <= heaps.usual <= high and low <= heaps.other <= high):
+        if not (low <= clusters.usual <= high and low <= clusters.other <= high):
             unit = feature.unit or "the unit that the model takes"
-            yield f"{heaps}, as if in another unit. Convert the whole column to {unit}."
+            yield f"{clusters}, as if in another unit. Convert the whole column to {unit}."

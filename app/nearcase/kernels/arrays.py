@@ -26,10 +26,11 @@ class Axes:
 
 
 def blocks(rows: int, size: int) -> Iterator[slice]:
+    """Slices that cover so many rows, `size` at a time."""
     return (slice(start, start + size) for start in range(0, rows, size))
 
 
-def spread_out(rows: int, most: int) -> Ints:
-    """The positions of at most `most` rows, evenly spaced."""
+def evenly_spaced(rows: int, most: int) -> Ints:
+    """The positions of at most `most` rows, evenly spaced. Shape (positions,)."""
     count = min(rows, most)
     return np.arange(count) * rows // count

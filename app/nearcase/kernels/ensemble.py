@@ -31,9 +31,9 @@ class Ensemble:
     # A straight line in the columns, which is added to the link as it is.
     slopes: Annotated[Floats, Axes("columns outputs")] | None = None
 
-    def link(self, likelihood: Likelihood, z: Floats, recalled: Floats) -> Floats:
-        """The calibrated link, given the memory's means for the same rows."""
-        link = likelihood.link_of(recalled)
+    def link(self, likelihood: Likelihood, z: Floats, memory_means: Floats) -> Floats:
+        """The calibrated link, of shape (rows, outputs), given the memory's means for the same rows."""
+        link = likelihood.link_of(memory_means)
         if self.memory_span is not None:
             link = link.clip(self.memory_span.low, self.memory_span.high)
         link = self.memory_weight * link + self.intercept

@@ -33,6 +33,7 @@ class Familiarity:
             outside[cases, self.unseen_feature[unseen]] = True
         return outside
 
-    def is_odd(self, nearest: Floats, surprise: Floats) -> Bools:
+    def is_outlier(self, nearest: Floats, surprise: Floats) -> Bools:
+        """Which rows lie far from every remembered one, or have a surprising column. Shape (rows,)."""
         odd: Bools = (nearest > self.farthest) | (surprise > self.most_surprise).any(axis=1)
         return odd

@@ -18,7 +18,7 @@ class Fold(NamedTuple):
     test: Ints
 
 
-def deal(groups: Ints, levels: Floats, count: int = FOLDS, seed: int = 0) -> list[Fold]:
+def deal_folds(groups: Ints, levels: Floats, count: int = FOLDS, seed: int = 0) -> list[Fold]:
     """Folds that test every row once, keep each group's rows together, and share out the levels evenly.
 
     Patients are shuffled, sorted by their mean level and dealt in turn. scikit-learn's StratifiedGroupKFold

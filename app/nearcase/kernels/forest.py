@@ -24,13 +24,14 @@ class Forest:
     values: Annotated[Floats, Axes("targets nodes")]
 
     def means(self, z: Floats) -> Floats:
+        """Each row's mean targets over the trees, of shape (rows, targets)."""
         if len(z) > ROWS_IN_A_BLOCK:
             return np.concatenate([self.means(z[block]) for block in blocks(len(z), ROWS_IN_A_BLOCK)])
         totals: Floats = np.add.reduce(self.values.take(self.leaves(z), axis=1), axis=2).T
         return totals / len(self.roots)
 
     def leaves(self, z: Floats) -> Ints:
-        """The leaf that each row reaches in each tree."""
+        """The leaf that each row reaches in each tree. Shape (rows, trees)."""
         # scikit-learn grows its trees on float32, so only the same rounding takes the same turns.
         cells = z.astype(np.float32).astype(np.float64).ravel()
         nodes, starts = self.roots, None

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from nearcase.kernels.arrays import Axes, Floats, Ints, blocks, spread_out
+from nearcase.kernels.arrays import Axes, Floats, Ints, blocks, evenly_spaced
 
 # Weights below exp(-60) change no sum, and exp() is many times slower where it underflows.
 LEAST_EXPONENT = -60.0
@@ -27,15 +27,15 @@ ROWS_IN_A_BLOCK = 256
 
 
 def log_kernel(points: Floats, others: Floats) -> Floats:
-    """Minus half the squared distance from each point to each of the others."""
+    """Minus half the squared distance from each point to each of the others. Shape (points, others)."""
     exponents = points @ others.T
     exponents -= 0.5 * np.vecdot(points, points)[:, None]
     exponents -= 0.5 * np.vecdot(others, others)
     return np.minimum(exponents, 0, out=exponents)
 
 
-def weigh(exponents: NDArray[Any]) -> Floats:
-    """Turns exponents into weights in place, and returns each row's largest exponent."""
+def exponentiate(exponents: NDArray[Any]) -> Floats:
+    """Turns exponents into weights in place, and returns each row's largest exponent, of shape (rows,)."""
     largest: Floats = np.maximum.reduce(exponents, axis=1, keepdims=True)
     # Shifting by the nearest row keeps one weight at 1, so a distant patient cannot underflow to zero risk.
     exponents -= largest
@@ -64,7 +64,7 @@ class SigmaSearch:
 
 
 @dataclass(frozen=True, eq=False)
-class Owners:
+class PointOwners:
     """Which patients have a share in which of a memory's points, sorted by patient."""
 
     groups: Ints
@@ -77,7 +77,7 @@ class Owners:
         return cls(*np.unique(pairs, axis=1))
 
     def pairs(self, leave_out: Ints) -> tuple[Ints, Ints]:
-        """Every (query, slot) in which the query's patient has a share."""
+        """Every (query, slot) in which the query's patient has a share, as two arrays of shape (pairs,)."""
         starts = self.groups.searchsorted(leave_out)
         counts = self.groups.searchsorted(leave_out, side="right") - starts
         queries = np.repeat(np.arange(len(leave_out)), counts)
@@ -95,6 +95,7 @@ class Memory:
 
     @classmethod
     def of(cls, z: Floats, targets: Floats, scales: Floats, weights: Floats | None = None) -> Self:
+        """The memory of these standardised rows, by default with equal weights."""
         return cls(scales, z * scales, targets, np.ones(len(z)) if weights is None else weights)
 
     def at_sigma(self, sigma: float) -> Self:
@@ -102,6 +103,7 @@ class Memory:
         return type(self)(self.scales / sigma, self.points / sigma, self.targets, self.weights)
 
     def joined(self, other: Self) -> Self:
+        """The memory with another's points after its own."""
         return type(self)(
             self.scales,
             np.concatenate([self.points, other.points]),
@@ -109,8 +111,8 @@ class Memory:
             np.concatenate([self.weights, other.weights]),
         )
 
-    def recall(self, z: Floats, leave_out: tuple[Owners, Ints] | None = None) -> tuple[Floats, Floats]:
-        """Each row's mean target, and its squared distance to the nearest point.
+    def query(self, z: Floats, leave_out: tuple[PointOwners, Ints] | None = None) -> tuple[Floats, Floats]:
+        """Mean targets, of shape (rows, targets), and the squared distance to the nearest point, (rows,).
 
         `leave_out` gives a patient for each row, whose points that row does not see.
         """
@@ -124,18 +126,18 @@ class Memory:
         if leave_out is not None:
             owners, groups = leave_out
             exponents[owners.pairs(groups)] = HIDDEN
-        largest = weigh(exponents)
+        largest = exponentiate(exponents)
         sums = exponents.dot(self._totals.T)
         return sums[:, :-1] / sums[:, -1:], np.vecdot(points, points) - 2 * largest
 
     def _recall_in_blocks(
-        self, z: Floats, leave_out: tuple[Owners, Ints] | None, size: int
+        self, z: Floats, leave_out: tuple[PointOwners, Ints] | None, size: int
     ) -> tuple[Floats, Floats]:
         means, nearest = np.empty((len(z), self.targets.shape[1])), np.empty(len(z))
 
         def work(block: slice) -> None:
             theirs = None if leave_out is None else (leave_out[0], leave_out[1][block])
-            means[block], nearest[block] = self.recall(z[block], theirs)
+            means[block], nearest[block] = self.query(z[block], theirs)
 
         _for_each(work, blocks(len(z), size), in_threads=len(z) * len(self.points) > PAIRS_WORTH_THREADS)
         return means, nearest
@@ -151,13 +153,13 @@ class Memory:
 
 
 def merge(memory: Memory, most: int) -> tuple[Memory, Ints]:
-    """At most `most` centres by k-means, and the centre that each point went into.
+    """At most `most` centres by k-means, and the centre that each point went into, of shape (points,).
 
     Servers merge a site's rows as they load them, so this needs numpy alone and draws no random numbers.
     """
     if len(memory.points) <= most:
         return memory, np.arange(len(memory.points))
-    centres = memory.points[spread_out(len(memory.points), most)]
+    centres = memory.points[evenly_spaced(len(memory.points), most)]
     for _ in range(MERGING_ROUNDS):
         slots = np.unique(_nearest(memory.points, centres), return_inverse=True)[1]
         centres = _means(memory.points, memory.weights, slots)

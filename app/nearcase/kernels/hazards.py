@@ -15,7 +15,7 @@ SHAPE_PRIOR_EVENTS = 3.0
 
 
 def cumulative_hazard(times: Floats, events: Floats, at: Floats, link: Floats | None = None) -> Floats:
-    """Breslow's baseline at the times `at`, for these log relative hazards. Without any, Nelson and Aalen's.
+    """Breslow's baseline, shaped as `at`, for these log relative hazards, or else Nelson and Aalen's.
 
     Tied events leave the risk set by equal shares (Efron 1977), or whole years would understate the hazard.
     """
@@ -30,7 +30,7 @@ def cumulative_hazard(times: Floats, events: Floats, at: Floats, link: Floats | 
 
 
 def hazard_shape(times: Floats, events: Floats, hazards: Floats, at: Floats) -> Floats:
-    """The share of the hazard from time 0 to 1 that falls before each of `at`. It is even without events.
+    """The share of the hazard from time 0 to 1 before each time, shaped as `at`. It is even without events.
 
     `hazards` are the rows' relative hazards, and no time is over 1.
     """
@@ -43,7 +43,7 @@ def hazard_shape(times: Floats, events: Floats, hazards: Floats, at: Floats) -> 
 
 
 def partial_likelihood(link: Floats, times: Floats, events: Floats) -> tuple[float, Floats]:
-    """Cox's (1972) negative log partial likelihood, with Breslow's ties, and its derivative by each link."""
+    """Cox's (1972) negative log partial likelihood, with Breslow's ties, and its gradient, shaped (rows,)."""
     link = np.maximum(link - link.max(), -300)
     risks, places = np.exp(link), np.unique(times, return_inverse=True)[1]
     at_risk, counts = np.bincount(places, risks)[::-1].cumsum()[::-1], np.bincount(places, events)
@@ -71,13 +71,16 @@ def cox_observations(design: Floats, times: Floats, events: Floats, precision: F
 
 
 def cox_information(observations: Observations, weights: Floats, times: Floats) -> Floats:
-    """The curvature of the partial likelihood: the Poisson regression's, less what the baseline takes up."""
+    """The curvature of the partial likelihood, of shape (weights, weights).
+
+    It is the Poisson regression's, less what the baseline takes up.
+    """
     order = np.argsort(-times, kind="stable")
     own = observations.take(order)
     link = own.design @ weights
-    risks = own.worth * np.exp(np.maximum(link - link.max(), -300))
+    risks = own.row_weights * np.exp(np.maximum(link - link.max(), -300))
     last_at_risk = np.searchsorted(-times[order], -times[order], side="right") - 1
-    at_risk, events = risks.cumsum()[last_at_risk], own.worth * own.outcomes
+    at_risk, events = risks.cumsum()[last_at_risk], own.row_weights * own.outcomes
     means = (own.design * risks[:, None]).cumsum(axis=0)[last_at_risk] / at_risk[:, None]
     expected = risks * np.bincount(last_at_risk, events / at_risk)[::-1].cumsum()[::-1]
     return np.asarray((own.design.T * expected) @ own.design - (means.T * events) @ means)
@@ -95,7 +98,7 @@ def incidence(hazards: Floats) -> Floats:
 
 
 def censoring_weights(times: Floats, censored: Bools, until: float) -> Floats:
-    """One over each row's Kaplan-Meier chance of being followed to its end or to `until`; 0 if it was not.
+    """Inverse probability of censoring weights up to `until`, of shape (rows,). A row lost sooner has 0.
 
     They sum to the number of rows, and the weighted share of events is the Aalen-Johansen estimate. An event
     comes before a censoring at the same time. The longest followed count as followed to `until`.

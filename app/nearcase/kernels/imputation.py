@@ -12,7 +12,7 @@ import numpy as np
 
 from nearcase.kernels.arrays import Axes, Bools, Floats, Ints
 from nearcase.kernels.standardiser import Ranges, Standardiser
-from nearcase.kernels.truncation import held_within
+from nearcase.kernels.truncation import truncate_normal
 
 MOST_CACHED_CELLS = 1_000_000
 
@@ -38,24 +38,24 @@ class Imputer:
     slopes: Annotated[Floats, Axes("columns outputs")]
 
     def estimate(self, z: Floats, gaps: Bools) -> Floats | None:
-        """Estimates gaps in place. Returns the link's variance that they leave, if there are any."""
+        """Estimates gaps in place. Returns the link's variance from them, of shape (rows,), or None."""
         rows_by_pattern: dict[bytes, list[int]] = defaultdict(list)
         patterns, width = gaps.tobytes(), gaps.shape[1]
         for row in range(len(z)):
             pattern = patterns[row * width : (row + 1) * width]
-            if pattern not in self._left_alone:
+            if pattern not in self._unestimated_patterns:
                 rows_by_pattern[pattern].append(row)
         if not rows_by_pattern:
             return None
         variance = np.zeros(len(z))
         for pattern, alike in rows_by_pattern.items():
-            estimate, rows = self._estimates.get(pattern) or self._work_out(pattern), np.array(alike)
+            estimate, rows = self._estimates.get(pattern) or self._fit_conditional(pattern), np.array(alike)
             z[rows[:, None], estimate.unknown] = z.take(rows, axis=0) @ estimate.slopes + estimate.offset
             variance[rows] = estimate.variance
         return variance
 
-    def hold(self, z: Floats, gaps: Bools, ranges: Ranges) -> tuple[Floats, Floats]:
-        """Estimates cells within their ranges, in place. Returns the variance left in each, and in the link.
+    def estimate_bounds(self, z: Floats, gaps: Bools, ranges: Ranges) -> tuple[Floats, Floats]:
+        """Estimates bounds in place. Returns the variance left in each cell, shaped as `z`, and in each link.
 
         Gaps are linear in these cells, so `estimate` may then take them as known.
         """
@@ -71,7 +71,9 @@ class Imputer:
             known[:, unknown] = 0
             means = self.mean[unknown[held]] - known @ self.precision[:, unknown] @ covariance.T
             cells = np.ix_(rows, unknown[held])
-            z[cells], left = held_within(means, covariance[:, held], ranges.low[cells], ranges.high[cells])
+            z[cells], left = truncate_normal(
+                means, covariance[:, held], ranges.low[cells], ranges.high[cells]
+            )
             # A held cell moves the link itself, and through the gaps that are estimated from it.
             slopes = np.linalg.solve(covariance[:, held], covariance @ self.slopes[unknown])
             in_cells[cells] = left.diagonal(axis1=1, axis2=2)
@@ -88,15 +90,15 @@ class Imputer:
         z, gaps = columns.read(rows)
         if far_ends is None:
             return z, self.estimate(z, gaps) if np.count_nonzero(gaps) else None
-        of_bounds = self.hold(z, gaps, columns.ranges(rows, far_ends))[1]
+        of_bounds = self.estimate_bounds(z, gaps, columns.ranges(rows, far_ends))[1]
         of_gaps = self.estimate(z, gaps)
         return z, of_bounds if of_gaps is None else of_bounds + of_gaps
 
     def surprise(self, z: Floats) -> Floats:
-        """How far each column lies from what the others lead one to expect, in standard deviations."""
+        """Each cell's distance from what the other columns suggest, in standard deviations. Shaped as `z`."""
         return np.abs((z - self.mean) @ self._to_residuals)
 
-    def _work_out(self, pattern: bytes) -> _Conditional:
+    def _fit_conditional(self, pattern: bytes) -> _Conditional:
         unknown = np.frombuffer(pattern, dtype=bool).nonzero()[0]
         covariance = np.linalg.inv(self.precision[unknown[:, None], unknown])
         slopes = -self.precision[:, unknown] @ covariance
@@ -117,5 +119,5 @@ class Imputer:
         return self.precision / np.sqrt(self.precision.diagonal())
 
     @cached_property
-    def _left_alone(self) -> frozenset[bytes]:
+    def _unestimated_patterns(self) -> frozenset[bytes]:
         return frozenset([bytes(len(self.mean)), *(pattern.tobytes() for pattern in self.left_filled)])

@@ -26,28 +26,30 @@ class Likelihood(ABC):
 
     @abstractmethod
     def loss_and_slope(self, link: Floats, targets: Floats) -> tuple[float, Floats]:
-        """The negative log-likelihood, and its derivative by each link."""
+        """The negative log-likelihood, and its gradient, which is shaped as the link."""
 
     @abstractmethod
-    def link_of(self, means: Floats) -> Floats: ...
+    def link_of(self, means: Floats) -> Floats:
+        """The link, of shape (rows, outputs), from means of shape (rows, targets)."""
 
     @abstractmethod
-    def mean_of(self, link: Floats) -> Floats: ...
+    def mean_of(self, link: Floats) -> Floats:
+        """What a link predicts, of shape (rows, outputs)."""
 
     @abstractmethod
     def slope_by_mean(self, by_link: Floats, means: Floats) -> Floats:
-        """A derivative by each mean, from one by each link."""
+        """The gradient by the means, and shaped as they are, from that by the link."""
 
     @abstractmethod
     def levels(self, targets: Floats) -> Floats:
-        """One number for each row, alike for like outcomes. Folds share these out evenly."""
+        """A number that is alike for like outcomes, of shape (rows,). Folds share these out evenly."""
 
     def bands(self, targets: Floats) -> Ints:
-        """A few groups of like outcomes, for methods that need classes."""
+        """A few groups of like outcomes, for methods that need classes. Shape (rows,)."""
         return self.levels(targets).astype(np.int64)
 
     def balance(self, targets: Floats) -> Floats:
-        """Row weights under which a rare outcome counts as much as a common one."""
+        """Row weights under which a rare outcome counts as much as a common one. Shape (rows,)."""
         return np.ones(len(targets))
 
     def units(self, targets: Floats) -> tuple[float, float]:
@@ -74,14 +76,15 @@ class Likelihood(ABC):
         return dict(enumerate(self.regressions(design, targets)))
 
     def information(self, observations: Observations, weights: Floats, targets: Floats) -> Floats:
-        """The curvature of such a regression's negative log likelihood, at these weights."""
+        """The curvature of such a regression's negative log likelihood, of shape (weights, weights)."""
         return observations.gradient_and_curvature(weights, 0.0)[1]
 
     def all_scores(self, free_scores: Floats) -> Floats:
-        """A column for each output, from one for each free target."""
+        """Scores of shape (rows, outputs), from a column for each free target."""
         return free_scores
 
     def link_of_scores(self, scores: Floats) -> Floats:
+        """The link of a regression's scores, and shaped as they are."""
         return scores
 
     def contrasts(self, link: Floats) -> Floats:

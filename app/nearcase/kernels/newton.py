@@ -19,10 +19,11 @@ class Family(Protocol):
     @property
     def dispersion(self) -> float: ...
 
-    def log_likelihoods(self, link: Floats, outcomes: Floats) -> Floats: ...
+    def log_likelihoods(self, link: Floats, outcomes: Floats) -> Floats:
+        """Each row's log likelihood, up to a constant."""
 
     def derivatives(self, link: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
-        """The slope of each log likelihood in its link, and how sharply it bends."""
+        """The slope of each log likelihood in its link, and its curvature."""
 
     def refitted(self, variance: float) -> Self:
         """The family with the dispersion that this residual variance shows, if it has one to learn."""
@@ -94,35 +95,41 @@ class Observations:
     design: Floats
     outcomes: Floats
     offsets: Floats
-    # How much of an independent observation each row is.
-    worth: Floats
+    # Each row's weight: how much of an independent observation it is.
+    row_weights: Floats
 
     @classmethod
     def of(cls, family: Family, design: Floats, outcomes: Floats) -> Self:
+        """Observations with no offsets and equal weights."""
         return cls(family, design, outcomes, np.zeros(len(design)), np.ones(len(design)))
 
     def take(self, rows: Ints) -> Self:
-        parts = self.design[rows], self.outcomes[rows], self.offsets[rows], self.worth[rows]
+        """The observations at these positions."""
+        parts = self.design[rows], self.outcomes[rows], self.offsets[rows], self.row_weights[rows]
         return type(self)(self.family, *parts)
 
     def link(self, weights: Floats) -> Floats:
-        """Each row's link for one vector of weights, or a row of links for each of several."""
+        """The link: of shape (rows,) for one vector of weights, or (vectors, rows) for several."""
         return weights @ self.design.T + self.offsets
 
     def log_likelihood(self, link: Floats) -> Floats:
-        return self.family.log_likelihoods(link, self.outcomes) @ self.worth
+        """The weighted sum over the rows, for each vector of links."""
+        return self.family.log_likelihoods(link, self.outcomes) @ self.row_weights
 
     def derivatives(self, link: Floats) -> tuple[Floats, Floats]:
-        slopes, bends = self.family.derivatives(link, self.outcomes)
-        return self.worth * slopes, self.worth * bends
+        """The weighted slope and curvature of each row's log likelihood, both shaped as the link."""
+        slopes, curvatures = self.family.derivatives(link, self.outcomes)
+        return self.row_weights * slopes, self.row_weights * curvatures
 
     def with_dispersion_at(self, weights: Floats, free_rows: float) -> Self:
-        variance = self.worth @ np.square(self.outcomes - self.link(weights)) / max(free_rows, 1)
+        """The observations, with the dispersion that the residuals at these weights show."""
+        variance = self.row_weights @ np.square(self.outcomes - self.link(weights)) / max(free_rows, 1)
         return replace(self, family=self.family.refitted(float(variance)))
 
     def gradient_and_curvature(self, weights: Floats, precision: Floats | float) -> tuple[Floats, Floats]:
-        slopes, bends = self.derivatives(self.link(weights))
-        weighted = self.design * np.sqrt(bends)[:, None]
+        """The log posterior's gradient, of shape (weights,), and its negative Hessian."""
+        slopes, curvatures = self.derivatives(self.link(weights))
+        weighted = self.design * np.sqrt(curvatures)[:, None]
         curvature = weighted.T @ weighted
         curvature.flat[:: len(curvature) + 1] += precision
         return slopes @ self.design - precision * weights, curvature

@@ -7,15 +7,15 @@ import numpy as np
 
 from nearcase.kernels.arrays import Axes, Floats, Ints, blocks
 
-# A curve is a sum of Gaussian bumps of this width, in standard deviations.
-BUMP_WIDTH = 1.2
+# A curve is a sum of Gaussian basis functions of this width, in standard deviations.
+BASIS_WIDTH = 1.2
 ROWS_IN_A_BLOCK = 256
 
 
-def bumps(values: Floats, knots: Floats) -> Floats:
-    """Each value's height on the bump at each knot, on a new last axis. It is flat beyond the knots."""
+def radial_basis(values: Floats, knots: Floats) -> Floats:
+    """Each knot's basis function at each value, on a new last axis. It is flat beyond the knots."""
     inside = np.minimum(np.maximum(values, knots[0]), knots[-1])
-    heights: Floats = np.exp(np.square(inside[..., None] - knots) * (-0.5 / BUMP_WIDTH**2))
+    heights: Floats = np.exp(np.square(inside[..., None] - knots) * (-0.5 / BASIS_WIDTH**2))
     return heights
 
 
@@ -28,8 +28,9 @@ class Regression:
     heights: Annotated[Floats, Axes("curves knots outputs")]
 
     def scores(self, z: Floats) -> Floats:
+        """The regression's value for each row, of shape (rows, outputs)."""
         if len(z) > ROWS_IN_A_BLOCK:
             return np.concatenate([self.scores(z[block]) for block in blocks(len(z), ROWS_IN_A_BLOCK)])
         heights = self.heights.reshape(-1, len(self.intercept))
-        curves = bumps(z.take(self.curved, axis=1), self.knots).reshape(len(z), len(heights))
+        curves = radial_basis(z.take(self.curved, axis=1), self.knots).reshape(len(z), len(heights))
         return z @ self.slopes + self.intercept + curves @ heights

@@ -18,14 +18,14 @@ HARD_LIMIT = 1e30
 
 
 def yeo_johnson(values: Floats, power: Floats) -> Floats:
-    """Yeo and Johnson's (2000) transform. A power is never exactly 0 or 2."""
+    """Yeo and Johnson's (2000) transform, shaped as the values. A power is never exactly 0 or 2."""
     exponent = np.where(values < 0, 2 - power, power)
     bent: Floats = np.copysign(np.expm1(exponent * np.log1p(np.abs(values))) / exponent, values)
     return bent
 
 
 @dataclass(frozen=True, eq=False)
-class Bend:
+class PowerTransform:
     """Makes skewed columns symmetric, and draws in their outliers."""
 
     columns: Annotated[Ints, Axes("bent", within="columns")]
@@ -55,17 +55,18 @@ class Standardiser:
     source: Annotated[Ints, Axes("columns", within="features")]
     # The category that the column stands for, or VALUE, or ABSENT.
     level: Annotated[Ints, Axes("columns")]
-    bend: Bend | None
+    bend: PowerTransform | None
     centre: Annotated[Floats, Axes("columns")]
     spread: Annotated[Floats, Axes("columns", positive=True)]
     # What the standardised column holds where its feature is missing.
     fill: Annotated[Floats, Axes("columns")]
 
     def transform(self, rows: Floats) -> Floats:
+        """The standardised columns with their gaps filled in, of shape (rows, columns)."""
         return self.read(rows)[0]
 
     def read(self, rows: Floats) -> tuple[Floats, Bools]:
-        """The standardised columns, and which of their cells are unknown, and so only filled in."""
+        """The standardised columns, and which cells are only filled in. Both of shape (rows, columns)."""
         values = rows.take(self.source, axis=1)
         gaps = np.isnan(values)
         z = np.where(self._is_value, values, values == self.level)

@@ -11,7 +11,7 @@ NARROWEST = 1e-3
 
 
 def truncated_moments(low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """The mean and variance of a standard normal between `low` and `high`."""
+    """The mean and variance of a standard normal between `low` and `high`, each shaped as those."""
     # The lower tail is the one that keeps its digits, so a range in the upper one is mirrored.
     sign = np.where(low + high > 0, -1.0, 1.0)
     low, high = np.minimum(sign * low, sign * high), np.maximum(sign * low, sign * high)
@@ -24,8 +24,8 @@ def truncated_moments(low: Floats, high: Floats) -> tuple[Floats, Floats]:
     return sign * (mean + shift), np.clip(1 + a * at_a - b * at_b - mean**2, 0, 1)
 
 
-def held_within(means: Floats, covariance: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """Each row's means and covariance matrix, given that its values lie between `low` and `high`.
+def truncate_normal(means: Floats, covariance: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """Means, of shape (rows, columns), and a covariance matrix for each row, between `low` and `high`.
 
     It is exact for one column. Several are taken in turn, each as if the last had left a normal distribution.
     """

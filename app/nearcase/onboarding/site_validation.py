@@ -5,12 +5,12 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from nearcase.bundle.site_model import SiteModel
-from nearcase.bundle.site_model.layer import NOBODY, at_most
+from nearcase.bundle.site_model.layer import NOBODY, subsample
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.linkage.cohorts import holdout_keys
 from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.kernels.arrays import Floats
-from nearcase.kernels.folds import deal
+from nearcase.kernels.folds import deal_folds
 
 FOLDS = 4
 # Each fold's model is levelled on this many rows.
@@ -33,9 +33,9 @@ def held_out(site: SiteModel, judged: Cohort, earlier: Sequence[SiteModel] = ())
 
     # A fold that holds many of the events is scored by a model that learnt from few, and so scores low.
     # Across folds that would read as bad ranking, so each model's mean link is taken off.
-    levelling = at_most(LEVELLING_ROWS, len(judged))
+    levelling = subsample(LEVELLING_ROWS, len(judged))
     positions, found, centred, levels = [], [], [], []
-    for _, own in deal(patients, np.zeros(len(judged)), FOLDS):
+    for _, own in deal_folds(patients, np.zeros(len(judged)), FOLDS):
         others = site.samples.take(np.flatnonzero(~np.isin(owners, patients[own])))
         model = SiteModel.fit(site.bundle, others, site.options, [site, *earlier])
         output = model.estimate(judged.take(np.concatenate([own, levelling])))

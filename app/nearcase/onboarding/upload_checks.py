@@ -7,7 +7,7 @@ import numpy as np
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model import SiteModel
-from nearcase.bundle.site_model.layer import at_most
+from nearcase.bundle.site_model.layer import subsample
 from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import Problem
@@ -36,7 +36,7 @@ def reasons_to_refuse(
     if problem := find_one_sided(SiteModel.fit(bundle), kept + new):
         return [*problems, problem]
     patients = np.unique(new.groups)
-    one_row_each = new.take(patients[at_most(MOST_PATIENTS, len(patients))])
+    one_row_each = new.take(patients[subsample(MOST_PATIENTS, len(patients))])
     evaluator, rows = _predict(SiteModel.fit(bundle, kept, options, earlier), one_row_each)
     checks, rows = checks_for(evaluator), rows.at_prevalence(options.prevalence)
     reversal = _likely_reversal(list(checks.reversals(rows)), bundle.spec.outcome.column)
@@ -52,12 +52,12 @@ def find_one_sided(site: SiteModel, samples: Cohort) -> Problem | None:
     checks = checks_for(evaluator)
     if checks.one_sided_log_chance(rows) >= log(SMALLEST_CHANCE):
         return None
-    mend = "whatever became of them"
+    advice = "whatever became of them"
     if "prevalence" in site.model.task.options:
-        mend = "or both cases and controls with the true prevalence"
+        advice = "or both cases and controls with the true prevalence"
     return Problem(
         f"{checks.describe_one_sided(rows)}, which the model gives a chance under {SMALLEST_CHANCE}, and "
-        f"every later score would be pulled towards it. Upload consecutive patients, {mend}.",
+        f"every later score would be pulled towards it. Upload consecutive patients, {advice}.",
         field=outcome.column,
     )
 

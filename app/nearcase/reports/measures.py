@@ -22,10 +22,12 @@ class Measure:
     brief: bool = True
 
     def value(self, figures: Figures | Outline) -> str:
+        """The figure as text, or ABSENT."""
         estimate = self._estimate(figures)
         return ABSENT if estimate is None else self._written(estimate.value, figures)
 
     def interval(self, figures: Figures | Outline) -> str:
+        """Its 95% interval as text, or ""."""
         if (estimate := self._estimate(figures)) is None:
             return ""
         return f"{self._written(estimate.low, figures)} to {self._written(estimate.high, figures)}"
@@ -152,4 +154,4 @@ def _verdict(result: ContenderResult) -> str:
         return "no clear difference"
     if result.error_difference.value > 0:
         return "worse"
-    return "less error, but its level is off" if result.figures.level_fault else "better"
+    return "less error, but its level is off" if result.figures.level_miscalibration else "better"

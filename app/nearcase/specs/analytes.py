@@ -4,27 +4,29 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from nearcase.domain.errors import InvalidInput
-from nearcase.domain.matching import fold, listed, misspelt
+from nearcase.domain.matching import closest_match, fold, listed
 from nearcase.domain.spec import Category, Feature
-from nearcase.domain.spec.catalogue import CATALOGUE, Analyte, Measurement, analyte_called
+from nearcase.domain.spec.catalogue import CATALOGUE, Analyte, Measurement, guess_analyte
 from nearcase.domain.spec.units import range_end, rescale, unit_for
 
 
 def analyte_named(name: str) -> Analyte:
+    """The catalogue's analyte. Raises InvalidInput, with the nearest name, if it has none."""
     if name not in CATALOGUE:
-        near = misspelt(name, CATALOGUE)
-        mend = f'Did you mean "{near}"?' if near else f"It has {listed(CATALOGUE, len(CATALOGUE))}."
-        raise InvalidInput(f"the catalogue has no analyte {listed([name])}. {mend}")
+        near = closest_match(name, CATALOGUE)
+        advice = f'Did you mean "{near}"?' if near else f"It has {listed(CATALOGUE, len(CATALOGUE))}."
+        raise InvalidInput(f"the catalogue has no analyte {listed([name])}. {advice}")
     return CATALOGUE[name]
 
 
 def proposed_analyte(feature: Feature) -> str | None:
     """An analyte that the feature's name and kind fit, for a person to accept."""
-    name = None if feature.analyte else analyte_called(feature.name)
+    name = None if feature.analyte else guess_analyte(feature.name)
     return name if name and CATALOGUE[name].kind is feature.kind else None
 
 
 def catalogue_names(name: str) -> tuple[str, ...]:
+    """The analyte's name, label and aliases."""
     analyte = analyte_named(name)
     return (name, analyte.label, *analyte.aliases)
 

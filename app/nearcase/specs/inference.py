@@ -14,7 +14,7 @@ from nearcase.domain.cases.values import LARGEST_NUMBER, choice_key
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import fold, shown
 from nearcase.domain.spec import Category, Feature, Kind, Outcome, TaskKind
-from nearcase.domain.spec.catalogue import analyte_called
+from nearcase.domain.spec.catalogue import guess_analyte
 from nearcase.domain.spec.units import known_unit
 from nearcase.specs.table_column import TableColumn
 from nearcase.tabular.cells.numbers import is_missing_number
@@ -47,6 +47,7 @@ _FOR_A_PATIENT = ". If it names the patient, give it to --patient, so that their
 
 
 def infer_feature(column: TableColumn, kind: Kind | None = None) -> Feature:
+    """The feature that the column's values suggest, of this kind if one is given."""
     kind, counts = kind or column.kind, column.counts
     if kind is not Kind.NUMBER:
         return Feature(
@@ -62,6 +63,7 @@ def infer_feature(column: TableColumn, kind: Kind | None = None) -> Feature:
 
 
 def feature_name(column: TableColumn) -> str:
+    """The column's header, without its unit if it is a number that plainly has one."""
     is_number = column.kind is Kind.NUMBER
     return _name_and_unit(column.header, column.table)[0] if is_number else column.header
 
@@ -89,7 +91,7 @@ def _name_and_unit(header: str, table: Table) -> tuple[str, str | None]:
         return header, None
     if not known_unit(unit) and name.isascii() and not all(c.isascii() or c in "µμ²³⁹°×·" for c in unit):
         complaint = f'the unit "{shown(unit)}" is unknown.'
-        raise InvalidInput.of(Problem(table.with_encoding_mend(complaint), shown(header)))
+        raise InvalidInput.of(Problem(table.with_encoding_advice(complaint), shown(header)))
     # `Neutrophils (%)` and `Neutrophils (10^9/L)` need their units to tell them apart.
     is_shared = sum(fold(split_unit(other)[0]) == fold(name) for other in table.header) > 1
     return header if is_shared else name, known_unit(unit) or unit
@@ -111,6 +113,7 @@ def _rounded_up(number: float) -> float:
 
 
 def infer_outcome(column: TableColumn, event: str | None) -> Outcome:
+    """The outcome that the column's values suggest. Raises InvalidInput if they suit no task."""
     header, classes = column.header, classes_in(column)
     if len(classes) < 2:
         complaint = "has fewer than two different outcomes, so there is nothing to learn."
@@ -146,7 +149,7 @@ def reason_to_leave_out(column: TableColumn) -> str | None:
     if (_DATE.fullmatch(name) and len(counts) > 2) or column.holds_dates:
         return "it holds dates"
     if column.kind is Kind.NUMBER:
-        are_serial = analyte_called(name) is None and _are_serial_numbers(counts)
+        are_serial = guess_analyte(name) is None and _are_serial_numbers(counts)
         return f"its values look like identifiers{_FOR_A_PATIENT}" if are_serial else None
     if sum(bool(_TWO_NUMBERS.fullmatch(cell)) for cell in counts) > max(_FEW_PAIRS, len(counts) / 2):
         return "its cells hold two numbers, as in 120/80. To use them, split it into two columns"

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
-from nearcase.domain.matching import fold, misspelt, shown
+from nearcase.domain.matching import closest_match, fold, shown
 from nearcase.domain.spec import (
     PATIENT_ID,
     Category,
@@ -68,6 +68,7 @@ def read_spec(source: str | bytes) -> Spec:
 
 
 def spec_of(keys: SpecKeys) -> Spec:
+    """The checked spec that the keys describe. Raises InvalidInput."""
     claims = Counter(key for name, own in keys.features.items() for key in set(map(fold, own.names(name))))
     claims.update(map(fold, keys.outcome.names()))
     contested = {name for name, count in claims.items() if count > 1}
@@ -91,6 +92,7 @@ def spec_of(keys: SpecKeys) -> Spec:
 
 
 def read_keys(source: str | bytes) -> SpecKeys:
+    """The keys in a spec's TOML. Raises InvalidInput or TooLarge."""
     if len(source) > LARGEST_SPEC:
         raise TooLarge(f"The spec is over the limit of {LARGEST_SPEC:,} bytes.")
     text = source if isinstance(source, str) else decode(source).text
@@ -111,7 +113,7 @@ def _problem(error: ErrorDetails) -> Problem:
     path = [shown(str(part)) for part in error["loc"]]
     complaint = f"{error['msg'].removeprefix('Value error, ')}."
     if error["type"] == "extra_forbidden":
-        near = misspelt(path[-1], sorted(_ALL_KEYS - {path[-1]}))
+        near = closest_match(path[-1], sorted(_ALL_KEYS - {path[-1]}))
         complaint = "no such key here. " + (f'Did you mean "{near}"?' if near else "docs/spec.md lists them.")
     elif error["type"] in ("model_type", "dict_type"):
         complaint = "should be a TOML table, such as [features.age] or { aliases = [...] }."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from nearcase.domain.cases.missing import is_among
+from nearcase.domain.cases.missing import matches_code
 from nearcase.domain.cases.values import choice_key
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.formula.formula import Formula
@@ -13,17 +13,18 @@ from nearcase.tasks import task_of
 
 
 def check_spec(spec: Spec) -> None:
+    """Raises InvalidInput, with every problem, unless the spec can be used."""
     outcome = task_of(spec.outcome).reader.column
-    problems = [Problem(fault, "outcome") for fault in _outcome_faults(spec.outcome)]
-    problems += [Problem(fault, "outcome") for fault in _shared_faults(outcome)]
+    problems = [Problem(error, "outcome") for error in _outcome_errors(spec.outcome)]
+    problems += [Problem(error, "outcome") for error in _column_errors(outcome)]
     for feature in spec.features:
-        faults = [*_feature_faults(feature), *_shared_faults(feature)]
-        problems += [Problem(fault, f"features.{feature.name}") for fault in faults]
+        errors = [*_feature_errors(feature), *_column_errors(feature)]
+        problems += [Problem(error, f"features.{feature.name}") for error in errors]
     named = [each.names for each in (outcome, *spec.features)]
     columns = [
         (name,) for name in (PATIENT_ID, OBSERVED_AT, spec.patient_column, spec.outcome.time_column) if name
     ]
-    problems += [Problem(fault) for fault in _clashes([*columns, *named], fold)]
+    problems += [Problem(error) for error in _clashes([*columns, *named], fold)]
     if not spec.features:
         problems.append(Problem("The spec has no features. Add a [features.NAME] table for each."))
     if spec.outcome.horizon is None and any(feature.codes for feature in spec.features):
@@ -43,20 +44,20 @@ def _check_equation(spec: Spec, equation: Equation) -> None:
         raise InvalidInput.of(*failed)
 
 
-def _outcome_faults(outcome: Outcome) -> Iterator[str]:
+def _outcome_errors(outcome: Outcome) -> Iterator[str]:
     if outcome.horizon not in (None, PRESENT) and not Horizon.parse(outcome.horizon):
         yield 'the horizon is "present", or a whole number of hours, days, weeks, months or years.'
     yield from task_of(outcome).reader.find_errors()
 
 
-def _feature_faults(feature: Feature) -> Iterator[str]:
+def _feature_errors(feature: Feature) -> Iterator[str]:
     if feature.kind is Kind.CATEGORY and not feature.categories:
         yield "a category needs its list of categories."
     if feature.kind is Kind.CATEGORY and feature.direction:
         yield "categories have no order, so they have no direction."
 
 
-def _shared_faults(feature: Feature) -> Iterator[str]:
+def _column_errors(feature: Feature) -> Iterator[str]:
     numeric = (feature.unit, feature.minimum, feature.maximum, feature.example)
     if feature.kind is not Kind.NUMBER and any(key is not None for key in numeric):
         yield "only a number has a unit, a range or an example."
@@ -69,7 +70,7 @@ def _shared_faults(feature: Feature) -> Iterator[str]:
     answers = (
         ("0", "1") if feature.kind is Kind.FLAG else [n for each in feature.categories for n in each.names]
     )
-    if both := [answer for answer in answers if is_among(answer, feature.missing)]:
+    if both := [answer for answer in answers if matches_code(answer, feature.missing)]:
         yield f"{listed(both)} cannot be both an answer and missing."
     yield from _clashes((category.names for category in feature.categories), choice_key)
 

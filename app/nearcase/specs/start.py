@@ -42,7 +42,7 @@ def check_same_outcome(start: Outcome, keys: OutcomeKeys, column: str, event: st
     if keys.task != start.task:
         raise InvalidInput(f"The starting model has another kind of outcome: {task.wording.description}.")
     for named in filter(None, (event, keys.event)):
-        if task.reader.event is not None and not _is_called(start.classes[1], named):
+        if task.reader.event is not None and not _has_name(start.classes[1], named):
             raise InvalidInput(
                 f"The starting model's event is {listed([task.reader.event])}, not {listed([named])}. "
                 "Its risks say nothing of another event."
@@ -84,7 +84,7 @@ def _outcome_terms(outcome: Outcome, start: Spec) -> tuple[object, ...]:
     return outcome.task, outcome.unit, classes, start.outcome.horizon and _length(outcome.horizon)
 
 
-def _is_called(category: Category, name: str) -> bool:
+def _has_name(category: Category, name: str) -> bool:
     key, flag = choice_key(name), flag_of(category.name)
     return key in category_keys(category) or (flag is not None and FLAG_WORDS.get(key) == flag)
 

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from nearcase.domain.cases.bounds import Bound
-from nearcase.domain.cases.missing import is_among
+from nearcase.domain.cases.missing import matches_code
 from nearcase.domain.cases.values import LARGEST_NUMBER, choice_key, flag_of
 from nearcase.domain.spec import Kind, MissingCodes
 from nearcase.kernels.arrays import Floats
@@ -31,6 +31,7 @@ class TableColumn:
     missing: MissingCodes = ()
 
     def without(self, codes: Sequence[float | str]) -> Self:
+        """The column with these codes as gaps."""
         return replace(self, missing=tuple(codes)) if codes else self
 
     @property
@@ -47,7 +48,7 @@ class TableColumn:
         return Counter({cell: count for cell, count in Counter(self.cells).items() if self._is_filled(cell)})
 
     def _is_filled(self, cell: str) -> bool:
-        return not (is_missing(cell) or _FAILED_FORMULA.fullmatch(cell) or is_among(cell, self.missing))
+        return not (is_missing(cell) or _FAILED_FORMULA.fullmatch(cell) or matches_code(cell, self.missing))
 
     @cached_property
     def keys(self) -> list[str]:
@@ -82,11 +83,13 @@ class TableColumn:
 
     @cached_property
     def values(self) -> Floats:
-        """Each row's number, and NaN for a gap or any other cell."""
+        """Each row's number, and NaN for a gap or any other cell. Shape (rows,)."""
         numbers = {
             cell: value
             for cell, value in self._meanings.items()
-            if isinstance(value, float) and abs(value) <= LARGEST_NUMBER and not is_among(value, self.missing)
+            if isinstance(value, float)
+            and abs(value) <= LARGEST_NUMBER
+            and not matches_code(value, self.missing)
         }
         return np.array([numbers.get(cell, np.nan) for cell in self.cells])
 
@@ -111,6 +114,7 @@ class TableColumn:
 
 
 def table_columns(table: Table) -> list[TableColumn]:
+    """Every column of the table, in order."""
     positions = range(len(table.header))
     numbers = TableNumbers(table, positions)
     return [TableColumn(table, position, numbers) for position in positions]

@@ -8,7 +8,7 @@ from nearcase.domain.spec import OBSERVED_AT
 from nearcase.specs.roles import Headers
 from nearcase.specs.table_column import TableColumn
 from nearcase.tabular.columns import split_unit
-from nearcase.tabular.follow_up import time_unit_called
+from nearcase.tabular.follow_up import parse_time_unit
 
 # No single letters: `time_a` is not in years.
 _UNIT_WORDS = {
@@ -37,7 +37,7 @@ def unit_in(header: str) -> str | None:
 
 
 def _time_unit(spelling: str) -> str | None:
-    return _UNITS.get(spelling.strip().lower()) or time_unit_called(spelling)
+    return _UNITS.get(spelling.strip().lower()) or parse_time_unit(spelling)
 
 
 def time_column_keys(column: TableColumn, stated_unit: str | None) -> dict[str, str | None]:
@@ -58,6 +58,6 @@ def time_column_keys(column: TableColumn, stated_unit: str | None) -> dict[str, 
         complaint = f"its header says {in_header}, but the time unit given is {shown(unit)}. Make them agree."
         raise InvalidInput.of(Problem(complaint, shown(header)))
     # Without its unit, the name also matches an upload that is headed with another.
-    is_bracketed = suffix and time_unit_called(suffix) == unit and header.endswith(tuple(")]）］】"))
+    is_bracketed = suffix and parse_time_unit(suffix) == unit and header.endswith(tuple(")]）］】"))
     is_plain = is_bracketed and headers.find(bare) == column.position
     return {"time_column": bare if is_plain else header, "time_unit": unit}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
-from nearcase.domain.matching import fold, listed, misspelt
+from nearcase.domain.matching import closest_match, fold, listed
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Outcome, Spec
 from nearcase.specs.analytes import proposed_analyte
@@ -33,17 +33,18 @@ _MOST_INFERRED = 500
 def infer_spec(
     table: Table, outcome: str, event: str | None = None, site: str | None = None
 ) -> tuple[Spec, tuple[Notice, ...]]:
+    """The spec that the table alone suggests, and notes on what was inferred."""
     return spec_for(table, Roles(outcome, event, site))
 
 
 def spec_for(table: Table, roles: Roles, spec_source: bytes | None = None) -> tuple[Spec, tuple[Notice, ...]]:
     """The spec of a table that is taken as it is, with no inspection."""
-    draft = Draft(table, roles, spec_source)
+    draft = SpecDraft(table, roles, spec_source)
     draft.list_features()
     return draft.finished()
 
 
-class Draft:
+class SpecDraft:
     """A spec's keys beside the table's columns. The keys may be amended until the spec is `finished`."""
 
     def __init__(
@@ -65,10 +66,12 @@ class Draft:
         self.outcome = found or self.column(roles.outcome)
 
     def find(self, *names: str | None) -> TableColumn | None:
+        """The column with the first of these names that any has, or None."""
         position = self._headers.find(*names)
         return None if position is None else self.columns[position]
 
     def column(self, name: str) -> TableColumn:
+        """The column with this name. Raises InvalidInput if there is none."""
         return self.columns[self._headers.position(name)]
 
     def features(self) -> dict[str, TableColumn]:
@@ -130,7 +133,10 @@ class Draft:
         _check_agreement(spec.outcome, self.outcome.header, self.roles.event)
         notes = list(self._notes)
         if not self.lists_features:
-            notes += [*(note for each in spec.features for note in _slips(each)), *_proposals(spec.features)]
+            notes += [
+                *(note for each in spec.features for note in _similar_categories(each)),
+                *_proposals(spec.features),
+            ]
         if self.keys.equation:
             message = "Training reads no [equation] from a spec. `nearcase equation` makes a bundle of it."
             notes.append(Notice("equation_unread", message))
@@ -206,13 +212,13 @@ def _check_agreement(outcome: Outcome, header: str, event: str | None) -> None:
         raise InvalidInput.of(Problem("the spec and --event name different events.", "outcome.event"))
 
 
-def _slips(feature: Feature) -> Iterator[Notice]:
+def _similar_categories(feature: Feature) -> Iterator[Notice]:
     """A notice for categories that differ only by punctuation or swapped letters, unlike `(a)typical`."""
     by_letters: dict[str, str] = {}
     for name in (category.name for category in feature.categories):
         letters = "".join(sorted(filter(str.isalpha, fold(name))))
         twin = by_letters.setdefault(letters, name)
-        if twin != name and len(letters) > 2 and misspelt(name, [twin]):
+        if twin != name and len(letters) > 2 and closest_match(name, [twin]):
             message = f"{listed([feature.name])} has the categories {listed([twin, name])}. Is one a slip?"
             yield Notice("similar_categories", message)
 

@@ -19,9 +19,9 @@ from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
 from nearcase.tabular.cells import Cells
 from nearcase.tabular.cells.units import header_advice
 from nearcase.tabular.columns import MatchedColumn, MatchedColumns, match_columns
-from nearcase.tabular.faults import refusal_of
 from nearcase.tabular.files.table import Table
 from nearcase.tabular.follow_up import TIME, read_days, time_column
+from nearcase.tabular.problems import combine_problems
 from nearcase.tasks import task_of
 
 SCORE_ID = "score_id"
@@ -49,7 +49,7 @@ class SentRow:
 class TableCases:
     # A row that cannot be scored keeps its place, as its error.
     rows: Sequence[Case | InvalidInput]
-    # None if none was sent. A refused row's identifier is here too, unless it is the fault.
+    # None if none was sent. A refused row's identifier is here too, unless it is what is wrong.
     patient_ids: Sequence[str | None] | None
     warnings: tuple[Notice, ...]
 
@@ -134,7 +134,7 @@ class SentRows:
         read = _all(self._each(lambda row: row.number, *parts))
         return TableOutcomes([OutcomeRow(*one) for one in read], self.warnings)
 
-    def faults_of_cells(self, needs_outcomes: bool) -> list[Problem]:
+    def cell_problems(self, needs_outcomes: bool) -> list[Problem]:
         """What is wrong in the columns that a table has, whichever others it lacks."""
         parts: list[Callable[[SentRow], object]] = [partial(self._case, allow_sparse=True), self._outcome_at]
         parts += [self._outcome_reader(), self._days] if needs_outcomes else []
@@ -162,7 +162,7 @@ class SentRows:
             if column is None:
                 yield replace(problem, row=row.number)
             else:
-                message = _fault_of_cell(sent.get(problem.field or ""), column) or problem.message
+                message = _cell_error(sent.get(problem.field or ""), column) or problem.message
                 yield Problem(message, shown(column.header), row.number)
 
     def _case(self, row: SentRow, allow_sparse: bool = False) -> Case:
@@ -202,7 +202,7 @@ class SentRows:
         return None if row.outcome_at is None else read_time(row.outcome_at, self.reader.zone, OUTCOME_AT)
 
 
-def _fault_of_cell(cell: object, column: MatchedColumn) -> str | None:
+def _cell_error(cell: object, column: MatchedColumn) -> str | None:
     """What is wrong with a cell that the reader has refused, where a table needs other words than JSON."""
     if isinstance(cell, InvalidInput):
         return cell.message
@@ -235,12 +235,12 @@ def _all(results: Iterable[T | InvalidInput]) -> list[T]:
         else:
             good.append(result)
     if problems:
-        raise refusal_of(problems)
+        raise combine_problems(problems)
     return good
 
 
 def read_cases(table: Table, reader: CaseReader) -> TableCases:
-    """A case or an error for each row. Raises only for a fault of the whole table, such as a header's."""
+    """A case or an error for each row. Raises only where the whole table is wrong, as in its header."""
     columns = _match_with_patient(table, reader.spec, reader.spec.features)
     _check_some_feature(columns, reader.spec, table)
     return _sent_rows(table, columns, reader).cases()
@@ -284,20 +284,23 @@ def labelled_rows(
     *,
     needs_outcomes: bool = False,
 ) -> SentRows:
-    """The unchecked rows of a table that has the outcome. Raises only for a fault of the whole table."""
+    """The unchecked rows of a table that has the outcome. Raises only where the whole table is wrong."""
     spec = reader.spec
     outcome = replace(task_of(spec.outcome).reader.column, required=True)
     try:
-        time, faults = time_column(table, spec.outcome), []
+        time, problems = time_column(table, spec.outcome), []
     except InvalidInput as error:
-        time, faults = None, list(error.problems)
+        time, problems = None, list(error.problems)
     columns = _match_with_patient(
         table, spec, [*spec.features, outcome], [*unread, *([time.header] if time else [])]
     )
     _check_some_feature(columns, spec, table)
     columns = columns.requiring([outcome, *(f for f in spec.features if f.required or f.name in also_needed)])
     return _sent_rows(
-        table, replace(columns.with_time(time), faults=(*columns.faults, *faults)), reader, needs_outcomes
+        table,
+        replace(columns.with_time(time), problems=(*columns.problems, *problems)),
+        reader,
+        needs_outcomes,
     )
 
 
@@ -308,7 +311,7 @@ def read_outcomes(table: Table, reader: CaseReader) -> TableOutcomes:
     score_id = Feature(SCORE_ID, Kind.CATEGORY, required=True)
     wanted = [score_id, Feature(OUTCOME_AT, Kind.CATEGORY), outcome]
     columns = match_columns(table, wanted).requiring([score_id, outcome])
-    if not (columns.faults or OUTCOME_AT in columns.by_name) and (
+    if not (columns.problems or OUTCOME_AT in columns.by_name) and (
         time := _time_for_dates(table, reader.spec)
     ):
         columns = match_columns(table, wanted, unread=[time.header]).with_time(time)
@@ -341,17 +344,17 @@ def _match_with_patient(
 def _check_some_feature(columns: MatchedColumns, spec: Spec, table: Table) -> None:
     # The table's own headers are not shown: in a file without any, they are a patient's values.
     if not (columns.by_name.keys() | columns.unreadable) & spec.by_name.keys():
-        mends = " ".join(["Check the header row.", *(notice.message for notice in table.warnings)])
+        advice = " ".join(["Check the header row.", *(notice.message for notice in table.warnings)])
         raise InvalidInput(
             f"No column of the table is a feature of this model, which takes {listed(spec.by_name)}. "
-            + table.with_encoding_mend(mends)
+            + table.with_encoding_advice(advice)
         )
 
 
 def _sent_rows(
     table: Table, columns: MatchedColumns, reader: CaseReader, needs_outcomes: bool = False
 ) -> SentRows:
-    """The unchecked rows. A fault of the header is raised with those of the cells, to be mended at once."""
+    """The unchecked rows. A header's problem is raised with the cells', so that one edit fixes all."""
     cells = Cells(table, columns.by_name)
     features = {name: cells.values(name) for name in reader.spec.by_name if name in columns.by_name}
     patient_ids, observed_at = cells.identifiers(PATIENT_ID), cells.times(OBSERVED_AT)
@@ -366,6 +369,6 @@ def _sent_rows(
         for at, number in enumerate(table.row_numbers)
     ]
     sent = SentRows(rows, reader, columns.by_name, columns.warnings)
-    if columns.faults:
-        raise refusal_of([*columns.faults, *sent.faults_of_cells(needs_outcomes)])
+    if columns.problems:
+        raise combine_problems([*columns.problems, *sent.cell_problems(needs_outcomes)])
     return sent

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from nearcase.domain.errors import InvalidInput, Problem
-from nearcase.domain.matching import fold, listed, misspelt, shown
+from nearcase.domain.matching import closest_match, fold, listed, shown
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Feature, Kind
-from nearcase.domain.spec.catalogue import analyte_called
+from nearcase.domain.spec.catalogue import guess_analyte
 from nearcase.domain.spec.units import convert, known_unit
 from nearcase.tabular.files.table import Table
 
@@ -37,17 +37,17 @@ class MatchedColumns:
     by_name: Mapping[str, MatchedColumn]
     warnings: tuple[Notice, ...]
     # What is wrong with the header, and the wanted columns that cannot be read because of it.
-    faults: tuple[Problem, ...] = ()
+    problems: tuple[Problem, ...] = ()
     unreadable: frozenset[str] = frozenset()
 
     def requiring(self, needed: Sequence[Feature]) -> Self:
-        """These columns, with a fault for each needed one that the table lacks."""
+        """These columns, with a problem for each needed one that the table lacks."""
         absent = [
             Problem(f'the table has no such column. Add one headed "{heading_of(each)}".', each.name)
             for each in needed
             if each.name not in self.by_name and each.name not in self.unreadable
         ]
-        return replace(self, faults=(*self.faults, *absent))
+        return replace(self, problems=(*self.problems, *absent))
 
     def with_time(self, time: MatchedColumn | None) -> Self:
         """These columns and that of the follow-up, if there is one."""
@@ -77,7 +77,7 @@ def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str]
     skipped = {table.position(name) for name in unread}
     found: dict[str, MatchedColumn] = {}
     ignored = []
-    faults = [
+    problems = [
         (column.feature, repeat.problem)
         for repeat in table.repeated.values()
         if (column := _column(0, repeat.name, by_any_name, table))
@@ -90,19 +90,19 @@ def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str]
             ignored.append(header)
         elif twin := found.get(column.feature.name):
             complaint = f'holds "{twin.feature.name}", and so does "{shown(twin.header)}". Remove one.'
-            faults.append((column.feature, Problem(complaint, shown(header))))
+            problems.append((column.feature, Problem(complaint, shown(header))))
         else:
             found[column.feature.name] = column
-            if fault := _unit_fault(column, table):
-                faults.append((column.feature, Problem(fault, shown(header))))
+            if error := _unit_error(column, table):
+                problems.append((column.feature, Problem(error, shown(header))))
     absent = {key: feature for key, feature in by_any_name.items() if feature.name not in found}
-    faults += [slip for header in ignored if (slip := _misspelling(header, absent))]
-    unreadable = frozenset(feature.name for feature, _ in faults)
+    problems += [misspelling for header in ignored if (misspelling := _misspelling(header, absent))]
+    unreadable = frozenset(feature.name for feature, _ in problems)
     notice = Notice("ignored_columns", f"Ignored, since the model does not use them: {listed(ignored)}.")
     return MatchedColumns(
         {name: column for name, column in found.items() if name not in unreadable},
         (*table.warnings, notice) if ignored else table.warnings,
-        tuple(problem for _, problem in faults),
+        tuple(problem for _, problem in problems),
         unreadable,
     )
 
@@ -118,12 +118,12 @@ def _column(
         return None
     column = MatchedColumn(feature, position, header, unit)
     # Beside `glucose`, a column `glucose (2 h)` is another measurement and not a second unit.
-    if _unit_fault(column, table) and any(by_any_name.get(fold(other)) is feature for other in table.header):
+    if _unit_error(column, table) and any(by_any_name.get(fold(other)) is feature for other in table.header):
         return None
     return column
 
 
-def _unit_fault(column: MatchedColumn, table: Table) -> str | None:
+def _unit_error(column: MatchedColumn, table: Table) -> str | None:
     if column.unit is None:
         return None
     if column.feature.kind is not Kind.NUMBER:
@@ -132,17 +132,17 @@ def _unit_fault(column: MatchedColumn, table: Table) -> str | None:
         convert(1.0, column.unit, column.feature)
     except InvalidInput as error:
         garbled = known_unit(column.unit) is None and not column.unit.isascii()
-        return table.with_encoding_mend(error.message) if garbled else error.message
+        return table.with_encoding_advice(error.message) if garbled else error.message
     return None
 
 
 def _misspelling(header: str, absent: Mapping[str, Feature]) -> tuple[Feature, Problem] | None:
     name, _ = split_unit(header)
-    near = misspelt(header, absent) or misspelt(name, absent)
+    near = closest_match(header, absent) or closest_match(name, absent)
     if near is None:
         return None
-    feature, analyte = absent[near], analyte_called(name)
-    if analyte and analyte != (feature.analyte or analyte_called(feature.name) or analyte):
+    feature, analyte = absent[near], guess_analyte(name)
+    if analyte and analyte != (feature.analyte or guess_analyte(feature.name) or analyte):
         return None  # `diastolic_bp` is spelt much like `systolic_bp`, and is no slip for it.
-    mend = "Mend the header." if feature.required else "Mend the header, or remove the column."
-    return feature, Problem(f'looks like "{feature.name}", which the table lacks. {mend}', shown(header))
+    advice = "Mend the header." if feature.required else "Mend the header, or remove the column."
+    return feature, Problem(f'looks like "{feature.name}", which the table lacks. {advice}', shown(header))

@@ -21,7 +21,7 @@ _WEEKS = re.compile("weeks?|wks?|w|周", re.IGNORECASE)
 _read_number = value_reader(Feature(TIME, Kind.NUMBER))
 
 
-def time_unit_called(spelling: str | None) -> str | None:
+def parse_time_unit(spelling: str | None) -> str | None:
     """The key of DAYS_IN that `yrs` or `天` stands for, if any."""
     unit = "weeks" if _WEEKS.fullmatch(spelling or "") else known_unit(spelling or "")
     return unit if unit in DAYS_IN else None
@@ -33,7 +33,7 @@ def time_column(table: Table, outcome: Outcome) -> MatchedColumn | None:
         return None
     feature = Feature(name, Kind.NUMBER, required=True)
     stem, own_unit = split_unit(name)
-    stems = {fold(name), fold(stem)} if time_unit_called(own_unit) else {fold(name)}
+    stems = {fold(name), fold(stem)} if parse_time_unit(own_unit) else {fold(name)}
     exact, others = [], []
     for position, header in enumerate(table.header):
         header_stem, unit = split_unit(header)
@@ -41,12 +41,12 @@ def time_column(table: Table, outcome: Outcome) -> MatchedColumn | None:
             # The end of a name such as `time_to_5_years` is no statement of a unit.
             is_stated = header.endswith(tuple(")]）］】")) or outcome.time_unit is None
             exact.append(
-                MatchedColumn(feature, position, header, time_unit_called(unit) if is_stated else None)
+                MatchedColumn(feature, position, header, parse_time_unit(unit) if is_stated else None)
             )
         elif fold(header) in stems:
             others.append(MatchedColumn(feature, position, header))
         elif fold(header_stem) in stems:
-            others.append(MatchedColumn(feature, position, header, time_unit_called(unit) or unit))
+            others.append(MatchedColumn(feature, position, header, parse_time_unit(unit) or unit))
     if repeats := [
         each.problem for each in table.repeated.values() if fold(split_unit(each.name)[0]) in stems
     ]:
@@ -86,7 +86,7 @@ def _days_of(raw: object, unit: str | None, column: MatchedColumn | None) -> flo
     if isinstance(raw, dict):
         if raw.keys() != {"value", "unit"} or not isinstance(raw["unit"], str):
             raise InvalidInput('a time with a unit has just two keys, as in {"value": 18, "unit": "months"}.')
-        if (unit := time_unit_called(raw["unit"])) is None:
+        if (unit := parse_time_unit(raw["unit"])) is None:
             raise InvalidInput(_unfit(raw["unit"]))
         raw = raw["value"]
     try:

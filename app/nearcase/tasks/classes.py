@@ -15,7 +15,7 @@ from nearcase.tasks.task import Task
 from nearcase.tasks.trainer import TaskTrainer, mean_targets_in
 
 # The share of every mean that is spread evenly over the classes, so that no member is ever certain.
-DOUBT = 0.004
+SMOOTHING = 0.004
 # The logistic curve is close to a normal one of this variance.
 LOGISTIC_VARIANCE = 8 / np.pi
 
@@ -33,14 +33,14 @@ class Categorical(Likelihood):
         return -float(np.log(likelihoods).sum()), probabilities - targets
 
     def link_of(self, means: Floats) -> Floats:
-        return np.asarray(np.log(means * (1 - DOUBT) + DOUBT / means.shape[1]))
+        return np.asarray(np.log(means * (1 - SMOOTHING) + SMOOTHING / means.shape[1]))
 
     def mean_of(self, link: Floats) -> Floats:
         odds = np.exp(link - link.max(axis=1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
     def slope_by_mean(self, by_link: Floats, means: Floats) -> Floats:
-        return by_link * ((1 - DOUBT) / np.exp(self.link_of(means)))
+        return by_link * ((1 - SMOOTHING) / np.exp(self.link_of(means)))
 
     def levels(self, targets: Floats) -> Floats:
         return np.asarray(targets.argmax(axis=1), dtype=np.float64)
@@ -78,7 +78,7 @@ class Categorical(Likelihood):
 
 class ClassTrainer(TaskTrainer[SomeClasses]):
     def is_sound(self, ensemble: Ensemble, training: Cohort) -> bool:
-        are_shares = all(((part >= 0) & (part <= 1 + DOUBT)).all() for part in mean_targets_in(ensemble))
+        are_shares = all(((part >= 0) & (part <= 1 + SMOOTHING)).all() for part in mean_targets_in(ensemble))
         return are_shares and bool(np.isin(training.outcomes, np.arange(self.task.outputs)).all())
 
     def _patients_by_class(self, cohort: Cohort) -> list[int]:
@@ -96,7 +96,7 @@ class Classes(Task):
     def targets(self, cohort: Cohort) -> Floats:
         return np.equal(cohort.outcomes[:, None], np.arange(self.outputs)).astype(np.float64)
 
-    def remembered(self, samples: Cohort, training: Cohort, memory: Memory) -> tuple[Floats, Floats]:
+    def memory_entries(self, samples: Cohort, training: Cohort, memory: Memory) -> tuple[Floats, Floats]:
         # Where training weighted or oversampled a class, a new row of it must weigh as much as an old one.
         counts, targets = self.targets(training).sum(axis=0), self.targets(samples)
         class_weights = np.where(counts > 0, memory.weights @ memory.targets / np.maximum(counts, 1), 1)

@@ -166,7 +166,7 @@ class Number(Task):
     def portable(self, link: Floats) -> Floats:
         return self.values(link)
 
-    def remembered(self, samples: Cohort, training: Cohort, memory: Memory) -> tuple[Floats, Floats]:
+    def memory_entries(self, samples: Cohort, training: Cohort, memory: Memory) -> tuple[Floats, Floats]:
         if self.number.logged:
             # The logarithm has no place for zero, so the least training outcome stands in for it.
             floored = np.where(samples.outcomes > 0, samples.outcomes, training.outcomes.min())
@@ -183,7 +183,7 @@ class Number(Task):
         return self.values(means[:, 0])
 
     def interval_ends(
-        self, link: Floats, values: Floats, variance: Floats | None, doubt: Floats | None
+        self, link: Floats, values: Floats, variance: Floats | None, estimation_variance: Floats | None
     ) -> Floats:
         reach = self._widening(link, variance) * self.number.half_width
         return self.values(link[:, None] + reach[:, None] * np.array([-1, 1]))

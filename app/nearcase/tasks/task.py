@@ -29,7 +29,7 @@ from nearcase.tasks.trainer import TaskTrainer
 from nearcase.tasks.wording import TaskWording
 
 # A model misses more of a patient's own risk, the further its link lies from 0: this much of its square.
-FAR_OUT = 0.012
+VARIANCE_PER_SQUARED_LINK = 0.012
 # The ends of a 90% interval, in standard deviations.
 _REACH = np.array([-1.645, 1.645])
 
@@ -112,8 +112,8 @@ class Task(ABC):
     # Scoring
 
     @abstractmethod
-    def remembered(self, samples: Cohort, training: Cohort, memory: Memory) -> tuple[Floats, Floats]:
-        """The targets and weights with which samples join a trained memory."""
+    def memory_entries(self, samples: Cohort, training: Cohort, memory: Memory) -> tuple[Floats, Floats]:
+        """The targets, of shape (rows, targets), and the weights with which samples join a trained memory."""
 
     @abstractmethod
     def served_link(self, link: Floats, variance: Floats | None) -> Floats:
@@ -128,13 +128,17 @@ class Task(ABC):
         """Values straight from the mean targets, with no calibration."""
 
     def interval_ends(
-        self, link: Floats, values: Floats, variance: Floats | None, doubt: Floats | None
+        self, link: Floats, values: Floats, variance: Floats | None, estimation_variance: Floats | None
     ) -> Floats | None:
-        """The low and high end of each row's interval, from the variances owed to gaps and to few rows."""
-        if doubt is None:
+        """Each row's interval, of shape (rows, 2), from the variances owed to gaps and to few rows."""
+        if estimation_variance is None:
             return None
         centre = self._risk_link(values)
-        variance = doubt + FAR_OUT * centre**2 + (0 if variance is None else variance)
+        variance = (
+            estimation_variance
+            + VARIANCE_PER_SQUARED_LINK * centre**2
+            + (0 if variance is None else variance)
+        )
         ends = self._risk_of(centre[:, None] + np.sqrt(variance)[:, None] * _REACH)
         return np.minimum(np.maximum(ends, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY)
 
@@ -169,7 +173,7 @@ class Task(ABC):
 
     @abstractmethod
     def site_links(self, link: Floats) -> Floats:
-        """The columns that a site layer corrects one by one, each on a scale where 1 is a large effect."""
+        """What a site layer corrects, of shape (rows, links), each on a scale where 1 is a large effect."""
 
     @abstractmethod
     def site_targets(self, link: Floats, samples: Cohort, training: Cohort) -> list[SiteTarget]:
@@ -193,11 +197,11 @@ class Task(ABC):
         return ()
 
     def explained(self, values: Floats) -> Floats:
-        """One figure for each row, in terms that suit the first row's prediction."""
+        """One figure for each row, of shape (rows,), in terms that suit the first row's prediction."""
         return values
 
     def population_weights(self, training: Cohort) -> Floats:
-        """Weights under which the training rows stand for the patients whom the model is meant for."""
+        """Weights of shape (rows,), under which the training rows stand for the model's patients."""
         return np.ones(len(training))
 
     def similar_cases(self, values: Floats, similar: Cohort, weights: Floats) -> SimilarCases:

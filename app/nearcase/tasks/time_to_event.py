@@ -63,7 +63,7 @@ NEARLY_THE_HORIZON = 0.998
 # With fewer patients still followed at the horizon, the risk by then would rest on a handful.
 LEAST_REACHING = 10
 # Added to a mean of events and to one of exposures, so that no member is ever certain.
-DOUBT = 0.01
+SMOOTHING = 0.01
 # The baseline is kept at this many even steps up to the horizon, and a curve shows every third.
 STEPS = 60
 STEPS_IN_A_CURVE_POINT = 3
@@ -95,13 +95,13 @@ class ProportionalHazards(Likelihood):
         return loss, slopes[:, None]
 
     def link_of(self, means: Floats) -> Floats:
-        return np.asarray(np.log((means[:, :1] + DOUBT) / (means[:, 1:] + DOUBT)))
+        return np.asarray(np.log((means[:, :1] + SMOOTHING) / (means[:, 1:] + SMOOTHING)))
 
     def mean_of(self, link: Floats) -> Floats:
         return np.asarray(np.exp(link))
 
     def slope_by_mean(self, by_link: Floats, means: Floats) -> Floats:
-        return np.asarray(by_link * np.array([1, -1]) / (means + DOUBT))
+        return np.asarray(by_link * np.array([1, -1]) / (means + SMOOTHING))
 
     def levels(self, targets: Floats) -> Floats:
         return np.asarray(targets[:, 0] - targets[:, 1] / (1 + targets[:, 1].max()))
@@ -133,7 +133,7 @@ class FollowUpPrediction(RiskPrediction):
         return {**self.figures(), "hazard": self.hazard}
 
 
-def _class_called(name: str, classes: Sequence[Category]) -> Category:
+def _find_class(name: str, classes: Sequence[Category]) -> Category:
     key = choice_key(name)
     named = [category for category in classes if key in category_keys(category)]
     if not named and key in FLAG_WORDS:
@@ -165,10 +165,10 @@ class FollowUpReader(EventReader):
     ) -> tuple[Category, ...]:
         if not classes:
             classes = tuple(map(Category, dict.fromkeys([event or "1", *competing])))
-        others = tuple(dict.fromkeys(_class_called(name, classes) for name in competing))
+        others = tuple(dict.fromkeys(_find_class(name, classes) for name in competing))
         rest = [category for category in classes if category not in others]
         is_yes_or_no = all(choice_key(category.name) in FLAG_WORDS for category in rest)
-        named = _class_called(event or "yes", classes) if event or is_yes_or_no else None
+        named = _find_class(event or "yes", classes) if event or is_yes_or_no else None
         if named in others:
             raise InvalidInput(f"{listed([named.name])} cannot be both the event and a competing one.")
         censored = [category for category in rest if category != named]
@@ -285,7 +285,7 @@ class TimeToEvent(Task):
         return [EVENT, COMPETING] if len(self.outcome.classes) > 2 else [EVENT]
 
     def times(self, cohort: Cohort) -> Floats:
-        """How long each row was followed, in horizons."""
+        """How long each row was followed, in horizons. Shape (rows,)."""
         assert cohort.days is not None
         times = (cohort.days / self.horizon.days).round(9)
         return np.where((times >= NEARLY_THE_HORIZON) & (times < 1) & (cohort.outcomes == CENSORED), 1, times)
@@ -304,7 +304,7 @@ class TimeToEvent(Task):
         return np.column_stack([events, exposures])
 
     def censor_at(self, cohort: Cohort, cause: float, until: float) -> tuple[Floats, Floats]:
-        """Each row's time, and whether this cause ended it, with follow-up cut at `until` horizons."""
+        """Times cut at `until` horizons, and whether this cause ended each. Both of shape (rows,)."""
         times = self.times(cohort)
         return np.minimum(times, until), ((cohort.outcomes == cause) & (times <= until)).astype(np.float64)
 
@@ -335,7 +335,7 @@ class TimeToEvent(Task):
         risks = incidence(np.exp(link)[:, :, None] * self.baseline)[:, -1]
         return np.log(-np.log1p(-np.minimum(risks, 1 - 1e-15))), link[:, 0]
 
-    def remembered(self, samples: Cohort, training: Cohort, memory: Memory) -> tuple[Floats, Floats]:
+    def memory_entries(self, samples: Cohort, training: Cohort, memory: Memory) -> tuple[Floats, Floats]:
         return self.cause_targets(samples, training, EVENT), np.ones(len(samples))
 
     def served_link(self, link: Floats, variance: Floats | None) -> Floats:
@@ -362,18 +362,18 @@ class TimeToEvent(Task):
         return -np.expm1(-np.exp(np.minimum(risk_link, LARGEST_LINK)))
 
     def risks_by(self, link: Floats, times: Floats) -> Floats:
-        """Each row's risk by each of the times, which are in horizons and at most 1."""
+        """The risks, of shape (rows, times), by times that are in horizons and at most 1."""
         steps = np.linspace(0, 1, STEPS + 1)
         return np.array([np.interp(times, steps, risks) for risks in self._risks(link, self.baseline)])
 
     def share_of_hazard(self, times: Floats, cause: int = 0) -> Floats:
-        """The share of a cause's hazard up to the horizon that falls before each time, in horizons."""
+        """The share of a cause's hazard up to the horizon that falls before each time. Shape (times,)."""
         baseline = self.baseline[cause]
         if baseline[-1] == 0:
             return np.minimum(times, 1)
         return np.asarray(np.interp(times, np.linspace(0, 1, STEPS + 1), baseline / baseline[-1]))
 
-    def doubt_of_share(self, share: float, training: Cohort, cause: float = EVENT) -> float:
+    def share_variance(self, share: float, training: Cohort, cause: float = EVENT) -> float:
         """The relative variance of an early share of the hazard, which rests on few of training's events."""
         events = self.censor_at(training, cause, 1)[1].sum()
         return max(1 - share / SURE_SHARE, 0.0) / max(share * float(events), 1.0)
@@ -400,10 +400,10 @@ class TimeToEvent(Task):
             shares, hazards = self.share_of_hazard(times, position), np.exp(link[:, position])
             exposures = self.baseline[position, -1] * shares
             # However many are followed for a month, they show no more than training knew of that month.
-            doubt = self.doubt_of_share(float(np.average(shares, weights=hazards)), training, cause)
-            worth = 1 / (1 + doubt * float(exposures @ hazards))
-            offsets = np.log(np.maximum(worth * exposures, LEAST_EXPOSURE))
-            targets.append(SiteTarget(Poisson(), worth * events, offsets, EFFECT_SIZE))
+            uncertainty = self.share_variance(float(np.average(shares, weights=hazards)), training, cause)
+            reliability = 1 / (1 + uncertainty * float(exposures @ hazards))
+            offsets = np.log(np.maximum(reliability * exposures, LEAST_EXPOSURE))
+            targets.append(SiteTarget(Poisson(), reliability * events, offsets, EFFECT_SIZE))
         return targets
 
     def from_site_links(self, site_links: Floats) -> Floats:

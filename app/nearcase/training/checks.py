@@ -11,7 +11,7 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
 from nearcase.estimators.training_set import TrainingSet
-from nearcase.inspection.leakage import nearly_deciding
+from nearcase.inspection.leakage import find_leaking_features
 from nearcase.kernels.arrays import Floats
 from nearcase.tasks import task_of
 from nearcase.tasks.classes import Categorical
@@ -32,6 +32,7 @@ def check_enough(spec: Spec, cohort: Cohort) -> None:
 
 
 def is_enough(spec: Spec, cohort: Cohort) -> bool:
+    """Whether `check_enough` passes."""
     try:
         check_enough(spec, cohort)
     except InvalidInput:
@@ -64,7 +65,7 @@ def _is_separable(training: TrainingSet, held_out: Floats) -> bool:
     all_right = np.array_equal(held_out.argmax(axis=1), training.targets.argmax(axis=1))
     if all_right or training.targets.shape[1] > 2:
         return all_right
-    some = training.at_most(MOST_ROWS_TO_SEPARATE)
+    some = training.subsample(MOST_ROWS_TO_SEPARATE)
     sides = (2 * some.targets[:, :1] - 1) * np.column_stack([some.z, np.ones(len(some))])
     plane = linprog(
         np.zeros(sides.shape[1]),
@@ -84,5 +85,5 @@ def leakage_warnings(spec: Spec, cohort: Cohort) -> tuple[Notice, ...]:
             f'Possible leakage: the column "{name}" alone nearly decides the outcome. If it is '
             "recorded after the outcome or because of it, leave it out: the model would fail in use.",
         )
-        for name in nearly_deciding(spec, cohort)
+        for name in find_leaking_features(spec, cohort)
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.linkage.cohorts import MADE_UP, duplicate_groups
+from nearcase.domain.linkage.cohorts import SYNTHETIC_ID_PREFIX, duplicate_groups
 from nearcase.domain.scores.prediction import Notice
 
 
@@ -14,7 +14,7 @@ def join_copies(cohort: Cohort) -> tuple[Cohort, tuple[Notice, ...]]:
     groups = duplicate_groups(cohort)
     is_copied = np.bincount(groups) > 1
     patient_ids = tuple(
-        f"{MADE_UP}{first}" if patient is None and is_copied[first] else patient
+        f"{SYNTHETIC_ID_PREFIX}{first}" if patient is None and is_copied[first] else patient
         for patient, first in zip(cohort.patient_ids, groups, strict=True)
     )
     if patient_ids == cohort.patient_ids:
@@ -32,5 +32,5 @@ def later_copies(joined: Cohort) -> list[int]:
     return [
         row
         for row, patient in enumerate(joined.patient_ids)
-        if patient and patient.startswith(MADE_UP) and joined.groups[row] != row
+        if patient and patient.startswith(SYNTHETIC_ID_PREFIX) and joined.groups[row] != row
     ]

@@ -12,7 +12,7 @@ from nearcase.domain.scores.prediction import DECIMALS
 from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.model_card import EffectPoint, FeatureEffect
-from nearcase.kernels.arrays import Bools, Floats, spread_out
+from nearcase.kernels.arrays import Bools, Floats, evenly_spaced
 
 BANDS = 6
 # A table with more features than this gets half the bands.
@@ -41,7 +41,7 @@ def feature_effects(spec: Spec, model: Predictor, cohort: Cohort) -> tuple[Featu
     }
     patients = np.unique(cohort.groups)
     count = max(SCORES // sum(map(len, settings.values())), SMALLEST_GROUP)
-    chosen, weights = patients[spread_out(len(patients), count)], model.task.population_weights(cohort)
+    chosen, weights = patients[evenly_spaced(len(patients), count)], model.task.population_weights(cohort)
 
     def effect(at: int) -> FeatureEffect:
         feature, values = spec.features[at], np.array([setting.value for setting in settings[at]])

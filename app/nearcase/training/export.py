@@ -14,12 +14,12 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.limits import check_name
 from nearcase.domain.spec import Category, Feature, Outcome, Spec, TaskKind
 from nearcase.estimators.grnn import GRNN, GRNNRegressor
-from nearcase.estimators.members.calibration import Calibrated, calibrated_grnn, calibrated_memory
+from nearcase.estimators.members.calibration import CalibratedEnsemble, calibrated_grnn, calibrated_memory
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.evaluation.findings import NOT_VALIDATED
-from nearcase.evaluation.model_card import Learnt, card_as_json
+from nearcase.evaluation.model_card import LearntParameters, card_as_json
 from nearcase.kernels.arrays import Floats
-from nearcase.kernels.grnn import Memory, Owners
+from nearcase.kernels.grnn import Memory, PointOwners
 from nearcase.kernels.standardiser import VALUE, Standardiser
 from nearcase.specs.inference import infer_feature
 from nearcase.specs.rules import check_spec
@@ -65,7 +65,7 @@ def export_pipeline(
     training = replace(grnn.training_, targets=task.targets(cohort))
     with threadpool_limits(1):
         prepared = RecipeInput(spec, task, cohort, options, columns, fit_normal_imputer(training.z), training)
-        fitted = finish_fit(prepared, RecipeOutput(_calibrated(grnn, training), Learnt()))
+        fitted = finish_fit(prepared, RecipeOutput(_calibrated(grnn, training), LearntParameters()))
     card = write_card(fitted, cohort, options, None, (NOT_VALIDATED, *fitted.notes))
     return Bundle(name, spec, fitted.model, card_as_json(card))
 
@@ -121,9 +121,10 @@ def _as_text(value: object) -> str:
     return np.format_float_positional(value, trim="-") if isinstance(value, float) else str(value)
 
 
-def _calibrated(grnn: GRNN, training: TrainingSet) -> Calibrated:
+def _calibrated(grnn: GRNN, training: TrainingSet) -> CalibratedEnsemble:
     if grnn.sigma == "learned":
         return calibrated_grnn(training)
     return calibrated_memory(
-        training, lambda some: (Memory.of(some.z, some.targets, grnn.memory_.scales), Owners.of(some.groups))
+        training,
+        lambda some: (Memory.of(some.z, some.targets, grnn.memory_.scales), PointOwners.of(some.groups)),
     )

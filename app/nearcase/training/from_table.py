@@ -39,7 +39,7 @@ def training_table(
     tell: Callable[[Iterable[Notice]], None],
     start: Spec | None = None,
 ) -> TrainingTable:
-    """The table's spec and samples, or OpenQuestions. `tell` is given what was mended or left out."""
+    """The table's spec and samples, or OpenQuestions. `tell` is given what was corrected or left out."""
     inspection = Inspection(table, roles, spec_source, start)
     draft = inspection.draft
     spec, notes = draft.finished()

@@ -141,6 +141,7 @@ class LeaveOneOut:
 
     @classmethod
     def fit(cls, spec: Spec, cohort: Cohort, progress: Progress | None) -> Self:
+        """The models, one fitted for each of the cohort's folds."""
         folds = make_folds(cohort)
         models = run_in_parallel([partial(_fit, spec, cohort, fold) for fold in folds], progress)
         return cls(cohort, folds, models)
@@ -159,7 +160,7 @@ class LeaveOneOut:
 
 def _fit(spec: Spec, cohort: Cohort, fold: Fold) -> Model:
     model = fit(spec, cohort.take(fold.train), TrainingOptions(Recipe.GRNN), fold=True).model
-    return model.remembering(cohort.take(fold.test))
+    return model.with_samples(cohort.take(fold.test))
 
 
 def find_contradictions(spec: Spec, others: LeaveOneOut, predictions: Predictions) -> list[SuspectRow]:

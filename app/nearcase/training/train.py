@@ -24,7 +24,7 @@ from nearcase.training.fitting.assembly import Fit
 from nearcase.training.fitting.columns import count_columns
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.starting.joining import fit_from
-from nearcase.training.starting.stand_ins import score_start, start_warnings
+from nearcase.training.starting.start_scores import score_start, start_warnings
 from nearcase.training.validation.cross_validation import ValidationPlan, fit_and_validate, is_complete
 from nearcase.training.validation.folds import Progress
 
@@ -35,7 +35,7 @@ _TOO_FEW_COMPLETE_ROWS = Notice(
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainingResult:
     bundle: Bundle
     card: ModelCard
 
@@ -48,7 +48,7 @@ def train_model(
     plan: ValidationPlan | None,
     progress: Progress | None = None,
     start_from: Bundle | None = None,
-) -> Trained:
+) -> TrainingResult:
     """A bundle and its card. Without a plan there is no outer validation, and the model is the same."""
     cohort, copies = join_copies(cohort)
     check_enough(spec, cohort)
@@ -73,7 +73,7 @@ def train_model(
     # Validation measures what fitting only estimates, so its note replaces fitting's note of the same code.
     notes += [note for note in fitted.notes if note.code not in {each.code for each in findings}]
     card = write_card(fitted, cohort, options, validation, tuple(notes), size)
-    return Trained(Bundle(name, fitted.spec, fitted.model, card_as_json(card)), card)
+    return TrainingResult(Bundle(name, fitted.spec, fitted.model, card_as_json(card)), card)
 
 
 def estimate_sample_size(spec: Spec, cohort: Cohort, held_out: Predictions | None) -> SampleSize:

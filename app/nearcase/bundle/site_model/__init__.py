@@ -17,7 +17,7 @@ from nearcase.bundle.site_model.incremental import (
     base_samples,
     last_targets,
 )
-from nearcase.bundle.site_model.layer import NOBODY, SiteLayer, SiteRows, at_most
+from nearcase.bundle.site_model.layer import NOBODY, SiteLayer, SiteRows, subsample
 from nearcase.bundle.site_model.options import SiteOptions, SiteScaling
 from nearcase.bundle.training_rows import find_training_rows
 from nearcase.domain.cases.case import Case
@@ -37,7 +37,7 @@ DOWNDATED_ROWS = 200
 MOST_LAYER_ROWS = 20_000
 # Its errors are measured on this many patients at most.
 MOST_HELD_OUT = 500
-# A site's rows mend some of what training left unknown, and the layer's own variance counts that part.
+# A site's rows settle some of what training left unknown, and the layer's own variance counts that part.
 TRAINING_VARIANCE_KEPT = 0.7
 NO_OPTIONS = SiteOptions()
 
@@ -87,7 +87,7 @@ class SiteModel:
             (each for each in candidates if each.options == options and are_equal(each.samples, first)), None
         )
         base_fit = base_fit or cls.fit_in_full(bundle, first, options)
-        site = base_fit if first is samples else base_fit._followed_by(samples)
+        site = base_fit if first is samples else base_fit._updated_with(samples)
         return replace(site or cls.fit_in_full(bundle, samples, options), base_fit=base_fit)
 
     @classmethod
@@ -99,8 +99,8 @@ class SiteModel:
             weights = options.weights(samples.outcomes)
             scaling = SiteScaling.fit(spec, trained.training.rows, samples.rows, weights)
             scaled = samples.with_cases(scaling.apply(samples))
-        model = trained.remembering(scaled)
-        chosen = at_most(MOST_LAYER_ROWS, len(samples))
+        model = trained.with_samples(scaled)
+        chosen = subsample(MOST_LAYER_ROWS, len(samples))
         patients = samples.groups[chosen]
         unseen = model.predict(scaled.take(chosen), leave_out=patients)
         trained_on = find_training_rows(bundle, samples.take(chosen)).seen
@@ -113,22 +113,24 @@ class SiteModel:
         site = cls(bundle, samples, options, model, scaling, layers, held_out_link=unseen.link)
         return replace(site, site_task=site._calibrated_task(chosen[~trained_on]))
 
-    def _followed_by(self, samples: Cohort) -> Self | None:
+    def _updated_with(self, samples: Cohort) -> Self | None:
         """The model with a few samples after its own, in the layers alone. None if they tell too much."""
         assert self.held_out_link is not None, "it was fitted in full"
         trained, task, later = self.bundle.model, self.model.task, np.arange(len(self.samples), len(samples))
         new = samples.take(later)
-        chosen = np.concatenate([at_most(MOST_LAYER_ROWS, len(self.samples)), later])
+        chosen = np.concatenate([subsample(MOST_LAYER_ROWS, len(self.samples)), later])
         patients = samples.groups[later]
         unseen = self.model.predict(self.scaling.apply(new) if self.scaling else new, patients)
         if unseen.unfamiliar.sum() > MOST_UNFAMILIAR:
             return None
-        # What a row of follow-up is worth depends on all the others.
+        # The weight of a row of follow-up depends on all the others.
         link = np.concatenate([self.held_out_link, unseen.link])
         targets = task.site_targets(link, samples.take(chosen), trained.training)
         trained_on = find_training_rows(self.bundle, new).seen
         layers = tuple(
-            layer.followed_by(SiteRows(links, unseen.z, last_targets(target, len(new)), patients, trained_on))
+            layer.updated_with(
+                SiteRows(links, unseen.z, last_targets(target, len(new)), patients, trained_on)
+            )
             for layer, links, target in zip(self.layers, task.site_links(unseen.link).T, targets, strict=True)
         )
         if max(map(SiteLayer.distance_from, layers, self.layers)) > LARGEST_SHIFT:
@@ -140,7 +142,7 @@ class SiteModel:
         groups = self.samples.groups
         positions = positions[np.unique(groups[positions], return_index=True)[1]]
         positions = positions[np.bincount(groups)[groups[positions]] <= DOWNDATED_ROWS]
-        positions = positions[at_most(MOST_HELD_OUT, len(positions))]
+        positions = positions[subsample(MOST_HELD_OUT, len(positions))]
         if not len(positions):
             return self.model.task
 

@@ -46,7 +46,7 @@ class Posterior:
             log_evidence[position] = _log_evidence(mode)
         return cls(observations, priors, modes, log_evidence + np.log([each.probability for each in priors]))
 
-    def followed_by(self, later: Observations) -> Self:
+    def updated_with(self, later: Observations) -> Self:
         """The posterior after a few more rows, with each normal approximation as their prior."""
         modes = self.modes.copy()
         log_evidence = self.log_evidence.copy()
@@ -60,7 +60,7 @@ class Posterior:
             modes[position, :free] += root @ mode.weights
             log_evidence[position] += _log_evidence(mode)
             covariances[position, :free, :free] = root @ np.linalg.solve(mode.curvature, root.T)
-        names = "design", "outcomes", "offsets", "worth"
+        names = "design", "outcomes", "offsets", "row_weights"
         joined = (np.concatenate([getattr(self.observations, name), getattr(later, name)]) for name in names)
         return type(self)(Observations(later.family, *joined), self.priors, modes, log_evidence, covariances)
 
@@ -79,10 +79,10 @@ class Posterior:
         """Nearly the weights of a fit without these rows, of shape (weights,): one Newton step back."""
         own = self.observations.take(rows)
         link = own.link(self.modes)
-        residuals, bends = (each[:, :, None] for each in own.derivatives(link))
+        residuals, curvatures = (each[:, :, None] for each in own.derivatives(link))
         pulls = self._covariances @ own.design.T
         variances = own.design @ pulls
-        remaining = np.eye(len(rows)) - bends * variances
+        remaining = np.eye(len(rows)) - curvatures * variances
         shares = np.linalg.solve(remaining, residuals)
         gain = (residuals * (variances @ shares)).sum(axis=(1, 2)) / 2
         widening = -np.linalg.slogdet(remaining).logabsdet / 2

@@ -93,7 +93,7 @@ class SiteLayer:
     def fit(cls, rows: SiteRows, scales: Floats, oversampling: float) -> Self:
         """The fitted layer. `oversampling` is what the choice of rows adds to their links."""
         links, z, patients = rows.links, rows.z, rows.patients
-        terms = DesignTerms(scales, z[at_most(MOST_CENTRES, len(z))] * scales)
+        terms = DesignTerms(scales, z[subsample(MOST_CENTRES, len(z))] * scales)
         whitening, sizes = _whitening(terms, links, z)
         family, outcomes, offsets, effect_size = rows.target
         whitening[:, 2:] *= effect_size
@@ -103,7 +103,7 @@ class SiteLayer:
         )
         return cls(terms, whitening, Posterior.fit(observations, _priors(sizes)), patients)
 
-    def followed_by(self, rows: SiteRows) -> Self:
+    def updated_with(self, rows: SiteRows) -> Self:
         """The layer after a few more consecutive patients' rows, with its terms and its noise as they are."""
         patients = np.concatenate([self.patients, rows.patients])
         later = Observations(
@@ -113,7 +113,7 @@ class SiteLayer:
             rows.links + rows.target.offsets,
             cluster_weights(patients)[len(self.patients) :],
         )
-        return replace(self, posterior=self.posterior.followed_by(later), patients=patients)
+        return replace(self, posterior=self.posterior.updated_with(later), patients=patients)
 
     def distance_from(self, earlier: Self) -> float:
         """How far the corrections of the earlier layer's rows have moved, as a root mean square."""
@@ -148,8 +148,8 @@ def cluster_weights(patients: Ints) -> Floats:
     return 1 / (1 + WITHIN_PATIENT_CORRELATION * (np.bincount(patients)[patients] - 1))
 
 
-def at_most(most: int, count: int) -> Ints:
-    """Positions of all the rows or, if they are too many, of a sample that is the same in every run."""
+def subsample(most: int, count: int) -> Ints:
+    """Sorted positions, at most `most` of `count`, which are the same in every run. Shape (positions,)."""
     # Steps of the golden ratio spread evenly, and unlike a fixed stride never fall in with a file's pattern.
     return np.sort(np.argsort(np.arange(count) * _GOLDEN_RATIO % 1)[:most])
 

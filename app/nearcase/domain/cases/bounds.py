@@ -39,6 +39,7 @@ class Bound:
         return self.comparator.startswith("<")
 
     def admits(self, number: float) -> bool:
+        """Whether the number lies on the bound's side of its limit."""
         if number == self.limit:
             return self.comparator.endswith("=")
         return (number < self.limit) == self.is_upper

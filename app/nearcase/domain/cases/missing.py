@@ -18,10 +18,10 @@ def is_missing_code(raw: object, feature: Feature) -> bool:
         # A creatinine of 999 is a code in mg/dL and a measurement in umol/L, but 0 and -9 are codes in both.
         if not is_own_unit and isinstance(key := _key(raw), float) and key > 0:
             return False
-    return is_among(raw, feature.missing)
+    return matches_code(raw, feature.missing)
 
 
-def is_among(raw: object, codes: MissingCodes) -> bool:
+def matches_code(raw: object, codes: MissingCodes) -> bool:
     """Whether a value, as it was sent, is one of these codes."""
     return bool(codes) and _key(raw) in _keys(codes)
 

@@ -47,9 +47,9 @@ def check_certain(moment: datetime, zone: tzinfo, field: str = OBSERVED_AT) -> N
         return
     first, second = (moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1))
     if first.utcoffset() != second.utcoffset():
-        fault = "came twice" if first.timestamp() < second.timestamp() else "was skipped"
+        what = "came twice" if first.timestamp() < second.timestamp() else "was skipped"
         complaint = (
-            f"this time {fault} in {zone}, when the clocks changed. Add its offset: "
+            f"this time {what} in {zone}, when the clocks changed. Add its offset: "
             f"{first.isoformat()[-6:]} before the change, or {second.isoformat()[-6:]} after it."
         )
         raise InvalidInput.of(Problem(complaint, field))

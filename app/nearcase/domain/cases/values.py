@@ -174,8 +174,8 @@ def _finite(raw: object, feature: Feature) -> float:
         otherwise = "" if feature.required else ", or leave the value out"
         raise InvalidInput(f"not a number. Give digits with a decimal point{otherwise}.")
     if not abs(raw) < 1e300:
-        mend = "Check the value." if feature.required else "Leave the value out if it is unknown."
-        raise InvalidInput(f"not a finite number. {mend}")
+        advice = "Check the value." if feature.required else "Leave the value out if it is unknown."
+        raise InvalidInput(f"not a finite number. {advice}")
     return float(raw)
 
 

@@ -10,7 +10,7 @@ from nearcase.domain.cases.encoding import EncodedCases, encode
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.formula.operations import Values
 from nearcase.domain.formula.parser import Parser, Program
-from nearcase.domain.formula.tokens import Part
+from nearcase.domain.formula.tokens import Expression
 from nearcase.domain.matching import fold, listed, shown
 from nearcase.domain.spec import Equation, Spec
 
@@ -32,7 +32,7 @@ class Formula:
         self._spec = spec
         program = Program(spec.features)
         program.slots |= {fold(name): at for at, each in enumerate(spec.features) for name in each.names}
-        risk, parts = Part("equation.risk", equation.risk), _named_parts(equation, program)
+        risk, parts = Expression("equation.risk", equation.risk), _named_parts(equation, program)
         _check_size([risk, *parts.values()])
         for name in _in_order(parts):
             program.slots[name] = Parser(parts[name], program).parse()
@@ -53,7 +53,7 @@ class Formula:
         return {feature.name for at, feature in enumerate(features) if at in needed}
 
     def complete(self, cases: EncodedCases) -> Values:
-        """The rows with what is assumed in their gaps, and each bound just on its side of its limit."""
+        """Shape (cases, features): what is assumed in each gap, and each bound just inside its limit."""
         rows = cases.rows
         if cases.far_ends is not None:
             step = np.sign(cases.far_ends - rows) * (_JUST_INSIDE * np.maximum(np.abs(rows), _JUST_INSIDE))
@@ -79,7 +79,7 @@ class Formula:
         results = self.results(cases)
         return np.where((results >= 0) & (results <= 1), results, np.nan)
 
-    def fault(self, features: Mapping[str, Value]) -> Problem | None:
+    def find_problem(self, features: Mapping[str, Value]) -> Problem | None:
         """Why a case has no risk, if it has none."""
         [result] = self.results(encode(self._spec, [features]))
         if 0 <= result <= 1:
@@ -91,6 +91,7 @@ class Formula:
         return Problem(f"the equation {cause}. Check the values and their units.")
 
     def failed_examples(self) -> Iterator[Problem]:
+        """A problem for each worked example whose risk the formula does not give."""
         assert self._spec.equation is not None
         examples = self._spec.equation.examples
         results = self.results(encode(self._spec, [dict(example.features) for example in examples]))
@@ -104,11 +105,11 @@ class Formula:
                 )
 
 
-def _named_parts(equation: Equation, program: Program) -> dict[str, Part]:
+def _named_parts(equation: Equation, program: Program) -> dict[str, Expression]:
     """By their folded names."""
     if len(equation.let) > MOST_PARTS:
         raise InvalidInput.of(Problem(f"over the limit of {MOST_PARTS} named parts.", "equation.let"))
-    parts: dict[str, Part] = {}
+    parts: dict[str, Expression] = {}
     for name, text in equation.let:
         key = f"equation.let.{shown(name)}"
         if not name.isidentifier():
@@ -117,11 +118,11 @@ def _named_parts(equation: Equation, program: Program) -> dict[str, Part]:
             )
         if fold(name) in program.slots or fold(name) in parts:
             raise InvalidInput.of(Problem("a feature or another part has this name. Choose another.", key))
-        parts[fold(name)] = Part(key, text)
+        parts[fold(name)] = Expression(key, text)
     return parts
 
 
-def _check_size(parts: list[Part]) -> None:
+def _check_size(parts: list[Expression]) -> None:
     if sum(len(part.text) for part in parts) > MOST_CHARACTERS:
         limit = f"{MOST_CHARACTERS:,} characters"
     elif sum(len(part.tokens()) - 1 for part in parts) > MOST_TOKENS:
@@ -133,7 +134,7 @@ def _check_size(parts: list[Part]) -> None:
     )
 
 
-def _in_order(parts: Mapping[str, Part]) -> list[str]:
+def _in_order(parts: Mapping[str, Expression]) -> list[str]:
     """The names, each after those that it uses."""
     uses = {
         name: [

@@ -10,8 +10,8 @@ import numpy as np
 from nearcase.domain.cases.values import value_reader
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.formula.operations import COMPARISONS, FUNCTIONS, POWER, PRODUCTS, SUMS, Operation
-from nearcase.domain.formula.tokens import Part, Token
-from nearcase.domain.matching import fold, listed, misspelt
+from nearcase.domain.formula.tokens import Expression, Token
+from nearcase.domain.matching import closest_match, fold, listed
 from nearcase.domain.spec import Feature, Kind
 
 DEEPEST = 50
@@ -33,10 +33,12 @@ class Program:
     slots: dict[str, int] = field(default_factory=dict)
 
     def add(self, operation: Operation, *operands: int) -> int:
+        """Appends a step, and returns the slot of its result."""
         self.steps.append(Step(operation, operands))
         return len(self.features) + len(self.steps) - 1
 
     def constant(self, number: float) -> int:
+        """Appends a step that gives the number, and returns its slot."""
         value = np.array(number, dtype=np.float64)
         return self.add(lambda: value)
 
@@ -44,12 +46,13 @@ class Program:
 class Parser:
     """Adds one part's steps to a program. Each rule returns the slot of its result."""
 
-    def __init__(self, part: Part, program: Program) -> None:
+    def __init__(self, part: Expression, program: Program) -> None:
         self._part, self._program = part, program
         self._ahead = part.tokens()[::-1]
         self._depth = 0
 
     def parse(self) -> int:
+        """The slot of the whole expression's result. Raises InvalidInput."""
         slot = self._comparison()
         self._close("", "")
         return slot
@@ -59,7 +62,7 @@ class Parser:
         if self._next.text in COMPARISONS:
             slot = self._program.add(COMPARISONS[self._ahead.pop().text], slot, self._sum())
         if self._next.text in COMPARISONS:
-            raise self._part.slip(self._next, "comparisons do not chain. Write (a < b) * (b < c).")
+            raise self._part.error_at(self._next, "comparisons do not chain. Write (a < b) * (b < c).")
         return slot
 
     def _sum(self) -> int:
@@ -75,7 +78,7 @@ class Parser:
         # Every way of nesting passes through here.
         if self._depth > DEEPEST:
             complaint = f"nested over the limit of {DEEPEST} deep. Name some parts in [equation.let]."
-            raise self._part.slip(self._next, complaint)
+            raise self._part.error_at(self._next, complaint)
         self._depth += 1
         if self._next.text in SUMS:
             slot = self._program.add(SUMS[self._ahead.pop().text], self._program.constant(0), self._signed())
@@ -93,11 +96,11 @@ class Parser:
             self._close(")", 'a ")" is missing.')
             return slot
         if token.kind not in ("number", "name", "quoted"):
-            raise self._part.slip(token, 'a number, a name or a "(" is missing.')
+            raise self._part.error_at(token, 'a number, a name or a "(" is missing.')
         self._ahead.pop()
         if token.kind == "number":
             if not isfinite(float(token.text)):
-                raise self._part.slip(token, "this number is too large.")
+                raise self._part.error_at(token, "this number is too large.")
             return self._program.constant(float(token.text))
         if token.kind == "name" and self._next.text == "(":
             return self._call(token)
@@ -106,15 +109,15 @@ class Parser:
         slot = self._slot(token)
         if (feature := self._feature(slot)) and feature.categories:
             example = f"{token.text} == {listed([feature.categories[0].name])}"
-            raise self._part.slip(token, f"a category is no number. Compare it, as in ({example}).")
+            raise self._part.error_at(token, f"a category is no number. Compare it, as in ({example}).")
         return slot
 
     def _call(self, name: Token) -> int:
         if name.text not in FUNCTIONS:
-            mend = (
+            advice = (
                 "Is a * missing?" if fold(name.text) in self._program.slots else f"Use {listed(FUNCTIONS)}."
             )
-            raise self._part.slip(name, f"{listed([name.text])} is no function of a formula. {mend}")
+            raise self._part.error_at(name, f"{listed([name.text])} is no function of a formula. {advice}")
         self._ahead.pop()
         (operation, count), operands = FUNCTIONS[name.text], [self._comparison()]
         while self._takes(","):
@@ -122,7 +125,7 @@ class Parser:
         self._close(")", 'a ")" is missing.')
         if len(operands) != (count or max(len(operands), 2)):
             takes = {None: "2 values or more", 1: "1 value"}.get(count, f"{count} values")
-            raise self._part.slip(name, f"{name.text} takes {takes}, and has {len(operands)}.")
+            raise self._part.error_at(name, f"{name.text} takes {takes}, and has {len(operands)}.")
         if count is None:
             while len(operands) > 2:
                 operands.append(self._program.add(operation, operands.pop(), operands.pop()))
@@ -130,7 +133,9 @@ class Parser:
 
     def _match(self, first: Token) -> int:
         """A category compared with a quoted name, in either order."""
-        misplaced = self._part.slip(first, 'a quoted name is only compared with a category: size == "large".')
+        misplaced = self._part.error_at(
+            first, 'a quoted name is only compared with a category: size == "large".'
+        )
         if self._next.text not in ("==", "!="):
             raise misplaced
         sign = self._ahead.pop()
@@ -141,11 +146,11 @@ class Parser:
         # `1 + size == "large"` would be read as `1 + (size == "large")`, unlike `1 + nodes == 3`.
         before = self._part.text[: first.start].rstrip()[-1:]
         if before not in ("", "(", ",") or self._next.text not in ("", ")", ","):
-            raise self._part.slip(first, "put this comparison in brackets.")
+            raise self._part.error_at(first, "put this comparison in brackets.")
         try:
             value = value_reader(feature)(quoted.text[1:-1])
         except InvalidInput as error:
-            raise self._part.slip(quoted, f"for {listed([feature.name])}, {error.message}") from None
+            raise self._part.error_at(quoted, f"for {listed([feature.name])}, {error.message}") from None
         level = self._program.constant(feature.encoded(value))
         return self._program.add(COMPARISONS[sign.text], self._slot(name), level)
 
@@ -154,9 +159,11 @@ class Parser:
         if fold(name.text) in slots:
             return slots[fold(name.text)]
         features = [feature.name for feature in self._program.features]
-        near = misspelt(name.text, features)
-        mend = f'Did you mean "{near}"?' if near else f"The features are {listed(features)}."
-        raise self._part.slip(name, f"{listed([name.text])} is no feature, nor in [equation.let]. {mend}")
+        near = closest_match(name.text, features)
+        advice = f'Did you mean "{near}"?' if near else f"The features are {listed(features)}."
+        raise self._part.error_at(
+            name, f"{listed([name.text])} is no feature, nor in [equation.let]. {advice}"
+        )
 
     def _feature(self, slot: int) -> Feature | None:
         return self._program.features[slot] if slot < len(self._program.features) else None
@@ -169,7 +176,7 @@ class Parser:
                 ")": 'this ")" closes nothing.',
                 ",": "write decimals with a point.",
             }
-            raise self._part.slip(
+            raise self._part.error_at(
                 token, complaints.get(token.text, "an operator, such as * or +, is missing.")
             )
 

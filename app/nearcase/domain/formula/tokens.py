@@ -17,7 +17,7 @@ _TOKEN = re.compile(
 )
 # As a formula has them once it is copied from a paper.
 _TYPESET = str.maketrans({"−": "-", "–": "-", "×": "*", "“": '"', "”": '"'})
-_MENDS = {
+_ADVICE = {
     "^": "Write a power as **.",
     "=": "Compare with ==.",
     "≥": "Write it as >=.",
@@ -37,22 +37,24 @@ class Token(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
+class Expression:
     """The text of the risk or of a named part, and its key in the spec."""
 
     key: str
     text: str
 
     def tokens(self) -> list[Token]:
+        """The tokens, with one of the kind "end" last. Raises InvalidInput for a stray character."""
         found = _TOKEN.finditer(self.text.translate(_TYPESET))
         tokens = [Token(each.lastgroup or "", each[0], each.start()) for each in found]
         for token in tokens:
             if token.kind == "stray":
-                mend = _MENDS.get(token.text, "docs/equations.md lists what a formula may hold.")
-                raise self.slip(token, f"{listed([token.text])} has no meaning in a formula. {mend}")
+                advice = _ADVICE.get(token.text, "docs/equations.md lists what a formula may hold.")
+                raise self.error_at(token, f"{listed([token.text])} has no meaning in a formula. {advice}")
         return [*tokens, Token("end", "", len(self.text.rstrip()))]
 
-    def slip(self, token: Token, complaint: str) -> InvalidInput:
+    def error_at(self, token: Token, complaint: str) -> InvalidInput:
+        """An error that names the token's place in the text."""
         before = self.text[: token.start].split("\n")
         line = f"line {len(before)}, " if "\n" in self.text.strip() else ""
         near = shown(self.text[token.start : token.start + _SHOWN_LETTERS].partition("\n")[0])

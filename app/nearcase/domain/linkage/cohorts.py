@@ -11,7 +11,7 @@ from nearcase.domain.linkage.linker import Evidence, link
 from nearcase.domain.linkage.records import Positions, Records
 
 # Starts an identifier that stands in for a missing one. None that is read holds a control character.
-MADE_UP = "\0"
+SYNTHETIC_ID_PREFIX = "\0"
 
 
 def duplicate_groups(cohort: Cohort) -> Positions:
@@ -53,6 +53,8 @@ def share_identifiers(first: Cohort, second: Cohort) -> tuple[Cohort, Cohort]:
     linker = link(Records.of_cohort(first), Records.of_cohort(second))
     first_ids, second_ids = list(first.patient_ids), list(second.patient_ids)
     for old, new in zip(*linker.pairs, strict=True):
-        made_up = None if linker.reference.keys[old] == linker.rows.keys[new] else f"{MADE_UP}{old}"
+        made_up = (
+            None if linker.reference.keys[old] == linker.rows.keys[new] else f"{SYNTHETIC_ID_PREFIX}{old}"
+        )
         first_ids[old] = second_ids[new] = first_ids[old] or second_ids[new] or made_up
     return replace(first, patient_ids=tuple(first_ids)), replace(second, patient_ids=tuple(second_ids))

@@ -32,7 +32,7 @@ def find_resent(
     Each gives, by the position of a sent row, the id of a remembered one.
     """
     is_an_upload, taken = any(one.score_id is None for one in sent), set(chain.from_iterable(known.values()))
-    # Two scores are two visits, and the mend for a score too many is to retract it.
+    # Two scores are two visits, and a score too many must be retracted.
     is_free = [key not in taken and (is_an_upload or not one.score_id) for key, one in remembered.items()]
     if not any(is_free) or len(known) == len(sent):
         return {}, {}

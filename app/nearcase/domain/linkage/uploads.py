@@ -72,9 +72,9 @@ def reconcile(
     numbered = _deduplicate_visits(sent, rows)
     samples = {place: sample for place, (_, sample) in enumerate(numbered)}
     stored = _match_visits(remembered, samples)
-    sure, doubtful = find_resent(remembered, list(samples.values()), stored, answer)
-    if doubtful:
-        raise _question([AlikePair(*numbered[place], key) for place, key in doubtful.items()], remembered)
+    sure, uncertain = find_resent(remembered, list(samples.values()), stored, answer)
+    if uncertain:
+        raise _question([AlikePair(*numbered[place], key) for place, key in uncertain.items()], remembered)
     stored |= {place: [key] for place, key in sure.items()}
 
     new, earlier, repeated = [], [], set()
@@ -123,16 +123,16 @@ def _have_equal_features(first: Sample, second: Sample) -> bool:
     return first.case.features == second.case.features or features_key(first) == features_key(second)
 
 
-def _question(doubtful: Sequence[AlikePair], remembered: Mapping[int, Sample]) -> AlikeQuestion:
+def _question(uncertain: Sequence[AlikePair], remembered: Mapping[int, Sample]) -> AlikeQuestion:
     problems = []
-    for row, sample, key in doubtful:
+    for row, sample, key in uncertain:
         parts = " and ".join(_differences(_completed(sample, remembered[key]), remembered[key]))
         but = f" in all but its {parts}" if parts else ""
         problems.append(Problem(f"matches sample {key} of the memory{but}.", row=row or None))
-    numbers = [row for row, *_ in doubtful if row]
+    numbers = [row for row, *_ in uncertain if row]
     which = f": {listed_rows(numbers, 10)}" if numbers else ""
     message = f"Some rows may be patients whom the memory holds already{which}. {_ANSWERS}"
-    return AlikeQuestion(message, problems, doubtful)
+    return AlikeQuestion(message, problems, uncertain)
 
 
 def _deduplicate_visits(sent: Sequence[Sample], rows: Sequence[int]) -> list[tuple[int, Sample]]:

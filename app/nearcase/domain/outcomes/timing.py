@@ -27,6 +27,7 @@ _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=
 
 
 def as_moments(times: Iterable[datetime | None]) -> NDArray[np.datetime64]:
+    """The times as an array of MOMENT, with NaT for None. Shape (times,)."""
     return np.array([None if time is None else (time - _EPOCH) // _MICROSECOND for time in times], MOMENT)
 
 
@@ -77,6 +78,7 @@ class EffectiveOutcomes(NamedTuple):
 
     @classmethod
     def unless_waiting(cls, outcomes: NDArray[np.float64], waits: NDArray[np.int64]) -> "EffectiveOutcomes":
+        """The outcomes, with NaN for each that waits."""
         return cls(np.where(waits, np.nan, outcomes), np.full(len(waits), np.nan), waits)
 
     @property
@@ -104,6 +106,7 @@ class Timing:
         return self.horizon.after(visit) if self.horizon else None
 
     def reports(self, listed: Sequence[ReportedOutcome]) -> ReportedOutcomes:
+        """The outcomes as records of REPORTED_OUTCOME, of shape (outcomes,)."""
         reports = np.empty(len(listed), REPORTED_OUTCOME)
         reports["outcome"] = [one.outcome for one in listed]
         reports["due"] = as_moments(self.due(one.visit) for one in listed)

@@ -20,7 +20,7 @@ class Visit(NamedTuple):
     level: float | None
 
 
-class Comparison(NamedTuple):
+class VisitComparison(NamedTuple):
     """An earlier visit and the present, each cut down to the features that both have.
 
     A test that only one of them has changes what is known, and not the patient.
@@ -38,7 +38,7 @@ class Present(NamedTuple):
     features: Features
     # The last visit that said something new.
     latest: Visit
-    comparisons: Sequence[Comparison]
+    comparisons: Sequence[VisitComparison]
 
     @classmethod
     def of(cls, visits: Sequence[Visit]) -> Self:
@@ -109,9 +109,9 @@ def _as_the_window_began(before: Sequence[Visit], features: Features) -> list[Vi
     return found[::-1]
 
 
-def _compared(visit: Visit, features: Features) -> Comparison:
+def _compared(visit: Visit, features: Features) -> VisitComparison:
     left_out = visit.features.keys() ^ features.keys()
     if not left_out:
-        return Comparison(visit, visit.features, features, left_out)
+        return VisitComparison(visit, visit.features, features, left_out)
     before = {name: value for name, value in visit.features.items() if name in features}
-    return Comparison(visit, before, {name: features[name] for name in before}, left_out)
+    return VisitComparison(visit, before, {name: features[name] for name in before}, left_out)

@@ -73,7 +73,8 @@ class Prediction(ABC):
         return figures
 
     @abstractmethod
-    def in_words(self, outcome: Outcome, cutoffs: TierCutoffs) -> str: ...
+    def in_words(self, outcome: Outcome, cutoffs: TierCutoffs) -> str:
+        """The result as a phrase, such as "low risk, 12%"."""
 
     @property
     def level(self) -> float | None:
@@ -94,6 +95,7 @@ class Prediction(ABC):
         return bool(self.warnings) and any(notice.code == UNUSED_RESULT for notice in self.warnings)
 
     def tier_under(self, cutoffs: TierCutoffs) -> Tier | None:
+        """The tier under these cut-offs, or None for a prediction without a risk."""
         if self.probability is None:
             return None
         return cutoffs.tier_of(self.probability, self.has_unused_result)

@@ -63,6 +63,7 @@ class Category:
 
 
 def positions_of(categories: Sequence[Category]) -> dict[object, float]:
+    """Each category's position, by its name."""
     return {category.name: position for position, category in enumerate(categories)}
 
 

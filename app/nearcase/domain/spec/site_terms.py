@@ -40,6 +40,7 @@ class SiteTerms:
     has_complete_problem_lists: bool = False
 
     def of(self, model: str) -> Self:
+        """The terms of this model alone."""
         return replace(
             self,
             codes=tuple(own for own in self.codes if own.model == model),
@@ -47,6 +48,7 @@ class SiteTerms:
         )
 
     def ignores(self, codes: Set[Code]) -> bool:
+        """Whether the site has said of any of these standard codes that it means no feature."""
         return not self._ignored.isdisjoint(codes)
 
     @cached_property
@@ -58,6 +60,7 @@ class SiteTerms:
         return [own for own in self.codes if own.feature in feature.names]
 
     def units_of(self, feature: Feature) -> list[OwnUnit]:
+        """The site's own units for the feature, under any of its names."""
         return [own for own in self.units if own.feature in feature.names]
 
 

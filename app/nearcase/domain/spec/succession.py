@@ -11,10 +11,12 @@ Named = TypeVar("Named", Feature, Category)
 
 
 def feature_successors(old: Sequence[Feature], new: Sequence[Feature]) -> dict[str, Feature]:
+    """By the name of each old feature that has one, the new feature that takes its place."""
     return _successors(old, new, fold)
 
 
 def category_successors(old: Sequence[Category], new: Sequence[Category]) -> dict[str, Category]:
+    """By the name of each old category that has one, the new category that takes its place."""
     return _successors(old, new, choice_key)
 
 

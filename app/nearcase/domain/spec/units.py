@@ -68,6 +68,7 @@ _CASE_MATTERS = {"G/L": "G/L", "G/l": "G/L", "mM": "mmol/L"}
 
 
 def measurement_of(feature: Feature) -> Measurement | None:
+    """The catalogue's units and range for the feature's analyte, or None."""
     analyte = CATALOGUE.get(feature.analyte or "")
     return analyte.measurement if analyte else None
 
@@ -82,7 +83,7 @@ def units_of(feature: Feature) -> tuple[str, ...]:
 
 
 def extremes_of(feature: Feature) -> tuple[float, float]:
-    """The least and the most that a value may be where its unit is beyond doubt.
+    """The least and the most that a value may be where its unit is certain.
 
     An end of the range that is the catalogue's gives way to the analyte's extreme. An author's own stays.
     """
@@ -120,6 +121,7 @@ def convert(value: float, unit: str, feature: Feature) -> float:
 
 
 def rescale(value: float, source: str, target: str, measurement: Measurement) -> float:
+    """A value in the unit `source`, in the unit `target`. Both are in our own spelling."""
     given, wanted = measurement.all_units[source], measurement.all_units[target]
     exact = (value * given.factor + given.offset - wanted.offset) / wanted.factor
     # Twelve digits drop the float noise, so that a receipt says 201.084 and a range's edge stays inside it.

@@ -8,8 +8,8 @@ from scipy.optimize import minimize
 from sklearn.metrics import f1_score, r2_score, roc_auc_score
 
 from nearcase.estimators.training_set import TrainingSet
-from nearcase.kernels.arrays import Floats, blocks, spread_out
-from nearcase.kernels.grnn import Memory, Owners, SigmaSearch, weigh
+from nearcase.kernels.arrays import Floats, blocks, evenly_spaced
+from nearcase.kernels.grnn import Memory, PointOwners, SigmaSearch, exponentiate
 from nearcase.tasks.classes import Categorical
 from nearcase.tasks.number import Gaussian
 
@@ -45,7 +45,7 @@ class LeaveOneOutLoss:
         self.z = (training.z - training.z.mean(axis=0)).astype(precision)
         self.squares = self.z**2
         self.counted = np.column_stack([self.targets, np.ones(len(training))]).astype(precision)
-        owners = Owners.of(training.groups)
+        owners = PointOwners.of(training.groups)
         self.blocks = [
             (block, owners.pairs(training.groups[block])) for block in blocks(len(training), ROWS_IN_A_BLOCK)
         ]
@@ -72,7 +72,7 @@ class LeaveOneOutLoss:
         for block, own in self.blocks:
             weights = np.matmul(queries[block], lifted, out=self.weights[block])
             weights[own] = np.finfo(self.precision).min / 2
-            weigh(weights)
+            exponentiate(weights)
             sums[block] = weights @ self.counted
         return sums[:, :-1] / sums[:, -1:], sums[:, -1:]
 
@@ -90,7 +90,8 @@ class LeaveOneOutLoss:
 
 
 def learn_bandwidths(training: TrainingSet) -> Bandwidths:
-    training = training.at_most(MOST_ROWS)
+    """The bandwidth of each column that gives the least penalised leave-one-out loss."""
+    training = training.subsample(MOST_ROWS)
     centre, spread = training.likelihood.units(training.targets)
     # Single precision halves the time, and a search needs no more. Predictions are made in double.
     loss = LeaveOneOutLoss(replace(training, targets=(training.targets - centre) / spread), np.float32)
@@ -103,13 +104,15 @@ def learn_bandwidths(training: TrainingSet) -> Bandwidths:
     return Bandwidths(np.exp(best[:columns]), gain, best[columns + 1 :] * spread + centre * (1 - gain))
 
 
-def choose_sigma(training: TrainingSet, memory: Memory, owners: Owners, by_f1: bool = False) -> SigmaSearch:
+def choose_sigma(
+    training: TrainingSet, memory: Memory, owners: PointOwners, by_f1: bool = False
+) -> SigmaSearch:
     """Each sigma's score, and the one chosen. `memory` holds the training rows at a sigma of 1."""
-    judged = training.take(spread_out(len(training), MOST_JUDGED_ROWS))
+    judged = training.take(evenly_spaced(len(training), MOST_JUDGED_ROWS))
     metric, score = ("F1", _f1) if by_f1 else _METRICS[type(training.likelihood)]
 
     def score_at(sigma: float) -> float:
-        means = memory.at_sigma(sigma).recall(judged.z, (owners, judged.groups))[0]
+        means = memory.at_sigma(sigma).query(judged.z, (owners, judged.groups))[0]
         return float(score(judged.targets, means))
 
     scores = [score_at(sigma) for sigma in SIGMAS]

@@ -10,7 +10,7 @@ from nearcase.estimators.members.bandwidths import learn_bandwidths
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.ensemble import Ensemble, LinkRange
-from nearcase.kernels.grnn import Memory, Owners
+from nearcase.kernels.grnn import Memory, PointOwners
 
 # Priors, as standard deviations: that the weights keep their expected proportions, and that they sum to 1.
 PROPORTIONS = 0.12
@@ -67,50 +67,51 @@ def _fit(
 
 
 @dataclass(frozen=True, eq=False)
-class Calibrated:
+class CalibratedEnsemble:
     ensemble: Ensemble
     # Each row's link, from members that never saw its patient.
     held_out: Floats
-    owners: Owners
+    owners: PointOwners
 
 
 def calibrated_memory(
-    training: TrainingSet, remember: Callable[[TrainingSet], tuple[Memory, Owners]]
-) -> Calibrated:
+    training: TrainingSet, remember: Callable[[TrainingSet], tuple[Memory, PointOwners]]
+) -> CalibratedEnsemble:
     """A kernel of fixed width, calibrated. That also undoes any weighting of the classes."""
-    link = training.held_out(lambda some, z: training.likelihood.link_of(remember(some)[0].recall(z)[0]))
+    link = training.held_out(lambda some, z: training.likelihood.link_of(remember(some)[0].query(z)[0]))
     stacked = calibrate(link, training)
     memory, owners = remember(training)
     span = LinkRange(link.min(axis=0), link.max(axis=0))
     ensemble = Ensemble(stacked.intercept, memory, float(stacked.weights[0]), memory_span=span)
-    return Calibrated(ensemble, stacked.held_out, owners)
+    return CalibratedEnsemble(ensemble, stacked.held_out, owners)
 
 
-def silent_memory(training: TrainingSet) -> Memory:
+def neighbour_memory(training: TrainingSet) -> Memory:
     """A memory with no say in the score. It finds similar cases, and tells which cases are unfamiliar."""
     width = training.z.shape[1]
     return Memory.of(training.z, training.targets, np.full(width, 2 / np.sqrt(width)))
 
 
-def calibrated_grnn(training: TrainingSet) -> Calibrated:
+def calibrated_grnn(training: TrainingSet) -> CalibratedEnsemble:
+    """A GRNN with learnt bandwidths, calibrated on its held-out links."""
     learnt = learnt_grnn(training)
     stacked = stack([learnt.held_out], training, np.ones(1))
     weight, ensemble = float(stacked.weights[0]), learnt.ensemble
     scaled = Ensemble(
         stacked.intercept + weight * ensemble.intercept, ensemble.memory, weight * ensemble.memory_weight
     )
-    return Calibrated(scaled, stacked.held_out, learnt.owners)
+    return CalibratedEnsemble(scaled, stacked.held_out, learnt.owners)
 
 
-def learnt_grnn(training: TrainingSet) -> Calibrated:
+def learnt_grnn(training: TrainingSet) -> CalibratedEnsemble:
     """A GRNN with learnt bandwidths. They flatter the rows that they were tuned on, so folds learn anew."""
 
     def link_of(some: TrainingSet, z: Floats) -> Floats:
         ensemble = _with_learnt_bandwidths(some)
-        return ensemble.link(some.likelihood, z, ensemble.memory.recall(z)[0])
+        return ensemble.link(some.likelihood, z, ensemble.memory.query(z)[0])
 
     held_out = training.held_out(link_of)
-    return Calibrated(_with_learnt_bandwidths(training), held_out, Owners.of(training.groups))
+    return CalibratedEnsemble(_with_learnt_bandwidths(training), held_out, PointOwners.of(training.groups))
 
 
 def _with_learnt_bandwidths(training: TrainingSet) -> Ensemble:

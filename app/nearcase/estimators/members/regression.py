@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from nearcase.estimators.members.ridge import Beliefs, Ridge
+from nearcase.estimators.members.ridge import Ridge, VariancePrior
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.newton import Observations
-from nearcase.kernels.regression import Regression, bumps
+from nearcase.kernels.regression import Regression, radial_basis
 
 KNOTS = np.linspace(-3, 3, 9)
 TERMS_IN_A_CURVE = 3
@@ -19,7 +19,7 @@ MOST_SHARE_OF_THREE_VALUES = 0.9
 MOST_CURVES = 100
 # The prior variance of a curve, as a share of a slope's.
 CURVE_SHARE = 0.15
-# How many well-settled terms each belief about a variance is worth.
+# The strength of a prior on a variance, as a number of well-determined terms.
 WEAK, FIRM = 0.5, 4.0
 # Refits are cheap, and with many folds the held-out links are nearly those of the whole fit.
 FOLDS = 10
@@ -29,15 +29,16 @@ FOLDS = 10
 class Curve:
     """A few smooth terms of one column, from which its straight line has been taken out."""
 
-    from_bumps: Floats
+    from_basis: Floats
     from_line: Floats
 
     @classmethod
     def of(cls, values: Floats) -> Self:
-        # Whitened bumps with equal priors make a Gaussian process. Its roughest shapes are of no use.
-        sizes, shapes = np.linalg.eigh(bumps(KNOTS, KNOTS))
+        """The terms for a column with these values."""
+        # A whitened basis with equal priors makes a Gaussian process. Its roughest shapes are of no use.
+        sizes, shapes = np.linalg.eigh(radial_basis(KNOTS, KNOTS))
         whitened = (shapes / np.sqrt(sizes))[:, -2 * TERMS_IN_A_CURVE :]
-        line, terms = with_intercept(values), bumps(values, KNOTS) @ whitened
+        line, terms = with_intercept(values), radial_basis(values, KNOTS) @ whitened
         straight = np.linalg.lstsq(line, terms)[0]
         rest = terms - line @ straight
         variances, directions = np.linalg.eigh(rest.T @ rest / len(rest))
@@ -45,11 +46,12 @@ class Curve:
         return cls(whitened @ main, -straight @ main)
 
     def terms(self, values: Floats) -> Floats:
-        return bumps(values, KNOTS) @ self.from_bumps + with_intercept(values) @ self.from_line
+        """The terms at each value, of shape (values, TERMS_IN_A_CURVE)."""
+        return radial_basis(values, KNOTS) @ self.from_basis + with_intercept(values) @ self.from_line
 
 
 def fit_regression(training: TrainingSet) -> tuple[Regression, Floats]:
-    """The regression, and its held-out link for each row."""
+    """The regression, and its held-out link, of shape (rows, outputs)."""
     curved = _columns_to_curve(training.z)
     curves = [Curve.of(training.z[:, column]) for column in curved]
     design, served = (_design(z, curved, curves) for z in (training.z, training.served))
@@ -69,6 +71,7 @@ def _design(z: Floats, curved: Ints, curves: list[Curve]) -> Floats:
 
 
 def with_intercept(values: Floats) -> Floats:
+    """The values after a column of ones, of shape (rows, 1 + columns)."""
     return np.column_stack([np.ones(len(values)), values])
 
 
@@ -80,29 +83,31 @@ def _columns_to_curve(z: Floats) -> Ints:
 
 def _fit_output(training: TrainingSet, observations: Observations, served: Floats) -> tuple[Floats, Floats]:
     """One output's weights, and its held-out score for each row."""
-    ridge = Ridge.by_evidence(observations, beliefs_about(training.z, observations))
+    ridge = Ridge.by_evidence(observations, variance_prior(training.z, observations))
     weights, held_out = ridge.solve(), np.empty(len(training))
     for kept, held in training.folds(FOLDS):
         held_out[held] = served[held] @ ridge.solve(kept, weights)
     return weights, held_out
 
 
-def beliefs_about(z: Floats, observations: Observations) -> Beliefs:
+def variance_prior(z: Floats, observations: Observations) -> VariancePrior:
     """A variance for each column, narrowed down from one for all, then one for flags and for numbers."""
     columns = z.shape[1]
     lines = replace(observations, design=observations.design[:, : 1 + columns])
-    alike = Beliefs(np.zeros(columns, dtype=np.int64), np.array([1 / columns]), np.array([WEAK]))
+    alike = VariancePrior(np.zeros(columns, dtype=np.int64), np.array([1 / columns]), np.array([WEAK]))
     overall = Ridge.by_evidence(lines, alike).variances[1]
     is_flag = np.array([len(np.unique(column)) <= 2 for column in z.T], dtype=np.int64)
-    by_kind = Ridge.by_evidence(lines, Beliefs(is_flag, np.full(2, overall), np.full(2, FIRM)))
+    by_kind = Ridge.by_evidence(lines, VariancePrior(is_flag, np.full(2, overall), np.full(2, FIRM)))
     group = np.minimum(np.arange(observations.design.shape[1] - 1), columns)
-    return Beliefs(group, np.append(by_kind.variances[1:], CURVE_SHARE * overall), np.full(columns + 1, FIRM))
+    return VariancePrior(
+        group, np.append(by_kind.variances[1:], CURVE_SHARE * overall), np.full(columns + 1, FIRM)
+    )
 
 
 def _as_arrays(weights: Floats, curved: Ints, curves: list[Curve]) -> Regression:
     straight = len(weights) - TERMS_IN_A_CURVE * len(curves)
     lines, heights = weights[:straight].copy(), np.empty((len(curves), len(KNOTS), weights.shape[1]))
     for at, own in enumerate(weights[straight:].reshape(len(curves), TERMS_IN_A_CURVE, weights.shape[1])):
-        heights[at] = curves[at].from_bumps @ own
+        heights[at] = curves[at].from_basis @ own
         lines[[0, 1 + curved[at]]] += curves[at].from_line @ own
     return Regression(lines[0], lines[1:], curved, KNOTS, heights)

@@ -13,8 +13,8 @@ ROUNDS = 6
 
 
 @dataclass(frozen=True, eq=False)
-class Beliefs:
-    """Terms of one group share a variance. It starts at `expected`, a belief worth `strength` terms."""
+class VariancePrior:
+    """Terms of one group share a variance. Its prior mean is `expected`, weighted as `strength` terms."""
 
     group: Ints
     expected: Floats
@@ -31,23 +31,24 @@ class Ridge:
     variances: Floats
 
     @classmethod
-    def by_evidence(cls, observations: Observations, beliefs: Beliefs) -> Self:
-        variances = np.append(INTERCEPT_VARIANCE, beliefs.expected[beliefs.group])
+    def by_evidence(cls, observations: Observations, prior: VariancePrior) -> Self:
+        """The regression with the prior variances, and the dispersion, that the evidence favours."""
+        variances = np.append(INTERCEPT_VARIANCE, prior.expected[prior.group])
         weights = cls(observations, variances)._step(np.zeros(len(variances)))[0]
         for _ in range(ROUNDS):
             weights, curvature = cls(observations, variances)._step(weights)
             # The share of each weight that the data settle, rather than the prior.
             settled = 1 - np.linalg.inv(curvature).diagonal() / variances
             squares, counts = (
-                np.bincount(beliefs.group, each[1:], len(beliefs.expected)) for each in (weights**2, settled)
+                np.bincount(prior.group, each[1:], len(prior.expected)) for each in (weights**2, settled)
             )
-            by_group = (squares + beliefs.strength * beliefs.expected) / (counts + beliefs.strength)
-            variances = np.append(INTERCEPT_VARIANCE, by_group[beliefs.group])
+            by_group = (squares + prior.strength * prior.expected) / (counts + prior.strength)
+            variances = np.append(INTERCEPT_VARIANCE, by_group[prior.group])
             observations = observations.with_dispersion_at(weights, len(observations.design) - settled.sum())
         return cls(observations, variances)
 
     def solve(self, rows: Ints | None = None, start: Floats | None = None) -> Floats:
-        """The weights for all the rows, or for some. `start` only saves steps."""
+        """The weights for all the rows or for some, of shape (terms,). `start` only saves steps."""
         observations = self.observations if rows is None else self.observations.take(rows)
         return observations.mode(1 / self.variances, start).weights
 

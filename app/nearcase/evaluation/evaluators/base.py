@@ -31,7 +31,7 @@ from nearcase.evaluation.model_card import Contrast, Figures, Validation, risk_e
 from nearcase.kernels.arrays import Bools, Floats
 from nearcase.tasks.task import Task
 
-# Under this many events, or patients without one, finding no gain or no fault means little.
+# Under this many events, or patients without one, finding no gain or no miscalibration means little.
 FEWEST_EVENTS = 10
 
 SomeTask = TypeVar("SomeTask", bound=Task)
@@ -137,11 +137,11 @@ class Evaluator(ABC, Generic[SomeTask, Rows]):
         return None
 
     def rows_by_class(self, cohort: Cohort) -> dict[str, Bools]:
-        """A mask of the rows in each class."""
+        """By class, a mask of its rows, of shape (rows,)."""
         return {each.name: cohort.outcomes == at for at, each in enumerate(self.task.outcome.classes)}
 
     def rows_by_ending(self, cohort: Cohort) -> dict[str, Bools]:
-        """A mask of the rows for each way that follow-up stood at the horizon."""
+        """By each way that follow-up stood at the horizon, a mask of shape (rows,)."""
         return {}
 
     @property
@@ -168,17 +168,18 @@ class Evaluator(ABC, Generic[SomeTask, Rows]):
 
     @abstractmethod
     def miscalibration(self, rows: Rows, margin: float = STANDARD_ERRORS) -> str | None:
-        """The fault in plain words, where it is over `margin` standard errors and large enough to matter."""
+        """What is wrong, in plain words, where it is over `margin` standard errors and matters."""
 
     @abstractmethod
     def has_enough(self, rows: Rows) -> bool:
-        """Whether finding no gain, or no fault, means something."""
+        """Whether finding no gain, or no miscalibration, means something."""
 
     def shortage(self, rows: Rows) -> str:
         """What there are too few of, where `has_enough` is false."""
         return "patients"
 
     def count_events(self, rows: Rows) -> int | None:
+        """The number of events, or None for a task without any."""
         return None
 
     def caveat(self, rows: Rows) -> str | None:
@@ -194,6 +195,7 @@ class Evaluator(ABC, Generic[SomeTask, Rows]):
         return squared_errors(rows)
 
     def mean_loss(self, rows: Rows) -> float:
+        """The weighted mean of `losses`."""
         return rows.ignoring_censoring().mean(self.losses(rows))
 
     def loss_change(self, before: Rows, after: Rows) -> Estimate:

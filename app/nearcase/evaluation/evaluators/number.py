@@ -13,7 +13,7 @@ from nearcase.evaluation.evaluators.base import Evaluator, Outline
 from nearcase.evaluation.metrics.calibration import CalibrationBin
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.metrics.intervals import Estimate, mean_and_error
-from nearcase.evaluation.metrics.miscalibration import STANDARD_ERRORS, score_test, slope_fault
+from nearcase.evaluation.metrics.miscalibration import STANDARD_ERRORS, score_test, slope_miscalibration
 from nearcase.evaluation.metrics.numbers import (
     NumberFigures,
     NumberPerformance,
@@ -32,7 +32,7 @@ from nearcase.tasks.number import COVERAGE, Number, NumberPrediction
 FEWEST_PATIENTS = 20
 # An interval that holds 85% of the outcomes still holds about 90%.
 SMALLEST_SHORTFALL = 0.05
-_SLOPE_FAULTS = {
+_SLOPE_MESSAGES = {
     "extreme": "Estimates are too extreme: high ones turn out lower than they say, and low ones higher.",
     "timid": "Estimates are too timid: high ones turn out higher than they say, and low ones lower.",
 }
@@ -110,8 +110,8 @@ class NumberEvaluator(Evaluator[Number, Predictions]):
         spread = np.sqrt(max(errors.var(), self.task.number.variance))
         if score_test(rows, ones, errors / spread, ones, margin):
             return self._describe_bias(float(errors.mean()))
-        fault = slope_fault(rows, links.predicted / spread, errors / spread, ones, margin)
-        return _SLOPE_FAULTS[fault] if fault else _coverage_fault(rows, margin)
+        direction = slope_miscalibration(rows, links.predicted / spread, errors / spread, ones, margin)
+        return _SLOPE_MESSAGES[direction] if direction else _undercoverage(rows, margin)
 
     def _describe_bias(self, error: float) -> str:
         gap = (
@@ -119,8 +119,8 @@ class NumberEvaluator(Evaluator[Number, Predictions]):
             if self.task.number.logged
             else self.task.wording.change_in_words(error)
         )
-        fault, side = ("low", "higher") if error > 0 else ("high", "lower")
-        return f"Estimates are too {fault}: the outcomes were {gap} {side}, on average."
+        direction, side = ("low", "higher") if error > 0 else ("high", "lower")
+        return f"Estimates are too {direction}: the outcomes were {gap} {side}, on average."
 
     def has_enough(self, rows: Predictions) -> bool:
         return rows.patients >= FEWEST_PATIENTS
@@ -148,7 +148,7 @@ class NumberEvaluator(Evaluator[Number, Predictions]):
         return Predictions(estimates, outcomes, rows.groups)
 
 
-def _coverage_fault(rows: Predictions, margin: float) -> str | None:
+def _undercoverage(rows: Predictions, margin: float) -> str | None:
     held, error = mean_and_error(rows, is_covered(rows))
     error = max(error, np.sqrt(COVERAGE * (1 - COVERAGE) / len(rows)))
     if COVERAGE - held <= max(margin * error, SMALLEST_SHORTFALL):

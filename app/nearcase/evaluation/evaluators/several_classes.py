@@ -13,7 +13,11 @@ from nearcase.evaluation.evaluators.base import FEWEST_EVENTS, Evaluator, Outlin
 from nearcase.evaluation.metrics.calibration import CalibrationBin, calibration_curve
 from nearcase.evaluation.metrics.disclosure import hidden_groups
 from nearcase.evaluation.metrics.intervals import Estimate
-from nearcase.evaluation.metrics.miscalibration import STANDARD_ERRORS, risk_level_fault, risk_slope_fault
+from nearcase.evaluation.metrics.miscalibration import (
+    STANDARD_ERRORS,
+    risk_level_miscalibration,
+    risk_slope_miscalibration,
+)
 from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.metrics.risk import (
     ClassPerformance,
@@ -109,12 +113,12 @@ class SeveralClassEvaluator(Evaluator[SeveralClasses, Predictions]):
             f'The chance of "{name}" is too {"low" if one.events > one.predicted.sum() else "high"}: '
             f"{one.events:,} had it, where {one.predicted.sum():,.0f} were expected."
             for name, one in by_class.items()
-            if risk_level_fault(one, margin)
+            if risk_level_miscalibration(one, margin)
         ]
         slopes = (
-            f'Class "{name}": {fault}'
+            f'Class "{name}": {message}'
             for name, one in by_class.items()
-            if (fault := risk_slope_fault(one, margin))
+            if (message := risk_slope_miscalibration(one, margin))
         )
         return " ".join(levels) or next(slopes, None)
 

@@ -21,11 +21,11 @@ from nearcase.evaluation.metrics.exposure import FEWEST_SURPLUS_EVENTS, Exposure
 from nearcase.evaluation.metrics.follow_up import CensoredPredictions, follow_up_evidence
 from nearcase.evaluation.metrics.intervals import Estimate, Z, log_interval, mean_and_error
 from nearcase.evaluation.metrics.miscalibration import (
-    RISK_SLOPE_FAULTS,
-    SMALLEST_FAULT,
+    RISK_SLOPE_MESSAGES,
+    SMALLEST_MISCALIBRATION,
     STANDARD_ERRORS,
     score_test,
-    slope_fault,
+    slope_miscalibration,
 )
 from nearcase.evaluation.metrics.risk import auc, squared_error_difference
 from nearcase.evaluation.metrics.sample_size import sample_size_from_follow_up
@@ -186,13 +186,17 @@ class TimeToEventEvaluator(RiskEvaluator[TimeToEvent, CensoredPredictions]):
         if not self.has_enough(rows):
             return None
         levelled = expected * events / total
-        fault = slope_fault(rows, np.log(exposure.hazards[:, 0]), observed - levelled, levelled, margin)
-        return RISK_SLOPE_FAULTS[fault] if fault else self._fault_at_horizon(rows, margin)
+        direction = slope_miscalibration(
+            rows, np.log(exposure.hazards[:, 0]), observed - levelled, levelled, margin
+        )
+        return RISK_SLOPE_MESSAGES[direction] if direction else self._miscalibration_at_horizon(rows, margin)
 
-    def _fault_at_horizon(self, rows: CensoredPredictions, margin: float) -> str | None:
+    def _miscalibration_at_horizon(self, rows: CensoredPredictions, margin: float) -> str | None:
         """The event's hazard can be right and its risk wrong, where a competing event is not as expected."""
         shift = calibration_intercept(rows) if _enough_reach_horizon(rows) else None
-        if shift is None or abs(shift.value) <= max(margin * (shift.high - shift.value) / Z, SMALLEST_FAULT):
+        if shift is None or abs(shift.value) <= max(
+            margin * (shift.high - shift.value) / Z, SMALLEST_MISCALIBRATION
+        ):
             return None
         observed, expected = rows.mean(rows.outcomes), rows.predicted.mean()
         return (

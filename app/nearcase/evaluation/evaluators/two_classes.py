@@ -11,7 +11,11 @@ from nearcase.evaluation.evaluators.base import FEWEST_EVENTS, Evaluator, Outlin
 from nearcase.evaluation.metrics.calibration import CalibrationBin, calibration_curve
 from nearcase.evaluation.metrics.cutoffs import youden_threshold
 from nearcase.evaluation.metrics.intervals import Estimate
-from nearcase.evaluation.metrics.miscalibration import STANDARD_ERRORS, risk_level_fault, risk_slope_fault
+from nearcase.evaluation.metrics.miscalibration import (
+    STANDARD_ERRORS,
+    risk_level_miscalibration,
+    risk_slope_miscalibration,
+)
 from nearcase.evaluation.metrics.predictions import Predictions, Rows
 from nearcase.evaluation.metrics.risk import Performance, auc, auc_difference, performance
 from nearcase.evaluation.metrics.sample_size import sample_size_from_risks
@@ -79,7 +83,7 @@ class TwoClassEvaluator(RiskEvaluator[TwoClasses, Predictions]):
         return auc(rows)
 
     def miscalibration(self, rows: Predictions, margin: float = STANDARD_ERRORS) -> str | None:
-        return risk_level_fault(rows, margin) or risk_slope_fault(rows, margin)
+        return risk_level_miscalibration(rows, margin) or risk_slope_miscalibration(rows, margin)
 
     def _null_error(self, before: Predictions, after: Predictions) -> float:
         now, then = after.predicted, before.predicted

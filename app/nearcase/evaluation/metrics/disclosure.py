@@ -38,7 +38,7 @@ def split_for_display(predictions: Rows, masks: Mapping[Key, Bools]) -> dict[Key
 
 
 def quantile_bins(predictions: Predictions, most_bins: int) -> list[Bools]:
-    """Masks of about equal size, by rising prediction, each of ten patients or more. Ties stay together."""
+    """Masks of shape (rows,) by rising prediction, about equal and of ten patients or more. Ties stay."""
     count = min(most_bins, predictions.patients // SMALLEST_GROUP)
     if count == 0:
         return []

@@ -13,7 +13,7 @@ from nearcase.kernels.arrays import Floats
 from nearcase.kernels.hazards import LEAST_EXPOSURE
 from nearcase.tasks.time_to_event import TimeToEvent
 
-# Where a fraction of an event is expected, one or two would pass for a fault.
+# Where a fraction of an event is expected, one or two would pass for miscalibration.
 FEWEST_SURPLUS_EVENTS = 5
 
 
@@ -59,7 +59,7 @@ class Exposure:
     def uncertainty(self) -> float:
         """The relative variance of the number of events expected."""
         share = float(self.expected[:, 0].sum() / self.hazards[:, 0].sum())
-        return self.task.doubt_of_share(share, self.training)
+        return self.task.share_variance(share, self.training)
 
     @property
     def expected_in_all(self) -> float:

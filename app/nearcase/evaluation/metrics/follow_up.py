@@ -57,7 +57,7 @@ class CensoredPredictions(Predictions):
 
     @property
     def lost(self) -> Bools:
-        """The rows that were censored before the horizon."""
+        """The rows that were censored before the horizon. Shape (rows,)."""
         return np.asarray((self.endings == CENSORED) & (self.times < 1))
 
 

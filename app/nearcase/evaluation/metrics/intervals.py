@@ -22,6 +22,7 @@ class Estimate:
     high: float
 
     def excludes(self, value: float) -> bool:
+        """Whether the value lies outside the interval."""
         return not self.low <= value <= self.high
 
 

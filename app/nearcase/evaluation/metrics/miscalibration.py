@@ -12,8 +12,8 @@ from nearcase.kernels.arrays import Floats
 # Three standard errors, not two, because a steward looks again and again.
 STANDARD_ERRORS = 3.0
 # In the link. In the logit, it is a risk of 0.20 that should be 0.25.
-SMALLEST_FAULT = 0.25
-RISK_SLOPE_FAULTS = {
+SMALLEST_MISCALIBRATION = 0.25
+RISK_SLOPE_MESSAGES = {
     "extreme": "Risks are too extreme: high ones come true less often than they say, and low ones more.",
     "timid": "Risks are too timid: high ones come true more often than they say, and low ones less.",
 }
@@ -29,10 +29,10 @@ def score_test(
     slopes, information = term * residuals, float(term**2 @ variances)
     # The model's own variance holds where events are few; the one by patient, where patients come again.
     error = max(sqrt(information + prior * information**2), rows.standard_error(slopes - slopes.mean()))
-    return bool(abs(slopes.sum()) > max(margin * error, SMALLEST_FAULT * information))
+    return bool(abs(slopes.sum()) > max(margin * error, SMALLEST_MISCALIBRATION * information))
 
 
-def slope_fault(
+def slope_miscalibration(
     rows: Predictions, links: Floats, residuals: Floats, variances: Floats, margin: float
 ) -> str | None:
     """The word "extreme" or "timid", where the links are spread too widely or too narrowly."""
@@ -44,7 +44,7 @@ def slope_fault(
     return "extreme" if spread @ residuals < 0 else "timid"
 
 
-def risk_level_fault(rows: Predictions, margin: float) -> str | None:
+def risk_level_miscalibration(rows: Predictions, margin: float) -> str | None:
     """A sentence that the risks are too low or too high, if they are."""
     risks = rows.predicted
     if rows.patients < SMALLEST_GROUP:
@@ -55,10 +55,10 @@ def risk_level_fault(rows: Predictions, margin: float) -> str | None:
     return f"Risks are too {direction}: {rows.events:,} events, where {risks.sum():,.0f} were expected."
 
 
-def risk_slope_fault(rows: Predictions, margin: float) -> str | None:
+def risk_slope_miscalibration(rows: Predictions, margin: float) -> str | None:
     """A sentence that the risks are too extreme or too timid, if they are."""
     risks = rows.predicted
     if rows.patients < SMALLEST_GROUP:
         return None
-    fault = slope_fault(rows, logit(risks), rows.outcomes - risks, risks * (1 - risks), margin)
-    return fault and RISK_SLOPE_FAULTS[fault]
+    direction = slope_miscalibration(rows, logit(risks), rows.outcomes - risks, risks * (1 - risks), margin)
+    return direction and RISK_SLOPE_MESSAGES[direction]

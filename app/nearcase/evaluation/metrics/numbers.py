@@ -37,7 +37,7 @@ class NumberPerformance:
         return "the root mean squared error", f"{self.root_mean_squared_error.value:,.4g}"
 
     @property
-    def level_fault(self) -> str | None:
+    def level_miscalibration(self) -> str | None:
         """What is clearly wrong with the mean prediction, if anything."""
         bias = self.bias
         if not bias.excludes(0) or abs(bias.value) <= NOTABLE_BIAS * self.root_mean_squared_error.value:

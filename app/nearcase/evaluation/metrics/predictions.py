@@ -75,6 +75,7 @@ class Predictions:
         return len(self) if self.groups is None else int(np.count_nonzero(np.bincount(self.groups)))
 
     def patients_among(self, rows: Bools) -> int:
+        """The number of patients who have a row under this mask."""
         return int(np.count_nonzero(rows if self.groups is None else np.bincount(self.groups, rows)))
 
     def mean_of_all(self, values: Floats | Bools) -> float:
@@ -82,6 +83,7 @@ class Predictions:
         return self.mean(values)
 
     def mean(self, values: Floats | Bools) -> float:
+        """The weighted mean of values of shape (rows,)."""
         return float(self.weights @ values)
 
     def standard_error(self, influences: Floats) -> float:

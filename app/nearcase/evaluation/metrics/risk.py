@@ -53,7 +53,7 @@ class Performance(ProbabilityFigures):
     calibration_intercept: Estimate | None
 
     @property
-    def level_fault(self) -> str | None:
+    def level_miscalibration(self) -> str | None:
         """What is clearly wrong with the mean prediction, if anything."""
         ratio = self.observed_to_expected
         if not ratio.excludes(1) or USUAL_LEVELS[0] <= ratio.value <= USUAL_LEVELS[1]:
@@ -159,7 +159,7 @@ class ClassPerformance(ProbabilityFigures):
     accuracy: Estimate
 
     @property
-    def level_fault(self) -> str | None:
+    def level_miscalibration(self) -> str | None:
         """None, since each class has a level of its own."""
         return None
 

@@ -60,6 +60,7 @@ class FeatureColumn:
         return type(self)(self.values[kept], self.groups[kept])
 
     def shares(self, levels: int) -> Floats:
+        """The share of the values at each level, of shape (levels,)."""
         return np.bincount(self.values.astype(np.intp), minlength=levels) / len(self.values)
 
     @cached_property
@@ -71,8 +72,8 @@ class FeatureColumn:
         return int(np.count_nonzero(np.bincount(self.groups)))
 
     @property
-    def independent_rows(self) -> float:
-        """What the rows are worth if a patient's visits are all alike (Kish 1965)."""
+    def effective_sample_size(self) -> float:
+        """The effective sample size, if a patient's visits are all alike (Kish 1965)."""
         visits = np.bincount(self.groups)
         return float(visits.sum() ** 2 / (visits @ visits))
 
@@ -133,7 +134,9 @@ def _numbers_differ(first: FeatureColumn, second: FeatureColumn, chance: float) 
     edges = min(ordered, key=len)
     edges = np.concatenate([edges, np.nextafter(edges, -np.inf)])
     below = [values.searchsorted(edges, side="right") / len(values) for values in ordered]
-    by_chance = sqrt(log(2 / chance) / 2 * (1 / first.independent_rows + 1 / second.independent_rows))
+    by_chance = sqrt(
+        log(2 / chance) / 2 * (1 / first.effective_sample_size + 1 / second.effective_sample_size)
+    )
     return bool(np.abs(below[0] - below[1]).max() >= max(SMALLEST_GAP, by_chance))
 
 
@@ -144,7 +147,7 @@ def _levels_differ(first: FeatureColumn, second: FeatureColumn, chance: float) -
     large = shares[:, np.abs(shares[0] - shares[1]) >= SMALLEST_GAP]
     if not large.size:
         return False
-    sizes = np.array([first.independent_rows, second.independent_rows])
+    sizes = np.array([first.effective_sample_size, second.effective_sample_size])
     pooled = np.average(large, axis=0, weights=sizes)
     deviance = 2 * sizes @ (rel_entr(large, pooled) + rel_entr(1 - large, 1 - pooled))
     return bool(deviance.max() > ndtri(chance / levels / 2) ** 2)

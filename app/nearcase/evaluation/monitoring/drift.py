@@ -97,7 +97,7 @@ class Drift:
 def detect_drift(spec: Spec, log: ScoreLog, reference: DriftReference) -> Drift:
     """How the latest patients differ from the reference, and whether that is cause for alarm."""
     recent, earlier = log.last_scores
-    cohort, reference = _cohort(log, recent), _in_force(reference, log, earlier)
+    cohort, reference = _cohort(log, recent), _effective_reference(reference, log, earlier)
     columns = compare_columns(spec, reference.cohort, cohort)
     shifted = {column.feature for column in columns if column.values_differ}
     units = [problem for problem in unit_shifts(spec, cohort, reference.cohort) if problem.field in shifted]
@@ -125,7 +125,7 @@ def shares_the_drift(
     if log.unfamiliar[among].mean() < (drift.unfamiliar_share or 0) - MOST_UNFAMILIAR:
         return False
     # Patients from before a small drift can pass for recent ones, so they must show it, or be those patients.
-    shown = differing_columns(spec, _in_force(reference, log, earlier).cohort, theirs)
+    shown = differing_columns(spec, _effective_reference(reference, log, earlier).cohort, theirs)
     return bool(among[recent].mean() >= 0.5) or _differences(drift.columns) <= set(shown)
 
 
@@ -133,7 +133,7 @@ def _cohort(log: ScoreLog, scores: Ints) -> Cohort:
     return Cohort(log.rows[scores], log.outcomes[scores], (None,) * len(scores))
 
 
-def _in_force(reference: DriftReference, log: ScoreLog, earlier: Ints) -> DriftReference:
+def _effective_reference(reference: DriftReference, log: ScoreLog, earlier: Ints) -> DriftReference:
     """The reference or, for an equation, which has no training rows, the earlier patients."""
     if reference.source == "training" and not reference.cohort:
         return DriftReference(_cohort(log, earlier), "earlier_scores")

@@ -25,7 +25,7 @@ from nearcase.evaluation.monitoring.drift import (
     detect_drift,
     shares_the_drift,
 )
-from nearcase.evaluation.monitoring.faults import SubgroupFault, subgroup_faults
+from nearcase.evaluation.monitoring.performance_checks import SubgroupFault, find_miscalibrated_subgroups
 from nearcase.evaluation.monitoring.status import UPLOAD_ROWS, Status, StatusInputs, decide_status
 from nearcase.kernels.arrays import Bools, Floats
 from nearcase.tasks.task import Task
@@ -76,11 +76,14 @@ def assess_quality(
         feature: {level: among[is_recent[known]] for level, among in levels.items()}
         for feature, levels in subgroup_masks(spec, rows).items()
     }
-    faults, drift = subgroup_faults(evaluator, recent, groups), detect_drift(spec, log, reference)
+    miscalibrated, drift = (
+        find_miscalibrated_subgroups(evaluator, recent, groups),
+        detect_drift(spec, log, reference),
+    )
     windows = _windows_since_drift(spec, log, reference, drift, is_recent) if drift.alarm else []
     is_harmless = _show_good_calibration(evaluator, [every.take(window) for window in windows])
     has_earlier = not log.current[known].all()
-    inputs = StatusInputs(evaluator, recent, has_earlier, faults, drift, is_harmless)
+    inputs = StatusInputs(evaluator, recent, has_earlier, miscalibrated, drift, is_harmless)
     status, advice = decide_status(spec, inputs)
     return Quality(
         status=status,
@@ -91,7 +94,7 @@ def assess_quality(
         calibration=evaluator.calibration(labelled) if labelled else (),
         over_time=_over_time(evaluator, labelled, log.times[known]),
         subgroups=evaluate_subgroups(spec, rows, labelled, evaluator.site_figures),
-        subgroups_off=faults,
+        subgroups_off=miscalibrated,
         drift=drift,
     )
 

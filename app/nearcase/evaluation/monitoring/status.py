@@ -9,7 +9,11 @@ from nearcase.evaluation.evaluators.base import AnyEvaluator
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.monitoring.drift import Drift
-from nearcase.evaluation.monitoring.faults import CHANCE_AUC, SubgroupFault, has_poor_discrimination
+from nearcase.evaluation.monitoring.performance_checks import (
+    CHANCE_AUC,
+    SubgroupFault,
+    has_poor_discrimination,
+)
 from nearcase.evaluation.outcome_checks import checks_for
 
 UPLOAD_ROWS = 80
@@ -47,21 +51,21 @@ def decide_status(spec: Spec, found: StatusInputs) -> tuple[Status, str]:
             "Every recorded outcome is an event, so the risks cannot be judged. For each of the other "
             "patients, record the last date on which they were known to be free of it."
         )
-    if fault := _fault(spec, found):
-        return fault
+    if status := _performance_status(spec, found):
+        return status
     if drift.alarm and not found.drift_is_harmless:
         return Status.UPLOAD_AGAIN, (
             f"Recent cases are unlike those that the model learnt from. {reasons} If that is true of the "
             f"patients, and no fault in the feed, upload {UPLOAD_ROWS} or more recent ones."
         )
-    if lack := _lack(found):
-        return Status.TOO_FEW_OUTCOMES, f"{_drift_in_words(drift)} {lack}"
+    if missing := _missing_evidence(found):
+        return Status.TOO_FEW_OUTCOMES, f"{_drift_in_words(drift)} {missing}"
     fine = f"The scores agree with what happened. {_drift_in_words(drift)} There is no need to upload."
     caveat = found.evaluator.caveat(found.recent)
     return Status.OK, f"{fine} {caveat}" if caveat else fine
 
 
-def _fault(spec: Spec, found: StatusInputs) -> tuple[Status, str] | None:
+def _performance_status(spec: Spec, found: StatusInputs) -> tuple[Status, str] | None:
     evaluator, recent, unranked = found.evaluator, found.recent, ""
     auc = evaluator.ranking_auc(recent) if evaluator.has_enough(recent) else None
     if auc and has_poor_discrimination(auc):
@@ -78,16 +82,16 @@ def _fault(spec: Spec, found: StatusInputs) -> tuple[Status, str] | None:
         )
     if not found.subgroups:
         return None
-    faults = " ".join(f'Where "{one.feature}" is {one.level}: {one.message}' for one in found.subgroups)
+    messages = " ".join(f'Where "{one.feature}" is {one.level}: {one.message}' for one in found.subgroups)
     if any(spec.by_name[one.feature].used for one in found.subgroups):
-        return Status.SUBGROUP_OFF, f"{faults} {_UPLOAD} If it stays, train a model on your own patients."
+        return Status.SUBGROUP_OFF, f"{messages} {_UPLOAD} If it stays, train a model on your own patients."
     return Status.SUBGROUP_OFF, (
-        f"{faults} The model does not use what sets these patients apart, so train one that does."
+        f"{messages} The model does not use what sets these patients apart, so train one that does."
     )
 
 
-def _lack(found: StatusInputs) -> str | None:
-    """What to record, where finding no fault means little."""
+def _missing_evidence(found: StatusInputs) -> str | None:
+    """What to record, where finding nothing wrong means little."""
     evaluator, recent = found.evaluator, found.recent
     if not evaluator.has_enough(recent):
         since = " made since the model or its memory last changed" if found.has_earlier else ""

@@ -74,7 +74,7 @@ def _usual_size(references: Sequence[FeatureColumn]) -> _Magnitude | None:
 
 
 def _far_from_all(stated: Sequence[float], found: _Magnitude) -> _Magnitude | None:
-    """The nearest of the spec's own values, if even that would be a stranger in the column."""
+    """The nearest of the spec's own values, if even that would be an outlier in the column."""
     logs = [log(abs(value)) for value in stated if value]
     nearest = min(logs, key=lambda each: abs(each - found.log_median), default=found.log_median)
     reach = max(log(FACTOR_FROM_AN_EXAMPLE), SHIFT_FROM_AN_EXAMPLE * found.log_spread)

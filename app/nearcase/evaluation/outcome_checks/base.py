@@ -45,6 +45,7 @@ class OutcomeChecks(ABC, Generic[SomeEvaluator, Rows]):
         """The log chance that the outcomes would go one way, given that these do."""
 
     def describe_one_sided(self, rows: Rows) -> str:
+        """A clause that says which way the outcomes all go."""
         return "every row of this site would have the same outcome"
 
     def has_only_events(self, rows: Rows) -> bool:

@@ -20,12 +20,12 @@ from nearcase.domain.linkage.uploads import reconcile
 from nearcase.domain.matching import listed
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
-from nearcase.evaluation.external_validation import Reason, RowCounts
+from nearcase.evaluation.external_validation import ExclusionReason, RowCounts
 from nearcase.inspection.uploads import with_patient_column
 from nearcase.tabular.cases import SentRow, labelled_rows
 from nearcase.tabular.files.table import Table
 
-# Of a column's rows. Past it, the fault is the column's, and the rows that are left are a biased few.
+# Of a column's rows. Past it, the column itself is wrong, and the rows that are left are a biased few.
 MOST_REFUSED = 0.25
 
 
@@ -35,9 +35,9 @@ class ValidationRows:
 
     bundle: Bundle
     samples: dict[int, Sample]
-    left_out: dict[int, Reason]
+    left_out: dict[int, ExclusionReason]
     # What is wrong with whole columns.
-    doubts: list[Problem]
+    suspicions: list[Problem]
     warnings: list[Notice]
 
     @classmethod
@@ -45,14 +45,16 @@ class ValidationRows:
         """Raises InvalidInput for an outcome that cannot be read, since leaving it out is biased."""
         reader, named = with_patient_column(table, CaseReader(bundle.spec, zone, limits))
         sent = labelled_rows(table, reader)
-        left_out = {row.number: Reason.NO_OUTCOME for row in sent.rows if not _is_labelled(row, bundle)}
+        left_out = {
+            row.number: ExclusionReason.NO_OUTCOME for row in sent.rows if not _is_labelled(row, bundle)
+        }
         sent = replace(sent, rows=[row for row in sent.rows if row.number not in left_out])
         cases = dict(zip((row.number for row in sent.rows), sent.cases().rows, strict=True))
         refusals = {number: one for number, one in cases.items() if not isinstance(one, Case)}
-        left_out |= dict.fromkeys(refusals, Reason.NOT_SCORED)
+        left_out |= dict.fromkeys(refusals, ExclusionReason.NOT_SCORED)
         scorable = replace(sent, rows=[row for row in sent.rows if row.number not in refusals]).samples()
         samples = dict(zip(scorable.row_numbers, scorable.samples, strict=True))
-        left_out |= dict.fromkeys(_not_due(bundle, samples), Reason.NOT_DUE)
+        left_out |= dict.fromkeys(_not_due(bundle, samples), ExclusionReason.NOT_DUE)
         warnings = [*sent.warnings, *named, *_absent_columns(bundle, samples.values())]
         if first := next(iter(refusals.values()), None):
             warnings.append(Notice("first_not_scored", f"The first that cannot be scored: {first.message}"))
@@ -62,11 +64,12 @@ class ValidationRows:
         return reading
 
     def cohort(self, numbers: Collection[int]) -> Cohort:
+        """The samples of the rows with these numbers."""
         return Cohort.of(self.bundle.spec, [self.samples[number] for number in numbers])
 
     def _leave_out_repeats(self) -> None:
         kept = set(map(id, reconcile({}, list(self.samples.values()), list(self.samples)).new))
-        self._leave_out([id(one) not in kept for one in self.samples.values()], Reason.REPEATED)
+        self._leave_out([id(one) not in kept for one in self.samples.values()], ExclusionReason.REPEATED)
 
     def _leave_out_training_rows(self) -> None:
         cohort = self.cohort(self.samples)
@@ -77,24 +80,26 @@ class ValidationRows:
                 "told from new patients. Make sure that the table holds none of them."
             )
             self.warnings.append(Notice("training_rows_unknown", message))
-        self._leave_out(seen.tolist(), Reason.TRAINED_ON)
-        self._leave_out(np.isin(cohort.groups, cohort.groups[seen]).tolist(), Reason.SAME_PATIENT)
+        self._leave_out(seen.tolist(), ExclusionReason.TRAINED_ON)
+        self._leave_out(np.isin(cohort.groups, cohort.groups[seen]).tolist(), ExclusionReason.SAME_PATIENT)
 
-    def _leave_out(self, chosen: Sequence[bool], reason: Reason) -> None:
+    def _leave_out(self, chosen: Sequence[bool], reason: ExclusionReason) -> None:
         for number in compress(self.samples, chosen):
             self.left_out.setdefault(number, reason)
 
 
 def judged_rows(table: Table, readings: Sequence[ValidationRows]) -> tuple[list[int], RowCounts]:
     """The numbers of the rows that no reading leaves out, and a count of the others."""
-    reasons: dict[int, Reason] = {}
-    for reason in Reason:
+    reasons: dict[int, ExclusionReason] = {}
+    for reason in ExclusionReason:
         for reading in readings:
             reasons = {row: why for row, why in reading.left_out.items() if why is reason} | reasons
     numbers = [number for number in table.row_numbers if number not in reasons]
     counts = Counter(reasons.values())
     patients = readings[0].cohort(numbers).patients()
-    return numbers, RowCounts(len(table.rows), len(numbers), patients, {why: counts[why] for why in Reason})
+    return numbers, RowCounts(
+        len(table.rows), len(numbers), patients, {why: counts[why] for why in ExclusionReason}
+    )
 
 
 def _is_labelled(row: SentRow, bundle: Bundle) -> bool:

@@ -38,18 +38,18 @@ def validate_bundle(
         _check_predict_alike(bundle, against)
     readings = [ValidationRows.of(model.bundle, table, zone, limits) for model in models]
     _check_read_alike(readings[0], readings[-1])
-    doubts = list(dict.fromkeys(doubt for reading in readings for doubt in _suspicions(reading, options)))
-    if doubts and not confirm:
-        raise SuspectUpload(
-            f"{doubts[0] if len(doubts) == 1 else 'The table looks wrong, and the model would be blamed.'} "
-            "If the rows are right as they are, add --confirm.",
-            doubts,
-        )
+    suspicions = list(
+        dict.fromkeys(one for reading in readings for one in _find_suspicions(reading, options))
+    )
+    if suspicions and not confirm:
+        summary = "The table looks wrong, and the model would be blamed."
+        lead = suspicions[0] if len(suspicions) == 1 else summary
+        raise SuspectUpload(f"{lead} If the rows are right as they are, add --confirm.", suspicions)
     numbers, counts = judged_rows(table, readings)
     warnings = [
         *counts.notices,
         *dict.fromkeys(notice for reading in readings for notice in reading.warnings),
-        *(Notice("confirmed", str(doubt)) for doubt in doubts),
+        *(Notice("confirmed", str(suspicion)) for suspicion in suspicions),
     ]
     if counts.patients < SMALLEST_GROUP:
         shortage = f"Too few patients to judge by: {counts.patients}, where {SMALLEST_GROUP} are the fewest."
@@ -97,14 +97,14 @@ def _method(counts: RowCounts, prevalence: float | None) -> str:
     return method
 
 
-def _suspicions(reading: ValidationRows, options: SiteOptions) -> list[Problem]:
+def _find_suspicions(reading: ValidationRows, options: SiteOptions) -> list[Problem]:
     rows, nobody = reading.cohort(reading.samples), reading.cohort([])
-    return reading.doubts or reasons_to_refuse(reading.bundle, nobody, rows, options)
+    return reading.suspicions or reasons_to_refuse(reading.bundle, nobody, rows, options)
 
 
 def _check_predict_alike(bundle: Bundle, other: Bundle) -> None:
     if found := other_prediction(VersionConverter(other.spec, bundle.spec)):
-        contrast = f"the {found.aspect} of one is {found.new}, and of the other {found.old}{found.mend}"
+        contrast = f"the {found.aspect} of one is {found.new}, and of the other {found.old}{found.advice}"
         raise InvalidInput(f"The two bundles cannot be compared: {contrast}.")
 
 

@@ -51,6 +51,7 @@ class VersionConverter:
         return dict(self._reader.case(sent, allow_sparse=allow_sparse and bool(self._successors)).features)
 
     def losses(self, stored: Mapping[str, Value]) -> list[Loss]:
+        """The stored features, or their categories, that the target does not know."""
         return [
             Loss(name, str(value) if name in self._successors else None)
             for name, value in stored.items()
@@ -58,7 +59,7 @@ class VersionConverter:
             or (name in self._categories and value not in self._categories[name])
         ]
 
-    def mend(self, loss: Loss) -> str:
+    def suggest_alias(self, loss: Loss) -> str:
         """The alias that would carry it over, if the target has anything that it may have become."""
         old = self.source.by_name[loss.feature]
         if loss.category is None:
@@ -78,6 +79,7 @@ class VersionConverter:
         return f'If it is now "{likeliest}", give {place} aliases = ["{name}"] in the spec, and train again.'
 
     def outcome(self, stored: Value) -> Value:
+        """A stored outcome as the target reads it. Raises InvalidInput if it predicts something else."""
         old, new = self.source.outcome, self.target.outcome
         # Follow-up says what happened and when, which holds for any horizon.
         is_another_horizon = (
@@ -91,7 +93,7 @@ class VersionConverter:
         # As written, since the versions may disagree on which class is the event.
         return self._read(self._before.written(stored))
 
-    def class_called(self, name: str) -> Value | None:
+    def convert_class(self, name: str) -> Value | None:
         """The target's name for one of the source's classes, if it has one."""
         try:
             return self._after.written(self._read(name))

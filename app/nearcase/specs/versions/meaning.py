@@ -31,7 +31,7 @@ class Difference(NamedTuple):
     # In the converter's target, and in its source.
     new: str
     old: str
-    mend: str = ""
+    advice: str = ""
 
 
 def other_meaning(converter: VersionConverter) -> str | None:
@@ -39,7 +39,7 @@ def other_meaning(converter: VersionConverter) -> str | None:
     if (found := next(_differences(converter), None)) is None:
         return None
     return (
-        f"Its {found.aspect} is {found.new}, and the active version's is {found.old}{found.mend}. Stored "
+        f"Its {found.aspect} is {found.new}, and the active version's is {found.old}{found.advice}. Stored "
         "outcomes and tiers would change their meaning, so this is another model: train it with a --name of "
         "its own."
     )
@@ -59,8 +59,8 @@ def _differences(converter: VersionConverter) -> Iterator[Difference]:
     """How the two outcomes differ, the plainest way first."""
     old, new = converter.source.outcome, converter.target.outcome
     if not converter.follows_outcome:
-        mend = f' (if those are one, put aliases = ["{old.column}"] under [outcome] in the spec)'
-        yield Difference(Aspect.OUTCOME, f'"{new.column}"', f'"{old.column}"', mend)
+        advice = f' (if those are one, put aliases = ["{old.column}"] under [outcome] in the spec)'
+        yield Difference(Aspect.OUTCOME, f'"{new.column}"', f'"{old.column}"', advice)
     elif old.task is not new.task:
         yield Difference(Aspect.KIND, task_of(new).wording.description, task_of(old).wording.description)
     else:
@@ -78,13 +78,13 @@ def _other_horizon(old: Outcome, new: Outcome) -> Iterator[Difference]:
 def _other_classes(converter: VersionConverter) -> Iterator[Difference]:
     old, new = converter.source.outcome, converter.target.outcome
     before, after = task_of(old).reader, task_of(new).reader
-    carried = {each.name: converter.class_called(each.name) for each in old.classes}
+    carried = {each.name: converter.convert_class(each.name) for each in old.classes}
     ours, theirs = (
         [name for name in one.outcome.class_names if name not in one.competing] for one in (before, after)
     )
     if before.event and carried[before.event] != after.event:
-        mend = _RENAMED if carried[before.event] is None else ""
-        yield Difference(Aspect.EVENT, f'"{after.event}"', f'"{before.event}"', mend)
+        advice = _RENAMED if carried[before.event] is None else ""
+        yield Difference(Aspect.EVENT, f'"{after.event}"', f'"{before.event}"', advice)
     if len(ours) != len(theirs) or {carried[name] for name in ours} != set(theirs):
         yield Difference(
             Aspect.CLASSES, listed(theirs), listed(ours), _RENAMED if None in carried.values() else ""

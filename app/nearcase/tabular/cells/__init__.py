@@ -1,27 +1,27 @@
-"""A column's text as the values that a request would carry. A gap is None, and a fault an InvalidInput."""
+"""A column's text as the values that a request would carry. A gap is None, and an error an InvalidInput."""
 
 import re
 from collections.abc import Mapping
 
 from nearcase.domain.cases.bounds import Bound
-from nearcase.domain.cases.missing import is_among
+from nearcase.domain.cases.missing import matches_code
 from nearcase.domain.cases.values import FLAG_WORDS, Prefilled, category_keys, choice_key
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Feature, Kind
 from nearcase.tabular.cells.dates import is_date, read_dates
 from nearcase.tabular.cells.numbers import (
-    Meaning,
+    CellValue,
     TableNumbers,
     is_missing,
     is_missing_number,
     is_unknown,
     with_stated_unit,
 )
-from nearcase.tabular.cells.units import ambiguous_unit_faults
+from nearcase.tabular.cells.units import ambiguous_unit_errors
 from nearcase.tabular.columns import MatchedColumn
 from nearcase.tabular.files import UNCALCULATED
 from nearcase.tabular.files.table import Table
-from nearcase.tabular.files.text import ENCODING_MEND
+from nearcase.tabular.files.text import ENCODING_ADVICE
 
 _ROUNDED_BY_EXCEL = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]{3,12}[!?]")
@@ -45,7 +45,7 @@ class Cells:
         self._may_be_garbled = table.encoding_is_guessed and all(c.header.isascii() for c in columns.values())
 
     def values(self, name: str) -> list[object]:
-        """Each row's value for the case reader, None for a gap, or the cell's fault."""
+        """Each row's value for the case reader, None for a gap, or the cell's error."""
         column, cells = self._columns.get(name), self._text(name)
         meanings: dict[str, object]
         if column is None:
@@ -54,12 +54,12 @@ class Cells:
             unit = column.unit or column.feature.unit
             numbers = self._numbers.of_column(column.position, unit, column.feature.required)
             meanings = {cell: _with_unit(number, column.unit) for cell, number in numbers.items()}
-            meanings |= ambiguous_unit_faults(column, cells, numbers)
+            meanings |= ambiguous_unit_errors(column, cells, numbers)
             # A code that is no number goes on as it was written, for the reader to take as a gap.
-            faults = [cell for cell, number in numbers.items() if isinstance(number, InvalidInput)]
-            meanings |= {cell: cell for cell in faults if is_among(cell, column.feature.missing)}
+            unread = [cell for cell, number in numbers.items() if isinstance(number, InvalidInput)]
+            meanings |= {cell: cell for cell in unread if matches_code(cell, column.feature.missing)}
             if column.unit:
-                meanings |= {cell: one for cell in faults if (one := with_stated_unit(cell, column.unit))}
+                meanings |= {cell: one for cell in unread if (one := with_stated_unit(cell, column.unit))}
         else:
             written = _label_or_code(set(cells), self._table.codes(column.position), column.feature)
             choices = _choices(set(written.values()), column.feature)
@@ -68,11 +68,11 @@ class Cells:
         return [meanings[cell] for cell in cells]
 
     def identifiers(self, name: str) -> list[str | InvalidInput | None]:
-        """Each row's identifier, None for a gap, or the cell's fault."""
+        """Each row's identifier, None for a gap, or the cell's error."""
         return [_identifier(cell, self._may_be_garbled) for cell in self._text(name)]
 
     def times(self, name: str) -> list[object]:
-        """Each row's time, None for a gap, or the cell's fault."""
+        """Each row's time, None for a gap, or the cell's error."""
         cells = self._text(name)
         meanings = read_dates(cells) | {UNCALCULATED: InvalidInput(_NO_RESULT)}
         return [meanings[cell] for cell in cells]
@@ -87,7 +87,7 @@ class Cells:
         return self._table.cells(column.position) if column else [""] * len(self._table.rows)
 
 
-def _with_unit(number: Meaning, unit: str | None) -> object:
+def _with_unit(number: CellValue, unit: str | None) -> object:
     value = str(number) if isinstance(number, Bound) else number
     return Prefilled(value=value, unit=unit) if unit and isinstance(value, float | str) else value
 
@@ -134,7 +134,7 @@ def _identifier(cell: str, may_be_garbled: bool) -> str | InvalidInput | None:
         )
     # A garbled category fails to match the spec, but a garbled identifier would be a new patient.
     if may_be_garbled and _MAYBE_GARBLED.search(cell) and not _CHINESE_WORD.search(cell):
-        return InvalidInput(f"depends on the encoding, which is a guess. {ENCODING_MEND}")
+        return InvalidInput(f"depends on the encoding, which is a guess. {ENCODING_ADVICE}")
     if _SPREADSHEET_ERROR.fullmatch(cell):
         return InvalidInput("a formula that failed or was never calculated. Put the identifier in as text.")
     formula = _TEXT_FORMULA.fullmatch(cell)

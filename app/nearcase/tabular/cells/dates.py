@@ -31,7 +31,7 @@ def is_date(cell: str) -> bool:
 
 
 def read_dates(cells: Iterable[str]) -> dict[str, datetime | InvalidInput | None]:
-    """What each different cell of a column means: a time, a gap or a fault."""
+    """What each different cell of a column means: a time, a gap or an error."""
     found = {cell: _readings(cell) for cell in set(cells)}
     orders = set(_ORDERS).intersection(*(readings for readings in found.values() if readings))
     return {cell: _meaning(cell, readings, orders) for cell, readings in found.items()}

@@ -15,7 +15,7 @@ from nearcase.domain.spec.units import known_unit, unit_name
 from nearcase.tabular.columns import split_unit
 from nearcase.tabular.files.table import Table
 
-Meaning = float | Bound | InvalidInput | None
+CellValue = float | Bound | InvalidInput | None
 
 _MISSING = frozenset(
     ["", "?", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "\\n"]
@@ -118,8 +118,8 @@ class TableNumbers:
 
     def of_column(
         self, position: int, unit: str | None = None, is_required: bool = False
-    ) -> dict[str, Meaning]:
-        """What each different cell of the column means: a number, a bound, a gap or a fault."""
+    ) -> dict[str, CellValue]:
+        """What each different cell of the column means: a number, a bound, a gap or an error."""
         # Excel writes a cell formatted as a percentage with its sign.
         sign = "%" if unit and known_unit(unit) == "%" else ""
         cells = set(self._table.cells(position))
@@ -130,24 +130,24 @@ class TableNumbers:
         return {
             cell: self._meaning(codes.get(cell, cell), values, in_column)
             if values
-            else _gap_or_fault(codes.get(cell, cell), name, is_required)
+            else _gap_or_error(codes.get(cell, cell), name, is_required)
             for cell, values in found.items()
         }
 
-    def _meaning(self, cell: str, values: dict[str, float], in_column: set[str]) -> Meaning:
+    def _meaning(self, cell: str, values: dict[str, float], in_column: set[str]) -> CellValue:
         number = self._number(cell, values, in_column)
         if isinstance(number, float) and not cell[0].isdigit() and (comparator := split_bound(cell)[0]):
             return Bound(comparator, number)
         return number
 
-    def _number(self, cell: str, values: dict[str, float], in_column: set[str]) -> Meaning:
+    def _number(self, cell: str, values: dict[str, float], in_column: set[str]) -> CellValue:
         if len(set(values.values())) == 1:
             return next(iter(values.values()))
         if mark := self._decimal_mark(cell, in_column):
             return values[mark]
-        mend = "Save the table without thousands separators, or as xlsx with number cells."
+        advice = "Save the table without thousands separators, or as xlsx with number cells."
         return InvalidInput(
-            f"{_UNSETTLED} {mend if self._table.separator else 'Store it as a number, not as text.'}"
+            f"{_UNSETTLED} {advice if self._table.separator else 'Store it as a number, not as text.'}"
         )
 
     def _decimal_mark(self, cell: str, in_column: set[str]) -> str | None:
@@ -173,7 +173,7 @@ def _marks_shown(cells: Iterable[dict[str, float]]) -> set[str]:
     return {next(iter(values)) for values in cells if len(values) == 1}
 
 
-def _gap_or_fault(cell: str, name: str, is_required: bool) -> InvalidInput | None:
+def _gap_or_error(cell: str, name: str, is_required: bool) -> InvalidInput | None:
     if is_missing_number(cell):
         return None
     if unit := _unit_in(split_bound(cell)[1]):

@@ -6,14 +6,14 @@ from nearcase.domain.cases.missing import is_missing_code
 from nearcase.domain.cases.values import possible_range
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec.units import convert, units_of
-from nearcase.tabular.cells.numbers import Meaning
+from nearcase.tabular.cells.numbers import CellValue
 from nearcase.tabular.columns import MatchedColumn
 
 
-def ambiguous_unit_faults(
-    column: MatchedColumn, cells: Sequence[str], meanings: Mapping[str, Meaning]
+def ambiguous_unit_errors(
+    column: MatchedColumn, cells: Sequence[str], meanings: Mapping[str, CellValue]
 ) -> dict[str, InvalidInput]:
-    """A fault for each cell that is possible in two units, where most of its column is only in the other."""
+    """An error for each cell that is possible in two units, where most of its column fits only the other."""
     feature, (low, high) = column.feature, possible_range(column.feature)
     if len(units_of(feature)) < 2:
         return {}

@@ -42,7 +42,7 @@ class TableBody:
         width = self._width
         first: Line | None = None
         last_column: Counter[str] = Counter()
-        doubtful: list[Line] = []
+        uncertain: list[Line] = []
         for number, cells in self._above_footer(self._in_table(lines)):
             if len(cells) < width:
                 complaint = f"has too few cells: {len(cells)}, where the header has {width}. Is it cut short?"
@@ -50,14 +50,14 @@ class TableBody:
             if any(cells[width:]):
                 self._left_out["notes"].append(number)
                 if not self._is_set_apart(number, cells):
-                    doubtful.append((number, [cells[width - 1], *filter(None, cells[width:])]))
+                    uncertain.append((number, [cells[width - 1], *filter(None, cells[width:])]))
             else:
                 first = first or (number, cells)
                 self._check_padding((number, cells), first)
                 last_column[cells[width - 1].casefold()] += 1
             self.row_numbers.append(number)
             yield cells[:width]
-        self._check_are_notes(doubtful, last_column)
+        self._check_are_notes(uncertain, last_column)
 
     def _in_table(self, lines: Iterable[Line]) -> Iterator[Line]:
         header = self._header[: self._width]
@@ -95,11 +95,11 @@ class TableBody:
         if len(line[1]) != len(first[1]) and len(longer) > len(self._header):
             raise self._too_many_cells(number, len(longer))
 
-    def _check_are_notes(self, doubtful: Iterable[Line], last_column: Counter[str]) -> None:
+    def _check_are_notes(self, uncertain: Iterable[Line], last_column: Counter[str]) -> None:
         """Raises unless each row ends as others do, and what follows is unlike the last column's values."""
         numbers = sum(count for cell, count in last_column.items() if is_number_or_date(cell))
         is_numeric = 2 * numbers > last_column.total() - last_column[""]
-        for number, (last, *extra) in doubtful:
+        for number, (last, *extra) in uncertain:
             ends_well = is_number_or_date(last) if is_numeric else last and last.casefold() in last_column
             if not ends_well or any(
                 cell.casefold() in last_column or not _NOTE.match(cell) for cell in extra

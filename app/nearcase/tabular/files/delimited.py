@@ -18,7 +18,7 @@ from nearcase.domain.cases.values import PLAIN_NUMBER
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.limits import Limits
 from nearcase.tabular.files.header import HEADER_WINDOW
-from nearcase.tabular.files.text import ENCODING_MEND
+from nearcase.tabular.files.text import ENCODING_ADVICE
 
 # On a tie the comma loses, since it may be a decimal mark.
 _SEPARATORS = "\t;,|"
@@ -34,7 +34,7 @@ def read_delimited(text: str, limits: Limits) -> tuple[Iterator[list[str]], str]
     """Every row of the file, empty ones too, and the separator."""
     if (nul := text.find("\0")) >= 0:
         line = text.count("\n", 0, nul) + 1
-        raise InvalidInput(f"Line {line} holds a NUL character. Remove it. {ENCODING_MEND}")
+        raise InvalidInput(f"Line {line} holds a NUL character. Remove it. {ENCODING_ADVICE}")
     limits.check_unread_rows(sum(1 for _ in islice(_FILLED_ROW.finditer(text), limits.table_rows + 2)))
     if stated := _STATED_SEPARATOR.match(text):
         return _rows(text[stated.end() :], stated[1]), stated[1]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.matching import LONGEST_NAME, fold, shown
 from nearcase.domain.spec.units import known_unit
-from nearcase.tabular.files.text import ENCODING_MEND
+from nearcase.tabular.files.text import ENCODING_ADVICE
 
 # The header is among this many of the first rows that hold anything.
 HEADER_WINDOW = 30
@@ -87,7 +87,7 @@ def check_is_not_units(cells: Sequence[str], row: int) -> None:
 def check_is_not_garbled(names: Sequence[str]) -> None:
     """Raises for a name that no language spells so. Its column would be ignored, and its feature imputed."""
     if any(map(_GARBLED.search, names)):
-        raise InvalidInput(f"The header does not read as words. {ENCODING_MEND}")
+        raise InvalidInput(f"The header does not read as words. {ENCODING_ADVICE}")
 
 
 def is_number_or_date(cell: str) -> bool:

@@ -15,7 +15,7 @@ from nearcase.tabular.cells.numbers import is_unknown, readings
 from nearcase.tabular.files.header import column_names
 from nearcase.tabular.files.kinds import Package
 from nearcase.tabular.files.table import Table, table_of_rows, value_text
-from nearcase.tabular.files.text import ENCODING_MEND
+from nearcase.tabular.files.text import ENCODING_ADVICE
 
 _READERS: dict[Package, Callable[..., Any]] = {
     Package.SPSS: pyreadstat.read_sav,
@@ -36,7 +36,7 @@ def read_labelled(path: Path, package: Package, encoding: str | None, limits: Li
         label_sets = described.value_labels or _catalogue_beside(path, package, encoding)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError):
         raise InvalidInput(
-            f"The {package} file is damaged or cut short, or has unreadable text or dates. {ENCODING_MEND}"
+            f"The {package} file is damaged or cut short, or has unreadable text or dates. {ENCODING_ADVICE}"
         ) from None
     if not values:
         raise InvalidInput(f"The {package} file has no columns.")

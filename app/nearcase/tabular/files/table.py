@@ -8,7 +8,7 @@ from typing import Any
 
 from nearcase.domain.errors import InvalidInput, TooLarge
 from nearcase.domain.limits import Limits
-from nearcase.domain.matching import fold, listed, misspelt, shown
+from nearcase.domain.matching import closest_match, fold, listed, shown
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID
 from nearcase.tabular.files import ROWS_OF_A_SHEET, Line
@@ -25,7 +25,7 @@ from nearcase.tabular.files.header import (
 )
 from nearcase.tabular.files.kinds import package_of
 from nearcase.tabular.files.packed import PackedRows
-from nearcase.tabular.files.text import ENCODING_MEND, decode
+from nearcase.tabular.files.text import ENCODING_ADVICE, decode
 
 _FIGURE, _FEW_CODES = re.compile(r"[A-Za-z_-]{0,20}\d{1,30}([.,]\d{1,30})?"), 3
 # In columns.
@@ -55,9 +55,9 @@ class Table:
         """The code of each of the column's value labels."""
         return {label: code for code, label in self.value_labels.get(self.header[position], {}).items()}
 
-    def with_encoding_mend(self, message: str) -> str:
+    def with_encoding_advice(self, message: str) -> str:
         """The message, with how to state an encoding if this kind of file has one to state."""
-        return message if self.separator is None else f"{message} {ENCODING_MEND}"
+        return message if self.separator is None else f"{message} {ENCODING_ADVICE}"
 
     def position(self, name: str) -> int:
         """The index of the column with this name. Raises InvalidInput if none or several have it."""
@@ -66,9 +66,9 @@ class Table:
             return keys.index(fold(name))
         if fold(name) in self.repeated:
             raise InvalidInput.of(self.repeated[fold(name)].problem)
-        near = misspelt(name, self.header)
-        mend = f"Did you mean {listed([near])}?" if near else f"Its columns are {listed(self.header)}."
-        raise InvalidInput(f'The table has no column "{shown(name)}". {mend}')
+        near = closest_match(name, self.header)
+        advice = f"Did you mean {listed([near])}?" if near else f"Its columns are {listed(self.header)}."
+        raise InvalidInput(f'The table has no column "{shown(name)}". {advice}')
 
     def column(self, name: str) -> list[str]:
         """The cells of the column with this name, one for each row."""

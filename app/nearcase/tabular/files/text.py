@@ -8,7 +8,7 @@ from charset_normalizer import from_bytes
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import listed
 
-ENCODING_MEND = (
+ENCODING_ADVICE = (
     "If it is garbled, state the file's encoding, such as utf-8, gbk or windows-1252: "
     "with --encoding, or as the charset of the content type."
 )
@@ -36,5 +36,5 @@ def decode(data: bytes, encoding: str | None = None) -> Decoded:
     ).best()
     if match is None:
         tried = listed([encoding]) if encoding else "UTF-8, UTF-16, GB2312 or Windows-1252"
-        raise InvalidInput(f"The file is not text in {tried}. Save it as UTF-8. {ENCODING_MEND}")
+        raise InvalidInput(f"The file is not text in {tried}. Save it as UTF-8. {ENCODING_ADVICE}")
     return Decoded(str(match).removeprefix("\ufeff"), not encoding and not match.encoding.startswith("utf"))

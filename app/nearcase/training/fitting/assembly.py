@@ -12,11 +12,11 @@ from nearcase.bundle.site_model.layer import cluster_weights
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
-from nearcase.estimators.members.calibration import Calibrated
+from nearcase.estimators.members.calibration import CalibratedEnsemble
 from nearcase.estimators.survival import with_competing_event
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.evaluation.evaluators import evaluator_for
-from nearcase.evaluation.model_card import Learnt
+from nearcase.evaluation.model_card import LearntParameters
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.imputation import Imputer
 from nearcase.kernels.standardiser import Standardiser
@@ -49,6 +49,7 @@ class RecipeInput:
 
     @classmethod
     def of(cls, spec: Spec, cohort: Cohort, options: TrainingOptions) -> Self:
+        """The cohort standardised and imputed as the options' recipe needs it."""
         task = prepare_task(spec, cohort, options)
         targets = task.targets(cohort)
         if options.recipe in (Recipe.TEXTBOOK, Recipe.CACC_FOREST):
@@ -67,8 +68,8 @@ class RecipeInput:
 
 @dataclass(frozen=True, eq=False)
 class RecipeOutput:
-    calibrated: Calibrated
-    learnt: Learnt
+    calibrated: CalibratedEnsemble
+    learnt: LearntParameters
     notes: tuple[Notice, ...] = ()
 
 
@@ -77,7 +78,7 @@ class Fit(Generic[Fitted]):
     # With `used` and `fewest_features` set.
     spec: Spec
     model: Fitted
-    learnt: Learnt
+    learnt: LearntParameters
     notes: tuple[Notice, ...]
     # Each row's served link, from members that never saw its patient.
     held_out: Floats
@@ -102,7 +103,7 @@ def finish_fit(prepared: RecipeInput, output: RecipeOutput) -> Fit[Model]:
     return Fit(spec, model, learnt, notes, held_out)
 
 
-def _at_prevalence(calibrated: Calibrated, prepared: RecipeInput) -> Calibrated:
+def _at_prevalence(calibrated: CalibratedEnsemble, prepared: RecipeInput) -> CalibratedEnsemble:
     """The members with their logit shifted to the true event rate, which undoes sampling by outcome."""
     if prepared.options.prevalence is None:
         return calibrated
@@ -111,7 +112,7 @@ def _at_prevalence(calibrated: Calibrated, prepared: RecipeInput) -> Calibrated:
     return replace(calibrated, ensemble=ensemble, held_out=calibrated.held_out + shift)
 
 
-def _assemble(prepared: RecipeInput, calibrated: Calibrated) -> tuple[Model, Floats]:
+def _assemble(prepared: RecipeInput, calibrated: CalibratedEnsemble) -> tuple[Model, Floats]:
     """The model, and its held-out served link."""
     spec, cohort, training = prepared.spec, prepared.cohort, prepared.training
     as_served = replace(training, z=training.served)

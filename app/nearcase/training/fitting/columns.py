@@ -7,7 +7,7 @@ from scipy.stats import yeojohnson_normmax
 
 from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.kernels.arrays import Floats, Ints
-from nearcase.kernels.standardiser import ABSENT, VALUE, Bend, Standardiser, yeo_johnson
+from nearcase.kernels.standardiser import ABSENT, VALUE, PowerTransform, Standardiser, yeo_johnson
 
 MOST_VALUES_LEFT_STRAIGHT = 5
 # A rare flag has a tiny standard deviation, and dividing by that would let it rule the distance.
@@ -61,7 +61,7 @@ def column_names(spec: Spec, columns: Standardiser) -> list[str]:
 
 
 def present_values(column: Floats) -> Floats:
-    """The column's distinct values, sorted and without gaps."""
+    """The column's distinct values, sorted and without gaps. Shape (values,)."""
     return np.unique(column[~np.isnan(column)])
 
 
@@ -102,7 +102,7 @@ def _standardised(columns: Standardiser, centre: Floats, spread: Floats) -> Stan
     return replace(columns, centre=centre, spread=spread, fill=(columns.fill - centre) / spread)
 
 
-def _bend(columns: Ints, values: Floats) -> Bend:
+def _bend(columns: Ints, values: Floats) -> PowerTransform:
     low, median, high = np.nanquantile(values, [0.05, 0.5, 0.95], axis=0)
     # One slip of the keyboard must not set the scale, and squeeze all other patients into a point.
     reach = np.where(high > low, GROSS_ERROR * (high - low), np.inf)
@@ -113,4 +113,4 @@ def _bend(columns: Ints, values: Floats) -> Bend:
     # The transform divides by the power and by 2 minus it.
     power[np.isin(power, (0, 2))] += 1e-9
     bent = yeo_johnson(standard, power)
-    return Bend(columns, centre, spread, power, np.nanmean(bent, axis=0), np.nanstd(bent, axis=0))
+    return PowerTransform(columns, centre, spread, power, np.nanmean(bent, axis=0), np.nanstd(bent, axis=0))

@@ -3,9 +3,9 @@
 import numpy as np
 
 from nearcase.domain.spec import Kind, Spec
-from nearcase.estimators.members.calibration import Calibrated
+from nearcase.estimators.members.calibration import CalibratedEnsemble
 from nearcase.estimators.training_set import TrainingSet
-from nearcase.kernels.arrays import Bools, Floats, spread_out
+from nearcase.kernels.arrays import Bools, Floats, evenly_spaced
 from nearcase.kernels.familiarity import Familiarity
 from nearcase.kernels.standardiser import VALUE, Standardiser
 from nearcase.training.fitting.columns import present_values
@@ -26,12 +26,12 @@ NO_LIMIT = 1e300
 
 
 def fit_familiarity(
-    spec: Spec, rows: Floats, columns: Standardiser, training: TrainingSet, calibrated: Calibrated
+    spec: Spec, rows: Floats, columns: Standardiser, training: TrainingSet, calibrated: CalibratedEnsemble
 ) -> Familiarity:
     """The limits beyond which a case is unfamiliar, from encoded `rows` of shape (rows, features)."""
-    judged = spread_out(len(training), MOST_ROWS)
+    judged = evenly_spaced(len(training), MOST_ROWS)
     memory = calibrated.ensemble.memory
-    nearest = memory.recall(training.z[judged], (calibrated.owners, training.groups[judged]))[1]
+    nearest = memory.query(training.z[judged], (calibrated.owners, training.groups[judged]))[1]
     surprise, outside = _held_out(rows, training)
     # A column that is often missing is more surprising whenever it is there.
     typical = np.maximum(np.sqrt(np.mean(surprise**2, axis=0, where=~np.isnan(rows[:, columns.source]))), 1)

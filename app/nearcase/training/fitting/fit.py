@@ -9,8 +9,8 @@ from nearcase.bundle.model import Model
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Spec
 from nearcase.estimators.blend import blend
-from nearcase.estimators.members.calibration import Calibrated, calibrated_grnn
-from nearcase.evaluation.model_card import Learnt
+from nearcase.estimators.members.calibration import CalibratedEnsemble, calibrated_grnn
+from nearcase.evaluation.model_card import LearntParameters
 from nearcase.training.checks import check_enough
 from nearcase.training.fitting.assembly import Fit, RecipeInput, RecipeOutput, finish_fit
 from nearcase.training.fitting.columns import column_names
@@ -49,12 +49,12 @@ def fit(
 
 def _blend(prepared: RecipeInput) -> RecipeOutput:
     calibrated, weights = blend(prepared.training)
-    return RecipeOutput(calibrated, Learnt(weights, _bandwidths(prepared, calibrated)))
+    return RecipeOutput(calibrated, LearntParameters(weights, _bandwidths(prepared, calibrated)))
 
 
 def _grnn(prepared: RecipeInput) -> RecipeOutput:
     calibrated = calibrated_grnn(prepared.training)
-    return RecipeOutput(calibrated, Learnt(bandwidths=_bandwidths(prepared, calibrated)))
+    return RecipeOutput(calibrated, LearntParameters(bandwidths=_bandwidths(prepared, calibrated)))
 
 
 RECIPES = {
@@ -66,6 +66,6 @@ RECIPES = {
 }
 
 
-def _bandwidths(prepared: RecipeInput, calibrated: Calibrated) -> dict[str, float]:
+def _bandwidths(prepared: RecipeInput, calibrated: CalibratedEnsemble) -> dict[str, float]:
     names = column_names(prepared.spec, prepared.columns)
     return dict(zip(names, (1 / calibrated.ensemble.memory.scales).tolist(), strict=True))

@@ -52,10 +52,10 @@ def impute_bounds(imputer: Imputer, z: Floats, ranges: Ranges) -> Imputer:
     This is EM for a censored normal: values piled up at a limit would understate how far the rest reach.
     """
     no_gaps = np.zeros_like(ranges.cells)
-    left = imputer.hold(z, no_gaps, ranges)[0]
+    left = imputer.estimate_bounds(z, no_gaps, ranges)[0]
     for _ in range(BOUND_SWEEPS):
         imputer = replace(fit_normal_imputer(z, left.mean(axis=0)), left_filled=imputer.left_filled)
-        left = imputer.hold(z, no_gaps, ranges)[0]
+        left = imputer.estimate_bounds(z, no_gaps, ranges)[0]
     return imputer
 
 

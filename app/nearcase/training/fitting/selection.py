@@ -97,12 +97,12 @@ def _against_direction(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice
     )
     while expected.any() and any(feature.used for feature in spec.features):
         columns = shaped_columns(spec, cohort.rows)
-        harm = task.trainer.severity_regression(
+        severity = task.trainer.severity_regression(
             cohort, np.column_stack([np.ones(len(cohort)), columns.transform(cohort.rows)])
         )
-        if harm is None or harm.outcomes.std() == 0:
+        if severity is None or severity.outcomes.std() == 0:
             return
-        agreement = _effects(harm, cohort) * expected[columns.source] * (columns.level != ABSENT)
+        agreement = _effects(severity, cohort) * expected[columns.source] * (columns.level != ABSENT)
         if agreement.min() > -CLEARLY_AGAINST:
             return
         position = int(columns.source[agreement.argmin()])
@@ -115,11 +115,11 @@ def _against_direction(spec: Spec, cohort: Cohort) -> Iterator[tuple[int, Notice
         spec = _without(spec, position)
 
 
-def _effects(harm: Observations, cohort: Cohort) -> Floats:
+def _effects(severity: Observations, cohort: Cohort) -> Floats:
     """Each column's slope in a lightly penalised regression on all of them, in standard errors."""
     # A patient counts once, however many visits they made.
-    worth = 1 / np.bincount(cohort.groups)[cohort.groups]
-    observations = replace(harm, family=harm.family.refitted(1.0), worth=worth)
-    mode = observations.mode(np.append(1e-9, np.ones(harm.design.shape[1] - 1)))
-    dispersion = observations.with_dispersion_at(mode.weights, worth.sum()).family.dispersion
+    row_weights = 1 / np.bincount(cohort.groups)[cohort.groups]
+    observations = replace(severity, family=severity.family.refitted(1.0), row_weights=row_weights)
+    mode = observations.mode(np.append(1e-9, np.ones(severity.design.shape[1] - 1)))
+    dispersion = observations.with_dispersion_at(mode.weights, row_weights.sum()).family.dispersion
     return np.asarray(mode.weights / np.sqrt(np.linalg.inv(mode.curvature).diagonal() * dispersion))[1:]

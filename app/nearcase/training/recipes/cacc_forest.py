@@ -9,13 +9,13 @@ import numpy as np
 from nearcase.domain.spec import Feature
 from nearcase.estimators.cacc import CACC
 from nearcase.estimators.forest import TREES, grow_forest
-from nearcase.estimators.members.calibration import Calibrated, calibrate, silent_memory
+from nearcase.estimators.members.calibration import CalibratedEnsemble, calibrate, neighbour_memory
 from nearcase.estimators.training_set import TrainingSet
-from nearcase.evaluation.model_card import Learnt
+from nearcase.evaluation.model_card import LearntParameters
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.ensemble import Ensemble
 from nearcase.kernels.forest import LEAF_THRESHOLD, Forest
-from nearcase.kernels.grnn import Owners
+from nearcase.kernels.grnn import PointOwners
 from nearcase.kernels.standardiser import VALUE
 from nearcase.training.fitting.assembly import RecipeInput, RecipeOutput
 
@@ -33,15 +33,15 @@ def cacc_forest(prepared: RecipeInput) -> RecipeOutput:
     )
     stacked = calibrate(link, training)
     forest, cuts = _grow(training, numbers, TREES)
-    ensemble = Ensemble(stacked.intercept, silent_memory(training), 0.0, forest, float(stacked.weights[0]))
+    ensemble = Ensemble(stacked.intercept, neighbour_memory(training), 0.0, forest, float(stacked.weights[0]))
     intervals = {}
     for column, at in zip(numbers.tolist(), columns.source[numbers], strict=True):
         feature = prepared.spec.features[at]
         counts = np.bincount(cuts[column].searchsorted(training.z[:, column]))
         in_units = cuts[column] * columns.spread[column] + columns.centre[column]
         intervals[feature.name] = tuple(_in_words(feature, in_units, counts))
-    calibrated = Calibrated(ensemble, stacked.held_out, Owners.of(training.groups))
-    return RecipeOutput(calibrated, Learnt(intervals=intervals))
+    calibrated = CalibratedEnsemble(ensemble, stacked.held_out, PointOwners.of(training.groups))
+    return RecipeOutput(calibrated, LearntParameters(intervals=intervals))
 
 
 def _grow(training: TrainingSet, numbers: Ints, trees: int) -> tuple[Forest, dict[int, Floats]]:

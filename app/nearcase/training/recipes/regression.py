@@ -8,14 +8,14 @@ import numpy as np
 
 from nearcase.domain import wording
 from nearcase.domain.spec import Feature, Kind
-from nearcase.estimators.members.calibration import Calibrated, silent_memory
-from nearcase.estimators.members.line import Line, fit_line
+from nearcase.estimators.members.calibration import CalibratedEnsemble, neighbour_memory
+from nearcase.estimators.members.linear import LinearFit, fit_linear
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.metrics.intervals import Estimate, wald_interval
-from nearcase.evaluation.model_card import Coefficient, Coefficients, Learnt
+from nearcase.evaluation.model_card import Coefficient, Coefficients, LearntParameters
 from nearcase.kernels.arrays import Bools, Floats
 from nearcase.kernels.ensemble import Ensemble
-from nearcase.kernels.grnn import Owners
+from nearcase.kernels.grnn import PointOwners
 from nearcase.kernels.standardiser import ABSENT
 from nearcase.training.fitting.assembly import RecipeInput, RecipeOutput
 
@@ -23,10 +23,10 @@ from nearcase.training.fitting.assembly import RecipeInput, RecipeOutput
 def regression(prepared: RecipeInput) -> RecipeOutput:
     """The penalised regression, and its coefficients with their intervals."""
     training, reference = prepared.training, prepared.task.trainer.reference_class(prepared.cohort)
-    line = fit_line(training, reference)
-    ensemble = Ensemble(line.intercept, silent_memory(training), 0.0, slopes=line.slopes)
-    calibrated = Calibrated(ensemble, line.held_out, Owners.of(training.groups))
-    return RecipeOutput(calibrated, Learnt(coefficients=_coefficients(prepared, line, reference)))
+    line = fit_linear(training, reference)
+    ensemble = Ensemble(line.intercept, neighbour_memory(training), 0.0, slopes=line.slopes)
+    calibrated = CalibratedEnsemble(ensemble, line.held_out, PointOwners.of(training.groups))
+    return RecipeOutput(calibrated, LearntParameters(coefficients=_coefficients(prepared, line, reference)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class _Change:
     rows: Bools
 
 
-def _coefficients(prepared: RecipeInput, line: Line, reference: int) -> tuple[Coefficients, ...]:
+def _coefficients(prepared: RecipeInput, line: LinearFit, reference: int) -> tuple[Coefficients, ...]:
     task = prepared.task
     changes = [
         (feature.name, change)

@@ -14,7 +14,7 @@ from nearcase.domain.spec import Spec
 from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.model_card import Origin
 from nearcase.kernels.arrays import Floats, Ints
-from nearcase.kernels.folds import FOLDS, deal, in_row_order
+from nearcase.kernels.folds import FOLDS, deal_folds, in_row_order
 from nearcase.training.fitting.assembly import Fit
 from nearcase.training.fitting.fit import fit
 from nearcase.training.fitting.selection import with_fewest_features
@@ -48,7 +48,7 @@ def _joined(
         return fit_mix(task, cohort.take(rows), start.take(rows), own[rows], z[rows], options.prevalence)
 
     def held_out() -> tuple[Floats, Floats | None]:
-        folds = deal(cohort.groups, cohort.outcomes, FOLDS, options.seed)
+        folds = deal_folds(cohort.groups, cohort.outcomes, FOLDS, options.seed)
         links = [mix_of(kept).link(task, start.links[held], own[held], z[held]) for kept, held in folds]
         return in_row_order(folds, links), variance
 

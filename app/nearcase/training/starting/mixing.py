@@ -13,7 +13,14 @@ from scipy.special import softmax
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model.laplace import Posterior, Prior
-from nearcase.bundle.site_model.layer import LINEAR, NO_CORRECTION, OFFSETS, SLOPES, at_most, cluster_weights
+from nearcase.bundle.site_model.layer import (
+    LINEAR,
+    NO_CORRECTION,
+    OFFSETS,
+    SLOPES,
+    cluster_weights,
+    subsample,
+)
 from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.bundle.started import Mix
 from nearcase.domain.cases.cohort import Cohort
@@ -40,6 +47,7 @@ class StartScores:
     seen: int = 0
 
     def take(self, rows: Ints) -> Self:
+        """The scores of the rows at these positions."""
         return replace(self, links=self.links[rows], values=self.values[rows])
 
     @property
@@ -48,7 +56,7 @@ class StartScores:
 
     @property
     def scored(self) -> Ints:
-        """The rows that it has a score for."""
+        """The positions of the rows that it has a score for, of shape (scored,)."""
         return np.flatnonzero(~np.isnan(self.values).reshape(len(self.values), -1).any(axis=1))
 
 
@@ -56,7 +64,7 @@ def fit_mix(
     task: Task, cohort: Cohort, start: StartScores, own: Floats, z: Floats, prevalence: float | None
 ) -> Mix:
     """The mix of the start and of the own model, whose held-out link is `own`."""
-    rows = start.scored[at_most(MOST_ROWS, len(start.scored))]
+    rows = start.scored[subsample(MOST_ROWS, len(start.scored))]
     some, own, z = cohort.take(rows), own[rows], z[rows]
     adopted = task.adopted(start.links[rows], own)
     oversampling = SiteOptions(prevalence=prevalence).oversampling(cohort.outcomes)

@@ -19,7 +19,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.spec import Kind, Spec, TaskKind
-from nearcase.estimators.members.ridge import Beliefs, Ridge
+from nearcase.estimators.members.ridge import Ridge, VariancePrior
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.folds import FOLDS, Fold
 from nearcase.tasks import task_of
@@ -123,7 +123,7 @@ def cox(spec: Spec, train: Cohort, test: EncodedCases) -> Floats:
     task, columns = TimeToEvent(spec.outcome), make_pipeline(_columns(spec), StandardScaler())
     z = np.vstack([columns.fit_transform(train.rows), columns.transform(test.rows)])
     design, width = np.column_stack([np.ones(len(z)), z]), z.shape[1]
-    alike = Beliefs(np.zeros(width, dtype=np.int64), np.array([1 / width]), np.array([0.5]))
+    alike = VariancePrior(np.zeros(width, dtype=np.int64), np.array([1 / width]), np.array([0.5]))
     causes = [
         each for each in (task.targets(train), task.trainer.competing_targets(train)) if each is not None
     ]
@@ -133,4 +133,4 @@ def cox(spec: Spec, train: Cohort, test: EncodedCases) -> Floats:
 
 
 # What each task's model is held against.
-USUAL: dict[TaskKind, Contender] = {**dict.fromkeys(TaskKind, regression), TaskKind.TIME_TO_EVENT: cox}
+BASELINES: dict[TaskKind, Contender] = {**dict.fromkeys(TaskKind, regression), TaskKind.TIME_TO_EVENT: cox}

@@ -45,7 +45,7 @@ def has_xgboost() -> bool:
 def contenders(spec: Spec) -> dict[str, Contender]:
     """The models that can be compared on this spec's task, by name."""
     ours = {each.value: served_contender(each) for each in (Recipe.BLEND, Recipe.GRNN, Recipe.REGRESSION)}
-    usual = {evaluator_for(spec.outcome).baseline: baselines.USUAL[spec.outcome.task]}
+    usual = {evaluator_for(spec.outcome).baseline: baselines.BASELINES[spec.outcome.task]}
     if "published_recipes" not in task_of(spec.outcome).options:
         return ours | usual
     return {

@@ -25,7 +25,7 @@ from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.starting.joining import fit_from
 from nearcase.training.starting.mixing import StartScores
-from nearcase.training.validation.baselines import USUAL
+from nearcase.training.validation.baselines import BASELINES
 from nearcase.training.validation.folds import Progress, make_folds, make_holdout_fold, run_in_parallel
 
 
@@ -147,7 +147,7 @@ def predict_fold(
     fitted = fit_from(start and start.take(fold.train), spec, train, options, fold=True)
     model, alone = fitted.model, None
     if start and isinstance(model, StartedModel):
-        # The start itself may have been trained on these rows, and its stand-ins were not.
+        # The start itself may have been trained on these rows, and its refits were not.
         own = model.own.predict(test)
         link = model.mix.link(own.task, start.links[fold.test], own.link, own.z)
         output, alone = replace(own, link=link), own.values
@@ -164,7 +164,7 @@ def predict_fold(
     youden = fitted.learnt.youden_threshold
     return FoldPredictions(
         values=output.values,
-        baseline=_at_prevalence(USUAL[spec.outcome.task](spec, train, test), train, options.prevalence),
+        baseline=_at_prevalence(BASELINES[spec.outcome.task](spec, train, test), train, options.prevalence),
         interval_ends=output.interval_ends,
         above_youden=None if youden is None else output.values >= youden,
         unpruned=variant(train, replace(options, prune_to=None)) if options.prune_to and not start else None,

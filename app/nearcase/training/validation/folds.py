@@ -9,7 +9,7 @@ from joblib import Parallel, cpu_count, delayed
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.kernels.arrays import Bools
-from nearcase.kernels.folds import FOLDS, Fold, deal
+from nearcase.kernels.folds import FOLDS, Fold, deal_folds
 
 Result = TypeVar("Result")
 # Is told the share of the work that is done, from 0 to 1.
@@ -24,7 +24,7 @@ def make_folds(cohort: Cohort, count: int = FOLDS, seed: int = 0) -> list[Fold]:
             f"Validation needs at least {count} patients, and the table has {patients}. "
             "Check that patient_id tells patients apart."
         )
-    return deal(cohort.groups, cohort.outcomes, count, seed)
+    return deal_folds(cohort.groups, cohort.outcomes, count, seed)
 
 
 def make_holdout_fold(cohort: Cohort, among: Bools) -> Fold:

@@ -46,10 +46,12 @@ class Analyte:
 
 
 def tables_in(name: str) -> dict[str, Any]:
+    """The tables of one of the catalogue's TOML files."""
     return tomllib.loads((files(__name__) / name).read_text(encoding="utf-8"))
 
 
 def codes_in(table: Mapping[str, Any], key: str, system: str) -> tuple[Code, ...]:
+    """The codes that a table lists under the key, parted by spaces."""
     return tuple(Code(system, code) for code in table.get(key, "").split())
 
 
@@ -102,6 +104,6 @@ _BY_ANY_NAME = {
 }
 
 
-def analyte_called(name: str) -> str | None:
+def guess_analyte(name: str) -> str | None:
     """The analyte that a column of this name probably holds. Only a person can be sure."""
     return _BY_ANY_NAME.get(fold(name))

@@ -1,4 +1,4 @@
-"""The faults of many rows as one refusal, in which a fault that runs down a column is said once."""
+"""The problems of many rows as one error, in which one that runs down a column is said once."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -6,25 +6,25 @@ from itertools import groupby
 
 from nearcase.domain.errors import InvalidInput, Problem
 
-# Up to so many cells with one fault are slips, and each is listed.
-MOST_SLIPS = 4
+# Up to so many cells with one problem are listed one by one.
+MOST_LISTED_SINGLY = 4
 _MOST_RUNS = 10
 
 
-def refusal_of(problems: Iterable[Problem]) -> InvalidInput:
+def combine_problems(problems: Iterable[Problem]) -> InvalidInput:
     """An error that lists the problems, each once."""
-    return InvalidInput.of(*said_once(problems))
+    return InvalidInput.of(*deduplicate_problems(problems))
 
 
-def said_once(problems: Iterable[Problem]) -> list[Problem]:
+def deduplicate_problems(problems: Iterable[Problem]) -> list[Problem]:
     """The problems by row, the header's first. One that many rows share stands at the first of them."""
     rows: dict[tuple[str | None, str], list[int | None]] = {}
     for problem in problems:
         rows.setdefault((problem.field, problem.message), []).append(problem.row)
     said = []
     for (field, message), theirs in rows.items():
-        each = [Problem(message, field, row) for row in theirs[: MOST_SLIPS + 1]]
-        if len(each) > MOST_SLIPS:
+        each = [Problem(message, field, row) for row in theirs[: MOST_LISTED_SINGLY + 1]]
+        if len(each) > MOST_LISTED_SINGLY:
             others = list(filter(None, theirs[1:]))
             each = [
                 replace(each[0], message=f"{message} The same in {len(others):,} more rows: {_runs(others)}.")

@@ -22,7 +22,7 @@ class SubgroupFault:
     message: str
 
 
-def subgroup_faults(
+def find_miscalibrated_subgroups(
     evaluator: AnyEvaluator, predictions: Predictions, subgroups: Mapping[str, Mapping[str, Bools]]
 ) -> tuple[SubgroupFault, ...]:
     """The groups that are miscalibrated. Together they have the chance of a false alarm that one test has."""
@@ -38,9 +38,9 @@ def subgroup_faults(
     margin = -float(ndtri(ndtr(-STANDARD_ERRORS) / max(len(groups), 1)))
     return tuple(
         # A hidden group's counts would give away those of a smaller one.
-        SubgroupFault(feature, level, "Scores do not agree with what happened." if is_hidden else fault)
+        SubgroupFault(feature, level, "Scores do not agree with what happened." if is_hidden else message)
         for feature, level, part, is_hidden in groups
-        if (fault := evaluator.miscalibration(part, margin))
+        if (message := evaluator.miscalibration(part, margin))
     )
 
 

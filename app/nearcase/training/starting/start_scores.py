@@ -82,8 +82,8 @@ def _scores(bundle: Bundle, spec: Spec, cohort: Cohort, folds: int, seed: int) -
         # The patient's other visits are flattered too.
         rows = fold.test[np.isin(cohort.groups[fold.test], cohort.groups[seen])]
         if len(rows):
-            stand_in = _without(bundle, theirs, rows)
-            output = stand_in.model.predict(theirs.take(rows))
+            refit = _without(bundle, theirs, rows)
+            output = refit.model.predict(theirs.take(rows))
             links[rows], values[rows] = output.task.portable(output.link), output.values
     return StartScores(bundle, links, values, int(seen.sum()))
 
