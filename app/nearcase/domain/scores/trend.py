@@ -7,7 +7,7 @@ from enum import StrEnum
 from math import log
 
 from nearcase.domain import wording
-from nearcase.domain.scores.comparisons import Comparison
+from nearcase.domain.scores.comparisons import VisitComparison
 from nearcase.domain.scores.prediction import DECIMALS, Interval
 from nearcase.domain.spec import Direction, Outcome, Spec, Tier
 
@@ -84,7 +84,7 @@ class Trend:
 class Movement:
     """What one comparison shows."""
 
-    comparison: Comparison
+    comparison: VisitComparison
     course: Course
     change: float
 

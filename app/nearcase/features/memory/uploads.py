@@ -83,7 +83,7 @@ async def add_samples(
 
 def _with_what_an_equation_needs(sent: TableSamples, reader: CaseReader) -> TableSamples:
     """Without the rows that lack a feature which an equation requires. A warning lists them."""
-    lacking = [reader.lacks_for_equation(sample.case.features) for sample in sent.samples]
+    lacking = [reader.missing_for_equation(sample.case.features) for sample in sent.samples]
     if not any(lacking):
         return sent
     names = listed(dict.fromkeys(chain.from_iterable(lacking)))

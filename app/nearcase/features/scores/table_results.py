@@ -22,7 +22,7 @@ from nearcase.runtime.context import Context
 from nearcase.runtime.http.responses import Reply
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
 from nearcase.tabular.cases import TableCases
-from nearcase.tabular.faults import said_once
+from nearcase.tabular.problems import deduplicate_problems
 from nearcase.tabular.results import ResultRow, result_header
 from nearcase.tasks import task_of
 
@@ -121,7 +121,7 @@ def _results_of(batch: Batch) -> TableResults:
         sum(bool(score.prediction.warnings) for score in scores),
         Counter(score.tier for score in scores if score.tier),
         [_shown(batch, score) for score in scores[:ROWS_SHOWN]],
-        said_once(problems)[:MAX_LISTED_PROBLEMS],
+        deduplicate_problems(problems)[:MAX_LISTED_PROBLEMS],
         batch.warnings,
         header,
         [[cells.get(name) for name in header] for cells in map(ResultRow.cells, result_rows(batch))],

@@ -222,7 +222,7 @@ class CarryOver:
 
     def _harm_of(self, version: str, loss: Loss) -> _Harm:
         what = "The feature" if loss.category is None else f'The category "{loss.category}" of'
-        mend = self._readings(version)[0].converter.mend(loss)
+        mend = self._readings(version)[0].converter.suggest_alias(loss)
         return _Harm(f'{what} "{loss.feature}" would be lost from', mend)
 
     def _obstacles(self) -> tuple[str, ...]:

@@ -3,10 +3,10 @@
 import re
 
 from nearcase.domain import wording
-from nearcase.tabular.files.text import ENCODING_MEND
+from nearcase.tabular.files.text import ENCODING_ADVICE
 
 _PHRASES = {
-    ENCODING_MEND: "If it is garbled, choose its encoding under “Special cases”, or save it as a workbook.",
+    ENCODING_ADVICE: "If it is garbled, choose its encoding under “Special cases”, or save it as a workbook.",
     "a dry run of an upload": "the preview of an upload",
     '"prevalence": ': "",
 }
