@@ -15,11 +15,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.spec import Spec
 from nearcase.tasks import task_of
 from nearcase.training.fitting.columns import plain_columns
 from nearcase.training.fitting.fit import fit
-from nearcase.training.validation.baselines import USUAL
+from nearcase.training.validation.baselines import BASELINES
 from nearcase.training.validation.folds import run_in_parallel
 
 TWO_CLASSES = ("gusto", "ist_hospitals", "nhanes_checkup")
@@ -33,11 +34,11 @@ Truth = Callable[[Spec, Cohort, np.ndarray], np.ndarray]
 
 
 def blend(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:
-    return fit(spec, train).model.predict(rows).values
+    return fit(spec, train).model.predict(EncodedCases(rows)).values
 
 
 def regression(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:
-    return USUAL[spec.outcome.task](spec, train, rows)
+    return BASELINES[spec.outcome.task](spec, train, EncodedCases(rows))
 
 
 def boosted(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:
@@ -47,7 +48,7 @@ def boosted(spec: Spec, train: Cohort, rows: np.ndarray) -> np.ndarray:
     task = task_of(spec.outcome)
     events, exposures = task.targets(train).T + np.array([[0], [0.01]])
     model = HistGradientBoostingRegressor(loss="poisson", **BOOSTING).fit(z, events / exposures, exposures)
-    return task.calibrated(train, np.log(model.predict(z))[:, None]).values(
+    return task.trainer.calibrate(train, np.log(model.predict(z))[:, None]).values(
         np.log(model.predict(queries))[:, None]
     )
 
@@ -62,7 +63,7 @@ def with_outcomes(spec: Spec, cohort: Cohort, risks: np.ndarray, random: np.rand
 
 
 def measured(site: SiteModel, rows: np.ndarray, risks: np.ndarray) -> list[float]:
-    low, high = site.estimate(rows, with_intervals=True).interval_ends.T
+    low, high = site.estimate(EncodedCases(rows), with_intervals=True).interval_ends.T
     return [np.mean((low <= risks) & (risks <= high)), np.mean(high - low)]
 
 

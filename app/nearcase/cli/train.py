@@ -19,6 +19,7 @@ from nearcase.cli.tables import (
     Ignored,
     OutcomeColumn,
     PatientColumn,
+    Prevalence,
     SpecFile,
     TableFile,
     TimeColumn,
@@ -38,6 +39,9 @@ if TYPE_CHECKING:
     from nearcase.evaluation.model_card import ModelCard
 
 TEXTBOOK = "For the textbook recipe"
+ModelName = Annotated[
+    str | None, typer.Option(help="The model's name in URLs.", show_default="the bundle's stem")
+]
 
 
 def train(
@@ -46,9 +50,7 @@ def train(
     out: Annotated[
         Path, typer.Option(metavar="BUNDLE", help="The file to write. The report goes beside it.")
     ],
-    name: Annotated[
-        str | None, typer.Option(help="The model's name in URLs.", show_default="the bundle's stem")
-    ] = None,
+    name: ModelName = None,
     spec: SpecFile = None,
     site: Annotated[
         str | None,
@@ -72,10 +74,7 @@ def train(
         ),
     ] = None,
     event: Event = None,
-    prevalence: Annotated[
-        float | None,
-        typer.Option(metavar="RATE", help="The true event rate, such as 0.05, for a case-control table."),
-    ] = None,
+    prevalence: Prevalence = None,
     validate: Annotated[
         bool, typer.Option(help="Cross-validate. The model is calibrated either way.")
     ] = True,
@@ -98,7 +97,7 @@ def train(
     """Train and validate a model. Writes its bundle, a report, and the spec if it was inferred."""
     options = TrainingOptions(recipe, prevalence, sigma_metric, imbalance, log_outcome, prune_to)
     outputs = Outputs.plan(out, table, spec, start_from)
-    name = name_from(out) if name is None else check_name("model", name)
+    name = model_name(name, out)
 
     from nearcase.bundle.archive import load_bundle
     from nearcase.inspection.findings import OpenQuestions
@@ -124,7 +123,10 @@ def train(
     tell(labelled.proposals if outputs.spec else ())
 
 
-def name_from(bundle: Path) -> str:
+def model_name(given: str | None, bundle: Path) -> str:
+    """The checked name, which is by default the stem of the bundle's file."""
+    if given is not None:
+        return check_name("model", given)
     try:
         return check_name("model", bundle.stem)
     except InvalidInput as error:
@@ -134,7 +136,8 @@ def name_from(bundle: Path) -> str:
 def _describe(spec: Spec) -> None:
     from nearcase.tasks import task_of
 
-    say(f'Inferred the outcome "{spec.outcome.column}": {task_of(spec.outcome).description}. Features:')
+    description = task_of(spec.outcome).wording.description
+    say(f'Inferred the outcome "{spec.outcome.column}": {description}. Features:')
     say_columns([(f"  {feature.name}", feature.kind, _accepted(feature)) for feature in spec.features])
     say("")
 
@@ -161,17 +164,8 @@ def _summarise(spec: Spec, card: "ModelCard") -> None:
             (each.label, each.value(ours), each.interval(ours), each.value(theirs))
             for each in measures_of(ours)
         ]
-        say_columns(
-            [
-                (
-                    "On held-out rows",
-                    "new model" if card.validation.start else card.recipe,
-                    "95% interval",
-                    card.validation.baseline,
-                ),
-                *figures,
-            ]
-        )
+        title = "new model" if card.validation.start else card.recipe
+        say_columns([("On held-out rows", title, "95% interval", card.validation.baseline), *figures])
         say("")
         if start := card.validation.start:
             three = start.untouched.other, start.untouched.model, start.rows_alone.other
@@ -226,7 +220,7 @@ class Outputs:
             staging = Path(name)
             save_bundle(bundle, staging / self.bundle.name)
             (staging / self.report.name).write_bytes(report.encode())
-            if self.spec and _is_ours_to_replace(self.spec):
+            if self.spec and _is_replaceable(self.spec):
                 (staging / self.spec.name).write_bytes(_stamped(spec.encode()))
             for file in list(staging.iterdir()):
                 file.replace(self.bundle.with_name(file.name))
@@ -261,9 +255,7 @@ def _free_spec_path(bundle: Path, given: Path | None) -> Path:
     endings = chain(["spec.toml"], (f"spec.{number}.toml" for number in count(2)))
     paths = (bundle.with_name(f"{bundle.stem}.{ending}") for ending in endings)
     return next(
-        path
-        for path in paths
-        if _is_ours_to_replace(path) and not (given and path.resolve() == given.resolve())
+        path for path in paths if _is_replaceable(path) and not (given and path.resolve() == given.resolve())
     )
 
 
@@ -282,7 +274,7 @@ def _stamped(spec: bytes) -> bytes:
     return f"# Inferred ({checksum}). Once you edit it, `train` never replaces it.\n".encode() + spec
 
 
-def _is_ours_to_replace(path: Path) -> bool:
+def _is_replaceable(path: Path) -> bool:
     if not path.exists():
         return True
     return path.is_file() and (text := path.read_bytes()) == _stamped(text.partition(b"\n")[2])

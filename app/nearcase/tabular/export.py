@@ -18,6 +18,7 @@ from nearcase.tabular.cells import identifier_cell
 from nearcase.tabular.columns import heading_of
 from nearcase.tabular.files import ROWS_OF_A_SHEET
 from nearcase.tabular.files.delimited import Cell, csv_lines
+from nearcase.tabular.results import write_row
 from nearcase.tabular.template import time_heading
 from nearcase.tasks import task_of
 
@@ -31,7 +32,7 @@ class SampleTable:
         self._spec, self._zone, self._task = spec, zone, task_of(spec.outcome)
         # Also for a model that was trained on dates, since a sample may have no date to count from.
         self._time_unit = spec.outcome.time_unit or "days"
-        self.header = [PATIENT_ID, OBSERVED_AT, *map(heading_of, (*spec.features, self._task.column))]
+        self.header = [PATIENT_ID, OBSERVED_AT, *map(heading_of, (*spec.features, self._task.reader.column))]
         if spec.outcome.time_column:
             self.header.append(time_heading(spec.outcome.time_column, self._time_unit))
 
@@ -39,7 +40,7 @@ class SampleTable:
         """The sample's cells, in the order of the header."""
         case = sample.case
         values = [_unambiguous(case.features.get(one.name), one) for one in self._spec.features]
-        values.append(self._task.written(sample.outcome))
+        values.append(self._task.reader.written(sample.outcome))
         if sample.days is not None:
             values.append(sample.days / DAYS_IN[self._time_unit])
         return [
@@ -50,7 +51,7 @@ class SampleTable:
 
     def csv_header(self) -> bytes:
         """The header as CSV, with the byte order mark that Excel needs if it is not all ASCII."""
-        columns = (*self._spec.features, self._task.column)
+        columns = (*self._spec.features, self._task.reader.column)
         words = [*self.header, *(category.name for column in columns for category in column.categories)]
         return (b"" if "".join(words).isascii() else codecs.BOM_UTF8) + csv_lines([self.header])
 
@@ -98,11 +99,7 @@ class SampleWorkbook:
         for sample in samples:
             self._rows += 1
             check_fits_a_sheet(self._rows)
-            for position, cell in enumerate(self._table.cells(sample)):
-                if isinstance(cell, str):
-                    self._sheet.write_string(self._rows, position, cell)
-                elif cell is not None:
-                    self._sheet.write_number(self._rows, position, cell)
+            write_row(self._sheet, self._rows, self._table.cells(sample))
 
     def close(self) -> None:
         self._book.close()

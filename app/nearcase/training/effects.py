@@ -7,11 +7,12 @@ import numpy as np
 from nearcase.bundle.predictor import Predictor
 from nearcase.domain import wording
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases
 from nearcase.domain.scores.prediction import DECIMALS
 from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.evaluation.metrics.disclosure import SMALLEST_GROUP
 from nearcase.evaluation.model_card import EffectPoint, FeatureEffect
-from nearcase.kernels.arrays import Bools, Floats, spread_out
+from nearcase.kernels.arrays import Bools, Floats, evenly_spaced
 
 BANDS = 6
 # A table with more features than this gets half the bands.
@@ -31,7 +32,6 @@ class _Setting:
 
 def feature_effects(spec: Spec, model: Predictor, cohort: Cohort) -> tuple[FeatureEffect, ...]:
     """An effect for each used feature, the most important first."""
-    cohort = cohort.at_limits
     bands = BANDS if sum(feature.used for feature in spec.features) <= MANY_FEATURES else BANDS // 2
     settings = {
         at: _settings(feature, cohort, cohort.rows[:, at], bands)
@@ -41,13 +41,13 @@ def feature_effects(spec: Spec, model: Predictor, cohort: Cohort) -> tuple[Featu
     }
     patients = np.unique(cohort.groups)
     count = max(SCORES // sum(map(len, settings.values())), SMALLEST_GROUP)
-    chosen, weights = patients[spread_out(len(patients), count)], model.task.population_weights(cohort)
+    chosen, weights = patients[evenly_spaced(len(patients), count)], model.task.population_weights(cohort)
 
     def effect(at: int) -> FeatureEffect:
         feature, values = spec.features[at], np.array([setting.value for setting in settings[at]])
         rows = np.repeat(cohort.rows[chosen], len(values), axis=0)
         rows[:, at] = np.tile(values, len(chosen))
-        scores = model.predict(rows).values.reshape(len(chosen), len(values), -1)
+        scores = model.predict(EncodedCases(rows)).values.reshape(len(chosen), len(values), -1)
         shares = np.array([weights[setting.rows].sum() for setting in settings[at]]) / weights.sum()
         changes = scores - np.average(scores, axis=1, weights=shares, keepdims=True)
         importance = np.average(np.abs(changes).max(axis=2) @ shares, weights=weights[chosen])

@@ -24,7 +24,7 @@ from nearcase.training.fitting.assembly import Fit
 from nearcase.training.fitting.columns import count_columns
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.starting.joining import fit_from
-from nearcase.training.starting.stand_ins import score_start, start_warnings
+from nearcase.training.starting.start_scores import score_start, start_warnings
 from nearcase.training.validation.cross_validation import ValidationPlan, fit_and_validate, is_complete
 from nearcase.training.validation.folds import Progress
 
@@ -35,7 +35,7 @@ _TOO_FEW_COMPLETE_ROWS = Notice(
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainingResult:
     bundle: Bundle
     card: ModelCard
 
@@ -48,7 +48,7 @@ def train_model(
     plan: ValidationPlan | None,
     progress: Progress | None = None,
     start_from: Bundle | None = None,
-) -> Trained:
+) -> TrainingResult:
     """A bundle and its card. Without a plan there is no outer validation, and the model is the same."""
     cohort, copies = join_copies(cohort)
     check_enough(spec, cohort)
@@ -64,7 +64,7 @@ def train_model(
         findings = [NOT_VALIDATED]
     size = estimate_sample_size(spec, cohort, held_out)
     notes = [
-        *leakage_warnings(spec, cohort.at_limits),
+        *leakage_warnings(spec, cohort),
         *findings,
         *(start_warnings(start) if start else ()),
         *sample_size_findings(spec, cohort, size),
@@ -73,12 +73,12 @@ def train_model(
     # Validation measures what fitting only estimates, so its note replaces fitting's note of the same code.
     notes += [note for note in fitted.notes if note.code not in {each.code for each in findings}]
     card = write_card(fitted, cohort, options, validation, tuple(notes), size)
-    return Trained(Bundle(name, fitted.spec, fitted.model, card_as_json(card)), card)
+    return TrainingResult(Bundle(name, fitted.spec, fitted.model, card_as_json(card)), card)
 
 
 def estimate_sample_size(spec: Spec, cohort: Cohort, held_out: Predictions | None) -> SampleSize:
     """The columns that the features make, and the patients needed for them."""
-    evaluator, columns = evaluator_for(spec.outcome), count_columns(spec, cohort.at_limits.rows)
+    evaluator, columns = evaluator_for(spec.outcome), count_columns(spec, cohort.rows)
     predictions = held_out or evaluator.pair_constant(cohort)
     return SampleSize(columns, evaluator.patients_needed(columns, predictions))
 
@@ -100,8 +100,8 @@ def write_card(
         recipe=options.recipe.value,
         options={name: value for name, value in asdict(options).items() if value != defaults[name]},
         release=version("nearcase"),
-        assumed_event_rate=fitted.model.task.assumed_event_rate,
-        data=_training_data(spec, cohort.at_limits),
+        assumed_event_rate=fitted.model.task.trainer.assumed_event_rate,
+        data=_training_data(spec, cohort),
         validation=validation,
         learnt=fitted.learnt,
         notes=notes,
@@ -140,7 +140,7 @@ def _limits(fitted: Fit[Predictor], options: TrainingOptions) -> Iterator[str]:
     yield "This is not a certified medical device. Validate it on your own patients before it informs care."
     if options.prevalence is not None:
         yield f"Probabilities assume an event rate of {options.prevalence:.2%}, given with --prevalence."
-    elif (rate := fitted.model.task.assumed_event_rate) is not None:
+    elif (rate := fitted.model.task.trainer.assumed_event_rate) is not None:
         yield (
             f"Probabilities assume an event rate of {rate:.1%}, as in the training table. "
             "If that table is a case-control sample they are wrong: train again with --prevalence."

@@ -17,11 +17,12 @@ from nearcase.bundle.site_model.incremental import (
     base_samples,
     last_targets,
 )
-from nearcase.bundle.site_model.layer import NOBODY, SiteLayer, SiteRows, at_most
+from nearcase.bundle.site_model.layer import NOBODY, SiteLayer, SiteRows, subsample
 from nearcase.bundle.site_model.options import SiteOptions, SiteScaling
 from nearcase.bundle.training_rows import find_training_rows
 from nearcase.domain.cases.case import Case
-from nearcase.domain.cases.cohort import Cohort, encode
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.cases.encoding import EncodedCases, encode
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import Explanation, Prediction
 from nearcase.kernels.arrays import Floats, Ints
@@ -36,7 +37,7 @@ DOWNDATED_ROWS = 200
 MOST_LAYER_ROWS = 20_000
 # Its errors are measured on this many patients at most.
 MOST_HELD_OUT = 500
-# A site's rows mend some of what training left unknown, and the layer's own variance counts that part.
+# A site's rows settle some of what training left unknown, and the layer's own variance counts that part.
 TRAINING_VARIANCE_KEPT = 0.7
 NO_OPTIONS = SiteOptions()
 
@@ -86,7 +87,7 @@ class SiteModel:
             (each for each in candidates if each.options == options and are_equal(each.samples, first)), None
         )
         base_fit = base_fit or cls.fit_in_full(bundle, first, options)
-        site = base_fit if first is samples else base_fit._followed_by(samples)
+        site = base_fit if first is samples else base_fit._updated_with(samples)
         return replace(site or cls.fit_in_full(bundle, samples, options), base_fit=base_fit)
 
     @classmethod
@@ -96,12 +97,12 @@ class SiteModel:
         scaling, scaled = None, samples
         if options.restandardise:
             weights = options.weights(samples.outcomes)
-            scaling = SiteScaling.fit(spec, trained.training.rows, samples.at_limits.rows, weights)
-            scaled = replace(samples, rows=scaling.apply(samples.rows))
-        model = trained.remembering(scaled)
-        chosen = at_most(MOST_LAYER_ROWS, len(samples))
+            scaling = SiteScaling.fit(spec, trained.training.rows, samples.rows, weights)
+            scaled = samples.with_cases(scaling.apply(samples))
+        model = trained.with_samples(scaled)
+        chosen = subsample(MOST_LAYER_ROWS, len(samples))
         patients = samples.groups[chosen]
-        unseen = model.predict(scaled.rows[chosen], leave_out=patients)
+        unseen = model.predict(scaled.take(chosen), leave_out=patients)
         trained_on = find_training_rows(bundle, samples.take(chosen)).seen
         targets = model.task.site_targets(unseen.link, samples.take(chosen), trained.training)
         oversampling = options.oversampling(samples.outcomes)
@@ -112,24 +113,24 @@ class SiteModel:
         site = cls(bundle, samples, options, model, scaling, layers, held_out_link=unseen.link)
         return replace(site, site_task=site._calibrated_task(chosen[~trained_on]))
 
-    def _followed_by(self, samples: Cohort) -> Self | None:
+    def _updated_with(self, samples: Cohort) -> Self | None:
         """The model with a few samples after its own, in the layers alone. None if they tell too much."""
         assert self.held_out_link is not None, "it was fitted in full"
         trained, task, later = self.bundle.model, self.model.task, np.arange(len(self.samples), len(samples))
-        new, chosen = (
-            samples.take(later),
-            np.concatenate([at_most(MOST_LAYER_ROWS, len(self.samples)), later]),
-        )
+        new = samples.take(later)
+        chosen = np.concatenate([subsample(MOST_LAYER_ROWS, len(self.samples)), later])
         patients = samples.groups[later]
-        unseen = self.model.predict(self.scaling.apply(new.rows) if self.scaling else new.rows, patients)
+        unseen = self.model.predict(self.scaling.apply(new) if self.scaling else new, patients)
         if unseen.unfamiliar.sum() > MOST_UNFAMILIAR:
             return None
-        # What a row of follow-up is worth depends on all the others.
+        # The weight of a row of follow-up depends on all the others.
         link = np.concatenate([self.held_out_link, unseen.link])
         targets = task.site_targets(link, samples.take(chosen), trained.training)
         trained_on = find_training_rows(self.bundle, new).seen
         layers = tuple(
-            layer.followed_by(SiteRows(links, unseen.z, last_targets(target, len(new)), patients, trained_on))
+            layer.updated_with(
+                SiteRows(links, unseen.z, last_targets(target, len(new)), patients, trained_on)
+            )
             for layer, links, target in zip(self.layers, task.site_links(unseen.link).T, targets, strict=True)
         )
         if max(map(SiteLayer.distance_from, layers, self.layers)) > LARGEST_SHIFT:
@@ -141,12 +142,12 @@ class SiteModel:
         groups = self.samples.groups
         positions = positions[np.unique(groups[positions], return_index=True)[1]]
         positions = positions[np.bincount(groups)[groups[positions]] <= DOWNDATED_ROWS]
-        positions = positions[at_most(MOST_HELD_OUT, len(positions))]
+        positions = positions[subsample(MOST_HELD_OUT, len(positions))]
         if not len(positions):
             return self.model.task
 
         def held_out() -> tuple[Floats, Floats | None]:
-            output = self.estimate(self.samples.rows[positions], groups[positions])
+            output = self.estimate(self.samples.take(positions), groups[positions])
             return output.link, output.variance
 
         return self.model.task.at_site(self.samples.take(positions), held_out)
@@ -154,26 +155,27 @@ class SiteModel:
     def predict(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Prediction]:
         """A prediction for each case. With `leave_own_out`, none rests on its own patient's samples."""
         spec = self.bundle.spec
-        rows = encode(spec, [case.features for case in cases])
+        encoded = encode(spec, [case.features for case in cases])
         if not (leave_own_out and self._patients):
-            return self._predictions(rows, self.estimate(rows, with_intervals=True))
+            return self._predictions(encoded, self.estimate(encoded, with_intervals=True))
 
         patients = np.array([self._patients.get(case.patient_id, NOBODY) for case in cases], dtype=np.int64)
         influential = np.isin(patients, self._influential_patients)
         predictions = self._predictions(
-            rows, self.estimate(rows, np.where(influential, NOBODY, patients), with_intervals=True)
+            encoded, self.estimate(encoded, np.where(influential, NOBODY, patients), with_intervals=True)
         )
         for place in np.flatnonzero(influential).tolist():
             [predictions[place]] = self._without(int(patients[place])).predict([cases[place]])
         return predictions
 
-    def _predictions(self, rows: Floats, output: Output) -> list[Prediction]:
+    def _predictions(self, cases: EncodedCases, output: Output) -> list[Prediction]:
         """A value that only the sickest have is unfamiliar, however wide the training rows' margin is."""
         low, high = self.bundle.usual_ranges
-        if np.count_nonzero(extreme := (rows < low) | (rows > high)):
+        if np.count_nonzero(extreme := (cases.rows < low) | (cases.rows > high)):
+            extreme &= ~cases.is_bound
             unfamiliar = output.unfamiliar | extreme.any(axis=1)
             output = replace(output, outside=output.outside | extreme, unfamiliar=unfamiliar)
-        return to_predictions(self.bundle.spec, rows, output)
+        return to_predictions(self.bundle.spec, cases, output)
 
     def explain(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Explanation]:
         """Each case's drivers and similar cases, with `leave_own_out` as in `predict`."""
@@ -182,12 +184,12 @@ class SiteModel:
         return explain(self.bundle.spec, self.model, cases, self.estimate)
 
     def estimate(
-        self, rows: Floats, leave_out: Ints | None = None, *, with_intervals: bool = False
+        self, cases: EncodedCases, leave_out: Ints | None = None, *, with_intervals: bool = False
     ) -> Output:
-        """Unrounded figures for encoded rows. `leave_out` gives each one of `samples.groups`, or NOBODY."""
+        """Unrounded figures for the cases. `leave_out` gives each one of `samples.groups`, or NOBODY."""
         if self.scaling is not None:
-            rows = self.scaling.apply(rows)
-        output = self.model.predict(rows, leave_out)
+            cases = self.scaling.apply(cases)
+        output = self.model.predict(cases, leave_out)
         column = output.task.risk_column if with_intervals else None
         if column is None and not self.layers:
             return output
@@ -212,7 +214,7 @@ class SiteModel:
 
     def ready_to_serve(self) -> Self:
         """The model, once it has worked out what intervals need. Otherwise its first score does that."""
-        self.estimate(np.empty((0, len(self.bundle.spec.features))), with_intervals=True)
+        self.estimate(encode(self.bundle.spec, []), with_intervals=True)
         return self
 
     @cached_property
@@ -232,8 +234,8 @@ class SiteModel:
         if patient in self._influential_patients:
             return self._without(patient).explain([case])[0]
 
-        def estimate(rows: Floats) -> Output:
-            return self.estimate(rows, np.full(len(rows), patient))
+        def estimate(cases: EncodedCases) -> Output:
+            return self.estimate(cases, np.full(len(cases), patient))
 
         return explain(self.bundle.spec, self.model, [case], estimate)[0]
 

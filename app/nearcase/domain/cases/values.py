@@ -63,6 +63,11 @@ def choice_key(text: str) -> str:
     return whole[1] if whole else key
 
 
+def flag_of(text: str) -> float | None:
+    """1 for any word for yes, 0 for any word for no, and otherwise None."""
+    return FLAG_WORDS.get(choice_key(text))
+
+
 def category_keys(category: Category) -> list[str]:
     """The `choice_key` of each of the category's names."""
     return [choice_key(name) for name in category.names]
@@ -169,8 +174,8 @@ def _finite(raw: object, feature: Feature) -> float:
         otherwise = "" if feature.required else ", or leave the value out"
         raise InvalidInput(f"not a number. Give digits with a decimal point{otherwise}.")
     if not abs(raw) < 1e300:
-        mend = "Check the value." if feature.required else "Leave the value out if it is unknown."
-        raise InvalidInput(f"not a finite number. {mend}")
+        advice = "Check the value." if feature.required else "Leave the value out if it is unknown."
+        raise InvalidInput(f"not a finite number. {advice}")
     return float(raw)
 
 

@@ -63,6 +63,7 @@ class Category:
 
 
 def positions_of(categories: Sequence[Category]) -> dict[object, float]:
+    """Each category's position, by its name."""
     return {category.name: position for position, category in enumerate(categories)}
 
 
@@ -123,6 +124,10 @@ class Outcome:
     time_column: str | None = None
     time_unit: str | None = None
     missing: MissingCodes = ()
+
+    @property
+    def class_names(self) -> list[str]:
+        return [category.name for category in self.classes]
 
 
 class Tier(StrEnum):

@@ -11,7 +11,11 @@ from nearcase.evaluation.evaluators.base import FEWEST_EVENTS, Evaluator, Outlin
 from nearcase.evaluation.metrics.calibration import CalibrationBin, calibration_curve
 from nearcase.evaluation.metrics.cutoffs import youden_threshold
 from nearcase.evaluation.metrics.intervals import Estimate
-from nearcase.evaluation.metrics.miscalibration import STANDARD_ERRORS, risk_level_fault, risk_slope_fault
+from nearcase.evaluation.metrics.miscalibration import (
+    STANDARD_ERRORS,
+    risk_level_miscalibration,
+    risk_slope_miscalibration,
+)
 from nearcase.evaluation.metrics.predictions import Predictions, Rows
 from nearcase.evaluation.metrics.risk import Performance, auc, auc_difference, performance
 from nearcase.evaluation.metrics.sample_size import sample_size_from_risks
@@ -58,16 +62,13 @@ class RiskEvaluator(Evaluator[SomeTask, Rows]):
 
 class TwoClassEvaluator(RiskEvaluator[TwoClasses, Predictions]):
     outline = RiskOutline
+    calibration_caption = "On the dashed line, a risk of 20% means 20 events in 100."
 
     def encode_receipt(self, prediction: Prediction) -> Sequence[float] | None:
         return None if prediction.probability is None else [prediction.probability]
 
     def calibration(self, rows: Predictions, most_bins: int = 10) -> tuple[CalibrationBin, ...]:
         return calibration_curve(rows, most_bins)
-
-    @property
-    def calibration_caption(self) -> str:
-        return "On the dashed line, a risk of 20% means 20 events in 100."
 
     def patients_needed(self, columns: int, held_out: Predictions) -> int:
         return sample_size_from_risks(columns, held_out)
@@ -82,7 +83,7 @@ class TwoClassEvaluator(RiskEvaluator[TwoClasses, Predictions]):
         return auc(rows)
 
     def miscalibration(self, rows: Predictions, margin: float = STANDARD_ERRORS) -> str | None:
-        return risk_level_fault(rows, margin) or risk_slope_fault(rows, margin)
+        return risk_level_miscalibration(rows, margin) or risk_slope_miscalibration(rows, margin)
 
     def _null_error(self, before: Predictions, after: Predictions) -> float:
         now, then = after.predicted, before.predicted

@@ -9,7 +9,7 @@ import numpy as np
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Value
-from nearcase.domain.cases.cohort import encode
+from nearcase.domain.cases.encoding import encode
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.score import Score
 from nearcase.evaluation.evaluators import evaluator_for
@@ -97,7 +97,9 @@ def records_of(bundles: BundleCache, bundle: Bundle, recorded: Sequence[Recorded
 
     values = [_outcome(bundles, bundle, one) for one in recorded]
     records = np.zeros(len(recorded), _layout(bundle))
-    records[list(OUTCOME_RECORD.names or ())] = basic_records(recorded, values, outcome.classes, task.timing)
+    records[list(OUTCOME_RECORD.names or ())] = basic_records(
+        recorded, values, outcome.classes, task.reader.timing
+    )
     records["is_unfamiliar"] = [score.prediction.is_unfamiliar for score in scores]
     records["memory_version"] = [score.model.memory_version for score in scores]
     records["is_of_this_version"] = [score.model.version == bundle.version for score in scores]
@@ -105,7 +107,7 @@ def records_of(bundles: BundleCache, bundle: Bundle, recorded: Sequence[Recorded
     features = [
         bundles.convert_features(score.case.features, score.model.version, bundle) for score in scores
     ]
-    records["row"] = encode(bundle.spec, features)
+    records["row"] = encode(bundle.spec, features).rows
     records["is_readable"] = [
         bool(
             read

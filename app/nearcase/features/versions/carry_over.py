@@ -225,7 +225,7 @@ class CarryOver:
 
     def _impact_of(self, version: str, loss: Loss) -> _Impact:
         what = "The feature" if loss.category is None else f'The category "{loss.category}" of'
-        remedy = self._readings(version)[0].converter.mend(loss)
+        remedy = self._readings(version)[0].converter.suggest_alias(loss)
         return _Impact(f'{what} "{loss.feature}" would be lost from', remedy)
 
     def _obstacles(self) -> tuple[str, ...]:

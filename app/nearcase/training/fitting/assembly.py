@@ -6,18 +6,17 @@ from typing import Generic, Self, TypeVar
 import numpy as np
 from scipy.special import logit
 
-from nearcase.bundle.model import Model, read_bounded
+from nearcase.bundle.model import Model
 from nearcase.bundle.predictor import Predictor
 from nearcase.bundle.site_model.layer import cluster_weights
-from nearcase.domain.cases.bounds import Bounds
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import Spec
-from nearcase.estimators.members.calibration import Calibrated
+from nearcase.estimators.members.calibration import CalibratedEnsemble
 from nearcase.estimators.survival import with_competing_event
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.evaluation.evaluators import evaluator_for
-from nearcase.evaluation.model_card import Learnt
+from nearcase.evaluation.model_card import LearntParameters
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.imputation import Imputer
 from nearcase.kernels.standardiser import Standardiser
@@ -42,7 +41,6 @@ Fitted = TypeVar("Fitted", bound=Predictor, covariant=True)
 class RecipeInput:
     spec: Spec
     task: Task
-    # With each bound at its limit, as the bundle keeps it. The training set has their estimates.
     cohort: Cohort
     options: TrainingOptions
     columns: Standardiser
@@ -51,27 +49,27 @@ class RecipeInput:
 
     @classmethod
     def of(cls, spec: Spec, cohort: Cohort, options: TrainingOptions) -> Self:
-        rows, cohort = cohort.rows, cohort.at_limits
+        """The cohort standardised and imputed as the options' recipe needs it."""
         task = prepare_task(spec, cohort, options)
         targets = task.targets(cohort)
         if options.recipe in (Recipe.TEXTBOOK, Recipe.CACC_FOREST):
             columns = plain_columns(spec, cohort.rows)
             gaps = fit_simple_imputer(columns, cohort.rows)
-            z = _completed(columns, gaps, cohort.rows)
+            z = gaps.complete(columns, cohort.rows, None)[0]
         else:
             columns = shaped_columns(spec, cohort.rows, straight=options.recipe is Recipe.REGRESSION)
             gaps, z = impute_for_training(columns, cohort.rows, targets, options.seed)
-        if bounds := Bounds.among(rows):
-            gaps = impute_bounds(gaps, z, read_bounded(columns, rows, bounds)[2])
-        served = _completed(columns, gaps, rows)
+        if cohort.far_ends is not None:
+            gaps = impute_bounds(gaps, z, columns.ranges(cohort.rows, cohort.far_ends))
+        served = gaps.complete(columns, cohort.rows, cohort.far_ends)[0]
         training = TrainingSet(task.likelihood, z, targets, cohort.groups, options.seed, served)
         return cls(spec, task, cohort, options, columns, gaps, training)
 
 
 @dataclass(frozen=True, eq=False)
 class RecipeOutput:
-    calibrated: Calibrated
-    learnt: Learnt
+    calibrated: CalibratedEnsemble
+    learnt: LearntParameters
     notes: tuple[Notice, ...] = ()
 
 
@@ -80,24 +78,17 @@ class Fit(Generic[Fitted]):
     # With `used` and `fewest_features` set.
     spec: Spec
     model: Fitted
-    learnt: Learnt
+    learnt: LearntParameters
     notes: tuple[Notice, ...]
     # Each row's served link, from members that never saw its patient.
     held_out: Floats
-
-
-def _completed(columns: Standardiser, gaps: Imputer, rows: Floats) -> Floats:
-    bounds = Bounds.among(rows)
-    z, missing, ranges = read_bounded(columns, rows, bounds) if bounds else (*columns.read(rows), None)
-    gaps.complete(z, missing, ranges)
-    return z
 
 
 def prepare_task(spec: Spec, cohort: Cohort, options: TrainingOptions) -> Task:
     """The spec's task, ready to give targets. Raises InvalidInput for an option that it does not take."""
     task = task_of(spec.outcome)
     options.check_among(task.options)
-    return task.prepared(cohort, options.prevalence, options.log_outcome)
+    return task.trainer.prepare(cohort, options.prevalence, options.log_outcome)
 
 
 def finish_fit(prepared: RecipeInput, output: RecipeOutput) -> Fit[Model]:
@@ -112,7 +103,7 @@ def finish_fit(prepared: RecipeInput, output: RecipeOutput) -> Fit[Model]:
     return Fit(spec, model, learnt, notes, held_out)
 
 
-def _at_prevalence(calibrated: Calibrated, prepared: RecipeInput) -> Calibrated:
+def _at_prevalence(calibrated: CalibratedEnsemble, prepared: RecipeInput) -> CalibratedEnsemble:
     """The members with their logit shifted to the true event rate, which undoes sampling by outcome."""
     if prepared.options.prevalence is None:
         return calibrated
@@ -121,13 +112,13 @@ def _at_prevalence(calibrated: Calibrated, prepared: RecipeInput) -> Calibrated:
     return replace(calibrated, ensemble=ensemble, held_out=calibrated.held_out + shift)
 
 
-def _assemble(prepared: RecipeInput, calibrated: Calibrated) -> tuple[Model, Floats]:
+def _assemble(prepared: RecipeInput, calibrated: CalibratedEnsemble) -> tuple[Model, Floats]:
     """The model, and its held-out served link."""
     spec, cohort, training = prepared.spec, prepared.cohort, prepared.training
     as_served = replace(training, z=training.served)
     competing, held_out = with_competing_event(prepared.task, cohort, training, calibrated.held_out)
     model = Model(
-        task=prepared.task.calibrated(cohort, held_out),
+        task=prepared.task.trainer.calibrate(cohort, held_out),
         columns=prepared.columns,
         gaps=with_slopes(prepared.gaps, training.z, training.likelihood.contrasts(calibrated.held_out)),
         ensemble=calibrated.ensemble,

@@ -14,7 +14,7 @@ from nearcase.domain.spec import Spec
 from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.model_card import Origin
 from nearcase.kernels.arrays import Floats, Ints
-from nearcase.kernels.folds import FOLDS, deal, in_row_order
+from nearcase.kernels.folds import FOLDS, deal_folds, in_row_order
 from nearcase.training.fitting.assembly import Fit
 from nearcase.training.fitting.fit import fit
 from nearcase.training.fitting.selection import with_fewest_features
@@ -42,13 +42,13 @@ def _joined(
     alone: Fit[Model], start: StartScores, cohort: Cohort, options: TrainingOptions
 ) -> Fit[StartedModel]:
     model, task, own = alone.model, alone.model.task, alone.held_out
-    z, variance = model.standardise(cohort.rows)
+    z, variance = model.standardise(cohort)
 
     def mix_of(rows: Ints) -> Mix:
         return fit_mix(task, cohort.take(rows), start.take(rows), own[rows], z[rows], options.prevalence)
 
     def held_out() -> tuple[Floats, Floats | None]:
-        folds = deal(cohort.groups, cohort.outcomes, FOLDS, options.seed)
+        folds = deal_folds(cohort.groups, cohort.outcomes, FOLDS, options.seed)
         links = [mix_of(kept).link(task, start.links[held], own[held], z[held]) for kept, held in folds]
         return in_row_order(folds, links), variance
 
@@ -56,9 +56,7 @@ def _joined(
     link = mix.link(task, start.links, own, z)
     features = tuple(replace(f, used=f.used or f.name in start.uses) for f in alone.spec.features)
     equation = replace(theirs.equation, is_start=True) if theirs.equation else None
-    spec = with_fewest_features(
-        replace(alone.spec, features=features, equation=equation), cohort.at_limits.rows
-    )
+    spec = with_fewest_features(replace(alone.spec, features=features, equation=equation), cohort.rows)
     learnt = replace(
         alone.learnt,
         youden_threshold=evaluator_for(spec.outcome).youden_threshold(link, cohort),
