@@ -31,12 +31,13 @@ class TrainedModel:
         self.bundle, self._is_named = bundle, is_named
         self._model = SiteModel.fit(bundle)
 
-    def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def predict(self, frame: pd.DataFrame, *, carry_forward: bool = True) -> pd.DataFrame:
         """The columns of `nearcase score`, on the frame's index. A refused row has an `error`."""
         spec, limits = self.bundle.spec, Settings.load().limits
-        sent = read_cases(read_frame(frame, limits), CaseReader(spec, limits=limits))
+        reader = CaseReader(spec, limits=limits)
+        sent = read_cases(read_frame(frame, limits), reader, carry_forward)
         _tell(sent.warnings)
-        rows = scored_rows(spec, sent, self._model.predict)
+        rows = scored_rows(reader, sent, self._model.predict, carry_forward)
         header = result_header(spec, with_patient_ids=sent.patient_ids is not None)
         # pandas cannot group by, or reset, a name that is both a column and a level of the index.
         header = [name for name in header if name not in frame.index.names]

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import sys
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from nearcase.adapters.cds_hooks import routes as cds_routes
 from nearcase.adapters.fhir import routes as fhir_routes
+from nearcase.domain.errors import Unavailable
 from nearcase.features.access import pages as access_pages
 from nearcase.features.audit import pages as audit_pages
 from nearcase.features.audit import routes as audit_routes
@@ -36,7 +37,7 @@ from nearcase.features.outcomes import pages as outcomes_pages
 from nearcase.features.outcomes import routes as outcomes_routes
 from nearcase.features.patients import pages as patients_pages
 from nearcase.features.patients import routes as patients_routes
-from nearcase.features.patients.pacing import keep_summarising
+from nearcase.features.patients.refreshing import check_worklists, prune_rank_changes, refresh_worklist
 from nearcase.features.quality import pages as quality_pages
 from nearcase.features.quality import routes as quality_routes
 from nearcase.features.receipts import pages as receipts_pages
@@ -48,6 +49,7 @@ from nearcase.features.scores.pages import table as table_pages
 from nearcase.features.snapshot_parts import PARTS
 from nearcase.features.terminology import pages as terminology_pages
 from nearcase.features.terminology import routes as terminology_routes
+from nearcase.runtime.context import Context
 from nearcase.runtime.http import openapi as documentation
 from nearcase.runtime.http import problems
 from nearcase.runtime.http.logs import log_as_json
@@ -97,6 +99,8 @@ JOBS: Mapping[JobKind, Handler] = {
     JobKind.EXPIRE_REPLIES: expire_replies,
     JobKind.CLOSE_BATCH: close_batch,
     JobKind.FLUSH_ERASURES: flush_erasures,
+    JobKind.REFRESH_WORKLIST: refresh_worklist,
+    JobKind.PRUNE_RANK_CHANGES: prune_rank_changes,
 }
 
 
@@ -106,16 +110,15 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Runtime]]:
         runtime = app.state.runtime = Runtime(settings, PARTS)
-        tasks = [
-            asyncio.create_task(one) for one in (JobRunner(runtime, JOBS).run(), keep_summarising(runtime))
-        ]
+        jobs = asyncio.create_task(JobRunner(runtime, JOBS).run())
         try:
             await active_bundles(runtime)
+            with suppress(Unavailable):
+                await check_worklists(Context.of_server(runtime))
             yield {"runtime": runtime}
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+            jobs.cancel()
+            await asyncio.wait([jobs])
             runtime.close()
 
     app: FastAPI = FastAPIOffline(

@@ -5,6 +5,7 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from datetime import date, timedelta
 from urllib.parse import quote
 
 import httpx
@@ -168,3 +169,8 @@ class Service:
         with self.database.reading() as connection:
             tables = (table for table in metadata.tables.values() if table.name != "model_versions")
             return "\n".join(repr(connection.execute(select(table)).all()) for table in tables)
+
+
+def days_ago(days):
+    """A date, as text. An alert lapses after a year, so its visits cannot have fixed dates."""
+    return str(date.today() - timedelta(days))

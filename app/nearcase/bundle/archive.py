@@ -29,7 +29,7 @@ from nearcase.specs.rules import check_spec
 from nearcase.specs.start import check_same_terms
 from nearcase.tasks import task_of
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 # The whole bundle that training started from, if any.
 START = "start.nearcase"
@@ -188,9 +188,17 @@ def _manifest(content: bytes) -> Manifest:
                 f"This bundle has a newer format ({found}) than this release of nearcase reads ({FORMAT}). "
                 "Upgrade nearcase, or train the model again with this release."
             )
-        return Manifest.model_validate_json(content)
+        manifest = Manifest.model_validate_json(content)
     except ValidationError as error:
         raise ValueError("its manifest cannot be read") from error
+    if manifest.format < 3:
+        # These formats wrote an unstated look-back as 730 days, and left that out of the version's hash.
+        features = (
+            replace(one, lookback_days=None) if one.lookback_days == 730 else one
+            for one in manifest.spec.features
+        )
+        manifest.spec = replace(manifest.spec, features=tuple(features))
+    return manifest
 
 
 class _Format(BaseModel):

@@ -133,6 +133,9 @@ def score(
     ],
     table: TableFile,
     encoding: Encoding = None,
+    carry_forward: Annotated[
+        bool, typer.Option(help="Fill a dated row's gaps from the same patient's earlier rows.")
+    ] = True,
 ) -> None:
     """Score each row of a table, as CSV on standard output.
 
@@ -140,7 +143,7 @@ def score(
     """
     from nearcase.bundle.archive import load_bundle
     from nearcase.bundle.site_model import SiteModel
-    from nearcase.domain.cases.case import Case
+    from nearcase.domain.errors import NearcaseError
     from nearcase.domain.reading import CaseReader
     from nearcase.tabular.cases import read_cases
     from nearcase.tabular.results import scored_rows, write_results
@@ -148,12 +151,13 @@ def score(
     model = SiteModel.fit(load_bundle(bundle.read_bytes()))
     spec = model.bundle.spec
     opened, limits = _open_table(table, encoding)
-    read = read_cases(opened, CaseReader(spec, limits=limits))
+    reader = CaseReader(spec, limits=limits)
+    read = read_cases(opened, reader, carry_forward)
     tell(read.warnings)
-    results = scored_rows(spec, read, model.predict)
+    results = scored_rows(reader, read, model.predict, carry_forward)
     sys.stdout.buffer.write(write_results(spec, results, with_patient_ids=read.patient_ids is not None))
     sys.stdout.flush()
-    if refused := [row for row in read.rows if not isinstance(row, Case)]:
+    if refused := [row.result for row in results if isinstance(row.result, NearcaseError)]:
         say(
             f"{len(refused):,} of {len(results):,} rows could not be scored. The first: {refused[0].message}",
             err=True,

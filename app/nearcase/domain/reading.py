@@ -8,7 +8,7 @@ from itertools import islice
 
 from nearcase.domain.cases.case import Case, Value
 from nearcase.domain.cases.missing import is_missing_code
-from nearcase.domain.cases.times import read_time
+from nearcase.domain.cases.times import has_offset, read_time
 from nearcase.domain.cases.values import value_reader
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, Problem
 from nearcase.domain.formula.formula import Formula
@@ -68,7 +68,15 @@ class CaseReader:
         patient, time = self._whose_and_when(patient_id, observed_at, problems)
         if problems:
             raise InvalidInput.of(*problems)
-        return Case(values, features, patient, time)
+        return Case(values, features, patient, time, has_offset(observed_at))
+
+    def check_scorable(self, values: Mapping[str, Value]) -> None:
+        """Raises InvalidInput unless checked values are enough to be scored."""
+        problems = self._gaps(values, []) if len(values) < len(self._readers) else []
+        if self._formula and not problems:
+            problems += filter(None, [self._formula.find_problem(values)])
+        if problems:
+            raise InvalidInput.of(*problems)
 
     def missing_for_equation(self, values: Mapping[str, Value]) -> list[str]:
         """The required features that a case lacks, where that leaves an equation with nothing to go on."""

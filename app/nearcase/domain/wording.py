@@ -104,6 +104,15 @@ def day(moment: datetime, zone: tzinfo) -> str:
     return calendar_day(moment.astimezone(zone).date())
 
 
+def age_of(measured: datetime, visit: datetime) -> str:
+    """How long before a visit a value was measured, such as "3 days old"."""
+    hours = max((visit - measured).total_seconds(), 0) / 3600
+    for unit, length in (("year", 8766), ("month", 730.5), ("day", 24), ("hour", 1)):
+        if hours >= 2 * length:
+            return f"{hours / length:.0f} {unit}s old"
+    return "under two hours old"
+
+
 def calendar_day(local: date) -> str:
     return f"{local.day} {local:%b %Y}"
 

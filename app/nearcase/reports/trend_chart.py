@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter, date2num
 from matplotlib.ticker import FixedLocator
 
+from nearcase.domain.patients.point import Point
 from nearcase.domain.scores.prediction import CurvePoint
-from nearcase.domain.scores.trend import Point
 from nearcase.domain.spec import TierCutoffs
 from nearcase.reports.svg import INK, PALETTE, chart
 

@@ -1,7 +1,10 @@
-"""A bound on how many requests each site has under way."""
+"""Bounds on what is under way at once: each site's requests, and the work on one key."""
 
+import asyncio
 from collections import Counter
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import partial
 
 from nearcase.domain.errors import Busy
 
@@ -32,3 +35,32 @@ class Slot:
 
     def __exit__(self, *_: object) -> None:
         self.limit.waiting[self.site] -= 1
+
+
+class KeyedLocks:
+    """A lock for each key, which exists only while it is held or awaited."""
+
+    def __init__(self, _: object) -> None:
+        self._locks: dict[Hashable, asyncio.Lock] = {}
+        self._users: dict[Hashable, int] = {}
+
+    async def acquire(self, key: Hashable) -> Callable[[], None]:
+        """The function that releases it."""
+        if key not in self._locks:
+            self._locks[key], self._users[key] = asyncio.Lock(), 0
+        self._users[key] += 1
+        try:
+            await self._locks[key].acquire()
+        except BaseException:
+            self._leave(key)
+            raise
+        return partial(self._release, key)
+
+    def _release(self, key: Hashable) -> None:
+        self._locks[key].release()
+        self._leave(key)
+
+    def _leave(self, key: Hashable) -> None:
+        self._users[key] -= 1
+        if not self._users[key]:
+            del self._locks[key], self._users[key]

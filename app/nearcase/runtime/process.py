@@ -7,8 +7,10 @@ from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from nearcase.runtime.concurrency import ConcurrencyLimit
+from nearcase.runtime.database.bulk import Lookup
 from nearcase.runtime.database.connections import Connection, Database
 from nearcase.runtime.database.generation import read_generation
+from nearcase.runtime.database.inline import InlineConnection
 from nearcase.runtime.database.watchdog import Watchdog
 from nearcase.runtime.database.writer import Writer
 from nearcase.runtime.lanes import Lane
@@ -33,7 +35,8 @@ class Runtime:
         self.snapshot = self.database.read(Snapshot.load, parts)
         # Each is given every new snapshot, and the sites that have erased a patient since the last.
         self.on_refresh: list[Callable[[Snapshot, Set[str]], object]] = []
-        self.writer = Writer(self._reserved)
+        self._inline = InlineConnection(self._reserved) if self.database.is_sqlite else None
+        self.writer = Writer(self._reserved, self._inline)
         self.requests = ConcurrencyLimit("requests", settings.max_waiting_requests)
         self.tables = ConcurrencyLimit("large requests", settings.max_waiting_tables)
         self.site_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -42,10 +45,9 @@ class Runtime:
         self.short = Lane("short", threads=4, share=2)
         self.long = Lane("long", threads=3, share=1)
         self.pages = Lane("pages", threads=3, share=1)
-        self.worklists = Lane("worklists", threads=2, share=1)
         # A score waits for its model's fit, which therefore waits for no upload.
         self.fitting = Lane("fitting", threads=4, share=4)
-        self.lanes = (self.prompt, self.short, self.long, self.pages, self.worklists, self.fitting)
+        self.lanes = (self.prompt, self.short, self.long, self.pages, self.fitting)
         self._components: dict[object, Any] = {}
         self._refreshing = asyncio.Lock()
         self._next_refresh: asyncio.Task[Snapshot] | None = None
@@ -65,6 +67,18 @@ class Runtime:
     ) -> Awaitable[T]:
         """The result of a query that is always quick, and has no caller yet. It waits for no long work."""
         return self.prompt.run(lambda: self._reserved.read(query, *arguments, **options), None)
+
+    async def look_up(self, lookup: Lookup, site: str, **parameters: object) -> Sequence[Any]:
+        """The rows of a statement that scores wait for, and that reads a few by their keys."""
+        parameters["site"] = site
+        if self._inline and (rows := self._inline.try_running(lookup.sqlite, parameters)) is not None:
+            return rows
+
+        def read() -> Sequence[Any]:
+            with self._reserved.committing_each() as connection:
+                return lookup.run(connection, **parameters)
+
+        return await self.prompt.run(read, site)
 
     async def refresh(self) -> Snapshot:
         """The current snapshot. Callers that ask together share one read, begun after they asked."""
@@ -91,6 +105,8 @@ class Runtime:
         for lane in self.lanes:
             lane.close()
         self.writer.close()
+        if self._inline:
+            self._inline.close()
         self._watchdog.close()
         self._reserved.close()
         self.database.close()

@@ -19,6 +19,8 @@ class RetryScope(Enum):
     MEMORY = auto()
     # Also retry after any erasure at this site.
     SCORES = auto()
+    # Retry only after an erasure or a merge at this site. It is for work that may store an older model's figures.
+    PATIENTS = auto()
 
     def is_invalidated(
         self, old: Snapshot, new: Snapshot, site: str | None, models: Collection[str], patients: Set[str]
@@ -28,6 +30,8 @@ class RetryScope(Enum):
         if site is None:
             return old.generation != new.generation
         before, now = old.sites[site], new.sites[site]
+        if self is RetryScope.PATIENTS:
+            return before.erasures != now.erasures or before.merged_into != now.merged_into
         if self is RetryScope.SITE or not models:
             return old.active_versions != new.active_versions or before != now
         has_erased, refiled = before.erasures != now.erasures, _refiled(before, now)

@@ -47,9 +47,6 @@ site_models = Table(
     required("memory_revision", Integer),
     # Raised by the erasure or the merge alone, which change samples that a server may hold.
     added("samples_revision", Integer, "0"),
-    required("summary_round", BigInteger),
-    # While the whole worklist is rebuilt in order of identifier, the last patient who is done.
-    Column("rebuilt_up_to", Text),
 )
 
 

@@ -29,11 +29,13 @@ _MOST_ATTEMPTS = 50
 class UnitOfWork(Context):
     """One attempt at a use case. Nothing that it is given is stored until the use case has returned."""
 
-    def __init__(self, context: Context, lane: Lane) -> None:
+    def __init__(self, context: Context, lane: Lane, attempt: int) -> None:
         self.runtime, self.snapshot, self.caller = context.runtime, context.snapshot, context.caller
         self.lane, self._identify = lane, context._identify
         # For what must be committed apart from this work, whether or not it succeeds.
         self.context = context
+        # From 0.
+        self.attempt = attempt
         self.changes = Changes(context.snapshot.generation)
         # Those that its result or its changes name. Audit entries add theirs.
         self.models: set[str] = set()
@@ -42,6 +44,8 @@ class UnitOfWork(Context):
         self.is_dry_run = False
         # Run on the event loop, once the changes are on disk.
         self.after_commit: list[Callable[[], object]] = []
+        # Run when the attempt ends, however it does.
+        self.finalisers: list[Callable[[], object]] = []
 
     def insert(self, into: BulkInsert, rows: Iterable[tuple[object, ...]]) -> None:
         """Adds rows. Work that does nothing else shares its commit with other requests."""
@@ -83,8 +87,9 @@ class Operation(Generic[T]):
         context, is_long = self.context, self.invalidated_by is not RetryScope.SITE
         if is_long:
             await context.refresh()
+        lane = context.runtime.prompt if self.is_prompt else context.runtime.short
         for attempt in range(_MOST_ATTEMPTS):
-            work = UnitOfWork(context, context.runtime.prompt if self.is_prompt else context.runtime.short)
+            work = UnitOfWork(context, lane, attempt)
             try:
                 result = await self.run(work)
                 await self._commit(work)
@@ -100,6 +105,9 @@ class Operation(Generic[T]):
                 for callback in work.after_commit:
                     callback()
                 return result
+            finally:
+                for finaliser in work.finalisers:
+                    finaliser()
         raise Unavailable("The site is changing faster than this request can run. Try again shortly.")
 
     async def _commit(self, work: UnitOfWork) -> None:

@@ -102,7 +102,7 @@ class FeatureKeys(_ColumnKeys):
     assume: object = None
     categories: Categories = {}
     codes: list[CodeToken] | None = None
-    lookback_days: int = Field(Feature.lookback_days, ge=1, le=50_000)
+    lookback_days: int | None = Field(None, ge=1, le=50_000)
 
     def names(self, own: str) -> list[str]:
         """Every name that the feature's column might have, the surest first."""
@@ -182,7 +182,7 @@ def feature_table(feature: Feature, states_missing: bool = False) -> dict[str, o
         "informative_absence": feature.informative_absence or None,
         **_column_keys(feature),
         "example": feature.example,
-        "lookback_days": None if feature.lookback_days == Feature.lookback_days else feature.lookback_days,
+        "lookback_days": feature.lookback_days,
         "categories": _categories(feature.categories),
     }
     table = _nonempty(keys)

@@ -52,6 +52,8 @@ class TableCases:
     # None if none was sent. A refused row's identifier is here too, unless it is what is wrong.
     patient_ids: Sequence[str | None] | None
     warnings: tuple[Notice, ...]
+    # Takes a row's position and a later refusal of it, and gives that with the row's number and headers.
+    refusal_at: Callable[[int, InvalidInput], InvalidInput]
 
 
 @dataclass(frozen=True)
@@ -87,11 +89,19 @@ class SentRows:
     columns: Mapping[str, MatchedColumn] = field(default_factory=dict)
     warnings: tuple[Notice, ...] = ()
 
-    def cases(self) -> TableCases:
-        """A case or an error for each row."""
-        cases = [one if isinstance(one, InvalidInput) else one[0] for one in self._each(self._case)]
+    def cases(self, carry_forward: bool = False) -> TableCases:
+        """A case or an error for each row. With `carry_forward`, a patient's row may have too few features."""
+
+        def read(row: SentRow) -> Case:
+            return self._case(row, allow_sparse=carry_forward and row.patient_id is not None)
+
+        def refusal_at(position: int, error: InvalidInput) -> InvalidInput:
+            return InvalidInput.of(*self._placed(error.problems, self.rows[position]))
+
+        cases = [one if isinstance(one, InvalidInput) else one[0] for one in self._each(read)]
         has_ids = PATIENT_ID in self.columns or any(row.patient_id is not None for row in self.rows)
-        return TableCases(cases, list(map(self._patient_id, self.rows)) if has_ids else None, self.warnings)
+        patient_ids = list(map(self._patient_id, self.rows)) if has_ids else None
+        return TableCases(cases, patient_ids, self.warnings, refusal_at)
 
     def with_features(self) -> Self:
         """The rows that have any feature, with a warning that lists the others. Raises if none is left."""
@@ -239,11 +249,11 @@ def _all(results: Iterable[T | InvalidInput]) -> list[T]:
     return good
 
 
-def read_cases(table: Table, reader: CaseReader) -> TableCases:
+def read_cases(table: Table, reader: CaseReader, carry_forward: bool = False) -> TableCases:
     """A case or an error for each row. Raises only where the whole table is wrong, as in its header."""
     columns = _match_with_patient(table, reader.spec, reader.spec.features)
     _check_some_feature(columns, reader.spec, table)
-    return _sent_rows(table, columns, reader).cases()
+    return _sent_rows(table, columns, reader).cases(carry_forward)
 
 
 def read_samples(

@@ -3,13 +3,18 @@
 import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import repeat
 from typing import Any, Literal
 
 from xlsxwriter import Workbook
 
 from nearcase.domain.cases.case import Case
-from nearcase.domain.errors import NearcaseError
+from nearcase.domain.cases.times import LEEWAY
+from nearcase.domain.errors import InvalidInput, NearcaseError
+from nearcase.domain.patients.history import Follower, History, Step
+from nearcase.domain.patients.visits import Visit
+from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import DECIMALS, Prediction
 from nearcase.domain.spec import PATIENT_ID, Spec, Tier
 from nearcase.domain.spec.horizon import Horizon
@@ -17,7 +22,16 @@ from nearcase.tabular.cases import SCORE_ID, TableCases
 from nearcase.tabular.files.delimited import Cell, write_csv, write_csv_for_excel
 from nearcase.tasks import task_of
 
-TEXT_COLUMNS = (PATIENT_ID, "tier", "predicted_class", "imputed", "warnings", "error", "horizon")
+TEXT_COLUMNS = (
+    PATIENT_ID,
+    "tier",
+    "predicted_class",
+    "imputed",
+    "warnings",
+    "error",
+    "horizon",
+    "carried_forward",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +41,7 @@ class ResultRow:
     patient_id: str | None = None
     score_id: str | None = None
     horizon: str | None = None
+    carried_forward: tuple[str, ...] = ()
 
     def cells(self) -> dict[str, Cell]:
         """The row's values by column. An empty one is None or absent."""
@@ -39,22 +54,43 @@ class ResultRow:
             **result.cells(),
             "tier": self.tier and self.tier.value,
             "horizon": self.horizon,
+            "carried_forward": "; ".join(self.carried_forward) or None,
             "imputed": "; ".join(result.imputed) or None,
             "warnings": "; ".join(f"{notice.code}: {notice.message}" for notice in result.warnings) or None,
         }
 
 
 def scored_rows(
-    spec: Spec, sent: TableCases, predict: Callable[[Sequence[Case]], Iterable[Prediction]]
+    reader: CaseReader,
+    sent: TableCases,
+    predict: Callable[[Sequence[Case]], Sequence[Prediction]],
+    carry_forward: bool,
 ) -> list[ResultRow]:
-    """A result or an error for each row that was sent, with tiers by the spec's own cut-offs."""
-    predictions = iter(predict([row for row in sent.rows if isinstance(row, Case)]))
+    """A result or an error for each row that was sent, with tiers by the spec's own cut-offs.
+
+    With `carry_forward`, a row with a patient and a time takes what it lacks from that patient's earlier rows.
+    """
+    spec, now, steps = reader.spec, datetime.now(UTC) + LEEWAY, {}
+    histories: dict[object, History] = {}
+    for position, case in enumerate(sent.rows):
+        if isinstance(case, Case):
+            visit = Visit("", case.observed_at or now, now, dict(case.features), case.has_offset)
+            key = case.patient_id if carry_forward and case.patient_id and case.observed_at else position
+            steps[position] = Step(visit, is_new=True)
+            histories.setdefault(key, History(case.patient_id, [])).received.append(steps[position])
+    Follower(reader, predict).score(list(histories.values()))
     results = []
-    for row, patient_id in zip(sent.rows, sent.patient_ids or repeat(None), strict=False):
-        result = next(predictions) if isinstance(row, Case) else row
-        risk = None if isinstance(result, NearcaseError) else result.probability
-        tier = None if risk is None else spec.tiers.tier_of(risk)
-        results.append(ResultRow(result, tier, patient_id, horizon=spec.outcome.horizon))
+    for (position, row), patient_id in zip(
+        enumerate(sent.rows), sent.patient_ids or repeat(None), strict=False
+    ):
+        step = steps.get(position)
+        if step and step.case and (prediction := step.prediction):
+            tier, carried = prediction.tier_under(spec.tiers), tuple(step.case.carried_forward)
+            results.append(ResultRow(prediction, tier, patient_id, None, spec.outcome.horizon, carried))
+        else:
+            refusal = sent.refusal_at(position, step.refusal) if step and step.refusal else row
+            assert isinstance(refusal, InvalidInput)
+            results.append(ResultRow(refusal, patient_id=patient_id))
     return results
 
 
@@ -66,6 +102,7 @@ def result_header(spec: Spec, *, with_patient_ids: bool, with_score_ids: bool = 
         *("imputed", "warnings", "error"),
         *([SCORE_ID] if with_score_ids else []),
         *(["horizon"] if Horizon.parse(spec.outcome.horizon) else []),
+        *(["carried_forward"] if with_patient_ids else []),
     ]
 
 

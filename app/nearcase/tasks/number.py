@@ -12,7 +12,6 @@ from nearcase.domain import wording
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.scores.prediction import DECIMALS, Interval, Prediction, Remarks, SimilarCases
-from nearcase.domain.scores.trend import Course, course_of_value
 from nearcase.domain.spec import Direction, Kind, Outcome, TierCutoffs
 from nearcase.kernels.arrays import Floats, Ints
 from nearcase.kernels.ensemble import Ensemble
@@ -242,9 +241,6 @@ class Number(Task):
     @property
     def lower_is_worse(self) -> bool:
         return self.outcome.direction is Direction.HIGHER_IS_BETTER
-
-    def course(self, before: float, after: float, training: Cohort) -> Course:
-        return course_of_value(before, after, float(training.outcomes.std()))
 
 
 def _conformal_width(errors: Floats) -> float:

@@ -86,6 +86,12 @@ class OutcomeReader:
         except InvalidInput as error:
             raise InvalidInput.of(Problem(error.message, self.outcome.column)) from None
 
+    def ends_risk(self, outcome: Value) -> bool:
+        """Whether a patient with this outcome is no longer at risk: it is the event, or competes with it."""
+        if self.event is not None:
+            return bool(outcome)
+        return self.outcome.healthy_class not in (None, outcome)
+
     def written(self, outcome: Value) -> Value:
         """A sample's outcome as its column would hold it."""
         return outcome

@@ -18,7 +18,6 @@ from nearcase.domain.scores.prediction import (
     Remarks,
     SimilarCases,
 )
-from nearcase.domain.scores.trend import Course, course_of_risk
 from nearcase.domain.spec import Outcome
 from nearcase.kernels.arrays import NOT_STORED, Floats
 from nearcase.kernels.grnn import Memory
@@ -221,10 +220,6 @@ class Task(ABC):
     @property
     def lower_is_worse(self) -> bool:
         return False
-
-    def course(self, before: float, after: float, training: Cohort) -> Course:
-        """Which way the level has moved between two visits."""
-        return course_of_risk(before, after)
 
 
 def intervals(ends: Floats | None, count: int) -> list[Interval | None]:

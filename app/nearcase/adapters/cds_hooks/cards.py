@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
 from typing import Literal, NotRequired
 from urllib.parse import quote, urlencode
 from uuid import UUID, uuid4, uuid5
@@ -14,11 +15,11 @@ from nearcase.adapters.fhir.records.extract import RecordExtract, Unscorable, wh
 from nearcase.adapters.fhir.records.notices import NOT_RETRIEVED_GAP
 from nearcase.domain import wording
 from nearcase.domain.errors import Problem
+from nearcase.domain.patients.summary import Summary
 from nearcase.domain.scores.score import Score
-from nearcase.domain.scores.trend import Trend
 from nearcase.domain.spec import Outcome, Spec, Tier
 from nearcase.features.feedback.cards import OVERRIDE_REASONS
-from nearcase.features.scores.single import Assessed
+from nearcase.features.scores.records import Assessed
 from nearcase.tasks import task_of
 
 Indicator = Literal["info", "warning", "critical"]
@@ -66,16 +67,16 @@ class HookCard(TypedDict):
     links: NotRequired[list[HookCardLink]]
 
 
-def hook_card(assessed: Assessed[RecordExtract], trend: Trend, public_url: str | None) -> HookCard:
+def hook_card(assessed: Assessed[RecordExtract], public_url: str | None) -> HookCard:
     score, spec = assessed.score, assessed.spec
     is_withheld = _is_withheld(score)
-    result = "no risk shown" if is_withheld else _result(score, spec.outcome, trend)
+    result = "no risk shown" if is_withheld else _result(score, spec.outcome, assessed.summary)
     result = ", ".join(filter(None, [result, _doubt(score, assessed.extract, is_withheld)]))
     card: HookCard = {
         "uuid": uuid_of_card(score.id),
         "summary": _summary(spec, result),
         "indicator": _INDICATORS.get(score.tier, "info"),
-        "detail": _detail(assessed, trend, is_withheld),
+        "detail": _detail(assessed, is_withheld),
         "source": _source(remarks.model_of(score.model), score.model.name, spec),
         "overrideReasons": _override_reasons(),
     }
@@ -154,14 +155,17 @@ def _cut(text: str, longest: int, ending: int = 0) -> str:
     return line if len(line) <= longest else f"{line[: longest - ending - 1]}…{line[len(line) - ending :]}"
 
 
-def _result(score: Score, outcome: Outcome, trend: Trend) -> str:
+def _result(score: Score, outcome: Outcome, summary: Summary | None) -> str:
     prediction = score.prediction
     result = prediction.in_words(outcome, score.tiers.cutoffs)
-    course = f", {trend.direction}" if trend.alert else ""
+    is_worse = (
+        summary and summary.active_alert(datetime.now(UTC)) and summary.direction in ("rising", "falling")
+    )
+    course = f", {summary.direction}" if summary and is_worse else ""
     return f"{result}{course}{' (unfamiliar case)' if prediction.is_unfamiliar else ''}"
 
 
-def _detail(assessed: Assessed[RecordExtract], trend: Trend, is_withheld: bool) -> str:
+def _detail(assessed: Assessed[RecordExtract], is_withheld: bool) -> str:
     """The card's Markdown. It leaves out the risk itself, and the interval of a risk that is withheld."""
     score, extract, spec = assessed.score, assessed.extract, assessed.spec
     sections = (
@@ -169,7 +173,8 @@ def _detail(assessed: Assessed[RecordExtract], trend: Trend, is_withheld: bool) 
         _section("Missing, so filled in by the model", _missing(score, extract)),
         _section("Inferred", (one.message for one in score.remarks if one.code == "inferred")),
         _section("Cautions", remarks.cautions(score, spec)),
-        _section("Trend", [_trend(trend, extract, spec)]),
+        _section("Trend", [_trend(assessed.summary, extract, spec)]),
+        _section("Measured earlier", _earlier(score, spec)),
         _section("Main drivers (associations, not causes)", _drivers(score, extract, spec)),
         _section("Skipped", _skipped(extract)),
         f"Newest reading: {remarks.day_of(score.observed_at, extract.as_of)}. Score {score.id}.",
@@ -201,13 +206,24 @@ def _skipped(extract: RecordExtract) -> Iterator[str]:
             yield f"{wording.label(finding.feature)}: {len(entries):,} {reason}"
 
 
-def _trend(trend: Trend, extract: RecordExtract, spec: Spec) -> str:
-    if trend.change is None or trend.since is None:
+def _trend(summary: Summary | None, extract: RecordExtract, spec: Spec) -> str:
+    if summary is None or (comparison := summary.comparison) is None:
         return "Too few scored visits for a trend."
-    latest = next(point.observed_at for point in reversed(trend.points) if point.reason is None)
-    start, end = (remarks.day_of(moment, extract.as_of) for moment in (trend.since, latest))
-    course = f"{trend.direction.capitalize()}: {_difference(trend.change, spec)} from {start} to {end}"
-    return ". ".join([course, *trend.basis(spec)])
+    start, end = (remarks.day_of(moment, extract.as_of) for moment in (comparison.since, summary.observed_at))
+    course = (
+        f"{comparison.direction.capitalize()}: {_difference(comparison.change, spec)} from {start} to {end}"
+    )
+    if left_out := ", ".join(wording.label(spec.by_name[name]) for name in comparison.left_out):
+        return f"{course}. Left out, since only one side has them: {left_out}"
+    return course
+
+
+def _earlier(score: Score, spec: Spec) -> Iterator[str]:
+    """The values that are over a day older than the newest reading, each with its age at that time."""
+    for name, at in score.measured_at.items():
+        if score.observed_at - at > timedelta(days=1) and (feature := spec.by_name[name]).used:
+            value = wording.value(score.case.features[name], feature)
+            yield f"{wording.label(feature)} {value}: {wording.age_of(at, score.observed_at)}"
 
 
 def _drivers(score: Score, extract: RecordExtract, spec: Spec) -> Iterator[str]:

@@ -14,7 +14,7 @@ from nearcase.adapters.cds_hooks.feedback import feedback_in
 from nearcase.adapters.cds_hooks.prefetch import extract_prefetched
 from nearcase.adapters.cds_hooks.services import CdsServices, services_of
 from nearcase.adapters.fhir.http import NO_CODES, as_of_request, fhir_router, takes_object
-from nearcase.adapters.fhir.records.extract import Deceased, RecordExtract, Unscorable, has_codes
+from nearcase.adapters.fhir.records.extract import RecordExtract, Unscorable, has_codes
 from nearcase.adapters.fhir.records.record import AsOf
 from nearcase.adapters.fhir.records.resources import parse_fhir
 from nearcase.domain.access import Role
@@ -25,8 +25,7 @@ from nearcase.features.access.authentication import Credential
 from nearcase.features.access.tokens import IssuerToken
 from nearcase.features.feedback.responses import record_feedback
 from nearcase.features.models.listing import active_bundles, model_view
-from nearcase.features.patients.trends import trend_of
-from nearcase.features.scores.single import assess_on_view
+from nearcase.features.scores.records import Deceased, assess_on_view
 from nearcase.runtime.context import Context
 from nearcase.runtime.http.admission import runtime_of, settings_of
 from nearcase.runtime.http.bodies import parse_json, read_body
@@ -86,10 +85,7 @@ async def call_a_cds_service(context: HookCaller, request: Request, model: str) 
     except Unscorable as refusal:
         spec = (await model_view(context, model)).bundle.spec
         return json_response(HookCards(cards=[hook_card_without_score(model, spec, refusal)]))
-    followed = await trend_of(context, model, context.patient(assessed.score.case.patient_id))
-    return json_response(
-        HookCards(cards=[hook_card(assessed, followed.trend, settings_of(request).public_url)])
-    )
+    return json_response(HookCards(cards=[hook_card(assessed, settings_of(request).public_url)]))
 
 
 def _read_hook(

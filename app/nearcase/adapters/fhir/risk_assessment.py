@@ -14,7 +14,7 @@ from nearcase.domain import wording
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Spec, Tier
 from nearcase.domain.spec.horizon import end_of_horizon
-from nearcase.features.scores.single import Assessed
+from nearcase.features.scores.records import Assessed
 from nearcase.tasks import task_of
 
 _RISK_SYSTEM = "http://terminology.hl7.org/CodeSystem/risk-probability"

@@ -28,7 +28,7 @@ from nearcase.domain.errors import InvalidInput
 from nearcase.domain.reading import CaseReader
 from nearcase.features.access.admission import Scorer
 from nearcase.features.idempotency.http import answer
-from nearcase.features.scores.single import Assessed, assess
+from nearcase.features.scores.records import Assessed, assess
 from nearcase.runtime.context import Context
 from nearcase.runtime.http.admission import settings_of
 from nearcase.runtime.http.bodies import read_body

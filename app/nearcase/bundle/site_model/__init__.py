@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import fmean
 from typing import Self
 
 import numpy as np
@@ -157,25 +158,38 @@ class SiteModel:
         spec = self.bundle.spec
         encoded = encode(spec, [case.features for case in cases])
         if not (leave_own_out and self._patients):
-            return self._predictions(encoded, self.estimate(encoded, with_intervals=True))
+            return self._predictions(cases, encoded, self.estimate(encoded, with_intervals=True))
 
         patients = np.array([self._patients.get(case.patient_id, NOBODY) for case in cases], dtype=np.int64)
         influential = np.isin(patients, self._influential_patients)
-        predictions = self._predictions(
-            encoded, self.estimate(encoded, np.where(influential, NOBODY, patients), with_intervals=True)
-        )
+        output = self.estimate(encoded, np.where(influential, NOBODY, patients), with_intervals=True)
+        predictions = self._predictions(cases, encoded, output)
         for place in np.flatnonzero(influential).tolist():
             [predictions[place]] = self._without(int(patients[place])).predict([cases[place]])
         return predictions
 
-    def _predictions(self, cases: EncodedCases, output: Output) -> list[Prediction]:
+    def _predictions(self, cases: Sequence[Case], encoded: EncodedCases, output: Output) -> list[Prediction]:
         """A value that only the sickest have is unfamiliar, however wide the training rows' margin is."""
         low, high = self.bundle.usual_ranges
-        if np.count_nonzero(extreme := (cases.rows < low) | (cases.rows > high)):
-            extreme &= ~cases.is_bound
+        if np.count_nonzero(extreme := (encoded.rows < low) | (encoded.rows > high)):
+            extreme &= ~encoded.is_bound
             unfamiliar = output.unfamiliar | extreme.any(axis=1)
             output = replace(output, outside=output.outside | extreme, unfamiliar=unfamiliar)
-        return to_predictions(self.bundle.spec, cases, output)
+        if stale := [position for position, case in enumerate(cases) if case.staleness]:
+            output = replace(output, variance=self._widened(output, stale, [cases[at] for at in stale]))
+        return to_predictions(self.bundle.spec, encoded, output)
+
+    def _widened(self, output: Output, positions: list[int], cases: Sequence[Case]) -> Floats:
+        """The variance from gaps, of shape (rows,), in which a carried value becomes a gap as it ages."""
+        variance = np.zeros(len(output.link)) if output.variance is None else output.variance.copy()
+        fresh = [{name: one.features[name] for name in one.features.keys() - one.staleness} for one in cases]
+        encoded = encode(self.bundle.spec, fresh)
+        _, as_gaps = self.model.standardise(self.scaling.apply(encoded) if self.scaling else encoded)
+        if as_gaps is not None:
+            shares = [fmean(one.staleness.values()) for one in cases]
+            # An equation has no figure for a case that lacks a required value.
+            variance[positions] += shares * np.fmax(as_gaps - variance[positions], 0)
+        return variance
 
     def explain(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Explanation]:
         """Each case's drivers and similar cases, with `leave_own_out` as in `predict`."""
@@ -208,9 +222,10 @@ class SiteModel:
         link = output.task.from_site_links(links)
         return replace(output, task=self.site_task or output.task, link=link, estimation_variance=variance)
 
-    def remembers(self, patient_id: str) -> bool:
-        """Whether any sample is this patient's."""
-        return patient_id in self._patients
+    def needs_refit(self, patient_id: str | None) -> bool:
+        """Whether leaving this patient's samples out takes a new fit, which may be slow."""
+        patient = self._patients.get(patient_id)
+        return patient is not None and patient not in self._refits and patient in self._influential_patients
 
     def ready_to_serve(self) -> Self:
         """The model, once it has worked out what intervals need. Otherwise its first score does that."""

@@ -1,7 +1,7 @@
 """A case is one patient's features at one time; a sample is a case with its outcome."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 # A number in the model's unit or a bound on it, such as "<0.5"; 0 or 1 for a flag; or a category's name.
@@ -15,6 +15,16 @@ class Case:
     features_as_sent: Mapping[str, object]
     patient_id: str | None = None
     observed_at: datetime | None = None
+    # Whether that time came with an offset from UTC, so that midnight is a time and not a date alone.
+    has_offset: bool = False
+    # The features that are an earlier visit's, each with when it was measured.
+    carried_forward: Mapping[str, datetime] = field(default_factory=dict)
+    # For those that can change, the share of the look-back that has passed.
+    staleness: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def own_features(self) -> dict[str, Value]:
+        return {name: value for name, value in self.features.items() if name not in self.carried_forward}
 
 
 @dataclass(frozen=True)

@@ -35,9 +35,23 @@ def read_time(raw: object, zone: tzinfo, field: str = OBSERVED_AT) -> datetime:
     return moment.astimezone(UTC)
 
 
+def has_offset(raw: object) -> bool:
+    """Whether a time, as `read_time` takes it, states its offset from UTC."""
+    moment = parse_time(raw) if isinstance(raw, str) else raw
+    return isinstance(moment, datetime) and moment.tzinfo is not None
+
+
 def start_of(day: date, zone: tzinfo) -> datetime:
     """The time in UTC that a date alone stands for."""
     return datetime.combine(day, time(), zone).astimezone(UTC)
+
+
+def latest_meaning(moment: datetime, zone: tzinfo) -> datetime:
+    """The moment itself or, for the start of a day, which may be a date alone, that day's end."""
+    day = moment.astimezone(zone).date()
+    if moment != start_of(day, zone):
+        return moment
+    return start_of(day + timedelta(days=1), zone) - timedelta.resolution
 
 
 def check_certain(moment: datetime, zone: tzinfo, field: str = OBSERVED_AT) -> None:

@@ -1,1 +1,1 @@
-"""Predictions and scores, and the rules for trends and outcomes."""
+"""Predictions and scores."""

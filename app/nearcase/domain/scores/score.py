@@ -2,7 +2,8 @@
 
 import random
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from nearcase.domain.cases.case import Case
@@ -43,8 +44,10 @@ class Score:
     horizon: str | None = None
     # What else was noticed while its record was read. Whatever calls for care is a warning instead.
     remarks: tuple[Notice, ...] = ()
-    # Names the fitted model exactly, so that a later trend can tell whether the prediction still holds.
-    fit: str | None = None
+    # Whether it takes nothing from the patient's other visits, as a whole record does not.
+    is_alone: bool = False
+    # For a record, when each value was measured, where that is not `observed_at`.
+    measured_at: Mapping[str, datetime] = field(default_factory=dict)
 
     @property
     def tier(self) -> Tier | None:

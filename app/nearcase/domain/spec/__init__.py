@@ -82,7 +82,8 @@ class Feature:
     example: float | None = None
     categories: tuple[Category, ...] = ()
     codes: tuple[Code, ...] = ()
-    lookback_days: int = 730
+    # For how long a value stands for the present. None leaves that to `lookback_of`.
+    lookback_days: int | None = None
     direction: Direction | None = None
     # On the keep list: training never leaves it out.
     keep: bool = False

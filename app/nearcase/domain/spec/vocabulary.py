@@ -3,12 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property, lru_cache
 
 from nearcase.domain.spec import Code, Feature, Kind, Spec
 from nearcase.domain.spec.catalogue import CATALOGUE, Analyte
 from nearcase.domain.spec.catalogue.value_sets import VALUE_SETS, ValueSet, unlike_any
 from nearcase.domain.spec.codes import DIAGNOSES, standard
+from nearcase.domain.spec.lookback import lookback_of
 from nearcase.domain.spec.site_terms import STANDARD_TERMS, OwnUnit, SiteTerms
 
 CATALOGUED = frozenset(standard(code) for value_set in VALUE_SETS.values() for code in value_set.codes)
@@ -26,6 +28,8 @@ class Vocabulary:
     units: Mapping[str, OwnUnit]
     # The analyte's, if the feature follows it.
     followed: ValueSet | None
+    # For an adult, and for a child. None for a standing fact.
+    lookbacks: tuple[timedelta | None, timedelta | None]
     # Those of the analytes that it can be worked out from.
     parts: tuple["Vocabulary", ...] = ()
 
@@ -110,8 +114,13 @@ def _vocabulary(spec: Spec, feature: Feature, terms: SiteTerms, claimed: Set[Cod
         _answers(feature, followed) | {standard(one.code): one.answer for one in own if one.answer},
         {one.spelling: one for one in terms.units_of(feature)},
         followed,
+        _lookbacks(feature, spec),
         tuple(_part(spec, name, feature, terms) for name in made_from),
     )
+
+
+def _lookbacks(feature: Feature, spec: Spec) -> tuple[timedelta | None, timedelta | None]:
+    return lookback_of(feature, spec.outcome), lookback_of(feature, spec.outcome, of_child=True)
 
 
 def _answers(feature: Feature, followed: ValueSet | None) -> dict[Code, str]:
@@ -144,4 +153,6 @@ def _part(spec: Spec, name: str, whole: Feature, terms: SiteTerms) -> Vocabulary
     )
     own = (one.code for one in terms.codes_of(feature))
     units = {one.spelling: one for one in terms.units_of(feature)}
-    return Vocabulary(feature, (*VALUE_SETS[name].codes, *own), {}, units, VALUE_SETS[name])
+    return Vocabulary(
+        feature, (*VALUE_SETS[name].codes, *own), {}, units, VALUE_SETS[name], _lookbacks(feature, spec)
+    )

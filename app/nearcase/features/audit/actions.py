@@ -26,6 +26,8 @@ class Action(StrEnum):
     ROLL_BACK = "roll_back"
     SET_TIERS = "set_tiers"
     RECORD_OUTCOME = "record_outcome"
+    RECORD_DEATH = "record_death"
+    WITHDRAW_DEATH = "withdraw_death"
     MERGE = "merge"
     UNMERGE = "unmerge"
     ERASE = "erase"

@@ -34,6 +34,8 @@ DESCRIPTIONS = {
     Action.TRY_TIERS: "Previewed tiers",
     Action.SET_TIERS: "Set the tiers",
     Action.RECORD_OUTCOME: "Recorded an outcome",
+    Action.RECORD_DEATH: "Reported a death",
+    Action.WITHDRAW_DEATH: "Withdrew the report of a death",
     Action.MERGE: "Merged identifiers",
     Action.UNMERGE: "Unmerged identifiers",
     Action.ERASE: "Erased a patient",

@@ -18,7 +18,7 @@ KEEP = BulkInsert(
     ("site", "key_digest", "request_digest", "status", "media_type", "body", "created_at"),
     may_conflict=True,
 )
-LINK = BulkInsert(reply_patients, ("site", "key_digest", "patient_id"), may_conflict=True)
+LINK = BulkInsert(reply_patients, ("site", "key_digest", "patient_id"), on_conflict_set=("site",))
 # What one commit deletes at most. A batch's reply names thousands of patients, and other commits wait.
 _REPLIES_AT_ONCE = 500
 _CHARACTERS_AT_ONCE = 5_000_000

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Self, TypeVar
 
 from nearcase.domain.access import digest_of
-from nearcase.domain.errors import Erased, InvalidInput
+from nearcase.domain.errors import Conflict, Erased, InvalidInput, NotFound, TooLarge
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
 from nearcase.features.idempotency import queries
@@ -39,9 +39,19 @@ def answer_once(
     """An operation that gives the first reply under this key. A new one is stored in the same commit."""
 
     async def run(work: UnitOfWork) -> Reply:
-        if first := await work.read(queries.stored_reply, work.site.name, key.digest):
+        # Few keys are repeats, so quick work is first done without looking. A repeat's commit then conflicts.
+        is_optimistic = operation.is_prompt and not work.attempt
+        if not is_optimistic and (first := await work.read(queries.stored_reply, work.site.name, key.digest)):
             return _replay(work, key, first)
-        reply = await render(await operation.run(work))
+        try:
+            reply = await render(await operation.run(work))
+        except (InvalidInput, NotFound, Conflict, TooLarge):
+            first = (
+                await work.read(queries.stored_reply, work.site.name, key.digest) if is_optimistic else None
+            )
+            if first:
+                return _replay(work, key, first)
+            raise
         if not work.is_dry_run:
             _keep(work, key, reply)
         return reply

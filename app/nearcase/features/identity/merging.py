@@ -9,7 +9,9 @@ from nearcase.domain.scores.prediction import Notice
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
 from nearcase.features.identity import queries
+from nearcase.features.memory.active_model import active_model
 from nearcase.features.memory.queries.patient_data import count_leaving
+from nearcase.features.patients.rows import rebuild_rows
 from nearcase.runtime.context import Context
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
 
@@ -46,6 +48,7 @@ async def merge(work: UnitOfWork, patient_id: str, into: str) -> Merge:
         )
     if filed != kept:
         work.write(queries.merge, site.name, patient_id, into, kept)
+        await _rebuild_rows(work, [kept])
         work.invalidate_snapshot()
     audit(work, Action.MERGE, None, patient_id, kept)
     return Merge(patient_id, kept)
@@ -61,9 +64,15 @@ async def unmerge(work: UnitOfWork, patient_id: str) -> Unmerge:
     plan = await work.read(queries.plan_unmerge, site, patient_id, kept)
     warnings = _untraced(await work.read(queries.count_untraced, site, patient_id))
     work.write(queries.unmerge, site, patient_id, kept)
+    await _rebuild_rows(work, [patient_id, kept])
     work.invalidate_snapshot()
     audit(work, Action.UNMERGE, None, patient_id, kept)
     return Unmerge(patient_id, kept, len(plan.score_ids), await work.read(count_leaving, plan), warnings)
+
+
+async def _rebuild_rows(work: UnitOfWork, patient_ids: list[str]) -> None:
+    for model in work.site.memories:
+        rebuild_rows(work, await active_model(work, model), patient_ids)
 
 
 def _untraced(count: int) -> tuple[Notice, ...]:

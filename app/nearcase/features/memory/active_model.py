@@ -2,19 +2,18 @@
 
 import asyncio
 from collections.abc import Awaitable, Sequence, Set
-from dataclasses import dataclass, replace
-from datetime import datetime
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from importlib import metadata
 from typing import NamedTuple
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.site_model import SiteModel
-from nearcase.domain.cases.case import Case
 from nearcase.domain.outcomes.timing import Timing
+from nearcase.domain.patients.history import Follower
+from nearcase.domain.patients.trend import TrendRule
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.scores.prediction import Explanation, Prediction
-from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers, new_score_id
+from nearcase.domain.scores.score import ModelStamp, SiteTiers
 from nearcase.domain.spec import Spec
 from nearcase.features.memory.contents import MemoryCache, MemoryContents
 from nearcase.features.models.bundles import BundleCache
@@ -26,7 +25,7 @@ from nearcase.runtime.snapshot import MemoryState, Snapshot
 _RELEASE = metadata.version("nearcase")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ActiveModel:
     """A model's active version as one site uses it: with that site's memory and tiers."""
 
@@ -35,8 +34,8 @@ class ActiveModel:
     reader: CaseReader
     stamp: ModelStamp
     tiers: SiteTiers
-    # Equal only where every prediction is: the release, the model's version and the memory's revision.
-    fit: str | None = None
+    memory_revision: int
+    _with_tiers: dict[int, "ActiveModel"] = field(default_factory=dict, init=False)
 
     @property
     def bundle(self) -> Bundle:
@@ -50,20 +49,37 @@ class ActiveModel:
     def timing(self) -> Timing:
         return self.bundle.model.task.reader.timing
 
-    def new_score(self, case: Case, prediction: Prediction, why: Explanation | None, now: datetime) -> Score:
-        at, horizon = case.observed_at or now, self.spec.outcome.horizon
-        return Score(
-            new_score_id(),
-            case,
-            at,
-            now,
-            prediction,
-            self.stamp,
-            self.tiers,
-            why,
-            horizon=horizon,
-            fit=self.fit,
-        )
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal only where every prediction and trend is."""
+        return _fingerprint(self.stamp.version, self.memory_revision, self.tiers)
+
+    @cached_property
+    def follower(self) -> Follower:
+        return Follower(self.reader, partial(self.model.predict, leave_own_out=True))
+
+    @cached_property
+    def trend_rule(self) -> TrendRule:
+        trained = self.bundle.model
+        if trained.task.has_tiers:
+            return TrendRule(self.tiers.cutoffs)
+        return TrendRule(None, float(trained.training.outcomes.std()), self.spec.outcome.direction)
+
+    def with_tiers(self, tiers: SiteTiers) -> "ActiveModel":
+        if tiers.version not in self._with_tiers:
+            self._with_tiers[tiers.version] = replace(self, tiers=tiers)
+        return self._with_tiers[tiers.version]
+
+
+def fingerprint_in(snapshot: Snapshot, scope: Scope) -> str:
+    """That of the model which the site uses under this snapshot."""
+    site = snapshot.sites[scope.site]
+    version, revision = snapshot.active_versions[scope.model], site.memories[scope.model].revision
+    return _fingerprint(version, revision, site.tiers.get(scope.model))
+
+
+def _fingerprint(version: str, memory_revision: int, tiers: SiteTiers | None) -> str:
+    return f"{_RELEASE}/{version}/{memory_revision}/{tiers.version if tiers else 0}"
 
 
 def active_model(context: Context, model: str) -> Awaitable[ActiveModel]:
@@ -96,7 +112,7 @@ class ModelCache:
         fitting = self._fitting(scope, version, site.memories[scope.model])
         active = fitting.result() if fitting.done() else await asyncio.shield(fitting)
         tiers = site.tiers.get(scope.model)
-        return active if tiers is None else replace(active, tiers=tiers)
+        return active if tiers is None else active.with_tiers(tiers)
 
     def put(self, snapshot: Snapshot, scope: Scope, memory_version: int, model: SiteModel) -> None:
         """Caches a model that was fitted under `snapshot` and is now active, so no score waits for it."""
@@ -135,8 +151,7 @@ class ModelCache:
         spec = model.bundle.spec
         reader = CaseReader(spec, self._runtime.settings.time_zone, self._runtime.limits)
         stamp = ModelStamp(scope.model, model.bundle.version, state.version)
-        fit = f"{_RELEASE}/{model.bundle.version}/{state.revision}"
-        return ActiveModel(scope, model, reader, stamp, SiteTiers(0, spec.tiers), fit)
+        return ActiveModel(scope, model, reader, stamp, SiteTiers(0, spec.tiers), state.revision)
 
 
 def _is_behind(known: MemoryState, wanted: MemoryState) -> bool:

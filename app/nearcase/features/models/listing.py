@@ -14,6 +14,7 @@ from nearcase.features.audit.entries import audit
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.sites import queries as site_queries
 from nearcase.runtime.context import Context
+from nearcase.runtime.jobs import JobKind, enqueue
 from nearcase.runtime.process import Runtime
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
 
@@ -51,6 +52,7 @@ async def set_tiers(work: UnitOfWork, model: str, cutoffs: TierCutoffs) -> SiteT
     detail = f"tiers version {tiers.version}: {cutoffs.low_below:g} and {cutoffs.high_above:g}"
     work.write(site_queries.add_tiers, scope, tiers, datetime.now(UTC), work.caller.id)
     work.invalidate_snapshot()
+    enqueue(work, JobKind.REFRESH_WORKLIST, model)
     audit(work, Action.SET_TIERS, model, detail=detail)
     return tiers
 

@@ -1,14 +1,17 @@
 """Routes that describe the models, and set a site's tiers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from datetime import timedelta
+from math import ceil
 from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from nearcase.domain.spec import Feature, Outcome, TaskKind, TierCutoffs
+from nearcase.domain.spec import Feature, Outcome, Spec, TaskKind, TierCutoffs
+from nearcase.domain.spec.lookback import lookback_of
 from nearcase.domain.spec.units import units_of
 from nearcase.features.access.admission import AnyKey, Steward
 from nearcase.features.models import listing
@@ -28,7 +31,10 @@ class TiersBody(Body):
 
 @dataclass(frozen=True)
 class FeatureView(Feature):
-    """`units` are those that a value may be sent in. A feature that is not `used` moves no score."""
+    """`units` are those that a value may be sent in. A feature that is not `used` moves no score.
+
+    `lookback_days` is for how long a value is carried forward, and null for a standing fact.
+    """
 
     units: Sequence[str] = ()
 
@@ -86,6 +92,12 @@ async def set_the_tiers(context: Steward, request: Request, model: str) -> Respo
     return json_response(tiers_view(tiers))
 
 
+def _feature_view(feature: Feature, spec: Spec) -> FeatureView:
+    lookback = lookback_of(feature, spec.outcome)
+    days = ceil(lookback / timedelta(1)) if lookback else None
+    return FeatureView(**asdict(replace(feature, lookback_days=days)), units=units_of(feature))
+
+
 def _summary(view: listing.ModelView) -> ModelSummary:
     spec = view.bundle.spec
     return {
@@ -96,7 +108,7 @@ def _summary(view: listing.ModelView) -> ModelSummary:
         "description": spec.description,
         "task": spec.outcome.task,
         "outcome": spec.outcome,
-        "features": [FeatureView(**asdict(feature), units=units_of(feature)) for feature in spec.features],
+        "features": [_feature_view(feature, spec) for feature in spec.features],
         "fewest_features": spec.fewest_features,
         "tiers": tiers_view(view.tiers),
     }

@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from nearcase.features.access.admission import Admin
 from nearcase.features.operations.readiness import check_ready
-from nearcase.features.patients.queries.summaries import scopes_behind
+from nearcase.features.patients.refreshing import count_stale_rows
 from nearcase.runtime.http.admission import runtime_of
 from nearcase.runtime.jobs.queries import backlogs
 
@@ -33,9 +33,5 @@ async def read_the_metrics(context: Admin, request: Request) -> Response:
     await context.refresh()
     metrics, now = request.app.state.metrics, datetime.now(UTC)
     metrics.measure(context.runtime)
-    metrics.measure_jobs(await context.runtime.read(backlogs, now), now)
-    behind = await context.runtime.read(scopes_behind)
-    metrics.measure_worklists(
-        sum(one.queued for one in behind), max((one.seconds_at(now) for one in behind), default=0)
-    )
+    metrics.measure_jobs(await context.runtime.read(backlogs, now), await count_stale_rows(context), now)
     return Response(await context.runtime.prompt.run(metrics.as_text, None), media_type=CONTENT_TYPE_LATEST)

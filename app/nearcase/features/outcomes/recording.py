@@ -9,6 +9,7 @@ import numpy as np
 
 from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Sample
+from nearcase.domain.cases.times import latest_meaning
 from nearcase.domain.errors import InvalidInput, NotFound, Problem
 from nearcase.domain.outcomes.timing import Wait
 from nearcase.domain.outcomes.waiting import Waiting
@@ -27,6 +28,8 @@ from nearcase.features.outcomes.eligibility import EligibleOutcomes
 from nearcase.features.outcomes.records import OutcomeCache, records_of, with_changes
 from nearcase.features.outcomes.remembered_visits import RememberedVisits
 from nearcase.features.outcomes.remembering import corrections_of, samples_of
+from nearcase.features.patients.departures import replace_events
+from nearcase.features.patients.queries.endpoints import Event
 from nearcase.features.receipts import queries as receipt_queries
 from nearcase.kernels.arrays import Bools
 from nearcase.runtime.context import Context
@@ -84,6 +87,7 @@ def _record(
     made = (*(samples.samples if samples else ()), *(corrections.new if corrections else ()))
     work.write(_check_still_true, scope, progress.round, recorded, made)
     work.write(queries.record, scope, recorded)
+    _note_events(work, active, recorded, others)
     audit_each(work, Action.RECORD_OUTCOME, scope.model, [(one.patient_id, one.score.id) for one in recorded])
 
     result, upload = _result(active, eligible, is_sent), None
@@ -95,6 +99,31 @@ def _record(
         upload = Upload(count, count, 0, version, True, None, (), len(corrections.leaving) - count)
     upload = upload and replace(upload, waiting=result.waiting)
     return replace(result, samples=upload, warnings=(*sent.warnings, *result.warnings))
+
+
+def _note_events(
+    work: UnitOfWork,
+    active: ActiveModel,
+    recorded: Sequence[RecordedOutcome],
+    others: Sequence[RecordedOutcome],
+) -> None:
+    """Tells the worklist. The last word on a visit holds, whichever of its scores it was recorded for."""
+    visits = {
+        (one.patient_id, one.score.observed_at): one
+        for one in sorted(recorded, key=lambda one: one.seq)
+        if one.patient_id and not one.score.retracted_at
+    }
+    replaced = [
+        one.score.id for one in (*recorded, *others) if (one.patient_id, one.score.observed_at) in visits
+    ]
+    events = [
+        Event(
+            patient_id, one.score.id, max(visit, latest_meaning(one.outcome_at or visit, active.reader.zone))
+        )
+        for (patient_id, visit), one in visits.items()
+        if active.bundle.model.task.reader.ends_risk(one.outcome)
+    ]
+    replace_events(work, active.scope, {patient_id for patient_id, _ in visits}, replaced, events)
 
 
 def _check_still_true(

@@ -9,8 +9,8 @@ from nearcase.features.models.listing import model_view, spec_of
 from nearcase.features.outcomes.reading import outcomes_of_visits
 from nearcase.features.patients import trends
 from nearcase.features.patients.queries.ranking import Ranking
-from nearcase.features.patients.worklist import worklist
-from nearcase.features.receipts.inputs import labels_in, receipt_of
+from nearcase.features.patients.worklist import Show, worklist
+from nearcase.features.receipts.inputs import labels_in, receipt_of, with_carried
 from nearcase.runtime.console.frame import OF_MODEL, page, page_router
 
 router = page_router(OF_MODEL)
@@ -26,12 +26,20 @@ async def show_the_worklist(
     sort: Ranking = Ranking.RISK,
     search: str = "",
     cursor: str | None = None,
+    show: Show = "current",
 ) -> Response:
     search = search.strip()
-    listed = await worklist(viewer.context, viewer.model, sort, search, cursor)
+    listed = await worklist(viewer.context, viewer.model, sort, search, cursor, show=show)
     view = await model_view(viewer.context, viewer.model)
     return await page(
-        request, "patients/worklist.html", view=view, worklist=listed, sort=sort, search=search, cursor=cursor
+        request,
+        "patients/worklist.html",
+        view=view,
+        worklist=listed,
+        sort=sort,
+        search=search,
+        cursor=cursor,
+        show="all" if show == "all" else None,
     )
 
 
@@ -45,18 +53,19 @@ async def show_a_patient(
     """A patient's trend, and their visits' inputs without the latest `skip`, or else their earliest."""
     context = viewer.context
     followed = await trends.trend_of(context, viewer.model, patient_id, explain=True)
-    newest_first = list(zip(followed.trend.points, followed.scores, strict=True))[::-1]
+    newest_first = followed.trend.points[::-1]
     if skip >= len(newest_first):
         skip = max(len(newest_first) - 1, 0) // VISITS_A_PAGE * VISITS_A_PAGE
-    visits = [
-        (point, receipt_of(score, await spec_of(context, score)))
-        for point, score in newest_first[skip : skip + VISITS_A_PAGE]
-    ]
+    view, visits = await model_view(context, viewer.model), []
+    for point in newest_first[skip : skip + VISITS_A_PAGE]:
+        score, case = followed.scores[point.score_id], followed.cases[point.score_id]
+        receipt = receipt_of(score, await spec_of(context, score))
+        visits.append((point, with_carried(receipt, case, view.bundle.spec) if case else receipt))
     times = [point.observed_at for point, _ in visits]
     return await page(
         request,
         "patients/patient.html",
-        view=await model_view(context, viewer.model),
+        view=view,
         followed=followed,
         visits=visits,
         outcomes=await outcomes_of_visits(context, viewer.model, patient_id, times),

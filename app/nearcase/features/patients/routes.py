@@ -2,11 +2,11 @@
 
 from fastapi import APIRouter, Response
 
-from nearcase.domain.scores.trend import Trend
 from nearcase.features.access.admission import Scorer
 from nearcase.features.patients import trends
 from nearcase.features.patients.queries.ranking import Ranking
-from nearcase.features.patients.worklist import Worklist, worklist
+from nearcase.features.patients.trends import Trend
+from nearcase.features.patients.worklist import Show, Worklist, worklist
 from nearcase.runtime.http.responses import json_response
 from nearcase.runtime.http.schemas import Limit
 
@@ -27,9 +27,11 @@ async def read_the_worklist(
     search: str = "",
     cursor: str | None = None,
     limit: Limit = 50,
+    show: Show = "current",
 ) -> Response:
     """The site's patients, worst first: by their latest risk or value, or by its change.
 
     `search` matches part of an identifier, merged ones too. Later pages keep the order of the first.
+    `show=all` adds those who have died, or had the event since their latest visit.
     """
-    return json_response(await worklist(context, model, sort, search, cursor, limit))
+    return json_response(await worklist(context, model, sort, search, cursor, limit, show))

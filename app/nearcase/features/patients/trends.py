@@ -1,21 +1,24 @@
 """One patient over time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Case
+from nearcase.domain.patients.history import Step
+from nearcase.domain.patients.point import Point
+from nearcase.domain.patients.summary import Summary, reason_for
+from nearcase.domain.patients.trend import AlertReason, Course
 from nearcase.domain.scores.prediction import UNUSED_RESULT, Explanation, Prediction
 from nearcase.domain.scores.score import Score
-from nearcase.domain.scores.trend import Course, Point, Trend, is_alert
-from nearcase.domain.scores.visit_order import replaced
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
 from nearcase.features.memory.active_model import ActiveModel, active_model
 from nearcase.features.models.bundles import BundleCache
-from nearcase.features.patients.histories import MOST_COMPARED, History, Reading, histories_of
-from nearcase.features.patients.queries import visits
-from nearcase.features.patients.queries.visits import StoredVisit
+from nearcase.features.patients.following import follow, from_visits
+from nearcase.features.patients.queries import endpoints, summaries, visits
+from nearcase.features.patients.queries.endpoints import Departure
 from nearcase.features.receipts.reading import check_scored
 from nearcase.runtime.retry_scope import RetryScope
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
@@ -23,11 +26,34 @@ from nearcase.runtime.unit_of_work import UnitOfWork, use_case
 MOST_POINTS = 1000
 
 
+@dataclass(frozen=True, slots=True)
+class Trend:
+    points: Sequence[Point]
+    horizon: str | None
+    # Why the patient is off the worklist, if they are.
+    left: Departure | None
+    direction: Course = Course.INSUFFICIENT_DATA
+    change: float | None = None
+    # The visit that the latest is compared with: its time, its score, and the features that only one has.
+    since: datetime | None = None
+    compared_with: str | None = None
+    left_out: tuple[str, ...] = ()
+    # The features that the latest visit takes from earlier ones.
+    carried_forward: tuple[str, ...] = ()
+    alert: bool = False
+    alert_reason: AlertReason | None = None
+    # The latest risk, where there is a comparison.
+    alert_probability: float | None = None
+    # Whether the latest visit is over a year old.
+    unseen: bool = False
+
+
 @dataclass(frozen=True)
 class ExplainedVisit:
-    """A visit's stored score, with what today's model says of it and why."""
+    """A visit's stored score, with today's case for it, and what today's model says of that and why."""
 
     score: Score
+    case: Case
     prediction: Prediction
     explanation: Explanation
 
@@ -36,8 +62,9 @@ class ExplainedVisit:
 class PatientTrend:
     patient_id: str
     trend: Trend
-    # The stored score of each point, in the same order.
-    scores: Sequence[Score]
+    # The stored score of each point, and today's case for it if it has one, by the score's id.
+    scores: Mapping[str, Score]
+    cases: Mapping[str, Case | None]
     # The latest visit that today's model can score, if an explanation was asked for.
     explained: ExplainedVisit | None
 
@@ -45,62 +72,64 @@ class PatientTrend:
 @use_case(Role.SCORER, invalidated_by=RetryScope.SCORES)
 async def trend_of(work: UnitOfWork, model: str, patient_id: str, *, explain: bool = False) -> PatientTrend:
     """The patient's visits, scored again under today's model and memory."""
-    active, patient = await active_model(work, model), work.patient(patient_id)
+    active, filed = await active_model(work, model), work.patient(patient_id)
 
-    def follow() -> PatientTrend:
+    def read() -> PatientTrend:
         with work.runtime.database.reading() as connection:
-            check_scored(connection, active.scope, patient)
-            counted = visits.counts(connection, active.scope, [patient])
+            check_scored(connection, active.scope, filed)
+            [row] = summaries.rows_of(connection, active.scope, [filed])
+            stored = visits.of_patients(connection, active.scope, [filed])[filed]
+            left = endpoints.departure_of(connection, active.scope, filed)
+        patient = from_visits(active, work.runtime[BundleCache], row, stored)
+        follow(active, [patient])
+        compared = patient.summary and patient.summary.comparison and patient.summary.comparison.score_id
+        steps = patient.history.steps
+        steps = [one for one in steps[:-MOST_POINTS] if one.visit.score_id == compared] + steps[-MOST_POINTS:]
+        cases = {step.visit.score_id: step.case for step in steps}
+        scores = {one.id: one.score() for one in stored if one.id in cases}
+        points = [_point(active, step, scores[step.visit.score_id]) for step in steps]
+        trend = _with_summary(Trend(points, active.spec.outcome.horizon, left), patient.summary)
+        return PatientTrend(
+            filed, trend, scores, cases, _explained(active, steps, scores) if explain else None
+        )
 
-            def latest(most: int) -> list[StoredVisit]:
-                return visits.of_patients(connection, active.scope, counted, most).get(patient, [])
-
-            shown = latest(MOST_POINTS)
-            compared = {one.id for one in latest(MOST_COMPARED)} if len(shown) > MOST_COMPARED else None
-        [history] = histories_of(active, work.runtime[BundleCache], {patient: shown}, compared)
-        scores = [one.stored.score() for one in history.readings]
-        explained = _explained(active, history) if explain else None
-        return PatientTrend(patient, trend_in(active, history, shown), scores, explained)
-
-    audit(work, Action.READ_TREND, model, patient)
-    return await work.run_short(follow)
+    audit(work, Action.READ_TREND, model, filed)
+    return await work.run_short(read)
 
 
-def trend_in(active: ActiveModel, history: History, received: Sequence[StoredVisit]) -> Trend:
-    """The trend of a history, which was read from these scores."""
-    earlier, outcome, telling = replaced(received), active.spec.outcome, history.telling
-    points = tuple(_point(active, one, earlier.get(one.stored.id)) for one in history.readings)
-    if telling is None:
-        return Trend(Course.INSUFFICIENT_DATA, None, False, None, points, outcome.horizon)
-    compared = telling.comparison
-    last = next(one for one in reversed(history.readings) if not one.refusal)
-    return Trend(
-        telling.course,
-        telling.change,
-        is_alert(telling.course, active.tiers.tier_of(history.alert_probability), outcome),
-        history.reading_of(compared.visit).stored.observed_at,
-        points,
-        outcome.horizon,
-        compared_with=compared.visit.score_id,
-        left_out=tuple(name for name in active.spec.by_name if name in compared.left_out),
-        carried_forward=tuple(name for name in compared.after if name not in last.features),
-        alert_probability=history.alert_probability,
+def _with_summary(trend: Trend, summary: Summary | None) -> Trend:
+    if summary is None:
+        return trend
+    now = datetime.now(UTC)
+    trend = replace(trend, carried_forward=summary.carried_forward, unseen=summary.is_unseen(now))
+    if not trend.left and (alert := summary.active_alert(now)):
+        trend = replace(trend, alert=True, alert_reason=alert.reason)
+    if (comparison := summary.comparison) is None:
+        return trend
+    return replace(
+        trend,
+        direction=comparison.direction,
+        change=comparison.change,
+        since=comparison.since,
+        compared_with=comparison.score_id,
+        left_out=comparison.left_out,
+        alert_probability=summary.probability,
     )
 
 
-def _point(active: ActiveModel, reading: Reading, replaces: str | None) -> Point:
-    then, today = reading.stored.prediction(), reading.prediction
+def _point(active: ActiveModel, step: Step, score: Score) -> Point:
+    visit, today = step.visit, step.prediction
     point = Point(
-        reading.stored.id,
-        reading.stored.observed_at,
-        probability_when_scored=then.probability,
-        value_when_scored=then.figures().get("value"),
-        reason=reading.reason,
-        lost=reading.lost,
-        replaces=replaces,
-        unused_result=then.has_unused_result,
+        visit.score_id,
+        visit.observed_at,
+        probability_when_scored=score.prediction.probability,
+        value_when_scored=score.prediction.figures().get("value"),
+        reason=reason_for(step),
+        lost=visit.lost,
+        replaces=step.replaces and step.replaces.score_id,
+        unused_result=visit.has_unused_result,
     )
-    if today is None:
+    if today is None or step.case is None:
         return point
     return replace(
         point,
@@ -108,17 +137,18 @@ def _point(active: ActiveModel, reading: Reading, replaces: str | None) -> Point
         value=today.figures().get("value"),
         interval=today.interval,
         tier=active.tiers.tier_of(today.probability, point.unused_result),
+        carried_forward=tuple(step.case.carried_forward),
         unfamiliar=today.is_unfamiliar,
     )
 
 
-def _explained(active: ActiveModel, history: History) -> ExplainedVisit | None:
-    for reading in reversed(history.readings):
-        if not reading.refusal:
-            score = reading.stored.score()
-            case = Case(reading.features, {}, history.patient_id, score.observed_at)
-            [today] = active.model.predict([case], leave_own_out=True)
-            [why] = active.model.explain([case], leave_own_out=True)
+def _explained(
+    active: ActiveModel, steps: Sequence[Step], scores: Mapping[str, Score]
+) -> ExplainedVisit | None:
+    for step in reversed(steps):
+        if step.case and (today := step.prediction):
+            score = scores[step.visit.score_id]
+            [why] = active.model.explain([step.case], leave_own_out=True)
             unused = tuple(notice for notice in score.prediction.warnings if notice.code == UNUSED_RESULT)
-            return ExplainedVisit(score, replace(today, warnings=unused + today.warnings), why)
+            return ExplainedVisit(score, step.case, replace(today, warnings=unused + today.warnings), why)
     return None

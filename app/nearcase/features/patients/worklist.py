@@ -1,32 +1,61 @@
-"""A site's patients worst first, from their summaries."""
+"""A site's patients worst first, from their rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
 
 from nearcase.domain.access import Role
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import caseless
+from nearcase.domain.patients.summary import Summary
+from nearcase.domain.patients.trend import AlertReason, Course
 from nearcase.domain.reading import read_patient_id
-from nearcase.domain.scores.trend import is_alert
+from nearcase.domain.scores.prediction import Interval
 from nearcase.domain.spec import Tier
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
 from nearcase.features.memory.active_model import ActiveModel, active_model
-from nearcase.features.patients.queries import ranking as pages
-from nearcase.features.patients.queries.ranking import Listing, Ranking
-from nearcase.features.patients.queries.summaries import Summary
-from nearcase.features.patients.summarising import catch_up
-from nearcase.features.patients.worklist_cursor import read_cursor, written_cursor
+from nearcase.features.models.bundles import BundleCache
+from nearcase.features.patients.following import follow, rebuilt
+from nearcase.features.patients.queries import ranking
+from nearcase.features.patients.queries.endpoints import Departure, left_by
+from nearcase.features.patients.queries.ranking import ListedRow, Listing, Ranking
+from nearcase.features.patients.queries.summaries import decode_summary
+from nearcase.features.patients.refreshing import is_current
+from nearcase.features.patients.worklist_cursor import read_cursor, write_cursor
+from nearcase.runtime.context import Context
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
+
+Show = Literal["current", "all"]
 
 
 @dataclass(frozen=True, slots=True)
-class WorklistItem(Summary):
-    """A patient's latest visit and course, under today's cut-offs."""
+class WorklistItem:
+    """A patient's latest visit and trend. The fields are as in a trend and its last point."""
 
     patient_id: str
+    score_id: str
+    observed_at: datetime
+    probability: float | None
+    value: float | None
+    interval: Interval | None
     tier: Tier | None
+    direction: Course
+    change: float | None
+    since: datetime | None
     alert: bool
+    alert_reason: AlertReason | None
+    alert_probability: float | None
+    carried_forward: tuple[str, ...]
+    unfamiliar: bool
+    unused_result: bool
+    lost: tuple[str, ...]
+    reason: str | None
+    # Whether the latest visit is over a year old.
+    unseen: bool
+    # Why the patient is listed only with `show=all`.
+    left: Departure | None
     # The merged identifier by which a search found the patient.
     found_as: str | None
 
@@ -35,7 +64,9 @@ class WorklistItem(Summary):
 class Worklist:
     items: Sequence[WorklistItem]
     next: str | None
-    # True while some patients' rows lag behind their latest scores, or today's model.
+    # On all pages together.
+    total: int
+    # True while the order is partly that of an earlier model, memory or tiers. The rows shown are today's.
     stale: bool
     # True if, since the first page, a patient has entered, left or changed in the part before this page.
     changed_above: bool
@@ -46,26 +77,49 @@ class Worklist:
 async def worklist(
     work: UnitOfWork,
     model: str,
-    ranking: Ranking,
+    order: Ranking,
     search: str = "",
     cursor: str | None = None,
     size: int = 50,
+    show: Show = "current",
 ) -> Worklist:
     active, merged_into = await active_model(work, model), work.site.merged_into
     search = search and caseless(read_patient_id(search, work.limits))
-    listing = Listing(active.scope, ranking, active.bundle.model.task.lower_is_worse, search)
-    after = read_cursor(cursor, listing, work.limits) if cursor else None
-    stale = not await catch_up(work.runtime, active.scope)
+    place = read_cursor(cursor, order, work.limits) if cursor else None
+    stale = not await is_current(work, active.scope)
     found_as = await work.run_short(lambda: _merged_matches(merged_into, search)) if search else {}
+    listing = Listing(active.scope, order, show == "all", search, found_as)
     try:
-        page = await work.read(pages.page, replace(listing, also=found_as), after, size)
-    except pages.ForgottenOrder:
+        page = await work.read(ranking.page, listing, place or await work.read(ranking.start), size)
+    except ranking.ExpiredCursor:
         complaint = "the list has changed too often since its first page. Start from there again."
         raise InvalidInput.of(Problem(complaint, "cursor")) from None
-    items = [_item(active, patient, summary, found_as.get(patient)) for patient, summary in page.rows.items()]
-    following = page.next and written_cursor(page.next, listing)
-    audit(work, Action.READ_WORKLIST, model, *page.rows)
-    return Worklist(items, following, stale, page.changed_above, active.spec.outcome.horizon)
+    current, now = await _summaries(work, active, page.rows), datetime.now(UTC)
+    items = [
+        _item(active, row, summary, found_as.get(row.patient_id), now)
+        for row in page.rows
+        if (summary := current[row.patient_id])
+    ]
+    audit(work, Action.READ_WORKLIST, model, *(item.patient_id for item in items))
+    following = page.next and write_cursor(page.next, order)
+    return Worklist(items, following, page.total, stale, page.changed_above, active.spec.outcome.horizon)
+
+
+async def _summaries(
+    context: Context, active: ActiveModel, rows: Sequence[ListedRow]
+) -> dict[str, Summary | None]:
+    """Each row's summary under today's model. That of a stale row is made afresh, and not stored."""
+    found = {
+        row.patient_id: decode_summary(row.summary)
+        if row.summary and row.fingerprint == active.fingerprint
+        else None
+        for row in rows
+    }
+    if stale := [patient_id for patient_id, summary in found.items() if summary is None]:
+        patients = await context.read(rebuilt, active, context.runtime[BundleCache], stale)
+        await context.run_short(lambda: follow(active, patients))
+        found |= {one.row.patient_id: one.summary for one in patients if one.row}
+    return found
 
 
 def _merged_matches(merged_into: Mapping[str, str], search: str) -> dict[str, str]:
@@ -74,9 +128,31 @@ def _merged_matches(merged_into: Mapping[str, str], search: str) -> dict[str, st
     return {merged_into[one]: one for one in matching if search not in caseless(merged_into[one])}
 
 
-def _item(active: ActiveModel, patient_id: str, summary: Summary, found_as: str | None) -> WorklistItem:
-    tier = active.tiers.tier_of(summary.probability, summary.unused_result)
-    deciding = active.tiers.tier_of(summary.alert_probability or summary.probability)
-    alert = is_alert(summary.direction, deciding, active.spec.outcome)
-    shared = {field.name: getattr(summary, field.name) for field in fields(summary)}
-    return WorklistItem(**shared, patient_id=patient_id, tier=tier, alert=alert, found_as=found_as)
+def _item(
+    active: ActiveModel, row: ListedRow, summary: Summary, found_as: str | None, now: datetime
+) -> WorklistItem:
+    comparison = summary.comparison
+    alert = summary.active_alert(now) if row.ending_model is None else None
+    return WorklistItem(
+        patient_id=row.patient_id,
+        score_id=summary.score_id,
+        observed_at=summary.observed_at,
+        probability=summary.probability,
+        value=summary.value,
+        interval=summary.interval,
+        tier=active.tiers.tier_of(summary.probability, summary.has_unused_result),
+        direction=summary.direction,
+        change=comparison and comparison.change,
+        since=comparison and comparison.since,
+        alert=alert is not None,
+        alert_reason=alert and alert.reason,
+        alert_probability=comparison and summary.probability,
+        carried_forward=summary.carried_forward,
+        unfamiliar=summary.is_unfamiliar,
+        unused_result=summary.has_unused_result,
+        lost=summary.lost,
+        reason=summary.reason,
+        unseen=summary.is_unseen(now),
+        left=left_by(row.ending_model),
+        found_as=found_as,
+    )

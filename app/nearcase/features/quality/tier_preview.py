@@ -16,6 +16,7 @@ from nearcase.features.audit.entries import audit
 from nearcase.features.exports.labelled_cases import LabelledCases
 from nearcase.features.memory.active_model import ActiveModel, active_model
 from nearcase.features.patients.queries import summaries
+from nearcase.features.patients.refreshing import is_current
 from nearcase.features.quality.replay import replay
 from nearcase.runtime.context import Context
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
@@ -38,7 +39,7 @@ class TiersPreview:
     tiers: Mapping[Tier, TierPreview]
     # All the labelled cases that were judged, if they are of ten patients or more.
     judged: TierOutcomes | None
-    # Whether the worklist lags behind the latest scores, or today's model.
+    # Whether some patients' risks are still an earlier model's.
     stale: bool
 
 
@@ -55,14 +56,17 @@ async def preview_tiers(work: UnitOfWork, model: str, cutoffs: TierCutoffs | Non
     chosen = cutoffs or active.tiers.cutoffs
     risks = await work.run_long(lambda: _unseen_risks(work, active))
     seen = outcomes_by_tier(risks, chosen) if risks else {}
-    listed = await work.read(summaries.levels, active.scope)
-    tiered = [(chosen.tier_of(risk, is_incomplete), risk) for risk, is_incomplete in listed if risk]
+    stale = not await is_current(work, active.scope)
+    listed = await work.read(summaries.listed_summaries, active.scope)
+    tiered = [
+        (chosen.tier_of(risk, one.has_unused_result), risk) for one in listed if (risk := one.probability)
+    ]
     risks_in = {tier: [risk for its, risk in tiered if its is tier] for tier in Tier}
     preview = TiersPreview(
         chosen,
         {tier: TierPreview(len(risks_in[tier]), sum(risks_in[tier]), seen.get(tier)) for tier in Tier},
         TierOutcomes(len(risks), risks.events) if risks else None,
-        bool(await work.read(summaries.backlog_size, active.scope, 1)),
+        stale,
     )
     audit(work, Action.TRY_TIERS, model)
     return preview

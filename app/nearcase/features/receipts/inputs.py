@@ -1,9 +1,11 @@
 """A score's inputs, as they were sent and as they were used."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 
 from nearcase.domain import wording
+from nearcase.domain.cases.case import Case
 from nearcase.domain.matching import fold
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Feature, Spec
@@ -13,12 +15,14 @@ from nearcase.domain.spec.units import unit_name
 @dataclass(frozen=True)
 class Input:
     label: str
-    # Both are None for a feature that was not given.
+    # Both are None for a feature that is missing, and the second for one that was carried forward.
     used: str | None
     sent: str | None
     # Whether it was sent in another unit, or under another name.
     converted: bool
     imputed: bool
+    # For a value that was measured before the visit, how long before, in words.
+    age: str | None = None
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,33 @@ class Receipt:
 
 def receipt_of(score: Score, spec: Spec) -> Receipt:
     sent = {fold(name): raw for name, raw in score.case.features_as_sent.items()}
-    return Receipt(score, spec, {feature.name: _input(score, feature, sent) for feature in spec.features})
+    inputs = {feature.name: _input(score, feature, sent) for feature in spec.features}
+    return Receipt(score, spec, inputs | carried_inputs(score.case, spec, score.observed_at))
+
+
+def with_carried(receipt: Receipt, case: Case, spec: Spec) -> Receipt:
+    """The receipt with the values that today's model, of this spec, carries forward into its visit."""
+    inputs = {
+        name: Input(one.label, None, None, False, True) if name in receipt.score.case.carried_forward else one
+        for name, one in receipt.inputs.items()
+    }
+    return replace(receipt, inputs=inputs | carried_inputs(case, spec, receipt.score.observed_at))
+
+
+def carried_inputs(case: Case, spec: Spec, at: datetime) -> dict[str, Input]:
+    """By feature, the values that a case at this time takes from earlier visits."""
+    carried = ((spec.by_name[name], measured) for name, measured in case.carried_forward.items())
+    return {
+        feature.name: Input(
+            wording.label(feature),
+            wording.value(case.features[feature.name], feature),
+            None,
+            False,
+            False,
+            wording.age_of(measured, at),
+        )
+        for feature, measured in carried
+    }
 
 
 def labels_in(receipts: Sequence[Receipt]) -> dict[str, str]:
@@ -51,7 +81,9 @@ def _input(score: Score, feature: Feature, sent: Mapping[str, object]) -> Input:
     else:
         as_sent = _text(raw)
         converted = isinstance(used, str) and fold(as_sent) != fold(used)
-    return Input(label, wording.value(used, feature), as_sent, converted, False)
+    measured = score.measured_at.get(feature.name, score.observed_at)
+    age = wording.age_of(measured, score.observed_at) if measured < score.observed_at else None
+    return Input(label, wording.value(used, feature), as_sent, converted, False, age)
 
 
 def _text(raw: object) -> str:

@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Row, Select, bindparam, exists, select, tuple_, update
+from sqlalchemy import Connection, Row, Select, exists, select, tuple_, update
 
-from nearcase.domain.cases.case import Case
+from nearcase.domain.cases.case import Case, Value
 from nearcase.domain.scores.prediction import Explanation, Notice, Prediction
 from nearcase.domain.scores.score import ModelStamp, Score, SiteTiers
 from nearcase.domain.spec import TierCutoffs
@@ -18,17 +18,6 @@ from nearcase.runtime.database.schema import Scope, as_json
 from nearcase.runtime.patient_data import PatientData
 from nearcase.tasks import stored_prediction
 
-_VISITS_A_QUERY = 500
-# The identifier that a score is filed under, and its `observed_at`.
-VisitKey = tuple[str, datetime]
-# Built once, since scoring runs it.
-_STANDING = select(*scores.c["patient_id", "observed_at", "id", "seq"]).where(
-    scores.c.site == bindparam("site"),
-    scores.c.model == bindparam("model"),
-    scores.c.patient_id.in_(bindparam("patients", expanding=True)),
-    scores.c.observed_at.between(bindparam("first"), bindparam("last")),
-    scores.c.retracted_at.is_(None),
-)
 _EXPLANATION = TypeAdapter(Explanation)
 
 
@@ -69,13 +58,6 @@ def knows(connection: Connection, scope: Scope, patient_id: str) -> bool:
     return bool(connection.scalar(select(theirs)))
 
 
-def at(connection: Connection, scope: Scope, patient_id: str, observed_at: datetime) -> Score | None:
-    """The latest unretracted score of the visit at this time, if any."""
-    visit = _unretracted(scope).where(scores.c.patient_id == patient_id, scores.c.observed_at == observed_at)
-    row = connection.execute(visit.order_by(scores.c.seq.desc()).limit(1)).first()
-    return None if row is None else score_from_row(row)
-
-
 def page(
     connection: Connection, scope: Scope, patient_id: str, after: FiledScore | None, size: int
 ) -> list[Score]:
@@ -88,20 +70,20 @@ def page(
     return [score_from_row(row) for row in connection.execute(ordered)]
 
 
-def standing_ids(connection: Connection, scope: Scope, visits: Collection[VisitKey]) -> dict[VisitKey, str]:
-    """The id of the latest unretracted score of each of these visits that has one."""
-    listed = list(visits)
-    found: dict[VisitKey, str] = {}
-    for start in range(0, len(listed), _VISITS_A_QUERY):
-        patients, times = zip(*listed[start : start + _VISITS_A_QUERY], strict=True)
-        asked = {"site": scope.site, "model": scope.model, "patients": list(set(patients))}
-        rows = connection.execute(_STANDING, asked | {"first": min(times), "last": max(times)})
-        found |= {(row.patient_id, row.observed_at): row.id for row in sorted(rows, key=lambda row: row.seq)}
-    return {visit: found[visit] for visit in listed if visit in found}
+def copies_of(connection: Connection, scope: Scope, filed: FiledScore) -> list[str]:
+    """The ids of a score and its copies: those that it replaced, and later ones that were sent the same."""
+    if filed.patient_id is None or filed.score.retracted_at:
+        return [filed.score.id]
+    visit = _unretracted(scope).filter_by(patient_id=filed.patient_id, observed_at=filed.score.observed_at)
+    return [
+        row.id
+        for row in connection.execute(visit)
+        if row.seq <= filed.seq or own_values(row.receipt) == filed.score.case.own_features
+    ]
 
 
-def retract(connection: Connection, score_id: str, at: datetime) -> None:
-    unretracted = (scores.c.id == score_id) & scores.c.retracted_at.is_(None)
+def retract(connection: Connection, score_ids: Collection[str], at: datetime) -> None:
+    unretracted = is_among(connection, scores.c.id, score_ids) & scores.c.retracted_at.is_(None)
     connection.execute(update(scores).where(unretracted).values(retracted_at=at))
 
 
@@ -123,8 +105,14 @@ def row_of(site: str, patient_id: str | None, score: Score) -> ScoreRow:
         "features_as_sent": case.features_as_sent,
         **prediction.stored(),
     }
-    if score.fit:
-        receipt["fit"] = score.fit
+    if case.carried_forward:
+        receipt["carried_forward"] = case.carried_forward
+    if case.has_offset:
+        receipt["has_offset"] = True
+    if score.is_alone:
+        receipt["is_alone"] = True
+    if score.measured_at:
+        receipt["measured_at"] = score.measured_at
     if score.explanation:
         receipt["explanation"] = score.explanation
     if score.remarks:
@@ -146,7 +134,14 @@ def score_of(
     tiers_version, low_below, high_above = receipt["tiers"]
     return Score(
         id=score_id,
-        case=Case(receipt["features"], receipt["features_as_sent"], receipt["patient_id"], observed_at),
+        case=Case(
+            receipt["features"],
+            receipt["features_as_sent"],
+            receipt["patient_id"],
+            observed_at,
+            "has_offset" in receipt,
+            times_in(receipt, "carried_forward"),
+        ),
         observed_at=observed_at,
         scored_at=datetime.fromisoformat(receipt["scored_at"]),
         prediction=prediction_in(receipt),
@@ -157,7 +152,20 @@ def score_of(
         else None,
         retracted_at=retracted_at,
         remarks=tuple(Notice(**notice) for notice in receipt["remarks"]) if "remarks" in receipt else (),
+        is_alone="is_alone" in receipt,
+        measured_at=times_in(receipt, "measured_at"),
     )
+
+
+def times_in(receipt: Mapping[str, Any], key: str) -> dict[str, datetime]:
+    return {name: datetime.fromisoformat(at) for name, at in receipt[key].items()} if key in receipt else {}
+
+
+def own_values(receipt: Mapping[str, Any]) -> dict[str, Value]:
+    """The features that were sent with the score."""
+    features: dict[str, Value] = receipt["features"]
+    carried = receipt.get("carried_forward")
+    return {name: value for name, value in features.items() if name not in carried} if carried else features
 
 
 def prediction_in(receipt: Mapping[str, Any]) -> Prediction:

@@ -22,10 +22,14 @@ router = APIRouter(prefix="/v1")
 
 
 class ReceiptView(ScoreView):
-    """`outcome` is null until one is recorded. A class that is named by a whole number is that number."""
+    """`outcome` is null until one is recorded. A class that is named by a whole number is that number.
+
+    `measured_at` has the time of each value that was carried forward, or that a record dates apart.
+    """
 
     features: Mapping[str, Value]
     features_as_sent: Mapping[str, Any]
+    measured_at: Mapping[str, datetime]
     remarks: Sequence[Notice]
     retracted_at: datetime | None
     outcome: Value | None
@@ -55,6 +59,7 @@ def _receipt_view(score: Score, outcome: KnownOutcome | None) -> ReceiptView:
         **score_view(score),
         "features": score.case.features,
         "features_as_sent": score.case.features_as_sent,
+        "measured_at": {**score.measured_at, **score.case.carried_forward},
         "remarks": score.remarks,
         "retracted_at": score.retracted_at,
         "outcome": outcome_view(outcome.value) if outcome else None,

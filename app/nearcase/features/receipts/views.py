@@ -34,6 +34,7 @@ class ScoreView(TypedDict):
     horizon: NotRequired[str]
     model: ModelStamp
     imputed: Sequence[str]
+    carried_forward: Sequence[str]
     warnings: Sequence[Notice]
     scored_at: datetime
     drivers: NotRequired[Sequence[Driver]]
@@ -51,6 +52,7 @@ def score_view(score: Score) -> ScoreView:
         "scored_at": score.scored_at,
         "model": score.model,
         "imputed": prediction.imputed,
+        "carried_forward": [*score.case.carried_forward],
         "warnings": prediction.warnings,
     }
     view.update(prediction.figures())  # type: ignore[typeddict-item]

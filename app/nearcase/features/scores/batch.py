@@ -1,23 +1,28 @@
 """Scoring many cases for one request, and storing all of them or none."""
 
 import secrets
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 
 from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Case
 from nearcase.domain.errors import Erased, NearcaseError, TooLarge, Unavailable
+from nearcase.domain.patients.visits import Visit
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Spec
-from nearcase.features.memory.active_model import ActiveModel, active_model
+from nearcase.features.memory.active_model import ActiveModel, active_model, fingerprint_in
+from nearcase.features.models.bundles import BundleCache
+from nearcase.features.patients.following import NewVisit, follow, read_patients, unidentified
+from nearcase.features.patients.queries.summaries import RowChange
+from nearcase.features.patients.rows import store_rows
 from nearcase.features.scores import queries
-from nearcase.features.scores.replacing import Replacements
-from nearcase.features.scores.storing import store_scores
+from nearcase.features.scores.storing import score_of, store_scores
 from nearcase.runtime import jobs
 from nearcase.runtime.context import Context
 from nearcase.runtime.database.connections import Connection, ConnectionLost
@@ -37,6 +42,10 @@ _NOTHING_STORED = "This request stored nothing, so the whole batch can be sent a
 _IN_DOUBT = "The connection failed at the last moment, so either the whole batch is stored or none of it."
 
 
+# Takes the model's reader, and whether a row with an identifier may have too few features by itself.
+ReadTable = Callable[[CaseReader, bool], TableCases]
+
+
 class _Expired(Exception):
     """The batch took so long that its job closed it."""
 
@@ -53,11 +62,11 @@ class Batch:
 
 @asynccontextmanager
 async def scoring_batch(
-    context: Context, model: str, read: Callable[[CaseReader], TableCases], *, explain: bool
+    context: Context, model: str, read: ReadTable, *, explain: bool = False, carry_forward: bool = True
 ) -> AsyncIterator[Operation[Batch]]:
     """The operation that scores a batch, and stores it in one commit."""
     context.require(Role.SCORER)
-    batch = _OpenBatch(model, read, explain)
+    batch = _OpenBatch(model, read, explain, carry_forward)
     try:
         yield Operation(context, batch.run, RetryScope.SCORES)
     except _Expired:
@@ -84,6 +93,32 @@ async def close_batch(work: UnitOfWork, batch: str) -> None:
     jobs.cancel(work, JobKind.CLOSE_BATCH, batch)
 
 
+class _Visits(NamedTuple):
+    """One patient's rows, or one row without an identifier."""
+
+    patient_id: str | None
+    positions: list[int]
+    cases: list[Case]
+
+
+def _parts(sent: TableCases, site: Site) -> Iterator[list[_Visits]]:
+    """The rows that could be read, by patient, a few hundred at a time."""
+    patients: dict[object, _Visits] = {}
+    for position, case in enumerate(sent.rows):
+        if isinstance(case, Case):
+            filed = case.patient_id and site.filed_under(case.patient_id)
+            theirs = patients.setdefault(filed or position, _Visits(filed, [], []))
+            theirs.positions.append(position)
+            theirs.cases.append(case)
+    part, size = [], 0
+    for theirs in patients.values():
+        part.append(theirs)
+        if (size := size + len(theirs.cases)) >= _CASES_IN_A_PART:
+            yield part
+            part, size = [], 0
+    yield from filter(None, [part])
+
+
 @dataclass(frozen=True)
 class _Scored:
     """A batch as one model scored it."""
@@ -91,17 +126,57 @@ class _Scored:
     active: ActiveModel
     site: Site
     sent: TableCases
-    scores: list[Score]
+    arrived_at: datetime
+    # By the position of each row that could be read.
+    results: dict[int, Score | NearcaseError] = field(default_factory=dict)
+    # For each patient with a score, their row and their new visits.
+    rows: list[RowChange] = field(default_factory=list)
+    visits: dict[str, list[Visit]] = field(default_factory=dict)
 
     def is_outdated(self, context: Context) -> bool:
-        """Whether another version is active now, or the memory may have held a patient since erased."""
-        model, now = self.active.scope.model, context.site
-        has_erased = now.erasures != self.site.erasures and now.memories[model] != self.site.memories[model]
-        return has_erased or context.snapshot.active_version(model) != self.active.stamp.version
+        """Whether the version or a patient's identity has changed, or the memory held one since erased."""
+        model, then, now = self.active.scope.model, self.site, context.site
+        has_erased = now.erasures != then.erasures and now.memories[model] != then.memories[model]
+        refiled = {one for merge in then.merged_into.items() ^ now.merged_into.items() for one in merge}
+        return (
+            has_erased
+            or context.snapshot.active_version(model) != self.active.stamp.version
+            or not refiled.isdisjoint(self.sent.patient_ids or ())
+        )
+
+    def add(self, context: Context, part: Sequence[_Visits], *, explain: bool, carry_forward: bool) -> None:
+        """Scores some patients' rows."""
+        active, new = (
+            self.active,
+            [[NewVisit(case, self.arrived_at, not carry_forward) for case in one.cases] for one in part],
+        )
+        named = {one.patient_id: theirs for one, theirs in zip(part, new, strict=True) if one.patient_id}
+        known = iter(
+            context.runtime.database.read(read_patients, active, context.runtime[BundleCache], named)
+        )
+        patients = [
+            next(known) if one.patient_id else unidentified(*theirs)
+            for one, theirs in zip(part, new, strict=True)
+        ]
+        follow(active, patients)
+        for one, patient in zip(part, patients, strict=True):
+            for position, case, step in zip(one.positions, one.cases, patient.new, strict=True):
+                if step.refusal:
+                    self.results[position] = self.sent.refusal_at(position, step.refusal)
+                else:
+                    why = (
+                        active.model.explain([step.case], leave_own_out=True)
+                        if explain and step.case
+                        else [None]
+                    )
+                    self.results[position] = score_of(active, case, patient, step, *why)
+            if one.patient_id and (visits := [step.visit for step in patient.new if not step.refusal]):
+                self.visits[one.patient_id] = visits
+                self.rows.append(patient.row_change(active))
 
     def without(self, erased: Collection[str]) -> Batch:
-        sent, scores = self.sent, iter(self.scores)
-        results = [next(scores) if isinstance(row, Case) else row for row in sent.rows]
+        sent = self.sent
+        results = [self.results[at] if isinstance(row, Case) else row for at, row in enumerate(sent.rows)]
         batch = Batch(self.active.spec, results, sent.patient_ids, sent.warnings)
         if not (erased and sent.patient_ids):
             return batch
@@ -118,8 +193,9 @@ class _OpenBatch:
     """What lasts from one attempt to the next, so that few changes to the site have it scored again."""
 
     model: str
-    read: Callable[[CaseReader], TableCases]
+    read: ReadTable
     explain: bool
+    carry_forward: bool
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     scored: _Scored | None = None
     is_open: bool = False
@@ -131,34 +207,38 @@ class _OpenBatch:
             self.scored = await self._score(work)
         sent = set(filter(None, self.scored.sent.patient_ids or ()))
         erased = await work.read(queries.erased_among, self.id, sent)
-        kept = [score for score in self.scored.scores if score.case.patient_id not in erased]
-        await work.run_long(lambda: store_scores(work, self.model, kept))
+        batch = self.scored.without(erased)
+        scores = [one for one in batch.results if isinstance(one, Score)]
+        await work.run_long(lambda: store_scores(work, self.model, scores))
+        gone = set(map(self.scored.site.filed_under, erased))
+        rows = [row for row in self.scored.rows if row.patient_id not in gone]
+        store_rows(work, self.scored.active, rows, self.scored.visits)
+        if self.scored.active.fingerprint != fingerprint_in(work.snapshot, self.scored.active.scope):
+            jobs.enqueue(work, JobKind.REFRESH_WORKLIST, self.model)
         # The reply names those whose rows were refused, too.
         work.patients |= sent - erased
         work.write(self._close)
         jobs.cancel(work, JobKind.CLOSE_BATCH, self.id)
         work.after_commit.append(self._closed)
-        return self.scored.without(erased)
+        return batch
 
     async def _score(self, work: UnitOfWork) -> _Scored:
         active = await active_model(work, self.model)
         if not self.is_open:
             await _open_batch(work.context, self.id)
             self.is_open = True
-        sent = await work.run_long(lambda: self.read(active.reader))
-        cases = [row for row in sent.rows if isinstance(row, Case)]
-        if self.explain and len(cases) > MOST_EXPLAINED:
+        sent = await work.run_long(lambda: self.read(active.reader, self.carry_forward))
+        if self.explain and sum(isinstance(row, Case) for row in sent.rows) > MOST_EXPLAINED:
             raise TooLarge(
                 f"A batch with explanations holds at most {MOST_EXPLAINED} cases. Send it in parts."
             )
         await commit(work.context, queries.name_patients, self.id, set(filter(None, sent.patient_ids or ())))
-        score = partial(
-            _scores, active, await Replacements.of(work, self.model, cases), self.explain, datetime.now(UTC)
-        )
-        scores = []
-        for start in range(0, len(cases), _CASES_IN_A_PART):
-            scores += await work.run_long(partial(score, cases[start : start + _CASES_IN_A_PART]))
-        return _Scored(active, work.site, sent, scores)
+        scored = _Scored(active, work.site, sent, datetime.now(UTC))
+        for part in await work.run_long(lambda: list(_parts(sent, work.site))):
+            await work.run_long(
+                partial(scored.add, work, part, explain=self.explain, carry_forward=self.carry_forward)
+            )
+        return scored
 
     def _close(self, connection: Connection) -> None:
         # Once it is closed, erasures no longer reach it.
@@ -168,14 +248,3 @@ class _OpenBatch:
 
     def _closed(self) -> None:
         self.is_open = False
-
-
-def _scores(
-    active: ActiveModel, replacements: Replacements, explain: bool, now: datetime, cases: Sequence[Case]
-) -> list[Score]:
-    explanations = active.model.explain(cases) if explain else [None] * len(cases)
-    results = zip(cases, active.model.predict(cases), explanations, strict=True)
-    return [
-        replacements.noted(active.new_score(case, prediction, explanation, now))
-        for case, prediction, explanation in results
-    ]

@@ -36,6 +36,7 @@ router = APIRouter(prefix="/v1", tags=["Scores"])
 _SCORE_PARAMETERS = (
     {"name": "model", "in": "path", "required": True, "schema": {"type": "string"}},
     {"name": "explain", "in": "query", "schema": {"type": "boolean", "default": False}},
+    {"name": "carry_forward", "in": "query", "schema": {"type": "boolean", "default": True}},
 )
 
 
@@ -60,13 +61,24 @@ class _PlainRoute(APIRoute):
 
 
 async def score_a_case(request: Request) -> Response:
-    """The score is on disk before it is answered. `explain` adds drivers, and figures on similar cases."""
+    """The score is on disk before it is answered. `explain` adds drivers, and figures on similar cases.
+
+    With a `patient_id`, missing features take that patient's latest values, unless `carry_forward` is false.
+    """
     context = await admit(request, key_of(request), Role.SCORER)
-    explain = _wants_explanation(request)
+    flags = _flags_of(request)
     with context.slot():
         sent, body = await CaseBody.read(request, context.limits)
         model = request.path_params["model"]
-        scoring = score_case(context, model, sent.features, sent.patient_id, sent.observed_at, explain)
+        scoring = score_case(
+            context,
+            model,
+            sent.features,
+            sent.patient_id,
+            sent.observed_at,
+            flags.explain,
+            flags.carry_forward,
+        )
         return await answer(request, body, scoring, lambda score: json_reply(score_view(score), 201))
 
 
@@ -87,11 +99,15 @@ router.add_api_route(
     responses={200: {"content": {"text/csv": {}}}},
     openapi_extra=takes_rows(BatchBody),
 )
-async def score_a_batch(context: Scorer, request: Request, model: str, explain: bool = False) -> Response:
+async def score_a_batch(
+    context: Scorer, request: Request, model: str, explain: bool = False, carry_forward: bool = True
+) -> Response:
     """A result for each case, in order: a score or an `error`. `Accept: text/csv` returns them as CSV."""
     sent = await read_file(request, context.limits.table_bytes)
     wants_csv = "text/csv" in request.headers.get("accept", "").partition("application/json")[0]
-    async with scoring_batch(context, model, partial(_cases_in, sent), explain=explain) as scoring:
+    async with scoring_batch(
+        context, model, partial(_cases_in, sent), explain=explain, carry_forward=carry_forward
+    ) as scoring:
         return await answer(request, sent.data, scoring, _csv_reply if wants_csv else _batch_reply)
 
 
@@ -103,24 +119,30 @@ async def retract_a_score(context: Scorer, score_id: str) -> None:
 
 class _ScoreQuery(BaseModel):
     explain: bool = False
+    carry_forward: bool = True
 
 
-def _wants_explanation(request: Request) -> bool:
-    """The `explain` flag, read by pydantic as FastAPI reads every other route's flags."""
+_DEFAULT_FLAGS = _ScoreQuery()
+
+
+def _flags_of(request: Request) -> _ScoreQuery:
+    """The flags, read by pydantic as FastAPI reads every other route's flags."""
     if not request.scope["query_string"]:
-        return False
+        return _DEFAULT_FLAGS
     check_parameters(request)
     try:
-        return _ScoreQuery.model_validate(dict(request.query_params)).explain
+        return _ScoreQuery.model_validate(dict(request.query_params))
     except ValidationError as error:
         raise invalid(error.errors()) from None
 
 
-def _cases_in(sent: SentFile, reader: CaseReader) -> TableCases:
+def _cases_in(sent: SentFile, reader: CaseReader, carry_forward: bool) -> TableCases:
     most = min(reader.limits.batch_cases, reader.limits.table_rows)
     if is_json(sent):
-        return json_rows(sent, reader, most, BatchBody, CaseBody).cases()
-    return read_cases(read_table(sent.data, sent.charset, replace(reader.limits, table_rows=most)), reader)
+        return json_rows(sent, reader, most, BatchBody, CaseBody).cases(carry_forward)
+    return read_cases(
+        read_table(sent.data, sent.charset, replace(reader.limits, table_rows=most)), reader, carry_forward
+    )
 
 
 def _batch_reply(batch: Batch) -> Reply:

@@ -1,7 +1,6 @@
 """A table's results, kept as the reply to its form, so that a page can show them and offer them as a file."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter
@@ -9,7 +8,6 @@ from pydantic import TypeAdapter
 from nearcase.domain import wording
 from nearcase.domain.access import Role, digest_of
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, Erased, NotFound, Problem
-from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Tier
@@ -17,11 +15,10 @@ from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
 from nearcase.features.idempotency.queries import stored_reply
 from nearcase.features.idempotency.replies import IdempotencyKey, answer_once
-from nearcase.features.scores.batch import Batch, scoring_batch
+from nearcase.features.scores.batch import Batch, ReadTable, scoring_batch
 from nearcase.runtime.context import Context
 from nearcase.runtime.http.responses import Reply
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
-from nearcase.tabular.cases import TableCases
 from nearcase.tabular.problems import deduplicate_problems
 from nearcase.tabular.results import ResultRow, result_header
 from nearcase.tasks import task_of
@@ -57,9 +54,7 @@ class TableResults:
 _RESULTS = TypeAdapter(TableResults)
 
 
-async def score_and_keep(
-    context: Context, model: str, read: Callable[[CaseReader], TableCases], name: str
-) -> None:
+async def score_and_keep(context: Context, model: str, read: ReadTable, name: str) -> None:
     """Scores a table and keeps its results under the name. Under the same name again, it stores nothing."""
 
     async def reply_to(batch: Batch) -> Reply:
@@ -67,7 +62,7 @@ async def score_and_keep(
             200, _MEDIA_TYPE, await context.run_short(lambda: _RESULTS.dump_json(_results_of(batch)))
         )
 
-    async with scoring_batch(context, model, read, explain=False) as scoring:
+    async with scoring_batch(context, model, read) as scoring:
         await answer_once(scoring, IdempotencyKey.of(_key(model, name), "", b""), reply_to)
 
 
@@ -101,6 +96,7 @@ def result_rows(batch: Batch) -> list[ResultRow]:
             patient_id,
             one.id,
             one.horizon,
+            tuple(one.case.carried_forward),
         )
         if isinstance(one, Score)
         else ResultRow(one, patient_id=patient_id)

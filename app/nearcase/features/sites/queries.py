@@ -19,7 +19,7 @@ def add(connection: Connection, name: str) -> None:
 def pair_with_models(connection: Connection) -> None:
     """Gives every site a row for every model, so that all later work only updates."""
     paired = exists().where(site_models.c.site == sites.c.name, site_models.c.model == models.c.name)
-    counters = dict.fromkeys(("memory_version", "memory_revision", "summary_round"), literal(0))
+    counters = dict.fromkeys(("memory_version", "memory_revision"), literal(0))
     row = {"site": sites.c.name, "model": models.c.name, **counters}
     missing = select(*(value.label(name) for name, value in row.items())).join_from(sites, models, true())
     connection.execute(insert(site_models).from_select(list(row), missing.where(~paired)))

@@ -7,12 +7,12 @@ from nearcase.domain.errors import Conflict
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit_everywhere
 from nearcase.features.models import queries as model_queries
-from nearcase.features.patients.queries.summaries import rebuild
 from nearcase.features.versions import queries
 from nearcase.features.versions.carry_over import CarryOver, CarryOverReport, SiteActivity
 from nearcase.features.versions.queries import Watermark
 from nearcase.runtime.context import Context
 from nearcase.runtime.database.connections import Connection, WriteConflict
+from nearcase.runtime.jobs import JobKind, enqueue
 from nearcase.runtime.unit_of_work import Operation, UnitOfWork, commit
 
 # After so many rounds of catching up, whatever the sites have changed again is checked under the lock.
@@ -95,7 +95,8 @@ class Activation:
 def make_active(work: UnitOfWork, bundle: Bundle, with_losses: bool = False) -> None:
     """The switch itself, which takes no longer for many patients than for few."""
     work.write(model_queries.activate, bundle.name, bundle.version)
-    work.write(rebuild, bundle.name)
+    for site in work.snapshot.sites:
+        enqueue(work, JobKind.REFRESH_WORKLIST, bundle.name, site=site)
     work.invalidate_snapshot()
     detail = f"{bundle.version}, with confirmed losses" if with_losses else bundle.version
     audit_everywhere(work, Action.ACTIVATE_MODEL, detail, bundle.name)

@@ -8,8 +8,8 @@ from markupsafe import Markup
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain import wording
+from nearcase.domain.patients.point import Point
 from nearcase.domain.scores.prediction import CurvePoint
-from nearcase.domain.scores.trend import Point
 from nearcase.domain.spec import Spec, TierCutoffs
 from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.metrics.calibration import CalibrationBin

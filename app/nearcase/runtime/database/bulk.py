@@ -5,6 +5,7 @@ interpreter's lock for every row, while a statement that packs or unpacks JSON r
 can also be part of a larger statement, so that a commit of scores is one round trip.
 """
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -44,6 +45,8 @@ class BulkInsert:
     on_conflict_set: tuple[str, ...] = ()
     # Whether a broken constraint means that another unit of work came first, and so is a WriteConflict.
     may_conflict: bool = False
+    # For optimistic locking: a column that an update must raise by exactly one, or be a WriteConflict.
+    version: str | None = None
 
     def run(self, connection: Connection, rows: Rows) -> None:
         if rows:
@@ -78,7 +81,35 @@ class BulkInsert:
             return insert
         key = ", ".join(column.name for column in self.table.primary_key)
         changes = ", ".join(f"{name} = excluded.{name}" for name in self.on_conflict_set)
+        if name := self.version:
+            # A division by zero fails on both databases and, unlike a constraint, puts no row in their logs.
+            is_next = f"CAST({self.table.name}.{name} + 1 = excluded.{name} AS integer)"
+            changes += f", {name} = excluded.{name} / {is_next}"
         return f"{insert} ON CONFLICT ({key}) DO UPDATE SET {changes}"
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A SELECT for each of many keys, which go in the parameter `keys` as JSON, and are then `keys.value`.
+
+    It is plain SQL, with `:name` for a parameter, since building a statement takes longer than running it.
+    """
+
+    columns: str
+    joins: str
+
+    @cached_property
+    def sqlite(self) -> str:
+        return f"SELECT {self.columns} FROM json_each(:keys) AS keys {self.joins}"
+
+    @cached_property
+    def postgresql(self) -> str:
+        keys = "jsonb_array_elements_text(CAST(:keys AS jsonb)) AS keys (value)"
+        return re.sub(r":(\w+)", r"%(\1)s", f"SELECT {self.columns} FROM {keys} {self.joins}")
+
+    def run(self, connection: Connection, **parameters: object) -> Sequence[Any]:
+        sql = self.sqlite if connection.dialect.name == "sqlite" else self.postgresql
+        return connection.exec_driver_sql(sql, parameters).all()
 
 
 def is_among(connection: Connection, column: Column[Any], values: Collection[object]) -> ColumnElement[bool]:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from operator import attrgetter
 
+from psycopg.errors import DivisionByZero
 from sqlalchemy import Connection, Dialect, exc
 
 from nearcase.runtime.database.bulk import BulkInsert
@@ -40,7 +41,7 @@ class Changes:
 
 def commit_alone(database: Database, changes: Changes) -> None:
     """Stores the changes in a transaction of their own. Raises WriteConflict."""
-    with _conflicts_explained(changes.inserts), database.writing() as connection:
+    with conflicts_explained(changes.inserts), database.writing() as connection:
         lock = advance_generation if changes.invalidates_snapshot else hold_generation
         if lock(connection) != changes.generation:
             raise StaleSnapshot
@@ -53,7 +54,7 @@ def commit_alone(database: Database, changes: Changes) -> None:
 def commit_together(database: Database, many: Sequence[Changes]) -> None:
     """Stores inserts of one generation by one statement. Raises WriteConflict."""
     inserts = (insert for changes in many for insert in changes.inserts)
-    with _conflicts_explained(inserts), database.committing_each() as connection:
+    with conflicts_explained(inserts), database.committing_each() as connection:
         result = connection.exec_driver_sql(*statement_for(connection, many))
         if result.returns_rows and not result.scalar():
             raise StaleSnapshot
@@ -100,9 +101,14 @@ def _for_postgresql(dialect: Dialect, inserts: Sequence[BulkInsert]) -> str:
 
 
 @contextmanager
-def _conflicts_explained(inserts: Iterable[BulkInsert]) -> Iterator[None]:
+def conflicts_explained(inserts: Iterable[BulkInsert]) -> Iterator[None]:
+    """Turns the errors by which these inserts show a conflict into WriteConflict."""
     try:
         yield
+    except exc.DataError as error:
+        if isinstance(error.orig, DivisionByZero):
+            raise WriteConflict from None
+        raise
     except exc.IntegrityError as error:
         cause = str(error.orig).partition("\n")[0]
         if cause == _STALE:

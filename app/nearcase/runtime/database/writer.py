@@ -6,16 +6,19 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from nearcase.domain.errors import Unavailable
-from nearcase.runtime.database.changes import Changes, commit_alone, commit_together
+from nearcase.runtime.database.changes import Changes, commit_alone, commit_together, statement_for
 from nearcase.runtime.database.connections import Database
 from nearcase.runtime.database.generation import StaleSnapshot
-from nearcase.runtime.database.lone_commit import LoneCommits
+from nearcase.runtime.database.inline import InlineConnection
 
 # So many rows hold one score, with all that goes with it.
-_FEW_ROWS = 8
+_FEW_ROWS = 12
+# One lone commit in so many goes to the thread, which then runs any checkpoint that is due.
+_INLINE_IN_A_ROW = 100
 
 
 @dataclass(slots=True)
@@ -30,12 +33,12 @@ class _Commit:
 
 
 class Writer:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, inline: InlineConnection | None) -> None:
         self._database = database
         self._loop = asyncio.get_running_loop()
         self._waiting: queue.SimpleQueue[list[_Commit] | None] = queue.SimpleQueue()
         self._gathered: list[_Commit] = []
-        self._lone = LoneCommits(database) if database.is_sqlite else None
+        self._inline, self._lone_commits = inline, 0
         # How many commits the thread has yet to finish.
         self._handed_over = 0
         self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
@@ -56,17 +59,23 @@ class Writer:
         self._hand_over()
         self._waiting.put(None)
         self._thread.join()
-        if self._lone:
-            self._lone.close()
 
     def _hand_over(self) -> None:
         commits, self._gathered = self._gathered, []
         is_lone = len(commits) == 1 and not self._handed_over and commits[0].is_small
-        if is_lone and self._lone and self._lone.commit(commits[0].changes):
+        if is_lone and self._commit_inline(commits[0].changes):
             _resolve(commits)
         elif commits:
             self._handed_over += len(commits)
             self._waiting.put(commits)
+
+    def _commit_inline(self, changes: Changes) -> bool:
+        self._lone_commits += 1
+        if self._inline is None or self._lone_commits % _INLINE_IN_A_ROW == 0:
+            return False
+        with suppress(Exception):
+            return self._inline.try_running(*statement_for(self._inline.connection, [changes])) is not None
+        return False
 
     def _take_back(self, commits: Sequence[_Commit]) -> None:
         self._handed_over -= len(commits)
@@ -109,8 +118,10 @@ class Writer:
                     commit.error = error
                 return None
             # One bad request must not fail the others that happened to share its commit.
-            for commit in commits:
-                commit.error = self._try_writing([commit]) or commit.error
+            for half in (commits[: len(commits) // 2], commits[len(commits) // 2 :]):
+                failure = self._try_writing(half)
+                for commit in half:
+                    commit.error = failure or commit.error
         return None
 
     def _write(self, commits: Sequence[_Commit]) -> None:

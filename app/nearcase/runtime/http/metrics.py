@@ -53,16 +53,15 @@ class Metrics:
         for lane in runtime.lanes:
             self._work.labels(lane.name).set(lane.under_way)
 
-    def measure_jobs(self, backlogs: Mapping[str, Backlog], now: datetime) -> None:
+    def measure_jobs(self, backlogs: Mapping[str, Backlog], stale_rows: int, now: datetime) -> None:
+        refresh = backlogs.get(JobKind.REFRESH_WORKLIST)
+        self._backlog.set(stale_rows)
+        self._lag.set(max((now - refresh.oldest).total_seconds(), 0) if refresh and stale_rows else 0)
         for kind in JobKind:
             count, failing, oldest = backlogs.get(kind, Backlog(0, 0, now))
             self._jobs.labels(kind).set(count)
             self._failing_jobs.labels(kind).set(failing)
             self._job_lag.labels(kind).set(max((now - oldest).total_seconds(), 0))
-
-    def measure_worklists(self, backlog: int, lag_seconds: float) -> None:
-        self._backlog.set(backlog)
-        self._lag.set(lag_seconds)
 
     def as_text(self) -> bytes:
         if SHARED_FOLDER not in os.environ:

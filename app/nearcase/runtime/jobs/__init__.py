@@ -19,6 +19,8 @@ class JobKind(StrEnum):
     EXPIRE_REPLIES = "expire_replies"
     CLOSE_BATCH = "close_batch"
     FLUSH_ERASURES = "flush_erasures"
+    REFRESH_WORKLIST = "refresh_worklist"
+    PRUNE_RANK_CHANGES = "prune_rank_changes"
 
 
 class Wakeup(asyncio.Event):

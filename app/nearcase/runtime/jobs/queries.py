@@ -66,6 +66,11 @@ def finish(connection: Connection, job: Job, server: str, next_run: datetime | N
     connection.execute(update(jobs).where(held).values(leased_by=None, leased_until=None, failures=failures))
 
 
+def add(connection: Connection, kind: str, site: str, subject: str) -> None:
+    """Queues a job for now, from within a write."""
+    ENQUEUE.run(connection, [(kind, site, subject, datetime.now(UTC))])
+
+
 def remove(connection: Connection, kind: str, site: str, subject: str) -> None:
     connection.execute(delete(jobs).filter_by(kind=kind, site=site, subject=subject))
 
@@ -73,6 +78,13 @@ def remove(connection: Connection, kind: str, site: str, subject: str) -> None:
 def is_queued(connection: Connection, kind: str, site: str, subject: str = "") -> bool:
     """Whether the job waits or runs."""
     return connection.scalar(select(jobs.c.kind).filter_by(kind=kind, site=site, subject=subject)) is not None
+
+
+def queued(connection: Connection, kind: str) -> list[tuple[str, str]]:
+    """The site and the subject of each job of this kind."""
+    return [
+        tuple(row) for row in connection.execute(select(jobs.c.site, jobs.c.subject).filter_by(kind=kind))
+    ]
 
 
 def backlogs(connection: Connection, now: datetime) -> dict[str, Backlog]:

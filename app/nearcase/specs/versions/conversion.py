@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from nearcase.domain.cases.case import Value
 from nearcase.domain.errors import InvalidInput, Problem
@@ -10,6 +10,8 @@ from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import Feature, Spec
 from nearcase.domain.spec.succession import category_successors, feature_successors
 from nearcase.tasks import task_of
+
+T = TypeVar("T")
 
 
 class Loss(NamedTuple):
@@ -49,6 +51,11 @@ class VersionConverter:
                 sent[new.name] = _as_sent(carried, self.source.by_name[name], new)
         # A version that knows none of the earlier one's features is another model.
         return dict(self._reader.case(sent, allow_sparse=allow_sparse and bool(self._successors)).features)
+
+    def renamed(self, by_feature: Mapping[str, T]) -> dict[str, T]:
+        """The mapping under the target's names, without the features that are lost."""
+        successors = self._successors
+        return {successors[name].name: value for name, value in by_feature.items() if name in successors}
 
     def losses(self, stored: Mapping[str, Value]) -> list[Loss]:
         """The stored features, or their categories, that the target does not know."""

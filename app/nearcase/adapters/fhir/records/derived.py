@@ -41,9 +41,7 @@ def _overtaken(own: Finding, unused: Sequence[Skipped]) -> Finding:
 
 
 def _body_mass_index(bmi: Vocabulary, weight: Finding, matches: Matches, as_of: AsOf) -> Finding | None:
-    heights = bmi.parts[1]
-    longer = replace(heights.feature, lookback_days=heights.feature.lookback_days + _FOR_AN_ADULT.days)
-    height = find_reading(replace(heights, feature=longer), matches, as_of)
+    height = find_reading(replace(bmi.parts[1], lookbacks=(None, None)), matches, as_of)
     if not (height.source and height.at and weight.at):
         return None
     birth = span_of(matches.record.patient.birth_date, as_of.zone)

@@ -23,14 +23,11 @@ from nearcase.domain.spec import Feature, Kind, Spec
 from nearcase.domain.spec.codes import RecordRefusal, UnmatchedCode
 from nearcase.domain.spec.site_terms import STANDARD_TERMS, SiteTerms
 from nearcase.domain.spec.vocabulary import vocabularies_of
+from nearcase.features.scores.records import Deceased
 
 
 class Unscorable(RecordRefusal):
     """The request is sound, but the patient's readings do not make a case."""
-
-
-class Deceased(InvalidInput):
-    pass
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,17 @@ class RecordExtract:
     remarks: tuple[Notice, ...]
     unmatched: tuple[UnmatchedCode, ...]
 
+    @property
+    def measured_at(self) -> dict[str, datetime]:
+        """The times of the values that are not of the newest reading's. An age is that at the time assessed."""
+        times = {name: self.findings[name].at for name in self.case.features}
+        times |= {name: self.as_of.moment for name in times if self.findings[name].feature.analyte == "age"}
+        return {name: at for name, at in times.items() if at and at != self.case.observed_at}
+
+    @property
+    def is_alive_now(self) -> bool:
+        return self.as_of.is_now
+
 
 def has_codes(spec: Spec, terms: SiteTerms = STANDARD_TERMS) -> bool:
     return any(feature.codes or terms.codes_of(feature) for feature in spec.features)
@@ -59,7 +67,7 @@ def extract_case(
     terms: SiteTerms = STANDARD_TERMS,
 ) -> RecordExtract:
     patient_id = _patient_id_of(record, patient_id_system)
-    _check_assessable(record, as_of)
+    _check_assessable(record, patient_id, as_of)
     matches = Matches(record, vocabularies_of(reader.spec, terms), terms)
     findings = {one.name: _find(one, reader.spec, matches, as_of) for one in reader.spec.features}
     unmatched = unmatched_codes(matches, findings)
@@ -91,7 +99,8 @@ def _case(findings: Mapping[str, Finding], reader: CaseReader, patient_id: str |
         ) from None
     if newest is None:
         raise Unscorable.of(Problem("The record has no usable reading for this model, so no visit to score."))
-    return case
+    # A record's date alone comes as a time in UTC, too.
+    return replace(case, has_offset=False)
 
 
 def why_missing(finding: Finding) -> str:
@@ -138,7 +147,7 @@ def _explained(problem: Problem, findings: Mapping[str, Finding]) -> Problem:
     return Problem(f"{problem.message} {why_missing(finding)}", problem.field)
 
 
-def _check_assessable(record: Record, as_of: AsOf) -> None:
+def _check_assessable(record: Record, patient_id: str | None, as_of: AsOf) -> None:
     patient, path = record.patient, record.patient_entry.path
     if patient.modifier_extension:
         raise InvalidInput.of(
@@ -147,7 +156,9 @@ def _check_assessable(record: Record, as_of: AsOf) -> None:
     death = span_of(patient.deceased_date_time, as_of.zone)
     has_died = patient.deceased_boolean or patient.deceased_date_time or patient.about_date_of_death
     if has_died and not (death and death.first > as_of.moment):
-        raise Deceased.of(Problem("the patient is deceased, so a risk has no meaning.", path))
+        refusal = Deceased.of(Problem("the patient is deceased, so a risk has no meaning.", path))
+        refusal.patient_id = patient_id
+        raise refusal
 
 
 def _patient_id_of(record: Record, system: str | None) -> str | None:

@@ -98,7 +98,8 @@ def _readings(
     as_of: AsOf,
 ) -> Iterator[_Reading]:
     dating = dating_of(observation, as_of.moment, as_of.zone, is_standing=_is_standing(entry, vocabulary))
-    objection, untimely = _objection(observation, entry, record), _untimely(dating, vocabulary.feature, as_of)
+    lookback = vocabulary.lookbacks[record.was_child(dating.last, as_of.zone)]
+    objection, untimely = _objection(observation, entry, record), _untimely(dating, lookback, as_of)
     is_yet_to_come = dating.first > as_of.latest and not as_of.is_now
     is_beside_the_point = is_yet_to_come or not _NO_RESULT.isdisjoint([objection, untimely])
     stage = _STAGES.get(observation.status, 0)
@@ -122,8 +123,8 @@ def _was_never_made(observation: Observation, result: Result, flaw: Reason | Non
     return flaw is Reason.NO_ANSWER or (flaw is Reason.ABSENT and observation.status == "registered")
 
 
-def _untimely(dating: Dating, feature: Feature, as_of: AsOf) -> Reason | None:
-    if as_of.moment - dating.holds_until > timedelta(days=feature.lookback_days):
+def _untimely(dating: Dating, lookback: timedelta | None, as_of: AsOf) -> Reason | None:
+    if lookback and as_of.moment - dating.holds_until > lookback:
         return Reason.TOO_OLD
     if not dating.is_exact:
         return Reason.UNDATED
@@ -197,4 +198,5 @@ def _no_reading(vocabulary: Vocabulary) -> str:
     feature = vocabulary.feature
     named = [code.code for code in feature.codes or vocabulary.codes]
     codes = " or ".join(named + ["the like"] * (len(vocabulary.codes) > len(named)))
-    return f"The record has no usable reading coded {codes} within {feature.lookback_days:,} days."
+    within = f" within {lookback / timedelta(1):,.6g} days" if (lookback := vocabulary.lookbacks[0]) else ""
+    return f"The record has no usable reading coded {codes}{within}."

@@ -9,10 +9,13 @@ from enum import StrEnum
 from functools import cached_property
 from urllib.parse import unquote
 
+from nearcase.adapters.fhir.records.dates import span_of
 from nearcase.adapters.fhir.records.resources import Concept, Entry, Headed, Patient, Reference
 from nearcase.domain.cases.times import LEEWAY
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.spec import ICD10, Code, Feature
+from nearcase.domain.spec.horizon import DAYS_IN
+from nearcase.domain.spec.lookback import ADULT_YEARS
 from nearcase.domain.spec.vocabulary import CATALOGUED
 
 # Each is compared with every feature. A lifetime's record has a few thousand.
@@ -154,6 +157,11 @@ class Record:
             f"{one.system}|{one.value}" for one in self.patient.identifier if one.system and one.value
         }
         self.headings = _headings(entries)
+
+    def was_child(self, at: datetime, zone: tzinfo) -> bool:
+        """False where the birth date is unknown."""
+        birth = span_of(self.patient.birth_date, zone)
+        return birth is not None and (at - birth.last).days < ADULT_YEARS * DAYS_IN["years"]
 
     def objection_to(self, subject: Reference, holder: Entry) -> Reason | None:
         """Why this reference in `holder` does not lead to the record's Patient, or None if it does."""

@@ -42,6 +42,7 @@ class Analyte:
     categories: tuple[Category, ...]
     is_standing: bool
     is_lasting: bool
+    is_acute: bool
     made_from: tuple[str, ...]
 
 
@@ -70,6 +71,7 @@ def _analyte(table: Mapping[str, Any]) -> Analyte:
         categories,
         table.get("standing", False),
         table.get("lasting", False),
+        table.get("acute", False),
         tuple(table.get("made_from", ())),
     )
 

@@ -25,6 +25,7 @@ class ValueSet:
 
 _TABLES = tables_in("value_sets.toml")
 _ANY = _TABLES.pop("any")
+ACUTE_NAMES = frozenset(_ANY["acute"].split())
 
 
 def unlike_any(kind: Kind) -> str:

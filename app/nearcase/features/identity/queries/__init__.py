@@ -12,19 +12,19 @@ from nearcase.features.memory.queries import patient_data as memory_data
 from nearcase.features.memory.tables import samples
 from nearcase.features.outcomes import queries as outcome_queries
 from nearcase.features.outcomes.tables import outcomes
-from nearcase.features.patients.queries import summaries
+from nearcase.features.patients.queries import endpoints, summaries
 from nearcase.features.receipts import queries as receipt_queries
 from nearcase.features.receipts.tables import scores
 from nearcase.features.scores import queries as score_queries
 from nearcase.runtime.patient_data import MergePlan, PatientData, UnmergePlan, naming
 from nearcase.runtime.tables import merged_patients, sites
 
-# In this order, so that the worklist finds the scores refiled.
 HOLDERS = (
     receipt_queries.PATIENT_DATA,
     memory_data.PATIENT_DATA,
     outcome_queries.PATIENT_DATA,
     summaries.PATIENT_DATA,
+    endpoints.PATIENT_DATA,
     score_queries.PATIENT_DATA,
     idempotency_queries.PATIENT_DATA,
     audit_queries.PATIENT_DATA,

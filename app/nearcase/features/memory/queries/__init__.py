@@ -28,6 +28,8 @@ from nearcase.features.memory.tables import memory_departures, memory_versions, 
 from nearcase.runtime.database.bulk import BulkInsert, Rows, is_among
 from nearcase.runtime.database.connections import WriteConflict
 from nearcase.runtime.database.schema import Scope, as_json
+from nearcase.runtime.jobs import JobKind
+from nearcase.runtime.jobs import queries as job_queries
 from nearcase.runtime.tables import site_models
 
 # The `added_in` of a sample that waits for its horizon. No version counts it, so no model sees it.
@@ -115,11 +117,10 @@ def outdate(connection: Connection, scope: Scope) -> None:
 
 
 def _revise(connection: Connection, scope: Scope, **changes: object) -> None:
-    """Makes servers fit the site's model again, and rebuild its worklist."""
-    revised = update(site_models).values(
-        memory_revision=site_models.c.memory_revision + 1, rebuilt_up_to="", **changes
-    )
+    """Makes servers fit the site's model again, and refresh its worklist."""
+    revised = update(site_models).values(memory_revision=site_models.c.memory_revision + 1, **changes)
     connection.execute(revised.where(scope.of(site_models)))
+    job_queries.add(connection, JobKind.REFRESH_WORKLIST, scope.site, scope.model)
 
 
 def samples_revision(connection: Connection, scope: Scope) -> int:

@@ -1,4 +1,4 @@
-"""A site's summaries a page at a time, worst first.
+"""A site's rows a page at a time, worst first.
 
 Later pages keep the order in which the first found the patients, so that a patient whose risk moves meanwhile
 is neither shown twice nor passed over.
@@ -6,19 +6,31 @@ is neither shown twice nor passed over.
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
-from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Select, Table, case, exists, select, true, tuple_, union_all
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    delete,
+    exists,
+    func,
+    select,
+    true,
+    tuple_,
+    union_all,
+)
 
-from nearcase.features.patients.queries.summaries import ROUNDS_REMEMBERED, UNRANKED, Summary
-from nearcase.features.patients.tables import former_ranks, summaries
+from nearcase.features.patients.queries.endpoints import count_left, ending_model, has_left
+from nearcase.features.patients.tables import rank_changes, summaries
 from nearcase.runtime.database.bulk import is_among
 from nearcase.runtime.database.schema import Scope
-from nearcase.runtime.tables import site_models
 
-_SUMMARY = TypeAdapter(Summary)
+# However old they are, so many changes are kept.
+_CHANGES_KEPT = 10_000
+_PRUNED_AT_ONCE = 20_000
 
 
 class Ranking(StrEnum):
@@ -30,59 +42,97 @@ class Ranking(StrEnum):
 class Listing:
     scope: Scope
     ranking: Ranking
-    # Where lower is worse: the lowest level, or the largest fall, comes first.
-    lowest_first: bool
+    # Whether it has those who have died or had the event, too.
+    shows_all: bool = False
     # Part of a caseless identifier, and the patients to list besides those who have it.
     search: str = ""
     also: Collection[str] = ()
 
-    def rank(self, table: Table) -> ColumnElement[float]:
+    def rank(self, table: FromClause) -> ColumnElement[float]:
         return table.c.risk_rank if self.ranking is Ranking.RISK else table.c.rise_rank
-
-    def place(self, table: Table) -> ColumnElement[float]:
-        """A number that rises down the list."""
-        rank = self.rank(table)
-        return case((rank < UNRANKED, -rank), else_=rank) if self.lowest_first else rank
 
 
 class Cursor(NamedTuple):
-    # The round of summaries that the first page saw.
-    round: int
-    # The last row shown.
-    place: float
+    # The last of `rank_changes` that the first page saw.
+    watermark: int
+    # The last row shown. None before the first page.
+    after: tuple[float, str] | None
+
+
+class ListedRow(NamedTuple):
+    rank: float
     patient_id: str
+    fingerprint: str
+    summary: str | None
+    ending_model: str | None
 
 
 @dataclass(frozen=True)
-class Page:
-    rows: dict[str, Summary]
+class RankedPage:
+    rows: list[ListedRow]
     next: Cursor | None
+    total: int
     # Whether, since the first page, a patient has entered, left or changed in the part before this page.
     changed_above: bool
 
 
-class ForgottenOrder(Exception):
+class ExpiredCursor(Exception):
     """The order of a cursor's first page is no longer known."""
 
 
-def page(connection: Connection, listing: Listing, after: Cursor | None, size: int) -> Page:
-    now = connection.execute(select(site_models.c.summary_round).where(listing.scope.of(site_models)))
-    latest = now.scalar_one()
-    began = after.round if after else latest
-    if not latest - ROUNDS_REMEMBERED <= began <= latest:
-        raise ForgottenOrder
-    matches = _matches(connection, listing)
-    parts, changed_above = _by_present_rank(listing, after), False
-    if after and began < latest:
-        has_changed = exists().where(_same_patient(former_ranks), former_ranks.c.changed_in > began)
-        parts = [*(part.where(~has_changed) for part in parts), _by_former_rank(listing, after)]
-        changed_above = _has_changed_above(connection, listing, matches, after)
-    found = connection.execute(_first([part.where(matches) for part in parts], size + 1)).all()
-    return Page(
-        {row.patient_id: _SUMMARY.validate_python(row.summary) for row in found[:size]},
-        Cursor(began, found[size - 1].place, found[size - 1].patient_id) if len(found) > size else None,
-        changed_above,
+def start(connection: Connection) -> Cursor:
+    """A first page's cursor. It must be its transaction's only query."""
+    if connection.dialect.name == "postgresql":
+        # This waits for the changes under way, which could otherwise commit later with lower numbers.
+        connection.exec_driver_sql("LOCK TABLE rank_changes IN SHARE MODE")
+    return Cursor(connection.scalar(select(func.max(rank_changes.c.seq))) or 0, None)
+
+
+def page(connection: Connection, listing: Listing, cursor: Cursor, size: int) -> RankedPage:
+    first, last = (connection.scalar(select(end(rank_changes.c.seq))) or 0 for end in (func.min, func.max))
+    if cursor.after and not first <= cursor.watermark <= last and (cursor.watermark or first > 1):
+        raise ExpiredCursor
+    log, matches = rank_changes.c, _matches(connection, listing)
+    since = listing.scope.of(rank_changes) & (log.seq > cursor.watermark)
+    had_rank = since & listing.rank(rank_changes).is_not(None)
+    is_listed = listing.scope.of(summaries) & listing.rank(summaries).is_not(None) & matches
+    is_listed &= true() if listing.shows_all else ~has_left()
+    shown = *summaries.c["patient_id", "fingerprint", "summary"], ending_model().label("ending_model")
+
+    unmoved = select(listing.rank(summaries).label("rank"), *shown).where(
+        is_listed,
+        _is_after(listing, summaries, cursor),
+        summaries.c.patient_id.not_in(select(log.patient_id).where(had_rank)),
     )
+    moved = (
+        select(listing.rank(rank_changes).label("rank"), *shown)
+        .join_from(rank_changes, summaries, _same_patient())
+        .where(log.seq.in_(select(func.min(log.seq)).where(had_rank).group_by(log.patient_id)))
+        .where(is_listed, _is_after(listing, rank_changes, cursor))
+    )
+    parts = (part.order_by("rank", summaries.c.patient_id).limit(size + 1) for part in (unmoved, moved))
+    both = union_all(*(select(part.subquery()) for part in parts)).subquery()
+    found = connection.execute(select(both).order_by(both.c.rank, both.c.patient_id).limit(size + 1))
+    rows = [ListedRow(*row) for row in found]
+
+    changed_above = False
+    if cursor.after:
+        changed = rank_changes.outerjoin(summaries, _same_patient())
+        is_there = ~_is_after(listing, rank_changes, cursor) | ~_is_after(listing, summaries, cursor)
+        changed_above = bool(
+            connection.scalar(select(exists().select_from(changed).where(since, matches, is_there)))
+        )
+    following = Cursor(cursor.watermark, rows[size - 1][:2]) if len(rows) > size else None
+    return RankedPage(rows[:size], following, _total(connection, listing, is_listed), changed_above)
+
+
+def _total(connection: Connection, listing: Listing, is_listed: ColumnElement[bool]) -> int:
+    counted = select(func.count()).select_from(summaries)
+    if listing.search or listing.shows_all:
+        return connection.execute(counted.where(is_listed)).scalar_one()
+    # This counts entries of an index, where asking of each row would read them all.
+    ranked = counted.where(listing.scope.of(summaries), summaries.c.risk_rank.is_not(None))
+    return connection.execute(ranked).scalar_one() - count_left(connection, listing.scope)
 
 
 def _matches(connection: Connection, listing: Listing) -> ColumnElement[bool]:
@@ -92,70 +142,22 @@ def _matches(connection: Connection, listing: Listing) -> ColumnElement[bool]:
     return contains | is_among(connection, summaries.c.patient_id, listing.also) if listing.also else contains
 
 
-def _by_present_rank(listing: Listing, after: Cursor | None) -> list[Select[*tuple[Any, ...]]]:
-    """The rows after the cursor, as walks along the ranking's index."""
-    rank, patient_id = listing.rank(summaries), summaries.c.patient_id
-    listed = select(patient_id, summaries.c.summary, listing.place(summaries).label("place"))
-    listed = listed.where(listing.scope.of(summaries))
-    forwards, backwards = listed.order_by(rank, patient_id), listed.order_by(rank.desc(), patient_id)
-    if after and (not listing.lowest_first or after.place >= UNRANKED):
-        return [forwards.where(tuple_(rank, patient_id) > (after.place, after.patient_id))]
-    if not listing.lowest_first:
-        return [forwards]
-    if after:
-        backwards = backwards.where(rank <= -after.place, _is_below(listing, summaries, after))
-    # The unranked are fetched apart, to stay last.
-    return [backwards.where(rank < UNRANKED), forwards.where(rank >= UNRANKED)]
+def _is_after(listing: Listing, table: FromClause, cursor: Cursor) -> ColumnElement[bool]:
+    return tuple_(listing.rank(table), table.c.patient_id) > cursor.after if cursor.after else true()
 
 
-def _by_former_rank(listing: Listing, after: Cursor) -> Select[*tuple[Any, ...]]:
-    """The rows that have changed since the first page, and stood after the cursor then."""
-    former, earlier, place = former_ranks.c, former_ranks.alias(), listing.place(former_ranks)
-    changed_before = exists().where(
-        *(earlier.c[name] == former[name] for name in ("site", "model", "patient_id")),
-        earlier.c.changed_in > after.round,
-        earlier.c.changed_in < former.changed_in,
-    )
-    return (
-        select(summaries.c.patient_id, summaries.c.summary, place.label("place"))
-        .join_from(former_ranks, summaries, _same_patient(former_ranks))
-        .where(
-            _changed(listing, former_ranks, after), ~changed_before, _is_below(listing, former_ranks, after)
-        )
-        .order_by(place, summaries.c.patient_id)
-    )
+def _same_patient() -> ColumnElement[bool]:
+    key = "site", "model", "patient_id"
+    return tuple_(*rank_changes.c[key]) == tuple_(*summaries.c[key])
 
 
-def _has_changed_above(
-    connection: Connection, listing: Listing, matches: ColumnElement[bool], after: Cursor
-) -> bool:
-    is_there, was_there = (
-        exists().where(_changed(listing, table, after), ~_is_below(listing, table, after))
-        for table in (summaries, former_ranks)
-    )
-    if listing.search:
-        was_there = was_there.where(_same_patient(former_ranks), matches)
-    return bool(connection.scalar(select(is_there.where(matches) | was_there)))
+def prunable(connection: Connection, before: datetime) -> int | None:
+    """The number up to which the next of the changes before this time can be deleted, if any can."""
+    first, last = (connection.scalar(select(end(rank_changes.c.seq))) or 0 for end in (func.min, func.max))
+    oldest = rank_changes.c.seq <= min(first + _PRUNED_AT_ONCE, last - _CHANGES_KEPT)
+    found = select(func.max(rank_changes.c.seq)).where(oldest, rank_changes.c.changed_at < before)
+    return cast(int | None, connection.scalar(found))
 
 
-def _changed(listing: Listing, table: Table, after: Cursor) -> ColumnElement[bool]:
-    return listing.scope.of(table) & (table.c.changed_in > after.round)
-
-
-def _is_below(listing: Listing, table: Table, after: Cursor) -> ColumnElement[bool]:
-    place = listing.place(table)
-    return (place > after.place) | ((place == after.place) & (table.c.patient_id > after.patient_id))
-
-
-def _same_patient(table: Table) -> ColumnElement[bool]:
-    return tuple_(*table.c["site", "model", "patient_id"]) == tuple_(
-        *summaries.c["site", "model", "patient_id"]
-    )
-
-
-def _first(parts: list[Select[*tuple[Any, ...]]], count: int) -> Select[*tuple[Any, ...]]:
-    """The first rows of several ordered parts. The database merges them, by its own collation."""
-    if len(parts) == 1:
-        return parts[0].limit(count)
-    together = union_all(*(select(part.limit(count).subquery()) for part in parts)).subquery()
-    return select(together).order_by(together.c.place, together.c.patient_id).limit(count)
+def prune(connection: Connection, up_to: int) -> None:
+    connection.execute(delete(rank_changes).where(rank_changes.c.seq <= up_to))

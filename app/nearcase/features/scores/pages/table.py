@@ -41,9 +41,11 @@ async def score_a_table(viewer: SignedIn, request: Request) -> Response:
     )
     encoding = fields.get("encoding") or None
 
-    def read(reader: CaseReader) -> TableCases:
+    def read(reader: CaseReader, carry_forward: bool) -> TableCases:
         most = min(reader.limits.batch_cases, reader.limits.table_rows)
-        return read_cases(read_table(file.data, encoding, replace(reader.limits, table_rows=most)), reader)
+        return read_cases(
+            read_table(file.data, encoding, replace(reader.limits, table_rows=most)), reader, carry_forward
+        )
 
     # The same file from the same page has the same name, so a second click scores nobody twice.
     content = await context.run_short(lambda: sha256(file.data).hexdigest())

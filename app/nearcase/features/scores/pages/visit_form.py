@@ -15,6 +15,7 @@ from nearcase.domain.cases.values import Prefilled
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
+from nearcase.features.receipts.inputs import carried_inputs
 from nearcase.runtime.console.forms import Fields
 from nearcase.runtime.console.returned import Form
 from nearcase.tabular.cells.numbers import readings
@@ -42,13 +43,18 @@ class TypedVisit:
         features = {name: _as_sent(typed, name, spec) for name in names}
         return cls(features, patient or typed.get(PATIENT_ID), observed_at or None)
 
-    def case(self, reader: CaseReader) -> Case:
+    def case(self, reader: CaseReader, *, allow_sparse: bool) -> Case:
         """The checked case. Raises InvalidInput with each fault under its control's name."""
         problems = [*self._time_faults(reader)]
         try:
-            case = reader.case(self.features, self.patient_id, None if problems else self.observed_at)
+            case = reader.case(
+                self.features,
+                self.patient_id,
+                None if problems else self.observed_at,
+                allow_sparse=allow_sparse,
+            )
         except InvalidInput as error:
-            problems += (_at_its_control(problem, reader.spec) for problem in error.problems)
+            problems += (at_its_control(problem, reader.spec) for problem in error.problems)
         if problems:
             raise InvalidInput.of(*problems)
         return case
@@ -67,7 +73,8 @@ class TypedVisit:
                 yield Problem(f"that time is still to come. It is now {now:%H:%M}.", "time")
 
 
-def _at_its_control(problem: Problem, spec: Spec) -> Problem:
+def at_its_control(problem: Problem, spec: Spec) -> Problem:
+    """The problem under the name that its field has in the form."""
     if problem.field in spec.by_name:
         return Problem(problem.message, f"{FEATURE}{problem.field}")
     return Problem(problem.message, "date") if problem.field == OBSERVED_AT else problem
@@ -95,12 +102,15 @@ class Prefill:
     hints: Fields = field(default_factory=dict)
 
     @classmethod
-    def of(cls, facts: FixedFacts, spec: Spec, today: date) -> Self:
+    def of(cls, facts: FixedFacts, carried: Case, spec: Spec, today: date) -> Self:
         values = {
             FEATURE + name: _as_typed(value, spec.by_name[name])
             for name, value in facts.starting_values(spec, today).items()
         }
-        hints = {}
+        hints = {
+            FEATURE + name: f"If left empty: {one.used}, {one.age}."
+            for name, one in carried_inputs(carried, spec, datetime.now(UTC)).items()
+        }
         if facts.sex and (feature := sex_feature(spec)):
             hints[FEATURE + feature.name] = f"As at the visit of {wording.calendar_day(facts.sex.day)}."
         if facts.age and (feature := age_feature(spec)) and (ages := facts.age.on(today)):

@@ -1,0 +1,43 @@
+"""Taking patients off the worklist, and putting them back."""
+
+from collections.abc import Collection, Sequence
+
+from nearcase.domain.access import Role
+from nearcase.features.audit.actions import Action
+from nearcase.features.audit.entries import audit
+from nearcase.features.patients.queries import endpoints, summaries
+from nearcase.features.patients.queries.endpoints import Event
+from nearcase.runtime.database.schema import Scope
+from nearcase.runtime.unit_of_work import UnitOfWork, use_case
+
+
+def replace_events(
+    work: UnitOfWork,
+    scope: Scope,
+    patient_ids: Collection[str],
+    score_ids: Collection[str],
+    events: Sequence[Event] = (),
+) -> None:
+    """Forgets the events that were recorded for these scores of these patients, and stores others."""
+    work.write(endpoints.replace_events, scope, patient_ids, score_ids, events)
+    work.write(summaries.log_changes, scope.site, {event.patient_id for event in events})
+
+
+@use_case(Role.SCORER)
+async def record_death(work: UnitOfWork, patient_id: str) -> None:
+    """Takes a patient off every worklist. Nothing is stored of one whom the site has never scored."""
+    site, filed = work.site.name, work.patient(patient_id)
+    rows = [
+        (await work.read(summaries.rows_of, work.scope(model), [filed]))[0] for model in work.site.memories
+    ]
+    if any(row.version and not row.has_died for row in rows):
+        work.write(endpoints.add_death, site, filed, patient_id)
+        work.write(summaries.log_changes, site, [filed])
+        audit(work, Action.RECORD_DEATH, None, filed)
+
+
+def withdraw_death(work: UnitOfWork, patient_id: str) -> None:
+    """Puts back a patient whose death was reported under this identifier in error."""
+    filed = work.patient(patient_id)
+    work.write(endpoints.remove_death, work.site.name, filed, patient_id)
+    audit(work, Action.WITHDRAW_DEATH, None, filed)

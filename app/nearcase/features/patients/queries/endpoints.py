@@ -1,0 +1,97 @@
+"""Deaths and events, which take a patient off the worklist."""
+
+from collections.abc import Collection, Iterable
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
+
+from nearcase.features.patients.tables import endpoints, summaries
+from nearcase.runtime.database.bulk import BulkInsert, is_among
+from nearcase.runtime.database.schema import Scope
+from nearcase.runtime.patient_data import MergePlan, PatientData, UnmergePlan, naming
+
+Departure = Literal["died", "event"]
+DEATH = ""
+_FOR_EVER = datetime(9999, 1, 1, tzinfo=UTC)
+_UPSERT = BulkInsert(
+    endpoints, ("site", "model", "patient_id", "source", "ends_visits_until"), ("ends_visits_until",)
+)
+_ENDS_THE_ROW = (
+    (endpoints.c.site == summaries.c.site)
+    & (endpoints.c.patient_id == summaries.c.patient_id)
+    & ((endpoints.c.model == DEATH) | (endpoints.c.model == summaries.c.model))
+    & (endpoints.c.ends_visits_until >= summaries.c.last_seen)
+)
+
+
+class Event(NamedTuple):
+    patient_id: str
+    score_id: str
+    # The latest that it can have happened or, without a date, the visit's time.
+    until: datetime
+
+
+def has_left() -> ColumnElement[bool]:
+    """For a query of `summaries`: whether the patient has died, or had the event since their latest visit."""
+    return exists().where(_ENDS_THE_ROW)
+
+
+def ending_model() -> ColumnElement[str]:
+    """For a query of `summaries`: DEATH, or the row's model for its event, or null."""
+    return select(func.min(endpoints.c.model)).where(_ENDS_THE_ROW).scalar_subquery()
+
+
+def left_by(model: str | None) -> Departure | None:
+    """What an `ending_model` stands for."""
+    return None if model is None else "died" if model == DEATH else "event"
+
+
+def departure_of(connection: Connection, scope: Scope, patient_id: str) -> Departure | None:
+    """Why the patient is off the worklist, if they are."""
+    theirs = scope.of(summaries) & (summaries.c.patient_id == patient_id)
+    return left_by(connection.scalar(select(ending_model()).select_from(summaries).where(theirs)))
+
+
+def count_left(connection: Connection, scope: Scope) -> int:
+    """How many of the patients with a row `has_left`. It reads as many rows as there are endpoints."""
+    left = select(endpoints.c.patient_id).filter_by(site=scope.site).distinct()
+    has_row = exists().where(_ENDS_THE_ROW, summaries.c.model == scope.model)
+    return connection.execute(select(func.count()).select_from(left.where(has_row).subquery())).scalar_one()
+
+
+def replace_events(
+    connection: Connection,
+    scope: Scope,
+    patient_ids: Collection[str],
+    score_ids: Collection[str],
+    events: Iterable[Event] = (),
+) -> None:
+    """Deletes the events of these scores of these patients, and stores others."""
+    theirs = is_among(connection, endpoints.c.patient_id, patient_ids) & scope.of(endpoints)
+    connection.execute(delete(endpoints).where(theirs, is_among(connection, endpoints.c.source, score_ids)))
+    _UPSERT.run(connection, [(scope.site, scope.model, *event) for event in events])
+
+
+def add_death(connection: Connection, site: str, patient_id: str, sent_as: str) -> None:
+    _UPSERT.run(connection, [(site, DEATH, patient_id, sent_as, _FOR_EVER)])
+
+
+def remove_death(connection: Connection, site: str, patient_id: str, sent_as: str) -> None:
+    connection.execute(
+        delete(endpoints).filter_by(site=site, patient_id=patient_id, model=DEATH, source=sent_as)
+    )
+
+
+def _merge(connection: Connection, plan: MergePlan) -> None:
+    theirs = naming(endpoints, plan.site, [plan.patient_id])
+    connection.execute(update(endpoints).where(theirs).values(patient_id=plan.into))
+
+
+def _unmerge(connection: Connection, plan: UnmergePlan) -> None:
+    is_theirs = is_among(connection, endpoints.c.source, [*plan.score_ids, *plan.leaving])
+    theirs = naming(endpoints, plan.site, [plan.kept]) & is_theirs
+    connection.execute(update(endpoints).where(theirs).values(patient_id=plan.patient_id))
+
+
+PATIENT_DATA = PatientData((endpoints,), merge=_merge, unmerge=_unmerge)

@@ -1,0 +1,80 @@
+"""Keeping patients' rows true to their visits, in the commit of whatever changes those."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from nearcase.domain.patients.history import Step
+from nearcase.domain.patients.visits import Visit
+from nearcase.features.memory.active_model import ActiveModel
+from nearcase.features.models.bundles import BundleCache
+from nearcase.features.patients.following import follow, rebuilt
+from nearcase.features.patients.queries import summaries
+from nearcase.features.patients.queries.summaries import RowChange
+from nearcase.runtime.database.connections import Connection
+from nearcase.runtime.database.generation import read_generation
+from nearcase.runtime.jobs import JobKind
+from nearcase.runtime.jobs import queries as job_queries
+from nearcase.runtime.unit_of_work import UnitOfWork
+
+
+def store_row(work: UnitOfWork, change: RowChange) -> None:
+    """Stores one patient's row. If it has changed since it was read, the work runs again."""
+    work.insert(summaries.UPSERT, [change.row])
+    work.insert(summaries.LOG_CHANGE, [change.log_entry])
+
+
+def store_rows(
+    work: UnitOfWork,
+    active: ActiveModel,
+    changes: Sequence[RowChange],
+    new_visits: Mapping[str, Sequence[Visit]] | None = None,
+) -> None:
+    """Stores many rows. One that has changed since it was read is rebuilt, with the work's `new_visits`.
+
+    Among so many, a busy site always changes some, so running the work again would never end.
+    """
+
+    def write(connection: Connection) -> None:
+        versions = summaries.lock(connection, active.scope, [one.patient_id for one in changes])
+        changed = {one.patient_id for one in changes if one.version != versions.get(one.patient_id, 0)}
+        unchanged = [one for one in changes if one.patient_id not in changed]
+        _apply(
+            connection,
+            work,
+            active,
+            unchanged + _rebuild(connection, work, active, changed, new_visits or {}),
+        )
+
+    work.write(write)
+
+
+def rebuild_rows(work: UnitOfWork, active: ActiveModel, patient_ids: Collection[str]) -> None:
+    """Rebuilds these patients' rows from their visits, as the work's earlier writes leave those."""
+
+    def write(connection: Connection) -> None:
+        summaries.lock(connection, active.scope, patient_ids)
+        _apply(connection, work, active, _rebuild(connection, work, active, patient_ids, {}))
+
+    work.write(write)
+
+
+def _rebuild(
+    connection: Connection,
+    work: UnitOfWork,
+    active: ActiveModel,
+    patient_ids: Collection[str],
+    new_visits: Mapping[str, Sequence[Visit]],
+) -> list[RowChange]:
+    patients = rebuilt(connection, active, work.runtime[BundleCache], patient_ids) if patient_ids else []
+    for history in (patient.history for patient in patients):
+        history.received += map(Step, new_visits.get(history.patient_id or "", ()))
+    follow(active, patients)
+    return [one.row_change(active) for one in patients if one.summary or (one.row and one.row.version)]
+
+
+def _apply(
+    connection: Connection, work: UnitOfWork, active: ActiveModel, changes: Sequence[RowChange]
+) -> None:
+    summaries.apply(connection, changes)
+    # Long work outlasts some changes to the model, whose job may have ended before these rows came.
+    if changes and read_generation(connection) != work.snapshot.generation:
+        job_queries.add(connection, JobKind.REFRESH_WORKLIST, active.scope.site, active.scope.model)

@@ -1,0 +1,123 @@
+"""One read and one prediction for all the single scores that are waiting."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nearcase.domain.errors import Unavailable
+from nearcase.features.memory.active_model import ActiveModel
+from nearcase.features.models.bundles import BundleCache
+from nearcase.features.patients.following import (
+    NewVisit,
+    Patient,
+    follow,
+    read_patients,
+    resumed,
+    unidentified,
+)
+from nearcase.features.patients.queries import summaries
+from nearcase.features.patients.queries.summaries import StoredRow
+from nearcase.runtime.database.schema import as_json
+from nearcase.runtime.process import Runtime
+
+_MOST_IN_ONE_PART = 21
+# After so many turns of the event loop, the writer has the scores of a part.
+_TURNS_TO_A_COMMIT = 3
+
+
+class _Waiting(NamedTuple):
+    patient_id: str | None
+    visit: NewVisit
+    done: "asyncio.Future[Patient]"
+
+
+class ScoringQueue:
+    """A lone case is scored at once. No patient may wait twice, so a caller holds their lock."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._loop = runtime, asyncio.get_running_loop()
+        self._waiting: dict[ActiveModel, list[_Waiting]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def follow(
+        self, active: ActiveModel, patient_id: str | None, visit: NewVisit
+    ) -> "asyncio.Future[Patient]":
+        """The patient, followed up to and with this visit."""
+        if active not in self._waiting:
+            self._waiting[active] = []
+            # Every request that has already arrived gets its turn before this runs.
+            self._tasks.add(task := self._loop.create_task(self._serve(active)))
+            task.add_done_callback(self._tasks.discard)
+        self._waiting[active].append(waiting := _Waiting(patient_id, visit, self._loop.create_future()))
+        return waiting.done
+
+    async def _serve(self, active: ActiveModel) -> None:
+        waiting = self._waiting.pop(active)
+        if len(waiting) > _MOST_IN_ONE_PART:
+            # Callers who are answered together ask again together, and the server would idle through each
+            # of their commits. This way it scores one half while the other is on its way to the disk.
+            half = len(waiting) // 2
+            await asyncio.gather(
+                self._answer(active, waiting[:half]), self._answer_later(active, waiting[half:])
+            )
+        else:
+            await self._answer(active, waiting)
+
+    async def _answer_later(self, active: ActiveModel, waiting: Sequence[_Waiting]) -> None:
+        for _ in range(_TURNS_TO_A_COMMIT):
+            await asyncio.sleep(0)
+        await self._answer(active, waiting)
+
+    async def _answer(self, active: ActiveModel, waiting: Sequence[_Waiting]) -> None:
+        try:
+            slow = await self._answer_from_rows(active, waiting)
+            if slow:
+                patients = await self._runtime.prompt.run(
+                    lambda: self._from_visits(active, slow), active.scope.site
+                )
+                _resolve(slow, patients)
+        except Exception as error:
+            left = [one for one in waiting if not one.done.done()]
+            if len(left) > 1 and not isinstance(error, Unavailable):
+                # One bad case must not fail the others that happened to arrive with it.
+                for one in left:
+                    await self._answer(active, [one])
+            else:
+                for one in left:
+                    one.done.set_exception(error)
+
+    async def _answer_from_rows(self, active: ActiveModel, waiting: Sequence[_Waiting]) -> list[_Waiting]:
+        """Those who are left, since their stored visits or a new fit would hold up the event loop."""
+        scope, rows = active.scope, {}
+        if keys := [one.patient_id for one in waiting if one.patient_id]:
+            found = await self._runtime.look_up(
+                summaries.ROWS, scope.site, model=scope.model, keys=as_json(keys)
+            )
+            rows = {row[0]: StoredRow._make(row) for row in found}
+        quick, patients, slow = [], [], []
+        for one in waiting:
+            patient = (
+                resumed(active, rows[one.patient_id], [one.visit])
+                if one.patient_id
+                else unidentified(one.visit)
+            )
+            if patient and not active.model.needs_refit(one.patient_id):
+                quick.append(one)
+                patients.append(patient)
+            else:
+                slow.append(one)
+        follow(active, patients)
+        _resolve(quick, patients)
+        return slow
+
+    def _from_visits(self, active: ActiveModel, waiting: Sequence[_Waiting]) -> list[Patient]:
+        runtime, new = self._runtime, {one.patient_id or "": [one.visit] for one in waiting}
+        patients = runtime.database_for(runtime.prompt).read(read_patients, active, runtime[BundleCache], new)
+        follow(active, patients)
+        return patients
+
+
+def _resolve(waiting: Sequence[_Waiting], patients: Sequence[Patient]) -> None:
+    for one, patient in zip(waiting, patients, strict=True):
+        if not one.done.done():
+            one.done.set_result(patient)
