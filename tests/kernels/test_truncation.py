@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import truncnorm
 
-from nearcase.kernels.imputation import Imputer, Ranges
+from nearcase.kernels.imputation import Imputer
+from nearcase.kernels.standardiser import VALUE, Standardiser
 from nearcase.kernels.truncation import truncated_moments
 
 
@@ -27,8 +28,9 @@ def test_estimates_and_the_variance_left_are_those_of_draws_within_the_ranges(he
     draws = np.random.default_rng(0).multivariate_normal(imputer.mean, covariance, 1_000_000)
     draws = draws[(np.abs(draws[:, 0] + 0.5) < 0.1) & (draws[:, held] > 0.3).all(axis=1)]
 
-    z, cells = np.array([[-0.5, 9, 9, 9]]), np.isin(np.arange(4), held)[None]
-    ranges = Ranges(cells, np.full((1, 4), 0.3), np.full((1, 4), 1e15))
-    variance = imputer.complete(z, (z == 9) & ~cells, ranges)
+    as_they_are = Standardiser(np.arange(4), np.full(4, VALUE), None, np.zeros(4), np.ones(4), np.zeros(4))
+    rows, far_ends = np.array([[-0.5, np.nan, np.nan, np.nan]]), np.full((1, 4), np.nan)
+    rows[0, held], far_ends[0, held] = 0.3, 1e15
+    z, variance = imputer.complete(as_they_are, rows, far_ends)
     assert z[0] == pytest.approx(draws.mean(axis=0), abs=0.03)
     assert variance[0] == pytest.approx((draws @ slopes).var(), rel=error)
