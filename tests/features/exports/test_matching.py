@@ -7,13 +7,13 @@ from random import Random
 
 import numpy as np
 import pytest
-from tests.api.test_export import fetched, rows_of
-from tests.api.test_outcomes_in_time import YEAR, ago
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundled import MODELS
 from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import Recipe, TrainingOptions
+from tests.features.exports.test_export import fetched, rows_of
+from tests.features.outcomes.test_outcomes_in_time import YEAR, ago
 from tests.support.bundles import as_csv, swiss_rows
 from tests.support.cohorts import numbers_only
 from tests.support.service import HEART, Service, answered, refused
