@@ -3,25 +3,19 @@
 from argparse import ArgumentParser
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from hospitals import print_table, trained
-from nearcase.services.models.library import Library
-from nearcase.services.patients.histories import histories_of
-from nearcase.services.patients.trends import trend_in
-from nearcase.services.runtime.model_cache import ActiveModel
-from nearcase.store.engine.database import Database
-from nearcase.store.queries.scoring.visits import StoredVisit
-from nearcase.store.tables import Scope
 
 from nearcase.bundle.site_model import SiteModel
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.patients.history import Follower, History, Step
+from nearcase.domain.patients.summary import summarise
+from nearcase.domain.patients.trend import TrendRule
+from nearcase.domain.patients.visits import Visit
 from nearcase.domain.reading import CaseReader
-from nearcase.domain.scores.score import ModelStamp, SiteTiers
 from nearcase.domain.spec import Spec
 from nearcase.specs.training_spec import infer_spec
 from nearcase.tabular.cases import read_samples
@@ -30,34 +24,30 @@ from nearcase.tabular.files.table import read_table
 FOLDS = 5
 
 
-def alerts(spec: Spec, samples: Sequence[Sample], library: Library) -> Iterator[tuple[Sample, bool]]:
+def alerts(spec: Spec, samples: Sequence[Sample]) -> Iterator[tuple[Sample, bool]]:
     """Each visit after a patient's first, and whether the trend up to it alerts under a held-out model."""
-    visits = defaultdict(list)
+    patients = defaultdict(list)
     for sample in sorted(samples, key=lambda sample: sample.case.observed_at):
-        visits[sample.case.patient_id].append(sample)
-    for held_out in np.array_split(np.random.default_rng(0).permutation(sorted(visits)), FOLDS):
+        patients[sample.case.patient_id].append(sample)
+    for held_out in np.array_split(np.random.default_rng(0).permutation(sorted(patients)), FOLDS):
         bundle = trained(spec, Cohort.of(spec, [s for s in samples if s.case.patient_id not in held_out]))
-        stamp, tiers = ModelStamp(bundle.name, bundle.version, 0), SiteTiers(0, bundle.spec.tiers)
-        model = SiteModel.fit(bundle)
-        active = ActiveModel(Scope("benchmark", bundle.name), model, CaseReader(bundle.spec), stamp, tiers)
+        follower = Follower(CaseReader(bundle.spec), SiteModel.fit(bundle).predict)
         for patient in held_out:
-            cases, now = [sample.case for sample in visits[patient]], datetime.now(UTC)
-            predicted = zip(cases, model.predict(cases), strict=True)
-            scores = [
-                StoredVisit.of(active.new_score(case, prediction, None, now))
-                for case, prediction in predicted
+            cases = [sample.case for sample in patients[patient]]
+            visits = [
+                Visit(str(at), one.observed_at, one.observed_at, one.features) for at, one in enumerate(cases)
             ]
-            for seen, sample in enumerate(visits[patient][1:], 2):
-                [history] = histories_of(active, library, {patient: scores[:seen]})
-                yield sample, trend_in(active, history, scores[:seen]).alert
+            for seen, sample in enumerate(patients[patient][1:], 2):
+                follower.follow([history := History(patient, list(map(Step, visits[:seen])))])
+                summary = summarise(history, TrendRule(bundle.spec.tiers), follower.names)
+                yield sample, summary.active_alert(sample.case.observed_at) is not None
 
 
 def main(path: Path) -> None:
     table = read_table(path.read_bytes().replace(b"visit_date", b"observed_at", 1))
     spec, _ = infer_spec(table, "outcome")
     samples = read_samples(table, CaseReader(spec), training=True).samples
-    with TemporaryDirectory() as folder, Database(f"sqlite:///{folder}/unused.db") as database:
-        found = list(alerts(spec, samples, Library(database)))
+    found = list(alerts(spec, samples))
     raised = [sample for sample, alert in found if alert]
 
     def deaths(among: Sequence[Sample]) -> int:

@@ -1,23 +1,28 @@
 """nearcase with its default settings and recipe, and a site that has uploaded 80 rows."""
 
 import csv
+import json
 import os
 import random
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.serving.load import Target
+from benchmarks.serving.load import Clock, Target
 from nearcase.bundled import MODELS
 from tests.support.bundles import swiss_rows, train_demo
 from tests.support.live import LiveServer, nearcase
 from tests.support.service import HEART, Client, answered
 
-PATIENTS = 5000
+PATIENTS, VISITS = 10_000, 12
+_BATCH = 10_000
+# The features of a visit without the exercise test and the imaging.
+_AT_REST = "resting_bp", "cholesterol", "high_fasting_sugar", "resting_ecg"
 
 
 @dataclass(frozen=True)
@@ -25,17 +30,32 @@ class Ours:
     server: LiveServer
     steward: Client
     database: str
+    # Early enough for ten million visits, at which each patient is seen about daily.
+    clock: Clock = field(default_factory=lambda: Clock(int(time.time()) - 10**8, 10))
 
     def target(self, path: str, bodies: list[object] | None = None) -> Target:
         return Target(self.server.url + path, bodies, {"Authorization": f"Bearer {self.steward.key}"})
 
     def single_scores(self) -> Target:
-        return self.target(f"{HEART}/scores", list(cases(PATIENTS)))
+        """Dated and keyed visits, of patients who have a dozen already."""
+        if not self.steward.worklist(limit=1, search=visits()[0]["patient_id"])["items"]:
+            self._add_histories()
+        return replace(self.target(f"{HEART}/scores", visits()), clock=self.clock)
+
+    def _add_histories(self) -> None:
+        for start in range(0, len(visits()), _BATCH):
+            days_before = 30 * (VISITS - start // PATIENTS)
+            at = datetime.fromtimestamp(self.clock.now - 86_400 * days_before, UTC).isoformat()
+            batch = {"cases": [visit | {"observed_at": at} for visit in visits()[start : start + _BATCH]]}
+            results = answered(self.steward.post(f"{HEART}/scores/batch", content=json.dumps(batch)))[
+                "results"
+            ]
+            assert all("id" in one for one in results)
 
     def catch_up(self) -> None:
-        """Waits until the worklist has no backlog, looking once a second."""
+        """Waits until every row of the worklist is today's model's."""
         while self.steward.worklist(limit=1)["stale"]:
-            time.sleep(1)
+            time.sleep(0.1)
 
     def cpu_seconds(self) -> float:
         """Those of the server and its workers, so far."""
@@ -82,3 +102,18 @@ def cases(count: int) -> Iterator[dict[str, object]]:
     for number in range(count):
         features = {name: value for name, value in rows[number % len(rows)].items() if name != "outcome"}
         yield {"patient_id": f"{chance.randrange(10**8):08}", "features": features}
+
+
+@cache
+def visits() -> list[dict[str, object]]:
+    """Rounds of one visit by each patient, whose measurements vary. After the first, half are at rest."""
+    chance, patients, found = random.Random(1), list(cases(PATIENTS)), []
+    for number in range(VISITS):
+        for patient in patients:
+            features = dict(patient["features"])
+            for name in ("resting_bp", "cholesterol", "max_heart_rate"):
+                features[name] = round(features[name] * chance.uniform(0.92, 1.08))
+            if number and chance.random() < 0.5:
+                features = {name: features[name] for name in _AT_REST}
+            found.append({"observed_at": "0" * 20, "patient_id": patient["patient_id"], "features": features})
+    return found

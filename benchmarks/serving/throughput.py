@@ -35,9 +35,7 @@ def main() -> None:
             for label, target in targets.items():
                 lone[label].append(run_load(target, 1, 2))
                 crowded[label].append(run_load(target, 32, options.seconds))
-                # What is left of our worklist's backlog must not be worked off in a peer's turn.
-                if label in ours:
-                    ours[label].catch_up()
+                assert label not in ours or not ours[label].steward.worklist(limit=1)["stale"]
 
     print(
         "| server | requests a second | share of the empty route | 99th percentile, ms | lone request, ms |"

@@ -115,8 +115,8 @@ def test_forging_alone_spoils_nothing(files):
 
 
 def test_a_newer_format_says_to_upgrade_whatever_else_it_holds():
-    with pytest.raises(BadBundle, match=r"newer format \(3\).*Upgrade"):
-        load_bundle(zipped({"manifest.json": '{"format": 3}'}))
+    with pytest.raises(BadBundle, match=r"newer format \(99\).*Upgrade"):
+        load_bundle(zipped({"manifest.json": '{"format": 99}'}))
 
 
 def test_a_pickle_is_refused_and_not_run(files, tmp_path):

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 
+from tests.support.bundles import as_csv
+from tests.support.service import SEVERE
 from tests.support.table_commands import clinic, nearcase, write_table
 
 
@@ -99,3 +101,11 @@ def test_a_number_gets_a_value(tmp_path):
     rows = score(trained(tmp_path, measured(clinic())), new).rows
 
     assert r2_score(new["outcome"], [float(row["value"]) for row in rows]) > 0.8
+
+
+def test_a_patients_dated_rows_lend_to_their_later_ones_as_in_a_batch(heart_bundle, tmp_path):
+    visits = [{"observed_at": "2025-02-01", "resting_bp": 130}, {"observed_at": "2025-01-01", **SEVERE}]
+    (table := tmp_path / "visits.csv").write_bytes(as_csv([{"patient_id": "p", **one} for one in visits]))
+    later, earlier = nearcase("score", heart_bundle, table).rows
+    assert (later["probability"], later["carried_forward"][:8]) == (earlier["probability"], "age; sex")
+    assert nearcase("score", heart_bundle, table, "--no-carry-forward").rows[0]["error"]

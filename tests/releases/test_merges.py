@@ -39,7 +39,8 @@ def test_scores_come_back_by_their_receipts_and_samples_by_the_audit_trail(datab
 
         assert unmerge("old") == (1, 0, [])
         assert [score["patient_id"] for score in steward.history("old")] == ["old"]
-        assert [item["patient_id"] for item in steward.worklist(search="OLD")["items"]] == ["old"]
+        [item] = steward.worklist(search="OLD", show="all")["items"]
+        assert (item["patient_id"], item["left"]) == ("old", "event")
         # s1 and s2 shared an upload, so their two rows can leave together but not apart.
         assert unmerge("s2") == (0, 2, [])
         assert unmerge("s1") == unmerge("s26") == (0, 0, ["untraced_samples"])

@@ -21,10 +21,10 @@ TOLERANCE = 2e-6
 
 
 def check_holds(answer, recorded):
-    """A later release may add fields, and give an interval to a trend's point that had none."""
+    """A later release may add fields, and give an interval to a trend's point that had none. Alerts lapse."""
     if isinstance(recorded, dict):
         for name, value in recorded.items():
-            if (name, value) != ("interval", None):
+            if (name, value) not in (("interval", None), ("alert", True)):
                 check_holds(answer[name], value)
     elif isinstance(recorded, list):
         for pair in zip(answer, recorded, strict=True):

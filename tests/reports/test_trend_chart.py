@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from nearcase.domain.scores.prediction import Interval
-from nearcase.domain.scores.trend import Point
+from nearcase.domain.patients.point import Point
 from nearcase.domain.spec import TierCutoffs
 from nearcase.reports.trend_chart import NARROW, WIDE, risk_trend_chart
 

@@ -23,7 +23,7 @@ def feature(keys):
 
 def test_an_analyte_brings_its_unit_range_names_and_codes():
     hba1c = feature('analyte = "hba1c"')
-    assert (hba1c.unit, hba1c.minimum, hba1c.maximum, hba1c.lookback_days) == ("%", 2.5, 25, 730)
+    assert (hba1c.unit, hba1c.minimum, hba1c.maximum, hba1c.lookback_days) == ("%", 2.5, 25, None)
     assert Code(LOINC, "4548-4") in hba1c.codes
     assert "糖化血红蛋白" in hba1c.aliases
 

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from urllib.parse import parse_qs
 
 from fhir.resources.R4B.operationoutcome import OperationOutcome
@@ -23,10 +23,6 @@ _numbers = itertools.count(1)
 def spec_with(features):
     """`features` is TOML, one line each, such as `hba1c = {analyte = "hba1c", unit = "%"}`."""
     return read_spec(f'[outcome]\nhorizon = "present"\n[features]\n{features}')
-
-
-def days_ago(days):
-    return (datetime.now(UTC) - timedelta(days=days)).date().isoformat()
 
 
 def concept(code, system=LOINC):

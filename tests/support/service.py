@@ -5,7 +5,7 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from datetime import date, timedelta
+from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 import httpx
@@ -173,4 +173,4 @@ class Service:
 
 def days_ago(days):
     """A date, as text. An alert lapses after a year, so its visits cannot have fixed dates."""
-    return str(date.today() - timedelta(days))
+    return str(datetime.now(UTC).date() - timedelta(days))

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -6,21 +7,20 @@ import pytest
 from tests.support.records import (
     PATIENT_ID,
     card,
-    days_ago,
     findings_for_risk,
     hook_call,
     open_chart,
     outcome,
     patient,
 )
-from tests.support.service import Service, answered
+from tests.support.service import Client, Service, answered, days_ago
 
 EXAMPLE = Path(__file__).parents[4] / "shared" / "fhir" / "cds-hooks" / "feedback-accepted.json"
 COMMENT = "=1+1 <b>On dialysis</b>'); --\n第二行"
 
 
-def new_card(client, glucose=170):
-    call = hook_call(client.http, [patient(), *findings_for_risk(glucose, days_ago(30))], "risk")
+def new_card(client, glucose=170, days=30):
+    call = hook_call(client.http, [patient(), *findings_for_risk(glucose, days_ago(days))], "risk")
     return card(open_chart(client, call, "risk"))
 
 
@@ -84,7 +84,7 @@ def test_a_card_is_known_only_to_its_own_site_and_model(client, server):
 def test_feedback_follows_a_merge_and_goes_with_a_retraction_or_an_erasure(database_url, risk_bundle):
     with Service(database_url, risk_bundle) as service:
         client = service.client("steward")
-        kept, retracted = new_card(client), new_card(client, 180)
+        kept, retracted = new_card(client), new_card(client, 180, 20)
         answered(send(client, response(kept, userComment="On dialysis\0"), response(retracted)))
         assert client.delete(f"/v1/scores/{retracted['uuid'].replace('-', '')}").is_success
         assert counts(client)["overridden"] == 1
@@ -129,3 +129,16 @@ def test_the_specifications_example_is_stored(client):
         "unknown": 1,
     }
     assert counts(client)["accepted"] == 1
+
+
+def test_a_chart_that_is_opened_twice_at_once_shows_one_card(database_url, risk_bundle):
+    with (
+        Service(database_url, risk_bundle) as service,
+        Service(database_url) as other,
+        ThreadPoolExecutor(4) as threads,
+    ):
+        client = service.client("steward")
+        clients = [client, Client(other.http, client.key)] * 2
+        for days in range(30, 20, -1):
+            assert len({one["uuid"] for one in threads.map(new_card, clients, [170] * 4, [days] * 4)}) == 1
+        assert service.count("scores") == 10

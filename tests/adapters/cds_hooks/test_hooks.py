@@ -21,7 +21,6 @@ from tests.support.records import (
     card,
     concept,
     condition,
-    days_ago,
     findings_for_risk,
     force_tier,
     hba1c,
@@ -36,7 +35,7 @@ from tests.support.records import (
     spec_with,
     visit,
 )
-from tests.support.service import Service, answered, operate
+from tests.support.service import Service, answered, days_ago, operate
 
 RECENTLY = days_ago(30)
 # The made-up models know patients of about this age.

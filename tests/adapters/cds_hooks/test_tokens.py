@@ -18,14 +18,13 @@ from nearcase.features.access.issuers import add_issuer, remove_issuer
 from tests.support.records import (
     PATIENT_ID,
     card,
-    days_ago,
     findings_for_risk,
     hook_call,
     open_chart,
     outcome,
     patient,
 )
-from tests.support.service import Client, Service, answered, operate
+from tests.support.service import Client, Service, answered, days_ago, operate
 
 ISSUER, PUBLIC_URL = "https://ehr.example/", "https://cds.example/risk"
 AUDIENCE = f"{PUBLIC_URL}/cds-services/risk"

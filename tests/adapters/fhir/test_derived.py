@@ -5,7 +5,6 @@ from tests.support.records import (
     bundle,
     card,
     chart_of,
-    days_ago,
     hba1c,
     hook_call,
     measured,
@@ -14,6 +13,7 @@ from tests.support.records import (
     quantity,
     spec_with,
 )
+from tests.support.service import days_ago
 
 SPEC = spec_with(
     """

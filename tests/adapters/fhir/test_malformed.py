@@ -11,7 +11,6 @@ from tests.support.records import (
     bundle,
     card,
     condition,
-    days_ago,
     findings_for_risk,
     hook_call,
     open_chart,
@@ -20,6 +19,7 @@ from tests.support.records import (
     pressure,
     send,
 )
+from tests.support.service import days_ago
 
 AWKWARD = [
     *(None, True, 0, -1, 10**400, float("nan"), float("inf"), "", " ", "\ud800", "\x00", "..", "x" * 200),

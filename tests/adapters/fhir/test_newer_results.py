@@ -19,7 +19,6 @@ from tests.support.records import (
     card,
     chart_of,
     concept,
-    days_ago,
     force_tier,
     hba1c,
     hook_call,
@@ -34,7 +33,7 @@ from tests.support.records import (
     spec_with,
     visit,
 )
-from tests.support.service import Service, answered, operate
+from tests.support.service import Service, answered, days_ago, operate
 
 SPEC = spec_with(
     """

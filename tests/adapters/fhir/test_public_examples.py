@@ -126,9 +126,9 @@ def with_every_observation(load, shared_file):
 @pytest.mark.parametrize(
     ("who", "as_of", "features"),
     [
-        ("example", "2012-09-17", {"age": 37, "systolic": 107, "diastolic": 60}),
+        ("example", "2012-09-17", {"age": 37, "systolic": 107, "diastolic": 60, "height": 169.93}),
         ("example", "1999-07-02", {"age": 24, "bmi": 16.2, "height": 169.93}),
-        ("example", "2016-03-28", {"age": 41, "weight": 83.91}),
+        ("example", "2016-03-28", {"age": 41, "weight": 83.91, "height": 169.93}),
         ("example-f001-pieter", "2013-04-02", {"age": 68, "glucose": 113.5}),
     ],
 )

@@ -17,7 +17,6 @@ from tests.support.records import (
     card,
     concept,
     condition,
-    days_ago,
     findings_for_risk,
     hba1c,
     hook_call,
@@ -29,7 +28,7 @@ from tests.support.records import (
     pressure,
     send,
 )
-from tests.support.service import Service, answered
+from tests.support.service import Service, answered, days_ago
 
 RELEASED = Path(__file__).parents[2] / "releases/0.1.0"
 

@@ -8,7 +8,6 @@ from tests.support.records import (
     card,
     chart_of,
     concept,
-    days_ago,
     hba1c,
     hook_call,
     measured,
@@ -18,6 +17,7 @@ from tests.support.records import (
     smoking,
     spec_with,
 )
+from tests.support.service import days_ago
 
 SPEC = spec_with(
     """
@@ -57,7 +57,6 @@ def test_a_status_in_force_is_used_and_makes_no_old_result_look_new(when):
     [
         {"effectivePeriod": {"start": "1985", "end": "2001-01-01"}, "issued": "2024-03-02T10:00:00Z"},
         {"effectivePeriod": {"start": "2024-07-01"}},
-        {"issued": "2019-03-02T10:00:00Z"},
     ],
 )
 def test_a_status_that_ended_long_ago_or_has_not_begun_is_not_used(when):
@@ -88,3 +87,7 @@ def test_opening_a_chart_on_another_day_adds_no_point(client):
     [score] = client.of_patient(PATIENT_ID, "scores", "checkup").json()["items"]
     assert score["observed_at"].startswith(days_ago(600))
     assert "smoking" not in score["imputed"]
+
+
+def test_a_status_stands_until_it_is_restated():
+    assert read(smoking(CURRENT, None) | {"issued": "2019-03-02T10:00:00Z"})["smoking"] == "current"

@@ -65,15 +65,15 @@ def test_unmerging_leaves_a_site_as_if_the_merge_had_never_been(service, steward
         outcome = {"outcomes": [{"score_id": late["id"], "outcome": 1}]}
         answered(site.post(f"{HEART}/outcomes", json=outcome, params={"remember": True}))
         answered(site.upload([rows[30] | {"patient_id": "a"}, rows[31] | {"patient_id": "b"}]), 201)
-    assert listed(steward) == ["b"]
+    assert (listed(steward), listed(steward, show="all")) == ([], ["b"])
 
     assert answered(unmerge(steward, "a")) == {
         "patient_id": "a", "was_merged_into": "b", "scores": 2, "samples": 3, "warnings": []
     }  # fmt: skip
 
     def standing(site):
-        names = ("patient_id", "probability", "direction", "change")
-        return [[item[name] for name in names] for item in site.worklist()["items"]]
+        names = ("patient_id", "probability", "direction", "change", "left")
+        return [[item[name] for name in names] for item in site.worklist(show="all")["items"]]
 
     assert standing(steward) == standing(never)
     both = owners(service)

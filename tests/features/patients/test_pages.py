@@ -33,11 +33,12 @@ def test_the_worklist_ranks_by_risk_or_by_rise_and_searches(user, api):
         ("well", WORSE, MILD),
     ]:
         api.score(first, patient_id, "2025-01-01")
-        api.score(second, patient_id, "2025-06-01")
+        api.score(second, patient_id)
     by_risk = user.open(WORKLIST)
     assert patients_on(by_risk) == ["steady", "rising", "well"]
     assert re.search(
-        r"rising [\d.]+% [\d.]+% to [\d.]+%[, a-z]* \w+ Rising by \d+ points Alert 1 Jun 2025", by_risk.text
+        r"rising [\d.]+% [\d.]+% to [\d.]+%[, a-z]* \w+ Rising by \d+ points Alert since 1 Jan 2025",
+        by_risk.text,
     )
     assert patients_on(user.open(by_risk.links["Largest rise"])) == ["rising", "steady", "well"]
     assert patients_on(user.open(f"{WORKLIST}?search=+RIS")) == ["rising"]
@@ -95,8 +96,8 @@ def test_the_patients_page_agrees_with_the_api(user, api):
     latest = answered(api.post(f"{HEART}/scores?explain=true", json=sent), 201)
     page, change = user.patient("p"), api.trend("p")["change"]
     assert headline_of(page) == (pytest.approx(latest["probability"], abs=0.005), latest["tier"])
-    assert f"Rising Alert Up {round(100 * change)} points since 10 Jan 2025" in page.text
-    assert "1 Jun 2025, 01:30 UTC" in page.text
+    assert f"Rising Up {round(100 * change)} points since 10 Jan 2025" in page.text
+    assert "1 Jun 2025, 01:30 UTC 2 visits in the trend. Not seen for over a year" in page.text
     assert "Total cholesterol 230 mg/dL 201.08 mg/dL sent as 5.2 mmol/L" in page.text
     assert "Sex male sent as 男 male" in page.text
     assert "Missing, and so estimated Major vessels seen on fluoroscopy Thallium scan" in page.text
@@ -164,7 +165,7 @@ def test_a_visit_keeps_its_own_unit_and_says_why_a_later_model_cannot_score_it(
     save_bundle(replace(bundle, spec=replace(bundle.spec, features=features)), tmp_path / "later.nearcase")
     with Service(sqlite_url, heart_bundle) as service:
         api = service.client("scorer")
-        api.score(MILD | {"thallium": "normal"}, "p", "2025-01-01")
+        api.score(MILD | {"thallium": "normal"}, "p", "2022-01-01")
         api.score(SEVERE, "p", "2025-02-01")
         api.score(SEVERE, "never")
         service.register(tmp_path / "later.nearcase", confirm=True)

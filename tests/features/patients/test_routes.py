@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from tests.support.bundles import as_csv, swiss_rows
-from tests.support.service import HEART, MILD, SEVERE, WORSE, answered, refused
+from tests.support.service import HEART, MILD, SEVERE, WORSE, answered, days_ago, refused
 
 SECRET = "zq-90817"
 SWISS = swiss_rows()
@@ -38,11 +38,11 @@ def test_the_audit_trail_holds_every_read_and_change_with_its_key(service, stewa
 
 
 def test_merged_identifiers_share_one_trend_from_then_on(steward):
-    first = steward.score(MILD, "temp/1", "2025-01-01")
-    steward.score(WORSE, "kept", "2025-02-01")
+    first = steward.score(MILD, "temp/1", days_ago(90))
+    steward.score(WORSE, "kept", days_ago(60))
     assert len(steward.worklist()["items"]) == 2
     assert answered(merge(steward, "temp/1", "kept")) == {"patient_id": "temp/1", "into": "kept"}
-    steward.score(SEVERE, "temp/1", "2025-03-01")
+    steward.score(SEVERE, "temp/1", days_ago(30))
     assert steward.trend("kept") == steward.trend("temp/1")
     assert (steward.trend("kept")["direction"], len(steward.trend("kept")["points"])) == ("rising", 3)
     assert [(item["patient_id"], item["alert"]) for item in steward.worklist()["items"]] == [("kept", True)]

@@ -3,17 +3,16 @@ from datetime import date, timedelta
 import pytest
 
 from tests.support.bundles import swiss_rows
-from tests.support.live import eventually
-from tests.support.service import HEART, MILD, SEVERE, WORSE, answered, refused
+from tests.support.service import HEART, MILD, SEVERE, WORSE, answered, days_ago, refused
 
 
 def test_a_late_arriving_visit_takes_its_place_in_the_trend(steward):
-    last = steward.score(SEVERE, "p", "2025-07-01")
-    first = steward.score(MILD, "p", "2025-01-01")
-    middle = steward.score(WORSE, "p", "2025-04-01")
+    last = steward.score(SEVERE, "p", days_ago(10))
+    first = steward.score(MILD, "p", days_ago(190))
+    middle = steward.score(WORSE, "p", days_ago(100))
     trend = steward.trend("p")
     assert [point["score_id"] for point in trend["points"]] == [first["id"], middle["id"], last["id"]]
-    assert (trend["direction"], trend["alert"], trend["since"]) == ("rising", True, "2025-01-01T00:00:00Z")
+    assert (trend["direction"], trend["alert"], trend["since"]) == ("rising", True, first["observed_at"])
     assert trend["change"] == pytest.approx(last["probability"] - first["probability"])
     assert steward.history("p") == [first, middle, last]
 
@@ -29,19 +28,26 @@ def test_one_visit_is_no_trend_and_an_unknown_patient_is_not_found(steward):
     refused(steward.of_patient("q", "scores"), 404)
 
 
-def test_of_two_scores_at_one_time_the_later_received_counts_until_it_is_retracted(steward):
-    steward.score(WORSE, "p", "2025-01-01")
-    steward.score(MILD, "p", "2025-02-01")
-    mistake = steward.score(SEVERE, "p", "2025-02-01T08:00+08:00")
+def test_of_two_scores_at_one_time_the_later_received_counts_and_takes_the_other_with_it(steward):
+    first = steward.score(WORSE, "p", days_ago(60))
+    replaced = steward.score(MILD, "p", days_ago(30))
+    mistake = steward.score(SEVERE, "p", f"{days_ago(30)}T08:00+08:00")
     assert (steward.trend("p")["direction"], len(steward.trend("p")["points"])) == ("rising", 2)
     assert steward.worklist()["items"][0]["alert"]
 
     assert steward.delete(f"/v1/scores/{mistake['id']}").status_code == 204
-    assert steward.trend("p")["direction"] == steward.worklist()["items"][0]["direction"] == "falling"
-    assert len(steward.history("p")) == 2
-    receipt = answered(steward.get(f"/v1/scores/{mistake['id']}"))
-    assert receipt["retracted_at"]
-    assert mistake.items() <= receipt.items()
+    assert steward.history("p") == [first]
+    assert steward.worklist()["items"][0]["score_id"] == first["id"]
+    for score in (replaced, mistake):
+        receipt = answered(steward.get(f"/v1/scores/{score['id']}"))
+        assert receipt["retracted_at"]
+        assert score.items() <= receipt.items()
+
+
+def test_retracting_a_replaced_score_takes_its_copies_and_leaves_its_correction(steward):
+    first, _, correction = (steward.score(one, "p", days_ago(3)) for one in (SEVERE, SEVERE, MILD))
+    steward.delete(f"/v1/scores/{first['id']}")
+    assert [score["id"] for score in steward.history("p")] == [correction["id"]]
 
 
 def test_a_patient_whose_only_score_is_retracted_leaves_the_worklist(steward):
@@ -152,13 +158,12 @@ def test_the_worklist_agrees_with_the_trend_of_a_patient_with_many_visits(stewar
     assert (item["change"], item["score_id"]) == (trend["change"], trend["points"][-1]["score_id"])
 
 
-def test_a_long_backlog_is_admitted_and_then_worked_off(steward):
-    steward.batch([{"patient_id": f"p{number}", **MILD} for number in range(10_000)])
+def test_a_large_batch_is_on_the_worklist_when_it_is_answered(steward):
+    steward.batch([{"patient_id": f"p{number}", **MILD} for number in range(5000)])
     steward.score(SEVERE, "newcomer")
     listed = steward.worklist()
-    assert (listed["stale"], listed["items"][0]["patient_id"]) == (True, "newcomer")
-    eventually(lambda: not steward.worklist()["stale"])
-    assert len(steward.worklist(search="p999")["items"]) == 11
+    assert (listed["stale"], listed["total"], listed["items"][0]["patient_id"]) == (False, 5001, "newcomer")
+    assert steward.worklist(search="p499")["total"] == 11
 
 
 def test_an_unfamiliar_visit_says_so_in_the_trend_and_on_the_worklist(steward):

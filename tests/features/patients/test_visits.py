@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from tests.support.console import Visitor
-from tests.support.service import HEART, MILD, SEVERE, WORSE, Service, refused
+from tests.support.service import HEART, MILD, SEVERE, WORSE, Service, days_ago, refused
 
 ZONE = ZoneInfo("Europe/Zurich")
 RESTING = ("age", "sex", "chest_pain", "resting_bp", "cholesterol", "high_fasting_sugar", "resting_ecg")
@@ -66,22 +66,21 @@ def resting(features):
 
 def test_a_sparse_first_visit_hides_no_rise(send, alerting):
     for month, features in enumerate([resting(WORSE), MILD | {"chest_pain": "asymptomatic"}, SEVERE], 1):
-        send(features, f"2025-0{month}-01")
+        send(features, days_ago(100 - 30 * month))
     trend = alerting()
     assert (trend["compared_with"], trend["left_out"]) == (trend["points"][1]["score_id"], [])
 
 
-def test_a_sparse_last_visit_keeps_the_alert_and_the_page_says_how(send, alerting, zurich, patient):
-    send(MILD, "2025-01-01")
-    send(
-        MILD | {"max_heart_rate": 100, "exercise_angina": 1, "st_depression": 3.5, "vessels": 2}, "2025-02-01"
-    )
-    send(resting(MILD) | {"resting_bp": 128}, "2025-03-01")
+def test_a_sparse_last_visit_keeps_the_risk_and_the_page_says_how(send, alerting, zurich, patient):
+    send(MILD, days_ago(70))
+    send(SEVERE | {"vessels": 2}, days_ago(40))
+    send(resting(SEVERE) | {"resting_bp": 128}, days_ago(26))
     trend = alerting()
-    assert (trend["points"][-1]["tier"], trend["left_out"]) == ("low", ["vessels"])
-    assert set(trend["carried_forward"]) == MILD.keys() - set(RESTING)
-    assert "This visit has fewer tests. With earlier results" in zurich[1].patient(patient).text
-    assert "Carried forward from an earlier visit: " in zurich[1].patient(patient).text
+    assert (trend["points"][-1]["tier"], trend["left_out"]) == ("high", ["vessels"])
+    assert set(trend["carried_forward"]) == {*MILD, "vessels"} - set(RESTING)
+    page = zurich[1].patient(patient).text
+    assert "Carried forward from earlier visits Peak heart rate on exercise: 112 /min · 14 days old" in page
+    assert "112 /min carried forward, 14 days old" in page
 
 
 def test_an_undated_visit_sent_twice_keeps_its_alert(send, alerting):
@@ -108,17 +107,19 @@ def test_a_date_alone_follows_what_came_before_it_that_day(send, alerting):
 
 
 def test_a_retry_does_not_move_a_visit_without_a_time(send, alerting):
-    for features, at in [(MILD, "2025-01-01"), (SEVERE, "2025-01-01 09:00"), (MILD, "2025-01-01")]:
+    day = days_ago(9)
+    for features, at in [(MILD, day), (SEVERE, f"{day} 09:00"), (MILD, day)]:
         send(features, at)
     alerting()
 
 
-def test_a_time_that_the_clocks_repeat_or_skip_needs_its_offset(send, alerting):
+def test_a_time_that_the_clocks_repeat_or_skip_needs_its_offset(send, zurich, patient):
     assert "came twice in Europe/Zurich" in send(SEVERE, "2025-10-26 02:15")
     assert "+01:00 before the change, or +02:00 after it" in send(SEVERE, "2025-03-30 02:30")
     send(SEVERE, "2025-10-26 02:15+01:00")
     send(MILD, "2025-10-26 02:45+02:00")
-    assert len(alerting()["points"]) == 2
+    trend = zurich[0].trend(patient)
+    assert (trend["direction"], len(trend["points"])) == ("rising", 2)
 
 
 def test_the_form_offers_an_offset_once_it_asks_for_one(zurich):
@@ -157,3 +158,10 @@ def test_a_tables_rows_from_a_fast_clock_keep_the_order_of_their_stamps(steward)
     rows = [{"observed_at": local(hours=8), **SEVERE}, {"observed_at": local(hours=7), **MILD}]
     steward.batch([{"patient_id": "p", **row} for row in rows])
     assert steward.trend("p")["alert"]
+
+
+def test_midnight_with_an_offset_is_a_time_and_so_comes_before_that_days_others(send, alerting):
+    send(SEVERE, f"{days_ago(9)} 03:00+01:00")
+    midnight = datetime.fromisoformat(days_ago(9)).replace(tzinfo=ZONE)
+    send(MILD, f"{midnight:%Y-%m-%d %H:%M%z}")
+    alerting()

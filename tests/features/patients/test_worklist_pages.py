@@ -1,7 +1,11 @@
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from sqlalchemy import update
 
-from nearcase.runtime.tables import site_models
+from nearcase.features.patients.tables import rank_changes
+from nearcase.runtime.jobs import JobKind
+from tests.support.jobs import run_job
 from tests.support.service import HEART, MILD, SEVERE, WORSE, refused
 
 
@@ -63,11 +67,12 @@ def test_a_cursor_of_another_order_or_of_long_ago_is_refused(service, ward):
         {"cursor": "3"},
     ):
         assert refused(ward.get(f"{HEART}/worklist", params=params))["errors"][0]["field"] == "cursor"
+    ward.batch([MILD | {"patient_id": f"p{number}"} for number in range(10_000)])
+    ward.score(MILD, "a")
+    run_job(service, JobKind.PRUNE_RANK_CHANGES)
+    assert ward.worklist(cursor=cursor)["changed_above"]
     with service.database.writing() as connection:
-        connection.execute(update(site_models).values(summary_round=1_000_000))
+        connection.execute(update(rank_changes).values(changed_at=datetime.now(UTC) - timedelta(hours=1)))
+    run_job(service, JobKind.PRUNE_RANK_CHANGES)
+    assert service.count("rank_changes") == 10_000
     assert "first page" in refused(ward.get(f"{HEART}/worklist", params={"cursor": cursor}))["detail"]
-    ward.score(MILD, "a"), ward.worklist()
-    with service.database.writing() as connection:
-        connection.execute(update(site_models).values(summary_round=2_000_000))
-    ward.score(MILD, "b"), ward.worklist()
-    assert service.count("former_ranks") == 1

@@ -45,9 +45,8 @@ def test_each_tier_holds_the_patients_and_events_that_the_receipts_put_there(use
     ]
     page = preview(user, f"{100 * low:.10g}", f"{100 * high:.10g}")
     assert counts(page, "outcomes") == [(len(tier), sum(event for _, event in tier)) for tier in tiers]
-    assert counts(page, "patients") == [
-        (len(tier), pytest.approx(sum(r for r, _ in tier), abs=0.5)) for tier in tiers
-    ]
+    at_risk = [[risk for risk, event in tier if not event] for tier in tiers]
+    assert counts(page, "patients") == [(len(tier), pytest.approx(sum(tier), abs=0.5)) for tier in at_risk]
 
     few_are_low = preview(user, f"{100 * risks[3]:.10g}", f"{100 * high:.10g}")
     assert [held is None for held in counts(few_are_low, "outcomes")] == [True, False, True]

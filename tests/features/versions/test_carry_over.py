@@ -56,7 +56,7 @@ def test_renamed_features_are_refused_with_their_counts_and_aliases(service, ste
             f'If it is now "{new}", give that feature aliases = ["{old}"]'
         ) in said
     assert steward.trend("p", MODEL) == before
-    assert before["alert"]
+    assert before["direction"] == "rising"
 
 
 @pytest.mark.parametrize("mended", [lambda: renamed(with_aliases=True), lambda: with_strong_pain("severe")])

@@ -1,13 +1,10 @@
 """An activation holds nobody back, and misses nothing that happens meanwhile."""
 
 import pytest
-from sqlalchemy import select, update
 
 from nearcase.domain.errors import Conflict
-from nearcase.features.identity import queries as identity_queries
 from nearcase.features.versions import registry
 from nearcase.features.versions.activation import Activation
-from nearcase.runtime.tables import site_models
 from tests.support.bundles import as_csv
 from tests.support.live import LiveServer
 from tests.support.races import meanwhile
@@ -92,7 +89,7 @@ def test_another_activation_meanwhile_stops_it(service, candidate, tmp_path):
         activate_around(service, version(recipe="regression"), lambda: service.register(another))
 
 
-def test_the_whole_worklist_is_rebuilt_without_queueing_each_patient(service, steward, candidate):
+def test_the_whole_worklist_is_todays_after_an_activation(service, steward, candidate):
     def risks():
         listed = answered(steward.get(f"{API}/worklist", params={"limit": 1000}))
         return [item["probability"] for item in listed["items"]]
@@ -100,18 +97,7 @@ def test_the_whole_worklist_is_rebuilt_without_queueing_each_patient(service, st
     score_many(steward, 450)
     before = risks()
     operate(service.database, registry.activate, MODEL, candidate)
-    assert service.count("pending_summaries") == 0
     assert risks() == [steward.score(CASE, model=MODEL)["probability"]] * 450 != before
-
-
-def test_a_rebuilding_keeps_no_erased_identifier(service, steward):
-    score_many(steward, 3)
-    answered(steward.get(f"{API}/worklist"))
-    place = select(site_models.c.rebuilt_up_to)
-    with service.database.writing() as connection:
-        connection.execute(update(site_models).values(rebuilt_up_to="p0"))
-        identity_queries.erase(connection, "north", ["p0"])
-        assert connection.scalar(place) == ""
 
 
 def test_it_does_not_wait_for_a_server_that_was_killed(service, steward, candidate, tmp_path):

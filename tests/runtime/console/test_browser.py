@@ -1,7 +1,6 @@
 """The main flows in real Chromium."""
 
 import re
-import time
 from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
@@ -9,7 +8,7 @@ from playwright.sync_api import expect
 from nearcase.domain import wording
 from tests.support.bundles import as_csv, swiss_rows
 from tests.support.console import HEART_PAGES
-from tests.support.service import MILD, SEVERE, WORSE
+from tests.support.service import MILD, SEVERE, WORSE, days_ago
 
 DROP = """(zone, text) => {
     const dataTransfer = new DataTransfer();
@@ -110,12 +109,7 @@ def test_a_form_outlasts_its_session(sign_in, api):
 
 
 def test_a_phone_shows_the_rise_the_alert_and_every_visit(sign_in, api):
-    risks = [
-        api.score(each, "p", f"2025-{month:02}-01") for month, each in ((1, MILD), (5, WORSE), (9, SEVERE))
-    ]
-    # The worklist's row is made in the background.
-    while api.worklist()["stale"]:
-        time.sleep(0.05)
+    risks = [api.score(each, "p", days_ago(days)) for days, each in ((250, MILD), (130, WORSE), (10, SEVERE))]
     tab = sign_in(viewport={"width": 390, "height": 844})
     for words in (re.compile(r"by \d+ points"), re.compile("^Alert$")):
         expect(tab.get_by_text(words)).to_be_in_viewport(ratio=1)

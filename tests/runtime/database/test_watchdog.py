@@ -46,8 +46,8 @@ def test_every_request_is_told_and_service_resumes(proxied):
 def test_a_commit_whose_answer_is_lost_is_said_to_be_in_doubt_and_its_key_settles_it(proxied):
     proxy, _, steward = proxied
     keyed = {"json": CASE | {"patient_id": "in-doubt"}, "headers": {"Idempotency-Key": "k"}}
-    # Only the commit names the patient, since the case has no time to look up.
-    proxy.deaf_after = b"in-doubt"
+    # Only the commit holds the receipt.
+    proxy.deaf_after = b"features_as_sent"
     assert "may or may not" in refused(steward.post(f"{HEART}/scores", **keyed), 503)["detail"]
     assert steward.history("in-doubt") == [answered(steward.post(f"{HEART}/scores", **keyed), 201)]
 

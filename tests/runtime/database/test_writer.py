@@ -11,6 +11,7 @@ from nearcase.features.receipts.queries import ScoreRow
 from nearcase.runtime.database.changes import Changes
 from nearcase.runtime.database.connections import Database
 from nearcase.runtime.database.generation import StaleSnapshot, exclude_others
+from nearcase.runtime.database.inline import InlineConnection
 from nearcase.runtime.database.migration import upgrade
 from nearcase.runtime.database.writer import Writer
 
@@ -27,11 +28,15 @@ def entry(key_id, generation=0, **options):
     return Changes(generation, {audit_queries.INSERT: [row]}, **options)
 
 
+def writer_of(database):
+    return Writer(database, InlineConnection(database) if database.is_sqlite else None)
+
+
 def commit_together(database, commits):
     """Holds the writer until all are waiting. Returns each one's error, and who is in the audit trail."""
 
     async def run():
-        writer, busy, go = Writer(database), threading.Event(), threading.Event()
+        writer, busy, go = writer_of(database), threading.Event(), threading.Event()
         holding = writer.commit(Changes(0, writes=[lambda _: (busy.set(), go.wait(30))]))
         await asyncio.to_thread(busy.wait, 30)
         waiting = [writer.commit(commit) for commit in commits]
@@ -73,7 +78,7 @@ def test_work_that_fails_leaves_none_of_its_records(database):
 
 def test_a_score_waits_for_one_long_write_and_not_for_all_that_are_queued(database):
     async def run():
-        writer, busy, go, order = Writer(database), threading.Event(), threading.Event(), []
+        writer, busy, go, order = writer_of(database), threading.Event(), threading.Event(), []
         works = [lambda _: (busy.set(), go.wait(30)), *[lambda _: None] * 5]
         commits = [writer.commit(Changes(0, writes=[work])) for work in works]
         await asyncio.to_thread(busy.wait, 30)
@@ -99,7 +104,7 @@ def lone_score(number, key_id="key", generation=0):
 
 def test_a_lone_score_waits_for_a_lock_without_holding_up_the_event_loop(database):
     async def run():
-        writer = Writer(database)
+        writer = writer_of(database)
         with database.writing() as connection:
             exclude_others(connection)
             stored = writer.commit(lone_score(0))
@@ -119,7 +124,7 @@ def test_a_lone_score_waits_for_a_lock_without_holding_up_the_event_loop(databas
 
 def test_sqlites_journal_stays_bounded_under_lone_scores_alone(tmp_path):
     async def run(database):
-        writer = Writer(database)
+        writer = writer_of(database)
         for number in range(3000):
             await writer.commit(lone_score(number))
         size = (tmp_path / "lone.db-wal").stat().st_size

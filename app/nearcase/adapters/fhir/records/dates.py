@@ -58,6 +58,8 @@ class Dating:
     is_standing: bool = False
     # False where the only date moves with the day on which the record is fetched.
     is_fixed: bool = True
+    # Whether it is a standing fact whose period has an end.
+    has_end: bool = False
 
     @property
     def is_exact(self) -> bool:
@@ -82,11 +84,15 @@ def _of_a_standing_fact(observation: Observation, now: datetime, zone: tzinfo) -
     start, end, issued = (span_of(text, zone) for text in (period.start, period.end, observation.issued))
     stated = [span.first for span in (issued, start) if span]
     if not stated:
-        return Dating(end.first, end.first, end.last, is_standing=True, is_fixed=False) if end else None
+        return (
+            Dating(end.first, end.first, end.last, is_standing=True, is_fixed=False, has_end=True)
+            if end
+            else None
+        )
     at = next((moment for moment in stated if moment <= now), stated[0])
     if end:
         at = min(at, end.last)
-    return Dating(at, at, end.last if end else now if start else at, is_standing=True)
+    return Dating(at, at, end.last if end else now if start else at, is_standing=True, has_end=bool(end))
 
 
 def completed_months(birth: datetime, moment: datetime, zone: tzinfo) -> int:

@@ -15,6 +15,7 @@ from nearcase.domain.cases.case import Value
 from nearcase.domain.cases.values import value_reader
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Feature, Kind
+from nearcase.domain.spec.lookback import DEFAULT_LOOKBACK
 from nearcase.domain.spec.vocabulary import Vocabulary
 from nearcase.domain.wording import sentence
 
@@ -124,6 +125,8 @@ def _was_never_made(observation: Observation, result: Result, flaw: Reason | Non
 
 
 def _untimely(dating: Dating, lookback: timedelta | None, as_of: AsOf) -> Reason | None:
+    # A fact that has ended stands no longer than a measurement would.
+    lookback = lookback or (DEFAULT_LOOKBACK if dating.has_end else None)
     if lookback and as_of.moment - dating.holds_until > lookback:
         return Reason.TOO_OLD
     if not dating.is_exact:
