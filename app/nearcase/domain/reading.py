@@ -8,7 +8,7 @@ from itertools import islice
 
 from nearcase.domain.cases.case import Case, Value
 from nearcase.domain.cases.missing import is_missing_code
-from nearcase.domain.cases.times import has_offset, read_time
+from nearcase.domain.cases.times import parse_time, read_time
 from nearcase.domain.cases.values import value_reader
 from nearcase.domain.errors import MAX_LISTED_PROBLEMS, InvalidInput, Problem
 from nearcase.domain.formula.formula import Formula
@@ -65,10 +65,13 @@ class CaseReader:
             problems += self._gaps(values, problems)
         if self._formula and not (problems or self.missing_for_equation(values)):
             problems += filter(None, [self._formula.find_problem(values)])
+        if isinstance(observed_at, str):
+            observed_at = parse_time(observed_at) or observed_at
         patient, time = self._whose_and_when(patient_id, observed_at, problems)
         if problems:
             raise InvalidInput.of(*problems)
-        return Case(values, features, patient, time, has_offset(observed_at))
+        has_offset = isinstance(observed_at, datetime) and observed_at.tzinfo is not None
+        return Case(values, features, patient, time, has_offset)
 
     def check_scorable(self, values: Mapping[str, Value]) -> None:
         """Raises InvalidInput unless checked values are enough to be scored."""

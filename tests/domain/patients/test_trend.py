@@ -30,7 +30,8 @@ def visit(day, is_alone=False, **values):
 
 
 def followed(visits, start=None):
-    history = History("p", [Step(one) for one in ([start.latest] if start else []) + visits], start)
+    steps = list(map(Step, visits))
+    history = History.resumed("p", start, steps) if start else History("p", steps)
     FOLLOWER.follow([history])
     return history
 

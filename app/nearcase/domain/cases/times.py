@@ -35,10 +35,6 @@ def read_time(raw: object, zone: tzinfo, field: str = OBSERVED_AT) -> datetime:
     return moment.astimezone(UTC)
 
 
-def has_offset(raw: object) -> bool:
-    """Whether a time, as `read_time` takes it, states its offset from UTC."""
-    moment = parse_time(raw) if isinstance(raw, str) else raw
-    return isinstance(moment, datetime) and moment.tzinfo is not None
 
 
 def start_of(day: date, zone: tzinfo) -> datetime:

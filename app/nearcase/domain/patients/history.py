@@ -3,10 +3,10 @@
 A patient is followed from their first visit, or from a `Checkpoint`. Both give the same result.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from nearcase.domain.cases.case import Case, Value
 from nearcase.domain.errors import InvalidInput
@@ -17,13 +17,13 @@ from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Prediction
 from nearcase.domain.spec import Kind
 
-_Values = tuple[Value | None, ...]
-
 
 class Checkpoint(NamedTuple):
     """A patient's latest visit, and all that it and later ones need of those before it."""
 
     latest: Visit
+    # None if it has no level.
+    latest_state: Baseline | None
     known: KnownValues
     baselines: Baselines
     # The latest `observed_at` of the earlier visits, and the latest `scored_at` of any.
@@ -48,6 +48,8 @@ class Step:
     prediction: Prediction | None = None
     # The visit of the same time whose place it takes.
     replaces: Visit | None = None
+    # The patient's state at it, if it has a level. A step that comes with one is not scored again.
+    state: Baseline | None = None
 
     @property
     def level(self) -> float | None:
@@ -69,6 +71,10 @@ class History:
     baselines: Baselines = ()
     movements: list[Movement] = field(default_factory=list)
 
+    @classmethod
+    def resumed(cls, patient_id: str, start: Checkpoint, new: Sequence[Step]) -> Self:
+        return cls(patient_id, [Step(start.latest, state=start.latest_state), *new], start)
+
     def checkpoint(self) -> Checkpoint:
         """Where a history that has a step ends."""
         observed = [step.visit.observed_at for step in self.steps[:-1]]
@@ -78,7 +84,12 @@ class History:
             scored.append(self.start.scored_until)
         assert self.latest is not None
         return Checkpoint(
-            self.latest, self.known, self.earlier_baselines, max(observed, default=None), max(scored)
+            self.latest,
+            self.steps[-1].state,
+            self.known,
+            self.earlier_baselines,
+            max(observed, default=None),
+            max(scored),
         )
 
 
@@ -107,30 +118,19 @@ class Follower:
     def follow(self, histories: Sequence[History]) -> None:
         """Scores the histories, and compares each patient's present with their baselines."""
         self.score(histories)
-        histories = [history for history in histories if history.patient_id is not None]
+        unlike = []
         for history in histories:
-            self._make_baselines(history)
-        pairs = [list(self._shared(history)) for history in histories]
-        # A side that keeps all its features has its level already.
-        wanted = {
-            (history.patient_id, values): self._case(history, values)
-            for history, shared in zip(histories, pairs, strict=True)
-            for baseline, before, after in shared
-            for values, whole in ((before, baseline), (after, history.baselines[-1]))
-            if values is not whole.values
-        }
-        cases = {key: case for key, case in wanted.items() if self._reader.has_score(case.features)}
-        predictions = self._predict(list(cases.values())) if cases else ()
-        levels = {key: one.level for key, one in zip(cases, predictions, strict=True)}
-        for history, shared in zip(histories, pairs, strict=True):
-            for baseline, before, after in shared:
-                present = history.baselines[-1]
-                old = (
-                    baseline.level if before is baseline.values else levels.get((history.patient_id, before))
-                )
-                new = present.level if after is present.values else levels.get((history.patient_id, after))
-                if old is not None and new is not None:
-                    history.movements.append(Movement(baseline, old, new))
+            if history.patient_id is not None:
+                self._make_baselines(history)
+                baselines = _compared(history)
+                if any(one.gaps != history.baselines[-1].gaps for one in baselines):
+                    unlike.append(history)
+                else:
+                    history.movements = [
+                        Movement(one, one.level, history.baselines[-1].level) for one in baselines
+                    ]
+        if unlike:
+            self._compare_on_shared_features(unlike)
 
     def _make_cases(self, history: History) -> None:
         received, known = history.received, history.start.known if history.start else {}
@@ -151,7 +151,7 @@ class Follower:
                 history.known, history.latest, known = known, standing[1], known_after(known, standing[1])
 
     def _make_case(self, step: Step, known: KnownValues, patient_id: str | None) -> None:
-        if step.refusal is None:
+        if step.refusal is None and step.state is None:
             try:
                 case = self.carry.case_at(known, step.visit, patient_id)
                 self._reader.check_scorable(case.features)
@@ -166,34 +166,52 @@ class Follower:
             if step.case and (level := step.level) is not None:
                 features = {**self._assumed, **step.case.features} if self._assumed else step.case.features
                 values = tuple(map(features.get, self.names))
-                new = Baseline(visit.score_id, visit.observed_at, visit.at, level, values, visit.lost)
-                history.baselines = add_baseline(history.baselines, new)
+                gaps = (
+                    sum([1 << at for at, value in enumerate(values) if value is None])
+                    if None in values
+                    else 0
+                )
+                step.state = Baseline(
+                    visit.score_id, visit.observed_at, visit.at, level, values, gaps, visit.lost
+                )
+            if step.state:
+                history.baselines = add_baseline(history.baselines, step.state)
 
-    def _shared(self, history: History) -> Iterator[tuple[Baseline, _Values, _Values]]:
-        """Each baseline, with its values and the present ones, cut down to the features that both have.
-
-        A test that only one of them has changes what is known, and not the patient.
-        """
-        if not history.baselines:
-            return
-        *earlier, present = history.baselines
-        # Where every visit repeats the first, that is the one to compare with.
-        is_repeated = (
-            next(one for one in reversed(history.steps) if one.case).visit.score_id != present.score_id
+    def _compare_on_shared_features(self, histories: Sequence[History]) -> None:
+        """A test that only one side has changes what is known, and not the patient."""
+        pairs = [(history, one, history.baselines[-1]) for history in histories for one in _compared(history)]
+        cases = {
+            (history.patient_id, side.score_id, gaps): self._case(history.patient_id, side.values, gaps)
+            for history, then, now in pairs
+            for side in (then, now)
+            if (gaps := then.gaps | now.gaps) != side.gaps
+        }
+        cases = {
+            key: one for key, one in cases.items() if one.features and self._reader.has_score(one.features)
+        }
+        levels = (
+            dict(zip(cases, [one.level for one in self._predict([*cases.values()])], strict=True))
+            if cases
+            else {}
         )
-        for baseline in earlier or [present] * is_repeated:
-            before, after = _among(baseline.values, present.values), _among(present.values, baseline.values)
-            if before.count(None) < len(before):
-                yield baseline, before, after
+        for history, then, now in pairs:
+            gaps = then.gaps | now.gaps
+            before, after = (
+                side.level if side.gaps == gaps else levels.get((history.patient_id, side.score_id, gaps))
+                for side in (then, now)
+            )
+            if before is not None and after is not None:
+                history.movements.append(Movement(then, before, after))
 
-    def _case(self, history: History, values: _Values) -> Case:
-        features = {name: value for name, value in zip(self.names, values, strict=True) if value is not None}
-        return Case(features, {}, history.patient_id)
+    def _case(self, patient_id: str | None, values: Sequence[Value | None], gaps: int) -> Case:
+        named = enumerate(zip(self.names, values, strict=True))
+        features = {name: value for at, (name, value) in named if value is not None and not gaps >> at & 1}
+        return Case(features, {}, patient_id)
 
 
-def _among(values: _Values, other: _Values) -> _Values:
-    """The values of the features that the other has too. It is the same object if that is all of them."""
-    if None not in other:
-        return values
-    shared = tuple([None if theirs is None else own for own, theirs in zip(values, other, strict=True)])
-    return values if shared == values else shared
+def _compared(history: History) -> Baselines:
+    """The baselines before the present. Where every visit repeats the first, that is the one."""
+    if len(history.baselines) != 1:
+        return history.baselines[:-1]
+    latest = next(step.state for step in reversed(history.steps) if step.state)
+    return history.baselines if latest.score_id != history.baselines[0].score_id else ()

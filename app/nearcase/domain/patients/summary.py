@@ -65,10 +65,11 @@ def summarise(history: History, rule: TrendRule, names: Sequence[str]) -> Summar
     # A record whose readable values are all old is dated back, and its warning must not be passed over.
     newest = max(reversed(history.steps), key=lambda step: step.visit.scored_at)
     prediction, lost, comparison = shown.prediction, shown.visit.lost, None
-    if history.movements:
-        baseline, before, after = deciding = rule.deciding(history.movements)
-        sides = zip(names, baseline.values, history.baselines[-1].values, strict=True)
-        left_out = tuple([name for name, then, now in sides if (then is None) != (now is None)])
+    deciding, alert = rule.judge(history.baselines, history.movements) if history.baselines else (None, None)
+    if deciding:
+        baseline, before, after = deciding
+        unshared = baseline.gaps ^ history.baselines[-1].gaps
+        left_out = tuple([name for at, name in enumerate(names) if unshared >> at & 1]) if unshared else ()
         course = rule.course(before, after)
         comparison = Comparison(course, deciding.change, baseline.score_id, baseline.observed_at, left_out)
         lost = tuple(dict.fromkeys(baseline.lost + lost))
@@ -84,7 +85,7 @@ def summarise(history: History, rule: TrendRule, names: Sequence[str]) -> Summar
         reason_for(last),
         lost,
         comparison,
-        rule.alert(history.baselines, history.movements) if history.baselines else None,
+        alert,
         last.visit.at,
     )
 

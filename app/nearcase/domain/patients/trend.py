@@ -1,7 +1,6 @@
 """When a patient counts as getting worse."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
 from math import inf, log
@@ -19,6 +18,8 @@ LEAST_SHARE_OF_CUTOFF = 0.02 / TierCutoffs().high_above
 # For a numeric outcome, in its standard deviations. 0.4 in logit is an effect of about this size.
 LEAST_STANDARD_CHANGE = 0.2
 _MOST_BASELINES = 64
+# Levels are rounded, so a change that is this near to a threshold is on it.
+_ROUNDING = 1e-9
 
 
 class Course(StrEnum):
@@ -44,6 +45,8 @@ class Baseline(NamedTuple):
     level: float
     # The value of each feature that the model uses, or None.
     values: tuple[Value | None, ...]
+    # A bit for each that is None.
+    gaps: int
     lost: tuple[str, ...]
 
 
@@ -58,19 +61,22 @@ def add_baseline(baselines: Baselines, new: Baseline) -> Baselines:
     """
     if not baselines:
         return (new,)
-    if new.values == baselines[-1].values:
+    last = baselines[-1]
+    if new.values == last.values:
         return baselines
-    kept, start = [], new.until - WINDOW
-    ranges: dict[tuple[bool, ...], tuple[float, float]] = {}
-    for one in (baselines[-1]._replace(until=new.until), *baselines[-2::-1]):
-        features = tuple([value is None for value in one.values])
-        low, high = ranges.get(features, (inf, -inf))
-        if one.until >= start and not low <= one.level <= high:
-            ranges[features] = min(low, one.level), max(high, one.level)
+    kept, start = [new, Baseline(last.score_id, last.observed_at, new.until, *last[3:])], new.until - WINDOW
+    lows, highs = {last.gaps: last.level}, {last.gaps: last.level}
+    for one in baselines[-2::-1]:
+        level, low, high = one.level, lows.get(one.gaps, inf), highs.get(one.gaps, -inf)
+        if one.until >= start and not low <= level <= high:
             kept.append(one)
+            if level < low:
+                lows[one.gaps] = level
+            if level > high:
+                highs[one.gaps] = level
     if len(kept) > _MOST_BASELINES:
-        kept.remove(_least_distinct(kept))
-    return (*reversed(kept), new)
+        kept.remove(_least_distinct(kept[1:]))
+    return tuple(reversed(kept))
 
 
 def _least_distinct(baselines: Sequence[Baseline]) -> Baseline:
@@ -97,51 +103,56 @@ class Alert(NamedTuple):
     raised_at: datetime
 
 
-@dataclass(frozen=True)
 class TrendRule:
     """For a risk it has the site's cut-offs. For a number it has the training outcomes' spread."""
 
-    cutoffs: TierCutoffs | None = None
-    spread: float = 0.0
-    direction: Direction | None = Direction.HIGHER_IS_WORSE
+    def __init__(
+        self,
+        cutoffs: TierCutoffs | None = None,
+        spread: float = 0.0,
+        direction: Direction | None = Direction.HIGHER_IS_WORSE,
+    ) -> None:
+        self.cutoffs, self.direction = cutoffs, direction
+        # What makes a worsening positive.
+        self.sign = direction.sign if direction else 1
+        if cutoffs:
+            self._least_change = LEAST_SHARE_OF_CUTOFF * cutoffs.high_above - _ROUNDING
+        else:
+            self._least_change = LEAST_STANDARD_CHANGE * spread + _ROUNDING
 
-    @property
-    def sign(self) -> int:
-        """What makes a worsening positive."""
-        return self.direction.sign if self.direction else 1
+    def is_clear(self, before: float, after: float) -> bool:
+        """Whether a change counts. One that crosses into the high tier always does."""
+        is_large = abs(after - before) > self._least_change
+        if self.cutoffs is None:
+            return is_large
+        return before <= self.cutoffs.high_above < after or (
+            is_large and abs(log(after * (1 - before) / (before * (1 - after)))) >= LEAST_LOGIT_CHANGE
+        )
 
     def course(self, before: float, after: float) -> Course:
-        """The way of a clear change. One that crosses into the high tier always is."""
-        change = round(after - before, DECIMALS)
-        if self.cutoffs is None:
-            is_clear = abs(change) > LEAST_STANDARD_CHANGE * self.spread
+        if not self.is_clear(before, after):
+            return Course.STABLE
+        return Course.RISING if after > before else Course.FALLING
+
+    def judge(
+        self, baselines: Baselines, movements: Sequence[Movement]
+    ) -> tuple[Movement | None, Alert | None]:
+        """The deciding one of the last baseline's movements, and the latest cause for an alert.
+
+        The largest clear worsening decides, or else the largest clear gain, or else the fullest comparison.
+        """
+        clear = [one for one in movements if self.is_clear(one.before, one.after)]
+        worse = [one for one in clear if self.sign * (one.after - one.before) > 0]
+        if clear:
+            deciding: Movement | None = max(worse or clear, key=lambda one: abs(one.after - one.before))
         else:
-            is_clear = before <= self.cutoffs.high_above < after or (
-                abs(change) >= round(LEAST_SHARE_OF_CUTOFF * self.cutoffs.high_above, DECIMALS)
-                and abs(log(after * (1 - before) / (before * (1 - after)))) >= LEAST_LOGIT_CHANGE
-            )
-        return (Course.RISING if change > 0 else Course.FALLING) if is_clear else Course.STABLE
-
-    def is_worsening(self, before: float, after: float) -> bool:
-        return self.sign * (after - before) > 0 and self.course(before, after) is not Course.STABLE
-
-    def deciding(self, movements: Sequence[Movement]) -> Movement:
-        """The largest clear worsening, or else the largest clear gain, or else the earliest fullest comparison."""
-        clear = [one for one in movements if self.course(one.before, one.after) is not Course.STABLE]
-        if not clear:
-            return min(movements, key=lambda one: one.baseline.values.count(None))
-        return max(clear, key=lambda one: (self.sign * one.change > 0, abs(one.change)))
-
-    def alert(self, baselines: Baselines, movements: Sequence[Movement]) -> Alert | None:
-        """The latest cause for an alert, if there is any. `movements` are those of the last baseline."""
-        return max(self._alerts(baselines, movements), key=lambda one: one.raised_at, default=None)
-
-    def _alerts(self, baselines: Baselines, movements: Sequence[Movement]) -> Iterator[Alert]:
-        tier = self.cutoffs and self.cutoffs.tier_of(baselines[-1].level)
+            deciding = min(movements, key=lambda one: one.baseline.gaps.bit_count(), default=None)
+        tier, alert = self.cutoffs.tier_of(baselines[-1].level) if self.cutoffs else None, None
+        if worse and self.direction and tier is not Tier.LOW:
+            alert = Alert(AlertReason.WORSENED, worse[-1].baseline.until)
         if self.cutoffs and tier is Tier.HIGH:
             # A new test is no change in the patient, but may be the first sign that they are at high risk.
-            below = (one for one in baselines if one.level <= self.cutoffs.high_above)
-            yield from (Alert(AlertReason.ENTERED_HIGH, one.until) for one in below)
-        if self.direction and tier is not Tier.LOW:
-            worse = (one for one in movements if self.is_worsening(one.before, one.after))
-            yield from (Alert(AlertReason.WORSENED, one.baseline.until) for one in worse)
+            below = [one.until for one in baselines if one.level <= self.cutoffs.high_above]
+            if below and (alert is None or alert.raised_at <= below[-1]):
+                alert = Alert(AlertReason.ENTERED_HIGH, below[-1])
+        return deciding, alert

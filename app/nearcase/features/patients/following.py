@@ -75,7 +75,7 @@ def resumed(active: ActiveModel, row: StoredRow, new: Sequence[NewVisit]) -> Pat
     steps = _new_steps(new, start.scored_until)
     if not all(start.admits(step.visit.observed_at) for step in steps):
         return None
-    return Patient(row, History(row.patient_id, [Step(start.latest), *steps], start), steps)
+    return Patient(row, History.resumed(row.patient_id, start, steps), steps)
 
 
 def read_patients(
