@@ -61,8 +61,6 @@ from nearcase.runtime.process import Runtime
 from nearcase.settings import Settings
 
 ROUTES = (
-    # Routes are tried in order, and this has the busiest.
-    scores_routes.router,
     receipts_routes.router,
     patients_routes.router,
     identity_routes.router,
@@ -133,6 +131,8 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
+    # The busiest routes are tried first, and without the layer that an included router adds.
+    app.router.routes[:0] = scores_routes.router.routes
     for router in (*ROUTES, *PAGES):
         app.include_router(router)
     for error in problems.HANDLED:

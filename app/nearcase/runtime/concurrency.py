@@ -1,7 +1,7 @@
 """Bounds on what is under way at once: each site's requests, and the work on one key."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
@@ -38,29 +38,29 @@ class Slot:
 
 
 class KeyedLocks:
-    """A lock for each key, which exists only while it is held or awaited."""
+    """A lock for each key, which exists only while it is held. Those who wait get it in turn."""
 
     def __init__(self, _: object) -> None:
-        self._locks: dict[Hashable, asyncio.Lock] = {}
-        self._users: dict[Hashable, int] = {}
+        self._waiting: dict[Hashable, deque[asyncio.Future[None]] | None] = {}
 
     async def acquire(self, key: Hashable) -> Callable[[], None]:
         """The function that releases it."""
-        if key not in self._locks:
-            self._locks[key], self._users[key] = asyncio.Lock(), 0
-        self._users[key] += 1
-        try:
-            await self._locks[key].acquire()
-        except BaseException:
-            self._leave(key)
-            raise
+        if key not in self._waiting:
+            self._waiting[key] = None
+        else:
+            self._waiting[key] = waiting = self._waiting[key] or deque()
+            waiting.append(turn := asyncio.get_running_loop().create_future())
+            try:
+                await turn
+            except asyncio.CancelledError:
+                if not turn.cancelled():
+                    self._release(key)
+                raise
         return partial(self._release, key)
 
     def _release(self, key: Hashable) -> None:
-        self._locks[key].release()
-        self._leave(key)
-
-    def _leave(self, key: Hashable) -> None:
-        self._users[key] -= 1
-        if not self._users[key]:
-            del self._locks[key], self._users[key]
+        while waiting := self._waiting[key]:
+            if not (turn := waiting.popleft()).cancelled():
+                return turn.set_result(None)
+        del self._waiting[key]
+        return None

@@ -33,7 +33,7 @@ def add(connection: Connection, scope: Scope, responses: Sequence[Feedback]) -> 
     upsert = insert.on_conflict_do_update(index_elements=["score_id", "outcome", "at"], set_=newest)
     # In order of key, so that two servers cannot deadlock.
     if ordered := sorted(responses, key=lambda one: (one.score_id, one.outcome, one.at)):
-        connection.execute(upsert, [asdict(scope) | asdict(one) for one in ordered])
+        connection.execute(upsert, [scope._asdict() | asdict(one) for one in ordered])
 
 
 def counts(connection: Connection, scope: Scope) -> FeedbackCounts:

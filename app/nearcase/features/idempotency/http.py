@@ -31,7 +31,8 @@ async def answer(
     key = request.headers.get("Idempotency-Key")
     if key is None:
         return response_of(await reply_to(await operation))
-    target = repr((request.scope["path"], sorted(request.query_params.multi_items())))
+    query = sorted(request.query_params.multi_items()) if request.scope["query_string"] else []
+    target = repr((request.scope["path"], query))
     return response_of(await answer_once(operation, IdempotencyKey.of(key, target, body), reply_to))
 
 

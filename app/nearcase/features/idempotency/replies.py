@@ -2,9 +2,8 @@
 
 import hashlib
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from nearcase.domain.access import digest_of
 from nearcase.domain.errors import Conflict, Erased, InvalidInput, NotFound, TooLarge
@@ -20,8 +19,7 @@ MOST_KEY_CHARACTERS = 255
 _LARGE_BYTES = 100_000
 
 
-@dataclass(frozen=True)
-class IdempotencyKey:
+class IdempotencyKey(NamedTuple):
     # Only a digest is kept, because callers build these keys from patients' identifiers.
     digest: str
     request_digest: str

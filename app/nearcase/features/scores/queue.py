@@ -20,10 +20,6 @@ from nearcase.features.patients.queries.summaries import StoredRow
 from nearcase.runtime.database.schema import as_json
 from nearcase.runtime.process import Runtime
 
-_MOST_IN_ONE_PART = 21
-# After so many turns of the event loop, the writer has the scores of a part.
-_TURNS_TO_A_COMMIT = 3
-
 
 class _Waiting(NamedTuple):
     patient_id: str | None
@@ -52,21 +48,7 @@ class ScoringQueue:
         return waiting.done
 
     async def _serve(self, active: ActiveModel) -> None:
-        waiting = self._waiting.pop(active)
-        if len(waiting) > _MOST_IN_ONE_PART:
-            # Callers who are answered together ask again together, and the server would idle through each
-            # of their commits. This way it scores one half while the other is on its way to the disk.
-            half = len(waiting) // 2
-            await asyncio.gather(
-                self._answer(active, waiting[:half]), self._answer_later(active, waiting[half:])
-            )
-        else:
-            await self._answer(active, waiting)
-
-    async def _answer_later(self, active: ActiveModel, waiting: Sequence[_Waiting]) -> None:
-        for _ in range(_TURNS_TO_A_COMMIT):
-            await asyncio.sleep(0)
-        await self._answer(active, waiting)
+        await self._answer(active, self._waiting.pop(active))
 
     async def _answer(self, active: ActiveModel, waiting: Sequence[_Waiting]) -> None:
         try:

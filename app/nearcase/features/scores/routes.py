@@ -1,13 +1,13 @@
 """The routes that make and retract scores."""
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field, SkipValidation, ValidationError
+from starlette.types import Receive, Scope, Send
 from typing_extensions import TypedDict
 
 from nearcase.domain.access import Role
@@ -56,8 +56,12 @@ class BatchView(TypedDict):
 class _PlainRoute(APIRoute):
     """Hands its endpoint the request alone. Solving dependencies would be a fifth of a score's time."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return self.endpoint
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] != "POST":
+            return await super().handle(scope, receive, send)
+        response = await self.endpoint(Request(scope, receive))
+        await response(scope, receive, send)
+        return None
 
 
 async def score_a_case(request: Request) -> Response:

@@ -34,5 +34,5 @@ def set_terms(connection: Connection, name: str, new: SiteTerms) -> None:
 
 
 def add_tiers(connection: Connection, scope: Scope, tiers: SiteTiers, at: datetime, by: str) -> None:
-    row = {**asdict(scope), **asdict(tiers.cutoffs), "version": tiers.version}
+    row = {**scope._asdict(), **asdict(tiers.cutoffs), "version": tiers.version}
     connection.execute(insert(tier_versions).values(**row, created_at=at, created_by=by))

@@ -29,7 +29,7 @@ def count(connection: Connection, scope: Scope, codes: Sequence[UnmatchedCode]) 
         insert.on_conflict_do_update(
             unmatched_codes.primary_key, set_={**changes, "records": table.records + 1}
         ),
-        [{**asdict(scope), **asdict(one), "turn": (turn or 0) + 1} for one in codes],
+        [{**scope._asdict(), **asdict(one), "turn": (turn or 0) + 1} for one in codes],
     )
     if kept + len(codes) > MOST_KEPT:
         stalest = select(*_KEY).where(own).order_by(table.turn.desc(), table.records.desc()).offset(MOST_KEPT)

@@ -4,9 +4,8 @@ migrations/ builds the schema, and a test holds the two together. Sites and mode
 so the tables that every score writes to name them without foreign keys, which PostgreSQL checks row by row.
 """
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from sqlalchemy import (
@@ -79,8 +78,7 @@ class JsonText(TypeDecorator[Any]):
         return None if value is None else orjson.loads(value)
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
+class Scope(NamedTuple):
     """One site's use of one model: what nearly every query is confined to."""
 
     site: str

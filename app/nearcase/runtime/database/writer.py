@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from nearcase.domain.errors import Unavailable
 from nearcase.runtime.database.changes import Changes, commit_alone, commit_together, statement_for
+from nearcase.runtime.database.checkpoints import Checkpointer
 from nearcase.runtime.database.connections import Database
 from nearcase.runtime.database.generation import StaleSnapshot
 from nearcase.runtime.database.inline import InlineConnection
@@ -39,6 +40,7 @@ class Writer:
         self._waiting: queue.SimpleQueue[list[_Commit] | None] = queue.SimpleQueue()
         self._gathered: list[_Commit] = []
         self._inline, self._lone_commits = inline, 0
+        self._checkpointer = Checkpointer(database) if database.is_sqlite else None
         # How many commits the thread has yet to finish.
         self._handed_over = 0
         self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
@@ -59,6 +61,8 @@ class Writer:
         self._hand_over()
         self._waiting.put(None)
         self._thread.join()
+        if self._checkpointer:
+            self._checkpointer.close()
 
     def _hand_over(self) -> None:
         commits, self._gathered = self._gathered, []
@@ -79,6 +83,8 @@ class Writer:
 
     def _take_back(self, commits: Sequence[_Commit]) -> None:
         self._handed_over -= len(commits)
+        if self._checkpointer:
+            self._checkpointer.is_due = True
         _resolve(commits)
 
     def _run(self) -> None:

@@ -1,7 +1,6 @@
 """Responses: JSON, and files to save."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 import orjson
@@ -14,8 +13,7 @@ from nearcase.tabular.template import template
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(NamedTuple):
     """A response, in the form that is stored for a retry."""
 
     status: int

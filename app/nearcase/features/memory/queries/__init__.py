@@ -99,7 +99,7 @@ def add_version(
     # Another server's upload that was rolled back again has left the snapshot's version as it was.
     if last_version(connection, scope) >= version.version:
         raise WriteConflict
-    connection.execute(insert(memory_versions).values(**asdict(scope), **asdict(version)))
+    connection.execute(insert(memory_versions).values(**scope._asdict(), **asdict(version)))
     leaving = select(samples.c.id, literal(version.version)).where(
         is_among(connection, samples.c.id, replaced)
     )
