@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import fmean
 from typing import Self
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from nearcase.bundle.bundle import Bundle
 from nearcase.bundle.explanation import explain
 from nearcase.bundle.predictor import Output, Predictor, to_predictions
+from nearcase.bundle.site_model.ageing import Ageing
 from nearcase.bundle.site_model.incremental import (
     LARGEST_SHIFT,
     MOST_UNFAMILIAR,
@@ -175,21 +175,10 @@ class SiteModel:
             extreme &= ~encoded.is_bound
             unfamiliar = output.unfamiliar | extreme.any(axis=1)
             output = replace(output, outside=output.outside | extreme, unfamiliar=unfamiliar)
-        if stale := [position for position, case in enumerate(cases) if case.staleness]:
-            output = replace(output, variance=self._widened(output, stale, [cases[at] for at in stale]))
+        if any(case.staleness for case in cases):
+            added = np.array([self._ageing.variance(case) for case in cases])
+            output = replace(output, variance=added if output.variance is None else output.variance + added)
         return to_predictions(self.bundle.spec, encoded, output)
-
-    def _widened(self, output: Output, positions: list[int], cases: Sequence[Case]) -> Floats:
-        """The variance from gaps, of shape (rows,), in which a carried value becomes a gap as it ages."""
-        variance = np.zeros(len(output.link)) if output.variance is None else output.variance.copy()
-        fresh = [{name: one.features[name] for name in one.features.keys() - one.staleness} for one in cases]
-        encoded = encode(self.bundle.spec, fresh)
-        _, as_gaps = self.model.standardise(self.scaling.apply(encoded) if self.scaling else encoded)
-        if as_gaps is not None:
-            shares = [fmean(one.staleness.values()) for one in cases]
-            # An equation has no figure for a case that lacks a required value.
-            variance[positions] += shares * np.fmax(as_gaps - variance[positions], 0)
-        return variance
 
     def explain(self, cases: Sequence[Case], leave_own_out: bool = False) -> list[Explanation]:
         """Each case's drivers and similar cases, with `leave_own_out` as in `predict`."""
@@ -231,6 +220,10 @@ class SiteModel:
         """The model, once it has worked out what intervals need. Otherwise its first score does that."""
         self.estimate(encode(self.bundle.spec, []), with_intervals=True)
         return self
+
+    @cached_property
+    def _ageing(self) -> Ageing:
+        return Ageing(self.bundle.spec, self.model)
 
     @cached_property
     def _patients(self) -> dict[str | None, int]:
