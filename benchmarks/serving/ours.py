@@ -20,7 +20,6 @@ from tests.support.live import LiveServer, nearcase
 from tests.support.service import HEART, Client, answered
 
 PATIENTS, VISITS = 10_000, 12
-_BATCH = 10_000
 # The features of a visit without the exercise test and the imaging.
 _AT_REST = "resting_bp", "cholesterol", "high_fasting_sugar", "resting_ecg"
 
@@ -37,20 +36,12 @@ class Ours:
         return Target(self.server.url + path, bodies, {"Authorization": f"Bearer {self.steward.key}"})
 
     def single_scores(self) -> Target:
-        """Dated and keyed visits, of patients who have a dozen already."""
+        """Dated and keyed visits. Each patient's first is stored beforehand, for sparse ones to draw on."""
         if not self.steward.worklist(limit=1, search=visits()[0]["patient_id"])["items"]:
-            self._add_histories()
+            at = datetime.fromtimestamp(self.clock.now - 86_400, UTC).isoformat()
+            batch = {"cases": [visit | {"observed_at": at} for visit in visits()[:PATIENTS]]}
+            answered(self.steward.post(f"{HEART}/scores/batch", content=json.dumps(batch)))
         return replace(self.target(f"{HEART}/scores", visits()), clock=self.clock)
-
-    def _add_histories(self) -> None:
-        for start in range(0, len(visits()), _BATCH):
-            days_before = 30 * (VISITS - start // PATIENTS)
-            at = datetime.fromtimestamp(self.clock.now - 86_400 * days_before, UTC).isoformat()
-            batch = {"cases": [visit | {"observed_at": at} for visit in visits()[start : start + _BATCH]]}
-            results = answered(self.steward.post(f"{HEART}/scores/batch", content=json.dumps(batch)))[
-                "results"
-            ]
-            assert all("id" in one for one in results)
 
     def catch_up(self) -> None:
         """Waits until every row of the worklist is today's model's."""

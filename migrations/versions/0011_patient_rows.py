@@ -1,4 +1,4 @@
-"""Patients' rows that a score writes in its own commit, in place of a queue, and who has left the worklist."""
+"""Patients' rows that a score writes in its own commit, and who has left the worklist."""
 
 import io
 import json
@@ -45,7 +45,8 @@ def _required(*names: str) -> list[sa.Column[Any]]:
 def _replace_summaries() -> None:
     """Gives each scored patient a stale row, with their former ranks."""
     op.execute(
-        "CREATE TABLE old_ranks AS SELECT site, model, patient_id, risk_rank, rise_rank, caseless_id FROM summaries"
+        "CREATE TABLE old_ranks AS "
+        "SELECT site, model, patient_id, risk_rank, rise_rank, caseless_id FROM summaries"
     )
     op.drop_table("summaries")
     op.create_table(
@@ -59,9 +60,11 @@ def _replace_summaries() -> None:
         sa.PrimaryKeyConstraint("site", "model", "patient_id", name="summaries_pk"),
     )
     op.execute(
-        "INSERT INTO summaries (site, model, patient_id, version, fingerprint, caseless_id, risk_rank, rise_rank, last_seen) "
+        "INSERT INTO summaries "
+        "(site, model, patient_id, version, fingerprint, caseless_id, risk_rank, rise_rank, last_seen) "
         f"SELECT site, model, patient_id, 1, '', coalesce(caseless_id, ''), coalesce(risk_rank, {UNRANKED}), "
-        f"coalesce(rise_rank, {UNRANKED}), last_seen FROM (SELECT site, model, patient_id, max(observed_at) AS last_seen "
+        f"coalesce(rise_rank, {UNRANKED}), last_seen "
+        "FROM (SELECT site, model, patient_id, max(observed_at) AS last_seen "
         "FROM scores WHERE patient_id IS NOT NULL AND retracted_at IS NULL GROUP BY site, model, patient_id) "
         "AS scored LEFT JOIN old_ranks USING (site, model, patient_id)"
     )
@@ -90,7 +93,8 @@ def _add_endpoints() -> None:
         "CASE WHEN o.outcome_at > s.observed_at THEN o.outcome_at ELSE s.observed_at END "
         "FROM outcomes o JOIN scores s ON s.id = o.score_id WHERE s.model = :model "
         "AND o.model_version = :version AND o.outcome = :outcome AND s.patient_id IS NOT NULL "
-        "AND s.retracted_at IS NULL AND NOT EXISTS (SELECT 1 FROM scores t JOIN outcomes p ON p.score_id = t.id "
+        "AND s.retracted_at IS NULL "
+        "AND NOT EXISTS (SELECT 1 FROM scores t JOIN outcomes p ON p.score_id = t.id "
         "WHERE t.site = s.site AND t.patient_id = s.patient_id AND t.model = s.model "
         "AND t.observed_at = s.observed_at AND t.seq > s.seq AND t.retracted_at IS NULL)"
     )

@@ -4,8 +4,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from nearcase.domain.scores.prediction import Interval
 from nearcase.domain.patients.point import Point
+from nearcase.domain.scores.prediction import Interval
 from nearcase.domain.spec import TierCutoffs
 from nearcase.reports.trend_chart import NARROW, WIDE, risk_trend_chart
 

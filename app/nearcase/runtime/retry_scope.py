@@ -19,7 +19,7 @@ class RetryScope(Enum):
     MEMORY = auto()
     # Also retry after any erasure at this site.
     SCORES = auto()
-    # Retry only after an erasure or a merge at this site. It is for work that may store an older model's figures.
+    # Retry only after an erasure or a merge at this site: for work that may store an older model's figures.
     PATIENTS = auto()
 
     def is_invalidated(

@@ -90,7 +90,7 @@ class SentRows:
     warnings: tuple[Notice, ...] = ()
 
     def cases(self, carry_forward: bool = False) -> TableCases:
-        """A case or an error for each row. With `carry_forward`, a patient's row may have too few features."""
+        """A case or an error for each row. With `carry_forward`, a patient's row may lack features."""
 
         def read(row: SentRow) -> Case:
             return self._case(row, allow_sparse=carry_forward and row.patient_id is not None)

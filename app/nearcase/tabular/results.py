@@ -68,7 +68,7 @@ def scored_rows(
 ) -> list[ResultRow]:
     """A result or an error for each row that was sent, with tiers by the spec's own cut-offs.
 
-    With `carry_forward`, a row with a patient and a time takes what it lacks from that patient's earlier rows.
+    With `carry_forward`, a patient's dated row takes what it lacks from their earlier rows.
     """
     spec, now, steps = reader.spec, datetime.now(UTC) + LEEWAY, {}
     histories: dict[object, History] = {}

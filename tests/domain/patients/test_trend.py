@@ -1,3 +1,4 @@
+import itertools
 import random
 from datetime import UTC, datetime, timedelta
 from math import exp
@@ -116,7 +117,8 @@ def test_resuming_from_each_checkpoint_equals_following_from_the_first_visit(see
         visits.append(new)
         resumed, whole = followed([new], start), followed(visits)
         assert summarise(resumed, RULE, FOLLOWER.names) == summarise(whole, RULE, FOLLOWER.names)
-        assert (start := resumed.checkpoint()) == whole.checkpoint()
+        start = resumed.checkpoint()
+        assert start == whole.checkpoint()
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -128,7 +130,7 @@ def test_the_change_is_that_of_comparing_with_every_visit_of_the_year(seed):
     now = risk_of(visits[-1].values)
     levels = [
         risk_of(old.values)
-        for old, following in zip(visits, visits[1:], strict=False)
+        for old, following in itertools.pairwise(visits)
         if visits[-1].at - following.at <= timedelta(365)
     ]
     clear = [now - level for level in levels if RULE.course(level, now) != "stable"]

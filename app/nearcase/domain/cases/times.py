@@ -35,8 +35,6 @@ def read_time(raw: object, zone: tzinfo, field: str = OBSERVED_AT) -> datetime:
     return moment.astimezone(UTC)
 
 
-
-
 def start_of(day: date, zone: tzinfo) -> datetime:
     """The time in UTC that a date alone stands for."""
     return datetime.combine(day, time(), zone).astimezone(UTC)

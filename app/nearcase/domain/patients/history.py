@@ -100,7 +100,7 @@ class Follower:
         spec, self._reader, self._predict = reader.spec, reader, predict
         self.carry = CarryForward(reader)
         self.names = tuple(feature.name for feature in spec.features if feature.used)
-        # An assumed "no" is a finding, so a later "yes" is a change. An assumed number is a test not yet done.
+        # An assumed "no" is a finding, so a later "yes" is a change. An assumed number is a missing test.
         assumed = spec.equation.assumed if spec.equation and spec.is_equation else ()
         self._assumed = {name: value for name, value in assumed if spec.by_name[name].kind is not Kind.NUMBER}
 
@@ -138,7 +138,7 @@ class Follower:
             standing: tuple[Step, Visit] | None = None
             for step in map(received.__getitem__, positions):
                 visit, earlier = step.visit, standing[1] if standing else None
-                # A later request for the same time is a correction, but one table's rows are parts of a visit.
+                # A later request for the same time is a correction. One table's rows are parts of a visit.
                 if earlier and earlier.scored_at == visit.scored_at and not visit.is_alone:
                     self._make_case(step, known_after(known, earlier), history.patient_id)
                     visit = visit._replace(values=earlier.values | visit.values)

@@ -1,4 +1,4 @@
-"""What a form for a new visit can start from: the patient's sex and age, and the values that would be carried."""
+"""What a new visit's form starts from: the patient's sex and age, and the values that would be carried."""
 
 from contextlib import suppress
 from datetime import UTC, date, datetime
@@ -68,7 +68,7 @@ def _sex(bundles: BundleCache, target: Bundle, visit: Score, day: date) -> Sex |
 
 
 async def carried_today(context: Context, model: str, patient_id: str) -> Case:
-    """What a visit now would take from earlier ones. It is shown beside `fixed_facts_of`, which is audited."""
+    """What a visit now would take from earlier ones. It is shown beside the audited `fixed_facts_of`."""
     active, now = await active_model(context, model), datetime.now(UTC)
     [patient] = await context.read(
         rebuilt, active, context.runtime[BundleCache], [context.patient(patient_id)]

@@ -55,7 +55,7 @@ async def _refresh(work: UnitOfWork, model: str, patient_ids: Sequence[str]) -> 
 
 @use_case(Role.SCORER)
 async def check_worklists(work: UnitOfWork) -> None:
-    """Queues a refresh of every worklist. A server does so as it starts, since a new release may score anew."""
+    """Queues a refresh of every worklist. A starting server does so, as a new release may score anew."""
     for name, site in work.snapshot.sites.items():
         for model in site.memories:
             jobs.enqueue(work, JobKind.REFRESH_WORKLIST, model, site=name)

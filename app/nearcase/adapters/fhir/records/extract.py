@@ -45,7 +45,7 @@ class RecordExtract:
 
     @property
     def measured_at(self) -> dict[str, datetime]:
-        """The times of the values that are not of the newest reading's. An age is that at the time assessed."""
+        """The times of the values that are older than the newest. An age is that at the time assessed."""
         times = {name: self.findings[name].at for name in self.case.features}
         times |= {name: self.as_of.moment for name in times if self.findings[name].feature.analyte == "age"}
         return {name: at for name, at in times.items() if at and at != self.case.observed_at}
