@@ -178,7 +178,7 @@ def sign_in(browser, server, api):
         expect(tab.get_by_label("Key")).to_be_focused()
         tab.keyboard.insert_text(api.key)
         tab.keyboard.press("Enter")
-        expect(tab.get_by_role("heading", name="Worklist")).to_be_visible()
+        expect(tab.get_by_role("heading", name="Alerts", exact=True)).to_be_visible()
         return tab
 
     yield open_tab

@@ -16,6 +16,9 @@ from nearcase.adapters.cds_hooks import routes as cds_routes
 from nearcase.adapters.fhir import routes as fhir_routes
 from nearcase.domain.errors import Unavailable
 from nearcase.features.access import pages as access_pages
+from nearcase.features.alerts import pages as alerts_pages
+from nearcase.features.alerts import routes as alerts_routes
+from nearcase.features.alerts.lapsing import lapse_alerts
 from nearcase.features.audit import pages as audit_pages
 from nearcase.features.audit import routes as audit_routes
 from nearcase.features.exports import pages as exports_pages
@@ -49,6 +52,9 @@ from nearcase.features.scores.pages import table as table_pages
 from nearcase.features.snapshot_parts import PARTS
 from nearcase.features.terminology import pages as terminology_pages
 from nearcase.features.terminology import routes as terminology_routes
+from nearcase.features.webhooks import pages as webhooks_pages
+from nearcase.features.webhooks import routes as webhooks_routes
+from nearcase.features.webhooks.delivering import deliver_webhooks
 from nearcase.runtime.context import Context
 from nearcase.runtime.http import openapi as documentation
 from nearcase.runtime.http import problems
@@ -63,6 +69,8 @@ from nearcase.settings import Settings
 ROUTES = (
     receipts_routes.router,
     patients_routes.router,
+    alerts_routes.router,
+    webhooks_routes.router,
     identity_routes.router,
     audit_routes.router,
     fhir_routes.router,
@@ -78,6 +86,8 @@ ROUTES = (
 )
 PAGES = (
     patients_pages.router,
+    alerts_pages.router,
+    webhooks_pages.router,
     form_pages.router,
     table_pages.router,
     receipts_pages.router,
@@ -99,6 +109,8 @@ JOBS: Mapping[JobKind, Handler] = {
     JobKind.FLUSH_ERASURES: flush_erasures,
     JobKind.REFRESH_WORKLIST: refresh_worklist,
     JobKind.PRUNE_RANK_CHANGES: prune_rank_changes,
+    JobKind.LAPSE_ALERTS: lapse_alerts,
+    JobKind.DELIVER_WEBHOOKS: deliver_webhooks,
 }
 
 

@@ -46,7 +46,7 @@ class Page(HTMLParser):
 
     def handle_endtag(self, tag):
         attributes, start = self._open.get(tag, ({}, 0))
-        words = "".join(self._words[start:]).strip() if tag in ("a", "button") else ""
+        words = " ".join("".join(self._words[start:]).split()) if tag in ("a", "button") else ""
         if tag == "a":
             self.links.setdefault(words, attributes["href"])
         elif tag == "button" and not attributes.keys() & {"popovertarget", "type", "form"}:

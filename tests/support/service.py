@@ -87,6 +87,12 @@ class Client:
     def history(self, patient_id):
         return answered(self.of_patient(patient_id, "scores"))["items"]
 
+    def alerts(self, model="heart", **params):
+        return answered(self.get(f"/v1/models/{model}/alerts", params=params))["items"]
+
+    def acknowledge(self, alert, note=None):
+        return self.post(f"/v1/alerts/{alert['id']}/acknowledge", json=note and {"note": note})
+
     def worklist(self, **params):
         return answered(self.get(f"{HEART}/worklist", params=params))
 

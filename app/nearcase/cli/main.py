@@ -14,6 +14,7 @@ from nearcase.cli.sites import site_commands
 from nearcase.cli.tables import compare, review, score
 from nearcase.cli.train import train
 from nearcase.cli.validate import validate
+from nearcase.cli.webhooks import webhook_commands
 from nearcase.domain.errors import NearcaseError
 
 app = typer.Typer(
@@ -31,6 +32,7 @@ for group in (
     group_commands,
     issuer_commands,
     site_commands,
+    webhook_commands,
     model_commands,
     db_commands,
 ):

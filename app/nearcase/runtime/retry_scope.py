@@ -30,6 +30,8 @@ class RetryScope(Enum):
         if site is None:
             return old.generation != new.generation
         before, now = old.sites[site], new.sites[site]
+        if before.routing_revision != now.routing_revision:
+            return True
         if self is RetryScope.PATIENTS:
             return before.erasures != now.erasures or before.merged_into != now.merged_into
         if self is RetryScope.SITE or not models:

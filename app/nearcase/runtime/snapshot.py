@@ -45,6 +45,7 @@ class Site:
     tiers: Mapping[str, SiteTiers]
     merged_into: Mapping[str, str]
     terms: SiteTerms
+    routing_revision: int
 
     def filed_under(self, patient_id: str) -> str:
         """The identifier that was kept in any merge of this one."""
@@ -108,6 +109,7 @@ def _load_sites(connection: Connection) -> dict[str, Site]:
             tiers[row.name],
             merges[row.name],
             _TERMS.validate_python(row.terms or {}),
+            row.routing_revision,
         )
         for row in connection.execute(select(sites))
     }

@@ -25,6 +25,8 @@ sites = Table(
     Column("terms", JsonText),
     # Raised by each change to the site's outcomes.
     added("outcome_round", BigInteger, "0"),
+    # Raised by a change to who is told of its scores, after which all its work under way runs again.
+    added("routing_revision", Integer, "0"),
 )
 
 

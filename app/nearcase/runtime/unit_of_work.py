@@ -13,7 +13,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 from nearcase.domain.access import Role
 from nearcase.domain.errors import Conflict, InvalidInput, NotFound, Unavailable
 from nearcase.runtime.context import Context
-from nearcase.runtime.database.bulk import BulkInsert
+from nearcase.runtime.database.bulk import BulkInsert, Inserts
 from nearcase.runtime.database.changes import Changes
 from nearcase.runtime.database.connections import Connection, WriteConflict
 from nearcase.runtime.database.generation import StaleSnapshot
@@ -50,6 +50,10 @@ class UnitOfWork(Context):
     def insert(self, into: BulkInsert, rows: Iterable[tuple[object, ...]]) -> None:
         """Adds rows. Work that does nothing else shares its commit with other requests."""
         self.changes.inserts[into] += rows
+
+    def insert_all(self, inserts: Inserts) -> None:
+        for into, rows in inserts.items():
+            self.changes.inserts[into] += rows
 
     def write(
         self, query: Callable[Concatenate[Connection, P], object], *arguments: P.args, **options: P.kwargs

@@ -24,6 +24,11 @@ ALLOWED = {
     "GET /v1/models/{model}/patients/{patient_id}/scores": SCORER,
     "GET /v1/models/{model}/patients/{patient_id}/trend": SCORER,
     "GET /v1/models/{model}/worklist": SCORER,
+    "GET /v1/models/{model}/alerts": SCORER,
+    "POST /v1/alerts/{alert_id}/acknowledge": SCORER,
+    "GET /v1/webhooks": STEWARD,
+    "GET /v1/webhooks/{webhook_id}/undelivered": STEWARD,
+    "POST /v1/webhooks/{webhook_id}/resend": STEWARD,
     "PUT /v1/models/{model}/tiers": STEWARD,
     "GET /v1/models/{model}/unmatched-codes": STEWARD,
     "POST /v1/models/{model}/samples": STEWARD,
@@ -50,7 +55,9 @@ def guarded_routes(service):
 
 
 def send(client, route, score_id):
-    method, path = route.format(model="heart", patient_id=PATIENT, score_id=score_id, sample_id=1).split()
+    method, path = route.format(
+        model="heart", patient_id=PATIENT, score_id=score_id, sample_id=1, alert_id=score_id, webhook_id=1
+    ).split()
     body = {"into": "other"} if path.endswith("/merge") else {}
     return client.request(method, path, json=None if method in ("GET", "DELETE") else body)
 

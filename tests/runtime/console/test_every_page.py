@@ -17,13 +17,15 @@ from playwright.sync_api import expect
 from nearcase import server as wiring
 from nearcase.bundle.archive import save_bundle
 from nearcase.domain.spec import TaskKind
+from nearcase.features.webhooks.receivers import add_receiver
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import train_model
 from nearcase.training.validation.cross_validation import ValidationPlan
 from tests.support.bundles import as_csv, swiss_rows
 from tests.support.cohorts import made_up
 from tests.support.console import HEART_PAGES
-from tests.support.service import HEART, MILD, SEVERE, WORSE, Service, answered
+from tests.support.receiver import ReceiverProcess
+from tests.support.service import HEART, MILD, SEVERE, WORSE, Service, answered, days_ago
 
 WIDTHS = (390, 820, 1280)
 LONG, OTHER, ALIAS = (letter * 100 for letter in "WMN")
@@ -170,8 +172,20 @@ def fill_the_site(api):
     assert api.post(f"/v1/patients/{ALIAS}/merge", json={"into": LONG}).is_success
 
 
-def test_every_page_fits_every_screen_and_is_accessible(sign_in, api):
+def add_alerts(server, api, site, address):
+    server.operate(add_receiver, address, site)
+    for patient_id in (LONG, OTHER):
+        api.score(MILD, patient_id, days_ago(3))
+        api.score(SEVERE, patient_id, days_ago(2))
+    answered(api.acknowledge(api.alerts()[-1], LONG))
+    api.score(MILD, LONG, days_ago(1))
+    api.score(SEVERE, LONG)
+
+
+def test_every_page_fits_every_screen_and_is_accessible(sign_in, server, api, site, tmp_path, request):
     fill_the_site(api)
+    request.addfinalizer((dead := ReceiverProcess(tmp_path)).close)
+    add_alerts(server, api, site, dead.url)
     tab = sign_in()
     walk, everything = Walk(tab), re.compile("")
     for start in (

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from nearcase.domain.patients.history import History, Step
-from nearcase.domain.patients.trend import WINDOW, Alert, Course, TrendRule
+from nearcase.domain.patients.trend import WINDOW, AlertCause, Course, TrendRule
 from nearcase.domain.scores.prediction import Interval
 
 _NO_RISK = "This model names no healthy class, so it gives no single risk to follow."
@@ -38,7 +38,7 @@ class Summary(NamedTuple):
     # The features that today's model lost from that visit, or from the one that it is compared with.
     lost: tuple[str, ...]
     comparison: Comparison | None
-    alert: Alert | None
+    alert: AlertCause | None
     # The time of the latest visit.
     last_seen: datetime
 
@@ -50,7 +50,7 @@ class Summary(NamedTuple):
     def direction(self) -> Course:
         return self.comparison.direction if self.comparison else Course.INSUFFICIENT_DATA
 
-    def active_alert(self, now: datetime) -> Alert | None:
+    def active_alert(self, now: datetime) -> AlertCause | None:
         """The alert, unless it has lapsed."""
         return self.alert if self.alert and now - self.alert.raised_at <= WINDOW else None
 

@@ -97,7 +97,7 @@ class Movement(NamedTuple):
         return round(self.after - self.before, DECIMALS)
 
 
-class Alert(NamedTuple):
+class AlertCause(NamedTuple):
     reason: AlertReason
     # The visit at which it was first seen.
     raised_at: datetime
@@ -122,12 +122,16 @@ class TrendRule:
 
     def is_clear(self, before: float, after: float) -> bool:
         """Whether a change counts. One that crosses into the high tier always does."""
-        is_large = abs(after - before) > self._least_change
-        if self.cutoffs is None:
-            return is_large
-        return before <= self.cutoffs.high_above < after or (
-            is_large and abs(log(after * (1 - before) / (before * (1 - after)))) >= LEAST_LOGIT_CHANGE
+        return (self.is_high(after) and not self.is_high(before)) or self.is_large(before, after)
+
+    def is_large(self, before: float, after: float) -> bool:
+        return abs(after - before) > self._least_change and (
+            self.cutoffs is None
+            or abs(log(after * (1 - before) / (before * (1 - after)))) >= LEAST_LOGIT_CHANGE
         )
+
+    def is_high(self, level: float) -> bool:
+        return self.cutoffs is not None and level > self.cutoffs.high_above
 
     def course(self, before: float, after: float) -> Course:
         if not self.is_clear(before, after):
@@ -136,7 +140,7 @@ class TrendRule:
 
     def judge(
         self, baselines: Baselines, movements: Sequence[Movement]
-    ) -> tuple[Movement | None, Alert | None]:
+    ) -> tuple[Movement | None, AlertCause | None]:
         """The deciding one of the last baseline's movements, and the latest cause for an alert.
 
         The largest clear worsening decides, or else the largest clear gain, or else the fullest comparison.
@@ -149,10 +153,10 @@ class TrendRule:
             deciding = min(movements, key=lambda one: one.baseline.gaps.bit_count(), default=None)
         tier, alert = self.cutoffs.tier_of(baselines[-1].level) if self.cutoffs else None, None
         if worse and self.direction and tier is not Tier.LOW:
-            alert = Alert(AlertReason.WORSENED, worse[-1].baseline.until)
+            alert = AlertCause(AlertReason.WORSENED, worse[-1].baseline.until)
         if self.cutoffs and tier is Tier.HIGH:
             # A new test is no change in the patient, but may be the first sign that they are at high risk.
             below = [one.until for one in baselines if one.level <= self.cutoffs.high_above]
             if below and (alert is None or alert.raised_at <= below[-1]):
-                alert = Alert(AlertReason.ENTERED_HIGH, below[-1])
+                alert = AlertCause(AlertReason.ENTERED_HIGH, below[-1])
         return deciding, alert

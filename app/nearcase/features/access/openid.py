@@ -2,14 +2,11 @@
 
 import asyncio
 import hmac
-import ipaddress
 import secrets
-import ssl
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, Self, TypeVar
 from urllib.parse import quote, unquote
 
@@ -26,6 +23,7 @@ from pydantic import BaseModel, ValidationError
 
 from nearcase.domain.access import Provider
 from nearcase.domain.errors import Unauthenticated, Unavailable
+from nearcase.runtime.http.outbound import client_for, describe_failure, is_protected
 
 ATTEMPT_SECONDS = 600
 CALL_SECONDS = 10.0
@@ -85,17 +83,6 @@ class _Tokens(BaseModel):
 
 class _Keys(BaseModel):
     keys: list[Any]
-
-
-def is_protected(address: str) -> bool:
-    """Whether the address is https, or never leaves this machine."""
-    try:
-        url = httpx.URL(address)
-        if url.userinfo or not url.host or url.scheme not in ("https", "http"):
-            return False
-        return url.scheme == "https" or url.host == "localhost" or ipaddress.ip_address(url.host).is_loopback
-    except (httpx.InvalidURL, ValueError):
-        return False
 
 
 async def discover(provider: Provider) -> Endpoints:
@@ -175,14 +162,8 @@ async def _ask(
     body: str | bytes | None = None,
 ) -> M:
     """The provider's answer to a GET or, with a body, a POST."""
-    # A packed answer could unpack to any size, and a proxy could read one that is not https.
-    wanted = {"Accept": "application/json", "Accept-Encoding": "identity", **(headers or {})}
-    client = httpx.AsyncClient(
-        verify=await asyncio.to_thread(_trusted_authorities),
-        timeout=None,
-        follow_redirects=False,
-        trust_env=httpx.URL(address).scheme == "https",
-    )
+    wanted = {"Accept": "application/json", **(headers or {})}
+    client = await client_for(address)
     call = client.stream("POST" if body else "GET", address, headers=wanted, content=body)
     answer = b""
     try:
@@ -193,10 +174,7 @@ async def _ask(
     except TimeoutError:
         raise _fault(provider, f"it did not answer in {CALL_SECONDS:g} seconds") from None
     except httpx.HTTPError as error:
-        is_untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
-        raise _fault(
-            provider, "its certificate is not trusted" if is_untrusted else "it cannot be reached"
-        ) from None
+        raise _fault(provider, describe_failure(error)) from None
     if body and response.is_client_error:
         raise _refusal(provider, "it refused the code, or this server's client id and secret")
     if not response.is_success:
@@ -205,12 +183,6 @@ async def _ask(
         return kind.model_validate_json(answer)
     except ValidationError:
         raise _fault(provider, "its answer is not that of an OpenID Connect provider") from None
-
-
-@cache
-def _trusted_authorities() -> ssl.SSLContext:
-    """The system's, which hold a hospital's own."""
-    return ssl.create_default_context()
 
 
 def _origin(address: str) -> tuple[str, str, int | None]:

@@ -56,9 +56,7 @@ async def lead_to_the_console() -> Response:
 
 @router.get(HOME)
 async def open_the_console(viewer: SignedIn, request: Request) -> Response:
-    return (
-        see(link(viewer.model, "worklist")) if viewer.model else await page(request, "models/no_model.html")
-    )
+    return see(link(viewer.model, "alerts")) if viewer.model else await page(request, "models/no_model.html")
 
 
 @router.post(HOME)

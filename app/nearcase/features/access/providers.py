@@ -9,6 +9,7 @@ from nearcase.features.access import openid, queries
 from nearcase.features.access.queries import Credentials
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit_at
+from nearcase.runtime.http.outbound import is_protected
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
 
 
@@ -17,7 +18,7 @@ async def add_provider(work: UnitOfWork, provider: Provider) -> None:
     """Registers a provider that answers as it should, or changes the settings of a known one."""
     if not check_name("provider", provider.name).isascii():
         raise InvalidInput("A provider's name goes into addresses, so write it in ASCII.")
-    if not openid.is_protected(provider.issuer):
+    if not is_protected(provider.issuer):
         raise InvalidInput("The issuer must start with https://, unless it is on this machine.")
     texts = (provider.client_id, provider.client_secret, provider.groups_claim)
     if not all(text and text.isprintable() for text in texts):

@@ -16,6 +16,8 @@ DESCRIPTIONS = {
     Action.READ_HISTORY: "Read a patient's scores",
     Action.READ_TREND: "Read a patient's trend",
     Action.READ_WORKLIST: "Read the worklist",
+    Action.READ_ALERTS: "Read alerts",
+    Action.READ_DELIVERIES: "Read a webhook's undelivered events",
     Action.READ_MEMORY: "Read the memory's versions",
     Action.READ_SAMPLES: "Read samples",
     Action.READ_QUALITY: "Read the quality figures",
@@ -34,6 +36,9 @@ DESCRIPTIONS = {
     Action.TRY_TIERS: "Previewed tiers",
     Action.SET_TIERS: "Set the tiers",
     Action.RECORD_OUTCOME: "Recorded an outcome",
+    Action.ACKNOWLEDGE_ALERT: "Acknowledged an alert",
+    Action.RESEND_EVENTS: "Sent a webhook's events again",
+    Action.CONFIGURE_WEBHOOK: "Changed a webhook",
     Action.RECORD_DEATH: "Reported a death",
     Action.WITHDRAW_DEATH: "Withdrew the report of a death",
     Action.MERGE: "Merged identifiers",
@@ -53,7 +58,14 @@ DESCRIPTIONS = {
     Action.CONFIGURE_SITE: "Changed the site's settings",
 }
 # Their detail is a score's id.
-_OF_A_SCORE = {Action.SCORE, Action.READ_RECEIPT, Action.RETRACT, Action.RECORD_OUTCOME, Action.CARD_FEEDBACK}
+_OF_A_SCORE = {
+    Action.SCORE,
+    Action.READ_RECEIPT,
+    Action.RETRACT,
+    Action.RECORD_OUTCOME,
+    Action.CARD_FEEDBACK,
+    Action.ACKNOWLEDGE_ALERT,
+}
 
 
 class Subject(NamedTuple):

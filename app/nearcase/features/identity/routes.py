@@ -8,7 +8,6 @@ from pydantic import Field
 from nearcase.features.access.admission import Steward
 from nearcase.features.idempotency.http import answer
 from nearcase.features.identity import erasure, merging
-from nearcase.runtime.http.bodies import parse_json, read_body
 from nearcase.runtime.http.openapi import IDEMPOTENCY_KEY, takes_json
 from nearcase.runtime.http.responses import json_reply, response_of
 from nearcase.runtime.http.schemas import Body
@@ -36,8 +35,7 @@ async def merge_two_identifiers(context: Steward, request: Request, patient_id: 
 )
 async def unmerge_an_identifier(context: Steward, request: Request, patient_id: str) -> Response:
     """Gives a merged identifier its own scores and samples back."""
-    if body := await read_body(request, context.limits.case_bytes):
-        Body.of(parse_json(body, context.limits))
+    _, body = await Body.read_optional(request, context.limits)
     return await answer(request, body, merging.unmerge(context, patient_id), json_reply)
 
 

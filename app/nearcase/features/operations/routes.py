@@ -1,15 +1,12 @@
 """Routes for load balancers and monitoring."""
 
-from datetime import UTC, datetime
-
 from fastapi import APIRouter, Request, Response
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from nearcase.features.access.admission import Admin
+from nearcase.features.operations.backlogs import measure_backlogs
 from nearcase.features.operations.readiness import check_ready
-from nearcase.features.patients.refreshing import count_stale_rows
 from nearcase.runtime.http.admission import runtime_of
-from nearcase.runtime.jobs.queries import backlogs
 
 router = APIRouter(tags=["Operations"])
 
@@ -31,7 +28,9 @@ async def check_readiness(request: Request) -> dict[str, str]:
 async def read_the_metrics(context: Admin, request: Request) -> Response:
     """For Prometheus, added up over this server's workers. Needs an admin key."""
     await context.refresh()
-    metrics, now = request.app.state.metrics, datetime.now(UTC)
+    metrics = request.app.state.metrics
     metrics.measure(context.runtime)
-    metrics.measure_jobs(await context.runtime.read(backlogs, now), await count_stale_rows(context), now)
-    return Response(await context.runtime.prompt.run(metrics.as_text, None), media_type=CONTENT_TYPE_LATEST)
+    shared = generate_latest(await measure_backlogs(context))
+    return Response(
+        await context.runtime.prompt.run(metrics.as_text, None) + shared, media_type=CONTENT_TYPE_LATEST
+    )

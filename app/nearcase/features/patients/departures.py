@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from nearcase.domain.access import Role
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
+from nearcase.features.patients.alerting import close_alerts_of_departed
 from nearcase.features.patients.queries import endpoints, summaries
 from nearcase.features.patients.queries.endpoints import Event
 from nearcase.runtime.database.schema import Scope
@@ -20,7 +21,9 @@ def replace_events(
 ) -> None:
     """Forgets the events that were recorded for these scores of these patients, and stores others."""
     work.write(endpoints.replace_events, scope, patient_ids, score_ids, events)
-    work.write(summaries.log_changes, scope.site, {event.patient_id for event in events})
+    if departed := {event.patient_id for event in events}:
+        work.write(summaries.log_changes, scope.site, departed)
+        work.write(close_alerts_of_departed, work.snapshot, scope, departed)
 
 
 @use_case(Role.SCORER)
@@ -33,6 +36,8 @@ async def record_death(work: UnitOfWork, patient_id: str) -> None:
     if any(row.version and not row.has_died for row in rows):
         work.write(endpoints.add_death, site, filed, patient_id)
         work.write(summaries.log_changes, site, [filed])
+        for model in work.site.memories:
+            work.write(close_alerts_of_departed, work.snapshot, work.scope(model), [filed])
         audit(work, Action.RECORD_DEATH, None, filed)
 
 

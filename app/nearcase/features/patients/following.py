@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from nearcase.domain.cases.case import Case
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.patients.alerts import Present
 from nearcase.domain.patients.history import History, Step
 from nearcase.domain.patients.summary import Summary, summarise
 from nearcase.domain.patients.visits import Visit
@@ -47,7 +48,10 @@ class Patient:
         """What stores the outcome of `follow`."""
         assert self.row is not None, "only a patient with an identifier has a row"
         new = (self.summary, self.history.checkpoint()) if self.summary else None
-        return summaries.change_of(active.scope, self.row, active.fingerprint, active.trend_rule.sign, new)
+        present = Present.of(self.history, self.summary) if self.summary else None
+        return summaries.change_of(
+            active.scope, self.row, active.fingerprint, active.trend_rule.sign, new, present
+        )
 
 
 def follow(active: ActiveModel, patients: Sequence[Patient]) -> None:

@@ -5,6 +5,8 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 
 from nearcase.features.access.viewer import SignedIn
+from nearcase.features.alerts.handling import list_alerts
+from nearcase.features.alerts.queries import AlertFilter
 from nearcase.features.models.listing import model_view, spec_of
 from nearcase.features.outcomes.reading import outcomes_of_visits
 from nearcase.features.patients import trends
@@ -17,6 +19,7 @@ router = page_router(OF_MODEL)
 
 # As many as stand side by side on a tablet, or on paper.
 VISITS_A_PAGE = 4
+_ALERTS_SHOWN = 20
 
 
 @router.get("/worklist")
@@ -69,6 +72,9 @@ async def show_a_patient(
         followed=followed,
         visits=visits,
         outcomes=await outcomes_of_visits(context, viewer.model, patient_id, times),
+        alerts=await list_alerts(
+            context, viewer.model, AlertFilter(patient_id=patient_id), size=_ALERTS_SHOWN
+        ),
         skip=skip,
         step=VISITS_A_PAGE,
         labels_in=labels_in,

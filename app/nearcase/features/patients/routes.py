@@ -28,10 +28,12 @@ async def read_the_worklist(
     cursor: str | None = None,
     limit: Limit = 50,
     show: Show = "current",
+    alert: bool = False,
 ) -> Response:
     """The site's patients, worst first: by their latest risk or value, or by its change.
 
     `search` matches part of an identifier, merged ones too. Later pages keep the order of the first.
-    `show=all` adds those who have died, or had the event since their latest visit.
+    `show=all` adds those who have died, or had the event since their latest visit. `alert=true` keeps
+    only those with an open alert.
     """
-    return json_response(await worklist(context, model, sort, search, cursor, limit, show))
+    return json_response(await worklist(context, model, sort, search, cursor, limit, show, alert))

@@ -6,7 +6,8 @@ from nearcase.domain.patients.history import Step
 from nearcase.domain.patients.visits import Visit
 from nearcase.features.memory.active_model import ActiveModel
 from nearcase.features.models.bundles import BundleCache
-from nearcase.features.patients.following import follow, rebuilt
+from nearcase.features.patients.alerting import advance_alert, advance_alerts, reconcile_alerts
+from nearcase.features.patients.following import Patient, follow, rebuilt
 from nearcase.features.patients.queries import summaries
 from nearcase.features.patients.queries.summaries import RowChange
 from nearcase.runtime.database.connections import Connection
@@ -16,10 +17,13 @@ from nearcase.runtime.jobs import queries as job_queries
 from nearcase.runtime.unit_of_work import UnitOfWork
 
 
-def store_row(work: UnitOfWork, change: RowChange) -> None:
-    """Stores one patient's row. If it has changed since it was read, the work runs again."""
+def store_row(work: UnitOfWork, active: ActiveModel, patient: Patient) -> None:
+    """Stores one patient's row and alert. If either has changed since it was read, the work runs again."""
+    change = patient.row_change(active)
     work.insert(summaries.UPSERT, [change.row])
     work.insert(summaries.LOG_CHANGE, [change.log_entry])
+    if patient.row and change.present:
+        advance_alert(work, active, patient.row, change.present)
 
 
 def store_rows(
@@ -37,22 +41,23 @@ def store_rows(
         versions = summaries.lock(connection, active.scope, [one.patient_id for one in changes])
         changed = {one.patient_id for one in changes if one.version != versions.get(one.patient_id, 0)}
         unchanged = [one for one in changes if one.patient_id not in changed]
-        _apply(
-            connection,
-            work,
-            active,
-            unchanged + _rebuild(connection, work, active, changed, new_visits or {}),
-        )
+        stored = unchanged + _changes(active, _rebuild(connection, work, active, changed, new_visits or {}))
+        _apply(connection, work, active, stored)
+        if new_visits:
+            presents = {one.patient_id: one.present for one in stored if one.present}
+            advance_alerts(connection, work.snapshot, active, presents)
 
     work.write(write)
 
 
 def rebuild_rows(work: UnitOfWork, active: ActiveModel, patient_ids: Collection[str]) -> None:
-    """Rebuilds these patients' rows from their visits, as the work's earlier writes leave those."""
+    """Rebuilds these patients' rows and alerts from the visits that the work's earlier writes leave."""
 
     def write(connection: Connection) -> None:
         summaries.lock(connection, active.scope, patient_ids)
-        _apply(connection, work, active, _rebuild(connection, work, active, patient_ids, {}))
+        patients = _rebuild(connection, work, active, patient_ids, {})
+        _apply(connection, work, active, _changes(active, patients))
+        reconcile_alerts(connection, work.snapshot, active, patients)
 
     work.write(write)
 
@@ -63,11 +68,17 @@ def _rebuild(
     active: ActiveModel,
     patient_ids: Collection[str],
     new_visits: Mapping[str, Sequence[Visit]],
-) -> list[RowChange]:
+) -> list[Patient]:
     patients = rebuilt(connection, active, work.runtime[BundleCache], patient_ids) if patient_ids else []
     for history in (patient.history for patient in patients):
-        history.received += map(Step, new_visits.get(history.patient_id or "", ()))
+        history.received += [
+            Step(visit, is_new=True) for visit in new_visits.get(history.patient_id or "", ())
+        ]
     follow(active, patients)
+    return patients
+
+
+def _changes(active: ActiveModel, patients: Sequence[Patient]) -> list[RowChange]:
     return [one.row_change(active) for one in patients if one.summary or (one.row and one.row.version)]
 
 

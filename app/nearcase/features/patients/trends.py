@@ -6,19 +6,21 @@ from datetime import UTC, datetime
 
 from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Case
+from nearcase.domain.patients.alerts import Departure
 from nearcase.domain.patients.history import Step
 from nearcase.domain.patients.point import Point
 from nearcase.domain.patients.summary import Summary, reason_for
 from nearcase.domain.patients.trend import AlertReason, Course
 from nearcase.domain.scores.prediction import UNUSED_RESULT, Explanation, Prediction
 from nearcase.domain.scores.score import Score
+from nearcase.features.alerts.handling import state_of
+from nearcase.features.alerts.queries import AlertState
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
 from nearcase.features.memory.active_model import ActiveModel, active_model
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.patients.following import follow, from_visits
 from nearcase.features.patients.queries import endpoints, summaries, visits
-from nearcase.features.patients.queries.endpoints import Departure
 from nearcase.features.receipts.reading import check_scored
 from nearcase.runtime.retry_scope import RetryScope
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
@@ -32,6 +34,8 @@ class Trend:
     horizon: str | None
     # Why the patient is off the worklist, if they are.
     left: Departure | None
+    # That of the patient's stored alert, unless it has closed.
+    alert_state: AlertState | None
     direction: Course = Course.INSUFFICIENT_DATA
     change: float | None = None
     # The visit that the latest is compared with: its time, its score, and the features that only one has.
@@ -79,7 +83,7 @@ async def trend_of(work: UnitOfWork, model: str, patient_id: str, *, explain: bo
             check_scored(connection, active.scope, filed)
             [row] = summaries.rows_of(connection, active.scope, [filed])
             stored = visits.of_patients(connection, active.scope, [filed])[filed]
-            left = endpoints.departure_of(connection, active.scope, filed)
+            left = endpoints.departures_among(connection, active.scope, [filed]).get(filed)
         patient = from_visits(active, work.runtime[BundleCache], row, stored)
         follow(active, [patient])
         compared = patient.summary and patient.summary.comparison and patient.summary.comparison.score_id
@@ -88,7 +92,10 @@ async def trend_of(work: UnitOfWork, model: str, patient_id: str, *, explain: bo
         cases = {step.visit.score_id: step.case for step in steps}
         scores = {one.id: one.score() for one in stored if one.id in cases}
         points = [_point(active, step, scores[step.visit.score_id]) for step in steps]
-        trend = _with_summary(Trend(points, active.spec.outcome.horizon, left), patient.summary)
+        trend = _with_summary(
+            Trend(points, active.spec.outcome.horizon, left, row.alert and state_of(row.alert)),
+            patient.summary,
+        )
         return PatientTrend(
             filed, trend, scores, cases, _explained(active, steps, scores) if explain else None
         )

@@ -8,18 +8,22 @@ from typing import Literal
 from nearcase.domain.access import Role
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.matching import caseless
+from nearcase.domain.patients.alerts import Alert, Departure
 from nearcase.domain.patients.summary import Summary
 from nearcase.domain.patients.trend import AlertReason, Course
 from nearcase.domain.reading import read_patient_id
 from nearcase.domain.scores.prediction import Interval
 from nearcase.domain.spec import Tier
+from nearcase.features.alerts import queries as alert_queries
+from nearcase.features.alerts.handling import state_of
+from nearcase.features.alerts.queries import AlertState
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
 from nearcase.features.memory.active_model import ActiveModel, active_model
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.patients.following import follow, rebuilt
 from nearcase.features.patients.queries import ranking
-from nearcase.features.patients.queries.endpoints import Departure, left_by
+from nearcase.features.patients.queries.endpoints import left_by
 from nearcase.features.patients.queries.ranking import ListedRow, Listing, Ranking
 from nearcase.features.patients.queries.summaries import decode_summary
 from nearcase.features.patients.refreshing import is_current
@@ -44,8 +48,10 @@ class WorklistItem:
     direction: Course
     change: float | None
     since: datetime | None
+    # Whether a stored alert is open or, where there is none, the trend alerts.
     alert: bool
     alert_reason: AlertReason | None
+    alert_state: AlertState | None
     alert_probability: float | None
     carried_forward: tuple[str, ...]
     unfamiliar: bool
@@ -82,21 +88,23 @@ async def worklist(
     cursor: str | None = None,
     size: int = 50,
     show: Show = "current",
+    only_alerts: bool = False,
 ) -> Worklist:
     active, merged_into = await active_model(work, model), work.site.merged_into
     search = search and caseless(read_patient_id(search, work.limits))
     place = read_cursor(cursor, order, work.limits) if cursor else None
     stale = not await is_current(work, active.scope)
     found_as = await work.run_short(lambda: _merged_matches(merged_into, search)) if search else {}
-    listing = Listing(active.scope, order, show == "all", search, found_as)
+    listing = Listing(active.scope, order, show == "all", only_alerts, search, found_as)
     try:
         page = await work.read(ranking.page, listing, place or await work.read(ranking.start), size)
     except ranking.ExpiredCursor:
         complaint = "the list has changed too often since its first page. Start from there again."
         raise InvalidInput.of(Problem(complaint, "cursor")) from None
     current, now = await _summaries(work, active, page.rows), datetime.now(UTC)
+    alerts = await work.read(alert_queries.current_of, active.scope, current)
     items = [
-        _item(active, row, summary, found_as.get(row.patient_id), now)
+        _item(active, row, summary, alerts.get(row.patient_id), found_as.get(row.patient_id), now)
         for row in page.rows
         if (summary := current[row.patient_id])
     ]
@@ -129,10 +137,16 @@ def _merged_matches(merged_into: Mapping[str, str], search: str) -> dict[str, st
 
 
 def _item(
-    active: ActiveModel, row: ListedRow, summary: Summary, found_as: str | None, now: datetime
+    active: ActiveModel,
+    row: ListedRow,
+    summary: Summary,
+    stored: Alert | None,
+    found_as: str | None,
+    now: datetime,
 ) -> WorklistItem:
     comparison = summary.comparison
-    alert = summary.active_alert(now) if row.ending_model is None else None
+    cause = summary.active_alert(now) if row.ending_model is None else None
+    alert = (None if stored.acknowledged_at else stored) if stored else cause
     return WorklistItem(
         patient_id=row.patient_id,
         score_id=summary.score_id,
@@ -146,6 +160,7 @@ def _item(
         since=comparison and comparison.since,
         alert=alert is not None,
         alert_reason=alert and alert.reason,
+        alert_state=stored and state_of(stored),
         alert_probability=comparison and summary.probability,
         carried_forward=summary.carried_forward,
         unfamiliar=summary.is_unfamiliar,

@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from nearcase.domain.cases.case import Value
 from nearcase.domain.scores.prediction import UNFAMILIAR
+from nearcase.features.alerts.tables import alerts
+from nearcase.features.patients.tables import endpoints, summaries
 from nearcase.features.receipts.tables import scores
+from nearcase.runtime.database.bulk import as_lists
 from nearcase.runtime.database.schema import Scope
 
 
@@ -44,4 +47,32 @@ def newest_scores(connection: Connection, scope: Scope, count: int) -> list[Drif
         for seq, score_id, patient_id, observed_at, receipt in connection.execute(
             listed.order_by(scores.c.seq.desc()).limit(count)
         )
+    ]
+
+
+class AlertFate(NamedTuple):
+    observed_at: datetime
+    opened_at: datetime
+    acknowledged_at: datetime | None
+    # The patient's first event since the alert's visit.
+    event_at: datetime | None
+
+
+def patients_seen(connection: Connection, scope: Scope, since: datetime) -> list[str]:
+    """Those with a visit since then."""
+    seen = select(summaries.c.patient_id).where(scope.of(summaries), summaries.c.last_seen >= since)
+    return [patient_id for (patient_id,) in as_lists(connection, seen)]
+
+
+def alert_fates(connection: Connection, scope: Scope, since: datetime) -> list[AlertFate]:
+    """Those of the alerts that have opened since then."""
+    event = select(func.min(endpoints.c.ends_visits_until)).where(
+        scope.of(endpoints),
+        endpoints.c.patient_id == alerts.c.patient_id,
+        endpoints.c.ends_visits_until >= alerts.c.observed_at,
+    )
+    listed = select(*alerts.c["observed_at", "opened_at", "acknowledged_at"], event.scalar_subquery())
+    return [
+        AlertFate._make(row)
+        for row in connection.execute(listed.where(scope.of(alerts), alerts.c.opened_at >= since))
     ]

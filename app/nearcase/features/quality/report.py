@@ -28,6 +28,7 @@ from nearcase.features.outcomes.not_counted import Exclusion, NotCounted
 from nearcase.features.outcomes.records import OutcomeCache
 from nearcase.features.outcomes.remembered_visits import RememberedVisits
 from nearcase.features.quality import queries
+from nearcase.features.quality.alert_burden import AlertBurden, measure_burden
 from nearcase.runtime.context import Context
 from nearcase.runtime.retry_scope import RetryScope
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
@@ -43,6 +44,7 @@ class QualityReport(Quality):
     not_counted: NotCounted
     # What clinicians did with CDS Hooks cards.
     feedback: FeedbackCounts
+    alerts: AlertBurden
 
 
 @use_case(Role.STEWARD, invalidated_by=RetryScope.MEMORY)
@@ -72,7 +74,11 @@ async def quality_of(work: UnitOfWork, model: str) -> QualityReport:
         left_out[Exclusion.OTHER_OUTCOME] = len(eligible.records) - judged.outcomes - left_out.total()
         waiting = eligible.waiting(eligible.visits, active.reader.zone)
         return QualityReport(
-            **vars(judged), waiting=waiting, not_counted=NotCounted.of(left_out), feedback=feedback
+            **vars(judged),
+            waiting=waiting,
+            not_counted=NotCounted.of(left_out),
+            feedback=feedback,
+            alerts=work.runtime.database.read(measure_burden, active),
         )
 
     audit(work, Action.READ_QUALITY, model)

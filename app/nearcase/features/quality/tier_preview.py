@@ -17,6 +17,7 @@ from nearcase.features.exports.labelled_cases import LabelledCases
 from nearcase.features.memory.active_model import ActiveModel, active_model
 from nearcase.features.patients.queries import summaries
 from nearcase.features.patients.refreshing import is_current
+from nearcase.features.quality.alert_burden import ReplayedAlerts, replay_alerts
 from nearcase.features.quality.replay import replay
 from nearcase.runtime.context import Context
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
@@ -41,6 +42,7 @@ class TiersPreview:
     judged: TierOutcomes | None
     # Whether some patients' risks are still an earlier model's.
     stale: bool
+    alerts: ReplayedAlerts
 
 
 @use_case(Role.STEWARD)
@@ -67,6 +69,7 @@ async def preview_tiers(work: UnitOfWork, model: str, cutoffs: TierCutoffs | Non
         {tier: TierPreview(len(risks_in[tier]), sum(risks_in[tier]), seen.get(tier)) for tier in Tier},
         TierOutcomes(len(risks), risks.events) if risks else None,
         stale,
+        await work.run_long(lambda: replay_alerts(work, active, chosen)),
     )
     audit(work, Action.TRY_TIERS, model)
     return preview

@@ -75,7 +75,7 @@ class ScoringQueue:
             found = await self._runtime.look_up(
                 summaries.ROWS, scope.site, model=scope.model, keys=as_json(keys)
             )
-            rows = {row[0]: StoredRow._make(row) for row in found}
+            rows = {row[0]: StoredRow.of(row) for row in found}
         quick, patients, slow = [], [], []
         for one in waiting:
             patient = (

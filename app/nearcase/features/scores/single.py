@@ -53,4 +53,4 @@ async def score_visit(
 def store_score(work: UnitOfWork, active: ActiveModel, score: Score, patient: Patient) -> None:
     store_scores(work, active.scope.model, [score])
     if patient.row:
-        store_row(work, patient.row_change(active))
+        store_row(work, active, patient)

@@ -14,6 +14,8 @@ from nearcase.features.audit.entries import audit_each
 from nearcase.features.memory.active_model import ActiveModel
 from nearcase.features.patients.following import Patient
 from nearcase.features.receipts import queries as receipt_queries
+from nearcase.features.webhooks.events import EventType, WebhookEvent, outbox_rows, subscribers
+from nearcase.runtime.database.schema import Scope
 from nearcase.runtime.unit_of_work import UnitOfWork
 
 REPLACES_SCORE = "replaces_score"
@@ -71,5 +73,19 @@ def store_scores(work: UnitOfWork, model: str, scores: Sequence[Score]) -> None:
     filed = [(score.case.patient_id and site.filed_under(score.case.patient_id), score) for score in scores]
     work.insert(receipt_queries.INSERT, [receipt_queries.row_of(site.name, *one) for one in filed])
     audit_each(work, Action.SCORE, model, [(one, score.id) for one, score in filed] or [(None, None)])
+    if subscribers(work.snapshot, scope := Scope(site.name, model), EventType.SCORE_CREATED):
+        work.insert_all(outbox_rows(work.snapshot, scope, [_event(*one) for one in filed]))
     # After an unmerge, an erasure finds a stored reply by the identifier that was sent.
     work.patients.update([score.case.patient_id for score in scores if score.case.patient_id])
+
+
+def _event(patient_id: str | None, score: Score) -> WebhookEvent:
+    prediction = score.prediction
+    level = (
+        {"probability": prediction.probability, "tier": score.tier}
+        if score.tier
+        else {"value": prediction.level}
+    )
+    return WebhookEvent(
+        EventType.SCORE_CREATED, patient_id, score.id, {"observed_at": score.observed_at, **level}
+    )

@@ -36,3 +36,9 @@ def set_terms(connection: Connection, name: str, new: SiteTerms) -> None:
 def add_tiers(connection: Connection, scope: Scope, tiers: SiteTiers, at: datetime, by: str) -> None:
     row = {**scope._asdict(), **asdict(tiers.cutoffs), "version": tiers.version}
     connection.execute(insert(tier_versions).values(**row, created_at=at, created_by=by))
+
+
+def raise_routing_revision(connection: Connection, site: str) -> None:
+    connection.execute(
+        update(sites).filter_by(name=site).values(routing_revision=sites.c.routing_revision + 1)
+    )

@@ -39,3 +39,9 @@ async def set_problem_lists(work: UnitOfWork, site: str, *, are_complete: bool) 
     audit_at(
         work, site, Action.CONFIGURE_SITE, f"problem lists: {'complete' if are_complete else 'incomplete'}"
     )
+
+
+def reroute(work: UnitOfWork, site: str) -> None:
+    """Has the site's work under way run again, since this work changes who is told of its scores."""
+    work.write(queries.raise_routing_revision, site)
+    work.invalidate_snapshot()

@@ -5,7 +5,8 @@ from dataclasses import replace
 from datetime import UTC, tzinfo
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.bundle.site_model import SiteModel, SiteOptions
+from nearcase.bundle.site_model import SiteModel
+from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput, Problem, SuspectUpload
 from nearcase.domain.limits import Limits

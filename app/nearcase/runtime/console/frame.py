@@ -105,8 +105,12 @@ TEMPLATES.globals.update(
 async def page(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
     returned: ReturnedForm | None = request.scope.get(RETURNED)
     is_post = request.method == "POST"
+    viewer = request.scope.get(VIEWER)
+    # A refusal may come of an outage, and must not wait for the database again.
+    is_counted = viewer and status == HTTPStatus.OK and not returned
     frame = {
-        "viewer": request.scope.get(VIEWER),
+        "viewer": viewer,
+        "counts": await menu.counts_for(viewer.context) if viewer and is_counted else {},
         "zone": settings_of(request).time_zone,
         "limits": settings_of(request).limits,
         "moment": datetime.now(UTC),

@@ -1,8 +1,12 @@
 """The pages that the menu leads to, in its order."""
 
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from nearcase.domain.access import Role
+from nearcase.domain.errors import Unavailable
+from nearcase.runtime.context import Context
 
 YOUR_SITE = "Your site"
 
@@ -17,7 +21,11 @@ class MenuEntry:
     group: str = ""
 
 
+# By page, what gives the count that its entry shows for each model.
+COUNTERS: dict[str, Callable[[Context], Awaitable[Mapping[str, int]]]] = {}
+
 ENTRIES = (
+    MenuEntry("alerts", "Alerts"),
     MenuEntry("worklist", "Worklist"),
     MenuEntry("score", "Score a patient"),
     MenuEntry("table", "Score a table"),
@@ -29,6 +37,7 @@ ENTRIES = (
     MenuEntry("samples", "Samples", Role.STEWARD, YOUR_SITE),
     MenuEntry("export", "Export", Role.STEWARD, YOUR_SITE),
     MenuEntry("codes", "Unmatched codes", Role.STEWARD, YOUR_SITE),
+    MenuEntry("webhooks", "Webhooks", Role.STEWARD, YOUR_SITE),
     MenuEntry("identifiers", "Merge or erase", Role.STEWARD, YOUR_SITE),
     MenuEntry("audit", "Audit trail", Role.STEWARD, YOUR_SITE),
 )
@@ -41,3 +50,10 @@ def menu_for(role: Role) -> dict[str, list[MenuEntry]]:
         if role.covers(entry.role):
             groups.setdefault(entry.group, []).append(entry)
     return groups
+
+
+async def counts_for(context: Context) -> dict[str, Mapping[str, int]]:
+    """By page and then by model. Without the database there are none."""
+    with suppress(Unavailable):
+        return {page: await count(context) for page, count in COUNTERS.items()}
+    return {}

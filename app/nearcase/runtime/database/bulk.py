@@ -6,7 +6,7 @@ can also be part of a larger statement, so that a commit of scores is one round 
 """
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
@@ -86,6 +86,9 @@ class BulkInsert:
             is_next = f"CAST({self.table.name}.{name} + 1 = excluded.{name} AS integer)"
             changes += f", {name} = excluded.{name} / {is_next}"
         return f"{insert} ON CONFLICT ({key}) DO UPDATE SET {changes}"
+
+
+Inserts = Mapping[BulkInsert, Rows]
 
 
 @dataclass(frozen=True)

@@ -49,9 +49,12 @@ class UtcTime(TypeDecorator[datetime]):
         return value.astimezone(UTC).isoformat()
 
     def process_result_value(self, value: datetime | str | None, dialect: Dialect) -> datetime | None:
-        if isinstance(value, str):
-            return datetime.fromisoformat(value)
-        return None if value is None else value.astimezone(UTC)
+        return None if value is None else as_time(value)
+
+
+def as_time(value: datetime | str) -> datetime:
+    """A `UtcTime` as either database's driver gives it."""
+    return datetime.fromisoformat(value) if isinstance(value, str) else value.astimezone(UTC)
 
 
 def as_json(value: object) -> str:

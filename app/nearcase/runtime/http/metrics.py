@@ -1,15 +1,11 @@
-"""What Prometheus is told: requests answered, work that waits, jobs, and the worklist's backlog."""
+"""What Prometheus is told of each worker: the requests that it has answered, and the work that waits."""
 
 import os
-from collections.abc import Mapping
-from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
 
-from nearcase.runtime.jobs import JobKind
-from nearcase.runtime.jobs.queries import Backlog
 from nearcase.runtime.process import Runtime
 
 # Where this is set, workers keep their counts in files there, and any of them can add all up.
@@ -33,13 +29,6 @@ class Metrics:
         own = partial(Gauge, registry=self._registry, multiprocess_mode="livesum")
         self._admitted = own("nearcase_waiting_requests", "Requests under way.", ("size",))
         self._work = own("nearcase_waiting_work", "Work that waits for a thread, or has one.", ("lane",))
-        # These are read from the database by the worker that is asked.
-        shared = partial(Gauge, registry=self._registry, multiprocess_mode="mostrecent")
-        self._jobs = shared("nearcase_jobs", "Jobs that are due, running or waiting for a retry.", ("kind",))
-        self._failing_jobs = shared("nearcase_failing_jobs", "Jobs whose last run failed.", ("kind",))
-        self._job_lag = shared("nearcase_job_lag_seconds", "How long the first job has been due.", ("kind",))
-        self._backlog = shared("nearcase_worklist_backlog", "Patients whose worklist row is out of date.")
-        self._lag = shared("nearcase_worklist_lag_seconds", "How long the first of them has waited.")
         if SHARED_FOLDER in os.environ:
             Path(os.environ[SHARED_FOLDER], f"{os.getpid()}.worker").touch()
 
@@ -52,16 +41,6 @@ class Metrics:
         self._admitted.labels("large").set(runtime.tables.waiting.total())
         for lane in runtime.lanes:
             self._work.labels(lane.name).set(lane.under_way)
-
-    def measure_jobs(self, backlogs: Mapping[str, Backlog], stale_rows: int, now: datetime) -> None:
-        refresh = backlogs.get(JobKind.REFRESH_WORKLIST)
-        self._backlog.set(stale_rows)
-        self._lag.set(max((now - refresh.oldest).total_seconds(), 0) if refresh and stale_rows else 0)
-        for kind in JobKind:
-            count, failing, oldest = backlogs.get(kind, Backlog(0, 0, now))
-            self._jobs.labels(kind).set(count)
-            self._failing_jobs.labels(kind).set(failing)
-            self._job_lag.labels(kind).set(max((now - oldest).total_seconds(), 0))
 
     def as_text(self) -> bytes:
         if SHARED_FOLDER not in os.environ:

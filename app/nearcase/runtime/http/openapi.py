@@ -27,12 +27,14 @@ _REFUSAL = {
 }
 
 
-def takes_json(body: type[Body], *parameters: Mapping[str, Any], retry_safe: bool = True) -> Json:
+def takes_json(
+    body: type[Body], *parameters: Mapping[str, Any], retry_safe: bool = True, is_required: bool = True
+) -> Json:
     """The OpenAPI text for a JSON body, which FastAPI cannot see since routes read their own."""
     schema = body.model_json_schema(ref_template=_REFERENCE)
     return {
         "parameters": [*parameters, *([IDEMPOTENCY_KEY] if retry_safe else [])],
-        "requestBody": {"required": True, "content": {"application/json": {"schema": schema}}},
+        "requestBody": {"required": is_required, "content": {"application/json": {"schema": schema}}},
     }
 
 

@@ -50,6 +50,12 @@ class Body(BaseModel):
         body = await read_body(request, limits.case_bytes)
         return cls.of(parse_json(body, limits)), body
 
+    @classmethod
+    async def read_optional(cls, request: Request, limits: Limits) -> tuple[Self, bytes]:
+        """As `read`, but no body stands for an empty object."""
+        body = await read_body(request, limits.case_bytes)
+        return cls.of(parse_json(body, limits) if body else {}), body
+
 
 class CaseBody(Body):
     features: dict[str, Any] = Field(

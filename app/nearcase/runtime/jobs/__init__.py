@@ -21,6 +21,8 @@ class JobKind(StrEnum):
     FLUSH_ERASURES = "flush_erasures"
     REFRESH_WORKLIST = "refresh_worklist"
     PRUNE_RANK_CHANGES = "prune_rank_changes"
+    LAPSE_ALERTS = "lapse_alerts"
+    DELIVER_WEBHOOKS = "deliver_webhooks"
 
 
 class Wakeup(asyncio.Event):

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
+from nearcase.features.alerts import queries as alert_queries
 from nearcase.features.audit import queries as audit_queries
 from nearcase.features.idempotency import queries as idempotency_queries
 from nearcase.features.memory.queries import patient_data as memory_data
@@ -16,6 +17,7 @@ from nearcase.features.patients.queries import endpoints, summaries
 from nearcase.features.receipts import queries as receipt_queries
 from nearcase.features.receipts.tables import scores
 from nearcase.features.scores import queries as score_queries
+from nearcase.features.webhooks import queries as webhook_queries
 from nearcase.runtime.patient_data import MergePlan, PatientData, UnmergePlan, naming
 from nearcase.runtime.tables import merged_patients, sites
 
@@ -25,6 +27,8 @@ HOLDERS = (
     outcome_queries.PATIENT_DATA,
     summaries.PATIENT_DATA,
     endpoints.PATIENT_DATA,
+    alert_queries.PATIENT_DATA,
+    webhook_queries.PATIENT_DATA,
     score_queries.PATIENT_DATA,
     idempotency_queries.PATIENT_DATA,
     audit_queries.PATIENT_DATA,

@@ -2,18 +2,18 @@
 
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
 
+from nearcase.domain.patients.alerts import Departure
 from nearcase.features.patients.tables import endpoints, summaries
 from nearcase.runtime.database.bulk import BulkInsert, is_among
 from nearcase.runtime.database.schema import Scope
 from nearcase.runtime.patient_data import MergePlan, PatientData, UnmergePlan, naming
 
-Departure = Literal["died", "event"]
 DEATH = ""
-_FOR_EVER = datetime(9999, 1, 1, tzinfo=UTC)
+FOR_EVER = datetime(9999, 1, 1, tzinfo=UTC)
 _UPSERT = BulkInsert(
     endpoints, ("site", "model", "patient_id", "source", "ends_visits_until"), ("ends_visits_until",)
 )
@@ -47,10 +47,13 @@ def left_by(model: str | None) -> Departure | None:
     return None if model is None else "died" if model == DEATH else "event"
 
 
-def departure_of(connection: Connection, scope: Scope, patient_id: str) -> Departure | None:
-    """Why the patient is off the worklist, if they are."""
-    theirs = scope.of(summaries) & (summaries.c.patient_id == patient_id)
-    return left_by(connection.scalar(select(ending_model()).select_from(summaries).where(theirs)))
+def departures_among(
+    connection: Connection, scope: Scope, patient_ids: Collection[str]
+) -> dict[str, Departure]:
+    """Why each is off the worklist, for those who are."""
+    theirs = scope.of(summaries) & is_among(connection, summaries.c.patient_id, patient_ids)
+    found = connection.execute(select(summaries.c.patient_id, ending_model()).where(theirs))
+    return {patient_id: departure for patient_id, model in found if (departure := left_by(model))}
 
 
 def count_left(connection: Connection, scope: Scope) -> int:
@@ -74,7 +77,7 @@ def replace_events(
 
 
 def add_death(connection: Connection, site: str, patient_id: str, sent_as: str) -> None:
-    _UPSERT.run(connection, [(site, DEATH, patient_id, sent_as, _FOR_EVER)])
+    _UPSERT.run(connection, [(site, DEATH, patient_id, sent_as, FOR_EVER)])
 
 
 def remove_death(connection: Connection, site: str, patient_id: str, sent_as: str) -> None:

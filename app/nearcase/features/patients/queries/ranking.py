@@ -23,6 +23,7 @@ from sqlalchemy import (
     union_all,
 )
 
+from nearcase.features.alerts.queries import with_open_alert
 from nearcase.features.patients.queries.endpoints import count_left, ending_model, has_left
 from nearcase.features.patients.tables import rank_changes, summaries
 from nearcase.runtime.database.bulk import is_among
@@ -44,6 +45,8 @@ class Listing:
     ranking: Ranking
     # Whether it has those who have died or had the event, too.
     shows_all: bool = False
+    # Whether it has only those with an open alert.
+    only_alerts: bool = False
     # Part of a caseless identifier, and the patients to list besides those who have it.
     search: str = ""
     also: Collection[str] = ()
@@ -97,6 +100,8 @@ def page(connection: Connection, listing: Listing, cursor: Cursor, size: int) ->
     had_rank = since & listing.rank(rank_changes).is_not(None)
     is_listed = listing.scope.of(summaries) & listing.rank(summaries).is_not(None) & matches
     is_listed &= true() if listing.shows_all else ~has_left()
+    if listing.only_alerts:
+        is_listed &= summaries.c.patient_id.in_(with_open_alert(listing.scope))
     shown = *summaries.c["patient_id", "fingerprint", "summary"], ending_model().label("ending_model")
 
     unmoved = select(listing.rank(summaries).label("rank"), *shown).where(
@@ -128,7 +133,7 @@ def page(connection: Connection, listing: Listing, cursor: Cursor, size: int) ->
 
 def _total(connection: Connection, listing: Listing, is_listed: ColumnElement[bool]) -> int:
     counted = select(func.count()).select_from(summaries)
-    if listing.search or listing.shows_all:
+    if listing.search or listing.shows_all or listing.only_alerts:
         return connection.execute(counted.where(is_listed)).scalar_one()
     # This counts entries of an index, where asking of each row would read them all.
     ranked = counted.where(listing.scope.of(summaries), summaries.c.risk_rank.is_not(None))

@@ -5,16 +5,18 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, literal, select
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, literal, select, update
 
 from nearcase.domain.matching import caseless
+from nearcase.domain.patients.alerts import Alert, Present
 from nearcase.domain.patients.history import Checkpoint
 from nearcase.domain.patients.summary import Summary
-from nearcase.features.patients.queries.endpoints import has_left
+from nearcase.features.alerts.queries import alert_of
+from nearcase.features.patients.queries.endpoints import FOR_EVER, has_left
 from nearcase.features.patients.tables import rank_changes, summaries
 from nearcase.runtime.database.bulk import BulkInsert, Lookup, as_lists, is_among
 from nearcase.runtime.database.changes import conflicts_explained
-from nearcase.runtime.database.schema import Scope, UtcTime, as_json
+from nearcase.runtime.database.schema import Scope, UtcTime, as_json, as_time
 from nearcase.runtime.patient_data import MergePlan, PatientData
 from nearcase.runtime.tables import models
 
@@ -23,11 +25,15 @@ _KEY = "site", "model", "patient_id"
 _CONTENT = "caseless_id", "fingerprint", "risk_rank", "rise_rank", "last_seen", "summary", "checkpoint"
 UPSERT = BulkInsert(summaries, (*_KEY, "version", *_CONTENT), _CONTENT, may_conflict=True, version="version")
 LOG_CHANGE = BulkInsert(rank_changes, (*_KEY, "risk_rank", "rise_rank", "changed_at"))
-# Its rows are those of `StoredRow`.
+# `StoredRow.of` reads its rows.
 ROWS = Lookup(
     "keys.value, coalesce(s.version, 0), s.fingerprint, s.risk_rank, s.rise_rank, s.checkpoint, "
-    "EXISTS (SELECT 1 FROM endpoints e WHERE e.site = :site AND e.patient_id = keys.value AND e.model = '')",
-    "LEFT JOIN summaries s ON s.site = :site AND s.model = :model AND s.patient_id = keys.value",
+    "(SELECT max(e.ends_visits_until) FROM endpoints e "
+    "WHERE e.site = :site AND e.patient_id = keys.value AND e.model IN ('', :model)), "
+    + ", ".join(f"a.{name}" for name in Alert._fields),
+    "LEFT JOIN summaries s ON s.site = :site AND s.model = :model AND s.patient_id = keys.value "
+    "LEFT JOIN alerts a ON a.site = :site AND a.patient_id = keys.value AND a.model = :model "
+    "AND a.close_reason IS NULL",
 )
 
 _encode = msgspec.json.Encoder().encode
@@ -43,7 +49,21 @@ class StoredRow(NamedTuple):
     risk_rank: float | None
     rise_rank: float | None
     checkpoint: str | None
-    has_died: bool
+    # A visit up to this time is before the patient's death or event.
+    ended_until: datetime | None
+    alert: Alert | None
+
+    @classmethod
+    def of(cls, row: Sequence[Any]) -> "StoredRow":
+        return cls._make((*row[:6], row[6] and as_time(row[6]), row[7] and alert_of(row[7:])))
+
+    @property
+    def has_died(self) -> bool:
+        return self.ended_until == FOR_EVER
+
+    def has_left(self, last_seen: datetime) -> bool:
+        """Whether the patient is off the worklist, with their latest visit at this time."""
+        return self.ended_until is not None and last_seen <= self.ended_until
 
 
 class RowChange(NamedTuple):
@@ -53,10 +73,17 @@ class RowChange(NamedTuple):
     version: int
     row: tuple[object, ...]
     log_entry: tuple[object, ...]
+    # For the patient's alert. None if they have no level.
+    present: Present | None
 
 
 def change_of(
-    scope: Scope, old: StoredRow, fingerprint: str, sign: int, new: tuple[Summary, Checkpoint] | None
+    scope: Scope,
+    old: StoredRow,
+    fingerprint: str,
+    sign: int,
+    new: tuple[Summary, Checkpoint] | None,
+    present: Present | None,
 ) -> RowChange:
     """`sign` is 1 where a higher level is worse, and otherwise -1. `new` is None without any visit."""
     key, content = (scope.site, scope.model, old.patient_id), (None,) * 5
@@ -68,13 +95,14 @@ def change_of(
         rise = -sign * comparison.change if comparison else UNRANKED
         row += risk, rise, summary.last_seen, _encode(summary).decode(), _encode(checkpoint).decode()
     log_entry = *key, old.risk_rank, old.rise_rank, datetime.now(UTC)
-    return RowChange(old.patient_id, old.version, row if new else row + content, log_entry)
+    return RowChange(old.patient_id, old.version, row if new else row + content, log_entry, present)
 
 
 def rows_of(connection: Connection, scope: Scope, patient_ids: Collection[str]) -> list[StoredRow]:
     """One for each patient, whether or not they have a row."""
     found = ROWS.run(connection, site=scope.site, model=scope.model, keys=as_json([*patient_ids]))
-    return list(map(StoredRow._make, found))
+    # Within a merge, a patient may have two current alerts.
+    return [*{row[0]: StoredRow.of(row) for row in found}.values()]
 
 
 def lock(connection: Connection, scope: Scope, patient_ids: Collection[str]) -> dict[str, int]:
@@ -115,8 +143,9 @@ def listed_summaries(connection: Connection, scope: Scope) -> Iterable[Summary]:
 
 
 def log_changes(connection: Connection, site: str, patient_ids: Collection[str]) -> None:
-    """Notes a change to these patients that moves none of their rows, such as leaving the list."""
+    """Notes a change that moves none of their rows, such as leaving the list. Scores under way run again."""
     theirs = _under_any_model(connection, site, patient_ids)
+    connection.execute(update(summaries).where(theirs).values(version=summaries.c.version + 1))
     ranks: list[Any] = [*summaries.c[(*_KEY, "risk_rank", "rise_rank")], literal(datetime.now(UTC), UtcTime)]
     connection.execute(insert(rank_changes).from_select(LOG_CHANGE.columns, select(*ranks).where(theirs)))
 

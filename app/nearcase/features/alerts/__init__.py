@@ -1,0 +1,1 @@
+"""Stored alerts: who has got worse, and who has dealt with it."""

@@ -1,0 +1,1 @@
+"""Telling other systems of alerts and scores, by the Standard Webhooks specification."""
