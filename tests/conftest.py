@@ -1,7 +1,7 @@
 import os
 import secrets
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psycopg
@@ -12,6 +12,7 @@ from sqlalchemy import make_url
 from nearcase.training.demo import demo_bundle
 from tests.support.bundles import train_demo
 from tests.support.console import Visitor
+from tests.support.feeds import Feed
 from tests.support.service import Client, Service
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -88,15 +89,19 @@ def new_postgresql_url():
     """Makes empty databases, and drops them after the test."""
     if not POSTGRESQL:
         pytest.skip("needs TEST_POSTGRESQL")
-    with psycopg.connect(POSTGRESQL, autocommit=True) as server, ExitStack() as drops:
+    with ExitStack() as drops:
+        yield lambda: drops.enter_context(_postgresql_database())
 
-        def create():
-            name = f"test_{secrets.token_hex(6)}"
-            server.execute(f"CREATE DATABASE {name}")
-            drops.callback(server.execute, f"DROP DATABASE {name} WITH (FORCE)")
-            return make_url(POSTGRESQL).set(database=name).render_as_string(hide_password=False)
 
-        yield create
+@contextmanager
+def _postgresql_database():
+    name = f"test_{secrets.token_hex(6)}"
+    with psycopg.connect(POSTGRESQL, autocommit=True) as server:
+        server.execute(f"CREATE DATABASE {name}")
+        try:
+            yield make_url(POSTGRESQL).set(database=name).render_as_string(hide_password=False)
+        finally:
+            server.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture(params=["sqlite", "postgresql"] if POSTGRESQL else ["sqlite"])
@@ -121,6 +126,20 @@ def elsewhere(service, steward):
     """The same steward, at another server of the database."""
     with Service(service.url) as other:
         yield Client(other.http, steward.key)
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"] if POSTGRESQL else ["sqlite"])
+def feed_server(request, tmp_path_factory, framingham_bundle, checkup_bundle):
+    """Shared by a module's tests, on each kind of database."""
+    with ExitStack() as stack:
+        url = f"sqlite:///{tmp_path_factory.mktemp('feed')}/nearcase.db"
+        url = url if request.param == "sqlite" else stack.enter_context(_postgresql_database())
+        yield stack.enter_context(Service(url, framingham_bundle, checkup_bundle))
+
+
+@pytest.fixture
+def feed(feed_server, site):
+    return Feed(feed_server.http, feed_server.key("steward", site)).watch()
 
 
 @pytest.fixture(scope="module")

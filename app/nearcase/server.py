@@ -12,6 +12,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
+from nearcase.adapters import intake
 from nearcase.adapters.cds_hooks import routes as cds_routes
 from nearcase.adapters.fhir import routes as fhir_routes
 from nearcase.domain.errors import Unavailable
@@ -45,6 +46,9 @@ from nearcase.features.quality import pages as quality_pages
 from nearcase.features.quality import routes as quality_routes
 from nearcase.features.receipts import pages as receipts_pages
 from nearcase.features.receipts import routes as receipts_routes
+from nearcase.features.results import pages as results_pages
+from nearcase.features.results import routes as results_routes
+from nearcase.features.results.watching import score_known_patients
 from nearcase.features.scores import routes as scores_routes
 from nearcase.features.scores.batch import close_batch
 from nearcase.features.scores.pages import form as form_pages
@@ -69,6 +73,8 @@ from nearcase.settings import Settings
 ROUTES = (
     receipts_routes.router,
     patients_routes.router,
+    intake.router,
+    results_routes.router,
     alerts_routes.router,
     webhooks_routes.router,
     identity_routes.router,
@@ -86,6 +92,7 @@ ROUTES = (
 )
 PAGES = (
     patients_pages.router,
+    results_pages.router,
     alerts_pages.router,
     webhooks_pages.router,
     form_pages.router,
@@ -111,6 +118,7 @@ JOBS: Mapping[JobKind, Handler] = {
     JobKind.PRUNE_RANK_CHANGES: prune_rank_changes,
     JobKind.LAPSE_ALERTS: lapse_alerts,
     JobKind.DELIVER_WEBHOOKS: deliver_webhooks,
+    JobKind.SCORE_KNOWN_PATIENTS: score_known_patients,
 }
 
 

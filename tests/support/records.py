@@ -9,9 +9,10 @@ from fhir.resources.R4B.operationoutcome import OperationOutcome
 from fhir.resources.R4B.riskassessment import RiskAssessment
 
 from nearcase.adapters.fhir.records.extract import extract_case
-from nearcase.adapters.fhir.records.record import AsOf, Record
+from nearcase.adapters.fhir.records.record import FhirRecord
 from nearcase.adapters.fhir.records.resources import entries_of_record
 from nearcase.domain.reading import CaseReader
+from nearcase.domain.results.finding import AsOf
 from nearcase.specs.loading import read_spec
 from tests.support.service import answered
 
@@ -104,7 +105,7 @@ def bundle(*resources, **more):
 
 def chart_of(spec, record, as_of="2024-06-01T00:00Z", zone=UTC, system=None):
     when = AsOf(datetime.fromisoformat(as_of), zone)
-    return extract_case(Record(entries_of_record(record)), CaseReader(spec, zone), when, system)
+    return extract_case(FhirRecord(entries_of_record(record)), CaseReader(spec, zone), when, system)
 
 
 def reasons(chart, name):

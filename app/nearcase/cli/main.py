@@ -7,6 +7,7 @@ import typer
 from nearcase.cli.access import issuer_commands, key_commands
 from nearcase.cli.database import db_commands
 from nearcase.cli.equation import equation
+from nearcase.cli.mllp import mllp
 from nearcase.cli.models import model_commands
 from nearcase.cli.people import group_commands, provider_commands
 from nearcase.cli.serving.serve import serve
@@ -24,7 +25,7 @@ app = typer.Typer(
     # A decorated traceback can print local variables, and those hold patients' data.
     pretty_exceptions_enable=False,
 )
-for command in (serve, train, equation, score, validate, compare, review):
+for command in (serve, mllp, train, equation, score, validate, compare, review):
     app.command()(command)
 for group in (
     key_commands,

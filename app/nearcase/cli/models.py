@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nearcase.cli.database import DatabaseUrl, operate
+from nearcase.cli.database import DatabaseUrl, operate, read_snapshot
 from nearcase.cli.terminal import print_rows, say, say_columns
 
 if TYPE_CHECKING:
@@ -43,8 +43,14 @@ def list_models(database: DatabaseUrl = None) -> None:
     """List every version of every model."""
     from nearcase.features.versions import registry
 
+    retired = read_snapshot(database).retired
     rows = [
-        (one.model, one.version, one.added_at, one.active and "active")
+        (
+            one.model,
+            one.version,
+            one.added_at,
+            one.active and ("retired" if one.model in retired else "active"),
+        )
         for one in operate(database, registry.list_versions)
     ]
     print_rows(("model", "version", "added", "status"), rows)
@@ -73,6 +79,15 @@ def activate(
     unless = "" if findings.obstacles else " without --confirm"
     say(f"Nothing was changed. {model} {version} would be refused{unless}.")
     raise typer.Exit(1)
+
+
+@model_commands.command()
+def retire(model: str, database: DatabaseUrl = None) -> None:
+    """Stop a model from scoring at every site, and keep its history. `activate` brings it back."""
+    from nearcase.features.versions import registry
+
+    operate(database, registry.retire, model)
+    say(f"Retired {model}.")
 
 
 @model_commands.command()

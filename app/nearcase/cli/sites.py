@@ -51,19 +51,55 @@ def set_site(
             help="Whether every record holds all its patient's diagnoses, so that an absent one is a no.",
         ),
     ] = None,
+    hl7_authority: Annotated[
+        str | None, typer.Option(help="The assigning authority in PID-3 that names patients. Empty for none.")
+    ] = None,
+    test_messages: Annotated[
+        bool | None,
+        typer.Option(
+            "--accept-test-messages/--refuse-test-messages",
+            help="Whether HL7 messages for training or debugging count. Only for a site that is for tests.",
+        ),
+    ] = None,
+    accept_warning: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CODE",
+            help="A warning that comes with whole searches. Give it once for each, or empty for none.",
+        ),
+    ] = None,
     database: DatabaseUrl = None,
 ) -> None:
     """Change a site's settings."""
-    from nearcase.features.sites.settings import set_patient_id_system, set_problem_lists
+    from nearcase.features.sites.settings import configure_feeds, set_patient_id_system
 
-    if patient_id_system is None and complete_problem_lists is None:
-        raise InvalidInput("Name a setting: --patient-id-system or --complete-problem-lists.")
+    def configure(summary: str, **changes: object) -> None:
+        operate(database, configure_feeds, site, summary, **changes)
+        _say_at(site, summary)
+
+    if all(
+        one is None
+        for one in (patient_id_system, complete_problem_lists, hl7_authority, test_messages, accept_warning)
+    ):
+        raise InvalidInput("Name a setting, such as --patient-id-system. --help lists them.")
     if patient_id_system is not None:
         operate(database, set_patient_id_system, site, patient_id_system or None)
         typer.echo(f"{site} names patients by {patient_id_system or 'Patient.id'}.")
     if complete_problem_lists is not None:
-        operate(database, set_problem_lists, site, are_complete=complete_problem_lists)
-        typer.echo(f"At {site}, an absent diagnosis is {'a no' if complete_problem_lists else 'missing'}.")
+        meaning = "a no" if complete_problem_lists else "missing"
+        configure(f"an absent diagnosis is {meaning}", has_complete_problem_lists=complete_problem_lists)
+    if hl7_authority is not None:
+        configure(
+            f"the authority in PID-3 is {hl7_authority or 'not set'}", hl7_authority=hl7_authority or None
+        )
+    if test_messages is not None:
+        configure(
+            f"test messages are {'accepted' if test_messages else 'refused'}",
+            accepts_test_messages=test_messages,
+        )
+    if accept_warning is not None:
+        codes = tuple(filter(None, accept_warning))
+        configure(f"the accepted warnings are {', '.join(codes) or 'none'}", accepted_warnings=codes)
 
 
 @site_commands.command("map-code")

@@ -1,8 +1,10 @@
 """Everything that a server caches of the database, as it stood at one generation."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
 from typing import Protocol, Self, TypeVar, cast
 
 from pydantic import TypeAdapter
@@ -13,6 +15,7 @@ from nearcase.domain.scores.score import SiteTiers
 from nearcase.domain.spec import TierCutoffs
 from nearcase.domain.spec.site_terms import SiteTerms
 from nearcase.runtime.database.generation import read_generation
+from nearcase.runtime.database.schema import Scope
 from nearcase.runtime.tables import merged_patients, models, site_models, sites, tier_versions
 
 
@@ -35,6 +38,14 @@ class MemoryState:
 
 
 @dataclass(frozen=True)
+class Watch:
+    """A model by which a site's results are scored."""
+
+    is_silent: bool
+    since: datetime
+
+
+@dataclass(frozen=True)
 class Site:
     name: str
     patient_id_system: str | None
@@ -46,6 +57,7 @@ class Site:
     merged_into: Mapping[str, str]
     terms: SiteTerms
     routing_revision: int
+    watches: Mapping[str, Watch]
 
     def filed_under(self, patient_id: str) -> str:
         """The identifier that was kept in any merge of this one."""
@@ -54,13 +66,22 @@ class Site:
     def identifiers_of(self, patient_id: str) -> list[str]:
         """All of the patient's identifiers, the kept one first."""
         kept = self.filed_under(patient_id)
-        return [kept, *(merged for merged, into in self.merged_into.items() if into == kept)]
+        return [kept, *self._merged.get(kept, ())]
+
+    @cached_property
+    def _merged(self) -> Mapping[str, Sequence[str]]:
+        found: dict[str, list[str]] = {}
+        for merged, into in self.merged_into.items():
+            found.setdefault(into, []).append(merged)
+        return found
 
 
 @dataclass(frozen=True)
 class Snapshot:
     generation: int
     active_versions: Mapping[str, str]
+    # The models that score no more. What they scored can still be read.
+    retired: frozenset[str]
     sites: Mapping[str, Site]
     _parts: Mapping[type[SnapshotPart], SnapshotPart]
 
@@ -69,6 +90,7 @@ class Snapshot:
         return cls(
             read_generation(connection),
             dict(connection.execute(select(models.c.name, models.c.active_version)).all()),
+            frozenset(connection.scalars(select(models.c.name).where(models.c.retired_at.is_not(None)))),
             _load_sites(connection),
             {part: part.load(connection) for part in parts},
         )
@@ -82,6 +104,11 @@ class Snapshot:
             raise NotFound(f"No such model. This server has: {', '.join(self.active_versions) or 'none'}.")
         return self.active_versions[model]
 
+    def is_shown(self, scope: Scope) -> bool:
+        """Whether clinicians get the model's cards, alerts and worklist: it is neither silent nor retired."""
+        watch = self.sites[scope.site].watches.get(scope.model)
+        return not (scope.model in self.retired or (watch and watch.is_silent))
+
     def site_named(self, name: str) -> Site:
         """Raises NotFound, in words for an operator."""
         if name not in self.sites:
@@ -91,7 +118,10 @@ class Snapshot:
 
 def _load_sites(connection: Connection) -> dict[str, Site]:
     memories: defaultdict[str, dict[str, MemoryState]] = defaultdict(dict)
-    for row in connection.execute(select(site_models)):
+    watches: defaultdict[str, dict[str, Watch]] = defaultdict(dict)
+    for row in connection.execute(select(site_models).order_by(site_models.c.model)):
+        if row.watch:
+            watches[row.site][row.model] = Watch(row.watch == "silent", row.watched_since)
         memories[row.site][row.model] = MemoryState(row.memory_version, row.memory_revision)
     merges: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for row in connection.execute(select(merged_patients)):
@@ -110,6 +140,7 @@ def _load_sites(connection: Connection) -> dict[str, Site]:
             merges[row.name],
             _TERMS.validate_python(row.terms or {}),
             row.routing_revision,
+            watches[row.name],
         )
         for row in connection.execute(select(sites))
     }

@@ -25,7 +25,7 @@ sites = Table(
     Column("terms", JsonText),
     # Raised by each change to the site's outcomes.
     added("outcome_round", BigInteger, "0"),
-    # Raised by a change to who is told of its scores, after which all its work under way runs again.
+    # Raised by a change to its watches or its webhooks, after which all its work under way runs again.
     added("routing_revision", Integer, "0"),
 )
 
@@ -35,6 +35,7 @@ models = Table(
     metadata,
     key("name"),
     required("active_version"),
+    Column("retired_at", UtcTime),
     ForeignKeyConstraint(["name", "active_version"], ["model_versions.model", "model_versions.version"]),
 )
 
@@ -49,6 +50,9 @@ site_models = Table(
     required("memory_revision", Integer),
     # Raised by the erasure or the merge alone, which change samples that a server may hold.
     added("samples_revision", Integer, "0"),
+    # Whether the site's results are scored by the model: null, "on" or "silent"; and since when they are.
+    Column("watch", Text),
+    Column("watched_since", UtcTime),
 )
 
 

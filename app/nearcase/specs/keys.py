@@ -8,9 +8,6 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from nearcase.domain.cases.values import LARGEST_NUMBER
 from nearcase.domain.matching import LONGEST_NAME, fold
 from nearcase.domain.spec import (
-    ICD10,
-    LOINC,
-    SNOMED,
     Category,
     Code,
     Direction,
@@ -21,10 +18,10 @@ from nearcase.domain.spec import (
     TierCutoffs,
 )
 from nearcase.domain.spec.catalogue import CATALOGUE
+from nearcase.domain.spec.codes import CODE_SYSTEMS
 from nearcase.specs.analytes import catalogue_names
 from nearcase.tasks import task_of
 
-CODE_SYSTEMS = {"loinc": LOINC, "snomed": SNOMED, "icd10": ICD10}
 _SHORT_SYSTEMS = {system: short for short, system in CODE_SYSTEMS.items()}
 CODE_FORMS = 'write a code as "loinc|2093-3", "snomed|44054006", "icd10|E11" or "SYSTEM-URI|CODE"'
 MOST_EXAMPLES = 100

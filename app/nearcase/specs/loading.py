@@ -19,12 +19,12 @@ from nearcase.domain.spec import (
     TaskKind,
     TierCutoffs,
 )
+from nearcase.domain.spec.codes import CODE_SYSTEMS
 from nearcase.domain.spec.units import known_unit
 from nearcase.domain.wording import sentence
 from nearcase.specs.analytes import analyte_named, with_analyte
 from nearcase.specs.keys import (
     CODE_FORMS,
-    CODE_SYSTEMS,
     Categories,
     EquationKeys,
     ExampleKeys,

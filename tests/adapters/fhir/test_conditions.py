@@ -3,9 +3,10 @@ from datetime import UTC, datetime
 import pytest
 
 from nearcase.adapters.fhir.records.extract import extract_case
-from nearcase.adapters.fhir.records.record import AsOf, Record
+from nearcase.adapters.fhir.records.record import FhirRecord
 from nearcase.adapters.fhir.records.resources import entries_of_record
 from nearcase.domain.reading import CaseReader
+from nearcase.domain.results.finding import AsOf
 from nearcase.domain.spec.site_terms import SiteTerms
 from tests.support.records import (
     SNOMED,
@@ -94,7 +95,9 @@ def listed(*conditions, unretrieved=(), is_now=False):
     """What a complete problem list says of diabetes and stroke, and the codes of any warnings."""
     entries = entries_of_record(bundle(patient(), hba1c(6.1), *conditions))
     as_of = AsOf(datetime(2024, 6, 1, tzinfo=UTC), UTC, is_now)
-    chart = extract_case(Record(entries, None, unretrieved), CaseReader(CATALOGUED), as_of, None, COMPLETE)
+    chart = extract_case(
+        FhirRecord(entries, None, unretrieved), CaseReader(CATALOGUED), as_of, None, COMPLETE
+    )
     return *map(chart.case.features.get, ("diabetes", "stroke")), [one.code for one in chart.warnings]
 
 

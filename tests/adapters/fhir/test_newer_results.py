@@ -6,11 +6,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from nearcase.adapters.fhir.records.extract import extract_case
-from nearcase.adapters.fhir.records.record import MOST_HEADINGS, AsOf, Record
+from nearcase.adapters.fhir.records.record import MOST_HEADINGS, FhirRecord
 from nearcase.adapters.fhir.records.resources import entries_of_record
 from nearcase.bundle.archive import load_bundle, save_bundle
 from nearcase.domain.errors import TooLarge
 from nearcase.domain.reading import CaseReader
+from nearcase.domain.results.finding import AsOf
 from nearcase.features.versions import registry
 from tests.support.records import (
     PATIENT_ID,
@@ -164,7 +165,7 @@ def test_a_clock_that_runs_fast_hides_no_result():
             patient(), hba1c(5.4, days_ago(500)), hba1c(9.8, (now + timedelta(hours=hours)).isoformat())
         )
         chart = extract_case(
-            Record(entries_of_record(record)), CaseReader(SPEC), AsOf(now, UTC, is_now=True), None
+            FhirRecord(entries_of_record(record)), CaseReader(SPEC), AsOf(now, UTC, is_now=True), None
         )
         return chart.case.features["hba1c"], codes_of(chart)
 

@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nearcase.adapters.fhir.records.matches import Matches
-from nearcase.adapters.fhir.records.readings import find_reading
-from nearcase.adapters.fhir.records.record import AsOf, Record
+from nearcase.adapters.fhir.records.record import FhirRecord
 from nearcase.adapters.fhir.records.resources import entries_of_record
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.results.finding import AsOf
+from nearcase.domain.results.matches import Matches
+from nearcase.domain.results.readings import find_reading
 from nearcase.domain.spec.site_terms import STANDARD_TERMS
 from nearcase.domain.spec.vocabulary import vocabularies_of
 from tests.support.records import assessment, bundle, chart_of, open_chart, outcome, send, spec_with
@@ -147,8 +148,8 @@ def test_hl7s_patients_get_their_own_usable_readings(with_every_observation, who
     ],
 )
 def test_hl7s_withdrawn_and_undated_readings_are_skipped(with_every_observation, who, feature, reason):
-    record = Record(entries_of_record(with_every_observation(who)))
-    matches = Matches(record, vocabularies_of(spec_with(feature)), STANDARD_TERMS)
+    record = FhirRecord(entries_of_record(with_every_observation(who)))
+    matches = Matches(record.translated(UTC), vocabularies_of(spec_with(feature)), STANDARD_TERMS)
     finding = find_reading(matches.vocabularies["x"], matches, AsOf(datetime(2013, 4, 5, tzinfo=UTC), UTC))
     assert finding.value is None
     assert [reason in one.reason for one in finding.skipped] == [True]

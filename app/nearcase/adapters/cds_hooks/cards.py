@@ -11,11 +11,12 @@ from typing_extensions import TypedDict
 
 from nearcase.adapters.cds_hooks.feedback import REASON_SYSTEM, uuid_of_card
 from nearcase.adapters.fhir import remarks
-from nearcase.adapters.fhir.records.extract import RecordExtract, Unscorable, why_missing
-from nearcase.adapters.fhir.records.notices import NOT_RETRIEVED_GAP
+from nearcase.adapters.fhir.records.extract import RecordExtract
 from nearcase.domain import wording
 from nearcase.domain.errors import Problem
 from nearcase.domain.patients.summary import Summary
+from nearcase.domain.results.extract import Unscorable, why_missing
+from nearcase.domain.results.notices import NOT_RETRIEVED_GAP
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Outcome, Spec, Tier
 from nearcase.features.feedback.cards import OVERRIDE_REASONS
@@ -202,8 +203,8 @@ def _missing(score: Score, extract: RecordExtract) -> Iterator[str]:
 
 def _skipped(extract: RecordExtract) -> Iterator[str]:
     for finding in (finding for finding in extract.findings.values() if not finding.gap):
-        for reason, entries in finding.skipped_by_reason.items():
-            yield f"{wording.label(finding.feature)}: {len(entries):,} {reason}"
+        for reason, results in finding.skipped_by_reason.items():
+            yield f"{wording.label(finding.feature)}: {len(results):,} {reason}"
 
 
 def _trend(summary: Summary | None, extract: RecordExtract, spec: Spec) -> str:

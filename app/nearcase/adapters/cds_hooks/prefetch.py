@@ -9,27 +9,27 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from nearcase.adapters.fhir.records.dates import moment_of
-from nearcase.adapters.fhir.records.extract import RecordExtract, Unscorable, extract_case
-from nearcase.adapters.fhir.records.record import AsOf, Record
+from nearcase.adapters.fhir.records.extract import RecordExtract, extract_case
+from nearcase.adapters.fhir.records.record import FhirRecord
 from nearcase.adapters.fhir.records.resources import (
     Element,
     Entry,
     FhirBundle,
-    Many,
     Observation,
     entry_of,
     members,
+    reports_a_loss,
 )
 from nearcase.adapters.fhir.records.searches import Search, searches_for
 from nearcase.domain.errors import InvalidInput, NearcaseError, Problem
 from nearcase.domain.reading import CaseReader
+from nearcase.domain.results.dating import moment_of
+from nearcase.domain.results.extract import Unscorable
+from nearcase.domain.results.finding import AsOf
 from nearcase.domain.spec.site_terms import SiteTerms
 
 # Servers differ on where a bare date or a period sorts.
 _SORTING_SLACK = timedelta(days=1)
-# The types of issue by which a search that worked says that it left results out.
-_HELD_BACK = {"suppressed", "incomplete", "too-costly"}
 _ABSENT = "absent. Prefetch this template, with null where there is no data."
 _FAILED = "an OperationOutcome says that it failed or held results back, so the data may exist unseen."
 _UNSORTED = "one page of several, and not newest first. Honour _sort and _count, or send all results."
@@ -53,15 +53,6 @@ class _HookCall(Element):
     prefetch: dict[Any, Any] = Field(default_factory=dict)
 
 
-class _Issue(Element):
-    severity: str = "error"
-    code: str = ""
-
-
-class _OperationOutcome(Element):
-    issue: Many[_Issue] = ()
-
-
 @dataclass(frozen=True)
 class _Answer:
     entries: Sequence[Entry] = ()
@@ -74,20 +65,20 @@ def extract_prefetched(
 ) -> RecordExtract:
     """The case in a hook call. Raises NotPrefetched only for the Patient, or for a required feature."""
     call = _HookCall.at("", sent)
-    patient = _answer(call, "patient")
+    patient = _answer(call, "patient", terms)
     if patient.shortfall:
         raise NotPrefetched.of(patient.shortfall)
     if not patient.entries:
         raise Unscorable.of(Problem("The record system has no data on this patient."))
     entries, shortfalls = list(patient.entries), {}
     for search in searches_for(reader.spec, terms):
-        answer = _answer(call, search.key, search)
+        answer = _answer(call, search.key, terms, search)
         entries += answer.entries
         if search.feature and answer.shortfall:
             if search.feature.required and answer.shortfall.message == _UNSORTED:
                 raise NotPrefetched.of(answer.shortfall)
             shortfalls[search.feature.name] = answer.shortfall
-    record = Record(entries, call.fhir_server, shortfalls)
+    record = FhirRecord(entries, call.fhir_server, shortfalls)
     if record.patient_entry.head.id != call.context.patient_id:
         raise InvalidInput.of(Problem("not the id of the prefetched Patient.", "context.patientId"))
     try:
@@ -104,7 +95,7 @@ def extract_prefetched(
         raise explained from None
 
 
-def _answer(call: _HookCall, key: str, search: Search | None = None) -> _Answer:
+def _answer(call: _HookCall, key: str, terms: SiteTerms, search: Search | None = None) -> _Answer:
     path = f"prefetch.{key}"
     if key not in call.prefetch:
         return _Answer(shortfall=Problem(_ABSENT, path))
@@ -115,15 +106,11 @@ def _answer(call: _HookCall, key: str, search: Search | None = None) -> _Answer:
     found = list(members(path, bundle)) if bundle else [answer]
     if search and search.feature and bundle and bundle.is_one_page and not _holds_the_newest(found):
         return _Answer(found, Problem(_UNSORTED if search.resource == "Observation" else _CUT_SHORT, path))
-    if answer.kind == "OperationOutcome" or any(map(_reports_a_loss, found)):
+    if answer.kind == "OperationOutcome" or any(
+        reports_a_loss(one, terms.accepted_warnings) for one in found
+    ):
         return _Answer(found, Problem(_FAILED, path))
     return _Answer(found)
-
-
-def _reports_a_loss(entry: Entry) -> bool:
-    """Whether the entry says that results are missing. Other warnings come with searches that worked."""
-    issues = entry.read(_OperationOutcome).issue if entry.kind == "OperationOutcome" else ()
-    return any(issue.severity in ("fatal", "error") or issue.code in _HELD_BACK for issue in issues)
 
 
 def _holds_the_newest(page: Sequence[Entry]) -> bool:

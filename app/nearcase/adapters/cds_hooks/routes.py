@@ -14,18 +14,20 @@ from nearcase.adapters.cds_hooks.feedback import feedback_in
 from nearcase.adapters.cds_hooks.prefetch import extract_prefetched
 from nearcase.adapters.cds_hooks.services import CdsServices, services_of
 from nearcase.adapters.fhir.http import NO_CODES, as_of_request, fhir_router, takes_object
-from nearcase.adapters.fhir.records.extract import RecordExtract, Unscorable, has_codes
-from nearcase.adapters.fhir.records.record import AsOf
+from nearcase.adapters.fhir.records.extract import RecordExtract, has_codes
 from nearcase.adapters.fhir.records.resources import parse_fhir
 from nearcase.domain.access import Role
 from nearcase.domain.errors import NotFound
 from nearcase.domain.reading import CaseReader
+from nearcase.domain.results.extract import Unscorable
+from nearcase.domain.results.finding import AsOf
 from nearcase.features.access.admission import admitting, key_of
 from nearcase.features.access.authentication import Credential
 from nearcase.features.access.tokens import IssuerToken
 from nearcase.features.feedback.responses import record_feedback
 from nearcase.features.models.listing import active_bundles, model_view
 from nearcase.features.scores.records import Deceased, assess_on_view
+from nearcase.features.scores.storing import Retired
 from nearcase.runtime.context import Context
 from nearcase.runtime.http.admission import runtime_of, settings_of
 from nearcase.runtime.http.bodies import parse_json, read_body
@@ -62,7 +64,7 @@ HookCaller = Annotated[Context, Depends(admitting(Role.SCORER, _key_or_token_of)
 async def list_cds_services(request: Request) -> Response:
     """CDS Hooks discovery: a `patient-view` service for each model with codes."""
     runtime = runtime_of(request)
-    bundles = await active_bundles(runtime)
+    bundles = [one for one in await active_bundles(runtime) if one.name not in runtime.snapshot.retired]
     return json_response(services_of(bundles, [site.terms for site in runtime.snapshot.sites.values()]))
 
 
@@ -76,16 +78,21 @@ async def list_cds_services(request: Request) -> Response:
 async def call_a_cds_service(context: HookCaller, request: Request, model: str) -> Response:
     """Takes a site's key, or a JWT of a registered issuer. It reads only what is prefetched."""
     when, body = as_of_request(request, None), await read_body(request, context.limits.fhir_bytes)
+    cards = await _cards(context, request, model, body, when)
+    return json_response(HookCards(cards=cards if context.snapshot.is_shown(context.scope(model)) else []))
+
+
+async def _cards(context: Context, request: Request, model: str, body: bytes, when: AsOf) -> list[HookCard]:
     try:
         assessed = await assess_on_view(
             context, model, partial(_read_hook, context, model, body, when), len(body)
         )
-    except Deceased:
-        return json_response(HookCards(cards=[]))
+    except (Deceased, Retired):
+        return []
     except Unscorable as refusal:
         spec = (await model_view(context, model)).bundle.spec
-        return json_response(HookCards(cards=[hook_card_without_score(model, spec, refusal)]))
-    return json_response(HookCards(cards=[hook_card(assessed, settings_of(request).public_url)]))
+        return [hook_card_without_score(model, spec, refusal)]
+    return [hook_card(assessed, settings_of(request).public_url)]
 
 
 def _read_hook(

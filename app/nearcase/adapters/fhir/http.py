@@ -10,10 +10,10 @@ from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from typing_extensions import TypedDict
 
-from nearcase.adapters.fhir.records.extract import Unscorable
-from nearcase.adapters.fhir.records.record import AsOf
 from nearcase.domain.cases.times import read_time
 from nearcase.domain.errors import NearcaseError, Problem
+from nearcase.domain.results.extract import Unscorable
+from nearcase.domain.results.finding import AsOf
 from nearcase.features.scores.records import Deceased
 from nearcase.runtime.http.admission import refusal_for, settings_of
 from nearcase.runtime.http.responses import headers_for

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from nearcase.adapters.fhir.records.record import AsOf
+from nearcase.domain.results.finding import AsOf
 from nearcase.domain.scores.score import ModelStamp, Score
 from nearcase.domain.spec import Spec
 from nearcase.domain.wording import crossing, labelled, likely_range

@@ -106,7 +106,7 @@ def _reference(entry: Entry) -> FhirReference:
 def _basis(extract: RecordExtract) -> list[FhirReference]:
     labels = defaultdict(list)
     for finding in extract.findings.values():
-        for entry in filter(None, (finding.source, *finding.also)):
+        for entry in (extract.entries[one.id] for one in (finding.source, *finding.also) if one):
             labels[entry].append(wording.label(finding.feature))
     return [{"display": ", ".join(names), **_reference(entry)} for entry, names in labels.items()]
 

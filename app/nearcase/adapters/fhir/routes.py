@@ -21,11 +21,12 @@ from nearcase.adapters.fhir.records.extract import (
     extract_case,
     has_codes,
 )
-from nearcase.adapters.fhir.records.record import AsOf, Record
-from nearcase.adapters.fhir.records.resources import entries_of_record, parse_fhir
+from nearcase.adapters.fhir.records.record import FhirRecord
+from nearcase.adapters.fhir.records.resources import entries_of_record, parse_fhir, reports_a_loss
 from nearcase.adapters.fhir.risk_assessment import RiskAssessment, risk_assessment
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.reading import CaseReader
+from nearcase.domain.results.finding import AsOf
 from nearcase.features.access.admission import Scorer
 from nearcase.features.idempotency.http import answer
 from nearcase.features.scores.records import Assessed, assess
@@ -68,7 +69,10 @@ def _read_record(
     terms = context.site.terms.of(model)
     if not has_codes(reader.spec, terms):
         raise InvalidInput(f"{NO_CODES} Send its features as JSON, or train it with codes.")
-    record = Record(entries_of_record(parse_fhir(body, reader.limits)))
+    entries = entries_of_record(parse_fhir(body, reader.limits))
+    # A search that failed does not say what it was for.
+    is_partial = any(reports_a_loss(one, terms.accepted_warnings) for one in entries)
+    record = FhirRecord(entries, unretrieved=reader.spec.by_name if is_partial else ())
     return extract_case(record, reader, when, id_system, terms)
 
 

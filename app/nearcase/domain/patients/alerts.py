@@ -31,6 +31,8 @@ class CloseReason(StrEnum):
     LAPSED = "lapsed"
     # The patient's other identifier had one too.
     MERGED = "merged"
+    # The model was made silent, or retired.
+    MODEL_STOPPED = "model_stopped"
 
 
 class Alert(NamedTuple):
@@ -116,12 +118,12 @@ def _opened(rule: TrendRule, present: Present, reason: AlertReason, now: datetim
 
 
 def _has_recovered(rule: TrendRule, alert: Alert, present: Present, now: datetime) -> bool:
-    """It takes a clear fall, so that a risk which hovers at a cut-off keeps one alert."""
+    """It takes a clear fall or a correction, so that a risk which hovers at a cut-off keeps one alert."""
     level = present.level
     return (
         rule.sign * (level - alert.level) < 0
         and not rule.is_high(level)
-        and rule.is_large(alert.level, level)
+        and (rule.is_large(alert.level, level) or present.summary.observed_at == alert.observed_at)
         and present.summary.active_alert(now) is None
     )
 

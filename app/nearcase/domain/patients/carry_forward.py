@@ -25,15 +25,26 @@ def known_after(known: KnownValues, visit: Visit) -> KnownValues:
     at = visit.at
     if not visit.measured_at:
         return {**known, **{name: (value, at) for name, value in visit.values.items()}}
-    dated = ((name, value, visit.measured_at.get(name)) for name, value in visit.values.items())
-    return {
-        **known,
-        **{
-            name: (value, measured or at)
-            for name, value, measured in dated
-            if not (measured and name in known and known[name][1] > measured)
-        },
-    }
+    after = dict(known)
+    for name in (*visit.values, *visit.measured_at.keys() - visit.values.keys()):
+        if not _is_newer(known, name, visit):
+            if name in visit.values:
+                after[name] = visit.values[name], visit.measured_at.get(name, at)
+            else:
+                after.pop(name, None)
+    return after
+
+
+def _is_newer(known: KnownValues, name: str, visit: Visit) -> bool:
+    """Whether what is known of a feature is newer than the old reading that the visit has of it."""
+    measured = visit.measured_at and visit.measured_at.get(name)
+    return bool(measured and name in known and known[name][1] > measured)
+
+
+def units_passed(age: float, elapsed: timedelta, unit: timedelta) -> float:
+    """By how much an age has grown. A whole one grows by whole units, since it tells no birthday."""
+    steps = 1 if float(age).is_integer() else 10
+    return floor(steps * (elapsed + _CALENDAR_SLACK / steps) / unit) / steps
 
 
 class CarryForward:
@@ -52,11 +63,13 @@ class CarryForward:
     def case_at(self, known: KnownValues, visit: Visit, patient_id: str | None) -> Case:
         """The visit's values, and any earlier ones that it lacks. They may be too few to be scored."""
         features, carried, staleness = visit.values, {}, {}
-        if known and not visit.is_alone and len(features) < len(self._lookbacks):
+        if known and not visit.is_alone and (len(features) < len(self._lookbacks) or visit.measured_at):
             features, at = {}, visit.at
             for name, lookback in self._lookbacks.items():
-                if name in visit.values:
-                    features[name] = visit.values[name]
+                is_dated = visit.measured_at is not None and name in visit.measured_at
+                if (name in visit.values or is_dated) and not (is_dated and _is_newer(known, name, visit)):
+                    if name in visit.values:
+                        features[name] = visit.values[name]
                 elif name in known:
                     value, measured = known[name]
                     if (
@@ -74,12 +87,10 @@ class CarryForward:
         return Case(features, {}, patient_id, visit.observed_at, visit.has_offset, carried, staleness)
 
     def _aged(self, name: str, age: Value, elapsed: timedelta) -> Value:
-        """A whole age moves on by whole units, since it tells no birthday. A bound such as ">89" stays."""
+        """A bound such as ">89" stays."""
         if isinstance(age, str):
             return age
-        steps = 1 if float(age).is_integer() else 10
-        passed = floor(steps * (elapsed + _CALENDAR_SLACK / steps) / self._age_unit) / steps
-        if not passed:
+        if not (passed := units_passed(age, elapsed, self._age_unit)):
             return age
         # It may have left the model's range.
         return self._reader.case({name: round(age + passed, 6)}, allow_sparse=True).features[name]

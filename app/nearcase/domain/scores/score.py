@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -46,8 +46,11 @@ class Score:
     remarks: tuple[Notice, ...] = ()
     # Whether it takes nothing from the patient's other visits, as a whole record does not.
     is_alone: bool = False
-    # For a record, when each value was measured, where that is not `observed_at`.
+    # For a record, when each value was measured, where that is not `observed_at`. For a feature without a
+    # value, when its last one ended.
     measured_at: Mapping[str, datetime] = field(default_factory=dict)
+    # For a score of the feed, by feature, the ids of the results that it rests on.
+    results: Mapping[str, Sequence[str]] | None = None
 
     @property
     def tier(self) -> Tier | None:

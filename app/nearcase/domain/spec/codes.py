@@ -1,9 +1,11 @@
 """Comparing codes as record systems write them."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.matching import fold
 from nearcase.domain.spec import ICD9, ICD10, LOINC, SNOMED, Code
 
 _SYSTEMS = {
@@ -18,17 +20,30 @@ _SYSTEMS = {
     "http://terminology.hl7.org/CodeSystem/icd9cm": ICD9,
     "https://loinc.org": LOINC,
 }
+# The system of a result that is sent under the name of an analyte or a feature, in place of a code.
+BY_NAME = "name"
+# By the short names that a spec or a result may use.
+CODE_SYSTEMS = {"loinc": LOINC, "snomed": SNOMED, "icd10": ICD10}
 # In these, a code's first letters name the group that it belongs to.
 NESTED_SYSTEMS = (ICD10, ICD9)
 DIAGNOSES = (SNOMED, *NESTED_SYSTEMS)
 _GROUP_LENGTHS = range(3, 8)
+_LOINC_FORM = re.compile("[0-9]{1,7}-[0-9]")
 
 
 def standard(code: Code) -> Code:
     """One form for a code, whichever of its system's names it came under, and with or without ICD's dot."""
     system = _SYSTEMS.get(code.system, code.system)
-    text = code.code.strip()
+    text = fold(code.code) if system == BY_NAME else code.code.strip()
     return Code(system, text.replace(".", "").upper() if system in NESTED_SYSTEMS else text)
+
+
+def is_loinc(code: str) -> bool:
+    """Whether it has the form of a LOINC code, and the right check digit."""
+    if not _LOINC_FORM.fullmatch(code):
+        return False
+    digits = [int(digit) for digit in reversed(code.replace("-", ""))]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
 
 
 def with_groups(codes: Iterable[Code]) -> frozenset[Code]:

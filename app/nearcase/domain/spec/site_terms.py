@@ -38,6 +38,12 @@ class SiteTerms:
     units: tuple[OwnUnit, ...] = ()
     # Whether a diagnosis that a record lacks is a no.
     has_complete_problem_lists: bool = False
+    # The codes of warnings that its record system adds to searches which are whole.
+    accepted_warnings: tuple[str, ...] = ()
+    # The assigning authority of the identifier in PID-3 that names patients.
+    hl7_authority: str | None = None
+    # Whether messages for training or debugging count, as they should only at a site for tests.
+    accepts_test_messages: bool = False
 
     def of(self, model: str) -> Self:
         """The terms of this model alone."""

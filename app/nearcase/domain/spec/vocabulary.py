@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property, lru_cache
 
+from nearcase.domain.cases.values import ValueReader, value_reader
+from nearcase.domain.matching import fold
 from nearcase.domain.spec import Code, Feature, Kind, Spec
 from nearcase.domain.spec.catalogue import CATALOGUE, Analyte
 from nearcase.domain.spec.catalogue.value_sets import VALUE_SETS, ValueSet, unlike_any
-from nearcase.domain.spec.codes import DIAGNOSES, standard
-from nearcase.domain.spec.lookback import lookback_of
+from nearcase.domain.spec.codes import BY_NAME, DIAGNOSES, standard
+from nearcase.domain.spec.lookback import analyte_of, lookback_of
 from nearcase.domain.spec.site_terms import STANDARD_TERMS, OwnUnit, SiteTerms
 
 CATALOGUED = frozenset(standard(code) for value_set in VALUE_SETS.values() for code in value_set.codes)
@@ -33,7 +35,20 @@ class Vocabulary:
     # Those of the analytes that it can be worked out from.
     parts: tuple["Vocabulary", ...] = ()
 
-    @property
+    @cached_property
+    def read(self) -> ValueReader:
+        """Gives the checked value of one as a request would carry it, or raises InvalidInput."""
+        return value_reader(self.feature, takes_bounds=True)
+
+    @cached_property
+    def of_any_age(self) -> "Vocabulary":
+        return replace(self, lookbacks=(None, None))
+
+    @cached_property
+    def bare_codes(self) -> frozenset[str]:
+        return frozenset(code.code for code in self.codes)
+
+    @cached_property
     def analyte(self) -> Analyte | None:
         return CATALOGUE.get(self.feature.analyte or "")
 
@@ -52,18 +67,27 @@ class Vocabulary:
             not self._wanted.isdisjoint(codes) and self._excepted.isdisjoint(codes)
         )
 
+    def may_be_meant_by(self, codes: Set[Code]) -> bool:
+        """Whether the codes stand for this diagnosis or another, and so allow neither a yes nor a no."""
+        return self.value_set is not None and not self.value_set.ambiguous.isdisjoint(codes)
+
     def is_akin_to(self, codes: Set[Code]) -> bool:
         """Whether the codes are the analyte's, where the spec lists some of those and no others."""
         return not self._akin.isdisjoint(codes)
 
-    def is_named_by(self, names: Sequence[str]) -> bool:
-        """Whether one of a thing's lower-case names suggests the feature, and none speaks against it."""
-        named, unlike = self._patterns
-        return any(map(named.search, names)) and not any(map(unlike.search, names))
+    def suggesting(self, names: Sequence[str]) -> str | None:
+        """The part of a thing's lower-case names that suggests the feature, if none speaks against it."""
+        return suggesting(names, *self._patterns)
 
     @cached_property
     def _wanted(self) -> frozenset[Code]:
-        return frozenset(map(standard, self.codes))
+        """With the names under which a result may come in place of a code."""
+        feature, analyte = self.feature, self.analyte
+        names = (
+            *feature.names,
+            *((feature.analyte or "", analyte.label, *analyte.aliases) if analyte else ()),
+        )
+        return frozenset([*map(standard, self.codes), *(Code(BY_NAME, fold(name)) for name in names)])
 
     @cached_property
     def _chosen(self) -> frozenset[Code]:
@@ -88,13 +112,25 @@ class Vocabulary:
         return re.compile(rf"\b({names})\b"), re.compile(unlike_any(self.feature.kind))
 
 
+def suggesting(names: Sequence[str], named: re.Pattern[str], unlike: re.Pattern[str]) -> str | None:
+    """The part of one of the names that matches `named`, unless any of them matches `unlike`."""
+    found = next(filter(None, map(named.search, names)), None)
+    return found[0] if found and not any(map(unlike.search, names)) else None
+
+
 @lru_cache(maxsize=256)
-def vocabularies_of(spec: Spec, terms: SiteTerms = STANDARD_TERMS) -> Mapping[str, Vocabulary]:
-    """By name, for each feature that has a code. `terms` are those of the spec's model."""
+def vocabularies_of(
+    spec: Spec, terms: SiteTerms = STANDARD_TERMS, *, by_name: bool = False
+) -> Mapping[str, Vocabulary]:
+    """For each feature with a code or, `by_name`, for all but age and sex. `terms` are the model's."""
     listed = [*(code for one in spec.features for code in one.codes), *(own.code for own in terms.codes)]
     claimed = frozenset(map(standard, listed))
     found = (_vocabulary(spec, feature, terms, claimed) for feature in spec.features)
-    return {one.feature.name: one for one in found if one.codes}
+    return {
+        one.feature.name: one
+        for one in found
+        if one.codes or (by_name and analyte_of(one.feature) not in ("age", "sex"))
+    }
 
 
 def _vocabulary(spec: Spec, feature: Feature, terms: SiteTerms, claimed: Set[Code]) -> Vocabulary:

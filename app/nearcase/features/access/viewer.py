@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Depends, Request
 
@@ -40,6 +40,14 @@ class Viewer:
         return self.caller.role.covers(Role.STEWARD)
 
     @property
+    def standing(self) -> Literal["silent", "retired"] | None:
+        """Why clinicians are not shown the model's risks, if they are not."""
+        snapshot = self.context.snapshot
+        if not self.model or snapshot.is_shown(self.context.scope(self.model)):
+            return None
+        return "retired" if self.model in snapshot.retired else "silent"
+
+    @property
     def sees_demonstration(self) -> bool:
         return bool(self.model) and _DEMONSTRATION in self.view.bundle.spec.description.lower()
 
@@ -54,9 +62,12 @@ async def _identify(request: Request) -> Viewer:
     views = await list_models(context)
     names = [view.bundle.name for view in views]
     asked = request.path_params.get("model")
-    opening = next(
-        (name for name in (asked, settings_of(request).console_model, *names) if name in names), ""
-    )
+    shown = [
+        name
+        for name in (settings_of(request).console_model, *names)
+        if name in names and context.snapshot.is_shown(context.scope(name))
+    ]
+    opening = next((name for name in (asked, *shown, *names) if name in names), "")
     viewer = request.scope[VIEWER] = Viewer(context, views, opening)
     if asked is not None:
         context.snapshot.active_version(asked)

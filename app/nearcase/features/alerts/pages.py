@@ -8,6 +8,7 @@ from nearcase.features.access.viewer import SignedIn
 from nearcase.features.alerts.handling import acknowledge, count_open_alerts, list_alerts
 from nearcase.features.alerts.queries import AlertFilter, AlertState
 from nearcase.features.patients.pages import show_a_patient
+from nearcase.features.results.status import silent_since
 from nearcase.runtime.console import menu
 from nearcase.runtime.console.forms import read_form
 from nearcase.runtime.console.frame import OF_MODEL, link, page, page_router, see
@@ -22,7 +23,14 @@ async def show_the_alerts(
     viewer: SignedIn, request: Request, state: AlertState = "open", cursor: str | None = None
 ) -> Response:
     alerts = await list_alerts(viewer.context, viewer.model, AlertFilter(state), cursor)
-    return await page(request, "alerts/alerts.html", alerts=alerts, state=state, cursor=cursor)
+    return await page(
+        request,
+        "alerts/alerts.html",
+        alerts=alerts,
+        state=state,
+        cursor=cursor,
+        feed_silent_since=await silent_since(viewer.context, viewer.model),
+    )
 
 
 @router.post("/alerts/{alert_id}/acknowledge")

@@ -87,6 +87,10 @@ def lock(
     return found
 
 
+def patients_with_current(connection: Connection, scope: Scope) -> Sequence[str]:
+    return connection.scalars(select(alerts.c.patient_id).where(scope.of(alerts), _IS_CURRENT)).all()
+
+
 def current_of(connection: Connection, scope: Scope, patient_ids: Collection[str]) -> dict[str, Alert]:
     """By patient, for those who have one."""
     theirs = _ALERT.where(_of_patients(connection, scope, patient_ids), _IS_CURRENT)

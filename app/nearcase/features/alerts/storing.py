@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
-from nearcase.domain.patients.alerts import Alert
+from nearcase.domain.patients.alerts import Alert, CloseReason
 from nearcase.features.alerts import queries
 from nearcase.features.webhooks.events import EventType, WebhookEvent, outbox_rows
 from nearcase.runtime.database.bulk import Inserts
@@ -36,6 +36,13 @@ def write_alerts(
     """Stores `alert_rows` from within a write."""
     for insert, rows in alert_rows(snapshot, scope, changed, current).items():
         insert.run(connection, rows)
+
+
+def close_all(connection: Connection, snapshot: Snapshot, scope: Scope) -> None:
+    """Closes the site's alerts under a model that clinicians are no longer shown."""
+    current = queries.lock(connection, scope, queries.patients_with_current(connection, scope))
+    closed = [one.closed(CloseReason.MODEL_STOPPED) for theirs in current.values() for one in theirs]
+    write_alerts(connection, snapshot, scope, closed, ())
 
 
 def _event(alert: Alert) -> WebhookEvent:

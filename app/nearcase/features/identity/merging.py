@@ -37,10 +37,26 @@ class Unmerge:
 @use_case(Role.STEWARD)
 async def merge(work: UnitOfWork, patient_id: str, into: str) -> Merge:
     """The two identifiers, which from now on lead to one patient, listed under the second."""
-    site = work.site
-    kept, filed = site.filed_under(_read_into(work, into)), await _known_as(work, patient_id)
+    kept = work.site.filed_under(_read_into(work, into))
+    await _known_as(work, patient_id)
     if into == patient_id:
         raise InvalidInput.of(Problem("names the same identifier. Give the one to keep.", "into"))
+    await _join(work, patient_id, into)
+    audit(work, Action.MERGE, None, patient_id, kept)
+    return Merge(patient_id, kept)
+
+
+@use_case(Role.SCORER)
+async def merge_as_reported(work: UnitOfWork, patient_id: str, into: str) -> bool:
+    """Whether a merge that the site's registry reports is new. It may precede the patient's results."""
+    if is_new := await _join(work, patient_id, into):
+        audit(work, Action.MERGE, None, patient_id, work.site.filed_under(into))
+    return is_new
+
+
+async def _join(work: UnitOfWork, patient_id: str, into: str) -> bool:
+    site = work.site
+    kept, filed = site.filed_under(into), site.filed_under(patient_id)
     if filed not in (kept, patient_id):
         raise Conflict(
             "This identifier is already merged into another. If that was a mistake, unmerge it first. "
@@ -50,8 +66,7 @@ async def merge(work: UnitOfWork, patient_id: str, into: str) -> Merge:
         work.write(queries.merge, site.name, patient_id, into, kept)
         await _rebuild_rows(work, [kept])
         work.invalidate_snapshot()
-    audit(work, Action.MERGE, None, patient_id, kept)
-    return Merge(patient_id, kept)
+    return filed != kept
 
 
 @use_case(Role.STEWARD)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from typing import Literal
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.access import Role
@@ -18,12 +19,16 @@ from nearcase.runtime.jobs import JobKind, enqueue
 from nearcase.runtime.process import Runtime
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
 
+WatchMode = Literal["on", "silent", "off"]
+
 
 @dataclass(frozen=True)
 class ModelView:
     bundle: Bundle
     memory_version: int
     tiers: SiteTiers
+    watch: WatchMode
+    is_retired: bool
 
 
 async def active_bundles(runtime: Runtime) -> list[Bundle]:
@@ -71,6 +76,9 @@ async def model_view(context: Context, model: str) -> ModelView:
     version = context.snapshot.active_version(model)
     bundle = await context.run_short(lambda: context.runtime[BundleCache].bundle(model, version))
     own_tiers = SiteTiers(0, bundle.spec.tiers)
+    is_retired = model in context.snapshot.retired
     if context.caller.site is None:
-        return ModelView(bundle, 0, own_tiers)
-    return ModelView(bundle, context.site.memories[model].version, context.site.tiers.get(model, own_tiers))
+        return ModelView(bundle, 0, own_tiers, "off", is_retired)
+    site, watch = context.site, context.site.watches.get(model)
+    mode: WatchMode = "off" if watch is None else "silent" if watch.is_silent else "on"
+    return ModelView(bundle, site.memories[model].version, site.tiers.get(model, own_tiers), mode, is_retired)

@@ -67,3 +67,7 @@ def versions(connection: Connection) -> list[ModelVersion]:
         ModelVersion(row.model, row.version, row.added_at, row.version == row.active_version)
         for row in connection.execute(listed)
     ]
+
+
+def set_retired(connection: Connection, model: str, at: datetime | None) -> None:
+    connection.execute(update(models).filter_by(name=model).values(retired_at=at))

@@ -15,6 +15,7 @@ from nearcase.domain.spec.lookback import lookback_of
 from nearcase.domain.spec.units import units_of
 from nearcase.features.access.admission import AnyKey, Steward
 from nearcase.features.models import listing
+from nearcase.features.models.listing import WatchMode
 from nearcase.features.models.views import TiersView, tiers_view
 from nearcase.runtime.http.openapi import takes_json
 from nearcase.runtime.http.responses import XLSX, json_response, template_download
@@ -50,6 +51,9 @@ class ModelSummary(TypedDict):
     features: Sequence[FeatureView]
     fewest_features: int
     tiers: TiersView
+    # Whether your site's results are scored by it.
+    watch: WatchMode
+    retired: bool
 
 
 class ModelDetails(ModelSummary):
@@ -111,4 +115,6 @@ def _summary(view: listing.ModelView) -> ModelSummary:
         "features": [_feature_view(feature, spec) for feature in spec.features],
         "fewest_features": spec.fewest_features,
         "tiers": tiers_view(view.tiers),
+        "watch": view.watch,
+        "retired": view.is_retired,
     }

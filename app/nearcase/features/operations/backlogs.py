@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from prometheus_client.core import GaugeMetricFamily
 
 from nearcase.features.patients.refreshing import count_stale_rows
+from nearcase.features.results.status import pulse_of
 from nearcase.features.webhooks.backlog import all_backlogs
 from nearcase.runtime.context import Context
 from nearcase.runtime.jobs import JobKind
@@ -25,7 +26,7 @@ class Backlogs(list[GaugeMetricFamily]):
 
 
 async def measure_backlogs(context: Context) -> Backlogs:
-    """Those of jobs, worklists and webhooks."""
+    """Those of jobs, worklists, webhooks and feeds."""
     found, now = Backlogs(), datetime.now(UTC)
 
     def age(since: datetime | None) -> float:
@@ -75,4 +76,14 @@ async def measure_backlogs(context: Context) -> Backlogs:
             "webhook",
             dict(zip((one.id for one, _ in webhooks), values, strict=True)),
         )
+    watching = [name for name, site in context.snapshot.sites.items() if site.watches]
+    pulses = {site: await context.read(pulse_of, site) for site in watching}
+    ages = {site: age(one.last_message_at) for site, one in pulses.items() if one.last_message_at}
+    found.add("feed_age_seconds", "How long ago a site's last message came.", "site", ages)
+    found.add(
+        "feed_silent",
+        "1 while its next is overdue.",
+        "site",
+        {site: int(one.silent) for site, one in pulses.items()},
+    )
     return found

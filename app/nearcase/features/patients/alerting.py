@@ -16,17 +16,27 @@ from nearcase.runtime.snapshot import Snapshot
 from nearcase.runtime.unit_of_work import UnitOfWork
 
 
-def advance_alert(work: UnitOfWork, active: ActiveModel, row: StoredRow, present: Present) -> None:
+def advance_alert(
+    work: UnitOfWork, active: ActiveModel, row: StoredRow, present: Present, *, may_open: bool
+) -> None:
     """Stores what a new visit does to the alert that was read with the patient's row."""
-    may_open = not row.has_left(present.summary.last_seen)
+    may_open = (
+        may_open and work.snapshot.is_shown(active.scope) and not row.has_left(present.summary.last_seen)
+    )
     if changed := advance(active.trend_rule, row.alert, present, datetime.now(UTC), may_open=may_open):
         work.insert_all(alert_rows(work.snapshot, active.scope, changed, [row.alert] if row.alert else ()))
 
 
 def advance_alerts(
-    connection: Connection, snapshot: Snapshot, active: ActiveModel, presents: Mapping[str, Present]
+    connection: Connection,
+    snapshot: Snapshot,
+    active: ActiveModel,
+    presents: Mapping[str, Present],
+    *,
+    may_open: bool,
 ) -> None:
     """Does the same for many patients, whose rows have just been written."""
+    may_open = may_open and snapshot.is_shown(active.scope)
     current = {
         one: theirs[0] for one, theirs in alert_queries.lock(connection, active.scope, presents).items()
     }
@@ -34,7 +44,9 @@ def advance_alerts(
     changed = [
         alert
         for one, present in presents.items()
-        for alert in advance(active.trend_rule, current.get(one), present, now, may_open=one not in left)
+        for alert in advance(
+            active.trend_rule, current.get(one), present, now, may_open=may_open and one not in left
+        )
     ]
     write_alerts(connection, snapshot, active.scope, changed, current.values())
 

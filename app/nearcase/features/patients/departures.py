@@ -29,16 +29,22 @@ def replace_events(
 @use_case(Role.SCORER)
 async def record_death(work: UnitOfWork, patient_id: str) -> None:
     """Takes a patient off every worklist. Nothing is stored of one whom the site has never scored."""
-    site, filed = work.site.name, work.patient(patient_id)
+    filed = work.patient(patient_id)
     rows = [
         (await work.read(summaries.rows_of, work.scope(model), [filed]))[0] for model in work.site.memories
     ]
     if any(row.version and not row.has_died for row in rows):
-        work.write(endpoints.add_death, site, filed, patient_id)
-        work.write(summaries.log_changes, site, [filed])
-        for model in work.site.memories:
-            work.write(close_alerts_of_departed, work.snapshot, work.scope(model), [filed])
-        audit(work, Action.RECORD_DEATH, None, filed)
+        store_deaths(work, [patient_id])
+
+
+def store_deaths(work: UnitOfWork, patient_ids: Collection[str]) -> None:
+    """Takes these patients off every worklist, and closes their alerts."""
+    site, filed = work.site.name, {one: work.site.filed_under(one) for one in patient_ids}
+    work.write(endpoints.add_deaths, site, filed)
+    work.write(summaries.log_changes, site, set(filed.values()))
+    for model in work.site.memories:
+        work.write(close_alerts_of_departed, work.snapshot, work.scope(model), set(filed.values()))
+    audit(work, Action.RECORD_DEATH, None, *filed.values())
 
 
 def withdraw_death(work: UnitOfWork, patient_id: str) -> None:

@@ -13,6 +13,7 @@ from nearcase.features.patients import trends
 from nearcase.features.patients.queries.ranking import Ranking
 from nearcase.features.patients.worklist import Show, worklist
 from nearcase.features.receipts.inputs import labels_in, receipt_of, with_carried
+from nearcase.features.results.status import silent_since
 from nearcase.runtime.console.frame import OF_MODEL, page, page_router
 
 router = page_router(OF_MODEL)
@@ -39,6 +40,7 @@ async def show_the_worklist(
         "patients/worklist.html",
         view=view,
         worklist=listed,
+        feed_silent_since=await silent_since(viewer.context, viewer.model),
         sort=sort,
         search=search,
         cursor=cursor,

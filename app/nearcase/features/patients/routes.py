@@ -1,5 +1,7 @@
 """The routes for a patient's trend, and the worklist."""
 
+from dataclasses import replace
+
 from fastapi import APIRouter, Response
 
 from nearcase.features.access.admission import Scorer
@@ -7,6 +9,7 @@ from nearcase.features.patients import trends
 from nearcase.features.patients.queries.ranking import Ranking
 from nearcase.features.patients.trends import Trend
 from nearcase.features.patients.worklist import Show, Worklist, worklist
+from nearcase.features.results.status import silent_since
 from nearcase.runtime.http.responses import json_response
 from nearcase.runtime.http.schemas import Limit
 
@@ -36,4 +39,5 @@ async def read_the_worklist(
     `show=all` adds those who have died, or had the event since their latest visit. `alert=true` keeps
     only those with an open alert.
     """
-    return json_response(await worklist(context, model, sort, search, cursor, limit, show, alert))
+    listed = await worklist(context, model, sort, search, cursor, limit, show, alert)
+    return json_response(replace(listed, feed_silent_since=await silent_since(context, model)))

@@ -17,13 +17,13 @@ from nearcase.runtime.jobs import queries as job_queries
 from nearcase.runtime.unit_of_work import UnitOfWork
 
 
-def store_row(work: UnitOfWork, active: ActiveModel, patient: Patient) -> None:
+def store_row(work: UnitOfWork, active: ActiveModel, patient: Patient, *, opens_alerts: bool = True) -> None:
     """Stores one patient's row and alert. If either has changed since it was read, the work runs again."""
     change = patient.row_change(active)
     work.insert(summaries.UPSERT, [change.row])
     work.insert(summaries.LOG_CHANGE, [change.log_entry])
     if patient.row and change.present:
-        advance_alert(work, active, patient.row, change.present)
+        advance_alert(work, active, patient.row, change.present, may_open=opens_alerts)
 
 
 def store_rows(
@@ -31,6 +31,8 @@ def store_rows(
     active: ActiveModel,
     changes: Sequence[RowChange],
     new_visits: Mapping[str, Sequence[Visit]] | None = None,
+    *,
+    opens_alerts: bool = True,
 ) -> None:
     """Stores many rows. One that has changed since it was read is rebuilt, with the work's `new_visits`.
 
@@ -45,7 +47,7 @@ def store_rows(
         _apply(connection, work, active, stored)
         if new_visits:
             presents = {one.patient_id: one.present for one in stored if one.present}
-            advance_alerts(connection, work.snapshot, active, presents)
+            advance_alerts(connection, work.snapshot, active, presents, may_open=opens_alerts)
 
     work.write(write)
 

@@ -96,6 +96,8 @@ async def trend_of(work: UnitOfWork, model: str, patient_id: str, *, explain: bo
             Trend(points, active.spec.outcome.horizon, left, row.alert and state_of(row.alert)),
             patient.summary,
         )
+        if not work.snapshot.is_shown(active.scope):
+            trend = replace(trend, alert=False, alert_reason=None)
         return PatientTrend(
             filed, trend, scores, cases, _explained(active, steps, scores) if explain else None
         )

@@ -77,6 +77,10 @@ class Worklist:
     # True if, since the first page, a patient has entered, left or changed in the part before this page.
     changed_above: bool
     horizon: str | None
+    # True while the model is silent or retired. Its list is then empty.
+    silent: bool = False
+    # When the feed's last message came, if the next is overdue.
+    feed_silent_since: datetime | None = None
 
 
 @use_case(Role.SCORER)
@@ -93,6 +97,8 @@ async def worklist(
     active, merged_into = await active_model(work, model), work.site.merged_into
     search = search and caseless(read_patient_id(search, work.limits))
     place = read_cursor(cursor, order, work.limits) if cursor else None
+    if not work.snapshot.is_shown(active.scope):
+        return Worklist((), None, 0, False, False, active.spec.outcome.horizon, silent=True)
     stale = not await is_current(work, active.scope)
     found_as = await work.run_short(lambda: _merged_matches(merged_into, search)) if search else {}
     listing = Listing(active.scope, order, show == "all", only_alerts, search, found_as)

@@ -23,6 +23,8 @@ class Input:
     imputed: bool
     # For a value that was measured before the visit, how long before, in words.
     age: str | None = None
+    # In a score of the feed, the ids of the results that it rests on.
+    results: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,15 @@ def _input(score: Score, feature: Feature, sent: Mapping[str, object]) -> Input:
         converted = isinstance(used, str) and fold(as_sent) != fold(used)
     measured = score.measured_at.get(feature.name, score.observed_at)
     age = wording.age_of(measured, score.observed_at) if measured < score.observed_at else None
-    return Input(label, wording.value(used, feature), as_sent, converted, False, age)
+    return Input(
+        label,
+        wording.value(used, feature),
+        as_sent,
+        converted,
+        False,
+        age,
+        (score.results or {}).get(feature.name, ()),
+    )
 
 
 def _text(raw: object) -> str:

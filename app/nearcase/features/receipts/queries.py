@@ -113,6 +113,8 @@ def row_of(site: str, patient_id: str | None, score: Score) -> ScoreRow:
         receipt["is_alone"] = True
     if score.measured_at:
         receipt["measured_at"] = score.measured_at
+    if score.results is not None:
+        receipt["results"] = score.results
     if score.explanation:
         receipt["explanation"] = score.explanation
     if score.remarks:
@@ -154,6 +156,7 @@ def score_of(
         remarks=tuple(Notice(**notice) for notice in receipt["remarks"]) if "remarks" in receipt else (),
         is_alone="is_alone" in receipt,
         measured_at=times_in(receipt, "measured_at"),
+        results=receipt.get("results"),
     )
 
 

@@ -24,12 +24,14 @@ router = APIRouter(prefix="/v1")
 class ReceiptView(ScoreView):
     """`outcome` is null until one is recorded. A class that is named by a whole number is that number.
 
-    `measured_at` has the time of each value that was carried forward, or that a record dates apart.
+    `measured_at` has the time of each value that was carried forward, or that a record dates apart. For a
+    score of the feed, `results` has the ids of those that each feature rests on.
     """
 
     features: Mapping[str, Value]
     features_as_sent: Mapping[str, Any]
     measured_at: Mapping[str, datetime]
+    results: Mapping[str, Sequence[str]]
     remarks: Sequence[Notice]
     retracted_at: datetime | None
     outcome: Value | None
@@ -55,11 +57,13 @@ async def read_a_history(
 
 
 def _receipt_view(score: Score, outcome: KnownOutcome | None) -> ReceiptView:
+    times = {**score.measured_at, **score.case.carried_forward}
     return {
         **score_view(score),
         "features": score.case.features,
         "features_as_sent": score.case.features_as_sent,
-        "measured_at": {**score.measured_at, **score.case.carried_forward},
+        "measured_at": {name: at for name, at in times.items() if name in score.case.features},
+        "results": score.results or {},
         "remarks": score.remarks,
         "retracted_at": score.retracted_at,
         "outcome": outcome_view(outcome.value) if outcome else None,

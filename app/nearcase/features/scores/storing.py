@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nearcase.domain.cases.case import Case
+from nearcase.domain.errors import Conflict
 from nearcase.domain.matching import listed
 from nearcase.domain.patients.history import Step
 from nearcase.domain.patients.visits import Visit
@@ -22,6 +23,10 @@ REPLACES_SCORE = "replaces_score"
 DECEASED = Notice(
     "deceased", "This patient has been reported dead, so is on no worklist. Check the identifier."
 )
+
+
+class Retired(Conflict):
+    """The model scores no more."""
 
 
 def score_of(
@@ -69,6 +74,8 @@ def _replacement(old: Visit, new: Visit, case: Case) -> Notice:
 
 def store_scores(work: UnitOfWork, model: str, scores: Sequence[Score]) -> None:
     """Stores each score with its audit entry, filed under its patient's kept identifier."""
+    if model in work.snapshot.retired:
+        raise Retired("This model is retired, and scores no more. Its history can still be read.")
     site = work.site
     filed = [(score.case.patient_id and site.filed_under(score.case.patient_id), score) for score in scores]
     work.insert(receipt_queries.INSERT, [receipt_queries.row_of(site.name, *one) for one in filed])

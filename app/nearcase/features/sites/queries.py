@@ -42,3 +42,9 @@ def raise_routing_revision(connection: Connection, site: str) -> None:
     connection.execute(
         update(sites).filter_by(name=site).values(routing_revision=sites.c.routing_revision + 1)
     )
+
+
+def set_watch(connection: Connection, scope: Scope, mode: str | None, since: datetime | None) -> None:
+    connection.execute(
+        update(site_models).where(scope.of(site_models)).values(watch=mode, watched_since=since)
+    )

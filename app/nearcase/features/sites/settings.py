@@ -1,12 +1,15 @@
 """Sites, as an operator manages them from the command line while servers run."""
 
 from dataclasses import replace
+from typing import Any
 
 from nearcase.domain.access import Role
 from nearcase.domain.limits import check_name
+from nearcase.domain.spec.site_terms import SiteTerms
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit_at
 from nearcase.features.sites import queries
+from nearcase.runtime.jobs import JobKind, enqueue
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
 
 
@@ -32,16 +35,20 @@ async def set_patient_id_system(work: UnitOfWork, site: str, system: str | None)
 
 
 @use_case(Role.ADMIN)
-async def set_problem_lists(work: UnitOfWork, site: str, *, are_complete: bool) -> None:
-    terms = replace(work.snapshot.site_named(site).terms, has_complete_problem_lists=are_complete)
+async def configure_feeds(work: UnitOfWork, site: str, summary: str, /, **changes: Any) -> None:
+    """Changes these fields of the site's terms. The audit trail gets the summary."""
+    store_terms(work, site, replace(work.snapshot.site_named(site).terms, **changes))
+    audit_at(work, site, Action.CONFIGURE_SITE, summary)
+
+
+def store_terms(work: UnitOfWork, site: str, terms: SiteTerms) -> None:
+    """The site's patients are then scored again from their results."""
     work.write(queries.set_terms, site, terms)
     work.invalidate_snapshot()
-    audit_at(
-        work, site, Action.CONFIGURE_SITE, f"problem lists: {'complete' if are_complete else 'incomplete'}"
-    )
+    enqueue(work, JobKind.SCORE_KNOWN_PATIENTS, site=site)
 
 
 def reroute(work: UnitOfWork, site: str) -> None:
-    """Has the site's work under way run again, since this work changes who is told of its scores."""
+    """Has the site's work under way run again, since this changes its watches or its webhooks."""
     work.write(queries.raise_routing_revision, site)
     work.invalidate_snapshot()

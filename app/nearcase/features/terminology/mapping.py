@@ -1,4 +1,4 @@
-"""A site's terms, as an operator changes them from the command line while servers run."""
+"""A site's terms, as its steward or an operator changes them while servers run."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,7 +16,7 @@ from nearcase.domain.spec.vocabulary import NO, YES, vocabularies_of
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit_at
 from nearcase.features.models.listing import spec_of_version
-from nearcase.features.sites import queries as site_queries
+from nearcase.features.sites.settings import store_terms
 from nearcase.features.terminology import queries
 from nearcase.features.terminology.unmatched import still_unmatched
 from nearcase.runtime.context import Context
@@ -34,7 +34,17 @@ async def map_code(
     work: UnitOfWork, scope: Scope, name: str | None, code: Code, answer: str | None = None
 ) -> str:
     """Makes the code mean a feature, or one of its answers, or with no name none. Gives a sentence on it."""
+    return await _changed(work, scope, _code_mapping(scope, name, code, answer))
 
+
+@use_case(Role.STEWARD)
+async def map_own_code(
+    work: UnitOfWork, model: str, name: str | None, code: Code, answer: str | None = None
+) -> str:
+    return await _changed(work, work.scope(model), _code_mapping(work.scope(model), name, code, answer))
+
+
+def _code_mapping(scope: Scope, name: str | None, code: Code, answer: str | None) -> _Change:
     def change(spec: Spec, terms: SiteTerms) -> tuple[SiteTerms, str]:
         _check_printable(code.system, code.code)
         feature = None if name is None else _feature_named(name, spec, terms.of(scope.model))
@@ -45,7 +55,7 @@ async def map_code(
         kept = [one for one in terms.codes if not _gives_way(one, own, spec)]
         return replace(terms, codes=(*kept, own)), f"{_written(code)} {meaning_of(own)}"
 
-    return await _changed(work, scope, change)
+    return change
 
 
 @use_case(Role.ADMIN)
@@ -65,6 +75,19 @@ async def unmap_code(work: UnitOfWork, scope: Scope, code: Code) -> str:
 
 @use_case(Role.ADMIN)
 async def map_unit(work: UnitOfWork, scope: Scope, name: str, spelling: str, unit: str, factor: float) -> str:
+    return await _changed(work, scope, _unit_mapping(scope, name, spelling, unit, factor))
+
+
+@use_case(Role.STEWARD)
+async def map_own_unit(
+    work: UnitOfWork, model: str, name: str, spelling: str, unit: str, factor: float
+) -> str:
+    return await _changed(
+        work, work.scope(model), _unit_mapping(work.scope(model), name, spelling, unit, factor)
+    )
+
+
+def _unit_mapping(scope: Scope, name: str, spelling: str, unit: str, factor: float) -> _Change:
     def change(spec: Spec, terms: SiteTerms) -> tuple[SiteTerms, str]:
         _check_printable(spelling)
         feature = _feature_named(name, spec, terms.of(scope.model))
@@ -80,7 +103,7 @@ async def map_unit(work: UnitOfWork, scope: Scope, name: str, spelling: str, uni
         kept = _without_unit(terms, scope, feature.names, own.spelling)
         return replace(terms, units=(*kept, own)), f'"{own.spelling}" {meaning_of(own)}'
 
-    return await _changed(work, scope, change)
+    return change
 
 
 @use_case(Role.ADMIN)
@@ -117,20 +140,13 @@ async def _changed(work: UnitOfWork, scope: Scope, change: _Change) -> str:
     )
     if len(terms.codes) + len(terms.units) > MOST_TERMS:
         raise InvalidInput(f"A site may map {MOST_TERMS:,} codes and units at most.")
-    work.write(site_queries.set_terms, scope.site, terms)
-    work.invalidate_snapshot()
+    store_terms(work, scope.site, terms)
     audit_at(work, scope.site, Action.CONFIGURE_SITE, sentence, scope.model)
     return sentence
 
 
 async def _active_spec(context: Context, model: str) -> Spec:
-    spec = await spec_of_version(context, model, context.snapshot.active_version(model))
-    if spec.outcome.horizon is None:
-        raise InvalidInput(
-            "This model's spec has no horizon, without which FHIR reads a risk as a lifetime's. "
-            "State one, and train it again."
-        )
-    return spec
+    return await spec_of_version(context, model, context.snapshot.active_version(model))
 
 
 def _feature_named(name: str, spec: Spec, terms: SiteTerms) -> Feature:

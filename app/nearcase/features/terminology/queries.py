@@ -16,7 +16,7 @@ _KEY = unmatched_codes.c["system", "code", "unit"]
 
 
 def count(connection: Connection, scope: Scope, codes: Sequence[UnmatchedCode]) -> None:
-    """Counts one record's codes. Past the limit, those that have gone unseen for longest make room."""
+    """Adds to these codes' counts. Past the limit, those that have gone unseen for longest make room."""
     table, own = unmatched_codes.c, scope.of(unmatched_codes)
     # Servers take turns, or their deletes and updates could deadlock.
     connection.execute(
@@ -27,7 +27,7 @@ def count(connection: Connection, scope: Scope, codes: Sequence[UnmatchedCode]) 
     changes = {name: insert.excluded[name] for name in ("kind", "display", "feature", "turn")}
     connection.execute(
         insert.on_conflict_do_update(
-            unmatched_codes.primary_key, set_={**changes, "records": table.records + 1}
+            unmatched_codes.primary_key, set_={**changes, "records": table.records + insert.excluded.records}
         ),
         [{**scope._asdict(), **asdict(one), "turn": (turn or 0) + 1} for one in codes],
     )

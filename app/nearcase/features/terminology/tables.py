@@ -9,6 +9,7 @@ unmatched_codes = Table(
     "unmatched_codes",
     metadata,
     key("site"),
+    # Empty for a code of the feed that no model reads, or seems to.
     key("model"),
     key("system"),
     key("code"),

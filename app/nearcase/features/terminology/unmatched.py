@@ -11,13 +11,14 @@ from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
 from nearcase.features.models.listing import spec_of_version
 from nearcase.features.terminology import queries
+from nearcase.runtime.database.schema import Scope
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
 
 
 def count_unmatched(work: UnitOfWork, model: str, codes: Sequence[UnmatchedCode]) -> None:
     """Counts one record's codes, if it has any."""
     if codes:
-        work.write(queries.count, work.scope(model), codes)
+        work.write(queries.count, Scope(work.site.name, model), codes)
 
 
 @use_case(Role.SCORER)
@@ -31,13 +32,16 @@ async def list_unmatched(work: UnitOfWork, model: str) -> list[UnmatchedCode]:
     """Those that seem meant for a feature first, and then the commonest."""
     spec = await spec_of_version(work, model, work.snapshot.active_version(model))
     counted = await work.read(queries.commonest, work.scope(model))
+    counted += await work.read(queries.commonest, Scope(work.site.name, ""))
     audit(work, Action.READ_CODES, model)
     return await work.run_short(lambda: still_unmatched(counted, spec, work.site.terms.of(model)))
 
 
 def still_unmatched(counted: Sequence[UnmatchedCode], spec: Spec, terms: SiteTerms) -> list[UnmatchedCode]:
     """Without those that the site, or a later version, has since given a meaning."""
-    known = [one for whole in vocabularies_of(spec, terms).values() for one in (whole, *whole.parts)]
+    known = [
+        one for whole in vocabularies_of(spec, terms, by_name=True).values() for one in (whole, *whole.parts)
+    ]
 
     def is_mapped(one: UnmatchedCode) -> bool:
         codes = with_groups([Code(one.system, one.code)])

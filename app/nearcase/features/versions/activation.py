@@ -97,6 +97,7 @@ def make_active(work: UnitOfWork, bundle: Bundle, with_losses: bool = False) -> 
     work.write(model_queries.activate, bundle.name, bundle.version)
     for site in work.snapshot.sites:
         enqueue(work, JobKind.REFRESH_WORKLIST, bundle.name, site=site)
+        enqueue(work, JobKind.SCORE_KNOWN_PATIENTS, site=site)
     work.invalidate_snapshot()
     detail = f"{bundle.version}, with confirmed losses" if with_losses else bundle.version
     audit_everywhere(work, Action.ACTIVATE_MODEL, detail, bundle.name)

@@ -11,15 +11,18 @@ from nearcase.bundle.bundle import Bundle
 from nearcase.domain.access import Role
 from nearcase.domain.errors import BadBundle, NotFound
 from nearcase.domain.limits import check_name
+from nearcase.features.alerts.storing import close_all
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit_everywhere
 from nearcase.features.models import queries as model_queries
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.models.queries import CardRevisions, ModelVersion
+from nearcase.features.sites import queries as site_queries
+from nearcase.features.sites.settings import reroute
 from nearcase.features.versions.activation import Activation, make_active
 from nearcase.features.versions.carry_over import CarryOverReport
 from nearcase.runtime.context import Context
-from nearcase.runtime.database.schema import as_json
+from nearcase.runtime.database.schema import Scope, as_json
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
 
 
@@ -67,7 +70,31 @@ async def activate(context: Context, model: str, version: str, *, confirm: bool 
         context, await stored_bundle(context, model, version), confirm=confirm
     )
     await activation.switch()
+    await _bring_back(context, model)
     return activation.findings()
+
+
+@use_case(Role.ADMIN)
+async def retire(work: UnitOfWork, model: str) -> None:
+    """Stops a model from scoring at every site. Its history stays, and activation brings it back."""
+    version = work.snapshot.active_version(model)
+    work.write(model_queries.set_retired, model, datetime.now(UTC))
+    for site in work.snapshot.sites:
+        work.write(site_queries.set_watch, Scope(site, model), None, None)
+        work.write(close_all, work.snapshot, Scope(site, model))
+        reroute(work, site)
+    work.invalidate_snapshot()
+    audit_everywhere(work, Action.RETIRE_MODEL, version, model)
+
+
+@use_case(Role.ADMIN)
+async def _bring_back(work: UnitOfWork, model: str) -> None:
+    if model in work.snapshot.retired:
+        work.write(model_queries.set_retired, model, None)
+        for site in work.snapshot.sites:
+            reroute(work, site)
+        work.invalidate_snapshot()
+        audit_everywhere(work, Action.ACTIVATE_MODEL, work.snapshot.active_version(model), model)
 
 
 async def try_activating(context: Context, model: str, version: str) -> CarryOverReport:

@@ -47,6 +47,8 @@ class BulkInsert:
     may_conflict: bool = False
     # For optimistic locking: a column that an update must raise by exactly one, or be a WriteConflict.
     version: str | None = None
+    # A counter, to which a row that exists already adds.
+    on_conflict_add: str | None = None
 
     def run(self, connection: Connection, rows: Rows) -> None:
         if rows:
@@ -57,6 +59,12 @@ class BulkInsert:
         """The rows as JSON. Those that can meet stored ones go in order of key, which avoids deadlocks."""
         if self.may_conflict:
             rows = sorted(rows, key=self._key)
+        elif self.on_conflict_add:
+            at, totals = self.columns.index(self.on_conflict_add), dict[object, tuple[Any, ...]]()
+            for row in sorted(rows, key=self._key):
+                before = totals.get(key := self._key(row))
+                totals[key] = (*row[:at], before[at] + row[at], *row[at + 1 :]) if before else row
+            rows = [*totals.values()]
         elif self.on_conflict_set:
             rows = [*{self._key(row): row for row in sorted(rows, key=self._key)}.values()]
         return as_json(rows)
@@ -81,6 +89,8 @@ class BulkInsert:
             return insert
         key = ", ".join(column.name for column in self.table.primary_key)
         changes = ", ".join(f"{name} = excluded.{name}" for name in self.on_conflict_set)
+        if counter := self.on_conflict_add:
+            changes += f", {counter} = {self.table.name}.{counter} + excluded.{counter}"
         if name := self.version:
             # A division by zero fails on both databases and, unlike a constraint, puts no row in their logs.
             is_next = f"CAST({self.table.name}.{name} + 1 = excluded.{name} AS integer)"
@@ -95,19 +105,26 @@ Inserts = Mapping[BulkInsert, Rows]
 class Lookup:
     """A SELECT for each of many keys, which go in the parameter `keys` as JSON, and are then `keys.value`.
 
+    Keys that are pairs are `keys.value` and `keys.detail`.
     It is plain SQL, with `:name` for a parameter, since building a statement takes longer than running it.
     """
 
     columns: str
     joins: str
+    has_pairs: bool = False
 
     @cached_property
     def sqlite(self) -> str:
-        return f"SELECT {self.columns} FROM json_each(:keys) AS keys {self.joins}"
+        pairs = "json_extract(value, '$[0]') AS value, json_extract(value, '$[1]') AS detail"
+        keys = f"(SELECT {pairs} FROM json_each(:keys))" if self.has_pairs else "json_each(:keys)"
+        return f"SELECT {self.columns} FROM {keys} AS keys {self.joins}"
 
     @cached_property
     def postgresql(self) -> str:
         keys = "jsonb_array_elements_text(CAST(:keys AS jsonb)) AS keys (value)"
+        if self.has_pairs:
+            pairs = "SELECT value->>0, value->>1 FROM jsonb_array_elements(CAST(:keys AS jsonb))"
+            keys = f"({pairs}) AS keys (value, detail)"
         return re.sub(r":(\w+)", r"%(\1)s", f"SELECT {self.columns} FROM {keys} {self.joins}")
 
     def run(self, connection: Connection, **parameters: object) -> Sequence[Any]:

@@ -23,6 +23,7 @@ class JobKind(StrEnum):
     PRUNE_RANK_CHANGES = "prune_rank_changes"
     LAPSE_ALERTS = "lapse_alerts"
     DELIVER_WEBHOOKS = "deliver_webhooks"
+    SCORE_KNOWN_PATIENTS = "score_known_patients"
 
 
 class Wakeup(asyncio.Event):

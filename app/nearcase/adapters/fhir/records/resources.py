@@ -1,6 +1,6 @@
 """A request's resources, and the few elements of FHIR R4 that are read. All others pass unchecked."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Self, TypeVar
 
@@ -9,8 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.limits import Limits
-from nearcase.domain.spec import Code
-from nearcase.domain.spec.codes import with_groups
+from nearcase.domain.results.result import Coding, Concept
 from nearcase.runtime.http.bodies import parse_json
 
 T = TypeVar("T")
@@ -24,6 +23,9 @@ _PLAIN_WORDS = {
 E = TypeVar("E", bound="Element")
 # Real records spend about 80 bytes on an object. Millions of empty ones would take gigabytes to read.
 _LEAST_BYTES_AN_OBJECT = 25
+_NULL_FLAVOURS = "/data-absent-reason", "/v3-NullFlavor"
+# The types of issue by which a search that worked says that it left results out.
+_HELD_BACK = {"suppressed", "incomplete", "too-costly"}
 
 
 class Element(BaseModel):
@@ -57,25 +59,24 @@ def _joined(path: str, steps: tuple[int | str, ...]) -> str:
     return joined.removeprefix(".") or "body"
 
 
-class Coding(Element):
+class FhirCoding(Element):
     system: str = ""
     code: str = ""
     display: str = ""
 
 
-class Concept(Element):
-    coding: Many[Coding] = ()
+class CodeableConcept(Element):
+    coding: Many[FhirCoding] = ()
     text: str = ""
 
     @property
-    def codes(self) -> frozenset[Code]:
-        """In their standard form, and with the groups that hold them."""
-        return with_groups(Code(one.system, one.code) for one in self.coding)
+    def words(self) -> set[str]:
+        """The codes alone, for a status, whose system FHIR fixes. A mark of absence is no code."""
+        return {one.code for one in self.coding if one.code and not one.system.endswith(_NULL_FLAVOURS)}
 
     @property
-    def words(self) -> set[str]:
-        """The codes alone, for a status, whose system FHIR fixes."""
-        return {one.code for one in self.coding}
+    def concept(self) -> Concept:
+        return Concept(tuple(Coding(one.system, one.code, one.display) for one in self.coding), self.text)
 
 
 class Identifier(Element):
@@ -94,7 +95,7 @@ class Period(Element):
     end: str | None = None
 
 
-class Quantity(Element):
+class FhirQuantity(Element):
     value: float | None = None
     comparator: str | None = None
     unit: str | None = None
@@ -117,9 +118,14 @@ class Link(Element):
     relation: str = ""
 
 
+class EntryResponse(Element):
+    status: str = "200"
+
+
 class BundleEntry(Element):
     full_url: str | None = None
     resource: Any = None
+    response: EntryResponse = EntryResponse()
 
 
 class FhirBundle(Element):
@@ -137,6 +143,7 @@ class FhirBundle(Element):
 class Issue(Element):
     severity: str = "error"
     code: str = ""
+    details: CodeableConcept = CodeableConcept()
 
 
 class Issues(Element):
@@ -150,7 +157,13 @@ class Modifiable(Element):
     modifier_extension: Many[Any] = ()
 
 
+class PatientLink(Element):
+    other: Reference = Reference()
+    type: str = ""
+
+
 class Patient(Modifiable):
+    link: Many[PatientLink] = ()
     identifier: Many[Identifier] = ()
     gender: str | None = None
     birth_date: str | None = None
@@ -159,9 +172,17 @@ class Patient(Modifiable):
     # Stands alone where the date of a death is unknown or withheld.
     about_date_of_death: Any = Field(None, alias="_deceasedDateTime")
 
+    def linked(self, link_type: str) -> list[str]:
+        """The references of its links of this type."""
+        return [one.other.reference for one in self.link if one.type == link_type and one.other.reference]
+
+    @property
+    def is_deceased(self) -> bool:
+        return bool(self.deceased_boolean or self.deceased_date_time or self.about_date_of_death)
+
 
 class Coded(Element):
-    code: Concept = Concept()
+    code: CodeableConcept = CodeableConcept()
 
 
 class Headed(Coded):
@@ -170,25 +191,20 @@ class Headed(Coded):
     component: Many[Coded] = ()
 
 
-class Result(Coded, Modifiable):
+class Component(Coded, Modifiable):
     """An Observation, or one of its components."""
 
-    value_quantity: Quantity | None = None
+    value_quantity: FhirQuantity | None = None
     value_integer: int | None = None
     value_boolean: bool | None = None
-    value_codeable_concept: Concept | None = None
+    value_codeable_concept: CodeableConcept | None = None
     value_string: Any = None
     value_range: Any = None
     value_ratio: Any = None
-    data_absent_reason: Concept | None = None
-
-    @property
-    def stated_unit(self) -> str:
-        quantity = self.value_quantity
-        return (quantity and (quantity.unit or quantity.code)) or ""
+    data_absent_reason: CodeableConcept | None = None
 
 
-class Observation(Result):
+class Observation(Component):
     status: str = "unknown"
     subject: Reference = Reference()
     focus: Many[Reference] = ()
@@ -196,7 +212,7 @@ class Observation(Result):
     effective_instant: str | None = None
     effective_period: Period = Period()
     issued: str | None = None
-    component: Many[Result] = ()
+    component: Many[Component] = ()
 
     @property
     def effective(self) -> str | None:
@@ -207,7 +223,7 @@ class Observation(Result):
 class Categorised(Element):
     """Read apart from its Observation, since few features need it."""
 
-    category: Many[Concept] = ()
+    category: Many[CodeableConcept] = ()
 
     @property
     def is_social_history(self) -> bool:
@@ -216,8 +232,8 @@ class Categorised(Element):
 
 class Condition(Coded, Modifiable):
     subject: Reference = Reference()
-    clinical_status: Concept = Concept()
-    verification_status: Concept = Concept()
+    clinical_status: CodeableConcept = CodeableConcept()
+    verification_status: CodeableConcept = CodeableConcept()
     onset_date_time: str | None = None
     onset_period: Period = Period()
     recorded_date: str | None = None
@@ -287,10 +303,24 @@ def unpacked(entry: Entry) -> Iterator[Entry]:
 
 
 def members(path: str, bundle: FhirBundle) -> Iterator[Entry]:
+    """Its resources. A request of a batch that failed stands as an OperationOutcome."""
     if bundle.type == "history":
         raise InvalidInput.of(
             Problem("a history holds replaced and deleted results. Send current ones.", path)
         )
     for position, one in enumerate(bundle.entry):
+        if not one.response.status.startswith(("2", "3")):
+            yield entry_of(
+                f"{path}.entry[{position}].response", {"resourceType": "OperationOutcome", "issue": [{}]}
+            )
         if one.resource is not None:
             yield from unpacked(entry_of(f"{path}.entry[{position}].resource", one.resource, one.full_url))
+
+
+def reports_a_loss(entry: Entry, accepted_warnings: Collection[str]) -> bool:
+    """Whether the entry says that results are missing. Other warnings come with searches that worked."""
+    return entry.kind == "OperationOutcome" and any(
+        issue.severity in ("fatal", "error")
+        or (issue.code in _HELD_BACK and {issue.code, *issue.details.words}.isdisjoint(accepted_warnings))
+        for issue in entry.read(Issues).issue
+    )

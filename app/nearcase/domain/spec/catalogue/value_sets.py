@@ -7,6 +7,7 @@ from typing import Any
 
 from nearcase.domain.spec import ICD9, ICD10, LOINC, SNOMED, Code, Kind
 from nearcase.domain.spec.catalogue import CATALOGUE, Analyte, codes_in, tables_in
+from nearcase.domain.spec.codes import standard
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class ValueSet:
     named: re.Pattern[str]
     unlike: re.Pattern[str]
     text_units: Mapping[Code, str]
+    other_methods: frozenset[Code]
+    ambiguous: frozenset[Code]
 
 
 _TABLES = tables_in("value_sets.toml")
@@ -46,6 +49,8 @@ def _value_set(analyte: Analyte, table: Mapping[str, Any]) -> ValueSet:
         re.compile(table["named"]),
         re.compile("|".join(filter(None, [unlike_any(analyte.kind), table.get("unlike")]))),
         {Code(LOINC, code): unit for code, unit in table.get("text_units", {}).items()},
+        frozenset(codes_in(table, "other_methods", LOINC)),
+        frozenset(map(standard, codes_in(table, "icd10_ambiguous", ICD10))),
     )
 
 

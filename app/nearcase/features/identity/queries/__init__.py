@@ -16,6 +16,7 @@ from nearcase.features.outcomes.tables import outcomes
 from nearcase.features.patients.queries import endpoints, summaries
 from nearcase.features.receipts import queries as receipt_queries
 from nearcase.features.receipts.tables import scores
+from nearcase.features.results import queries as result_queries
 from nearcase.features.scores import queries as score_queries
 from nearcase.features.webhooks import queries as webhook_queries
 from nearcase.runtime.patient_data import MergePlan, PatientData, UnmergePlan, naming
@@ -27,6 +28,7 @@ HOLDERS = (
     outcome_queries.PATIENT_DATA,
     summaries.PATIENT_DATA,
     endpoints.PATIENT_DATA,
+    result_queries.PATIENT_DATA,
     alert_queries.PATIENT_DATA,
     webhook_queries.PATIENT_DATA,
     score_queries.PATIENT_DATA,

@@ -1,6 +1,6 @@
 """Deaths and events, which take a patient off the worklist."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -76,8 +76,11 @@ def replace_events(
     _UPSERT.run(connection, [(scope.site, scope.model, *event) for event in events])
 
 
-def add_death(connection: Connection, site: str, patient_id: str, sent_as: str) -> None:
-    _UPSERT.run(connection, [(site, DEATH, patient_id, sent_as, FOR_EVER)])
+def add_deaths(connection: Connection, site: str, filed: Mapping[str, str]) -> None:
+    """`filed` gives each identifier that a death was reported under the one that it is filed under."""
+    _UPSERT.run(
+        connection, [(site, DEATH, patient_id, sent_as, FOR_EVER) for sent_as, patient_id in filed.items()]
+    )
 
 
 def remove_death(connection: Connection, site: str, patient_id: str, sent_as: str) -> None:

@@ -1,27 +1,15 @@
-"""FHIR's dates, which may give only a year or a month, and the date of an Observation."""
+"""Dates that may give only a year or a month, and the date of an observation."""
 
 import re
 from calendar import monthrange
-from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
+from typing import NamedTuple
 
-from nearcase.adapters.fhir.records.resources import Observation
 from nearcase.domain.cases.times import parse_time
+from nearcase.domain.results.result import Result, TimeSpan
 
 _PARTIAL = re.compile(r"(?P<year>[0-9]{4})(-(?P<month>[0-9]{2}))?")
-_EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
-
-
-@dataclass(frozen=True, slots=True)
-class TimeSpan:
-    """The earliest and the latest that a date can mean. As in a request, a day stands for its start."""
-
-    first: datetime
-    last: datetime
-
-    @property
-    def moment(self) -> datetime | None:
-        return self.first if self.first == self.last else None
+EARLIEST, LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
 
 def span_of(text: str | None, zone: tzinfo) -> TimeSpan | None:
@@ -48,8 +36,7 @@ def moment_of(text: str | None, zone: tzinfo) -> datetime | None:
     return span.moment if span else None
 
 
-@dataclass(frozen=True, slots=True)
-class Dating:
+class Dating(NamedTuple):
     # The earliest and the latest that it can have been observed.
     first: datetime
     last: datetime
@@ -66,22 +53,20 @@ class Dating:
         return self.first == self.last
 
 
-def dating_of(observation: Observation, now: datetime, zone: tzinfo, *, is_standing: bool) -> Dating:
+def dating_of(result: Result, now: datetime, *, is_standing: bool) -> Dating:
     """A result's date. That on which it was issued says only that it was observed no later."""
-    is_at_a_moment = observation.effective_date_time or observation.effective_instant
-    if is_standing and not is_at_a_moment and (dating := _of_a_standing_fact(observation, now, zone)):
+    if is_standing and result.period and (dating := _of_a_standing_fact(*result.period, result.issued, now)):
         return dating
-    if span := span_of(observation.effective, zone):
+    if span := result.effective:
         return Dating(span.first, span.last, span.last, is_standing)
-    issued = span_of(observation.issued, zone)
-    last = issued.last if issued else _LATEST
-    return Dating(_EARLIEST, last, last, is_standing)
+    last = result.issued.last if result.issued else LATEST
+    return Dating(EARLIEST, last, last, is_standing)
 
 
-def _of_a_standing_fact(observation: Observation, now: datetime, zone: tzinfo) -> Dating | None:
+def _of_a_standing_fact(
+    start: TimeSpan | None, end: TimeSpan | None, issued: TimeSpan | None, now: datetime
+) -> Dating | None:
     """It holds throughout its period, and is dated by when it was stated or else by when it began."""
-    period = observation.effective_period
-    start, end, issued = (span_of(text, zone) for text in (period.start, period.end, observation.issued))
     stated = [span.first for span in (issued, start) if span]
     if not stated:
         return (

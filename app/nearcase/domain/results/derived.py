@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from nearcase.adapters.fhir.records.dates import completed_months, span_of
-from nearcase.adapters.fhir.records.matches import Matches
-from nearcase.adapters.fhir.records.readings import find_reading
-from nearcase.adapters.fhir.records.record import AsOf, Finding, Reason, Skipped
 from nearcase.domain.cases.bounds import split_bound
-from nearcase.domain.cases.values import value_reader
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.results.dating import completed_months
+from nearcase.domain.results.finding import AsOf, Finding, Skipped
+from nearcase.domain.results.matches import Matches
+from nearcase.domain.results.readings import find_reading
+from nearcase.domain.results.result import SkipReason
 from nearcase.domain.spec.units import convert
 from nearcase.domain.spec.vocabulary import Vocabulary
 
@@ -29,9 +29,9 @@ def find_or_derive(vocabulary: Vocabulary, matches: Matches, as_of: AsOf) -> Fin
     derived = derive(vocabulary, main, matches, as_of) if is_newer else None
     if derived and derived.source:
         try:
-            value_reader(vocabulary.feature, takes_bounds=True)(derived.value)
+            vocabulary.read(derived.value)
         except InvalidInput:
-            return _overtaken(own, [Skipped(derived.source, Reason.IMPOSSIBLE)])
+            return _overtaken(own, [Skipped(derived.source, SkipReason.IMPOSSIBLE)])
         return replace(derived, feature=vocabulary.feature, skipped=own.skipped + main.skipped)
     return _overtaken(own, [one for one in main.unused if not (own.at and one.at) or one.at > own.at])
 
@@ -41,14 +41,12 @@ def _overtaken(own: Finding, unused: Sequence[Skipped]) -> Finding:
 
 
 def _body_mass_index(bmi: Vocabulary, weight: Finding, matches: Matches, as_of: AsOf) -> Finding | None:
-    height = find_reading(replace(bmi.parts[1], lookbacks=(None, None)), matches, as_of)
+    height = find_reading(bmi.parts[1].of_any_age, matches, as_of)
     if not (height.source and height.at and weight.at):
         return None
-    birth = span_of(matches.record.patient.birth_date, as_of.zone)
+    birth = matches.record.born
     was_adult = birth is not None and completed_months(birth.last, height.at, as_of.zone) >= _ADULT_MONTHS
-    kilograms, centimetres = (
-        value_reader(one.feature, takes_bounds=True)(one.value) for one in (weight, height)
-    )
+    kilograms, centimetres = bmi.parts[0].read(weight.value), bmi.parts[1].read(height.value)
     if isinstance(kilograms, str) or isinstance(centimetres, str):
         return None
     if abs(weight.at - height.at) > (_FOR_AN_ADULT if was_adult else _FOR_A_CHILD):
@@ -64,7 +62,7 @@ def _body_mass_index(bmi: Vocabulary, weight: Finding, matches: Matches, as_of: 
 
 def _same_in_millimoles(whole: Vocabulary, other: Finding, matches: Matches, as_of: AsOf) -> Finding:
     """Urea from its nitrogen, or the reverse."""
-    checked = value_reader(other.feature, takes_bounds=True)(other.value)
+    checked = whole.parts[0].read(other.value)
     comparator, number = split_bound(str(checked))
     in_millimoles = replace(other.feature, unit="mmol/L")
     amount = convert(float(number), other.feature.unit or "", in_millimoles)

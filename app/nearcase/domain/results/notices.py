@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from nearcase.adapters.fhir.records.record import AsOf, Finding
-from nearcase.adapters.fhir.records.resources import Entry
+from nearcase.domain.results.finding import AsOf, Finding
+from nearcase.domain.results.result import Result
 from nearcase.domain.scores.prediction import UNUSED_RESULT, Notice
 from nearcase.domain.wording import label
 
 NOT_RETRIEVED_GAP = "Its results were not retrieved from the record system."
+RECORD_WARNINGS = UNUSED_RESULT, "not_retrieved", "not_final"
 _MOST_NAMED = 20
 # More than a type and the longest id that FHIR allows.
 _LONGEST_NAME = 100
@@ -49,11 +50,11 @@ def _remarks(finding: Finding) -> Iterator[Notice]:
         yield Notice("missing", f"{name}: missing, so imputed. {finding.gap}")
     if finding.reasoning:
         yield Notice("inferred", f"{name}: {finding.reasoning}")
-    for reason, entries in sorted(finding.skipped_by_reason.items()):
-        yield Notice("skipped", f"{name}: skipped {len(entries):,} {reason}: {_named(entries)}.")
+    for reason, results in sorted(finding.skipped_by_reason.items()):
+        yield Notice("skipped", f"{name}: skipped {len(results):,} {reason}: {_named(results)}.")
 
 
-def _named(entries: Sequence[Entry]) -> str:
+def _named(results: Sequence[Result]) -> str:
     """In order of name, so that the same record in another order makes the same remark."""
-    names = ", ".join(name[:_LONGEST_NAME] for name in sorted(one.name for one in entries)[:_MOST_NAMED])
-    return f"{names} and others" if len(entries) > _MOST_NAMED else names
+    names = ", ".join(name[:_LONGEST_NAME] for name in sorted(one.id for one in results)[:_MOST_NAMED])
+    return f"{names} and others" if len(results) > _MOST_NAMED else names

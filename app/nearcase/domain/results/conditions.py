@@ -1,0 +1,79 @@
+"""Finding a flag's value: a diagnosis, or else an observation, or else a complete problem list."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from nearcase.domain.results.finding import AsOf, Finding, Skipped
+from nearcase.domain.results.matches import Matches
+from nearcase.domain.results.readings import find_reading
+from nearcase.domain.results.result import Result, SkipReason, Status
+from nearcase.domain.spec.vocabulary import Vocabulary
+
+_DOUBTS = {
+    Status.IN_ERROR: SkipReason.IN_ERROR,
+    Status.CANCELLED: SkipReason.CANCELLED,
+    Status.REFUTED: SkipReason.REFUTED,
+    Status.UNCONFIRMED: SkipReason.UNCONFIRMED,
+    Status.PRELIMINARY: SkipReason.UNCONFIRMED,
+}
+# A diagnosis that is skipped for one of these may well be a yes.
+_UNREADABLE = {
+    SkipReason.UNDATED,
+    SkipReason.NO_SUBJECT,
+    SkipReason.MODIFIED,
+    SkipReason.UNKNOWN_CODE,
+    SkipReason.OTHER_SYSTEM,
+}
+_NEITHER = "No active Condition says yes, and no Observation says yes or no."
+_NOT_LISTED = "no, since the problem list lacks it and this site's lists are complete."
+
+
+def find_flag(vocabulary: Vocabulary, matches: Matches, as_of: AsOf) -> Finding:
+    """Yes for an active diagnosis of any age, and otherwise what an observation says.
+
+    An absent diagnosis is a no only where the site vouches for its problem lists: it may not have been sent.
+    """
+    feature, record = vocabulary.feature, matches.record
+    diagnoses = [one for heading in matches.coded(vocabulary, diagnoses=True) for one in heading.results()]
+    judged = [(one, _since(one, vocabulary, as_of)) for one in diagnoses]
+    skipped = tuple(Skipped(one, reason) for one, reason in judged if isinstance(reason, SkipReason))
+    if standing := [(one, since) for one, since in judged if not isinstance(since, SkipReason)]:
+        first, since = min(standing, key=lambda one: (one[1] or as_of.latest, one[0].id))
+        return Finding(feature, True, first, since, skipped)
+    skipped += _lookalikes(vocabulary, matches, as_of)
+    observed = find_reading(vocabulary, matches, as_of)
+    unused = () if observed.value else tuple(one for one in skipped if one.reason in _UNREADABLE)
+    finding = replace(observed, skipped=skipped + observed.skipped, unused=unused + observed.unused)
+    if finding.gap is None:
+        return finding
+    is_whole = matches.terms.has_complete_problem_lists and feature.name not in record.unretrieved
+    is_in_doubt = finding.unused or any(one.reason is SkipReason.UNCONFIRMED for one in skipped)
+    is_suggested = any(vocabulary.may_be_meant_by(heading.codes) for heading in record.headings)
+    if is_whole and vocabulary.is_diagnosis and not (is_in_doubt or is_suggested):
+        return replace(finding, value=False, gap=None, reasoning=_NOT_LISTED)
+    return replace(finding, gap=_NEITHER)
+
+
+def _lookalikes(vocabulary: Vocabulary, matches: Matches, as_of: AsOf) -> tuple[Skipped, ...]:
+    """The diagnoses that would count, or leave a doubt, if their code were the feature's."""
+    return tuple(
+        Skipped(one, reason)
+        for heading, reason in matches.suspected(vocabulary, diagnoses=True).items()
+        for one in heading.sound_results()
+        if (since := _since(one, vocabulary, as_of)) in _UNREADABLE or not isinstance(since, SkipReason)
+    )
+
+
+def _since(diagnosis: Result, vocabulary: Vocabulary, as_of: AsOf) -> datetime | SkipReason | None:
+    """When the patient is first known to have had it, or why it does not count. None for "by now"."""
+    if reason := diagnosis.objection or _DOUBTS.get(diagnosis.status):
+        return reason
+    known = [span for span in (diagnosis.effective, diagnosis.issued) if span]
+    if known and known[0].first > as_of.latest:
+        return SkipReason.LATER
+    had_ended = diagnosis.abated.first <= as_of.moment if diagnosis.abated else diagnosis.is_inactive
+    if had_ended and not (vocabulary.analyte and vocabulary.analyte.is_lasting):
+        return SkipReason.ENDED
+    if since := [span.last for span in known if span.last <= as_of.latest]:
+        return min(since)
+    return None if as_of.is_now or as_of.holds_undated else SkipReason.UNDATED

@@ -1,0 +1,134 @@
+"""Taking a request's results: screening them, and storing them in parts that requests share."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import TypeVar
+
+from nearcase.domain.access import Role
+from nearcase.domain.errors import Problem
+from nearcase.domain.results.reports import Report, Sent
+from nearcase.domain.results.result import SkipReason
+from nearcase.domain.results.screening import Screen
+from nearcase.domain.spec.codes import UnmatchedCode
+from nearcase.features.results import queries
+from nearcase.features.results.queue import PATIENTS_IN_A_PART, FeedQueue
+from nearcase.features.results.readers import feed_of
+from nearcase.features.results.storing import Part
+from nearcase.features.results.unmatched import UnmatchedTally
+from nearcase.runtime.context import Context
+from nearcase.runtime.unit_of_work import UnitOfWork, use_case
+
+T = TypeVar("T")
+
+_RESULTS_IN_A_PART = 20 * PATIENTS_IN_A_PART
+# A body up to this size is read at once, on the event loop.
+_SMALL_BYTES = 8000
+
+
+@dataclass
+class Intake:
+    """What became of a request's results."""
+
+    # For each message, why a result of it cannot be used.
+    problems: list[list[Problem]] = field(default_factory=list)
+    # By their code, those that nothing reads.
+    ignored: Counter[str] = field(default_factory=Counter)
+    # Of those "stored", the "duplicates" and the "scores".
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+async def in_time(context: Context, size: int, work: Callable[[], T]) -> T:
+    """The result of work on a body of so many bytes, in a lane that suits its size."""
+    if size <= _SMALL_BYTES:
+        return work()
+    return await (context.run_short(work) if size <= 100 * _SMALL_BYTES else context.run_long(work))
+
+
+async def receive(
+    context: Context,
+    messages: Sequence[Sequence[Sent]],
+    refusals: Counter[str],
+    size: int,
+    merged: Collection[str] = (),
+) -> Intake:
+    """Stores what can be used of the messages, and scores their patients and those just `merged`.
+
+    A large request has several commits. Since a repeat counts once, it can be sent again after any failure.
+    """
+    if size > _SMALL_BYTES or not context.runtime[FeedQueue].is_busy(context):
+        # What is left out cannot be brought back by a retry, so it is judged by the present models and terms.
+        await context.refresh()
+    screened = _Screening((await feed_of(context)).screen, datetime.now(UTC), Counter(refusals))
+    await in_time(context, size, partial(screened.add_all, messages))
+    intake, tally = screened.intake, screened.tally
+    tally.update(messages=len(messages), ignored=intake.ignored.total())
+    for reports in _parts({one: [] for one in merged} | screened.reports):
+        intake.counts += await context.runtime[FeedQueue].store(context, Part(reports, +tally))
+        tally.clear()
+    await context.runtime[UnmatchedTally].add(context, screened.unmatched)
+    return intake
+
+
+@dataclass
+class _Screening:
+    screen: Screen
+    now: datetime
+    # For the feed's counts.
+    tally: Counter[str]
+    intake: Intake = field(default_factory=Intake)
+    reports: dict[str, list[Report]] = field(default_factory=dict)
+    unmatched: Counter[tuple[str, UnmatchedCode]] = field(default_factory=Counter)
+
+    def add_all(self, messages: Iterable[Sequence[Sent]]) -> None:
+        for message in messages:
+            self._add(message)
+
+    def _add(self, message: Sequence[Sent]) -> None:
+        kept: dict[str, list[Report]] = {}
+        problems: list[Problem] = []
+        for patient_id, report, place, problem in message:
+            result, flaw, advice, unmatched = self.screen.screen(report.result)
+            if unmatched:
+                self.unmatched.update(unmatched)
+            if flaw or (problem and result):
+                cause = flaw if flaw and (report.at or not result) else SkipReason.UNDATED
+                self.tally[f"results: {cause}"] += 1
+                problems.append(
+                    replace(problem or Problem(f"cannot be used, being {flaw}. {advice}", "value"), row=place)
+                )
+            if result:
+                report.result, report.received_at = result, self.now
+                kept.setdefault(patient_id, []).append(report)
+            elif not flaw:
+                codings = report.result.concept.codings
+                is_private = report.result.is_diagnosis or not codings
+                self.intake.ignored["other diagnoses" if is_private else codings[0].code] += 1
+        for patient_id, reports in kept.items():
+            visit_at = max(filter(None, [one.at for one in reports]), default=None)
+            for one in reports:
+                one.visit_at = visit_at
+            self.reports.setdefault(patient_id, []).extend(reports)
+        self.intake.problems.append(problems)
+
+
+def _parts(reports: Mapping[str, list[Report]]) -> Iterator[dict[str, list[Report]]]:
+    """At least one. A patient's results stay together."""
+    part, size = dict[str, list[Report]](), 0
+    for patient_id, theirs in reports.items():
+        if size >= _RESULTS_IN_A_PART or len(part) >= PATIENTS_IN_A_PART:
+            yield part
+            part, size = {}, 0
+        part[patient_id], size = theirs, size + len(theirs)
+    yield part
+
+
+@use_case(Role.SCORER)
+async def identifiers_of_resources(
+    work: UnitOfWork, new: Mapping[str, str], wanted: Collection[str]
+) -> dict[str, str]:
+    """Stores the identifiers of `new` Patients' ids. Gives those, and the wanted ones that are known."""
+    work.insert(queries.UPSERT_RESOURCE_ID, [(work.site.name, *one) for one in new.items()])
+    return await work.read(queries.identifiers, work.site.name, wanted) | dict(new)

@@ -1,0 +1,71 @@
+"""Whether a site's feed is flowing, and what it has brought."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+from nearcase.domain.access import Role
+from nearcase.features.results import queries
+from nearcase.runtime.context import Context
+from nearcase.runtime.database.connections import Connection
+from nearcase.runtime.unit_of_work import UnitOfWork, use_case
+
+# A feed is silent after twice its longest pause among so many busy hours, and at least an hour.
+_HOURS_REMEMBERED = 14 * 24
+_LEAST_PAUSE = timedelta(hours=1)
+# A new feed may be a nightly one. A long outage is no habit.
+_LONGEST_PAUSE_AT_FIRST, _LONGEST_PAUSE = timedelta(hours=26), timedelta(days=8)
+_STEADY_HOURS = 6
+_COUNTED_FOR = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Pulse:
+    last_message_at: datetime | None
+    # Whether the next is overdue, by the feed's own habits.
+    silent: bool
+
+
+@dataclass(frozen=True)
+class FeedStatus(Pulse):
+    """The counts are of the last seven days."""
+
+    messages: int
+    stored: int
+    duplicates: int
+    ignored: int
+    scores: int
+    # By cause, the messages and the results that could not be used.
+    refusals: Mapping[str, int]
+
+
+def pulse_of(connection: Connection, site: str) -> Pulse:
+    arrivals = queries.arrivals(connection, site, _HOURS_REMEMBERED)
+    if not arrivals:
+        return Pulse(None, False)
+    # Arrivals are known to the hour, which is how long a steady feed seems to pause.
+    longest = max((later - earlier for later, earlier in pairwise(arrivals)), default=timedelta())
+    allowed = min(max(2 * (longest - _LEAST_PAUSE), _LEAST_PAUSE), _LONGEST_PAUSE)
+    if arrivals[0] - arrivals[-1] < timedelta(days=1) and len(arrivals) < _STEADY_HOURS:
+        allowed = _LONGEST_PAUSE_AT_FIRST
+    return Pulse(arrivals[0], datetime.now(UTC) - arrivals[0] > allowed)
+
+
+async def silent_since(context: Context, model: str) -> datetime | None:
+    """When the last message came, if the model is watched and the feed has fallen silent."""
+    if model not in context.site.watches:
+        return None
+    pulse = await context.read(pulse_of, context.site.name)
+    return pulse.last_message_at if pulse.silent else None
+
+
+@use_case(Role.STEWARD)
+async def feed_status(work: UnitOfWork) -> FeedStatus:
+    pulse = await work.read(pulse_of, work.site.name)
+    counts = await work.read(queries.counts_since, work.site.name, datetime.now(UTC) - _COUNTED_FOR)
+    totals = {name: counts.pop(name, 0) for name in ("messages", "stored", "duplicates", "ignored", "scores")}
+    return FeedStatus(
+        pulse.last_message_at, pulse.silent, **totals, refusals=dict(Counter(counts).most_common())
+    )
