@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nearcase.bundle.bundle import Bundle
-from nearcase.bundle.site_model import SiteOptions
+from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import SuspectUpload

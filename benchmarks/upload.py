@@ -8,7 +8,8 @@ import numpy as np
 from hospitals import TRAINING_ROWS, print_table, read_sites, tables_folder, trained
 from threadpoolctl import threadpool_limits
 
-from nearcase.bundle.site_model import SiteModel, SiteOptions
+from nearcase.bundle.site_model import SiteModel
+from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.onboarding.assessment import assess_upload
 from nearcase.onboarding.upload_checks import reasons_to_refuse

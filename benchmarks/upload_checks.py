@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from hospitals import TABLES, Hospital, hospitals, print_table, tables_folder
 
-from nearcase.bundle.site_model import SiteModel, SiteOptions
+from nearcase.bundle.site_model import SiteModel
+from nearcase.bundle.site_model.options import SiteOptions
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.onboarding.assessment import Verdict, assess_upload
 from nearcase.onboarding.upload_checks import reasons_to_refuse

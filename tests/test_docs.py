@@ -46,6 +46,7 @@ def run_page(page, demo, folder, commands):
     env = os.environ | {
         "URL": server.url,
         "KEY": key,
+        "SITE": folder.name,
         "NEARCASE_DATABASE": database,
         "PATH": path,
         "no_proxy": "*",

@@ -29,8 +29,9 @@ class Ours:
     server: LiveServer
     steward: Client
     database: str
-    # Early enough for ten million visits, at which each patient is seen about daily.
-    clock: Clock = field(default_factory=lambda: Clock(int(time.time()) - 10**8, 10))
+    site: str
+    # Early enough for two million visits, all of them recent enough to raise alerts.
+    clock: Clock = field(default_factory=lambda: Clock(int(time.time()) - 28 * 86_400, 1))
 
     def target(self, path: str, bodies: list[object] | None = None) -> Target:
         return Target(self.server.url + path, bodies, {"Authorization": f"Bearer {self.steward.key}"})
@@ -72,7 +73,7 @@ def serving(database: str | None = None, workers: int = 1) -> Iterator[Ours]:
         with LiveServer(folder, *arguments) as server:
             steward = server.client(key)
             answered(steward.upload(swiss_rows()[:80]), 201)
-            yield Ours(server, steward, database)
+            yield Ours(server, steward, database, folder.name)
 
 
 def add_steward(database: str, site: str) -> str:

@@ -81,7 +81,13 @@ def configure(database):
     """What an operator sets, with no provider running."""
     operate(database, mapping.map_code, Scope("north", "heart"), "cholesterol", Code("urn:north", "CHOL"))
     operate(database, mapping.map_unit, Scope("north", "heart"), "cholesterol", "mg/L", "mg/dL", 0.1)
-    operate(database, site_settings.set_problem_lists, "north", are_complete=True)
+    operate(
+        database,
+        site_settings.configure_feeds,
+        "north",
+        "an absent diagnosis is a no",
+        has_complete_problem_lists=True,
+    )
     with database.writing() as connection:
         advance_generation(connection)
         access_queries.put_provider(

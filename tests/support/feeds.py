@@ -21,9 +21,10 @@ WOMAN = {
 HER_RISK = 0.1048
 # She is 61 throughout the last 100 days.
 BORN = days_ago(round(61.5 * 365.25))
+_HER_PID = f"||{BORN.replace('-', '')}|F|||1 Secretstreet"
 
 
-def result(name, value, days=1, patient="p", **more):
+def result(name, /, value, days=1, patient="p", **more):
     """By its LOINC code and with its unit, where it has those."""
     what = {"code": f"loinc|{CODES[name][0]}", "unit": CODES[name][1]} if name in CODES else {"name": name}
     return {"patient_id": patient, "observed_at": days_ago(days), "value": value, **what, **more}
@@ -42,7 +43,7 @@ def message(kind, *segments, sent=0, patient="p", pid="", header="P|2.5.1"):
     return "\r".join([first, f"PID|1||{patient}^^^NORTH^MR||Secretname^Ann{pid}", *segments]) + "\r"
 
 
-def admission(*segments, event="A01", pid=f"||{BORN.replace('-', '')}|F|||1 Secretstreet", **options):
+def admission(*segments, event="A01", pid=_HER_PID, **options):
     return message(f"ADT^{event}", *segments, pid=pid, **options)
 
 

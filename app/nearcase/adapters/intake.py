@@ -20,7 +20,7 @@ from nearcase.domain.scores.prediction import Notice
 from nearcase.features.access.admission import Scorer
 from nearcase.features.idempotency.http import answer
 from nearcase.features.identity.merging import merge_as_reported
-from nearcase.features.results.receiving import identifiers_of_resources, in_time, receive
+from nearcase.features.results.receiving import identifiers_of_resources, in_time, receive, refresh_for_body
 from nearcase.runtime.context import Context
 from nearcase.runtime.http.bodies import SentFile, parse_json, read_file
 from nearcase.runtime.http.openapi import takes_rows
@@ -96,6 +96,7 @@ async def send_results(
     start = sent.data[:200].removeprefix(BOM_UTF8).lstrip(b" \r\n\x0b")
     is_hl7 = "hl7" in sent.media_type or start.startswith((b"MSH|", b"FHS|", b"BHS|"))
     replies: list[Reply] = []
+    await refresh_for_body(context, len(sent.data))
 
     async def receive_once(_: UnitOfWork) -> Reply:
         """Results have commits of their own, so another attempt only stores the reply."""

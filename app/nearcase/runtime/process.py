@@ -29,7 +29,7 @@ class Runtime:
         self.limits = settings.limits
         self.database = Database(settings.database, connections=8)
         # Long work can hold all of those, so commits and prompt reads have connections of their own.
-        self._reserved = Database(settings.database, connections=4)
+        self._reserved = Database(settings.database, connections=4, pre_ping=False)
         self._watchdog = Watchdog(self.database, self._reserved)
         self._parts = parts
         self.snapshot = self.database.read(Snapshot.load, parts)

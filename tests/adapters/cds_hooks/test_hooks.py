@@ -256,7 +256,7 @@ def test_with_nothing_retrieved_the_card_says_what_was_not(client):
 
 
 def test_a_diagnosis_is_a_no_only_if_a_complete_problem_list_was_retrieved(client, server, site):
-    operate(server.database, site_settings.set_problem_lists, site, are_complete=True)
+    operate(server.database, site_settings.configure_feeds, site, "", has_complete_problem_lists=True)
     call = hook_call(client.http, [AGED_55, *findings_for_risk(170, RECENTLY)[:3]], "risk")
     assert "**Inferred**" in card(open_chart(client, call, "risk"))["detail"]
     assert "smoker" not in stored(client, "risk")[0]["imputed"]

@@ -135,7 +135,7 @@ def test_a_missing_required_feature_is_refused_with_what_was_skipped_and_nothing
 ):
     withdrawn = hba1c(7.77, id=f"{PATIENT_ID}-a1c", status="entered-in-error")
     text = outcome(send(client, bundle(patient(gender="other"), withdrawn, *visit(0)[1:]), as_of=JUNE))
-    assert '"sex": required by this model, but missing. The Patient\'s gender' in text
+    assert '"sex": required by this model, but missing. The patient\'s sex' in text
     assert '"hba1c": required' in text
     assert "Skipped: 1 entered in error." in text
     assert not any(secret in text + capfd.readouterr().err for secret in (PATIENT_ID, "1961-08"))

@@ -89,7 +89,7 @@ def test_a_date_without_a_zone_is_in_the_servers():
     [
         ({"status": "cancelled"}, "cancelled"),
         ({"status": "entered-in-error"}, "entered in error"),
-        ({"status": "Canceled"}, "with a status that FHIR does not define"),
+        ({"status": "Canceled"}, "with a status that is not defined"),
         ({"valueQuantity": None, "dataAbsentReason": concept("error")}, "with its value absent"),
         ({"valueQuantity": {"unit": "%"}}, "with its value absent"),
         ({"valueQuantity": quantity(14, "%", comparator="ad")}, "given with an unknown comparator"),

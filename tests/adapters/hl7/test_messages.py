@@ -119,7 +119,8 @@ def test_the_patient_is_the_repeat_of_the_sites_authority(identifiers, authority
 
 
 def test_one_message_may_hold_several_patients_and_a_specimens_observation_is_nobodys():
-    second = "PID|2||q\rOBR|1||F2||||20250101\rOBX|1|NM|8310-5^T^LN||37|Cel|||||F\rSPM|1\rOBX|1|NM|8310-5^T^LN||4|Cel|||||F"
+    temperature = "OBX|1|NM|8310-5^T^LN||{}|Cel|||||F".format
+    second = "\r".join(["PID|2||q", "OBR|1||F2||||20250101", temperature(37), "SPM|1", temperature(4)])
     found = read(report(1, hdl=47) + second).results
     assert [(one.patient_id, one.report.result.quantity.number) for one in found] == [("p", 47), ("q", 37)]
 

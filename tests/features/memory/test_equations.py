@@ -8,8 +8,8 @@ from nearcase.bundled import MODELS
 from tests.support.bundles import as_csv
 from tests.support.console import Visitor
 from tests.support.equations import MAN, MAYO, WITH_TRANSPLANTS, WOMAN, equation_bundle, men, spec_text
-from tests.support.records import days_ago, measured, patient, smoking
-from tests.support.service import Service, answered, refused
+from tests.support.records import measured, patient, smoking
+from tests.support.service import Service, answered, days_ago, refused
 
 FRAMINGHAM, RATIO = "/v1/models/framingham", "/v1/models/ratio"
 

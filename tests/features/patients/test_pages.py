@@ -22,7 +22,7 @@ def headline_of(page):
 
 
 def test_an_empty_worklist_says_how_to_fill_it(user):
-    assert "No patients yet" in user.start.text
+    assert "No patients yet" in user.open(user.start.links["Worklist"]).text
     assert "not for patient care" in user.start.text
 
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from nearcase.features.results.queries import COUNT
+from nearcase.features.sites.settings import set_patient_id_system
 from nearcase.features.versions import registry
 from tests.support import records
 from tests.support.console import Visitor
@@ -301,7 +302,9 @@ def test_bulk_files_give_each_living_patient_the_risk_of_their_bundle(
             answer = records.send(judge, records.bundle(patient, *own), model, as_of=as_of)
             assert answer.is_success == bool(row), answer.text
             if row:
-                assert answer.json()["prediction"][0]["probabilityDecimal"] == row["probability"]
+                assert answer.json()["prediction"][0]["probabilityDecimal"] == pytest.approx(
+                    100 * row["probability"]
+                )
                 compared += 1
     assert compared >= 4
     assert len(feed.listed("checkup")) + len(feed.listed()) == compared

@@ -111,6 +111,8 @@ def test_a_form_outlasts_its_session(sign_in, api):
 def test_a_phone_shows_the_rise_the_alert_and_every_visit(sign_in, api):
     risks = [api.score(each, "p", days_ago(days)) for days, each in ((250, MILD), (130, WORSE), (10, SEVERE))]
     tab = sign_in(viewport={"width": 390, "height": 844})
+    expect(tab.get_by_role("button", name="Acknowledge the")).to_be_in_viewport(ratio=1)
+    tab.get_by_role("link", name="Worklist").click()
     for words in (re.compile(r"by \d+ points"), re.compile("^Alert$")):
         expect(tab.get_by_text(words)).to_be_in_viewport(ratio=1)
     tab.get_by_role("link", name="p", exact=True).click()
@@ -151,7 +153,7 @@ def test_a_patient_prints_on_one_sheet(sign_in, api):
 
 
 def test_after_signing_out_the_back_button_shows_no_patient(sign_in, api):
-    api.score(MILD, "000123")
+    api.score(SEVERE, "000123")
     tab = sign_in()
     expect(tab.get_by_text("000123")).to_be_visible()
     assert tab.evaluate("document.cookie") == ""

@@ -24,6 +24,7 @@ from nearcase.training.validation.cross_validation import ValidationPlan
 from tests.support.bundles import as_csv, swiss_rows
 from tests.support.cohorts import made_up
 from tests.support.console import HEART_PAGES
+from tests.support.feeds import Feed, result
 from tests.support.receiver import ReceiverProcess
 from tests.support.service import HEART, MILD, SEVERE, WORSE, Service, answered, days_ago
 
@@ -125,7 +126,7 @@ class Walk:
             with self.tab.expect_navigation():
                 form.evaluate("form => { form.token.value = 'earlier'; form.submit(); }")
             expect(self.tab.get_by_role("alert").last).to_contain_text("Nothing was stored")
-            expect(form).to_be_visible()
+            expect(form, action).to_be_visible()
             assert set(texts.evaluate_all("all => all.map(input => input.value)")) <= {"12"}, action
             self.check()
             self.go_on_and_back()
@@ -182,10 +183,19 @@ def add_alerts(server, api, site, address):
     api.score(SEVERE, LONG)
 
 
+def add_results(api):
+    Feed(api.http, api.key).watch(model="heart").send(
+        result("cholesterol", 200, patient=ALIAS[1:]),
+        result("x", 1, code=f"lab|{LONG}", unit="mg") | {"name": f"Serum cholesterol {LONG}"},
+        result("resting_bp", 1, unit="furlongs"),
+    )
+
+
 def test_every_page_fits_every_screen_and_is_accessible(sign_in, server, api, site, tmp_path, request):
     fill_the_site(api)
     request.addfinalizer((dead := ReceiverProcess(tmp_path)).close)
     add_alerts(server, api, site, dead.url)
+    add_results(api)
     tab = sign_in()
     walk, everything = Walk(tab), re.compile("")
     for start in (

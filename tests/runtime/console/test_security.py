@@ -19,6 +19,13 @@ GUARDED = {
     "GET /console/": "scorer",
     "GET /console/{anything:path}": "scorer",
     "POST /console/{anything:path}": "scorer",
+    "GET /console/models/{model}/alerts": "scorer",
+    "POST /console/models/{model}/alerts/{alert_id}/acknowledge": "scorer",
+    "GET /console/models/{model}/webhooks": "steward",
+    "POST /console/models/{model}/webhooks/{webhook_id}/resend": "steward",
+    "GET /console/models/{model}/feed": "steward",
+    "POST /console/models/{model}/feed/watch": "steward",
+    "POST /console/models/{model}/feed/map": "steward",
     "GET /console/models/{model}/worklist": "scorer",
     "GET /console/models/{model}/patient": "scorer",
     "GET /console/models/{model}/score": "scorer",
@@ -70,11 +77,13 @@ def token_of(visitor):
 
 def send(visitor, route, score_id, token, headers=None):
     parts = {"model": "heart", "score_id": score_id, "to": 0, "anything": "x", "name": "x", "sample_id": 1}
-    method, path = route.replace(":path", "").format(**parts).split()
+    method, path = route.replace(":path", "").format(**parts, alert_id=score_id, webhook_id=1).split()
     if path.endswith("patient"):
         path += f"?id={PATIENT}"
     elif "identifiers/" in path:
         path += "?patient=nobody&into=another"
+    elif "feed/" in path:
+        path += "?of=heart&code=x"
     if method == "GET":
         return visitor.request(method, path)
     files = {"file": ("rows.csv", b"age\n50\n")} if path.endswith(("onboard", "table")) else None

@@ -155,6 +155,7 @@ def test_a_patient_is_merged_unmerged_and_erased(sign_in, api):
     api.score(MILD, "old/1", "2025-01-01")
     api.score(SEVERE, "new 2", "2025-06-01")
     tab = sign_in()
+    tab.get_by_role("link", name="Worklist").click()
     tab.get_by_role("link", name="old/1").click()
     tab.get_by_role("link", name="Merge or erase this patient").click()
     tab.get_by_label("Identifier to keep").fill("new 2 ")

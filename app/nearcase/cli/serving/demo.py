@@ -1,18 +1,22 @@
 """What `serve --demo` sets up: the models, a key, and made-up patients for the console to show."""
 
+import csv
 import json
 import shlex
 import shutil
 import sysconfig
 import tomllib
-from datetime import datetime, timedelta
+from collections import Counter
+from datetime import date, datetime, timedelta
 
 from nearcase.bundled import MODELS
 from nearcase.cli.database import operate
 from nearcase.cli.terminal import progress_bar
 from nearcase.domain.access import Role
+from nearcase.domain.results.entries import ResultRow, RowReader
 from nearcase.features.access.authentication import ApiKey, authenticate
 from nearcase.features.access.keys import add_key
+from nearcase.features.results.receiving import receive
 from nearcase.features.scores.single import score_case
 from nearcase.features.sites.settings import add_site
 from nearcase.features.versions import registry
@@ -20,7 +24,7 @@ from nearcase.runtime.context import Context
 from nearcase.settings import Settings, data_folder
 from nearcase.training.demo import DEMO_MODELS, demo_bundle
 
-SITE = "demo"
+SITE, _WATCHED = "demo", "framingham"
 _CASE = {"age": 61, "sex": "male", "chest_pain": "asymptomatic", "max_heart_rate": 120, "exercise_angina": 1}
 
 
@@ -71,3 +75,16 @@ async def _add_demo_patients(operator: Context, key: str) -> None:
             for days_ago, changes in visits.items():
                 features, day = features | changes, today - timedelta(int(days_ago))
                 await score_case(context, model, features, patient_id, str(day), explain=True)
+    await _add_demo_feed(context, today)
+
+
+async def _add_demo_feed(context: Context, today: date) -> None:
+    """Sends a message for each day of the made-up results, the earliest first."""
+    await set_watch(context, _WATCHED, "on")
+    days: dict[int, list[ResultRow]] = {}
+    for row in csv.DictReader((MODELS / _WATCHED / "results.csv").read_text().splitlines()):
+        days_ago = int(row.pop("days_ago"))
+        days.setdefault(days_ago, []).append(ResultRow(observed_at=str(today - timedelta(days_ago)), **row))
+    reader = RowReader(context.runtime.settings.time_zone, context.limits)
+    for days_ago in sorted(days, reverse=True):
+        await receive(context, [reader.read_all(enumerate(days[days_ago]))[0]], Counter(), size=0)

@@ -56,7 +56,7 @@ class Timeline:
         first_age = (
             [one.result for _, one in self.dated if one.result.concept == AGE][:1] if not birth else []
         )
-        for latest, following in zip(self._latest_at(times), [*times[1:], LATEST], strict=True):
+        for latest, following in zip(self._latest_at(times), [*times, LATEST][1:], strict=True):
             # An undated result puts in doubt the last visit before it was issued.
             undated = [one for one in self.undated if _latest_possible(one) < following]
             results: dict[tuple[Concept, bool], list[Result]] = {

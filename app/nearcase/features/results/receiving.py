@@ -47,6 +47,12 @@ async def in_time(context: Context, size: int, work: Callable[[], T]) -> T:
     return await (context.run_short(work) if size <= 100 * _SMALL_BYTES else context.run_long(work))
 
 
+async def refresh_for_body(context: Context, size: int) -> None:
+    """Takes the present models and terms, since no retry brings back a result that was left out."""
+    if size > _SMALL_BYTES or not context.runtime[FeedQueue].is_busy(context):
+        await context.refresh()
+
+
 async def receive(
     context: Context,
     messages: Sequence[Sequence[Sent]],
@@ -58,9 +64,6 @@ async def receive(
 
     A large request has several commits. Since a repeat counts once, it can be sent again after any failure.
     """
-    if size > _SMALL_BYTES or not context.runtime[FeedQueue].is_busy(context):
-        # What is left out cannot be brought back by a retry, so it is judged by the present models and terms.
-        await context.refresh()
     screened = _Screening((await feed_of(context)).screen, datetime.now(UTC), Counter(refusals))
     await in_time(context, size, partial(screened.add_all, messages))
     intake, tally = screened.intake, screened.tally

@@ -110,7 +110,7 @@ async def page(request: Request, template: str, status: int = 200, **values: obj
     is_counted = viewer and status == HTTPStatus.OK and not returned
     frame = {
         "viewer": viewer,
-        "counts": await menu.counts_for(viewer.context) if viewer and is_counted else {},
+        "menu_counts": await menu.counts_for(viewer.context) if viewer and is_counted else {},
         "zone": settings_of(request).time_zone,
         "limits": settings_of(request).limits,
         "moment": datetime.now(UTC),

@@ -47,11 +47,18 @@ class WriteConflict(Exception):
 
 
 class Database:
-    def __init__(self, url: str, *, create: bool = True, connections: int = 12) -> None:
+    def __init__(
+        self, url: str, *, create: bool = True, connections: int = 12, pre_ping: bool = True
+    ) -> None:
+        """`pre_ping` costs a round trip, and is for a pool that may lie idle while PostgreSQL restarts."""
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.is_new = self.is_sqlite and _make_file(Path(str(self.url.database)), create)
-        self.engine = (_sqlite_engine if self.is_sqlite else _postgresql_engine)(self.url, connections)
+        self.engine = (
+            _sqlite_engine(self.url, connections)
+            if self.is_sqlite
+            else _postgresql_engine(self.url, connections, pre_ping)
+        )
         # Set by a server's watchdog, so that no more work begins to wait for an answer that will not come.
         self.is_hung = False
         self._in_use_since: dict[object, float] = {}
@@ -150,17 +157,21 @@ def _sqlite_engine(url: URL, connections: int) -> Engine:
     return _engine(url, connections, arguments, [f"PRAGMA {pragma}" for pragma in _SQLITE_PRAGMAS])
 
 
-def _postgresql_engine(url: URL, connections: int) -> Engine:
+def _postgresql_engine(url: URL, connections: int, pre_ping: bool) -> Engine:
     arguments = {
         "autocommit": True,
         "client_encoding": "UTF8",
         "connect_timeout": PATIENCE_SECONDS,
         "tcp_user_timeout": 2000 * PATIENCE_SECONDS,
     }
-    return _engine(url, connections, arguments, [f"SET {setting}" for setting in _POSTGRESQL_SETTINGS])
+    return _engine(
+        url, connections, arguments, [f"SET {setting}" for setting in _POSTGRESQL_SETTINGS], pre_ping
+    )
 
 
-def _engine(url: URL, connections: int, arguments: dict[str, Any], set_up: list[str]) -> Engine:
+def _engine(
+    url: URL, connections: int, arguments: dict[str, Any], set_up: list[str], pre_ping: bool = False
+) -> Engine:
     engine = create_engine(
         url,
         connect_args=arguments,
@@ -169,6 +180,7 @@ def _engine(url: URL, connections: int, arguments: dict[str, Any], set_up: list[
         max_overflow=0,
         pool_timeout=PATIENCE_SECONDS,
         pool_use_lifo=True,
+        pool_pre_ping=pre_ping,
     )
 
     @event.listens_for(engine, "connect")

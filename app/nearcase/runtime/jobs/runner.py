@@ -48,7 +48,8 @@ class JobRunner:
                         self._running.add(job)
                         tasks.create_task(self._run_job(job))
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(wakeup.wait(), _POLL_SECONDS)
+                    async with asyncio.timeout(_POLL_SECONDS):
+                        await wakeup.wait()
 
     async def _heartbeat(self) -> None:
         if self._running and time.monotonic() - self._last_heartbeat > LEASE.total_seconds() / 4:
