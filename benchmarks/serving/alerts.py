@@ -55,14 +55,14 @@ def measure(folder: Path) -> None:
         share = median(with_alerts / without for without, with_alerts in rates)
         print(f"With alerts {peak:,.0f} scores a second: {share:.3f} of the rate without.")
         print(f"{before / (SECONDS * sum(rate for _, rate in rates)):.1%} of scores raised one.")
-        half = run_load(targets[1], 32, 20, pause_ms=round(2 * 32_000 / (peak / 2)))
+        half = run_load(targets[1], 32, 20, pause_ms=round(32_000 / (peak / 2)))
         time.sleep(2)
         assert not answered(alerting.steward.get("/v1/webhooks"))["items"][0]["undelivered"]
         assert answered(alerting.steward.get(f"{HEART}/alerts"))["items"]
         calls = receiver.calls[before:]
         lags = [one["at"] - datetime.fromisoformat(one["body"]["timestamp"]).timestamp() for one in calls]
         print(
-            f"At {half.rate:,.0f} a second, {len(lags):,} alerts arrived after {median(lags):.2f} s (median), "
+            f"At {half.rate:,.0f} a second, {len(lags):,} alerts came after {median(lags):.2f} s (median), "
             f"{quantiles(lags, n=100)[-1]:.2f} s (99th percentile) and {max(lags):.2f} s at most."
         )
 

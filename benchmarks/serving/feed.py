@@ -56,7 +56,7 @@ def send_messages(ours: Ours, feed: Feed, rounds: int) -> None:
         waits = asyncio.run(_post_all(ours, iter(some), connections))
         print(
             f"{connections} at a time: {len(some) / (time.perf_counter() - began):,.0f} messages a second, "
-            f"on the worklist after {1000 * median(waits):.0f} ms (median) and {1000 * max(waits):.0f} ms at most."
+            f"listed after {1000 * median(waits):.0f} ms (median) and {1000 * max(waits):.0f} ms at most."
         )
     assert len(feed.scores("0")) == rounds + 1
 

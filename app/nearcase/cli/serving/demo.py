@@ -17,6 +17,7 @@ from nearcase.domain.results.entries import ResultRow, RowReader
 from nearcase.features.access.authentication import ApiKey, authenticate
 from nearcase.features.access.keys import add_key
 from nearcase.features.results.receiving import receive
+from nearcase.features.results.watching import set_watch
 from nearcase.features.scores.single import score_case
 from nearcase.features.sites.settings import add_site
 from nearcase.features.versions import registry
