@@ -16,7 +16,8 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.serving.load import run_load
 from benchmarks.serving.ours import Ours, serving
-from tests.support.bundles import demo_bundle, train_demo
+from nearcase.training.demo import demo_bundle
+from tests.support.bundles import train_demo
 from tests.support.feeds import Feed
 from tests.support.live import nearcase
 from tests.support.service import answered

@@ -53,7 +53,7 @@ def _likeness(candidate: str, key: str, matcher: SequenceMatcher[str]) -> float:
 
 def printable(text: str) -> str:
     """The text with a space for each control character."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def shown(name: str) -> str:

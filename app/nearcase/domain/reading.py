@@ -50,17 +50,7 @@ class CaseReader:
         """The checked case. `allow_sparse` lets through one that is too empty to be scored."""
         problems: list[Problem] = []
         named = features if features.keys() <= self._readers.keys() else self._renamed(features, problems)
-        if self._coded:
-            gaps = {each.name: None for each in self._coded if is_missing_code(named.get(each.name), each)}
-            named = {**named, **gaps}
-        values: dict[str, Value] = {}
-        for name, read in self._readers.items():
-            raw = named.get(name)
-            if raw is not None and raw != "":
-                try:
-                    values[name] = read(raw)
-                except InvalidInput as error:
-                    problems.append(Problem(error.message, name))
+        values = self._read(named, problems)
         if not allow_sparse and len(values) < len(self._readers):
             problems += self._gaps(values, problems)
         if self._formula and not (problems or self.missing_for_equation(values)):
@@ -72,6 +62,28 @@ class CaseReader:
             raise InvalidInput.of(*problems)
         has_offset = isinstance(observed_at, datetime) and observed_at.tzinfo is not None
         return Case(values, features, patient, time, has_offset)
+
+    def values(self, features: Mapping[str, object]) -> dict[str, Value]:
+        """The checked values of features that go by their own names, whether or not they make a score."""
+        problems: list[Problem] = []
+        values = self._read(features, problems)
+        if problems:
+            raise InvalidInput.of(*problems)
+        return values
+
+    def _read(self, named: Mapping[str, object], problems: list[Problem]) -> dict[str, Value]:
+        if self._coded:
+            gaps = {each.name: None for each in self._coded if is_missing_code(named.get(each.name), each)}
+            named = {**named, **gaps}
+        values: dict[str, Value] = {}
+        for name, read in self._readers.items():
+            raw = named.get(name)
+            if raw is not None and raw != "":
+                try:
+                    values[name] = read(raw)
+                except InvalidInput as error:
+                    problems.append(Problem(error.message, name))
+        return values
 
     def check_scorable(self, values: Mapping[str, Value]) -> None:
         """Raises InvalidInput unless checked values are enough to be scored."""

@@ -10,7 +10,7 @@ from nearcase.domain.limits import Limits
 from nearcase.domain.matching import shown
 from nearcase.domain.results.entries import ResultRow, RowReader, concept_of
 from nearcase.domain.results.reports import Sent
-from nearcase.domain.results.result import BIRTH_DATE, DIED, Concept
+from nearcase.domain.results.result import BIRTH_DATE, DIED, LONGEST_TEXT, Concept
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind
 from nearcase.tabular.cells import Cells
@@ -82,7 +82,7 @@ def read_long_table(table: Table, zone: tzinfo, limits: Limits) -> LongTable:
         else [""] * len(times)
         for one in ("unit", "status", _CODE, _NAME)
     )
-    values = _values(table, columns[_VALUE].position, list(map(concept_of, code, name)))
+    values = _values(table, columns[_VALUE].position, [concept_of("", one[:LONGEST_TEXT]) for one in name])
     rows = map(
         ResultRow,
         cells.identifiers(PATIENT_ID),

@@ -21,6 +21,8 @@ _LINE_END = re.compile(rb"[\r\n\x0b\x1c]+")
 _HEADER = re.compile(r"MSH([^\w\s])([^\w\s]{2,5}?)\1")
 _ENVELOPE = b"FHS", b"BHS", b"BTS", b"FTS"
 _NULL = '""'
+# Nothing longer, or further on, is read. A document in a field is never copied whole.
+_LONGEST_COMPONENT, _MOST_COMPONENTS, _MOST_REPEATS, _MOST_FIELDS = 1000, 30, 100, 40
 
 
 class Delimiters(NamedTuple):
@@ -59,7 +61,11 @@ class Segment:
     __slots__ = "_delimiters", "_fields", "name"
 
     def __init__(self, line: str, delimiters: Delimiters) -> None:
-        self._fields, self._delimiters, self.name = line.split(delimiters.field), delimiters, line[:3]
+        self._fields, self._delimiters, self.name = (
+            line.split(delimiters.field, _MOST_FIELDS),
+            delimiters,
+            line[:3],
+        )
         if self.name == "MSH":
             self._fields.insert(1, delimiters.field)
 
@@ -68,25 +74,32 @@ class Segment:
 
     def repeats(self, field: int) -> list[list[str]]:
         """Each repeat's components, unescaped, with "" for the null. Subcomponents stay joined."""
-        if not (raw := self.raw(field)):
-            return []
-        marks = self._delimiters
-        repeats = [one.split(marks.component) for one in raw.split(marks.repeat)]
-        if " " in raw or _NULL in raw or marks.escape in raw:
-            return [
-                ["" if part == _NULL else marks.unescaped(part.strip()) for part in one] for one in repeats
-            ]
-        return repeats
+        raw = self.raw(field)
+        return (
+            [self._components(one) for one in raw.split(self._delimiters.repeat, _MOST_REPEATS)]
+            if raw
+            else []
+        )
 
     def parts(self, field: int, count: int) -> list[str]:
         """So many components of the first repeat."""
-        repeats = self.repeats(field)
-        return ((repeats[0] if repeats else []) + [""] * count)[:count]
+        return (self._components(self.raw(field).partition(self._delimiters.repeat)[0]) + [""] * count)[
+            :count
+        ]
 
     def get(self, field: int) -> str:
         """The first component of the first repeat."""
-        repeats = self.repeats(field)
-        return repeats[0][0] if repeats else ""
+        raw = self._fields[field] if field < len(self._fields) else ""
+        return raw[:_LONGEST_COMPONENT] if not raw or raw.isalnum() else self.parts(field, 1)[0]
+
+    def _components(self, repeat: str) -> list[str]:
+        marks = self._delimiters
+        parts = repeat.split(marks.component, _MOST_COMPONENTS)
+        if len(repeat) > _LONGEST_COMPONENT:
+            parts = [part.strip()[:_LONGEST_COMPONENT] for part in parts]
+        if " " in repeat or _NULL in repeat or marks.escape in repeat:
+            return ["" if part == _NULL else marks.unescaped(part.strip()) for part in parts]
+        return parts
 
     def is_null(self, field: int) -> bool:
         """Whether the sender says that the field's value is to be deleted."""

@@ -77,6 +77,7 @@ class MessageReader:
 
     def __init__(self, site: Site, zone: tzinfo, limits: Limits) -> None:
         self._zone, self._limits, self._now = zone, limits, datetime.now(UTC)
+        self._time = lru_cache(maxsize=64)(self._read_time)
         self._accepts_tests = site.terms.accepts_test_messages
         self._authority = (site.terms.hl7_authority or site.patient_id_system or "").removeprefix("urn:oid:")
 
@@ -219,7 +220,7 @@ class MessageReader:
         key = printable(f"diagnosis/{concept.codings[0].code[:_LONGEST_KEY]}{'/working' * is_working}")
         return [Report(key, Result(key, concept, status, is_diagnosis=True, issued=TimeSpan(at, at)), stamp)]
 
-    def _time(self, text: str, source: str) -> datetime:
+    def _read_time(self, text: str, source: str) -> datetime:
         moment = _parse_time(text)
         if moment is None:
             complaint = "not a time such as 20240304093000+0100." if text else "missing, and so is OBX-14."
@@ -267,7 +268,7 @@ def _concept(parts: tuple[str, ...]) -> Concept:
         if is_loinc(code) and (system.upper() in ("LN", "LOINC", "") or ":" in system):
             known = LOINC
         if code:
-            codings.append(Coding(known or system, code, text))
+            codings.append(Coding.of(known or system, code, text))
     return Concept(tuple(codings))
 
 

@@ -114,7 +114,7 @@ def _number_reader(feature: Feature, takes_bounds: bool) -> ValueReader:
     def read(raw: object) -> Value:
         if (type(raw) is int or (type(raw) is float and not feature.whole)) and low <= raw <= high:
             return raw + 0.0  # Also turns -0.0 into 0.0, so that equal rows are stored alike.
-        sent, unit = _quantity(raw) if isinstance(raw, Mapping) else (raw, None)
+        sent, unit = _quantity(raw) if isinstance(raw, (dict, Mapping)) else (raw, None)
         comparator, digits = split_bound(sent.strip()) if isinstance(sent, str) else ("", sent)
         given = _finite(digits, feature)
         number = given if unit is None else convert(given, unit, feature)

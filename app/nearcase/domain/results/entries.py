@@ -126,7 +126,7 @@ class RowReader:
     def _span(self, raw: object) -> TimeSpan:
         if raw is None or isinstance(raw, InvalidInput):
             raise _fault(OBSERVED_AT, raw.message if raw else "missing. Give the date or the time.")
-        return self._span_of(raw) if isinstance(raw, str | datetime) else self._read_span(raw)
+        return self._span_of(raw) if isinstance(raw, (str, datetime)) else self._read_span(raw)
 
     def _read_span(self, raw: object) -> TimeSpan:
         return TimeSpan(moment := read_time(raw, self._zone), moment)
@@ -220,7 +220,7 @@ def _status_of(word: str) -> Status:
 
 
 def _text(raw: object, field: str) -> str:
-    if raw is None:
+    if raw is None or raw == "":
         return ""
     if isinstance(raw, InvalidInput):
         raise _fault(field, raw.message)

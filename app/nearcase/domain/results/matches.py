@@ -25,6 +25,8 @@ class Matches:
 
     def suspected(self, vocabulary: Vocabulary, *, diagnoses: bool = False) -> dict[Heading, SkipReason]:
         """The headings that no feature reads and that may be this one's, each with why it is not read."""
+        if not self.unread:
+            return {}
         if (key := (vocabulary, diagnoses)) not in self._suspected:
             found = (
                 (one, suspicion_of(one, vocabulary)) for one in self.unread if one.is_diagnosis is diagnoses

@@ -55,6 +55,8 @@ def find_reading(vocabulary: Vocabulary, matches: Matches, as_of: AsOf) -> Findi
         finding = _settled(vocabulary, _preferred(vocabulary, [one for one in usable if one.rank == newest]))
     else:
         finding = Finding(vocabulary.feature, gap=_no_reading(vocabulary))
+    if len(usable) == len(readings) and not matches.unread:
+        return finding
     # A panel that shares its component's code has no value of its own, and is not absent for that.
     filled = {one.result.id for one in readings if one.flaw is not SkipReason.ABSENT}
     readings = [

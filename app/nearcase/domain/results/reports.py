@@ -76,7 +76,7 @@ def report_of(result: Result, stamp: datetime) -> Report:
 
 def combine(old: Report, new: Report) -> Report:
     """The version that counts, with what the other adds to it."""
-    winner = old if old.result == new.result and old.stamp >= new.stamp else max(old, new, key=_version)
+    winner = max(old, new, key=attrgetter("stamp") if old.result == new.result else _version)
     result, visit_at = winner.result, winner.visit_at
     if old.result.effective == new.result.effective and old.visit_at and new.visit_at:
         visit_at = min(old.visit_at, new.visit_at)

@@ -10,6 +10,10 @@ from nearcase.domain.matching import fold
 from nearcase.domain.spec import Code
 from nearcase.domain.spec.codes import BY_NAME, with_groups
 
+# An adapter cuts a code, a name or a unit to this length, which is too long to be any that is read.
+LONGEST_TEXT = 201
+MOST_CACHED_CODINGS = 10
+
 
 class SkipReason(StrEnum):
     """Why a result was skipped."""
@@ -53,7 +57,10 @@ class Status(StrEnum):
 
     @property
     def is_withdrawn(self) -> bool:
-        return self in (Status.CANCELLED, Status.IN_ERROR, Status.REFUTED)
+        return self in _WITHDRAWN
+
+
+_WITHDRAWN = frozenset([Status.CANCELLED, Status.IN_ERROR, Status.REFUTED])
 
 
 class TimeSpan(Struct, frozen=True, array_like=True):
@@ -72,6 +79,10 @@ class Coding(Struct, frozen=True, array_like=True, omit_defaults=True):
     code: str
     display: str = ""
 
+    @classmethod
+    def of(cls, system: str, code: str, display: str) -> "Coding":
+        return cls(system[:LONGEST_TEXT], code[:LONGEST_TEXT], display[:LONGEST_TEXT])
+
 
 class Concept(Struct, frozen=True, array_like=True, omit_defaults=True, cache_hash=True):
     """What a result is of, or its coded answer."""
@@ -86,7 +97,7 @@ class Concept(Struct, frozen=True, array_like=True, omit_defaults=True, cache_ha
     @property
     def codes(self) -> frozenset[Code]:
         """In their standard form, and with the groups that hold them."""
-        return _codes_of(tuple([(one.system, one.code) for one in self.codings]))
+        return _codes_of(self) if len(self.codings) <= MOST_CACHED_CODINGS else _codes_of.__wrapped__(self)
 
 
 class Quantity(Struct, frozen=True, array_like=True, omit_defaults=True):
@@ -140,9 +151,9 @@ class Result(Struct, frozen=True, omit_defaults=True):
         return quantity.unit or quantity.ucum or quantity.other_code if quantity else ""
 
 
-@lru_cache(maxsize=8192)
-def _codes_of(codings: tuple[tuple[str, str], ...]) -> frozenset[Code]:
-    return with_groups(Code(*one) for one in codings)
+@lru_cache(maxsize=4096)
+def _codes_of(concept: Concept) -> frozenset[Code]:
+    return with_groups(Code(one.system, one.code) for one in concept.codings)
 
 
 # What a patient is, rather than what was found in them.

@@ -12,7 +12,15 @@ from nearcase.domain.results.feed import FeedReader
 from nearcase.domain.results.matches import suspicion_of
 from nearcase.domain.results.record import Heading
 from nearcase.domain.results.reports import TIMELESS
-from nearcase.domain.results.result import AGE, Coding, Concept, Result, SkipReason, Status
+from nearcase.domain.results.result import (
+    AGE,
+    MOST_CACHED_CODINGS,
+    Coding,
+    Concept,
+    Result,
+    SkipReason,
+    Status,
+)
 from nearcase.domain.results.unmatched import codes_to_map, unread_value
 from nearcase.domain.results.values import UnfitUnit, flaw_of, parse_quantity, says_unknown, value_of
 from nearcase.domain.spec import Kind
@@ -73,7 +81,8 @@ class Screen:
                 if is_sound
                 else Screened(None, SkipReason.UNMAPPED, "Use female, male or other.")
             )
-        kind = self._kind_of(result.concept, result.is_diagnosis, result.stated_unit)
+        kind_of = self._kind_of if len(result.concept.codings) <= MOST_CACHED_CODINGS else self._find_kind
+        kind = kind_of(result.concept, result.is_diagnosis, result.stated_unit)
         if result.status.is_withdrawn or result.status is Status.PENDING:
             bare = Result(
                 result.id, kind.concept or Concept(), result.status, result.is_diagnosis, result.effective

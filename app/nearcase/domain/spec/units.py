@@ -138,14 +138,20 @@ def _key(spelling: str) -> str:
 _UNITS = {_key(spelling): unit for unit, others in _SPELLINGS.items() for spelling in (unit, *others.split())}
 
 
+# What most senders write is found in one look-up.
+_AS_WRITTEN = {
+    one: _UNITS[_key(one)] for unit, others in _SPELLINGS.items() for one in (unit, *others.split())
+} | _CASE_MATTERS
+
+
 def known_unit(spelling: str) -> str | None:
     """Our own spelling of a unit, or None for one that we do not know."""
-    return _CASE_MATTERS.get(spelling.strip()) or _UNITS.get(_key(spelling))
+    return _AS_WRITTEN.get(spelling) or _CASE_MATTERS.get(spelling.strip()) or _UNITS.get(_key(spelling))
 
 
 def unit_name(spelling: str) -> str:
     """A unit that we do not know still equals itself, so a spec may use any."""
-    return known_unit(spelling) or _key(spelling)
+    return _AS_WRITTEN.get(spelling) or known_unit(spelling) or _key(spelling)
 
 
 _OWN_SPELLINGS = {

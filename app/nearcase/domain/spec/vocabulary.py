@@ -1,7 +1,7 @@
 """The codes, names and units by which one site's records speak of each of a model's features."""
 
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property, lru_cache
@@ -61,8 +61,12 @@ class Vocabulary:
         """Whether it is a flag with the code of a diagnosis."""
         return self.feature.kind is Kind.FLAG and any(code.system in DIAGNOSES for code in self._wanted)
 
-    def is_coded_by(self, codes: Set[Code]) -> bool:
-        """`codes` are standard, and come with their groups."""
+    @cached_property
+    def is_coded_by(self) -> Callable[[frozenset[Code]], bool]:
+        """Takes codes that are standard, and come with their groups."""
+        return lru_cache(maxsize=512)(self._is_coded_by)
+
+    def _is_coded_by(self, codes: Set[Code]) -> bool:
         return not self._chosen.isdisjoint(codes) or (
             not self._wanted.isdisjoint(codes) and self._excepted.isdisjoint(codes)
         )

@@ -13,6 +13,8 @@ from nearcase.runtime.process import Runtime
 
 # So many take a tenth of a second or so, for which the sender's other messages wait.
 PATIENTS_IN_A_PART = 100
+# One is scored while the other is written.
+PARTS_AT_ONCE = 2
 
 
 class _Waiting(NamedTuple):
@@ -26,6 +28,7 @@ class FeedQueue:
 
     def __init__(self, _: Runtime) -> None:
         self._waiting: dict[Caller, deque[_Waiting]] = {}
+        self._servers: Counter[Caller] = Counter()
         self._tasks: set[asyncio.Task[None]] = set()
 
     def is_busy(self, context: Context) -> bool:
@@ -35,8 +38,9 @@ class FeedQueue:
     def store(self, context: Context, part: Part) -> "asyncio.Future[Counter[str]]":
         """What `store_parts` gives for this part."""
         loop = asyncio.get_running_loop()
-        if context.caller not in self._waiting:
-            self._waiting[context.caller] = deque()
+        self._waiting.setdefault(context.caller, deque())
+        if self._servers[context.caller] < PARTS_AT_ONCE:
+            self._servers[context.caller] += 1
             self._tasks.add(task := loop.create_task(self._serve(context.caller)))
             task.add_done_callback(self._tasks.discard)
         self._waiting[context.caller].append(waiting := _Waiting(context, part, loop.create_future()))
@@ -47,12 +51,16 @@ class FeedQueue:
         try:
             while queue:
                 taken, patients = [], 0
-                while queue and patients < PATIENTS_IN_A_PART:
+                while (
+                    queue and patients < PATIENTS_IN_A_PART and not (taken and len(queue[0].part.reports) > 1)
+                ):
                     taken.append(queue.popleft())
                     patients += len(taken[-1].part.reports)
                 await self._answer(taken)
         finally:
-            del self._waiting[caller]
+            self._servers[caller] -= 1
+            if not self._servers[caller]:
+                del self._waiting[caller], self._servers[caller]
 
     async def _answer(self, taken: Sequence[_Waiting]) -> None:
         try:

@@ -1,5 +1,6 @@
 """Taking a request's results: screening them, and storing them in parts that requests share."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ from nearcase.domain.results.result import SkipReason
 from nearcase.domain.results.screening import Screen
 from nearcase.domain.spec.codes import UnmatchedCode
 from nearcase.features.results import queries
-from nearcase.features.results.queue import PATIENTS_IN_A_PART, FeedQueue
+from nearcase.features.results.queue import PARTS_AT_ONCE, PATIENTS_IN_A_PART, FeedQueue
 from nearcase.features.results.readers import feed_of
 from nearcase.features.results.storing import Part
 from nearcase.features.results.unmatched import UnmatchedTally
@@ -68,9 +69,17 @@ async def receive(
     await in_time(context, size, partial(screened.add_all, messages))
     intake, tally = screened.intake, screened.tally
     tally.update(messages=len(messages), ignored=intake.ignored.total())
-    for reports in _parts({one: [] for one in merged} | screened.reports):
-        intake.counts += await context.runtime[FeedQueue].store(context, Part(reports, +tally))
-        tally.clear()
+    parts = _parts({one: [] for one in merged} | screened.reports)
+
+    async def store_some() -> None:
+        for reports in parts:
+            part = Part(reports, +tally)
+            tally.clear()
+            intake.counts.update(await context.runtime[FeedQueue].store(context, part))
+
+    await (
+        asyncio.gather(*(store_some() for _ in range(PARTS_AT_ONCE))) if size > _SMALL_BYTES else store_some()
+    )
     await context.runtime[UnmatchedTally].add(context, screened.unmatched)
     return intake
 

@@ -155,14 +155,14 @@ def _plan(
                 scoring.waiting[patient_id] = None
             continue
         try:
-            case = scoring.active.reader.case(visit.values, patient_id, allow_sparse=True)
+            values = scoring.active.reader.values(visit.values)
         except InvalidInput as refusal:
             scoring.unfounded += [old[0]] if old else []
             if is_latest:
                 scoring.waiting[patient_id] = _wait(refusal, visit)
             continue
         has_unused_result = any(notice.code == UNUSED_RESULT for notice in visit.warnings)
-        sent = Case(case.features, case.features_as_sent, patient_id, at)
+        sent = Case(values, visit.values, patient_id, at)
         plan.append(
             _Planned(
                 visit,

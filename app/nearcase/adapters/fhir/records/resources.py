@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.limits import Limits
-from nearcase.domain.results.result import Coding, Concept
+from nearcase.domain.results.result import LONGEST_TEXT, Coding, Concept
 from nearcase.runtime.http.bodies import parse_json
 
 T = TypeVar("T")
@@ -76,7 +76,10 @@ class CodeableConcept(Element):
 
     @property
     def concept(self) -> Concept:
-        return Concept(tuple(Coding(one.system, one.code, one.display) for one in self.coding), self.text)
+        return Concept(
+            tuple(Coding.of(one.system, one.code, one.display) for one in self.coding),
+            self.text[:LONGEST_TEXT],
+        )
 
 
 class Identifier(Element):

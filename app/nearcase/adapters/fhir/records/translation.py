@@ -15,7 +15,16 @@ from nearcase.adapters.fhir.records.resources import (
     Reference,
 )
 from nearcase.domain.results.dating import span_of
-from nearcase.domain.results.result import BIRTH_DATE, SEX, Concept, Quantity, Result, SkipReason, Status
+from nearcase.domain.results.result import (
+    BIRTH_DATE,
+    LONGEST_TEXT,
+    SEX,
+    Concept,
+    Quantity,
+    Result,
+    SkipReason,
+    Status,
+)
 
 _UCUM = "http://unitsofmeasure.org"
 _STATUSES = {
@@ -88,8 +97,9 @@ def _quantity(part: Component) -> Quantity | None:
     sent = part.value_quantity
     if sent is None or sent.value is None:
         return None
-    ucum, other = (sent.code or "", "") if sent.system in (_UCUM, None) else ("", sent.code or "")
-    return Quantity(sent.value, sent.unit or "", ucum, sent.comparator or "", other)
+    unit, code = ((text or "")[:LONGEST_TEXT] for text in (sent.unit, sent.code))
+    ucum, other = (code, "") if sent.system in (_UCUM, None) else ("", code)
+    return Quantity(sent.value, unit, ucum, (sent.comparator or "")[:LONGEST_TEXT], other)
 
 
 def _diagnosis(name: str, condition: Condition, zone: tzinfo, check: CheckSubject) -> Result:
