@@ -20,7 +20,7 @@ from nearcase.specs.roles import Roles
 from nearcase.tabular.cases import read_cases
 from nearcase.tabular.files.table import read_frame
 from nearcase.tabular.results import TEXT_COLUMNS, result_header, scored_rows
-from nearcase.training.from_table import training_table
+from nearcase.training.equation import equation_spec
 from nearcase.training.recipes.options import Imbalance, Recipe, SigmaMetric, TrainingOptions
 
 
@@ -43,6 +43,10 @@ class TrainedModel:
         header = [name for name in header if name not in frame.index.names]
         results = pd.DataFrame([row.cells() for row in rows], index=frame.index, columns=header)
         return results.astype({name: "string" if name in TEXT_COLUMNS else float for name in header})
+
+    def equation_spec(self) -> str:
+        """A regression of a risk, as the text of a spec for `nearcase equation`."""
+        return equation_spec(self.bundle)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the bundle. A model that was given no name takes the file's stem."""
@@ -70,6 +74,7 @@ def train(
     horizon: str | None = None,
     time_unit: str | None = None,
     competing: object = (),
+    censored: object = (),
     recipe: str = Recipe.BLEND,
     start_from: TrainedModel | str | PathLike[str] | None = None,
     event: object = None,
@@ -87,8 +92,7 @@ def train(
     """
     # Imported here, so that scoring does not load scikit-learn.
     from nearcase.reports.effects import opening_lines
-    from nearcase.training.train import train_model
-    from nearcase.training.validation.cross_validation import ValidationPlan
+    from nearcase.training.from_table import train_on_table, training_table
 
     options = TrainingOptions(
         Recipe(recipe), prevalence, SigmaMetric(sigma_metric), Imbalance(imbalance), log_outcome, prune_to
@@ -96,13 +100,13 @@ def train(
     model_name, limits = "model" if name is None else check_name("model", name), Settings.load().limits
     spec_source = None if spec is None else Path(spec).read_bytes()
     event = None if event is None else str(event)
-    roles = Roles(outcome, event, site, patient, _texts(ignore), time, horizon, time_unit, _texts(competing))
+    endings = _texts(competing), _texts(censored)
+    roles = Roles(outcome, event, site, patient, _texts(ignore), time, horizon, time_unit, *endings)
     start = None if start_from is None else _bundle_of(start_from)
     table = training_table(
         read_frame(frame, limits), roles, spec_source, limits, _tell, start.spec if start else None
     )
-    plan = ValidationPlan(sites=table.sites) if validate else None
-    trained = train_model(model_name, table.spec, table.cohort, options, plan, start_from=start)
+    trained = train_on_table(model_name, table, options, validate, start=start)
     opening = " ".join(opening_lines(trained.bundle.spec, trained.card))
     _tell([Notice("rests_on", opening), *trained.card.notes])
     return TrainedModel(trained.bundle, is_named=name is not None)

@@ -14,6 +14,7 @@ from nearcase.domain.errors import TooLarge
 from nearcase.domain.limits import Limits
 from nearcase.domain.reading import CaseReader
 from nearcase.specs.loading import read_spec
+from nearcase.specs.training_spec import infer_spec
 from nearcase.tabular.cases import read_cases, read_samples
 from nearcase.tabular.files.from_disk import read_file
 from nearcase.tabular.files.table import read_table
@@ -167,3 +168,38 @@ def test_without_the_extra_the_message_says_how_to_install_it(kind, library, mod
     monkeypatch.setitem(sys.modules, library, None)
     monkeypatch.delitem(sys.modules, f"nearcase.tabular.files.{module}", raising=False)
     assert 'pip install "nearcase[formats]"' in refusal(read_file, path).message
+
+
+@pytest.mark.parametrize("label", ["No answer", "Missing: other", "Don't know / refused"])
+def test_a_code_that_is_labelled_as_a_gap_is_missing_in_numbers_and_in_flags(label, path):
+    frame = pd.DataFrame({"x": [61, 70, -2], "y": [0, 1, -2], "outcome": [0, 1, 1]})
+    labels = {"x": {-2: label}, "y": {0: "No", 1: "Yes", -2: label}}
+    pyreadstat.write_dta(frame, path, variable_value_labels=labels)
+    spec = infer_spec(read_file(path), "outcome")[0]
+    samples = read_samples(read_file(path), CaseReader(spec), training=True).samples
+    assert [one.case.features for one in samples] == [{"x": 61, "y": 0}, {"x": 70, "y": 1}, {}]
+
+
+@pytest.mark.parametrize(
+    ("write", "shown_as", "value", "text"),
+    [
+        (pyreadstat.write_dta, "%tdDD/NN/CCYY", 23_439, "2024-03-04"),
+        (pyreadstat.write_dta, "%dM_d,_CY", 23_439, "2024-03-04"),
+        (pyreadstat.write_dta, "%tcDDmonCCYY_HH:MM", 23_439.5 * 86_400_000, "2024-03-04 12:00:00"),
+        (pyreadstat.write_xport, "DDMMYYP10.", 23_439, "2024-03-04"),
+        (pyreadstat.write_dta, "%9.0g", 23_439, "23439"),
+    ],
+)
+def test_a_date_is_a_date_however_it_is_shown(write, shown_as, value, text, path):
+    write(pd.DataFrame({"x": [float(value)], "y": 1}), path, variable_format={"x": shown_as})
+    assert read_file(path).column("x") == [text]
+
+
+def test_a_warehouses_decimals_and_last_date_read_as_they_were_meant(path):
+    columns = {
+        "id": pa.array([Decimal(1000), Decimal("0.5"), Decimal(0)], pa.decimal128(38, 10)),
+        "until": pa.array([datetime.fromisoformat("9999-12-31")] * 3, pa.timestamp("us")),
+    }
+    pq.write_table(pa.table(columns), path, use_deprecated_int96_timestamps=True)
+    assert read_file(path).column("id") == ["1000", "0.5", "0"]
+    assert read_file(path).column("until")[0].startswith("9999-12-31")

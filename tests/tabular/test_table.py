@@ -99,6 +99,8 @@ def test_a_column_without_a_name_is_ignored_with_a_warning():
         (b"a,b\n1,x\0\n", "Line 2 holds a NUL"),
         (b"61,male,130\n58,female,120\n", "row 1: holds values, not names"),
         (b"glucose,sex\nmmol/L,\n5,m\n", "row 2: holds units"),
+        (b"age,glucose,died\nyears,mmol/L,0/1\n61,5,1\n", "row 2: holds units"),
+        (b"ratio,died\n[nmol/mg],1=yes\n5,1\n", "row 2: holds units"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "old .xls"),
         (b"PK\x03\x04 and no more", "damaged"),
         (b"\x89PNG\r\n\x1a\n\x81\x8d\xff\xff", "not text"),
@@ -106,6 +108,28 @@ def test_a_column_without_a_name_is_ignored_with_a_warning():
 )
 def test_a_broken_file_is_refused_with_its_cause(content, cause):
     assert cause in refusal(read_table, content).message
+
+
+@pytest.mark.parametrize(
+    ("top", "header"),
+    [
+        (
+            "#Patient,Age,Status\n#Who,At diagnosis,Ever\n#STRING,NUMBER,STRING\n#1,1,1\nid,age,died",
+            "id",
+        ),
+        ("# exported by A, B, C and D, in March\nid,age,died", "id"),
+        ("# our study\n#id,age,died", "#id"),
+        ("#,age,died", "#"),
+    ],
+)
+def test_comment_lines_above_the_header_are_skipped(top, header):
+    table = read_table(f"{top}\nP1,61,1\nP2,58,0\n".encode())
+    assert (table.header, len(table.rows)) == ((header, "age", "died"), 2)
+
+
+@pytest.mark.parametrize("saved_as", ["utf-8", "utf-8-sig"])
+def test_pythons_name_for_utf8_with_a_mark_is_understood(saved_as):
+    assert read_table("âge,b\n1,2".encode(saved_as), "utf-8-sig").header == ("âge", "b")
 
 
 def test_an_unknown_encoding_is_named():

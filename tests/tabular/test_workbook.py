@@ -4,6 +4,7 @@ from datetime import date, datetime
 import pytest
 from openpyxl.chart import BarChart
 
+from nearcase.tabular.files import SheetChoice
 from nearcase.tabular.files.table import read_table
 from tests.support.tables import (
     HEART_CASE,
@@ -183,3 +184,25 @@ def test_cells_out_of_order_are_refused_and_not_dropped(old, new):
 
 def test_an_empty_workbook_is_refused():
     assert "empty" in refusal(read_table, as_xlsx([])).message
+
+
+def test_the_sheet_is_the_named_one_or_the_one_that_has_the_columns():
+    def add_patients(dictionary):
+        sheet = dictionary.parent.create_sheet("Patients")
+        for row in (["Our study"], ["age", "died"], [61, 1]):
+            sheet.append(row)
+
+    book = as_xlsx([["variable", "meaning"], ["died", "within a year"]], add_patients)
+    assert read_table(book).header == ("variable", "meaning")
+    assert read_table(book, choice=SheetChoice(columns=["Died"])).rows == [("61", "1")]
+    assert read_table(book, choice=SheetChoice("patients")).rows == [("61", "1")]
+    assert '"Sheet", "Patients"' in refusal(read_table, book, choice=SheetChoice("Data")).message
+
+
+def test_rows_that_a_filter_hides_are_read_and_named():
+    def hide(sheet):
+        sheet.row_dimensions[3].hidden = sheet.row_dimensions[9].hidden = True
+
+    table = read_table(as_xlsx([["a", "b"], [1, 2], [3, 4], [5, 6]], hide))
+    assert len(table.rows) == 3
+    assert [each.code for each in table.warnings if "row 3." in each.message] == ["hidden_rows"]

@@ -1,18 +1,18 @@
 """The commands that answer with a table (score, compare and review), and how any command reads one."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nearcase.cli.questions import stop_to_ask
 from nearcase.cli.terminal import progress_bar, say, say_columns, tell
 from nearcase.domain.limits import Limits
 from nearcase.domain.spec import PATIENT_ID
 
 if TYPE_CHECKING:
-    from nearcase.domain.spec import Spec
-    from nearcase.inspection.findings import OpenQuestions
     from nearcase.specs.roles import Roles
     from nearcase.tabular.files.table import Table
     from nearcase.training.from_table import TrainingTable
@@ -76,6 +76,15 @@ Competing = Annotated[
         rich_help_panel=FOLLOW_UP,
     ),
 ]
+Censored = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--censored",
+        metavar="VALUE",
+        help="An outcome that means no event by then. Repeat it for more.",
+        rich_help_panel=FOLLOW_UP,
+    ),
+]
 Prevalence = Annotated[
     float | None,
     typer.Option(metavar="RATE", help="The true event rate, such as 0.05, for a case-control table."),
@@ -87,44 +96,35 @@ Encoding = Annotated[
         "--encoding", metavar="NAME", help="Of a CSV file, such as gbk or cp1252.", show_default="detected"
     ),
 ]
+Sheet = Annotated[
+    str | None,
+    typer.Option("--sheet", metavar="NAME", help="Of a workbook.", show_default="the one with the columns"),
+]
 
 
-def read_training_table(
-    path: Path, roles: "Roles", spec: Path | None, encoding: str | None, start: "Spec | None" = None
-) -> "TrainingTable":
-    """The file's spec and samples. Says on standard error what was left out on the way."""
-    from nearcase.training.from_table import training_table
-
-    table, limits = _open_table(path, encoding)
-    return training_table(table, roles, spec.read_bytes() if spec else None, limits, tell, start)
-
-
-def stop_to_ask(questions: "OpenQuestions", proposal: Path | None = None) -> NoReturn:
-    """Prints the questions, and exits with status 2."""
-    for line in questions.lines:
-        say(line, err=True)
-    if proposal:
-        say(f"Answers are proposed in {proposal}. Check them, and add --spec {proposal}", err=True)
-    else:
-        say("Answer with flags or --spec. `nearcase train` writes a spec that proposes answers.", err=True)
-    raise typer.Exit(2)
-
-
-def _answered_table(path: Path, roles: "Roles", spec: Path | None, encoding: str | None) -> "TrainingTable":
-    from nearcase.inspection.findings import OpenQuestions
-
-    try:
-        return read_training_table(path, roles, spec, encoding)
-    except OpenQuestions as questions:
-        stop_to_ask(questions)
-
-
-def _open_table(path: Path, encoding: str | None) -> tuple["Table", Limits]:
+def open_table(
+    path: Path, encoding: str | None, sheet: str | None, columns: Sequence[str]
+) -> tuple["Table", Limits]:
+    """The file's table, and the limits. Unless a sheet is named, `columns` tell which one is meant."""
     from nearcase.settings import Settings
+    from nearcase.tabular.files import SheetChoice
     from nearcase.tabular.files.from_disk import read_file
 
     limits = Settings.load().limits
-    return read_file(path, encoding, limits), limits
+    return read_file(path, encoding, limits, SheetChoice(sheet, columns)), limits
+
+
+def _answered_table(
+    path: Path, roles: "Roles", spec: Path | None, encoding: str | None, sheet: str | None
+) -> "TrainingTable":
+    from nearcase.inspection.findings import OpenQuestions
+    from nearcase.training.from_table import training_table
+
+    table, limits = open_table(path, encoding, sheet, [roles.outcome])
+    try:
+        return training_table(table, roles, spec.read_bytes() if spec else None, limits, tell)
+    except OpenQuestions as questions:
+        stop_to_ask(questions)
 
 
 def score(
@@ -133,6 +133,7 @@ def score(
     ],
     table: TableFile,
     encoding: Encoding = None,
+    sheet: Sheet = None,
     carry_forward: Annotated[
         bool, typer.Option(help="Fill a dated row's gaps from the same patient's earlier rows.")
     ] = True,
@@ -150,7 +151,9 @@ def score(
 
     model = SiteModel.fit(load_bundle(bundle.read_bytes()))
     spec = model.bundle.spec
-    opened, limits = _open_table(table, encoding)
+    opened, limits = open_table(
+        table, encoding, sheet, [name for each in spec.features for name in each.names]
+    )
     reader = CaseReader(spec, limits=limits)
     read = read_cases(opened, reader, carry_forward)
     tell(read.warnings)
@@ -177,7 +180,9 @@ def compare(
     horizon: Horizon = None,
     time_unit: TimeUnit = None,
     competing: Competing = None,
+    censored: Censored = None,
     encoding: Encoding = None,
+    sheet: Sheet = None,
     as_json: AsJson = False,
 ) -> None:
     """Cross-validate our recipes and the usual alternatives on the same folds."""
@@ -189,8 +194,10 @@ def compare(
     from nearcase.training.duplicate_rows import join_copies
     from nearcase.training.validation.comparison import compare_models, contenders, has_xgboost
 
-    roles = Roles(outcome, event, site, patient, ignore or (), time, horizon, time_unit, competing or ())
-    labelled = _answered_table(table, roles, spec, encoding)
+    roles = Roles(
+        outcome, event, site, patient, ignore or (), time, horizon, time_unit, competing or (), censored or ()
+    )
+    labelled = _answered_table(table, roles, spec, encoding, sheet)
     if not has_xgboost():
         say(
             'XGBoost is left out, since it is not installed. To add it: pip install "nearcase[compare]"',
@@ -221,15 +228,19 @@ def review(
     horizon: Horizon = None,
     time_unit: TimeUnit = None,
     competing: Competing = None,
+    censored: Censored = None,
     encoding: Encoding = None,
+    sheet: Sheet = None,
 ) -> None:
     """List rows whose label or values look wrong, worst first, as CSV on standard output."""
     from nearcase.specs.roles import Roles
     from nearcase.tabular.files.delimited import write_csv
     from nearcase.training.review import review_labels
 
-    roles = Roles(outcome, event, site, patient, ignore or (), time, horizon, time_unit, competing or ())
-    labelled = _answered_table(table, roles, spec, encoding)
+    roles = Roles(
+        outcome, event, site, patient, ignore or (), time, horizon, time_unit, competing or (), censored or ()
+    )
+    labelled = _answered_table(table, roles, spec, encoding, sheet)
     with progress_bar("Reviewing") as progress:
         found = review_labels(labelled.spec, labelled.cohort, progress)
     numbers, patient_ids = labelled.row_numbers, labelled.cohort.patient_ids

@@ -27,6 +27,18 @@ def tell(notices: Iterable[Notice]) -> None:
         say(notice.message, err=True)
 
 
+def telling_once() -> Callable[[Iterable[Notice]], None]:
+    """A `tell` that skips what it has told before, for work that is run again."""
+    told: set[Notice] = set()
+
+    def tell_new(notices: Iterable[Notice]) -> None:
+        new = [notice for notice in notices if notice not in told]
+        told.update(new)
+        tell(new)
+
+    return tell_new
+
+
 def say_columns(rows: Sequence[Sequence[str]]) -> None:
     """Prints rows in aligned columns. No line is wrapped or cut, so grep finds it whole."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]

@@ -11,7 +11,9 @@ from zipfile import ZipFile, is_zipfile
 
 import typer
 
+from nearcase.cli.questions import ask, stop_to_ask
 from nearcase.cli.tables import (
+    Censored,
     Competing,
     Encoding,
     Event,
@@ -20,14 +22,14 @@ from nearcase.cli.tables import (
     OutcomeColumn,
     PatientColumn,
     Prevalence,
+    Sheet,
     SpecFile,
     TableFile,
     TimeColumn,
     TimeUnit,
-    read_training_table,
-    stop_to_ask,
+    open_table,
 )
-from nearcase.cli.terminal import progress_bar, say, say_columns, tell
+from nearcase.cli.terminal import progress_bar, say, say_columns, tell, telling_once
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.limits import check_name
 from nearcase.domain.matching import listed
@@ -62,6 +64,7 @@ def train(
     horizon: Horizon = None,
     time_unit: TimeUnit = None,
     competing: Competing = None,
+    censored: Censored = None,
     recipe: Annotated[Recipe, typer.Option(help="The kind of model.")] = Recipe.BLEND,
     start_from: Annotated[
         Path | None,
@@ -79,6 +82,7 @@ def train(
         bool, typer.Option(help="Cross-validate. The model is calibrated either way.")
     ] = True,
     encoding: Encoding = None,
+    sheet: Sheet = None,
     sigma_metric: Annotated[
         SigmaMetric, typer.Option(help="What chooses sigma.", rich_help_panel=TEXTBOOK)
     ] = SigmaMetric.AUC,
@@ -103,24 +107,41 @@ def train(
     from nearcase.inspection.findings import OpenQuestions
     from nearcase.reports.pages import training_report
     from nearcase.specs.roles import Roles
-    from nearcase.training.train import train_model
-    from nearcase.training.validation.cross_validation import ValidationPlan
+    from nearcase.training.from_table import train_on_table, training_table
 
-    roles = Roles(outcome, event, site, patient, ignore or (), time, horizon, time_unit, competing or ())
+    endings = competing or (), censored or ()
+    roles = Roles(outcome, event, site, patient, ignore or (), time, horizon, time_unit, *endings)
     start = load_bundle(start_from.read_bytes()) if start_from else None
-    try:
-        labelled = read_training_table(table, roles, spec, encoding, start.spec if start else None)
-    except OpenQuestions as questions:
-        stop_to_ask(questions, outputs.write_questions(questions.spec))
-    plan = ValidationPlan(sites=labelled.sites) if validate else None
-    with progress_bar("Training and validating" if validate else "Training") as progress:
-        trained = train_model(name, labelled.spec, labelled.cohort, options, plan, progress, start)
-    outputs.write(trained.bundle, training_report(trained.bundle, trained.card), labelled.written_spec)
+    opened, limits = open_table(table, encoding, sheet, [outcome])
+    source, answered, tell_once = spec.read_bytes() if spec else None, None, telling_once()
+    while True:
+        try:
+            labelled = training_table(opened, roles, source, limits, tell_once, start.spec if start else None)
+            with progress_bar("Training and validating" if validate else "Training") as progress:
+                trained = train_on_table(name, labelled, options, validate, progress, start)
+            break
+        except OpenQuestions as questions:
+            if (answers := ask(questions)) is None:
+                stop_to_ask(questions, outputs.write_questions(questions.spec))
+            source, answered = answers.encode(), outputs.write_answers(answers, answered)
+    equation = _equation(trained.bundle)
+    report = training_report(trained.bundle, trained.card)
+    outputs.write(trained.bundle, report, labelled.written_spec, equation)
     _summarise(trained.bundle.spec, trained.card)
     if outputs.spec:
         _describe(labelled.spec)
-    outputs.announce()
+    outputs.announce(equation is not None)
     tell(labelled.proposals if outputs.spec else ())
+
+
+def _equation(bundle: "Bundle") -> str | None:
+    from nearcase.training.equation import equation_spec, has_equation_spec
+
+    try:
+        return equation_spec(bundle) if has_equation_spec(bundle.model) else None
+    except InvalidInput as error:
+        say(f"The regression's equation is not written as a spec. {error.message}", err=True)
+        return None
 
 
 def model_name(given: str | None, bundle: Path) -> str:
@@ -164,8 +185,12 @@ def _summarise(spec: Spec, card: "ModelCard") -> None:
             (each.label, each.value(ours), each.interval(ours), each.value(theirs))
             for each in measures_of(ours)
         ]
+        if follow_up and (own := follow_up.concordance) and (other := follow_up.baseline_concordance):
+            interval = f"{own.low:.3f} to {own.high:.3f}"
+            figures.insert(1, ("Concordance index", f"{own.value:.3f}", interval, f"{other.value:.3f}"))
         title = "new model" if card.validation.start else card.recipe
         say_columns([("On held-out rows", title, "95% interval", card.validation.baseline), *figures])
+        say(f"The {card.validation.baseline} is on untransformed columns.")
         say("")
         if start := card.validation.start:
             three = start.untouched.other, start.untouched.model, start.rows_alone.other
@@ -207,12 +232,24 @@ class Outputs:
 
     def write_questions(self, spec: str) -> Path:
         """Writes the spec that proposes answers, and nothing else."""
-        path = self.spec or _free_spec_path(self.bundle, self.given_spec)
+        path = _free_spec_path(self.bundle, self.given_spec)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(_stamped(spec.encode()))
         return path
 
-    def write(self, bundle: "Bundle", report: str, spec: str) -> None:
+    def write_answers(self, spec: str, earlier: Path | None) -> Path:
+        """Writes a person's answers, over their earlier ones. Like an edited spec, it is never replaced."""
+        path = earlier or self.spec or _free_spec_path(self.bundle, self.given_spec)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(spec.encode())
+        say(f"Your answers are in {path}. To use them again, add --spec {path}", err=True)
+        return path
+
+    @property
+    def equation(self) -> Path:
+        return self.bundle.with_name(f"{self.bundle.stem}.equation.toml")
+
+    def write(self, bundle: "Bundle", report: str, spec: str, equation: str | None) -> None:
         from nearcase.bundle.archive import save_bundle
 
         self.bundle.parent.mkdir(parents=True, exist_ok=True)
@@ -222,14 +259,23 @@ class Outputs:
             (staging / self.report.name).write_bytes(report.encode())
             if self.spec and _is_replaceable(self.spec):
                 (staging / self.spec.name).write_bytes(_stamped(spec.encode()))
+            if _is_replaceable(self.equation):
+                # An earlier model's equation must not pass for this one's.
+                self.equation.unlink(missing_ok=True)
+                if equation:
+                    (staging / self.equation.name).write_bytes(_stamped(equation.encode()))
             for file in list(staging.iterdir()):
                 file.replace(self.bundle.with_name(file.name))
 
-    def announce(self) -> None:
+    def announce(self, has_equation: bool) -> None:
         say(f"Bundle: {self.bundle} (it holds patients' rows: keep it as you keep the table)")
         say(f"Report: {self.report}")
         if self.spec:
             say(f"Spec:   {self.spec} (edit it, then train again with --spec)")
+        if not _is_replaceable(self.equation):
+            say(f"{self.equation} was edited, so it is kept. It is not this model's equation.", err=True)
+        elif has_equation:
+            say(f"Equation: {self.equation} (for `nearcase equation`)")
         if self.passed_over:
             say(f"Your edited spec was kept but not used. To use it, add --spec {self.passed_over}", err=True)
 

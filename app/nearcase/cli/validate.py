@@ -1,11 +1,12 @@
 """The validate command."""
 
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nearcase.cli.tables import AsJson, Encoding, Prevalence, TableFile
+from nearcase.cli.tables import AsJson, Encoding, Prevalence, Sheet, TableFile, open_table
 from nearcase.cli.terminal import say, say_columns, tell
 from nearcase.domain.errors import InvalidInput
 
@@ -25,7 +26,12 @@ def validate(
     confirm: Annotated[
         bool, typer.Option("--confirm", help="Accept rows that look reversed, one-sided or in another unit.")
     ] = False,
+    small_cells: Annotated[
+        bool,
+        typer.Option("--small-cells", help="Show groups of under ten patients in the JSON and the page too."),
+    ] = False,
     encoding: Encoding = None,
+    sheet: Sheet = None,
 ) -> None:
     """Judge a model on a labelled table. Rows that it was trained on are left out."""
     import orjson
@@ -34,29 +40,36 @@ def validate(
     from nearcase.onboarding.external.validation import validate_bundle
     from nearcase.reports.pages import validation_report
     from nearcase.settings import Settings
-    from nearcase.tabular.files.from_disk import read_file
 
     if report:
         _check_may_write(report)
-    model, settings = load_bundle(bundle.read_bytes()), Settings.load()
-    validation = validate_bundle(
-        model,
-        read_file(table, encoding, settings.limits),
-        load_bundle(against.read_bytes()) if against else None,
-        prevalence=prevalence,
-        confirm=confirm,
-        zone=settings.time_zone,
-        limits=settings.limits,
-    )
+    model = load_bundle(bundle.read_bytes())
+    opened, limits = open_table(table, encoding, sheet, model.model.task.reader.column.names)
+    other = load_bundle(against.read_bytes()) if against else None
+
+    @cache
+    def validation(shows_small_groups: bool) -> "ExternalValidation":
+        return validate_bundle(
+            model,
+            opened,
+            other,
+            prevalence=prevalence,
+            confirm=confirm,
+            shows_small_groups=shows_small_groups,
+            zone=Settings.load().time_zone,
+            limits=limits,
+        )
+
     if as_json:
         options = orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
-        typer.echo(orjson.dumps(validation, option=options))
-        tell(validation.notes)
+        typer.echo(orjson.dumps(validation(small_cells), option=options))
+        tell(validation(small_cells).notes)
     else:
-        _print(validation)
+        # Whoever runs the command holds the rows. A page or a file of JSON may be passed on.
+        _print(validation(True))
     if report:
         report.parent.mkdir(parents=True, exist_ok=True)
-        report.write_bytes(validation_report(model, validation).encode())
+        report.write_bytes(validation_report(model, validation(small_cells)).encode())
         say(f"Report: {report}", err=True)
 
 

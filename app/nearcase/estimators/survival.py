@@ -14,6 +14,7 @@ from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.spec import Category, Outcome, TaskKind
 from nearcase.estimators.blend import blend
 from nearcase.estimators.members.calibration import calibrated_grnn
+from nearcase.estimators.members.linear import fit_linear
 from nearcase.estimators.members.regression import fit_regression
 from nearcase.estimators.training_set import TrainingSet
 from nearcase.kernels.arrays import Floats
@@ -24,7 +25,7 @@ from nearcase.tasks.time_to_event import CENSORED, COMPETING, EVENT, TimeToEvent
 
 
 def with_competing_event(
-    task: Task, cohort: Cohort, training: TrainingSet, held_out: Floats
+    task: Task, cohort: Cohort, training: TrainingSet, held_out: Floats, is_straight: bool = False
 ) -> tuple[Regression | None, Floats]:
     """The model of a competing event if the task has one, and the held-out link with a column for it.
 
@@ -33,7 +34,12 @@ def with_competing_event(
     targets = task.trainer.competing_targets(cohort)
     if targets is None:
         return None, held_out
-    regression, link = fit_regression(replace(training, targets=targets))
+    if is_straight:
+        line, no_curves = fit_linear(replace(training, targets=targets), 0), np.empty(0, dtype=np.int64)
+        regression = Regression(line.intercept, line.slopes, no_curves, np.zeros(1), np.empty((0, 1, 1)))
+        link = line.held_out
+    else:
+        regression, link = fit_regression(replace(training, targets=targets))
     return regression, np.hstack([held_out, link])
 
 

@@ -83,4 +83,5 @@ class ExternalValidation:
             risk=self.risk and replace(self.risk, baseline_calibration=(), baseline_decision_curve=()),
             classes=tuple(replace(each, baseline=None) for each in self.classes),
             number=self.number and replace(self.number, baseline_agreement=()),
+            follow_up=self.follow_up and replace(self.follow_up, baseline_concordance=None),
         )

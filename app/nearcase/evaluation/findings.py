@@ -50,13 +50,14 @@ def training_findings(validation: Validation, is_regression: bool) -> Iterator[N
     # Where the model finds nothing, or is off on average, being the less wrong of the two is no merit.
     if (beats_chance and not messages) or overall.error_difference.high >= 0:
         name = validation.baseline
+        subject = f"{name.capitalize()} on untransformed columns"
         advice = "" if is_regression else " To serve a regression, train with --recipe regression."
         errors = _compare_errors(overall, name)
         yield _against_baseline(
             overall,
-            better=f"This model beats {name} on this table: {errors}.",
-            worse=f"{name.capitalize()} is better on this table: {errors}.{advice}",
-            unclear=f"{name.capitalize()} is as good, as far as this table can tell: {errors}.{advice}",
+            better=f"On this table, this model beats {name} on untransformed columns: {errors}.",
+            worse=f"{subject} is better on this table: {errors}.{advice}",
+            unclear=f"{subject} is as good, as far as this table can tell: {errors}.{advice}",
         )
     if beats_chance:
         yield from _slope(overall.model, "Held-out risks")

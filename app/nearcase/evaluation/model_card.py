@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec import TaskKind, TierCutoffs
+from nearcase.domain.spec import Study, TaskKind, TierCutoffs
 from nearcase.evaluation.metrics.calibration import CalibrationBin, calibration_curve
 from nearcase.evaluation.metrics.cutoffs import (
     NetBenefit,
@@ -133,6 +133,44 @@ class ContenderComparison:
 
 
 @dataclass(frozen=True)
+class FlowStep:
+    label: str
+    rows: int
+    # None where the outcome is unknown or has no event, and where the count is hidden.
+    events: int | None = None
+
+
+@dataclass(frozen=True)
+class Flow:
+    rows_read: int
+    left_out: tuple[FlowStep, ...]
+    used: FlowStep
+
+
+@dataclass(frozen=True)
+class Quartiles:
+    lower: float
+    median: float
+    upper: float
+
+
+@dataclass(frozen=True)
+class Characteristic:
+    feature: str
+    # The category that is counted, or None for a number.
+    level: str | None
+    # Of all the rows, and then of each group. None where it is hidden.
+    summaries: tuple[Quartiles | int | None, ...]
+
+
+@dataclass(frozen=True)
+class Characteristics:
+    # The number of rows with each outcome that is shown.
+    groups: dict[str, int]
+    rows: tuple[Characteristic, ...]
+
+
+@dataclass(frozen=True)
 class TrainingData:
     """A count is None where it is hidden, because it would single out under ten patients."""
 
@@ -143,6 +181,8 @@ class TrainingData:
     missing_by_feature: dict[str, int | None]
     # For follow-up, which has no classes: how it stood at the horizon, in words.
     rows_by_ending: dict[str, int | None] = field(default_factory=dict)
+    flow: Flow | None = None
+    characteristics: Characteristics | None = None
 
 
 @dataclass(frozen=True)
@@ -212,6 +252,8 @@ class LearntParameters:
     # With several classes, one set for each but the reference.
     coefficients: tuple[Coefficients, ...] = ()
     start: Origin | None = None
+    # A regression's whole equation: each part by its name. Empty where a coefficient is hidden.
+    equation: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -234,6 +276,7 @@ class ModelCard:
     # The most important comes first.
     effects: tuple[FeatureEffect, ...] = ()
     sample_size: SampleSize | None = None
+    study: Study = field(default_factory=Study)
 
 
 _JSON = TypeAdapter(ModelCard)
@@ -241,9 +284,10 @@ _JSON = TypeAdapter(ModelCard)
 
 def risk_evidence(risks: Predictions, baseline: Predictions, cutoffs: TierCutoffs) -> RiskEvidence:
     """Calibration, decisions and tiers, for risks of rows that have both outcomes."""
+    low, high = cutoffs.low_below, cutoffs.high_above
     points = (
-        operating_point("medium or high", cutoffs.low_below, risks, risks.predicted >= cutoffs.low_below),
-        operating_point("high", cutoffs.high_above, risks, risks.predicted > cutoffs.high_above),
+        operating_point("medium or high", low, risks, risks.predicted >= low, cutoffs),
+        operating_point("high", high, risks, risks.predicted > high, cutoffs),
     )
     highest = float(np.clip(np.round(np.quantile(risks.predicted, 0.98), 1), 0.1, 0.8))
     thresholds = np.linspace(0, highest, DECISION_THRESHOLDS + 1)[1:].round(4).tolist()

@@ -8,14 +8,16 @@ import numpy as np
 
 from nearcase.domain.cases.values import choice_key
 from nearcase.domain.matching import listed
-from nearcase.inspection.findings import Certainty, TableFinding
-from nearcase.specs.keys import CategoryKeys
-from nearcase.specs.saving import Place
+from nearcase.inspection.findings import Certainty, TableFinding, correction
+from nearcase.specs.keys import CategoryKeys, Place
 from nearcase.specs.table_column import TableColumn
+from nearcase.tabular.cells.dates import is_date
 
 POSTCODE = re.compile(
     r"(.*[ _.-])?(zip|post(al)?[ _.-]?code|plz|cep|code postal|c[oó]digo postal).{0,5}|.*邮编", re.IGNORECASE
 )
+_BAND = re.compile(r"\d+ ?[-–] ?\d+")
+_DAY_OR_YEAR_AND_MONTH = re.compile(r"\d\d?[-. ]+[a-zä]{3}|[a-zä]{3}[-. ]\d\d?|\d\d?月\d\d?日", re.IGNORECASE)
 _MOST_CODES = 12
 _LONGEST_ABBREVIATION = 3
 _MOST_TO_COMPARE = 100
@@ -39,7 +41,7 @@ def synonyms(column: TableColumn, place: Place) -> Iterator[TableFinding]:
     if joined := [names for names in groups.values() if len(names) > 1]:
         categories = {name: CategoryKeys(aliases=aliases) for _, (name, *aliases) in sorted(groups.items())}
         message = f"these are read as one category: {'; '.join(map(listed, joined))}."
-        yield TableFinding("synonyms", Certainty.SURE, column.header, message, place, {place: categories})
+        yield correction("synonyms", column.header, message, {place: categories})
 
 
 def _meanings(keys: list[str]) -> dict[str, str]:
@@ -58,6 +60,18 @@ def _meanings(keys: list[str]) -> dict[str, str]:
     if not (found["female"] and found["male"] and found[None] <= 2):
         return spelt_out
     return {key: sexes.get(word, word) for key in keys for word in [spelt_out.get(key, key)]}
+
+
+def bands_as_dates(column: TableColumn, place: Place) -> Iterator[TableFinding]:
+    """A note for `4-Jan` beside `15-19`, which is what a spreadsheet makes of `1-4`."""
+    cells = sorted(column.counts) if len(column.counts) <= _MOST_TO_COMPARE else []
+    bands = list(filter(_BAND.fullmatch, cells))
+    if bands and (dates := [c for c in cells if _DAY_OR_YEAR_AND_MONTH.fullmatch(c) or is_date(c)]):
+        message = (
+            f"{listed(dates)} beside {listed(bands[:1])} may be bands that a spreadsheet turned into "
+            "dates. Mend them in the table, or a request with the true band will be refused."
+        )
+        yield TableFinding("bands_as_dates", Certainty.NOTE, column.header, message, place)
 
 
 def coded_categories(name: str, column: TableColumn) -> Iterator[TableFinding]:

@@ -1,123 +1,95 @@
-"""A length of follow-up among the columns. It is known only afterwards, and the outcome depends on it.
+"""Lengths of follow-up among the columns. They are known only afterwards, and the outcome depends on them.
 
-Its mark is that events come at any time from the very start, while the others are followed for longer and up
-to the study's end. A measurement that is low in the ill seldom reaches down to zero, or stops so sharply.
+Being low in those with the event does not make a column one, since many measurements are. Its name does, or
+its going with the named time even among the censored, which nothing known at the start can.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from enum import Enum, auto
-from typing import NamedTuple
 
 import numpy as np
 
 from nearcase.domain.cases.values import FLAG_WORDS, choice_key
 from nearcase.domain.matching import listed
-from nearcase.domain.spec import OBSERVED_AT, Kind, TaskKind
-from nearcase.domain.spec.catalogue import guess_analyte
-from nearcase.domain.spec.horizon import DAYS_IN, Horizon
+from nearcase.domain.spec import OBSERVED_AT, Kind
 from nearcase.domain.wording import estimate
-from nearcase.inspection.findings import Certainty, TableFinding, how_to_ignore, question_of_leaving_out
+from nearcase.inspection.contrasts import rank_contrast, ranks
+from nearcase.inspection.endings import ALIVE, LOST
+from nearcase.inspection.proposals import is_in_catalogue
 from nearcase.kernels.arrays import Bools, Floats
-from nearcase.specs.saving import Place
 from nearcase.specs.table_column import TableColumn
 from nearcase.specs.time_column import unit_in
 from nearcase.specs.training_spec import SpecDraft
 from nearcase.tabular.cells.dates import read_dates
 from nearcase.tabular.columns import split_unit
-from nearcase.tasks.time_to_event import LEAST_REACHING
 
 _MOST_ENDINGS = 5
-_LEAST_ROWS = 8
 _LEAST_TIMES = 6
+# A score, such as a coma scale, has fewer values.
+_LEAST_UNNAMED_TIMES = 20
+_TRACKING_CORRELATION = 0.7
 _FOLLOW_UP = re.compile(
     r"follow|surv|censor|(time|days|months|years)[ _.]?(to|until)|futime|lenfol"
-    r"|(?<![a-z])(fu|fup|os|dfs|pfs|rfs|tte)(?![a-z])"
+    r"|(?<![a-z])(fu|fup|os|dfs|dss|pfs|rfs|tte)(?![a-z])"
     r"|^(time|days|weeks|months|years)$|随访|生存|nachbeob|überleb|suivi|seguim|superviv|sobreviv",
     re.IGNORECASE,
 )
 _TIME = re.compile(
-    r"time|dur[aé]|zeit|dauer|temps|délai|tiempo|tempo|tijd|时间|时长|期間|^tt?[_.]", re.IGNORECASE
+    r"time|dur[aé]|dur$|zeit|dauer|temps|délai|tiempo|tempo|tijd|时间|时长|期間|^tt?[_.]|^los$|stay",
+    re.IGNORECASE,
 )
-_CENSORED = re.compile(r"0\.0|c|[cz]ens\w*|alive|living|lebt?\w*|vivant|vivo|存活|生存|删失")
-
-
-class _Name(Enum):
-    FOLLOW_UP = auto()
-    TIME = auto()
-    NEUTRAL = auto()
-    MEASUREMENT = auto()
-
-
-class _Ending(NamedTuple):
-    """The rows that ended in an event if a certain value means censored, and whether it plainly does."""
-
-    rows: Bools
-    is_likely: bool
 
 
 @dataclass(frozen=True)
-class _Time:
+class Time:
     column: TableColumn
     values: Floats
-    # The rows whose follow-up ended in an event of any kind.
-    ended: Bools
-
-    def __str__(self) -> str:
-        short, long = (float(np.nanmedian(self.values[rows])) for rows in (self.ended, ~self.ended))
-        return (
-            f"Its median is {estimate(short, 2)} where there was an event, and {estimate(long, 2)} elsewhere"
-        )
+    evidence: str
+    # Whether more speaks for it than its going with the outcome.
+    is_certain: bool
 
 
-def follow_up(draft: SpecDraft, outcome: TableColumn) -> Iterator[TableFinding]:
-    """A question for each time of follow-up that is a feature, or that a horizon needs, and for its event."""
-    if not 2 <= len(outcome.key_counts) <= _MOST_ENDINGS:
-        return
-    keys = draft.keys.outcome
-    given = draft.column(keys.time_column) if keys.time_column else None
-    needs_time = given is None and Horizon.parse(keys.horizon) is not None
-    features = {} if draft.lists_features else draft.features()
-    open_columns = {
-        column: column.without(draft.keys.features[name].missing) for name, column in features.items()
-    }
-    open_columns |= {column: column for column in (draft.unused() if needs_time else ())}
-    numbers = {column: _lengths(clean, draft) for column, clean in open_columns.items()}
-    lengths = {column: values for column, values in numbers.items() if values is not None}
-    endings = _endings(outcome, keys.event or draft.roles.event)
-    times = [time for column, values in lengths.items() if (time := _as_time(column, values, endings))]
-    known = [time.values for time in times] + ([given.values] if given else [])
-    times += [
-        _Time(column, values, endings[0].rows)
+def find_times(draft: SpecDraft, outcome: TableColumn, columns: Sequence[TableColumn]) -> list[Time]:
+    """Those of the columns that may be lengths of follow-up, besides any that the spec names."""
+    numbers = {column: lengths_in(column, draft) for column in columns if not _is_measurement(column.header)}
+    lengths = {column: each for column, each in numbers.items() if each is not None and _could_be_time(each)}
+    endings, given = _endings(outcome, draft), named_time(draft)
+    found = [
+        _beside_time(column, values, given, endings) if given else _by_itself(column, values, endings)
         for column, values in lengths.items()
-        if all(column is not time.column for time in times)
-        and any(_ends_with(values, each) for each in known)
     ]
-    for time in times:
-        yield _question(
-            time, draft, outcome, is_the_one=needs_time and len(times) == 1, needs_time=needs_time
-        )
-    if times and len(times) + bool(given) > 1:
-        yield from _other_events(
-            times, known, [each for each in features.values() if len(each.key_counts) == 2]
-        )
+    times = {time.column: time for time in found if time}
+    for time in sorted(times.values(), key=lambda each: not each.is_certain):
+        for column, values in lengths.items():
+            is_weaker = column not in times or times[column].is_certain < time.is_certain
+            if is_weaker and ends_with(values, time.values):
+                evidence = f"It often equals {listed([time.column.header])}, as a time to another event does."
+                times[column] = Time(column, values, evidence, time.is_certain)
+    return list(times.values())
 
 
-def _lengths(column: TableColumn, draft: SpecDraft) -> Floats | None:
-    """The column as lengths of time, if it could be that. Dates are days from `observed_at`."""
+def named_time(draft: SpecDraft) -> Time | None:
+    """The time that the spec names, if it holds numbers or dates."""
+    column = draft.find(draft.keys.outcome.time_column)
+    values = lengths_in(column, draft) if column else None
+    return Time(column, values, "", True) if column and values is not None else None
+
+
+def lengths_in(column: TableColumn, draft: SpecDraft) -> Floats | None:
+    """The column's numbers, or its dates as days from `observed_at`."""
     if column.kind is Kind.NUMBER:
-        values = column.values
-    elif (start := draft.find(OBSERVED_AT)) and column.holds_dates:
-        values = _days(column) - _days(start)
-    else:
-        return None
-    filled = values[~np.isnan(values)]
-    is_length = (
-        len(np.unique(filled)) >= _LEAST_TIMES and (filled < 0).mean() < 0.02 and (filled == 0).mean() < 0.1
-    )
-    return values if is_length and len(filled) > 0.7 * len(values) else None
+        return column.values
+    start = draft.find(OBSERVED_AT)
+    return _days(column) - _days(start) if start and column.holds_dates else None
+
+
+def ends_with(one: Floats, other: Floats) -> bool:
+    """Whether they are times to two events: often equal, and otherwise always in the same order."""
+    is_equal = one == other
+    is_ordered = min((one < other).mean(), (one > other).mean()) < 0.02
+    return bool(is_equal.mean() > 0.2 and is_ordered and len(np.unique(one[is_equal])) >= _LEAST_TIMES)
 
 
 def _days(column: TableColumn) -> Floats:
@@ -129,115 +101,67 @@ def _days(column: TableColumn) -> Floats:
     return np.array([days.get(cell, np.nan) for cell in column.cells], dtype=np.float64)
 
 
-def _endings(outcome: TableColumn, event: str | None) -> list[_Ending]:
-    """One for each value that could mean censored. The likeliest comes first."""
-    meanings = {key: str(FLAG_WORDS.get(key, key)) for key in outcome.key_counts}
-    named = choice_key(event or "1")
-    events = {str(FLAG_WORDS.get(named, named))} if event or outcome.is_yes_or_no else set()
+def _is_measurement(header: str) -> bool:
+    unit = split_unit(header)[1] or ""
+    return (is_in_catalogue(header) or "%" in header or "/" in unit) and not _FOLLOW_UP.search(header)
+
+
+def _could_be_time(values: Floats) -> bool:
+    filled = values[~np.isnan(values)]
+    return len(np.unique(filled)) >= _LEAST_TIMES and bool((filled < 0).mean() < 0.02)
+
+
+def _endings(outcome: TableColumn, draft: SpecDraft) -> list[Bools]:
+    """For each way to read the outcome, the rows that ended in an event. There is one where it is plain."""
+    if not 2 <= len(outcome.key_counts) <= _MOST_ENDINGS:
+        return []
+    keys = draft.keys.outcome
+
+    def meaning(name: str) -> str:
+        return str(FLAG_WORDS.get(choice_key(name), choice_key(name)))
+
+    meanings = {key: meaning(key) for key in outcome.key_counts}
     rows = np.array([meanings.get(key, "") for key in outcome.keys])
-    censored = sorted(set(meanings.values()) - events)
-    endings = [
-        _Ending((rows != each) & (rows != ""), len(censored) == 1 or bool(_CENSORED.fullmatch(each)))
-        for each in censored
-    ]
-    return sorted(endings, key=lambda ending: not ending.is_likely)
+    event = keys.event or draft.roles.event or ("1" if outcome.is_yes_or_no and not keys.censored else "")
+    others = set(meanings.values()) - set(map(meaning, [event, *keys.competing]))
+    plain = set(map(meaning, keys.censored)) or {
+        each for each in others if each in ("0.0", "c") or ALIVE.fullmatch(each) or LOST.fullmatch(each)
+    }
+    readings = [plain] if plain else [{each} for each in sorted(others)]
+    return [~np.isin(rows, [*censored, ""]) for censored in readings]
 
 
-def _name(header: str) -> _Name:
-    name, unit = split_unit(header)
-    if _FOLLOW_UP.search(name):
-        return _Name.FOLLOW_UP
-    if guess_analyte(name) or "%" in header or (unit and "/" in unit):
-        return _Name.MEASUREMENT
-    return _Name.TIME if _TIME.search(header) or unit_in(header) else _Name.NEUTRAL
-
-
-def _as_time(column: TableColumn, values: Floats, endings: Sequence[_Ending]) -> _Time | None:
-    """The more that its name says, the less that its values need to."""
-    name = _name(column.header)
-    for ended, is_likely in endings if name is not _Name.MEASUREMENT else ():
-        shorter, certainty = _shorter(values, ended)
-        if certainty < 2:
+def _by_itself(column: TableColumn, values: Floats, endings: Sequence[Bools]) -> Time | None:
+    """In follow-up, events come from the very start, and the others last longer, up to the study's end."""
+    is_named = bool(_FOLLOW_UP.search(split_unit(column.header)[0]))
+    is_duration = bool(_TIME.search(column.header) or unit_in(column.header))
+    for ended in endings:
+        contrast = rank_contrast(values, ended)
+        if contrast.z > -2:
             continue
         events, others = (values[rows & ~np.isnan(values)] for rows in (ended, ~ended))
         middle, late, last = np.quantile(others, [0.5, 0.75, 0.99])
         start = np.quantile(events, 0.1) / middle if middle else np.inf
-        if (
-            (name is _Name.FOLLOW_UP and start < 0.7)
-            or (name is _Name.TIME and shorter > 0.6 and certainty > 3 and start < 0.35)
-            or (is_likely and shorter > 0.65 and certainty > 4 and start < 0.25 and last < 2.2 * late)
-        ):
-            return _Time(column, values, ended)
-    return None
-
-
-def _shorter(values: Floats, ended: Bools) -> tuple[float, float]:
-    """The chance that a row which ended has the smaller value, and its standard errors above a half."""
-    events, others = (np.sort(values[rows & ~np.isnan(values)]) for rows in (ended, ~ended))
-    if min(len(events), len(others)) < _LEAST_ROWS:
-        return 0.5, 0.0
-    below = (events.searchsorted(others, "left") + events.searchsorted(others, "right")) / 2
-    chance = float(below.mean() / len(events))
-    return chance, (chance - 0.5) * (12 / (1 / len(events) + 1 / len(others))) ** 0.5
-
-
-def _ends_with(one: Floats, other: Floats) -> bool:
-    """Whether they are times to two events: often equal, and otherwise always in the same order."""
-    return bool((one == other).mean() > 0.2 and min((one < other).mean(), (one > other).mean()) < 0.02)
-
-
-def _question(
-    time: _Time, draft: SpecDraft, outcome: TableColumn, is_the_one: bool, needs_time: bool
-) -> TableFinding:
-    header, keys = time.column.header, draft.keys.outcome
-    evidence, ignore = f"is this a time of follow-up? {time}.", how_to_ignore(header)
-    unit = unit_in(header) if time.column.kind is Kind.NUMBER else "days"
-    flags = f"--time {listed([header])}" + ("" if keys.horizon else ' --horizon "5 years" (or your own)')
-    flags += "" if unit else " and its --time-unit"
-    flags += (
-        ", and --event and --competing" if len(outcome.key_counts) > 2 and not outcome.is_yes_or_no else ""
-    )
-    if keys.time_column:
-        advice = f"Is it known only afterwards? Then add {ignore}."
-    else:
-        advice = f"For a risk within a horizon, add {flags}. To leave it out, add {ignore}."
-    if not needs_time:
-        advice += " If it is known at scoring, list it under [features] in a spec."
-        return question_of_leaving_out("follow_up", header, f"{evidence} {advice}")
-    message = f"{evidence} Without it the risk is for any time, not for {keys.horizon}. {advice}"
-    horizon, answer = Horizon.parse(keys.horizon), dict[Place, object]()
-    is_reached = horizon and unit and (time.values * DAYS_IN[unit] >= horizon.days).sum() >= LEAST_REACHING
-    if is_the_one and is_reached and (outcome.is_yes_or_no or len(outcome.key_counts) == 2):
-        answer = {("outcome", "time_column"): header, ("outcome", "task"): TaskKind.TIME_TO_EVENT}
-    else:
-        answer = {("ignore", header): True}
-        # A spec with codes cannot do without a horizon.
-        if not any(own.codes or own.analyte for own in draft.keys.features.values()):
-            answer["outcome", "horizon"] = None
-    return TableFinding("follow_up", Certainty.QUESTION, header, message, next(iter(answer)), answer)
-
-
-def _other_events(
-    times: Sequence[_Time], known: Sequence[Floats], flags: Sequence[TableColumn]
-) -> Iterator[TableFinding]:
-    """A question for each flag that says whether another time ended in its event."""
-    rows_of = {flag: np.array(flag.keys) == max(flag.key_counts) for flag in flags}
-    sides = [(flag, side) for flag, rows in rows_of.items() for side in (rows, ~rows)]
-    partners: dict[TableColumn, _Time] = {}
-    for time in times:
-        by_outcome = _shorter(time.values, time.ended)[1]
-        earlier = [time.values < other for other in known if _ends_with(time.values, other)]
-        for flag, rows in sides:
-            shorter, certainty = _shorter(time.values, rows)
-            is_when_earlier = any(
-                each.any() and (each == rows).mean() > 0.9 and rows[each].mean() > 0.9 for each in earlier
-            )
-            if is_when_earlier or (shorter > 0.7 and certainty > max(by_outcome, 4)):
-                partners.setdefault(flag, time)
-    for flag, time in partners.items():
-        message = (
-            f"it goes with the time {listed([time.column.header])}, as another event of follow-up would. "
-            f"Is it known only afterwards? Then add {how_to_ignore(flag.header)}. If it is known when a "
-            "patient is scored, list it under [features] in a spec."
+        has_shape = (
+            contrast.difference < -0.5
+            and contrast.z < -4
+            and (start < 0.25 and last < 2 * late and (values == 0).mean() < 0.1)
+            and len(column.counts) >= _LEAST_UNNAMED_TIMES
         )
-        yield question_of_leaving_out("later_event", flag.header, message)
+        is_certain = (is_named and start < 0.7) or (is_duration and has_shape)
+        if is_certain or (is_duration and start < 0.35) or (has_shape and len(endings) == 1):
+            short = estimate(float(np.median(events)), 2)
+            evidence = f"Its median is {short} where there was an event, and {estimate(middle, 2)} elsewhere."
+            return Time(column, values, evidence, bool(is_certain))
+    return Time(column, values, "Its name says so.", False) if is_named else None
+
+
+def _beside_time(column: TableColumn, values: Floats, given: Time, endings: Sequence[Bools]) -> Time | None:
+    is_censored = ~endings[0] if endings else np.zeros(len(values), dtype=np.bool_)
+    rows = is_censored & ~np.isnan(values + given.values)
+    ranked = np.array([ranks(values[rows]), ranks(given.values[rows])])
+    has_spread = rows.sum() >= _LEAST_UNNAMED_TIMES and ranked.std(axis=1).all()
+    if ends_with(values, given.values) or (has_spread and np.corrcoef(ranked)[0, 1] > _TRACKING_CORRELATION):
+        return Time(column, values, f"It runs as long as {listed([given.column.header])} does.", True)
+    is_named = _FOLLOW_UP.search(split_unit(column.header)[0])
+    return Time(column, values, "Its name says so.", False) if is_named else None

@@ -1,53 +1,68 @@
 """A column that alone nearly decides the outcome, as one recorded because of it does."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 import numpy as np
 
 from nearcase.domain.cases.cohort import Cohort
-from nearcase.domain.spec import Spec
-from nearcase.inspection.findings import TableFinding, how_to_ignore, question_of_leaving_out
+from nearcase.domain.spec import Kind, Spec
+from nearcase.inspection.contrasts import ranks
+from nearcase.inspection.findings import TableFinding, how_to_ignore
+from nearcase.inspection.proposals import IF_KNOWN, is_in_catalogue, question_of_leaving_out
 from nearcase.kernels.arrays import Floats
 from nearcase.kernels.folds import Fold, deal_folds, in_row_order
+from nearcase.specs.table_column import TableColumn
 from nearcase.tasks import task_of
 
 # A copy of the outcome with one row in twenty wrong explains 0.81.
 SUSPECT_SHARE_EXPLAINED = 0.78
 # A level or a grade often rests honestly on one column, as next year's eGFR does on this year's.
-SUSPECT_SHARE_WITHOUT_AN_EVENT = 0.95
+_SUSPECT_SHARE_OF_ANY = 0.95
+_CLOSE_BEHIND = 0.8
+_FEW_CODES = 5
 _BANDS = 16
 
 
-def leakage(spec: Spec, cohort: Cohort, headers: Mapping[str, str]) -> Iterator[TableFinding]:
-    for name, share in find_leaking_features(spec, cohort).items():
-        if task_of(spec.outcome).reader.event or share >= SUSPECT_SHARE_WITHOUT_AN_EVENT:
+def leakage(
+    spec: Spec, cohort: Cohort, features: Mapping[str, TableColumn], suspects: Container[str]
+) -> Iterator[TableFinding]:
+    """A question for each of these features that gives the outcome away."""
+    shares = _shares_explained(spec, cohort)
+    numbers = {name for name, each in spec.by_name.items() if each.kind is Kind.NUMBER}
+    for name, column in features.items():
+        share = shares.get(name, 0.0)
+        # An honest measurement that is so strong has others close behind it.
+        rivals = [shares[each] for each in numbers - {name} if shares[each] < share]
+        has_company = name in numbers and max(rivals, default=0) > _CLOSE_BEHIND * share
+        is_often_honest = (
+            has_company or is_in_catalogue(column.header) or not task_of(spec.outcome).reader.event
+        )
+        if share >= (_SUSPECT_SHARE_OF_ANY if is_often_honest else SUSPECT_SHARE_EXPLAINED):
             message = (
                 f"it alone explains {share:.0%} of the outcome, which may be leakage. Is it recorded after "
-                f"the outcome, or because of it? Then add {how_to_ignore(headers[name])}. If it is known "
-                "at scoring, list it under [features] in a spec."
+                f"the outcome, or because of it? Then add {how_to_ignore(column.header)}. {IF_KNOWN}"
             )
-            yield question_of_leaving_out("leakage", headers[name], message)
+            # No measurement restates an outcome class for class, as a flag or a category does.
+            is_safe = name in suspects or name not in numbers or len(column.counts) <= _FEW_CODES
+            yield question_of_leaving_out("leakage", column.header, message, is_safe)
 
 
-def find_leaking_features(spec: Spec, cohort: Cohort) -> dict[str, float]:
-    """The share of the outcome that each such feature explains, in a cohort that is enough to train on."""
+def find_leaking_features(spec: Spec, cohort: Cohort) -> list[str]:
+    """The features that alone nearly decide the outcome, in a cohort that is enough to train on."""
+    return [
+        name for name, share in _shares_explained(spec, cohort).items() if share >= SUSPECT_SHARE_EXPLAINED
+    ]
+
+
+def _shares_explained(spec: Spec, cohort: Cohort) -> dict[str, float]:
     task = task_of(spec.outcome)
     # Classes count alike, so that a rare event is no easier or harder to give away.
     weights = task.likelihood.balance(task.targets(cohort))
     # As ranks, so that a long tail does not hide a copy of a number.
-    targets = np.column_stack([_ranks(each) for each in task.likelihood.observed(task.targets(cohort)).T])
+    targets = np.column_stack([ranks(each) for each in task.likelihood.observed(task.targets(cohort)).T])
     folds = deal_folds(cohort.groups, cohort.outcomes)
     shares = [_share_explained(column, targets, weights, folds) for column in cohort.rows.T]
-    return {
-        name: share
-        for name, share in zip(spec.by_name, shares, strict=True)
-        if share >= SUSPECT_SHARE_EXPLAINED
-    }
-
-
-def _ranks(values: Floats) -> Floats:
-    _, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((counts.cumsum() - counts / 2)[positions])
+    return dict(zip(spec.by_name, shares, strict=True))
 
 
 def _share_explained(column: Floats, targets: Floats, weights: Floats, folds: list[Fold]) -> float:

@@ -11,8 +11,11 @@ from nearcase.domain.matching import fold
 from nearcase.domain.spec.catalogue import CATALOGUE, Measurement, guess_analyte
 from nearcase.domain.spec.units import rescale
 from nearcase.domain.wording import estimate
-from nearcase.inspection.findings import Certainty, TableFinding
+from nearcase.inspection.contrasts import outcome_contrast
+from nearcase.inspection.findings import Answer, TableFinding, correction
+from nearcase.inspection.proposals import question
 from nearcase.kernels.arrays import Floats
+from nearcase.specs.table_column import TableColumn
 from nearcase.tabular.columns import split_unit
 
 # Fewer rows than this are a spike by chance.
@@ -43,26 +46,31 @@ def looks_like_a_code(value: float) -> bool:
     return bool(_CODE.fullmatch(f"{value:.15g}"))
 
 
-def missing_codes(name: str, header: str, values: Floats, analyte: str | None) -> Iterator[TableFinding]:
+def missing_codes(
+    name: str, column: TableColumn, suspects: list[SuspectCode], outcome: TableColumn
+) -> Iterator[TableFinding]:
     """A correction for the codes that are sure, and a question about any others."""
-    suspects, place = suspects_in(values, analyte or name), ("features", name, "missing")
-    sure = [each for each in suspects if each.is_sure]
+    place, sure = ("features", name, "missing"), [each for each in suspects if each.is_sure]
     if sure:
         message = (
             f"{_in_rows(sure)} is read as missing, since it lies apart from all the other values. "
             "If it is real, write missing = [] for it in a spec."
         )
-        yield TableFinding("missing_code", Certainty.SURE, header, message, place, {place: _codes(sure)})
+        yield correction("missing_code", column.header, message, {place: _codes(sure)})
     if unsure := [each for each in suspects if not each.is_sure]:
-        median = estimate(float(np.median(values[~np.isin(values, _codes(suspects))])), 2)
+        median = estimate(float(np.median(column.without(_codes(suspects)).filled_values)), 2)
         message = (
             f"{_in_rows(unsure)} stands out from its other values, whose median is {median}. "
             f'Does that mean "not recorded"? If so, write missing = {_as_toml(suspects)} for it in a spec; '
             f"if it is real, missing = {_as_toml(sure)}."
         )
-        yield TableFinding(
-            "missing_code", Certainty.QUESTION, header, message, place, {place: _codes(suspects)}
+        answers = (
+            Answer({place: _codes(suspects)}, "read it as missing"),
+            Answer({place: _codes(sure)}, "keep it"),
         )
+        # Where those rows fare as the rest do, imputing their value loses nothing even if it is real.
+        is_safe = not outcome_contrast(outcome, np.isin(column.values, _codes(unsure))).is_clear
+        yield question("missing_code", column.header, message, *answers, is_safe=is_safe)
 
 
 def _codes(suspects: list[SuspectCode]) -> list[float]:
@@ -128,6 +136,8 @@ def _negative(tally: _Tally) -> list[SuspectCode]:
     """A few negative codes in a column that is otherwise never negative."""
     negative, rest = tally.distinct[tally.distinct < 0], tally.distinct[tally.distinct >= 0]
     if not 0 < len(negative) <= _MOST_CODES or len(rest) < 2 or not all(map(looks_like_a_code, negative)):
+        return []
+    if np.array_equal(tally.distinct, -tally.distinct[::-1]) and len(rest) > len(negative):
         return []
     # A scale or a change can run on below zero, in the steps that it takes above.
     step = np.median(np.diff(rest[:_CONTINUOUS]))

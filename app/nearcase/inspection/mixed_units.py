@@ -7,13 +7,18 @@ from math import log
 import numpy as np
 
 from nearcase.domain.wording import estimate
-from nearcase.inspection.findings import TableFinding, how_to_ignore, question_of_leaving_out
+from nearcase.inspection.contrasts import outcome_contrast
+from nearcase.inspection.findings import Certainty, TableFinding, how_to_ignore
+from nearcase.inspection.proposals import question_of_leaving_out
 from nearcase.kernels.arrays import Floats
+from nearcase.specs.table_column import TableColumn
 
 # Pounds to kilograms is 2.2, and few units in clinical use are closer.
 SMALLEST_FACTOR = 2.0
 # In standard deviations within a cluster. A normal curve's halves are 2.7 apart, and a flat one's 3.5.
 SMALLEST_DISTANCE = 4.5
+# In standard deviations of the outcome. Disease parts two clusters so far, and two laboratories hardly do.
+_DISEASE_DIFFERENCE = 1.3
 _LEAST_VALUES = 20
 _LEAST_IN_A_CLUSTER = 4
 
@@ -34,13 +39,21 @@ class TwoClusters:
         )
 
 
-def mixed_units(header: str, values: Floats) -> Iterator[TableFinding]:
-    if clusters := find_two_clusters(values):
-        message = (
-            f"{clusters}. Are they in another unit? If so, convert them in the table, or leave the column "
-            f"out with {how_to_ignore(header)}. If they are right, list it under [features] in a spec."
-        )
-        yield question_of_leaving_out("mixed_units", header, message)
+def mixed_units(name: str, column: TableColumn, outcome: TableColumn) -> Iterator[TableFinding]:
+    """Keeping such a column gives wrong scores and dropping it weaker ones, so neither is proposed."""
+    if not (clusters := find_two_clusters(column.filled_values)):
+        return
+    header, is_upper = column.header, column.values > (clusters.usual * clusters.other) ** 0.5
+    contrast = outcome_contrast(outcome, is_upper)
+    if contrast.is_clear and abs(contrast.difference) > _DISEASE_DIFFERENCE:
+        message = f"{clusters}. They go with the outcome, so they are taken as real. Check their unit."
+        yield TableFinding("two_clusters", Certainty.NOTE, header, message, ("features", name, "kind"))
+        return
+    message = (
+        f"{clusters}. Are they in another unit? If so, convert them in the table, or leave the column "
+        f"out with {how_to_ignore(header)}. If they are right, list it under [features] in a spec."
+    )
+    yield question_of_leaving_out("mixed_units", header, message, is_safe=False)
 
 
 def find_two_clusters(values: Floats) -> TwoClusters | None:

@@ -1,26 +1,25 @@
-"""An outcome with a stray code, or with so many gaps that dropping those rows would bias every risk."""
+"""An outcome with a stray code, such as `Unknown`, or a 9 beside 0 and 1."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from nearcase.domain.cases.values import FLAG_WORDS, PLAIN_NUMBER, choice_key
 from nearcase.domain.matching import listed, shown
 from nearcase.domain.spec import Kind
-from nearcase.inspection.findings import Certainty, TableFinding
+from nearcase.inspection.contrasts import MOST_CLASSES
+from nearcase.inspection.endings import LOST
+from nearcase.inspection.findings import Answer, TableFinding
 from nearcase.inspection.missing_codes import looks_like_a_code, suspects_in
-from nearcase.specs.saving import Place
+from nearcase.inspection.proposals import question
 from nearcase.specs.table_column import TableColumn
 
-PLACE: Place = ("outcome", "missing")
-MOST_CLASSES = 20
 # The share of rows outside two usual outcomes that is more likely a slip than a class: beside any two, and
 # beside a yes and a no.
 _SLIP_SHARE, _SLIP_SHARE_OF_A_FLAG = 0.02, 0.1
-_MOST_BLANK_SHARE = 0.15
 _MOST_ROWS_SHOWN = 5
 _UNKNOWN = (
     "unknown, unk, not known, not recorded, not available, not assessed, not done, missing, don't know, "
-    "refused, pending, lost, lost to follow-up, ltfu, -, unbekannt, k.a., keine angabe, inconnu, "
-    "desconocido, desconhecido, ignorado, sconosciuto, onbekend, okänd, 不详, 未知, 不明, 失访"
+    "refused, pending, -, unbekannt, k.a., keine angabe, inconnu, "
+    "desconocido, desconhecido, ignorado, sconosciuto, onbekend, okänd, 不详, 未知, 不明"
 )
 _UNKNOWN_KEYS = set(map(choice_key, _UNKNOWN.split(", ")))
 
@@ -41,7 +40,7 @@ def unknown_codes(column: TableColumn) -> list[str]:
         if looks_like_a_code(number)
         and (abs(number) > 2 * top + 2 or (number < 0 and key in rare and not is_scale))
     ]
-    codes += [key for key in counts if key in _UNKNOWN_KEYS]
+    codes += [key for key in counts if key in _UNKNOWN_KEYS or LOST.fullmatch(key)]
     return codes if len(counts) - len(codes) >= 2 else []
 
 
@@ -73,18 +72,6 @@ def stray_codes(column: TableColumn, strays: list[str]) -> Iterator[TableFinding
         f'{len(column.cells):,} rows ({where}). Does it mean "not known"? Then mend those rows, or leave '
         f"them out with missing = [{written}] in a spec's [outcome]. If it is real, state the task."
     )
-    yield TableFinding(
-        "stray_outcome", Certainty.QUESTION, column.header, message, PLACE, {PLACE: [*column.missing, *codes]}
-    )
-
-
-def blank_outcomes(column: TableColumn, codes: Sequence[float | str]) -> Iterator[TableFinding]:
-    share = 1 - column.counts.total() / len(column.cells)
-    if column.counts and share > _MOST_BLANK_SHARE:
-        message = (
-            f"{share:.0%} of the rows have no outcome, and would be left out. Were those patients followed "
-            "too briefly to tell? Then the rest overstate the risk: give how each follow-up ended, with "
-            '--time and --horizon. Otherwise write missing = [""] in a spec\'s [outcome].'
-        )
-        answer = {PLACE: [*codes, ""]}
-        yield TableFinding("blank_outcomes", Certainty.QUESTION, column.header, message, PLACE, answer)
+    # Whether those rows are like the rest is a question of its own.
+    answer = Answer({("outcome", "missing"): [*column.missing, *codes]}, "train without those rows")
+    yield question("stray_outcome", column.header, message, answer, is_safe=True)

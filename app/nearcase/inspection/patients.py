@@ -9,7 +9,7 @@ from nearcase.domain.matching import fold
 from nearcase.domain.spec import Kind
 from nearcase.domain.spec.catalogue import guess_analyte
 from nearcase.inspection.categories import POSTCODE
-from nearcase.inspection.findings import Certainty, TableFinding, how_to_ignore
+from nearcase.inspection.findings import TableFinding, correction, how_to_ignore
 from nearcase.specs.inference import is_named_as_identifier
 from nearcase.specs.table_column import TableColumn
 
@@ -39,9 +39,7 @@ def patient_column(
             "of them, and each one's rows stay together. If it is not, name that column with --patient, "
             f"or add {how_to_ignore(column.header)}."
         )
-        yield TableFinding(
-            "patient", Certainty.SURE, column.header, message, ("patient",), {("patient",): column.header}
-        )
+        yield correction("patient", column.header, message, {("patient",): column.header})
 
 
 def likeliest_patient(

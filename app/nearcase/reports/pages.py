@@ -26,6 +26,7 @@ def templates_of(*loaders: BaseLoader) -> Environment:
         coefficient=measures.coefficient,
         percent=measures.percent,
         difference=measures.difference,
+        figure="{:z,.10g}".format,
         thousands="{:,}".format,
     )
     return templates

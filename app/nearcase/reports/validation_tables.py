@@ -25,8 +25,14 @@ def heading(validation: ExternalValidation) -> Iterator[str]:
 def text_tables(validation: ExternalValidation) -> Iterator[Rows]:
     """A table for each part of the evidence that there is."""
     yield from _overall(validation.overall)
+    if (follow_up := validation.follow_up) and follow_up.concordance:
+        both = {"This model": follow_up.concordance, "The other": follow_up.baseline_concordance}
+        shown = ([name, f"{c.value:.3f}", f"{c.low:.3f} to {c.high:.3f}"] for name, c in both.items() if c)
+        yield [["", "Concordance index", "95% interval"], *shown]
     if any(each.figures for each in validation.classes):
-        yield _groups("Class, against the rest", [(each.name, each.figures) for each in validation.classes])
+        yield _groups(
+            "Class, against the rest", [(each.name, each.figures, None) for each in validation.classes]
+        )
     if number := validation.number:
         held = number.coverage
         yield [["Intervals", "Held the value"], [f"{held.promised:.0%}", _share(held.measured)]]
@@ -37,7 +43,9 @@ def text_tables(validation: ExternalValidation) -> Iterator[Rows]:
         yield _tiers(risk.tiers)
         yield from _net_benefit(risk)
     if any(each.figures for each in validation.subgroups):
-        groups = [(f"{each.feature}: {each.level}", each.figures) for each in validation.subgroups]
+        groups = [
+            (f"{each.feature}: {each.level}", each.figures, each.too_few) for each in validation.subgroups
+        ]
         yield _groups("Subgroup", groups)
 
 
@@ -57,11 +65,13 @@ def _overall(overall: Overall) -> Iterator[Rows]:
         yield [["This model minus the other", "Difference (95% interval)"], *shown]
 
 
-def _groups(title: str, groups: Sequence[tuple[str, Figures | None]]) -> Rows:
-    measures = measures_of(next(figures for _, figures in groups if figures), brief=True)
+def _groups(title: str, groups: Sequence[tuple[str, Figures | None, int | None]]) -> Rows:
+    measures = measures_of(next(figures for _, figures, _ in groups if figures), brief=True)
     rows = [[title, "Rows", *(each.short_label for each in measures)]]
-    for name, figures in groups:
-        if figures is None:
+    for name, figures, too_few in groups:
+        if too_few:
+            rows.append([name, f"{too_few:,}", "too few to tell", *[""] * (len(measures) - 1)])
+        elif figures is None:
             rows.append([name, _HIDDEN, *[""] * len(measures)])
         else:
             cells = (f"{each.value(figures)} ({each.interval(figures)})" for each in measures)

@@ -32,6 +32,8 @@ _IDENTIFIER = re.compile(
     r"|(?i:row[ _.]?names?|pid|eid|ptid|u?subjid|(pat|fall|patienten)[ _.-]?(nr\.?|nummer))"
     r"|(?i:((patient|first|last|full|sur|family|given)[ _]?)?name)"
     r"|(?i:(patient|pat|subject|record|case|chart|study|sample|serial|row|nhs)[ _.-]?(id|no\.?|nr|number))"
+    r"|(?i:.*(patient|person|subject|stay|visit|encounter|admission|record|study|case|ward|provider)id)"
+    r"|(?i:[._]?imp|imputation_?)"
     r"|.*(姓名|编号|序号|病案号|病历号|住院号|门诊号|身份证号?|卡号|床号|电话|[^\x00-\x7f]ID号?)"
 )
 _DATE = re.compile(r"(.*[ _.-])?(date|dob)([ _.-].*)?|.*日期", re.IGNORECASE)
@@ -141,7 +143,9 @@ def reason_to_leave_out(column: TableColumn) -> str | None:
         return "it holds no values"
     if is_named_as_identifier(name):
         return f"its name is that of an identifier{_FOR_A_PATIENT}"
-    if fold(name) in _SITE_NAMES:
+    if fold(name).startswith("redcap"):
+        return "it is REDCap's own record of the row"
+    if fold(name).removesuffix("id") in _SITE_NAMES:
         return (
             "it seems to name the hospital, and a model that used it would refuse every new one. "
             "Name it with --site, or rename it if it is something else"
@@ -149,7 +153,7 @@ def reason_to_leave_out(column: TableColumn) -> str | None:
     if (_DATE.fullmatch(name) and len(counts) > 2) or column.holds_dates:
         return "it holds dates"
     if column.kind is Kind.NUMBER:
-        are_serial = guess_analyte(name) is None and _are_serial_numbers(counts)
+        are_serial = guess_analyte(name) is None and _are_serial_numbers(counts, name)
         return f"its values look like identifiers{_FOR_A_PATIENT}" if are_serial else None
     if sum(bool(_TWO_NUMBERS.fullmatch(cell)) for cell in counts) > max(_FEW_PAIRS, len(counts) / 2):
         return "its cells hold two numbers, as in 120/80. To use them, split it into two columns"
@@ -165,7 +169,7 @@ def _is_text(counts: Counter[str]) -> bool:
     return mostly_different or len(counts) > _MOST_CATEGORIES
 
 
-def _are_serial_numbers(counts: Counter[str]) -> bool:
+def _are_serial_numbers(counts: Counter[str], name: str) -> bool:
     if len(counts) < _ENOUGH_TO_TELL or not all(re.fullmatch("[0-9]{1,30}", cell) for cell in counts):
         return False
     widths = set(map(len, counts))
@@ -173,6 +177,8 @@ def _are_serial_numbers(counts: Counter[str]) -> bool:
         return True
     if len(counts) < counts.total():
         return False
+    if fold(name).endswith("id") and len(counts) >= _MOST_CATEGORIES:
+        return True
     numbers = sorted(map(int, counts))
     # Measurements that lay this close together would have had this many equal pairs.
     ties = len(numbers) ** 2 / (4 * max(1, numbers[3 * len(numbers) // 4] - numbers[len(numbers) // 4]))

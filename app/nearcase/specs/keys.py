@@ -28,6 +28,10 @@ CODE_SYSTEMS = {"loinc": LOINC, "snomed": SNOMED, "icd10": ICD10}
 _SHORT_SYSTEMS = {system: short for short, system in CODE_SYSTEMS.items()}
 CODE_FORMS = 'write a code as "loinc|2093-3", "snomed|44054006", "icd10|E11" or "SYSTEM-URI|CODE"'
 MOST_EXAMPLES = 100
+# The path to a key, such as ("features", "age", "missing"). ("ignore", "age") is an item of that list.
+Place = tuple[str, ...]
+# The value of a key whose question has no safe answer. A spec is refused while it holds one.
+UNANSWERED = "?"
 
 
 def _printable(name: str) -> str:
@@ -96,6 +100,7 @@ class FeatureKeys(_ColumnKeys):
     analyte: str | None = None
     required: bool = False
     keep: bool = False
+    ignore: bool = False
     whole: bool = False
     informative_absence: bool = False
     example: Number | None = None
@@ -120,6 +125,7 @@ class OutcomeKeys(_ColumnKeys):
     time_column: Name | None = None
     time_unit: str | None = None
     competing: list[Name] = []
+    censored: list[Name] = []
 
     def names(self) -> list[str]:
         return [self.column, self.label or self.column, *self.aliases]
@@ -128,6 +134,21 @@ class OutcomeKeys(_ColumnKeys):
 class TierKeys(_Section):
     low_below: float = TierCutoffs.low_below
     high_above: float = TierCutoffs.high_above
+
+
+class StudyKeys(_Section):
+    setting: str = ""
+    dates: str = ""
+    eligibility: str = ""
+    outcome_definition: str = ""
+
+
+class ConfirmedKeys(_Section):
+    """Each says that what a check of the whole table found is right as it is."""
+
+    left_out_rows: bool = False
+    follow_up_from_each_row: bool = False
+    level: bool = False
 
 
 class ExampleKeys(_Section):
@@ -151,6 +172,8 @@ class SpecKeys(_Section):
     outcome: OutcomeKeys = OutcomeKeys()
     features: dict[Name, FeatureKeys] = {}
     equation: EquationKeys | None = None
+    study: StudyKeys = StudyKeys()
+    confirmed: ConfirmedKeys = ConfirmedKeys()
 
 
 def outcome_table(outcome: Outcome) -> dict[str, object]:

@@ -2,6 +2,8 @@
 
 import tomllib
 from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -16,6 +18,7 @@ from nearcase.domain.spec import (
     Kind,
     Outcome,
     Spec,
+    Study,
     TaskKind,
     TierCutoffs,
 )
@@ -25,24 +28,30 @@ from nearcase.specs.analytes import analyte_named, with_analyte
 from nearcase.specs.keys import (
     CODE_FORMS,
     CODE_SYSTEMS,
+    UNANSWERED,
     Categories,
+    ConfirmedKeys,
     EquationKeys,
     ExampleKeys,
     FeatureKeys,
     OutcomeKeys,
+    Place,
     SpecKeys,
+    StudyKeys,
     TierKeys,
 )
 from nearcase.specs.rules import check_spec
 from nearcase.tabular.files.text import decode
 from nearcase.tasks import TASKS
+from nearcase.tasks.time_to_event import join_censored
 
 LARGEST_SPEC = 1_000_000
 _MOST_DOTS = 200
-_ALL_KEYS = {
-    key
-    for section in (SpecKeys, TierKeys, OutcomeKeys, FeatureKeys, EquationKeys, ExampleKeys)
-    for key in section.model_fields
+_SECTIONS = SpecKeys, TierKeys, OutcomeKeys, FeatureKeys, EquationKeys, ExampleKeys, StudyKeys, ConfirmedKeys
+_ALL_KEYS = {key for section in _SECTIONS for key in section.model_fields}
+_ASKED_KEYS = {
+    *("event", "censored", "competing", "time_column", "time_unit", "missing", "ignore"),
+    *ConfirmedKeys.model_fields,
 }
 
 
@@ -84,15 +93,19 @@ def spec_of(keys: SpecKeys) -> Spec:
         raise InvalidInput.of(*problems)
     tiers = TierCutoffs(keys.tiers.low_below, keys.tiers.high_above)
     patient = None if fold(keys.patient or PATIENT_ID) == fold(PATIENT_ID) else keys.patient
+    outcome, study = _outcome(keys.outcome), Study(**keys.study.model_dump())
     spec = Spec(
-        tuple(features), _outcome(keys.outcome), keys.title, keys.description, tiers, patient_column=patient
+        tuple(features), outcome, keys.title, keys.description, tiers, patient_column=patient, study=study
     )
     check_spec(spec)
     return spec
 
 
-def read_keys(source: str | bytes) -> SpecKeys:
-    """The keys in a spec's TOML. Raises InvalidInput or TooLarge."""
+def read_keys(source: str | bytes, is_overruled: Callable[[Place], bool] = lambda place: False) -> SpecKeys:
+    """The keys in a spec's TOML. Raises InvalidInput or TooLarge.
+
+    A key that is still unanswered is refused, unless a flag overrules it.
+    """
     if len(source) > LARGEST_SPEC:
         raise TooLarge(f"The spec is over the limit of {LARGEST_SPEC:,} bytes.")
     text = source if isinstance(source, str) else decode(source).text
@@ -100,13 +113,30 @@ def read_keys(source: str | bytes) -> SpecKeys:
     if any(line.count(".") > _MOST_DOTS for line in text.split("\n")):
         raise TooLarge(f"A line of the spec is over the limit of {_MOST_DOTS} dots.")
     try:
-        return SpecKeys.model_validate(tomllib.loads(text))
+        document = tomllib.loads(text)
+        unanswered = [place for place in _pop_unanswered(document) if not is_overruled(place)]
+        keys = SpecKeys.model_validate(document)
     except ValidationError as error:
         raise InvalidInput.of(*map(_problem, error.errors())) from None
     except RecursionError:
         raise InvalidInput("The spec nests lists or tables too deeply.") from None
     except ValueError as error:
         raise InvalidInput(f"The spec is not valid TOML: {error}.") from None
+    if unanswered:
+        complaint = f'is still "{UNANSWERED}". Write one of the answers that the comment above it lists.'
+        raise InvalidInput.of(*(Problem(complaint, ".".join(map(shown, place))) for place in unanswered))
+    keys.ignore = [*keys.ignore, *(name for name, own in keys.features.items() if own.ignore)]
+    keys.features = {name: own for name, own in keys.features.items() if not own.ignore}
+    return keys
+
+
+def _pop_unanswered(table: dict[str, Any], path: Place = ()) -> Iterator[Place]:
+    for key, value in list(table.items()):
+        if isinstance(value, dict):
+            yield from _pop_unanswered(value, (*path, key))
+        elif value == UNANSWERED and key in _ASKED_KEYS:
+            del table[key]
+            yield (*path, key)
 
 
 def _problem(error: ErrorDetails) -> Problem:
@@ -149,14 +179,18 @@ def _outcome(keys: OutcomeKeys) -> Outcome:
     classes = _categories_of(keys.classes)
     by_classes = TaskKind.SEVERAL_CLASSES if len(classes) > 2 else TaskKind.TWO_CLASSES
     task = keys.task or (TaskKind.TIME_TO_EVENT if keys.time_column else by_classes)
-    if keys.competing and not keys.time_column:
-        raise InvalidInput.of(Problem("only an outcome with a time_column has any.", "outcome.competing"))
+    if (keys.competing or keys.censored) and not keys.time_column:
+        place = "outcome.competing" if keys.competing else "outcome.censored"
+        raise InvalidInput.of(Problem("only an outcome with a time_column has any.", place))
+    event = keys.event
+    if keys.censored:
+        classes, event = join_censored(classes, keys.censored, event, keys.competing)
     return Outcome(
         keys.column,
         task,
         label=keys.label or "",
         aliases=tuple(keys.aliases),
-        classes=TASKS[task].reader_type.order_classes(classes, keys.event, keys.competing),
+        classes=TASKS[task].reader_type.order_classes(classes, event, keys.competing),
         healthy_class=keys.healthy_class,
         unit=keys.unit and (known_unit(keys.unit) or keys.unit),
         minimum=keys.minimum,

@@ -7,7 +7,7 @@ from nearcase.domain.cases.values import choice_key
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.matching import fold, listed
 from nearcase.domain.spec import Spec, TaskKind
-from nearcase.specs.keys import CategoryKeys, SpecKeys
+from nearcase.specs.keys import CategoryKeys, Place, SpecKeys
 from nearcase.specs.loading import read_keys
 from nearcase.specs.start import check_same_outcome, take_outcome
 from nearcase.tabular.columns import split_unit
@@ -27,6 +27,21 @@ class Roles:
     horizon: str | None = None
     time_unit: str | None = None
     competing: Sequence[str] = ()
+    censored: Sequence[str] = ()
+
+    def overrules(self, place: Place) -> bool:
+        """Whether a flag says what this key of a spec would."""
+        match place:
+            case ["outcome", "event" | "censored" | "competing"]:
+                return bool(self.event or self.censored or self.competing)
+            case ["outcome", "time_column"]:
+                return bool(self.time)
+            case ["outcome", "time_unit"]:
+                return bool(self.time_unit)
+            case ["features", name, _]:
+                named = filter(None, [*self.ignore, self.time, self.site, self.patient])
+                return any(fold(name) in (fold(each), fold(split_unit(each)[0])) for each in named)
+        return False
 
 
 class Headers:
@@ -50,7 +65,8 @@ class Headers:
 
 def stated_keys(table: Table, roles: Roles, spec_source: bytes | None, start: Spec | None = None) -> SpecKeys:
     """The spec file's keys, if there is one, over a start's outcome, and with the flags written over both."""
-    keys, headers = SpecKeys() if spec_source is None else read_keys(spec_source), Headers(table)
+    keys = SpecKeys() if spec_source is None else read_keys(spec_source, roles.overrules)
+    headers = Headers(table)
     _check_distinct(roles, headers)
     if both := sorted(set(map(fold, keys.ignore)) & set(map(fold, keys.features))):
         raise InvalidInput(f"The spec has {listed(both)} both in ignore and as a feature. Remove one.")
@@ -62,19 +78,21 @@ def stated_keys(table: Table, roles: Roles, spec_source: bytes | None, start: Sp
     if roles.time:
         outcome.task, outcome.time_column = TaskKind.TIME_TO_EVENT, roles.time
         outcome.unit = outcome.minimum = outcome.maximum = None
-    if not outcome.time_column and (roles.time_unit or roles.competing):
-        raise InvalidInput("--time-unit and --competing need --time, the column of follow-up times.")
+    if not outcome.time_column and (roles.time_unit or roles.competing or roles.censored):
+        raise InvalidInput(
+            "--time-unit, --censored and --competing need --time, the column of follow-up times."
+        )
     outcome.horizon = outcome.horizon if roles.horizon is None else roles.horizon
     outcome.time_unit = roles.time_unit or outcome.time_unit
     outcome.competing = list(roles.competing) or outcome.competing
+    outcome.censored = list(roles.censored) or outcome.censored
     if start:
         check_same_outcome(start.outcome, outcome, roles.outcome, roles.event)
-        # A table may have a competing event that the start does not know.
+        # A table may have a competing event, or a word for censored, that the start does not know.
         known = {choice_key(name) for own, each in outcome.classes.items() for name in (own, *each.aliases)}
-        outcome.classes |= {
-            name: CategoryKeys() for name in outcome.competing if choice_key(name) not in known
-        }
-    taken = {headers.find(roles.time), headers.find(roles.patient)} - {None}
+        endings = [*outcome.competing, *outcome.censored]
+        outcome.classes |= {name: CategoryKeys() for name in endings if choice_key(name) not in known}
+    taken = {headers.find(outcome.time_column), headers.find(roles.patient)} - {None}
     keys.ignore = [name for name in keys.ignore if headers.find(name) not in taken]
     keys.ignore += [
         name if fold(name) in table.repeated else table.header[headers.position(name)]

@@ -9,36 +9,55 @@ from textwrap import indent, wrap
 import tomli_w
 
 from nearcase.domain.matching import printable
-from nearcase.domain.spec import Feature, Outcome, Spec
+from nearcase.domain.spec import Feature, Outcome, Spec, Study
 from nearcase.domain.spec.catalogue import CATALOGUE
 from nearcase.specs.analytes import proposed_analyte
-from nearcase.specs.keys import SpecKeys, feature_table, outcome_table
+from nearcase.specs.keys import Place, SpecKeys, feature_table, outcome_table
 
-# The path to a key, such as ("features", "age", "missing"). ("ignore", "age") is an item of that list.
-Place = tuple[str, ...]
 Comments = Mapping[Place, Sequence[str]]
+_STUDY_HINT = "# The report shows these, as TRIPOD+AI asks. Remove the # from each that you fill in.\n"
 
 
-def write_spec(spec: Spec, keys: SpecKeys | None = None, comments: Comments | None = None) -> str:
-    """The spec as TOML, with each comment above its key. `keys` has what only training needs to know."""
+def write_spec(
+    spec: Spec,
+    keys: SpecKeys | None = None,
+    comments: Comments | None = None,
+    answers: Mapping[Place, object] | None = None,
+) -> str:
+    """The spec as TOML, with each comment above its key.
+
+    `keys` has what only training needs to know. `answers` are written over the rest; None removes a key.
+    """
     keys = keys or SpecKeys()
+    notes: dict[Place, dict[str, Sequence[str]]] = defaultdict(dict)
+    for (*table, key), texts in (comments or {}).items():
+        notes[tuple(table)][key] = texts
+    written_over: dict[Place, dict[str, object]] = defaultdict(dict)
+    for (*table, key), value in (answers or {}).items():
+        written_over[tuple(table)][key] = value
     settled = {name for name, own in keys.features.items() if "missing" in own.model_fields_set}
-    comments = comments or {}
     top = {"title": spec.title, "description": spec.description}
     top |= {"patient": spec.patient_column} if spec.patient_column else {}
-    tables = {("outcome",): _outcome(spec.outcome)} | {
-        ("features", f.name): _feature(f, f.name in settled) for f in spec.features
-    }
-    notes: dict[Place, dict[str, Sequence[str]]] = defaultdict(dict)
-    for (*table, key), texts in comments.items():
-        notes[tuple(table)][key] = texts
+    confirmed = keys.confirmed.model_dump(exclude_defaults=True) | written_over["confirmed",]
+    tables: dict[Place, str] = {("confirmed",): tomli_w.dumps({"confirmed": confirmed})} if confirmed else {}
+    tables["outcome",] = _outcome(spec.outcome, written_over["outcome",])
+    for each in spec.features:
+        place = "features", each.name
+        tables[place] = _feature(each, each.name in settled, written_over[place])
     return "\n".join(
         [
             _commented(tomli_w.dumps(top), notes[()]) + _ignore(keys.ignore, notes["ignore",]),
+            _study(spec.study),
             tomli_w.dumps({"tiers": asdict(spec.tiers)}),
             *(_commented(text, notes[place]) for place, text in tables.items()),
         ]
     )
+
+
+def _study(study: Study) -> str:
+    stated = {key: text for key, text in asdict(study).items() if text}
+    blanks = "".join(f'# {key} = ""\n' for key in asdict(study) if key not in stated)
+    return tomli_w.dumps({"study": stated}) + (blanks and _STUDY_HINT + blanks)
 
 
 def _ignore(columns: Sequence[str], notes: Mapping[str, Sequence[str]]) -> str:
@@ -65,13 +84,16 @@ def _comment(texts: Iterable[str]) -> str:
     return "".join(f"# {printable(line)}\n" for line in lines)
 
 
-def _outcome(outcome: Outcome) -> str:
+def _outcome(outcome: Outcome, answers: Mapping[str, object]) -> str:
     hint = '# horizon = "present"  # or when the outcome falls, as "5 years". Analytes need it.\n'
-    return _with_comment(tomli_w.dumps({"outcome": outcome_table(outcome)}), "" if outcome.horizon else hint)
+    # Without a task, it follows from whether there is a time.
+    table = outcome_table(outcome) | ({"task": None} if "time_column" in answers else {}) | dict(answers)
+    stated = {key: value for key, value in table.items() if value is not None}
+    return _with_comment(tomli_w.dumps({"outcome": stated}), "" if outcome.horizon else hint)
 
 
-def _feature(feature: Feature, states_missing: bool) -> str:
-    stated = feature_table(feature, states_missing)
+def _feature(feature: Feature, states_missing: bool, answers: Mapping[str, object]) -> str:
+    stated = feature_table(feature, states_missing) | dict(answers)
     proposal = _proposal(feature)
     if proposal:
         # Written out, the loose inferred range would overrule the catalogue's once the proposal is accepted.

@@ -15,7 +15,7 @@ from nearcase.domain.cases.values import LARGEST_NUMBER, choice_key, flag_of
 from nearcase.domain.spec import Kind, MissingCodes
 from nearcase.kernels.arrays import Floats
 from nearcase.tabular.cells.dates import is_date
-from nearcase.tabular.cells.numbers import TableNumbers, is_missing, is_numeric
+from nearcase.tabular.cells.numbers import TableNumbers, is_missing, is_numeric, is_unknown
 from nearcase.tabular.files.table import Table
 
 # `#NAME?`, `#DIV/0!` and `#¡VALOR!`. They say nothing of a column's kind, and reading refuses them.
@@ -48,7 +48,9 @@ class TableColumn:
         return Counter({cell: count for cell, count in Counter(self.cells).items() if self._is_filled(cell)})
 
     def _is_filled(self, cell: str) -> bool:
-        return not (is_missing(cell) or _FAILED_FORMULA.fullmatch(cell) or matches_code(cell, self.missing))
+        # A statistics package's label such as "No answer" is that of a code for a gap.
+        is_gap = is_unknown if self.header in self.table.value_labels else is_missing
+        return not (is_gap(cell) or _FAILED_FORMULA.fullmatch(cell) or matches_code(cell, self.missing))
 
     @cached_property
     def keys(self) -> list[str]:

@@ -1,10 +1,12 @@
 """The spec that a table is trained under: what its author wrote, if anything, and the rest inferred."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
+from typing import Self
 
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
-from nearcase.domain.matching import closest_match, fold, listed
+from nearcase.domain.matching import closest_match, fold, listed, shown
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Outcome, Spec
 from nearcase.specs.analytes import proposed_analyte
@@ -28,6 +30,11 @@ from nearcase.tasks import TASKS, task_of
 
 _FEW_VALUES = 10
 _MOST_INFERRED = 500
+_DATES_AS_OUTCOME = (
+    "holds dates, and an outcome says whether there was an event. Add a column with 1 where there was and 0 "
+    "elsewhere, for --outcome; and one with the event's date, or else the last date known free of it, for "
+    f'--time. Head the dates on which follow-up began "{OBSERVED_AT}", and give a --horizon.'
+)
 
 
 def infer_spec(
@@ -64,6 +71,12 @@ class SpecDraft:
         names = self.keys.outcome.names()
         found = self.find(roles.outcome, *names) if fold(roles.outcome) in map(fold, names) else None
         self.outcome = found or self.column(roles.outcome)
+
+    def copy(self) -> Self:
+        """A draft of the same table, whose keys can be amended apart."""
+        twin = copy(self)
+        twin.keys = self.keys.model_copy(deep=True)
+        return twin
 
     def find(self, *names: str | None) -> TableColumn | None:
         """The column with the first of these names that any has, or None."""
@@ -152,6 +165,8 @@ class SpecDraft:
         keys = self.keys.outcome
         column = self.outcome.without(keys.missing)
         inferred: dict[str, object] = {"column": column.header, "event": self.roles.event}
+        if column.holds_dates and not keys.classes:
+            raise InvalidInput.of(Problem(_DATES_AS_OUTCOME, shown(column.header)))
         if keys.time_column:
             keys = keys.model_copy(update=time_column_keys(self.column(keys.time_column), keys.time_unit))
             inferred["classes"] = {each.name: CategoryKeys() for each in classes_in(column)}

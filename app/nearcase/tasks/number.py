@@ -178,6 +178,9 @@ class Number(Task):
     def values(self, link: Floats) -> Floats:
         return np.exp(link) if self.number.logged else link
 
+    def formula(self, links: Sequence[str]) -> dict[str, str]:
+        return {"value": f"exp({links[0]})" if self.number.logged else links[0]}
+
     def values_of_means(self, means: Floats) -> Floats:
         return self.values(means[:, 0])
 

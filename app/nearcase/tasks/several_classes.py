@@ -116,6 +116,12 @@ class SeveralClasses(Classes):
     def values(self, link: Floats) -> Floats:
         return LEAST_PROBABILITY + self.likelihood.mean_of(link) * (1 - LEAST_PROBABILITY * self.outputs)
 
+    def formula(self, links: Sequence[str]) -> dict[str, str]:
+        scores = {f"score_{at}": link for at, link in enumerate(links, 1)}
+        total = " + ".join(f"exp({score})" for score in scores)
+        chances = zip(self.names, scores, strict=True)
+        return scores | {f'chance of "{name}"': f"exp({score}) / ({total})" for name, score in chances}
+
     @property
     def risk_column(self) -> int | None:
         return self.healthy

@@ -123,6 +123,13 @@ class Task(ABC):
         """The risks, the classes' probabilities or the numbers that a link stands for."""
 
     @abstractmethod
+    def formula(self, links: Sequence[str]) -> dict[str, str]:
+        """`values` as named parts of an equation, from a formula for each column of the link.
+
+        For a task that an equation can serve, the last is the `risk`.
+        """
+
+    @abstractmethod
     def values_of_means(self, means: Floats) -> Floats:
         """Values straight from the mean targets, with no calibration."""
 

@@ -133,15 +133,34 @@ class FollowUpPrediction(RiskPrediction):
         return {**self.figures(), "hazard": self.hazard}
 
 
-def _find_class(name: str, classes: Sequence[Category]) -> Category:
+def _find_class(name: str, classes: Sequence[Category], role: str = "event") -> Category:
     key = choice_key(name)
     named = [category for category in classes if key in category_keys(category)]
     if not named and key in FLAG_WORDS:
         named = [each for each in classes if flag_of(each.name) == FLAG_WORDS[key]]
     if not named:
         names = listed(category.name for category in classes)
-        raise InvalidInput(f"The event {listed([name])} is not among the outcomes, which are {names}.")
+        raise InvalidInput(f"The {role} {listed([name])} is not among the outcomes, which are {names}.")
     return named[0]
+
+
+def join_censored(
+    classes: Sequence[Category], censored: Sequence[str], event: str | None, competing: Sequence[str]
+) -> tuple[tuple[Category, ...], str | None]:
+    """The classes with all the censored ones as one, and the event: as named, or the one class left over."""
+    classes = classes or list(map(Category, dict.fromkeys([*censored, event or "1", *competing])))
+    named = {_find_class(name, classes, "censored value") for name in censored}
+    events = {_find_class(name, classes) for name in filter(None, [event, *competing])}
+    if both := [each.name for each in classes if each in named & events]:
+        raise InvalidInput(f"{listed(both)} cannot be both censored and an event.")
+    name, *aliases = (name for each in classes if each in named for name in each.names)
+    codes = tuple(code for each in classes if each in named for code in each.codes)
+    rest = [each for each in classes if each not in named]
+    left_over = [each.name for each in rest if each not in events]
+    if not (event or left_over):
+        raise InvalidInput("Every outcome is named as censored or competing, so none is the event.")
+    only = left_over[0] if len(left_over) == 1 else None
+    return (Category(name, tuple(aliases), codes), *rest), event or only
 
 
 def _horizon_of(outcome: Outcome) -> Horizon:
@@ -175,8 +194,8 @@ class FollowUpReader(EventReader):
         if named is None or len(censored) > 1:
             raise InvalidInput(
                 f"Follow-up ends in {listed(category.name for category in classes)}. Name the event with "
-                "--event, and each other event with --competing (in a spec, event and competing in "
-                "[outcome]). The one value left over means censored."
+                "--event, each other event with --competing, and with --censored each value that means "
+                "censored, if there are several. A spec has these keys in [outcome]."
             )
         # A table in which every patient had an event has no such value, but an upload may need one.
         unused = "censored" if any("0" in category_keys(category) for category in classes) else "0"
@@ -350,6 +369,26 @@ class TimeToEvent(Task):
     def values(self, link: Floats) -> Floats:
         # Without a competing event, the risk by the horizon does not depend on the way there.
         return self._risks(link, self.baseline if link.shape[1] > 1 else self.baseline[:, -1:])[:, -1]
+
+    def formula(self, links: Sequence[str]) -> dict[str, str]:
+        if COMPETING not in self.causes:
+            return {
+                "log_relative_hazard": links[0],
+                "baseline_cumulative_hazard": f"{self.baseline[0, -1]:.8g}",
+                "risk": "1 - exp(-baseline_cumulative_hazard * exp(log_relative_hazard))",
+            }
+        parts = {"hr_event": f"exp({links[0]})", "hr_competing": f"exp({links[1]})"}
+        parts |= {"hr_ratio": "hr_competing / hr_event", "free_0": "1"}
+        # As in `incidence`: each step's fall in the chance of being free of both, times the event's share.
+        terms, last = [], 0
+        for step, (event, competing) in enumerate(np.diff(self.baseline).T, 1):
+            if event or competing:
+                own, other = self.baseline[:, step]
+                parts[f"free_{step}"] = f"exp(-{own:.8g} * hr_event - {other:.8g} * hr_competing)"
+                share = f" / (1 + {competing / event:.8g} * hr_ratio)" if event and competing else ""
+                terms += [f"(free_{last} - free_{step}){share}"] if event else []
+                last = step
+        return parts | {"risk": "\n+ ".join(terms)}
 
     def _risks(self, link: Floats, baseline: Floats) -> Floats:
         risks = incidence(np.exp(np.minimum(link, LARGEST_LINK))[:, :, None] * baseline)

@@ -150,6 +150,9 @@ class TwoClasses(Classes):
         odds: Floats = np.exp(np.minimum(np.maximum(link, -LARGEST_LOGIT), LARGEST_LOGIT))
         return odds / (1 + odds)
 
+    def formula(self, links: Sequence[str]) -> dict[str, str]:
+        return {"log_odds": links[0], "risk": "logistic(log_odds)"}
+
     def link_of_risks(self, risks: Floats) -> Floats:
         risks = np.clip(risks, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
         return np.log(risks / (1 - risks))

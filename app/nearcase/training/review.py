@@ -51,16 +51,21 @@ class Review:
 
 def review_labels(spec: Spec, cohort: Cohort, progress: Progress | None = None) -> Review:
     """The suspect rows, worst first, and warnings on the table as a whole."""
-    cohort, _ = join_copies(cohort)
+    sent, cohort = cohort, join_copies(cohort)[0]
     check_enough(spec, cohort)
     others = LeaveOneOut.fit(spec, cohort, progress)
     values = others.predict(np.arange(len(cohort)), cohort)
     predictions = evaluator_for(spec.outcome).pair_values(values, cohort)
-    copied = [SuspectRow(row, 1.0, "An exact copy of an earlier row.") for row in later_copies(cohort)]
+    copied = [_copy(cohort, row) for row in later_copies(sent, cohort)]
     contradicted = find_contradictions(spec, others, predictions)
     suspects = _ranked([*find_outliers(spec, cohort), *contradicted, *copied])
     warnings = (*_weak_signal_warning(spec, predictions), *leakage_warnings(spec, cohort))
     return Review(suspects, warnings)
+
+
+def _copy(cohort: Cohort, row: int) -> SuspectRow:
+    is_exact = np.array_equal(cohort.rows[row], cohort.rows[cohort.groups[row]], equal_nan=True)
+    return SuspectRow(row, 1.0, f"{'An exact' if is_exact else 'A near'} copy of an earlier row.")
 
 
 def _ranked(suspects: Sequence[SuspectRow]) -> tuple[SuspectRow, ...]:

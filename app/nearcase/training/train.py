@@ -1,7 +1,7 @@
 """From samples to a bundle that carries its own evidence."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 
 import numpy as np
@@ -15,13 +15,23 @@ from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.findings import NOT_VALIDATED, sample_size_findings, training_findings
 from nearcase.evaluation.metrics.disclosure import hidden_groups
 from nearcase.evaluation.metrics.predictions import Predictions
-from nearcase.evaluation.model_card import ModelCard, SampleSize, TrainingData, Validation, card_as_json
+from nearcase.evaluation.model_card import (
+    FlowStep,
+    ModelCard,
+    SampleSize,
+    TrainingData,
+    Validation,
+    card_as_json,
+)
 from nearcase.kernels.arrays import Bools
+from nearcase.training.characteristics import characteristics
 from nearcase.training.checks import check_enough, leakage_warnings
 from nearcase.training.duplicate_rows import join_copies
 from nearcase.training.effects import feature_effects
+from nearcase.training.equation import equation_parts, is_linear
 from nearcase.training.fitting.assembly import Fit
 from nearcase.training.fitting.columns import count_columns
+from nearcase.training.flow import flow_of
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.starting.joining import fit_from
 from nearcase.training.starting.start_scores import score_start, start_warnings
@@ -48,6 +58,7 @@ def train_model(
     plan: ValidationPlan | None,
     progress: Progress | None = None,
     start_from: Bundle | None = None,
+    left_out: Sequence[FlowStep] = (),
 ) -> TrainingResult:
     """A bundle and its card. Without a plan there is no outer validation, and the model is the same."""
     cohort, copies = join_copies(cohort)
@@ -72,7 +83,7 @@ def train_model(
     ]
     # Validation measures what fitting only estimates, so its note replaces fitting's note of the same code.
     notes += [note for note in fitted.notes if note.code not in {each.code for each in findings}]
-    card = write_card(fitted, cohort, options, validation, tuple(notes), size)
+    card = write_card(fitted, cohort, options, validation, tuple(notes), size, left_out)
     return TrainingResult(Bundle(name, fitted.spec, fitted.model, card_as_json(card)), card)
 
 
@@ -90,6 +101,7 @@ def write_card(
     validation: Validation | None,
     notes: tuple[Notice, ...],
     sample_size: SampleSize | None = None,
+    left_out: Sequence[FlowStep] = (),
 ) -> ModelCard:
     """The fit's model card, with its features' effects and a summary of the training rows."""
     spec, defaults = fitted.spec, asdict(TrainingOptions(options.recipe))
@@ -101,17 +113,24 @@ def write_card(
         options={name: value for name, value in asdict(options).items() if value != defaults[name]},
         release=version("nearcase"),
         assumed_event_rate=fitted.model.task.trainer.assumed_event_rate,
-        data=_training_data(spec, cohort),
+        data=_training_data(spec, cohort, left_out),
         validation=validation,
-        learnt=fitted.learnt,
+        learnt=replace(fitted.learnt, equation=_equation(fitted)),
         notes=notes,
         limits=tuple(_limits(fitted, options)),
         effects=feature_effects(spec, fitted.model, cohort),
         sample_size=sample_size,
+        study=spec.study,
     )
 
 
-def _training_data(spec: Spec, cohort: Cohort) -> TrainingData:
+def _equation(fitted: Fit[Predictor]) -> dict[str, str]:
+    """A card is shown to any caller, so it has no equation where a coefficient rests on too few patients."""
+    is_shown = all(row.estimate for each in fitted.learnt.coefficients for row in each.rows)
+    return equation_parts(fitted.spec, fitted.model) if is_shown and is_linear(fitted.model) else {}
+
+
+def _training_data(spec: Spec, cohort: Cohort, left_out: Sequence[FlowStep]) -> TrainingData:
     def counts(*parts: Bools) -> list[int | None]:
         hidden = hidden_groups([cohort.patients(part) for part in parts])
         return [None if position in hidden else int(part.sum()) for position, part in enumerate(parts)]
@@ -133,6 +152,8 @@ def _training_data(spec: Spec, cohort: Cohort) -> TrainingData:
             feature.name: count(np.isnan(column))
             for feature, column in zip(spec.features, cohort.rows.T, strict=True)
         },
+        flow=flow_of(spec, cohort, left_out),
+        characteristics=characteristics(spec, cohort),
     )
 
 

@@ -180,6 +180,16 @@ class Equation:
 
 
 @dataclass(frozen=True)
+class Study:
+    """What a report needs (TRIPOD+AI items 5 to 8) and no table shows, in its authors' words."""
+
+    setting: str = ""
+    dates: str = ""
+    eligibility: str = ""
+    outcome_definition: str = ""
+
+
+@dataclass(frozen=True)
 class Spec:
     features: tuple[Feature, ...]
     outcome: Outcome
@@ -192,6 +202,7 @@ class Spec:
     patient_column: str | None = None
     # The formula that every case must have a risk by.
     equation: Equation | None = None
+    study: Study = Study()
 
     @property
     def is_equation(self) -> bool:

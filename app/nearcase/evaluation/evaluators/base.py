@@ -6,8 +6,8 @@ number's interval or an event's hazard.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import ClassVar, Generic, TypeVar, cast
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -33,6 +33,8 @@ from nearcase.tasks.task import Task
 
 # Under this many events, or patients without one, finding no gain or no miscalibration means little.
 FEWEST_EVENTS = 10
+# A wider interval reaches from a useless model to a good one.
+_WIDEST_INTERVALS = {"auc": 0.35, "calibration_slope": 1.5, "calibration_intercept": 2.0, "r_squared": 0.7}
 
 SomeTask = TypeVar("SomeTask", bound=Task)
 SiteFigures = Performance | ClassPerformance | NumberFigures | FollowUpFigures
@@ -115,6 +117,23 @@ class Evaluator(ABC, Generic[SomeTask, Rows]):
         difference = squared_error_difference(model, other)
         return Contrast(self.figures(model), self.figures(other), difference, auc_difference=None)
 
+    def subgroup_figures(self, rows: Rows) -> Figures | None:
+        """The figures, without any that is too uncertain to mean anything. None if the rows are too few."""
+        if not self.has_enough(rows):
+            return None
+        figures = self.figures(rows)
+        estimates = {name: vars(figures).get(name) for name in _WIDEST_INTERVALS}
+        vague: dict[str, Any] = {
+            name: None
+            for name, each in estimates.items()
+            if each and each.high - each.low > _WIDEST_INTERVALS[name]
+        }
+        return replace(figures, **vague)
+
+    def level_miscalibration(self, rows: Rows) -> str | None:
+        """What is clearly wrong with the mean prediction, if anything. It needs only values."""
+        return self.figures(rows).level_miscalibration
+
     def check_can_validate(self, cohort: Cohort) -> None:
         """Raises InvalidInput where these rows cannot give the figures."""
 
@@ -123,7 +142,7 @@ class Evaluator(ABC, Generic[SomeTask, Rows]):
         risks, baseline_risks, risk = self.risks(model), self.risks(baseline), None
         if risks and baseline_risks and 0 < risks.events < len(risks):
             risk = risk_evidence(risks, baseline_risks, spec.tiers)
-        subgroups = evaluate_subgroups(spec, cohort.rows, model, self.figures)
+        subgroups = evaluate_subgroups(spec, cohort.rows, model, self.subgroup_figures)
         return Validation(method, self.contrast(model, baseline), self.baseline, subgroups, risk=risk)
 
     # For a model card
@@ -143,6 +162,10 @@ class Evaluator(ABC, Generic[SomeTask, Rows]):
     def rows_by_ending(self, cohort: Cohort) -> dict[str, Bools]:
         """By each way that follow-up stood at the horizon, a mask of shape (rows,)."""
         return {}
+
+    def rows_by_outcome(self, cohort: Cohort) -> dict[str, Bools]:
+        """The groups in which the patients are described, as masks of shape (rows,)."""
+        return self.rows_by_class(cohort) | self.rows_by_ending(cohort)
 
     @property
     def limits(self) -> tuple[str, ...]:

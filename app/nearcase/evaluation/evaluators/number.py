@@ -26,7 +26,7 @@ from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.metrics.risk import auc, squared_errors
 from nearcase.evaluation.metrics.sample_size import sample_size_from_numbers
 from nearcase.evaluation.model_card import NumberEvidence, Validation
-from nearcase.kernels.arrays import Floats
+from nearcase.kernels.arrays import Bools, Floats
 from nearcase.tasks.number import COVERAGE, Number, NumberPrediction
 
 FEWEST_PATIENTS = 20
@@ -90,6 +90,13 @@ class NumberEvaluator(Evaluator[Number, Predictions]):
 
     def patients_needed(self, columns: int, held_out: Predictions) -> int:
         return sample_size_from_numbers(columns, held_out)
+
+    def rows_by_outcome(self, cohort: Cohort) -> dict[str, Bools]:
+        middle = float(f"{np.median(cohort.outcomes):.3g}")
+        return {
+            f"Under {middle:g}": cohort.outcomes < middle,
+            f"{middle:g} and over": cohort.outcomes >= middle,
+        }
 
     def site_figures(self, rows: Predictions) -> NumberFigures:
         covered = coverage(rows, COVERAGE).measured

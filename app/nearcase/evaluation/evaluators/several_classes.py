@@ -11,7 +11,7 @@ from nearcase.domain.spec import Spec
 from nearcase.domain.spec.succession import category_successors
 from nearcase.evaluation.evaluators.base import FEWEST_EVENTS, Evaluator, Outline
 from nearcase.evaluation.metrics.calibration import CalibrationBin, calibration_curve
-from nearcase.evaluation.metrics.disclosure import hidden_groups
+from nearcase.evaluation.metrics.disclosure import hidden_among
 from nearcase.evaluation.metrics.intervals import Estimate
 from nearcase.evaluation.metrics.miscalibration import (
     STANDARD_ERRORS,
@@ -82,10 +82,16 @@ class SeveralClassEvaluator(Evaluator[SeveralClasses, Predictions]):
     def risks(self, rows: Predictions) -> Predictions | None:
         return None if self.task.healthy is None else any_class_but(rows, self.task.healthy)
 
+    def level_miscalibration(self, rows: Predictions) -> str | None:
+        by_class = {name: one_vs_rest(rows, at) for at, name in enumerate(self.task.names)}
+        faults = {name: performance(one).level_miscalibration for name, one in by_class.items() if one.events}
+        return next((f'for "{name}", {fault}' for name, fault in faults.items() if fault), None)
+
     def validate(
         self, spec: Spec, cohort: Cohort, model: Predictions, baseline: Predictions, method: str
     ) -> Validation:
-        hidden = hidden_groups([model.patients_among(mask) for mask in self.rows_by_class(cohort).values()])
+        sizes = [model.patients_among(mask) for mask in self.rows_by_class(cohort).values()]
+        hidden = hidden_among(model, sizes)
 
         def evidence(position: int, name: str) -> ClassEvidence:
             if position in hidden:

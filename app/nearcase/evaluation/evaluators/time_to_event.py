@@ -114,7 +114,9 @@ class TimeToEventEvaluator(RiskEvaluator[TimeToEvent, CensoredPredictions]):
         validation = super().validate(spec, cohort, model, baseline, method)
         if validation.risk is None:
             return validation
-        return replace(validation, follow_up=follow_up_evidence(model, spec.tiers, self.task.horizon))
+        return replace(
+            validation, follow_up=follow_up_evidence(model, baseline, spec.tiers, self.task.horizon)
+        )
 
     def patients_needed(self, columns: int, held_out: CensoredPredictions) -> int:
         return sample_size_from_follow_up(columns, held_out)

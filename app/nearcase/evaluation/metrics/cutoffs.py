@@ -7,7 +7,7 @@ from decimal import ROUND_FLOOR, Context
 import numpy as np
 
 from nearcase.domain.spec import Tier, TierCutoffs
-from nearcase.evaluation.metrics.disclosure import is_small, split_for_display
+from nearcase.evaluation.metrics.disclosure import hidden_among, is_small, split_for_display
 from nearcase.evaluation.metrics.intervals import Estimate, logit_interval, proportion
 from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.kernels.arrays import Bools
@@ -63,10 +63,16 @@ class NetBenefit:
     treat_all: float
 
 
-def operating_point(name: str, threshold: float, risks: Predictions, flagged: Bools) -> OperatingPoint:
-    """What flagging these rows would decide. The rows must have both outcomes."""
-    if is_small(risks.patients_among(flagged)) or is_small(risks.patients_among(~flagged)):
+def operating_point(
+    name: str, threshold: float, risks: Predictions, flagged: Bools, tiers: TierCutoffs | None = None
+) -> OperatingPoint:
+    """What flagging these rows would decide. The rows must have both outcomes.
+
+    At a cut-off of the `tiers`, its figures are those of the table of tiers.
+    """
+    if hidden_among(risks, [risks.patients_among(flagged), risks.patients_among(~flagged)]):
         return OperatingPoint(name, threshold, None)
+    risks = _by_tier(risks, tiers) if tiers else risks.stratified(flagged.astype(np.int64))
     is_event = risks.outcomes == 1
     decisions = Decisions(
         flagged_share=risks.mean_of_all(flagged),
@@ -101,6 +107,10 @@ def tier_masks(risks: Predictions, cutoffs: TierCutoffs) -> dict[Tier, Bools]:
     return {tier: tier_of_row == tier for tier in Tier}
 
 
+def _by_tier(risks: Predictions, cutoffs: TierCutoffs) -> Predictions:
+    return risks.stratified(np.array(list(tier_masks(risks, cutoffs).values())).argmax(axis=0))
+
+
 def outcomes_by_tier(risks: Predictions, cutoffs: TierCutoffs) -> dict[Tier, TierOutcomes | None]:
     """Each tier's counts, or None where it is hidden. The rows need not have any event."""
     return {
@@ -111,7 +121,7 @@ def outcomes_by_tier(risks: Predictions, cutoffs: TierCutoffs) -> dict[Tier, Tie
 
 def tier_table(risks: Predictions, cutoffs: TierCutoffs) -> TierTable:
     """Each tier's size and event rate. The rows must have an event."""
-    masks = tier_masks(risks, cutoffs)
+    risks, masks = _by_tier(risks, cutoffs), tier_masks(risks, cutoffs)
     tiers = {
         tier: None if rows is None else _tier_figures(risks, rows, masks[tier])
         for tier, rows in split_for_display(risks, masks).items()

@@ -30,10 +30,15 @@ def hidden_groups(sizes: Sequence[int]) -> set[int]:
     return hidden
 
 
+def hidden_among(predictions: Predictions, sizes: Sequence[int]) -> set[int]:
+    """The `hidden_groups` of these rows, which are none if they show small groups."""
+    return set() if predictions.shows_small_groups else hidden_groups(sizes)
+
+
 def split_for_display(predictions: Rows, masks: Mapping[Key, Bools]) -> dict[Key, Rows | None]:
     """The rows under each of the masks, which make up the whole, or None for a group to hide."""
     parts = {key: predictions.take(mask) for key, mask in masks.items()}
-    hidden = hidden_groups([part.patients for part in parts.values()])
+    hidden = hidden_among(predictions, [part.patients for part in parts.values()])
     return {key: None if at in hidden else part for at, (key, part) in enumerate(parts.items())}
 
 

@@ -35,6 +35,8 @@ class Predictions:
     case_control: CaseControl | None = None
     # For a number, the low and high end of its prediction interval. Shape (rows, 2).
     interval_ends: Floats | None = None
+    # Only for a reader who holds the rows anyway.
+    shows_small_groups: bool = False
 
     def __len__(self) -> int:
         return len(self.outcomes)
@@ -56,6 +58,10 @@ class Predictions:
 
     def ignoring_censoring(self) -> "Predictions":
         """The same rows, among which one that was censored counts like any other."""
+        return self
+
+    def stratified(self, strata: Ints) -> Self:
+        """The same rows, with any censoring allowed for within each stratum. `strata` has shape (rows,)."""
         return self
 
     @cached_property

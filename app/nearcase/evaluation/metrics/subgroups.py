@@ -26,10 +26,12 @@ class Subgroup(Generic[Figures]):
     level: str
     # None where the group is hidden.
     figures: Figures | None
+    # Its number of rows, where it has no figures because they would be too uncertain to mean anything.
+    too_few: int | None = None
 
 
 def evaluate_subgroups(
-    spec: Spec, rows: Floats, predictions: Rows, figures: Callable[[Rows], Figures]
+    spec: Spec, rows: Floats, predictions: Rows, figures: Callable[[Rows], Figures | None]
 ) -> tuple[Subgroup[Figures], ...]:
     """The `figures` of each of the `subgroup_masks`. The encoded `rows` have shape (rows, features)."""
     return tuple(
@@ -48,12 +50,16 @@ def subgroup_masks(spec: Spec, rows: Floats) -> dict[str, dict[str, Bools]]:
 
 
 def evaluate_levels(
-    feature: str, levels: Mapping[str, Bools], predictions: Rows, figures: Callable[[Rows], Figures]
+    feature: str, levels: Mapping[str, Bools], predictions: Rows, figures: Callable[[Rows], Figures | None]
 ) -> tuple[Subgroup[Figures], ...]:
     """The `figures` of each level that has rows, and none if one level holds everyone."""
     present = {level: among for level, among in levels.items() if among.any()}
     parts = split_for_display(predictions, present) if len(present) > 1 else {}
-    return tuple(Subgroup(feature, level, figures(part) if part else None) for level, part in parts.items())
+    found = {level: figures(part) if part else None for level, part in parts.items()}
+    return tuple(
+        Subgroup(feature, level, found[level], len(part) if part and found[level] is None else None)
+        for level, part in parts.items()
+    )
 
 
 def _dividing_columns(spec: Spec) -> list[int]:

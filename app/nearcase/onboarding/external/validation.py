@@ -28,6 +28,7 @@ def validate_bundle(
     *,
     prevalence: float | None = None,
     confirm: bool = False,
+    shows_small_groups: bool = False,
     zone: tzinfo = UTC,
     limits: Limits = Limits(),
 ) -> ExternalValidation:
@@ -54,12 +55,17 @@ def validate_bundle(
     if counts.patients < SMALLEST_GROUP:
         shortage = f"Too few patients to judge by: {counts.patients}, where {SMALLEST_GROUP} are the fewest."
         raise InvalidInput(" ".join([shortage, *(each.message for each in warnings)]))
-    evidence = _evidence(models, [reading.cohort(numbers) for reading in readings], counts, prevalence)
+    cohorts = [reading.cohort(numbers) for reading in readings]
+    evidence = _evidence(models, cohorts, counts, prevalence, shows_small_groups)
     return replace(evidence, notes=(*external_findings(evidence), *warnings))
 
 
 def _evidence(
-    models: Sequence[SiteModel], cohorts: Sequence[Cohort], counts: RowCounts, prevalence: float | None
+    models: Sequence[SiteModel],
+    cohorts: Sequence[Cohort],
+    counts: RowCounts,
+    prevalence: float | None,
+    shows_small_groups: bool,
 ) -> ExternalValidation:
     """Without a second model, the first stands in for it until the end."""
     spec, cohort = models[0].bundle.spec, cohorts[0]
@@ -70,7 +76,7 @@ def _evidence(
         output = model.estimate(rows)
         forecasts = evaluator.encode_link(output.task, output.link, output.variance)
         predictions = evaluator.pair_forecasts(evaluator.convert(output.task, forecasts), cohort)
-        paired.append(predictions.at_prevalence(prevalence))
+        paired.append(replace(predictions.at_prevalence(prevalence), shows_small_groups=shows_small_groups))
     validation = evaluator.validate(spec, cohort, paired[0], paired[-1], _method(counts, prevalence))
     names = [f"{each.bundle.name} {each.bundle.version}" for each in models]
     evidence = ExternalValidation(

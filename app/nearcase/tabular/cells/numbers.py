@@ -31,6 +31,12 @@ _UNKNOWN = _MISSING | {
     *("未查", "未测", "不详", "未知"),
     *(f"not {how}" for how in ("recorded", "done", "measured", "tested", "available", "applicable", "asked")),
 }
+# As surveys label their codes for a gap, often with a reason: "Missing: other".
+_NON_RESPONSE = re.compile(
+    r"no (answer|response|data)|not (answered|stated|reported|ascertained|in universe)|inapplicable|refusal"
+    r"|(do not|dont|don’t) know|declined to answer|prefer not to (say|answer)|keine angabe"
+    r"|(missing|unknown|refused|don't know|not applicable)( ?[:(,/]| - ).*"
+)
 # Among categories these may be answers: "none" for oedema, "-" for a negative test, or "MSK" for a clinic.
 _DASHES = {"-", "--", "---", "–", "—", "―", "/"}
 _MISSING_NUMBER = _UNKNOWN | _DASHES | {"none", "ni", "nav", "msk", "nk", ".."}
@@ -51,12 +57,12 @@ def is_missing(cell: str) -> bool:
 
 def is_unknown(cell: str) -> bool:
     """Whether the cell marks a gap, or says that the answer is not known."""
-    return cell.lower() in _UNKNOWN or is_missing(cell)
+    return cell.lower() in _UNKNOWN or is_missing(cell) or bool(_NON_RESPONSE.fullmatch(cell.lower()))
 
 
 def is_missing_number(cell: str) -> bool:
     """Whether the cell marks a gap in a column of numbers."""
-    return cell.lower() in _MISSING_NUMBER or is_missing(cell)
+    return cell.lower() in _MISSING_NUMBER or is_unknown(cell)
 
 
 def readings(cell: str) -> dict[str, float]:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
+from nearcase.domain.cases.values import PLAIN_NUMBER
 from nearcase.domain.errors import InvalidInput, Problem, TooLarge
 from nearcase.domain.matching import LONGEST_NAME, fold, shown
 from nearcase.domain.spec.units import known_unit
@@ -12,6 +14,8 @@ from nearcase.tabular.files.text import ENCODING_ADVICE
 # The header is among this many of the first rows that hold anything.
 HEADER_WINDOW = 30
 _NUMBER_OR_DATE = re.compile(r"[-+<>]?[.,]?\d[-+\d.,:/ eE%]*")
+# Such as "nmol/mg", "in years" or "1=yes", but not "n/a" or "not done".
+_UNIT_OR_LEGEND = re.compile(r"[^\W\d]{2}/|/[^\W\d]{2}|\d ?=|^in [a-z]|^(y/n|score|points)$", re.IGNORECASE)
 # Four accents and signs in a row, or Chinese inside a Latin word.
 _GARBLED = re.compile("[\x80-\u2122]{4}|[A-Za-z][\u4e00-\u9fff][a-z]")
 
@@ -21,7 +25,7 @@ def find_header(top: Sequence[Sequence[str]]) -> int:
     if not top:
         raise InvalidInput("The file is empty. A table needs a header and at least one row.")
     best = most_words = width = 0
-    for index, cells in enumerate(top):
+    for index, cells in islice(enumerate(top), _comment_lines(top), None):
         numbers = set(_numbers(cells))
         # Past an empty column, the words in a patient's row are a note.
         is_annotated = most_words > 1 and _numbers(cells[:width]) and not any(cells[width : width + 1])
@@ -31,6 +35,14 @@ def find_header(top: Sequence[Sequence[str]]) -> int:
         if len(_numbers(cells)) > 2:
             break
     return best
+
+
+def _comment_lines(top: Sequence[Sequence[str]]) -> int:
+    """How many lines that start with # lie above the header. The header may start with one too."""
+    count = next((index for index, cells in enumerate(top) if not "".join(cells[:1]).startswith("#")), 0)
+    first, *below = top[count:]
+    are_names = not _numbers(first) and (count > 1 or any(map(_numbers, below[:1])))
+    return count if are_names else max(count - 1, 0)
 
 
 def _width(cells: Sequence[str]) -> int:
@@ -74,12 +86,16 @@ def repeated_names(names: Sequence[str]) -> dict[str, RepeatedName]:
     return repeated
 
 
-def check_is_not_units(cells: Sequence[str], row: int) -> None:
+def check_is_not_units(cells: Sequence[str], row: int, below: Sequence[Sequence[str]]) -> None:
     """Raises for a row of units. Refusing only that row would leave the others in the wrong units."""
-    bare = (cell.strip("()[]（）") for cell in cells)
+    bare = [cell.strip("()[]（）") for cell in cells]
     # A single letter is more likely a sex or a yes than metres or years.
     units = [cell for cell in bare if known_unit(cell) and (len(cell) > 1 or cell in "%岁")]
-    if units and not _numbers(cells):
+    columns = zip(bare, zip(*below, strict=False), strict=False)
+    over_numbers = {cell for cell, column in columns if 2 * len(_numbers(column)) > len(column)}
+    phrases = [cell for cell in over_numbers if _UNIT_OR_LEGEND.search(cell)]
+    # Such a row may also hold "0/1" or "1-4" over a code, but no value.
+    if (units or len(phrases) > 1) and not any(PLAIN_NUMBER.fullmatch(c.replace(",", ".")) for c in cells):
         complaint = 'holds units. Move each into its header, as in "glucose (mmol/L)", and delete the row.'
         raise InvalidInput.of(Problem(complaint, row=row))
 

@@ -1,5 +1,6 @@
 """An SPSS, Stata or SAS file's cells as text, with their value labels and without their missing codes."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,11 @@ _READERS: dict[Package, Callable[..., Any]] = {
     Package.SAS: pyreadstat.read_sas7bdat,
     Package.SAS_TRANSPORT: pyreadstat.read_xport,
 }
+# The library knows only some spellings of each. Stata's start with %, and the others are SAS's.
+_DATE_FORMAT = re.compile(
+    r"%-?t?d|(DDMMYY|MMDDYY|YYMMDD)[BCDNPS]?\d*\.?$|(DATE|NLDATE|WORDDAT[EX]|MONYY)\d*\.?$"
+)
+_TIME_FORMAT = re.compile(r"%-?t[cC]|(DATETIME|NLDATM)\d*\.?\d*$")
 _BYTES_A_NUMBER, _TRANSPORT_RECORD = 8, 80
 
 
@@ -60,7 +66,12 @@ def _within_limits(path: Path, package: Package, encoding: str | None, limits: L
     row_bytes = sum(max(size, _BYTES_A_NUMBER) for size in stated.variable_storage_width.values())
     # Some files do not state their number of rows.
     most = min(limits.table_rows, limits.table_cells // width, limits.unpacked_bytes // max(row_bytes, 1))
-    values, described = read(row_limit=most + 1)
+    formats = set(filter(None, stated.original_variable_types.values()))
+    values, described = read(
+        row_limit=most + 1,
+        extra_date_formats=list(filter(_DATE_FORMAT.match, formats)),
+        extra_datetime_formats=list(filter(_TIME_FORMAT.match, formats)),
+    )
     if (count := max(map(len, values.values()), default=0)) > most:
         limits.check_shape(count, width)
         raise TooLarge(f"The table is over the limit of {limits.unpacked_bytes:,} bytes, unpacked. Split it.")

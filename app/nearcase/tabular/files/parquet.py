@@ -20,7 +20,10 @@ def read_parquet(data: bytes, limits: Limits) -> Table:
         stated = read_metadata(pa.BufferReader(data))
         _check_size(stated, limits)
         # As a dictionary, a long text that fills a column is held once.
-        columns = ParquetFile(pa.BufferReader(data), read_dictionary=range(stated.num_columns)).read()
+        # In nanoseconds, an INT96 time after the year 2262 would wrap round.
+        columns = ParquetFile(
+            pa.BufferReader(data), read_dictionary=range(stated.num_columns), coerce_int96_timestamp_unit="us"
+        ).read()
         names = ["" if name.startswith(_INDEX) else name.strip() for name in columns.column_names]
         if not any(names):
             raise InvalidInput("The Parquet file has no named column.")
@@ -56,6 +59,8 @@ def _texts(values: Any) -> list[str]:
         return ["" if index is None else texts[index] for index in values.indices.to_pylist()]
     if pa.types.is_floating(values.type):
         return list(map(value_text, values.to_numpy(zero_copy_only=False)))
+    if pa.types.is_decimal(values.type):
+        return list(map(value_text, values.to_pylist()))
     if pa.types.is_duration(values.type):
         # With its unit, so that a count of nanoseconds cannot pass for one of days.
         counts = values.cast(pa.int64()).to_pylist()

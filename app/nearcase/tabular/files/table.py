@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from itertools import chain, compress, islice
 from typing import Any
 
@@ -11,7 +12,7 @@ from nearcase.domain.limits import Limits
 from nearcase.domain.matching import closest_match, fold, listed, shown
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID
-from nearcase.tabular.files import ROWS_OF_A_SHEET, Line
+from nearcase.tabular.files import ANY_SHEET, ROWS_OF_A_SHEET, Line, SheetChoice
 from nearcase.tabular.files.body import TableBody
 from nearcase.tabular.files.delimited import read_delimited
 from nearcase.tabular.files.header import (
@@ -81,7 +82,9 @@ class Table:
         return [row[position] for row in self.rows]
 
 
-def read_table(data: bytes, encoding: str | None = None, limits: Limits = Limits()) -> Table:
+def read_table(
+    data: bytes, encoding: str | None = None, limits: Limits = Limits(), choice: SheetChoice = ANY_SHEET
+) -> Table:
     """The table in delimited text or an xlsx workbook. Raises InvalidInput or TooLarge."""
     if len(data) > limits.table_bytes:
         raise TooLarge(f"The table is over the limit of {limits.table_bytes:,} bytes. Split it.")
@@ -95,7 +98,7 @@ def read_table(data: bytes, encoding: str | None = None, limits: Limits = Limits
         # Imported here, so that a start need not wait for openpyxl.
         from nearcase.tabular.files.workbook import read_workbook
 
-        sheet = read_workbook(data, limits)
+        sheet = read_workbook(data, limits, choice)
         table = _table(sheet.rows, None, limits)
         return replace(table, typed_points=sheet.typed_points, warnings=(*sheet.warnings, *table.warnings))
     decoded = decode(data, encoding)
@@ -112,7 +115,7 @@ def _table(records: Iterable[list[str]], separator: str | None, limits: Limits) 
     (header_row, header_cells), *below = top[find_header([cells for _, cells in top]) :]
     header = column_names(header_cells, header_row)
     for number, cells in below[:1]:
-        check_is_not_units(cells, number)
+        check_is_not_units(cells, number, [later for _, later in below[1:]])
     body = TableBody(header_cells, len(header), is_workbook=separator is None)
     table = table_of_rows(header, body.rows(chain(below, lines)), limits)
     warnings = (*table.warnings, *body.warnings)
@@ -200,6 +203,10 @@ def value_text(value: object) -> str:
     """A typed value as a cell. None and NaN are empty."""
     if isinstance(value, str):
         return value.strip()
+    if isinstance(value, Decimal) and value.is_finite():
+        # A database pads a decimal to its column's scale, so the identifier 1000 is 1000.0000000000.
+        whole, _, fraction = f"{value:f}".partition(".")
+        return f"{whole}.{fraction.rstrip('0')}".removesuffix(".")
     # One gap makes a column of whole numbers, such as codes or identifiers, hold 1.0 and 2.0.
     return "" if value is None or value != value else str(value).removesuffix(".0")
 

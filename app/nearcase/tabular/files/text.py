@@ -1,5 +1,6 @@
 """Bytes to text."""
 
+import re
 from math import inf
 from typing import NamedTuple
 
@@ -28,7 +29,8 @@ def decode(data: bytes, encoding: str | None = None) -> Decoded:
     # one odd sign in it. Without a sample, it goes by which encodings fit all the bytes.
     match = from_bytes(
         data,
-        cp_isolation=[encoding] if encoding else _USUAL_ENCODINGS,
+        # The library knows no "utf-8-sig", and drops the mark anyway.
+        cp_isolation=[re.sub("(?i)[-_]sig$", "", encoding)] if encoding else _USUAL_ENCODINGS,
         steps=1,
         chunk_size=1,
         threshold=inf,

@@ -3,9 +3,10 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from openpyxl import load_workbook
@@ -14,12 +15,14 @@ from openpyxl.utils import range_boundaries
 
 from nearcase.domain.errors import InvalidInput, NearcaseError, TooLarge
 from nearcase.domain.limits import Limits
-from nearcase.domain.matching import listed
+from nearcase.domain.matching import fold, listed, listed_rows
 from nearcase.domain.scores.prediction import Notice
-from nearcase.tabular.files import GUIDE_SHEET, ROWS_OF_A_SHEET, UNCALCULATED
+from nearcase.tabular.files import GUIDE_SHEET, ROWS_OF_A_SHEET, UNCALCULATED, SheetChoice
+from nearcase.tabular.files.header import HEADER_WINDOW, find_header
 from nearcase.tabular.files.xlsx_archive import repack
 
 _MOST_SHEETS_TRIED = 10
+_MOST_ROWS_NAMED = 10
 # Excel keeps fifteen digits, and makes the rest zeros.
 _LARGEST_EXACT = 1e15
 # In a number format: padding, a colour or a condition; and, as group 1, text that is shown as it stands.
@@ -38,15 +41,11 @@ class Sheet(NamedTuple):
     warnings: tuple[Notice, ...]
 
 
-def read_workbook(data: bytes, limits: Limits) -> Sheet:
-    """The first visible sheet that holds a table, with a warning if another does."""
+def read_workbook(data: bytes, limits: Limits, choice: SheetChoice) -> Sheet:
+    """The chosen sheet, with a warning if another holds a table too, or if it hides rows."""
     try:
         book = _Workbook(data, limits)
-        widths = {name: _width_up_to_two(book.rows(name)) for name in book.sheet_names[:_MOST_SHEETS_TRIED]}
-        if not any(widths.values()):
-            raise InvalidInput("The workbook is empty: no visible sheet holds anything.")
-        # A sheet with a single column is a cover page, unless there is nothing else.
-        name, *others = (name for name, width in widths.items() if width == max(widths.values()))
+        name, *others = [book.named(choice.name)] if choice.name else _likeliest_sheets(book, choice.columns)
         rows, merges = list(book.rows(name)), book.merges(name)
     except NearcaseError:
         raise
@@ -54,10 +53,36 @@ def read_workbook(data: bytes, limits: Limits) -> Sheet:
         # openpyxl has no error of its own for a damaged file: it raises whatever the damage leads to.
         message = "The file is damaged, or is not an xlsx workbook. Save it again as xlsx or CSV."
         raise InvalidInput(message) from None
-    notice = Notice(
-        "other_sheets", f"Only the sheet {listed([name])} was read. Send any other as a file of its own."
-    )
-    return Sheet(_filled_out(rows, merges), frozenset(book.typed_points), (notice,) if others else ())
+    if not any(rows):
+        raise InvalidInput(f"The sheet {listed([name])} is empty.")
+    notices = []
+    if others:
+        advice = "Name another with --sheet, or send it" if choice.columns else "Send any other"
+        message = f"Only the sheet {listed([name])} was read. {advice} as a file of its own."
+        notices.append(Notice("other_sheets", message))
+    if hidden := [number for number in book.hidden_rows(name) if any(rows[number - 1 : number])]:
+        message = (
+            f"Read, although a filter or a person hid them: {listed_rows(hidden, _MOST_ROWS_NAMED)}. "
+            "To leave them out, copy the visible rows to a new sheet."
+        )
+        notices.append(Notice("hidden_rows", message))
+    return Sheet(_filled_out(rows, merges), frozenset(book.typed_points), tuple(notices))
+
+
+def _likeliest_sheets(book: "_Workbook", columns: Sequence[str]) -> list[str]:
+    """The visible sheets that hold a table. Those whose header has more of the columns come first."""
+    widths = {name: _width_up_to_two(book.rows(name)) for name in book.sheet_names[:_MOST_SHEETS_TRIED]}
+    if not any(widths.values()):
+        raise InvalidInput("The workbook is empty: no visible sheet holds anything.")
+    # A sheet with a single column is a cover page, unless there is nothing else.
+    names = [name for name, width in widths.items() if width == max(widths.values())]
+
+    def columns_found(name: str) -> int:
+        top = list(islice(filter(None, book.rows(name)), HEADER_WINDOW))
+        headers = {fold(part) for cell in top[find_header(top)] for part in (cell, cell.partition("(")[0])}
+        return len(headers.intersection(map(fold, columns)))
+
+    return sorted(names, key=columns_found, reverse=True) if columns and len(names) > 1 else names
 
 
 class _Workbook:
@@ -68,6 +93,16 @@ class _Workbook:
         self._sheets = {sheet.title: sheet for sheet in book.worksheets if sheet.sheet_state == "visible"}
         self.typed_points: set[str] = set()
         self.sheet_names = [name for name in self._sheets if name != GUIDE_SHEET]
+
+    def named(self, name: str) -> str:
+        """The visible sheet of this name, whatever its case. Raises InvalidInput if there is none."""
+        for each in (name, *self._sheets):
+            if each in self._sheets and fold(each) == fold(name):
+                return each
+        raise InvalidInput(f"The workbook has no sheet {listed([name])}. It has {listed(self._sheets)}.")
+
+    def hidden_rows(self, name: str) -> list[int]:
+        return self._outlines[name].hidden_rows
 
     def rows(self, name: str) -> Iterator[list[str]]:
         """Each row up to its last value."""

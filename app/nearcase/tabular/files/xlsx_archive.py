@@ -41,15 +41,21 @@ class PartOutline:
     # For each cell that holds a formula, counted from 1 in the order of the sheet: whether it gives text.
     formulas: dict[int, bool] = field(default_factory=dict)
     merged_ranges: list[str] = field(default_factory=list)
+    hidden_rows: list[int] = field(default_factory=list)
     # Its writer stored placeholders for the results of formulas, and left a spreadsheet to work them out.
     awaits_calculation: bool = False
     _is_text: bool = False
+    _row: int = 0
 
     def note(self, tag: str, attributes: dict[str, str]) -> None:
         if tag == "c":
             self.cell_count, self._is_text = self.cell_count + 1, attributes.get("t") == "str"
         elif tag == "f":
             self.formulas[self.cell_count] = self._is_text
+        elif tag == "row":
+            self._row = int(float(attributes.get("r", self._row + 1)))
+            if attributes.get("hidden") in ("1", "true"):
+                self.hidden_rows.append(self._row)
         elif tag == "mergeCell":
             self.merged_ranges.append(attributes["ref"])
         elif tag == "calcPr":

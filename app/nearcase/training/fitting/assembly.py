@@ -116,7 +116,10 @@ def _assemble(prepared: RecipeInput, calibrated: CalibratedEnsemble) -> tuple[Mo
     """The model, and its held-out served link."""
     spec, cohort, training = prepared.spec, prepared.cohort, prepared.training
     as_served = replace(training, z=training.served)
-    competing, held_out = with_competing_event(prepared.task, cohort, training, calibrated.held_out)
+    is_straight = prepared.options.recipe is Recipe.REGRESSION
+    competing, held_out = with_competing_event(
+        prepared.task, cohort, training, calibrated.held_out, is_straight
+    )
     model = Model(
         task=prepared.task.trainer.calibrate(cohort, held_out),
         columns=prepared.columns,
