@@ -19,6 +19,8 @@ def test_a_time_of_follow_up_is_asked_about_whatever_its_name(header):
     found = inspected(with_one_time(header))
     assert list(found.questions) == [header]
     assert f'--time "{header}"' in found.questions[header]
+    # Its values alone do not show that leaving it out is safe.
+    assert found.undecided == {header} & {"v17"}
     assert list(found.spec.by_name) == ["age", "nodes"]
 
 
@@ -40,10 +42,9 @@ def test_a_horizon_asks_for_the_time_that_the_spec_does_not_use():
     assert (found.spec.outcome.task, found.spec.outcome.time_unit) == (TaskKind.TIME_TO_EVENT, "days")
 
 
-def test_a_proposal_neither_guesses_the_unit_nor_keeps_a_horizon_that_it_cannot_honour():
+def test_a_horizon_with_two_times_has_no_proposal():
     found = inspected(cancer_cohort(), BASELINE)
-    assert set(found.questions) == {"rtime", "dtime"}
-    assert (found.spec.outcome.time_column, found.spec.outcome.horizon) == (None, None)
+    assert (set(found.questions), found.undecided) == ({"outcome", "rtime", "dtime"}, {"outcome"})
 
 
 def test_a_horizon_asks_about_the_date_on_which_follow_up_ended():
@@ -72,3 +73,28 @@ def test_a_measurement_that_is_lower_in_the_ill_is_no_time(header):
     table = clean()
     table[header] = np.random.default_rng(2).normal(60 - 15 * table["outcome"], 12, ROWS).round(1)
     assert inspected(table).questions == {}
+
+
+def test_a_coma_scale_is_no_time_however_low_it_is_in_the_dead():
+    table, random = clean(), np.random.default_rng(2)
+    table["gcs"] = np.where(
+        random.random(ROWS) < 0.1 + 0.7 * table["outcome"], random.integers(3, 12, ROWS), 15
+    )
+    assert inspected(table).questions == {}
+
+
+@pytest.mark.parametrize("header", ["v17", "remission_duration"])
+def test_a_strong_predictor_is_no_time_once_the_time_is_named(header):
+    random = np.random.default_rng(2)
+    reserve, end = random.uniform(1, 100, 600).round(), random.uniform(2, 10, 600)
+    death = random.exponential(reserve**2 / 200)
+    table = {header: reserve, "years": np.minimum(death, end).round(3), "outcome": 1 * (death < end)}
+    assert inspected(table, time="years", horizon="5 years").questions == {}
+
+
+def test_another_endpoint_goes_with_its_time_whatever_the_unit():
+    cohort = cancer_cohort()
+    table = {name: cohort[name] for name in ("age", "nodes", "outcome")} | {"os_days": cohort["dtime"]}
+    table |= {"DFS_MONTHS": (cohort["rtime"] / 30.4).round(1), "DFS_STATUS": cohort["recur"]}
+    found = inspected(table, time="os_days", horizon="5 years")
+    assert (set(found.questions), found.undecided) == ({"DFS_MONTHS", "DFS_STATUS"}, set())

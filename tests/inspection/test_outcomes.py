@@ -3,6 +3,7 @@ import pytest
 
 from nearcase.domain.spec import TaskKind
 from tests.support.inspection import ROWS, clean, inspected, planted
+from tests.support.tables import refusal
 
 OUTCOME = clean()["outcome"]
 
@@ -57,6 +58,28 @@ def test_a_column_that_nearly_decides_the_outcome_is_asked_about():
     assert "treated" not in found.spec.by_name
 
 
-def test_the_only_feature_is_proposed_to_stay():
+def test_the_only_feature_can_only_be_kept():
     found = inspected({"treated": OUTCOME, "outcome": OUTCOME})
-    assert list(found.questions) == list(found.spec.by_name) == ["treated"]
+    assert list(found.questions) == list(found.spec.by_name) == list(found.undecided) == ["treated"]
+
+
+@pytest.mark.parametrize("header", ["x", "troponin_t"])
+def test_a_measurement_that_nearly_decides_the_outcome_is_never_proposed_to_go(header):
+    values = np.random.default_rng(0).normal(20 + 3.1 * OUTCOME).round(2)
+    found = inspected(clean(**{header: values}))
+    assert set(found.questions) == found.undecided == ({"x"} & {header})
+
+
+@pytest.mark.parametrize("names", [("alive", "dead"), ("Survived", "Expired"), ("0:LIVING", "1:DECEASED")])
+def test_death_is_the_event_without_a_question(names):
+    found = inspected(clean(outcome=[names[each] for each in OUTCOME]))
+    assert (found.questions, found.read.cohort.outcomes.tolist()) == ({}, OUTCOME.tolist())
+
+
+def test_the_event_of_two_other_names_is_asked_with_no_proposal():
+    assert inspected(clean(outcome=[["A", "B"][each] for each in OUTCOME])).undecided == {"outcome"}
+
+
+def test_an_outcome_of_dates_says_what_is_needed():
+    dates = [f"{1 + row % 28}.03.{1991 + row % 5}" if each else "." for row, each in enumerate(OUTCOME)]
+    assert all(word in refusal(inspected, clean(outcome=dates)).message for word in ("dates", "--time"))

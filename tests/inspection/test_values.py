@@ -79,11 +79,60 @@ def test_a_listed_feature_is_mended_unless_its_spec_says_otherwise(keys, codes):
     assert inspected(clean(x=planted(CREATININE, 999)), found.read.written_spec).spec == found.spec
 
 
-@pytest.mark.parametrize(("cells", "factor"), [(CREATININE, 88.4), (PRESSURE, 1 / 7.5), (PRESSURE, 2.2)])
-def test_a_quarter_in_another_unit_is_asked_about(cells, factor):
-    found = inspected(clean(x=np.where(np.arange(ROWS) % 4, cells, cells * factor).round(2)))
-    assert "another unit" in found.questions["x"]
-    assert "x" not in found.spec.by_name
+@pytest.mark.parametrize(
+    ("header", "cells", "factor"),
+    [("x", CREATININE, 88.4), ("x", PRESSURE, 1 / 7.5), ("bodyweight", PRESSURE, 2.2)],
+)
+def test_a_quarter_in_another_unit_is_asked_about_with_no_proposal(header, cells, factor):
+    found = inspected(clean(**{header: np.where(np.arange(ROWS) % 4, cells, cells * factor).round(2)}))
+    assert "another unit" in found.questions[header]
+    assert found.undecided == {header}
+
+
+@pytest.mark.parametrize("header", ["meanbp", "respiratory_rate"])
+def test_two_near_clusters_that_no_unit_explains_stay_with_a_note(header):
+    found = inspected(clean(**{header: np.where(FLAG, PRESSURE, PRESSURE / 2.4).round()}))
+    assert (found.questions, header in found.spec.by_name) == ({}, True)
+    assert "taken as real" in found.told
+
+
+def test_zeros_in_those_who_fare_differently_are_not_proposed_as_missing():
+    is_zero = (clean()["outcome"] == 1) & (GRADE > 3)
+    assert inspected(clean(x=np.where(is_zero, 0, PRESSURE))).undecided == {"x"}
+
+
+@pytest.mark.parametrize(
+    ("cells", "code"), [(SKEWED * FLAG, -1), (FLAG, -1), (PRESSURE, 0), (SKEWED % 990, 999)]
+)
+def test_a_code_that_is_sure_in_other_columns_is_missing_in_this_one_too(cells, code):
+    table = clean(x=planted(cells, code, 0.25 if code < 1 else 1 / ROWS))
+    assert inspected(table, ignore=["glucose"]).told.count("is read as missing") == 0
+    found = inspected(table | {name: planted(table[name], code) for name in ("glucose", "pulse")})
+    assert (found.questions, found.spec.by_name["x"].missing) == ({}, (code,))
+
+
+def test_true_zeros_stay_although_other_columns_use_zero_for_a_gap():
+    found = inspected(clean(glucose=planted(clean()["glucose"], 0), x=PACK_YEARS))
+    assert [each.name for each in found.spec.features if each.missing] == ["glucose"]
+
+
+def test_a_rare_minus_one_beside_zero_and_one_is_a_third_level():
+    found = inspected(clean(x=planted(FLAG, -1)))
+    assert (found.questions, found.spec.by_name["x"].missing) == ({}, ())
+
+
+@pytest.mark.parametrize("dates", [["4-Jan", "9-May"], ["2024-01-04", "2024-05-09", "2014-10-01"]])
+def test_bands_that_a_spreadsheet_made_dates_of_are_named(dates):
+    assert f'"{dates[0]}"' in inspected(clean(band=np.resize([*dates, "15-19", "20-24"], ROWS))).told
+
+
+def test_faults_in_several_columns_and_the_questions_come_in_one_round():
+    table = clean(x=planted(PRESSURE, "12o", 0.01), treated=clean()["outcome"])
+    table["glucose"] = [f"{value}?" if row % 3 == 0 else value for row, value in enumerate(table["glucose"])]
+    table["outcome"] = [["benign", "malignant"][each] for each in table["outcome"]]
+    table["age"] = [*table["age"][:-1], "old"]
+    named = {problem.field for problem in refusal(inspected, table).problems}
+    assert named == {"x", "glucose", "age", "treated", "outcome"}
 
 
 @pytest.mark.parametrize(

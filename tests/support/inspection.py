@@ -10,7 +10,7 @@ from nearcase.specs.roles import Roles
 from nearcase.tabular.files.table import read_table
 from nearcase.training.from_table import TrainingTable, training_table
 from tests.support.table_commands import clinic
-from tests.support.tables import as_csv
+from tests.support.tables import as_csv, refusal
 
 ROWS = 400
 
@@ -20,8 +20,10 @@ class Inspected:
     # By column.
     questions: dict[str, str]
     told: str
-    # Under the proposed answers, if there were questions.
+    # Under the first answer to each question.
     read: TrainingTable
+    # The columns whose questions have no proposal.
+    undecided: set[str]
 
     @property
     def spec(self):
@@ -33,18 +35,28 @@ def table_from(columns):
 
 
 def inspected(table, spec=None, outcome="outcome", **flags):
-    """Fails unless the spec that proposes answers settles every question as it stands."""
+    """Fails unless the first answers settle every question, and a spec that lacks one is refused."""
     table, told = table_from(table) if isinstance(table, dict) else table, []
-    roles, questions = Roles(outcome, **flags), {}
+    roles = Roles(outcome, **flags)
+
+    def read(source, tell=list):
+        return training_table(table, roles, source and source.encode(), Limits(), tell)
+
     try:
-        read = training_table(table, roles, spec and spec.encode(), Limits(), told.extend)
+        found, asked = read(spec, told.extend), None
     except OpenQuestions as error:
-        questions = {problem.field: problem.message for problem in error.problems}
-        proposal = error.spec
-    if questions:
-        assert proposal.count("# QUESTION") >= len(questions)
-        read = training_table(table, roles, proposal.encode(), Limits(), lambda notices: None)
-    return Inspected(questions, " ".join(notice.message for notice in told), read)
+        asked = error
+    questions = asked.questions if asked else []
+    undecided = {each.column for each in questions if not each.proposal}
+    if undecided:
+        assert 'is still "?"' in refusal(read, asked.spec).message
+    if asked:
+        assert asked.spec.count("# QUESTION") == len(questions)
+        found = read(asked.answered([each.answers[0] for each in questions]) if undecided else asked.spec)
+    messages = {
+        each.column: " ".join(q.message for q in questions if q.column == each.column) for each in questions
+    }
+    return Inspected(messages, " ".join(notice.message for notice in told), found, undecided)
 
 
 def clean(**columns):

@@ -24,7 +24,7 @@ LOST = re.compile(r"los[st](to(followup|fu))?|ltfu|withdr[ae]wn?|失访")
 _NAMES_CENSORING = re.compile(r"cnsr|[cz]ens(?!us)|删失", re.IGNORECASE)
 _NAMES_SURVIVAL = re.compile(r"^(is_?)?(alive|surviv(ed|or))|存活", re.IGNORECASE)
 # In standard deviations of the ranks. Events cut follow-up short, so theirs is seldom so much the longer.
-_LONGER_WITH_THE_EVENT = 0.7
+_LONGER_WITH_THE_EVENT = 0.5
 _MOST_TO_OFFER = 4
 
 
@@ -79,7 +79,7 @@ def endings(
 
 def _assignments(names: Sequence[str], keys: OutcomeKeys, named_event: str | None) -> Iterator[Answer]:
     """Each choice of the event, with all the other names censored, or else one, or else none."""
-    for event in [named_event] if named_event else names:
+    for event in [named_event] if named_event else reversed(names):
         others = [name for name in names if name != event]
         fewest: list[list[str]] = [[]] if keys.censored else [[name] for name in others]
         for more in [others, *fewest]:

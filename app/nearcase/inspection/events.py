@@ -39,7 +39,7 @@ def join_events(
     def joined(first: int) -> tuple[str, ...]:
         cells = list(table.rows[first])
         for column in moved:
-            cells[column.position] = column.cells[endings.get(first, first)]
+            cells[column.position] = column.cells[endings.get(first, first)] or cells[column.position]
         return tuple(cells)
 
     numbers = [table.row_numbers[first] for first in firsts.values()]

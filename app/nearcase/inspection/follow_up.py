@@ -149,7 +149,8 @@ def _by_itself(column: TableColumn, values: Floats, endings: Sequence[Bools]) ->
             and len(column.counts) >= _LEAST_UNNAMED_TIMES
         )
         is_certain = (is_named and start < 0.7) or (is_duration and has_shape)
-        if is_certain or (is_duration and start < 0.35) or (has_shape and len(endings) == 1):
+        is_possible = is_duration and start < 0.35 and contrast.difference < -0.35
+        if is_certain or is_possible or (has_shape and len(endings) == 1):
             short = estimate(float(np.median(events)), 2)
             evidence = f"Its median is {short} where there was an event, and {estimate(middle, 2)} elsewhere."
             return Time(column, values, evidence, bool(is_certain))

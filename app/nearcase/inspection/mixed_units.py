@@ -2,19 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import permutations
 from math import log
 
 import numpy as np
 
+from nearcase.domain.matching import fold
+from nearcase.domain.spec.catalogue import CATALOGUE, guess_analyte
+from nearcase.domain.spec.units import rescale
 from nearcase.domain.wording import estimate
 from nearcase.inspection.contrasts import outcome_contrast
 from nearcase.inspection.findings import Certainty, TableFinding, how_to_ignore
 from nearcase.inspection.proposals import question_of_leaving_out
 from nearcase.kernels.arrays import Floats
 from nearcase.specs.table_column import TableColumn
+from nearcase.specs.time_column import words_in
+from nearcase.tabular.columns import split_unit
 
 # Pounds to kilograms is 2.2, and few units in clinical use are closer.
 SMALLEST_FACTOR = 2.0
+_PLAIN_FACTOR = 5.0
 # In standard deviations within a cluster. A normal curve's halves are 2.7 apart, and a flat one's 3.5.
 SMALLEST_DISTANCE = 4.5
 # In standard deviations of the outcome. Disease parts two clusters so far, and two laboratories hardly do.
@@ -31,8 +38,12 @@ class TwoClusters:
     other: float
     rows: int
 
+    @property
+    def factor(self) -> float:
+        return max(self.usual / self.other, self.other / self.usual)
+
     def __str__(self) -> str:
-        factor = estimate(max(self.usual / self.other, self.other / self.usual), 2)
+        factor = estimate(self.factor, 2)
         side = "larger" if self.other > self.usual else "smaller"
         return (
             f"{self.rows:,} of its values are about {factor} times {side} than the rest, with few in between"
@@ -45,8 +56,9 @@ def mixed_units(name: str, column: TableColumn, outcome: TableColumn) -> Iterato
         return
     header, is_upper = column.header, column.values > (clusters.usual * clusters.other) ** 0.5
     contrast = outcome_contrast(outcome, is_upper)
-    if contrast.is_clear and abs(contrast.difference) > _DISEASE_DIFFERENCE:
-        message = f"{clusters}. They go with the outcome, so they are taken as real. Check their unit."
+    is_disease = contrast.is_clear and abs(contrast.difference) > _DISEASE_DIFFERENCE
+    if is_disease or not _could_be_a_conversion(clusters.factor, header):
+        message = f"{clusters}. They are taken as real. If they are in another unit, convert them."
         yield TableFinding("two_clusters", Certainty.NOTE, header, message, ("features", name, "kind"))
         return
     message = (
@@ -54,6 +66,18 @@ def mixed_units(name: str, column: TableColumn, outcome: TableColumn) -> Iterato
         f"out with {how_to_ignore(header)}. If they are right, list it under [features] in a spec."
     )
     yield question_of_leaving_out("mixed_units", header, message, is_safe=False)
+
+
+def _could_be_a_conversion(factor: float, header: str) -> bool:
+    """A day's worst value, be it high or low, makes near clusters too, so a small factor must be known."""
+    names = {guess_analyte(word) for word in (header, split_unit(header)[0], *words_in(header))}
+    for name, analyte in CATALOGUE.items():
+        if (measurement := analyte.measurement) and (name in names or name in fold(header)):
+            first = next(iter(measurement.units))
+            typical = [rescale(measurement.typical, first, unit, measurement) for unit in measurement.units]
+            if any(0.75 < one / other / factor < 1.33 for one, other in permutations(typical, 2)):
+                return True
+    return factor >= _PLAIN_FACTOR
 
 
 def find_two_clusters(values: Floats) -> TwoClusters | None:

@@ -28,22 +28,27 @@ _SERIAL = re.compile(r"key|num|number|nr|no|code|seq\w*|order|index")
 # A spreadsheet's days, Stata's and SAS's days, yyyymmdd, and seconds or milliseconds since 1960 or 1970.
 _DATE_RANGES = (29_000, 50_000), (10_000, 28_000), (19_500_101, 20_991_231), (6e8, 3e9), (6e11, 3e12)
 _LEAST_VALUES = 20
+_ROLES = {
+    "follow_up": "a time of follow-up",
+    "later_event": "another outcome",
+    "date": "a date",
+    "identifier": "an identifier",
+}
 
 
 @dataclass(frozen=True)
 class Suspect:
     code: str
     column: TableColumn
-    # Follows "it looks like".
-    resemblance: str
+    evidence: str
     is_certain: bool = False
     advice: str = ""
 
-    def question(self, lead: str = "") -> TableFinding:
+    def question(self, reliance: str = "") -> TableFinding:
         """Leaving it out is proposed only where it is certain."""
         header = self.column.header
         message = (
-            f"{lead}it looks like {self.resemblance} {self.advice}To leave it out, add "
+            f"is this {_ROLES[self.code]}? {self.evidence} {reliance}{self.advice}To leave it out, add "
             f"{how_to_ignore(header)}. {IF_KNOWN}"
         )
         return question_of_leaving_out(self.code, header, message, self.is_certain)
@@ -59,10 +64,10 @@ def find_suspects(
         if suspect := next(_resemblances(column, times, named_time), None):
             found[column] = suspect
     # Where outcomes are headed "OS_STATUS", another status may be one too.
-    endings = {words_in(c.header)[-1:] == ["status"] for c, s in found.items() if s.code == "later_event"}
-    for column in rest if True in endings else ():
+    outcomes = [each.column.header for each in found.values() if each.code == "later_event"]
+    for column in rest if any("status" in words_in(header) for header in outcomes) else ():
         if column not in found and "status" in words_in(column.header):
-            found[column] = Suspect("later_event", column, "another outcome, being headed as those are.")
+            found[column] = Suspect("later_event", column, "It is headed as the other outcomes are.")
     return list(found.values())
 
 
@@ -71,7 +76,7 @@ def _time(time: Time, has_time: bool) -> Suspect:
     flags = f'--time {listed([header])} --horizon "5 years" (or your own)'
     flags += "" if unit_in(header) or time.column.holds_dates else " and its --time-unit"
     advice = "" if has_time else f"For a risk within a horizon, add {flags}. "
-    return Suspect("follow_up", time.column, f"a time of follow-up. {time.evidence}", time.is_certain, advice)
+    return Suspect("follow_up", time.column, time.evidence, time.is_certain, advice)
 
 
 def _resemblances(column: TableColumn, times: Sequence[Time], named_time: Time | None) -> Iterator[Suspect]:
@@ -79,21 +84,21 @@ def _resemblances(column: TableColumn, times: Sequence[Time], named_time: Time |
     is_earlier = any(map(_EARLIER.fullmatch, words))
     for time in times if len(keys) == 2 else ():
         if _ends(column, time, [*times, *filter(None, [named_time])]):
-            resemblance = f"another outcome, whose time is {listed([time.column.header])}."
-            yield Suspect("later_event", column, resemblance, time.is_certain)
+            evidence = f"It goes with the time {listed([time.column.header])}."
+            yield Suspect("later_event", column, evidence, time.is_certain)
     if not is_earlier and (any(map(_OUTCOME.fullmatch, words)) or any(map(_is_ending, keys))):
-        yield Suspect("later_event", column, "another outcome, by its name or its values.")
+        yield Suspect("later_event", column, "Its name or its values suggest so.")
     values = column.filled_values if column.kind is Kind.NUMBER else np.empty(0)
     if len(keys) >= _LEAST_VALUES and len(values) and values.min() >= 0:
         low, high = np.quantile(values, [0.01, 0.99])
         is_whole = not (values % 1).any()
         is_dated = is_whole and any(first <= low <= high <= last for first, last in _DATE_RANGES)
         if is_dated or (low > 1900 and any(map(_DATE.fullmatch, words))):
-            yield Suspect("date", column, "a date that is written as a number.")
+            yield Suspect("date", column, "Its numbers are those that programs write for dates.")
         is_unique = len(keys) > 0.9 * len(values)
         is_ordered = max((np.diff(values) > 0).mean(), (np.diff(values) < 0).mean()) > 0.9
         if is_whole and is_unique and (is_ordered or any(map(_SERIAL.fullmatch, words))):
-            yield Suspect("identifier", column, "an identifier, which numbers the rows.")
+            yield Suspect("identifier", column, "It seems to number the rows.")
 
 
 def _is_ending(key: str) -> bool:

@@ -89,15 +89,20 @@ class Inspection:
     def add(self, findings: Iterable[TableFinding]) -> None:
         """Records each finding, and amends the draft by its first answer."""
         for finding in list(findings):
-            headers = [column.header for column in self.draft.features().values()]
-            if finding.place[0] == "ignore" and finding.column not in headers:
-                finding = replace(finding, certainty=Certainty.QUESTION, answers=finding.answers[:1])
-            elif finding.place[0] == "ignore" and len(headers) == 1:
-                # A spec needs a feature, so it can only be kept.
-                finding = replace(finding, certainty=Certainty.UNDECIDED, answers=finding.answers[-1:])
+            if finding.is_question and finding.place[0] == "ignore":
+                finding = self._with_possible_answers(finding)
             self.findings.append(finding)
             for answer in finding.answers[:1]:
                 answer.amend(self.draft.keys)
+
+    def _with_possible_answers(self, question: TableFinding) -> TableFinding:
+        """A column that is no feature can only be ignored, and a spec's last feature only kept."""
+        headers = [column.header for column in self.draft.features().values()]
+        if question.column not in headers:
+            return replace(question, certainty=Certainty.QUESTION, answers=question.answers[:1])
+        if len(headers) == 1:
+            return replace(question, certainty=Certainty.UNDECIDED, answers=question.answers[-1:])
+        return question
 
     def inspect_rows(self, cohort: Cohort, row_numbers: Sequence[int]) -> None:
         """The checks of which rows were read as the cohort, and of what they say of each patient."""

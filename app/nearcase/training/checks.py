@@ -23,6 +23,8 @@ SECONDS_TO_SEPARATE = 5
 
 def check_enough(spec: Spec, cohort: Cohort) -> None:
     """Raises InvalidInput for too small a table. It counts patients: a second visit is not a second one."""
+    if not len(cohort):
+        raise InvalidInput("No row has an outcome and, where one is needed, a time. Put both in each row.")
     task_of(spec.outcome).trainer.check_enough(cohort)
     patients = cohort.patients()
     if patients < LEAST_ROWS:

@@ -25,7 +25,7 @@ _HEADING = (
 )
 _NAME = re.compile(r"[^\W\d]\w*")
 # What a formula would read as the end of a quoted name, or as one of its own signs.
-_UNQUOTABLE = re.compile('["\n−–×“”]')
+_UNQUOTABLE = re.compile("[\"'\n−–×“”]")
 _EXAMPLE_DECIMALS = 3
 
 
@@ -124,7 +124,7 @@ def _linear_predictors(spec: Spec, model: Predictor) -> list[str]:
         if feature.used and feature.categories:
             for level, category in enumerate(feature.categories):
                 quotable = next(each for each in category.names if not _UNQUOTABLE.search(each))
-                terms[f'({name} == "{quotable}")'] = link(at, level) - base
+                terms[f"({name} == '{quotable}')"] = link(at, level) - base
         elif feature.used:
             step = 1.0 if feature.kind is Kind.FLAG else float(np.nanstd(rows[:, at]))
             terms[f"{name}"] = slopes = (link(at, usual[at] + step) - base) / step

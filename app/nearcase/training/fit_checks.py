@@ -21,7 +21,7 @@ from nearcase.training.fitting.fit import fit
 from nearcase.training.recipes.options import TrainingOptions
 
 # Of the importance: the share on suspect columns that is a question, and that of each one which it names.
-MOST_SUSPECT_SHARE = 0.3
+MOST_SUSPECT_SHARE = 0.2
 LEAST_SHARE_NAMED = 0.05
 SCREENING_ROWS = 1000
 MOST_ROWS_FOR_THE_LEVEL = 5000
@@ -36,7 +36,7 @@ def reliance_on_suspects(
     if shares and (effects[0].feature in shares or sum(shares.values()) >= MOST_SUSPECT_SHARE):
         for name, share in shares.items():
             if share >= LEAST_SHARE_NAMED or name == effects[0].feature:
-                yield suspects[name].question(f"{share:.0%} of the score rests on it, and ")
+                yield suspects[name].question(f"{share:.0%} of the score rests on it. ")
 
 
 def screen_suspects(inspection: Inspection, spec: Spec, cohort: Cohort) -> None:

@@ -3,7 +3,7 @@
 Two rows are close in a column where few rows lie between them. A table has near copies where some rows have
 neighbours that stand apart from all others, and that share their outcome far more often than the next do.
 Those pairs show how copies differ in each column, and the likelihood ratio of Fellegi and Sunter (1969) then
-links the rest. The outcome decides only whether there are copies, never which rows they are.
+links the rest. A class decides only whether there are copies, never which rows they are.
 """
 
 from dataclasses import dataclass
@@ -23,16 +23,22 @@ from nearcase.domain.linkage.pairing import Pairs
 from nearcase.domain.linkage.records import Positions
 
 # The rows whose neighbours are sought in the whole table, and the most copies that one may have.
-_PROBES, _MOST_COPIES = 200, 50
+_PROBES, _MOST_COPIES = 400, 50
+# The neighbours after a probe's copies, whose outcomes are compared with theirs.
+_COMPARED = 4
 # The shares of the probes that are tried as those with copies.
-_COPIED_SHARES = 1, 0.5, 0.25, 0.1
-_STANDARD_ERRORS = 4.5
+_COPIED_SHARES = 1, 0.5, 0.25, 0.1, 0.05
+_STANDARD_ERRORS = 4
+# So many probes with so wide a drop have copies, even where the outcome is too rare or too plain to show it.
+_LEAST_APART, _CLEAR_DROP = 10, 4.0
 # Of the way from the next neighbour's agreement in outcome to perfect agreement.
 _LEAST_AGREEMENT = 0.7
 # The levels of agreement in a column are these shares of rows between the two, and then equality.
 _LEVELS = np.array([0.01, 0.03, 0.1, 0.3])
 _EQUAL, _GAP = len(_LEVELS) + 1, len(_LEVELS) + 2
 _CANDIDATES = 30
+# So many pairs give the shares of the levels, and are compared at a time.
+_PAIRS = 40_000
 
 
 @dataclass(frozen=True)
@@ -66,8 +72,7 @@ class _Ranks:
 
     def levels(self, left: Positions, right: Positions) -> Positions:
         """Each pair's level of agreement, of shape (columns, pairs)."""
-        widths = self.up_to - self.under
-        is_gap = np.maximum(widths[:, left], widths[:, right]) == 1
+        is_gap = np.maximum(self.between(left, left), self.between(right, right)) == 1
         is_equal = self.under[:, left] == self.under[:, right]
         return np.select([is_gap, is_equal], [_GAP, _EQUAL], _LEVELS.searchsorted(self.between(left, right)))
 
@@ -86,13 +91,13 @@ def patient_groups(cohort: Cohort) -> Positions:
 
 def _near_copies(cohort: Cohort) -> Pairs:
     ranks, random = _Ranks.of(cohort.rows.T), np.random.default_rng(0)
-    seeds = _sure_copies(cohort, ranks, random.permutation(len(cohort))[:_PROBES])
+    seeds = _sure_copies(cohort, ranks, _probes(cohort, random))
     if not len(seeds[0]):
         return seeds
-    strangers = (
-        random.integers(len(cohort), size=100 * _PROBES),
-        random.integers(len(cohort), size=100 * _PROBES),
-    )
+    if cohort.days is not None:
+        # Copies share their length of follow-up, which strangers seldom do.
+        ranks = _Ranks.of(np.vstack([cohort.rows.T, cohort.days]))
+    strangers = random.integers(len(cohort), size=_PAIRS), random.integers(len(cohort), size=_PAIRS)
     by_chance = _level_shares(ranks, strangers)
     # A column such as the number of the imputation differs among copies, and must not keep them apart.
     scales = np.maximum(1 - ranks.between(*seeds).mean(axis=1) / ranks.between(*strangers).mean(axis=1), 0)
@@ -101,42 +106,54 @@ def _near_copies(cohort: Cohort) -> Pairs:
     nearest = np.asarray(KDTree(points).query(points, count, eps=0.5, p=1)[1], dtype=np.intp)
     left, right = np.repeat(np.arange(len(cohort)), count), nearest.ravel()
     left, right = left[left != right], right[left != right]
+    blocks = np.array_split(np.arange(len(left)), 1 + len(left) // _PAIRS)
     # The surest copies agree the best, so the first links give a fairer account of how copies differ.
     for _ in range(2):
-        in_copies = _level_shares(ranks, seeds)
-        usual = float(np.median(_log_ratios(ranks, seeds, in_copies, by_chance)))
-        is_link = _log_ratios(ranks, (left, right), in_copies, by_chance) > max(log(len(cohort)), usual / 3)
-        if is_link.any():
+        some = seeds[0][:: 1 + len(seeds[0]) // _PAIRS], seeds[1][:: 1 + len(seeds[0]) // _PAIRS]
+        in_copies = _level_shares(ranks, some)
+        usual = float(np.median(_log_ratios(ranks, some, in_copies, by_chance)))
+        ratios = [_log_ratios(ranks, (left[each], right[each]), in_copies, by_chance) for each in blocks]
+        if (is_link := np.concatenate(ratios) > max(log(len(cohort)), usual / 3)).any():
             seeds = left[is_link], right[is_link]
     return seeds
+
+
+def _probes(cohort: Cohort, random: np.random.Generator) -> Positions:
+    """Random rows, in which a rare outcome is commoner than in the table, since its agreeing says more."""
+    _, outcomes, counts = np.unique(cohort.outcomes, return_inverse=True, return_counts=True)
+    return np.argsort(random.exponential(np.sqrt(counts[outcomes])))[:_PROBES]
 
 
 def _sure_copies(cohort: Cohort, ranks: _Ranks, probes: Positions) -> Pairs:
     """The probes that have copies, each with its neighbours up to the widest drop in closeness."""
     nobody = np.empty(0, dtype=np.intp)
-    depth = min(_MOST_COPIES + 1, len(cohort) // 4)
+    depth = min(_MOST_COPIES + 2 * _COMPARED, len(cohort) // 2)
     found = []
-    for probe in probes if depth > 1 else ():
+    for probe in probes if depth > 2 * _COMPARED else ():
         closeness = ranks.closeness(np.array([probe]), slice(None))
         closeness[cohort.groups == cohort.groups[probe]] = 0
         nearest = np.argpartition(-closeness, depth)[:depth]
         nearest = nearest[np.argsort(-closeness[nearest], kind="stable")]
-        drops = -np.diff(closeness[nearest])
-        if closeness[nearest[0]] > log(len(cohort) / FALSE_LINK_RATE):
-            found.append((drops.max(), probe, nearest[: drops.argmax() + 1], nearest[drops.argmax() + 1]))
+        closeness = closeness[nearest]
+        count = 1 + int(np.diff(closeness[: -2 * _COMPARED + 1]).argmin())
+        # Strangers' closeness has an exponential tail, and this is its scale.
+        scale = max((closeness[count] - closeness[-1]) / log(depth / count), 1)
+        if closeness[0] > log(len(cohort) / FALSE_LINK_RATE):
+            drop = (closeness[count - 1] - closeness[count]) / scale
+            found.append((drop, probe, nearest[:count], nearest[count : count + _COMPARED]))
     found.sort(key=lambda each: -each[0])
     outcomes = _Ranks.of(cohort.table[:, cohort.rows.shape[1] :].T)
-    for share in _COPIED_SHARES:
-        if not (chosen := found[: int(share * len(probes))]):
-            break
-        _, rows, copies, beyond = zip(*chosen, strict=True)
-        own, first, following = (
+    sizes = [int(share * len(probes)) for share in _COPIED_SHARES]
+    for chosen in filter(None, (found[:size] for size in sizes)):
+        drops, rows, copies, beyond = zip(*chosen, strict=True)
+        own, first, *following = (
             outcomes.closeness(np.array(rows), np.array(others))
-            for others in (rows, [each[0] for each in copies], beyond)
+            for others in (rows, [each[0] for each in copies], *zip(*beyond, strict=True))
         )
-        gains = first - following
+        gains, most = first - np.mean(following, axis=0), own - np.mean(following, axis=0)
         is_clear = gains.sum() > _STANDARD_ERRORS * np.sqrt(gains @ gains)
-        if is_clear and gains.sum() > _LEAST_AGREEMENT * (own - following).sum():
+        stand_apart = len(rows) >= _LEAST_APART and np.median(drops) > _CLEAR_DROP
+        if (is_clear or stand_apart) and gains.sum() >= _LEAST_AGREEMENT * most.sum():
             return np.repeat(rows, list(map(len, copies))), np.concatenate(copies)
     return nobody, nobody
 
