@@ -136,3 +136,14 @@ def test_a_regression_writes_its_equation_until_another_recipe_replaces_it(table
     for one, other in zip(ours, theirs, strict=True):
         assert float(one["probability"]) == pytest.approx(float(other["probability"]), abs=1e-5)
     assert (train(table, *answers).status, equation.exists()) == (0, False)
+
+
+def test_the_sheet_with_the_outcome_is_read_unless_another_is_named(table):
+    with pd.ExcelWriter(book := table.with_name("cohort.xlsx"), engine="openpyxl") as writer:
+        pd.DataFrame({"variable": ["outcome"], "meaning": ["death"]}).to_excel(
+            writer, sheet_name="Key", index=False
+        )
+        pd.read_csv(table).to_excel(writer, sheet_name="Patients", index=False)
+    assert '"dtime": is this a time' in train(book).err
+    assert 'no column "outcome"' in train(book, "--sheet", "key").err
+    assert "Only an xlsx workbook" in train(table, "--sheet", "key").err

@@ -283,3 +283,18 @@ def test_a_prevalence_weights_the_table_to_that_event_rate(commands):
     weights = np.where(events, 0.05 / events.mean(), 0.95 / (1 - events.mean()))
     figures = commands.json(columns, "--prevalence", "0.05")["overall"]["model"]
     assert values(figures, "brier") == [metrics.brier_score_loss(events, risks, sample_weight=weights)]
+
+
+def test_small_cells_are_shown_in_the_terminal_and_elsewhere_only_on_request(commands):
+    columns = columns_of(22)
+    tiers = commands.json(columns, "--small-cells")["risk"]["tiers"]["tiers"]
+    assert sum(tier["count"] for tier in tiers.values()) == 22
+    assert None in commands.json(columns)["risk"]["tiers"]["tiers"].values()
+    assert "hidden" not in commands.run(columns).out
+
+
+def test_rows_that_lack_a_time_must_be_like_the_rest(commands):
+    columns = columns_of(task=FOLLOW_UP)
+    pairs = enumerate(zip(columns["years"], columns["outcome"], strict=True))
+    columns["years"] = ["" if ending == "1" and row % 2 else years for row, (years, ending) in pairs]
+    assert "unlike the rest" in commands.run(columns, task=FOLLOW_UP).err

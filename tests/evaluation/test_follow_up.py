@@ -58,7 +58,7 @@ def test_with_a_competing_event_observed_is_aalen_johansen():
 
 def test_each_calibration_bin_and_tier_has_its_own_kaplan_meier():
     lowest = calibration_curve(SCORED, 2)[0]
-    curves = follow_up_evidence(SCORED, TierCutoffs(), Horizon(5, "years")).curves
+    curves = follow_up_evidence(SCORED, SCORED, TierCutoffs(), Horizon(5, "years")).curves
 
     assert lowest.observed.value == pytest.approx(kaplan_meier_risk(np.median(RISKS) >= RISKS))
     assert [point.time for point in curves[Tier.LOW]] == pytest.approx(np.arange(1, 11) / 2)

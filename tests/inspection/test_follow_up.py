@@ -98,3 +98,10 @@ def test_another_endpoint_goes_with_its_time_whatever_the_unit():
     table |= {"DFS_MONTHS": (cohort["rtime"] / 30.4).round(1), "DFS_STATUS": cohort["recur"]}
     found = inspected(table, time="os_days", horizon="5 years")
     assert (set(found.questions), found.undecided) == ({"DFS_MONTHS", "DFS_STATUS"}, set())
+
+
+def test_a_horizon_asks_about_an_unnamed_time_and_not_about_a_mere_name():
+    assert inspected(with_one_time("v17"), BASELINE).undecided == {"outcome"}
+    table = with_one_time("days_to_surgery")
+    table["days_to_surgery"] = np.random.default_rng(0).permutation(table["days_to_surgery"])
+    assert inspected(table, BASELINE).questions == {}

@@ -249,6 +249,10 @@ class Outputs:
     def equation(self) -> Path:
         return self.bundle.with_name(f"{self.bundle.stem}.equation.toml")
 
+    def _may_replace_equation(self) -> bool:
+        is_given = self.given_spec is not None and self.given_spec.resolve() == self.equation.resolve()
+        return _is_replaceable(self.equation) and not is_given
+
     def write(self, bundle: "Bundle", report: str, spec: str, equation: str | None) -> None:
         from nearcase.bundle.archive import save_bundle
 
@@ -259,7 +263,7 @@ class Outputs:
             (staging / self.report.name).write_bytes(report.encode())
             if self.spec and _is_replaceable(self.spec):
                 (staging / self.spec.name).write_bytes(_stamped(spec.encode()))
-            if _is_replaceable(self.equation):
+            if self._may_replace_equation():
                 # An earlier model's equation must not pass for this one's.
                 self.equation.unlink(missing_ok=True)
                 if equation:
@@ -272,8 +276,8 @@ class Outputs:
         say(f"Report: {self.report}")
         if self.spec:
             say(f"Spec:   {self.spec} (edit it, then train again with --spec)")
-        if not _is_replaceable(self.equation):
-            say(f"{self.equation} was edited, so it is kept. It is not this model's equation.", err=True)
+        if not self._may_replace_equation():
+            say(f"{self.equation} is yours, so it is kept. It is not this model's equation.", err=True)
         elif has_equation:
             say(f"Equation: {self.equation} (for `nearcase equation`)")
         if self.passed_over:

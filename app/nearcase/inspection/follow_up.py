@@ -31,7 +31,7 @@ _LEAST_TIMES = 6
 _LEAST_UNNAMED_TIMES = 20
 _TRACKING_CORRELATION = 0.7
 _FOLLOW_UP = re.compile(
-    r"follow|surv|censor|(time|days|months|years)[ _.]?(to|until)|futime|lenfol"
+    r"follow|surv(?!ey)|censor|(time|days|months|years)[ _.]?(to|until)|futime|lenfol"
     r"|(?<![a-z])(fu|fup|os|dfs|dss|pfs|rfs|tte)(?![a-z])"
     r"|^(time|days|weeks|months|years)$|随访|生存|nachbeob|überleb|suivi|seguim|superviv|sobreviv",
     re.IGNORECASE,
@@ -49,6 +49,8 @@ class Time:
     evidence: str
     # Whether more speaks for it than its going with the outcome.
     is_certain: bool
+    # Whether its values are spread as follow-up's are.
+    has_shape: bool = False
 
 
 def find_times(draft: SpecDraft, outcome: TableColumn, columns: Sequence[TableColumn]) -> list[Time]:
@@ -66,7 +68,7 @@ def find_times(draft: SpecDraft, outcome: TableColumn, columns: Sequence[TableCo
             is_weaker = column not in times or times[column].is_certain < time.is_certain
             if is_weaker and ends_with(values, time.values):
                 evidence = f"It often equals {listed([time.column.header])}, as a time to another event does."
-                times[column] = Time(column, values, evidence, time.is_certain)
+                times[column] = Time(column, values, evidence, time.is_certain, time.has_shape)
     return list(times.values())
 
 
@@ -153,7 +155,7 @@ def _by_itself(column: TableColumn, values: Floats, endings: Sequence[Bools]) ->
         if is_certain or is_possible or (has_shape and len(endings) == 1):
             short = estimate(float(np.median(events)), 2)
             evidence = f"Its median is {short} where there was an event, and {estimate(middle, 2)} elsewhere."
-            return Time(column, values, evidence, bool(is_certain))
+            return Time(column, values, evidence, bool(is_certain), bool(has_shape))
     return Time(column, values, "Its name says so.", False) if is_named else None
 
 

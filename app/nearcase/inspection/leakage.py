@@ -19,7 +19,7 @@ SUSPECT_SHARE_EXPLAINED = 0.78
 # A level or a grade often rests honestly on one column, as next year's eGFR does on this year's.
 _SUSPECT_SHARE_OF_ANY = 0.95
 _CLOSE_BEHIND = 0.8
-_RESTATED_SHARE = 0.98
+_RESTATED, _RESTATED_IN_CODES = 0.98, 0.88
 _FEW_CODES = 5
 _BANDS = 16
 
@@ -43,9 +43,9 @@ def leakage(
                 f"it alone explains {share:.0%} of the outcome, which may be leakage. Is it recorded after "
                 f"the outcome, or because of it? Then add {how_to_ignore(column.header)}. {IF_KNOWN}"
             )
-            # A strong measurement may be honest. A few codes, or a perfect match, restate the outcome.
+            # A strong measurement or test may be honest. A nearly perfect match restates the outcome.
             is_coded = name not in numbers or len(column.counts) <= _FEW_CODES
-            is_safe = name in suspects or is_coded or share >= _RESTATED_SHARE
+            is_safe = name in suspects or share >= (_RESTATED_IN_CODES if is_coded else _RESTATED)
             yield question_of_leaving_out("leakage", column.header, message, is_safe)
 
 

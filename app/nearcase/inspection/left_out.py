@@ -1,6 +1,6 @@
 """Rows that are left out must be like the rest, whatever the cause. Otherwise the rest misstate the risk."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -21,11 +21,31 @@ _LEAST_ROWS = 8
 
 
 def unlike_rows(
-    is_left_out: Bools, outcome: TableColumn, times: Floats | None, others: Iterable[TableColumn]
+    is_left_out: Bools,
+    outcome: TableColumn,
+    times: Floats | None,
+    features: Sequence[TableColumn],
+    others: Sequence[TableColumn],
 ) -> Iterator[TableFinding]:
-    """A question if the rows differ from the rest in outcome or follow-up, or hold what the rest lack."""
-    if not (is_left_out.any() and (~is_left_out).any()):
-        return
+    """A question if the rows that training leaves out are unlike the rest."""
+    if bias := selection_bias(is_left_out, outcome, times, features, others):
+        message = (
+            f"{bias} Give each patient's features, outcome and time in one row. One who was lost to "
+            "follow-up is censored: see --time and --censored."
+        )
+        yield question_of_confirming("left_out_rows", outcome.header, message, "train without those rows")
+
+
+def selection_bias(
+    is_left_out: Bools,
+    outcome: TableColumn,
+    times: Floats | None,
+    features: Sequence[TableColumn] = (),
+    others: Sequence[TableColumn] = (),
+) -> str | None:
+    """How the rows differ from the rest in outcome or follow-up, or hold features that the rest lack."""
+    if is_left_out.all() or not is_left_out.any():
+        return None
     evidence = []
     if _biases(contrast := outcome_contrast(outcome, is_left_out)):
         evidence.append(f"They differ in outcome: {contrast.description}.")
@@ -34,21 +54,21 @@ def unlike_rows(
             estimate(float(np.nanmedian(times[rows])), 2) for rows in (is_left_out, ~is_left_out)
         )
         evidence.append(f"Their median follow-up is {theirs}, against {usual} for the rest.")
-    elsewhere = [each.header for each in others if _is_filled_in(each, is_left_out)]
-    if elsewhere and (evidence or len(elsewhere) > 1):
+    # Any other column is only named, since it may hold the time that those rows lack.
+    if elsewhere := [
+        each.header for each in (others if evidence else features) if _is_filled_in(each, is_left_out)
+    ]:
         evidence.append(f"They have values in {listed(elsewhere, 5)}, which the rest mostly lack.")
-    if evidence:
-        message = (
-            f"{is_left_out.sum():,} of {len(is_left_out):,} rows would be left out for lack of an outcome or "
-            f"a time, and they are unlike the rest. {' '.join(evidence)} The rest would misstate the risk. "
-            "Give each patient's features, outcome and time in one row. One who was lost to follow-up is "
-            "censored: see --time and --censored."
-        )
-        yield question_of_confirming("left_out_rows", outcome.header, message, "train without those rows")
+    if not evidence:
+        return None
+    return (
+        f"{is_left_out.sum():,} of {len(is_left_out):,} rows would be left out for lack of an outcome or a "
+        f"time, and they are unlike the rest. {' '.join(evidence)} The rest would misstate the risk."
+    )
 
 
-def unknown_outcomes(outcome: TableColumn, has_horizon: bool) -> Iterator[TableFinding]:
-    """A question where so many have no outcome that they matter, and nothing shows what they are like."""
+def unknown_outcomes(outcome: TableColumn, lacks_time: bool) -> Iterator[TableFinding]:
+    """A question where many have no outcome. Under a horizon with no time, they may have been lost early."""
     share = 1 - outcome.counts.total() / len(outcome.cells)
     if outcome.counts and share > _MOST_UNCOMPARED_SHARE:
         message = (
@@ -57,7 +77,7 @@ def unknown_outcomes(outcome: TableColumn, has_horizon: bool) -> Iterator[TableF
             '--time and --horizon. Otherwise write missing = [""] in a spec\'s [outcome].'
         )
         answer = Answer({("outcome", "missing"): [*outcome.missing, ""]}, "train without those rows")
-        yield question("blank_outcomes", outcome.header, message, answer, is_safe=not has_horizon)
+        yield question("blank_outcomes", outcome.header, message, answer, is_safe=not lacks_time)
 
 
 def _biases(contrast: Contrast) -> bool:

@@ -112,7 +112,8 @@ class Inspection:
         if not confirmed.left_out_rows:
             times = [named] if named else [each for each in self._times if each.is_certain]
             is_left_out = ~np.isin(self.table.row_numbers, row_numbers)
-            self.add(unlike_rows(is_left_out, self._outcome(), times[0].values if times else None, others))
+            days, features = times[0].values if times else None, list(draft.features().values())
+            self.add(unlike_rows(is_left_out, self._outcome(), days, features, others))
         if named and self._horizon and len(cohort) and not confirmed.follow_up_from_each_row:
             self.add(time_origin(named, cohort, self._horizon, others))
 
@@ -151,7 +152,7 @@ class Inspection:
         }
         comments: dict[Place, list[str]] = {}
         for finding in self.findings:
-            is_open = answers.get(finding.place) == UNANSWERED
+            is_open = finding.certainty is Certainty.UNDECIDED and answers.get(finding.place) == UNANSWERED
             comments.setdefault(listed_at.get(finding.place, finding.place), []).extend(
                 comment_on(finding, is_open)
             )
@@ -219,20 +220,24 @@ class Inspection:
             self.add(event_of_two(draft.outcome.header, self._classes()))
         # Under a horizon, a spec's naming the outcome does not say why so much of it is blank.
         if not self._stated & ({"missing"} if self._horizon else {"missing", "column", "classes"}):
-            self.add(unknown_outcomes(self._outcome(), self._horizon is not None))
+            self.add(
+                unknown_outcomes(self._outcome(), lacks_time=bool(self._horizon and not keys.time_column))
+            )
         return times
 
     def _inspect_horizon(self) -> list[Time]:
         """Where no time is named. A horizon needs one, even from a column that is no feature."""
         columns = [*self._open_features(), *(self.draft.unused() if self._horizon else ())]
         times = find_times(self.draft, self._outcome(), columns)
-        features = {each.header for each in self.draft.features().values()}
-        times = [
-            replace(each, is_certain=True) if each.column.header not in features else each for each in times
+        likely = [each for each in times if each.is_certain or each.has_shape]
+        if self._horizon and likely:
+            self.add([time_for_horizon(likely, self._outcome(), self._horizon)])
+        # Ignoring a column that is no feature loses nothing.
+        unused = self.draft.unused()
+        return [
+            replace(each, is_certain=True) if each.column in unused and each.has_shape else each
+            for each in times
         ]
-        if self._horizon and (certain := [each for each in times if each.is_certain]):
-            self.add([time_for_horizon(certain, self._outcome(), self._horizon)])
-        return times
 
     def _inspect_endings(self) -> None:
         draft, keys = self.draft, self.draft.keys.outcome

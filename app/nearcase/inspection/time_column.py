@@ -88,7 +88,8 @@ def _of_patients(cohort: Cohort, horizon: Horizon) -> str | None:
 
 def _of_starts(time: Time, others: Sequence[TableColumn]) -> str | None:
     for column in others:
-        is_start = _START.search(column.header) and column.kind is Kind.NUMBER and len(column.counts) > 2
+        is_named = _START.search(column.header) and column.kind is Kind.NUMBER and len(column.counts) > 2
+        is_start = is_named and (column.values > time.values / 3).mean() > 0.1
         if (
             is_start
             and (column.values < time.values).mean() > 0.5

@@ -33,7 +33,7 @@ _IDENTIFIER = re.compile(
     r"|(?i:((patient|first|last|full|sur|family|given)[ _]?)?name)"
     r"|(?i:(patient|pat|subject|record|case|chart|study|sample|serial|row|nhs)[ _.-]?(id|no\.?|nr|number))"
     r"|(?i:.*(patient|person|subject|stay|visit|encounter|admission|record|study|case|ward|provider)id)"
-    r"|(?i:[._]?imp|imputation_?)"
+    r"|(?i:[._]imp|imputation_?)"
     r"|.*(姓名|编号|序号|病案号|病历号|住院号|门诊号|身份证号?|卡号|床号|电话|[^\x00-\x7f]ID号?)"
 )
 _DATE = re.compile(r"(.*[ _.-])?(date|dob)([ _.-].*)?|.*日期", re.IGNORECASE)

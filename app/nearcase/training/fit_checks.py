@@ -7,6 +7,7 @@ import numpy as np
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.errors import InvalidInput
 from nearcase.domain.spec import Spec
 from nearcase.evaluation.evaluators import evaluator_for
 from nearcase.evaluation.model_card import FeatureEffect
@@ -50,7 +51,11 @@ def screen_suspects(inspection: Inspection, spec: Spec, cohort: Cohort) -> None:
         names = inspection.draft.features()
         kept = [at for at, feature in enumerate(spec.features) if feature.name in names]
         rows = sample.select(np.array(kept))
-        fitted = fit(replace(spec, features=tuple(spec.features[at] for at in kept), equation=None), rows)
+        try:
+            fitted = fit(replace(spec, features=tuple(spec.features[at] for at in kept), equation=None), rows)
+        except InvalidInput:
+            # What is left cannot be fitted, which training will say once the questions are answered.
+            return
         questions = list(reliance_on_suspects(feature_effects(fitted.spec, fitted.model, rows), suspects))
         if not questions:
             return

@@ -17,12 +17,14 @@ from nearcase.domain.cases.missing import is_missing_code
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.limits import Limits
 from nearcase.domain.linkage.uploads import reconcile
-from nearcase.domain.matching import listed
+from nearcase.domain.matching import listed, shown
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.evaluation.external_validation import ExclusionReason, RowCounts
+from nearcase.inspection.left_out import selection_bias
 from nearcase.inspection.uploads import with_patient_column
-from nearcase.tabular.cases import SentRow, labelled_rows
+from nearcase.specs.table_column import table_columns
+from nearcase.tabular.cases import SentRow, SentRows, labelled_rows
 from nearcase.tabular.files.table import Table
 
 # Of a column's rows. Past it, the column itself is wrong, and the rows that are left are a biased few.
@@ -48,6 +50,7 @@ class ValidationRows:
         left_out = {
             row.number: ExclusionReason.NO_OUTCOME for row in sent.rows if not _is_labelled(row, bundle)
         }
+        suspicions = list(_unlike_rows(table, sent, left_out))
         sent = replace(sent, rows=[row for row in sent.rows if row.number not in left_out])
         cases = dict(zip((row.number for row in sent.rows), sent.cases().rows, strict=True))
         refusals = {number: one for number, one in cases.items() if not isinstance(one, Case)}
@@ -58,7 +61,8 @@ class ValidationRows:
         warnings = [*sent.warnings, *named, *_absent_columns(bundle, samples.values())]
         if first := next(iter(refusals.values()), None):
             warnings.append(Notice("first_not_scored", f"The first that cannot be scored: {first.message}"))
-        reading = cls(bundle, samples, left_out, list(_bad_columns(refusals.values(), len(cases))), warnings)
+        suspicions += _bad_columns(refusals.values(), len(cases))
+        reading = cls(bundle, samples, left_out, suspicions, warnings)
         reading._leave_out_repeats()
         reading._leave_out_training_rows()
         return reading
@@ -107,6 +111,16 @@ def _is_labelled(row: SentRow, bundle: Bundle) -> bool:
     return not (
         row.outcome is None or lacks_time or is_missing_code(row.outcome, bundle.model.task.reader.column)
     )
+
+
+def _unlike_rows(table: Table, sent: SentRows, unlabelled: Collection[int]) -> Iterator[Problem]:
+    outcome = sent.reader.spec.outcome
+    columns = table_columns(table)
+    labels = columns[sent.columns[outcome.column].position].without(outcome.missing)
+    time = sent.columns.get(outcome.time_column or "")
+    is_left_out = np.isin(table.row_numbers, list(unlabelled))
+    if bias := selection_bias(is_left_out, labels, columns[time.position].values if time else None):
+        yield Problem(bias, shown(labels.header))
 
 
 def _not_due(bundle: Bundle, samples: dict[int, Sample]) -> Iterator[int]:

@@ -33,7 +33,7 @@ _UNKNOWN = _MISSING | {
 }
 # As surveys label their codes for a gap, often with a reason: "Missing: other".
 _NON_RESPONSE = re.compile(
-    r"no (answer|response|data)|not (answered|stated|reported|ascertained|in universe)|inapplicable|refusal"
+    r"no (answer|data)|not (answered|stated|reported|ascertained|in universe)|inapplicable|refusal"
     r"|(do not|dont|don’t) know|declined to answer|prefer not to (say|answer)|keine angabe"
     r"|(missing|unknown|refused|don't know|not applicable)( ?[:(,/]| - ).*"
 )

@@ -4,6 +4,7 @@ Their libraries are native code, so a server never hands them an upload.
 """
 
 from pathlib import Path
+from zipfile import is_zipfile
 
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.limits import Limits
@@ -19,6 +20,8 @@ def read_file(
     with path.open("rb") as file:
         # One byte past the limit is enough for the reader to refuse the file.
         data = file.read(limits.table_bytes + 1)
+    if sheet.name and not is_zipfile(path):
+        raise InvalidInput("Only an xlsx workbook has sheets. Leave --sheet out.")
     package = package_of(data)
     if package is None or len(data) > limits.table_bytes:
         return read_table(data, encoding, limits, sheet)
