@@ -136,7 +136,7 @@ def _endings(outcome: TableColumn, draft: SpecDraft) -> list[Bools]:
 def _by_itself(column: TableColumn, values: Floats, endings: Sequence[Bools]) -> Time | None:
     """In follow-up, events come from the very start, and the others last longer, up to the study's end."""
     is_named = bool(_FOLLOW_UP.search(split_unit(column.header)[0]))
-    is_duration = bool(_TIME.search(column.header) or unit_in(column.header))
+    is_duration = bool(_TIME.search(column.header) or unit_in(column.header) or column.holds_dates)
     for ended in endings:
         contrast = rank_contrast(values, ended)
         if contrast.z > -2:
