@@ -105,3 +105,9 @@ def test_a_horizon_asks_about_an_unnamed_time_and_not_about_a_mere_name():
     table = with_one_time("days_to_surgery")
     table["days_to_surgery"] = np.random.default_rng(0).permutation(table["days_to_surgery"])
     assert inspected(table, BASELINE).questions == {}
+
+
+def test_a_diagnosis_with_a_time_of_its_own_is_asked_about_with_no_proposal():
+    cohort = cancer_cohort()
+    cohort["stroke"] = cohort.pop("recur")
+    assert inspected(cohort, time="dtime", time_unit="days", horizon="5 years").undecided == {"stroke"}

@@ -59,7 +59,8 @@ def find_suspects(
 ) -> list[Suspect]:
     """One for each of the times, and for each of the features that resembles anything."""
     found = {time.column: _time(time, named_time is not None) for time in times}
-    rest = [each for each in features if each not in found and not is_in_catalogue(each.header)]
+    measurements = [each for each in features if each.kind is Kind.NUMBER and is_in_catalogue(each.header)]
+    rest = [each for each in features if each not in found and each not in measurements]
     for column in rest:
         if suspect := next(_resemblances(column, times, named_time), None):
             found[column] = suspect

@@ -171,7 +171,7 @@ class Inspection:
 
     def _inspect_features(self) -> None:
         draft, numbers = self.draft, {}
-        for column in draft.unused():
+        for column in () if draft.lists_features else draft.unused():
             self.add(bands_as_dates(column, ("ignore", column.header)))
         for name, column in draft.features().items():
             keys, place = draft.keys.features[name], ("features", name, "categories")
