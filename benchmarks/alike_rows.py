@@ -14,7 +14,6 @@ from random import Random
 
 from nearcase.domain.cases.case import Case, Sample, Value
 from nearcase.domain.cases.values import PLAIN_NUMBER
-from nearcase.domain.errors import AlikeRows
 from nearcase.domain.linkage.uploads import reconcile
 
 NOT_FEATURES = ("outcome", "years", "site", "patient_id", "visit_date")
@@ -49,9 +48,10 @@ def draws(path: Path, width: int | None, named: bool) -> Iterator[tuple[list[Sam
 
 
 def fate(memory: list[Sample], file: list[Sample], patients: int) -> str:
-    try:
-        change = reconcile(dict(enumerate(memory)), file, range(1, len(file) + 1))
-    except AlikeRows:
+    # The memory's last rows are an upload of their own, as long as the file.
+    upload_of = {key: 1 + (key >= len(memory) - len(file)) for key in range(len(memory))}
+    change = reconcile(dict(enumerate(memory)), file, range(1, len(file) + 1), None, upload_of)
+    if change.in_doubt:
         return "asked"
     return "right" if len(memory) + len(change.new) - len(change.replaced) == patients else "wrong"
 

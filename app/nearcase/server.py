@@ -33,8 +33,10 @@ from nearcase.features.models import routes as models_routes
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.models.listing import active_bundles
 from nearcase.features.operations import routes as operations_routes
-from nearcase.features.outcomes import pages as outcomes_pages
 from nearcase.features.outcomes import routes as outcomes_routes
+from nearcase.features.outcomes.pages import due as due_pages
+from nearcase.features.outcomes.pages import form as outcome_form_pages
+from nearcase.features.outcomes.pages import learning as learning_pages
 from nearcase.features.patients import pages as patients_pages
 from nearcase.features.patients import routes as patients_routes
 from nearcase.features.patients.refreshing import check_worklists, prune_rank_changes, refresh_worklist
@@ -81,7 +83,9 @@ PAGES = (
     form_pages.router,
     table_pages.router,
     receipts_pages.router,
-    outcomes_pages.router,
+    due_pages.router,
+    outcome_form_pages.router,
+    learning_pages.router,
     models_pages.router,
     quality_pages.router,
     onboarding_pages.router,

@@ -50,6 +50,15 @@ class SuspectUpload(InvalidInput):
     """Rows that are valid one by one but look wrong together. A steward may confirm them."""
 
 
+class Unconfirmed(InvalidInput):
+    """Input that may be right, and that its sender must look at again. The problems are the questions."""
+
+    @classmethod
+    def of(cls, *problems: Problem) -> Self:
+        first = InvalidInput.of(*problems).message
+        return cls(f"{first} If that is right as it is, send it again with confirm=true.", problems)
+
+
 class AlikeRows(InvalidInput):
     """Rows that may or may not be patients whom the memory holds. A steward says which."""
 

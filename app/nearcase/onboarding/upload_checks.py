@@ -25,6 +25,21 @@ REVERSAL_ODDS = 10
 MOST_PATIENTS = 500
 
 
+def upload_suspicions(
+    bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions, earlier: Sequence[SiteModel] = ()
+) -> list[Problem]:
+    """The `reasons_to_refuse` rows that a site is to learn from, or else that their level is far off."""
+    if (problems := reasons_to_refuse(bundle, kept, new, options, earlier)) or options.prevalence or not new:
+        return problems
+    evaluator, rows = _predict(SiteModel.fit(bundle, kept, options, earlier), _one_row_each(new))
+    if (finding := checks_for(evaluator).describe_wrong_level(rows)) is None:
+        return []
+    advice = "Check how the outcome is coded, and that the patients were not chosen by it."
+    return [
+        Problem(f"{finding}, and every later score would move as far. {advice}", bundle.spec.outcome.column)
+    ]
+
+
 def reasons_to_refuse(
     bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions, earlier: Sequence[SiteModel] = ()
 ) -> list[Problem]:
@@ -35,9 +50,7 @@ def reasons_to_refuse(
     problems += inspect_upload(bundle.spec, new, bundle.model.training or kept)
     if problem := find_one_sided(SiteModel.fit(bundle), kept + new):
         return [*problems, problem]
-    patients = np.unique(new.groups)
-    one_row_each = new.take(patients[subsample(MOST_PATIENTS, len(patients))])
-    evaluator, rows = _predict(SiteModel.fit(bundle, kept, options, earlier), one_row_each)
+    evaluator, rows = _predict(SiteModel.fit(bundle, kept, options, earlier), _one_row_each(new))
     checks, rows = checks_for(evaluator), rows.at_prevalence(options.prevalence)
     reversal = _likely_reversal(list(checks.reversals(rows)), bundle.spec.outcome.column)
     return [*problems, *filter(None, [reversal, checks.find_other_unit(rows, kept)])]
@@ -60,6 +73,11 @@ def find_one_sided(site: SiteModel, samples: Cohort) -> Problem | None:
         f"every later score would be pulled towards it. Upload consecutive patients, {advice}.",
         field=outcome.column,
     )
+
+
+def _one_row_each(samples: Cohort) -> Cohort:
+    patients = np.unique(samples.groups)
+    return samples.take(patients[subsample(MOST_PATIENTS, len(patients))])
 
 
 def _predict(site: SiteModel, samples: Cohort) -> tuple[AnyEvaluator, Predictions]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from itertools import compress
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from nearcase.domain.cases.case import Case, Sample, Value
 from nearcase.domain.cases.missing import is_missing_code
@@ -17,15 +17,28 @@ from nearcase.domain.reading import CaseReader, read_patient_id
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
 from nearcase.tabular.cells import Cells
+from nearcase.tabular.cells.dates import read_dates
 from nearcase.tabular.cells.units import header_advice
 from nearcase.tabular.columns import MatchedColumn, MatchedColumns, match_columns
 from nearcase.tabular.files.table import Table
 from nearcase.tabular.follow_up import TIME, read_days, time_column
 from nearcase.tabular.problems import combine_problems
+from nearcase.tabular.visit_columns import (
+    CLOCK_HEADER,
+    PATIENT_HEADER,
+    VISIT_HEADER,
+    VISIT_OR_DATE_HEADER,
+    at_clock_time,
+    date_columns,
+    holds_clock_times,
+    identifier_columns,
+    under_any_header,
+)
 from nearcase.tasks import task_of
 
 SCORE_ID = "score_id"
 OUTCOME_AT = "outcome_at"
+_CLOCK = Feature("time of day", Kind.CATEGORY)
 T = TypeVar("T")
 
 
@@ -54,6 +67,50 @@ class TableCases:
     warnings: tuple[Notice, ...]
     # Takes a row's position and a later refusal of it, and gives that with the row's number and headers.
     refusal_at: Callable[[int, InvalidInput], InvalidInput]
+    # What the rows were read from. None for a JSON list.
+    source: "CaseSource | None" = None
+
+
+class CaseSource(NamedTuple):
+    table: Table
+    columns: MatchedColumns
+
+    def rows_as_sent(self, positions: Sequence[int]) -> tuple[list[str], list[list[str]]]:
+        """The header and these rows, in the columns that are read.
+
+        Dates are written year first, since these rows alone may not settle the order of day and month.
+        """
+        columns = sorted(self.columns.by_name.values(), key=lambda column: column.position)
+        cells = {column.feature.name: self.table.cells(column.position) for column in columns}
+        if OBSERVED_AT in cells:
+            times = read_dates(cells[OBSERVED_AT])
+            cells[OBSERVED_AT] = [
+                at.isoformat(" ").removesuffix(" 00:00:00")
+                if isinstance(at := times[cell], datetime)
+                else cell
+                for cell in cells[OBSERVED_AT]
+            ]
+        return [column.header for column in columns], [
+            [each[at] for each in cells.values()] for at in positions
+        ]
+
+    def ignored_visit_columns(self, cases: Sequence[Case]) -> Iterator[Problem]:
+        """The ignored columns that may say when or whose, while some of these cases say no such thing."""
+        table, ignored = self.table, self.columns.ignored
+        dates = list(date_columns(table, ignored))
+        if any(case.observed_at is None for case in cases):
+            complaint = (
+                "holds dates and is not read, so rows without a date would be stored as today's. "
+                f'If it is the date of the visit, head it "{OBSERVED_AT}".'
+            )
+            yield from (Problem(complaint, shown(header)) for header in dates)
+        if any(case.patient_id is None for case in cases):
+            complaint = (
+                "looks like identifiers and is not read, so rows without one would be in no patient's trend. "
+                f'If it names the patient, head it "{PATIENT_ID}".'
+            )
+            others = [header for header in ignored if header not in dates]
+            yield from (Problem(complaint, shown(header)) for header in identifier_columns(table, others))
 
 
 @dataclass(frozen=True)
@@ -68,11 +125,15 @@ class TableSamples:
 @dataclass(frozen=True, slots=True)
 class OutcomeRow:
     row: int
-    score_id: str
+    # None where the row names its patient instead.
+    score_id: str | None
     outcome: Value
     outcome_at: datetime | None
     # For follow-up, its length, where that is given in place of its last date.
     days: float | None = None
+    patient_id: str | None = None
+    # The time of the patient's visit that it is about, if it says so.
+    observed_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -141,7 +202,7 @@ class SentRows:
     def outcomes(self) -> TableOutcomes:
         """An outcome for each row. Any bad row refuses them all."""
         parts = _score_id, self._outcome_reader(), self._outcome_at, self._days_since_visit
-        read = _all(self._each(lambda row: row.number, *parts))
+        read = _all(self._each(lambda row: row.number, *parts, self._patient_of_outcome, self._visit_time))
         return TableOutcomes([OutcomeRow(*one) for one in read], self.warnings)
 
     def cell_problems(self, needs_outcomes: bool) -> list[Problem]:
@@ -208,6 +269,16 @@ class SentRows:
             raise InvalidInput.of(Problem(f'says what "{OUTCOME_AT}" does. Give one of the two.', TIME))
         return self._days(row)
 
+    def _patient_of_outcome(self, row: SentRow) -> str | None:
+        if row.score_id is not None or row.patient_id is None:
+            return None
+        return read_patient_id(row.patient_id, self.reader.limits)
+
+    def _visit_time(self, row: SentRow) -> datetime | None:
+        if row.score_id is not None or row.observed_at is None:
+            return None
+        return read_time(row.observed_at, self.reader.zone)
+
     def _outcome_at(self, row: SentRow) -> datetime | None:
         return None if row.outcome_at is None else read_time(row.outcome_at, self.reader.zone, OUTCOME_AT)
 
@@ -229,10 +300,12 @@ def _has_no_feature(row: SentRow) -> bool:
     return not row.refusal and all(value is None or value == "" for value in row.features.values())
 
 
-def _score_id(row: SentRow) -> str:
-    if not isinstance(row.score_id, str):
-        raise InvalidInput.of(Problem("missing. Give the id that the score was answered with.", SCORE_ID))
-    return row.score_id
+def _score_id(row: SentRow) -> str | None:
+    if isinstance(row.score_id, str) or (row.score_id is None and row.patient_id is not None):
+        return row.score_id
+    raise InvalidInput.of(
+        Problem(f'missing. Give the id that the score was answered with, or "{PATIENT_ID}".', SCORE_ID)
+    )
 
 
 def _all(results: Iterable[T | InvalidInput]) -> list[T]:
@@ -251,9 +324,15 @@ def _all(results: Iterable[T | InvalidInput]) -> list[T]:
 
 def read_cases(table: Table, reader: CaseReader, carry_forward: bool = False) -> TableCases:
     """A case or an error for each row. Raises only where the whole table is wrong, as in its header."""
-    columns = _match_with_patient(table, reader.spec, reader.spec.features)
-    _check_some_feature(columns, reader.spec, table)
-    return _sent_rows(table, columns, reader).cases(carry_forward)
+    spec = reader.spec
+    patient, unread = patient_column(table, spec)
+    time = under_any_header(table, Feature(OBSERVED_AT, Kind.CATEGORY), VISIT_OR_DATE_HEADER, spec.features)
+    wanted = [*spec.features, under_any_header(table, patient, PATIENT_HEADER, spec.features), time]
+    clock = under_any_header(table, _CLOCK, CLOCK_HEADER, wanted)
+    wanted += [clock for header in clock.aliases if holds_clock_times(table, header)]
+    columns = match_columns(table, wanted, unread)
+    _check_some_feature(columns, spec, table)
+    return replace(sent_rows(table, columns, reader).cases(carry_forward), source=CaseSource(table, columns))
 
 
 def read_samples(
@@ -301,12 +380,15 @@ def labelled_rows(
         time, problems = time_column(table, spec.outcome), []
     except InvalidInput as error:
         time, problems = None, list(error.problems)
-    columns = _match_with_patient(
-        table, spec, [*spec.features, outcome], [*unread, *([time.header] if time else [])]
-    )
+    patient, other_ids = patient_column(table, spec)
+    wanted, visit = [*spec.features, outcome], [patient, Feature(OBSERVED_AT, Kind.CATEGORY)]
+    if needs_outcomes:
+        patterns = zip(visit, (PATIENT_HEADER, VISIT_HEADER), strict=True)
+        visit = [under_any_header(table, column, pattern, wanted) for column, pattern in patterns]
+    columns = match_columns(table, [*wanted, *visit], [*unread, *other_ids, *([time.header] if time else [])])
     _check_some_feature(columns, spec, table)
     columns = columns.requiring([outcome, *(f for f in spec.features if f.required or f.name in also_needed)])
-    return _sent_rows(
+    return sent_rows(
         table,
         replace(columns.with_time(time), problems=(*columns.problems, *problems)),
         reader,
@@ -314,41 +396,12 @@ def labelled_rows(
     )
 
 
-def read_outcomes(table: Table, reader: CaseReader) -> TableOutcomes:
-    """An outcome for each row, or raises. Its column has the model's name for it, or `outcome`."""
-    outcome = task_of(reader.spec.outcome).reader.column
-    outcome = replace(outcome, aliases=(*outcome.aliases, "outcome"), required=True)
-    score_id = Feature(SCORE_ID, Kind.CATEGORY, required=True)
-    wanted = [score_id, Feature(OUTCOME_AT, Kind.CATEGORY), outcome]
-    columns = match_columns(table, wanted).requiring([score_id, outcome])
-    if not (columns.problems or OUTCOME_AT in columns.by_name) and (
-        time := _time_for_dates(table, reader.spec)
-    ):
-        columns = match_columns(table, wanted, unread=[time.header]).with_time(time)
-    return _sent_rows(table, columns, reader, needs_outcomes=True).outcomes()
-
-
-def _time_for_dates(table: Table, spec: Spec) -> MatchedColumn | None:
-    try:
-        return time_column(table, spec.outcome)
-    except InvalidInput as error:
-        complaint = (
-            "the table has no such column. Add it, with each event's date or the last date free of it."
-        )
-        raise InvalidInput(
-            f'"{OUTCOME_AT}": {complaint} Or mend {error.message}', [Problem(complaint, OUTCOME_AT)]
-        ) from None
-
-
-def _match_with_patient(
-    table: Table, spec: Spec, wanted: Sequence[Feature], unread: Sequence[str] = ()
-) -> MatchedColumns:
-    """The wanted columns, the time, and the patient: under the spec's header for it, or else `patient_id`."""
+def patient_column(table: Table, spec: Spec) -> tuple[Feature, list[str]]:
+    """The patient, under the spec's header for it or else `patient_id`, and any header to leave unread."""
     headers, patient = {*map(fold, table.header), *table.repeated}, Feature(PATIENT_ID, Kind.CATEGORY)
-    if spec.patient_column and fold(spec.patient_column) in headers:
-        patient = replace(patient, aliases=(spec.patient_column,))
-        unread = [*unread, *([PATIENT_ID] if fold(PATIENT_ID) in headers else [])]
-    return match_columns(table, [*wanted, patient, Feature(OBSERVED_AT, Kind.CATEGORY)], unread)
+    if not spec.patient_column or fold(spec.patient_column) not in headers - {fold(PATIENT_ID)}:
+        return patient, []
+    return replace(patient, aliases=(spec.patient_column,)), [PATIENT_ID] * (fold(PATIENT_ID) in headers)
 
 
 def _check_some_feature(columns: MatchedColumns, spec: Spec, table: Table) -> None:
@@ -361,13 +414,15 @@ def _check_some_feature(columns: MatchedColumns, spec: Spec, table: Table) -> No
         )
 
 
-def _sent_rows(
+def sent_rows(
     table: Table, columns: MatchedColumns, reader: CaseReader, needs_outcomes: bool = False
 ) -> SentRows:
     """The unchecked rows. A header's problem is raised with the cells', so that one edit fixes all."""
     cells = Cells(table, columns.by_name)
     features = {name: cells.values(name) for name in reader.spec.by_name if name in columns.by_name}
     patient_ids, observed_at = cells.identifiers(PATIENT_ID), cells.times(OBSERVED_AT)
+    if clock := columns.by_name.get(_CLOCK.name):
+        observed_at = list(map(at_clock_time, observed_at, table.cells(clock.position)))
     outcomes, score_ids = cells.values(reader.spec.outcome.column), cells.values(SCORE_ID)
     outcome_at, times = cells.times(OUTCOME_AT), cells.durations(reader.spec.outcome.time_column or "")
     rows = [

@@ -39,6 +39,8 @@ class MatchedColumns:
     # What is wrong with the header, and the wanted columns that cannot be read because of it.
     problems: tuple[Problem, ...] = ()
     unreadable: frozenset[str] = frozenset()
+    # The headers of the columns that nothing reads.
+    ignored: tuple[str, ...] = ()
 
     def requiring(self, needed: Sequence[Feature]) -> Self:
         """These columns, with a problem for each needed one that the table lacks."""
@@ -104,6 +106,7 @@ def match_columns(table: Table, wanted: Sequence[Feature], unread: Sequence[str]
         (*table.warnings, notice) if ignored else table.warnings,
         tuple(problem for _, problem in problems),
         unreadable,
+        tuple(ignored),
     )
 
 

@@ -22,6 +22,7 @@ from nearcase.tabular.cases import SCORE_ID, TableCases
 from nearcase.tabular.files.delimited import Cell, write_csv, write_csv_for_excel
 from nearcase.tasks import task_of
 
+BATCH_ID = "batch_id"
 TEXT_COLUMNS = (
     PATIENT_ID,
     "tier",
@@ -42,10 +43,15 @@ class ResultRow:
     score_id: str | None = None
     horizon: str | None = None
     carried_forward: tuple[str, ...] = ()
+    batch_id: str | None = None
 
     def cells(self) -> dict[str, Cell]:
         """The row's values by column. An empty one is None or absent."""
-        cells: dict[str, Cell] = {PATIENT_ID: self.patient_id, SCORE_ID: self.score_id}
+        cells: dict[str, Cell] = {
+            PATIENT_ID: self.patient_id,
+            SCORE_ID: self.score_id,
+            BATCH_ID: self.batch_id,
+        }
         result = self.result
         if isinstance(result, NearcaseError):
             return cells | {"error": " ".join(map(str, result.problems)) or result.message}
@@ -103,6 +109,7 @@ def result_header(spec: Spec, *, with_patient_ids: bool, with_score_ids: bool = 
         *([SCORE_ID] if with_score_ids else []),
         *(["horizon"] if Horizon.parse(spec.outcome.horizon) else []),
         *(["carried_forward"] if with_patient_ids else []),
+        *([BATCH_ID] if with_score_ids else []),
     ]
 
 

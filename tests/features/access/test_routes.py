@@ -21,6 +21,7 @@ ALLOWED = {
     "GET /v1/models/{model}/feedback": STEWARD,
     "GET /v1/scores/{score_id}": SCORER,
     "DELETE /v1/scores/{score_id}": SCORER,
+    "DELETE /v1/batches/{batch_id}": SCORER,
     "GET /v1/models/{model}/patients/{patient_id}/scores": SCORER,
     "GET /v1/models/{model}/patients/{patient_id}/trend": SCORER,
     "GET /v1/models/{model}/worklist": SCORER,
@@ -50,7 +51,9 @@ def guarded_routes(service):
 
 
 def send(client, route, score_id):
-    method, path = route.format(model="heart", patient_id=PATIENT, score_id=score_id, sample_id=1).split()
+    method, path = route.format(
+        model="heart", patient_id=PATIENT, score_id=score_id, sample_id=1, batch_id=1
+    ).split()
     body = {"into": "other"} if path.endswith("/merge") else {}
     return client.request(method, path, json=None if method in ("GET", "DELETE") else body)
 

@@ -6,8 +6,7 @@ import pytest
 from sqlalchemy import update
 
 from nearcase.domain.spec import TaskKind
-from nearcase.features.outcomes import due as due_outcomes
-from nearcase.features.outcomes import pages
+from nearcase.features.outcomes.pages import due as pages
 from nearcase.features.outcomes.tables import outcomes
 from tests.support.console import HEART_PAGES, Visitor
 from tests.support.service import HEART, MILD, Service, answered
@@ -77,26 +76,15 @@ def test_the_list_holds_those_whose_horizon_has_passed_and_is_not_accounted_for(
     with user.service.database.writing() as connection:
         connection.execute(update(outcomes).values(sent_at=datetime.now(UTC) - timedelta(50)))
     record(known=0)
-    monkeypatch.setattr(pages, "PATIENTS_A_PAGE", 2)
+    monkeypatch.setattr(pages, "VISITS_A_PAGE", 2)
     first = user.open(f"{PAGES}/outcomes")
     second = user.open(first.links["Next page"])
-    assert (listed(first), listed(second)) == (["due", "short"], ["twice"])
-    assert "and 1 later visit" in second.text
+    assert (listed(first), listed(second)) == (["twice"], ["due", "short"])
+    assert "4 visits due" in second.text
     assert "Read the outcomes due" in user.open(f"{PAGES}/audit?patient=twice").text
 
-    with monkeypatch.context() as patch:
-        patch.setattr(due_outcomes, "SCORES_A_PAGE", 1)
-        short_pages = [user.open(f"{PAGES}/outcomes")]
-        while "Next page" in short_pages[-1].links:
-            short_pages.append(user.open(short_pages[-1].links["Next page"]))
-    assert len(short_pages) > 2
-    assert [name for page in short_pages for name in listed(page)] == ["due", "short", "twice"]
-
-    form = user.open(forms_in(first)["short"])
-    assert listed(user.press(form, "Replace the outcome", {"outcome": "0", "date": ago(0)})) == [
-        "due",
-        "twice",
-    ]
+    form = user.open(forms_in(second)["short"])
+    assert listed(user.press(form, "Replace the outcome", {"outcome": "0", "date": ago(0)})) == ["due"]
 
 
 def test_follow_up_is_asked_for_again_after_a_year_and_its_date_must_fit_the_visit(serve):

@@ -4,20 +4,23 @@ import pytest
 
 from nearcase.domain.outcomes.follow_up import FollowUp
 from nearcase.domain.outcomes.timing import Timing
+from nearcase.domain.outcomes.visits import FollowedVisit
 from nearcase.domain.outcomes.within_horizon import WithinHorizon
 from nearcase.domain.spec.horizon import Horizon
-from nearcase.features.outcomes.schedule import Schedule, ScheduledVisit
+from nearcase.features.outcomes.schedule import Schedule
 
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
-AT_ONCE = Schedule(Timing(None), True, NOW)
-MONTH = Schedule(WithinHorizon(Horizon(30, "days")), True, NOW)
-NUMBER = Schedule(Timing(Horizon(30, "days")), False, NOW)
-YEARS = Schedule(FollowUp(Horizon(1000, "days")), True, NOW)
+AT_ONCE = Schedule(Timing(None), NOW)
+MONTH = Schedule(WithinHorizon(Horizon(30, "days")), NOW)
+NUMBER = Schedule(Timing(Horizon(30, "days")), NOW)
+YEARS = Schedule(FollowUp(Horizon(1000, "days")), NOW)
+WITH_LATER_EVENT = Schedule(YEARS.timing, NOW, [NOW - timedelta(50)])
 
 
-def visit(days_ago, outcome=None, sent_days_ago=0):
+def visit(days_ago, outcome=None, sent_days_ago=0, known_days_ago=None, is_held=False):
     sent_at = None if outcome is None else NOW - timedelta(sent_days_ago)
-    return ScheduledVisit(str(days_ago), NOW - timedelta(days_ago), outcome, sent_at)
+    at = None if known_days_ago is None else NOW - timedelta(known_days_ago)
+    return FollowedVisit(NOW - timedelta(days_ago), (str(days_ago),), outcome, at, sent_at, is_held)
 
 
 @pytest.mark.parametrize(
@@ -30,6 +33,8 @@ def visit(days_ago, outcome=None, sent_days_ago=0):
         (MONTH, visit(40, 0.0, 20), 10),
         (MONTH, visit(40, 1.0, 20), None),
         (MONTH, visit(40, 0.0, 5), None),
+        (MONTH, visit(40, 0.0, 5, known_days_ago=30), 10),
+        (MONTH, visit(40, 1.0, 20, is_held=True), 10),
         (NUMBER, visit(40, 7.5, 20), 10),
         (YEARS, visit(364), None),
         (YEARS, visit(400), 35),
@@ -38,6 +43,9 @@ def visit(days_ago, outcome=None, sent_days_ago=0):
         (YEARS, visit(900, 2.0, 400), None),
         (YEARS, visit(1010, 0.0, 100), 10),
         (YEARS, visit(2000, 0.0, 900), None),
+        (WITH_LATER_EVENT, visit(300, 0.0, 10, known_days_ago=200), 50),
+        (WITH_LATER_EVENT, visit(300, 0.0, 10, known_days_ago=20), None),
+        (WITH_LATER_EVENT, visit(300), 50),
     ],
 )
 def test_an_outcome_is_due_until_it_is_known_for_the_whole_horizon(schedule, one, due_for_days):
@@ -54,4 +62,9 @@ def test_an_outcome_is_due_until_it_is_known_for_the_whole_horizon(schedule, one
     ],
 )
 def test_one_visit_in_365_days_is_asked_about(visits, due):
-    assert [one.score_id for one, _ in AT_ONCE.due_among(visits)] == due
+    assert [one.score_ids[0] for one, _ in AT_ONCE.due_among(visits)] == due
+
+
+def test_with_a_horizon_the_visit_that_would_count_is_asked_about_though_a_later_one_has_an_outcome():
+    visits = [visit(300), visit(200, 0.0, 190)]
+    assert [one.score_ids[0] for one, _ in MONTH.due_among(visits)] == ["300"]

@@ -40,9 +40,9 @@ class Age:
             return tuple(sorted({self.years + floor(passed), self.years + ceil(passed)}))
         return (round(self.years + passed, 1),) if self.years >= _YOUNGEST_MOVED_ON else ()
 
-    def fits(self, later: "Age") -> bool:
+    def fits(self, later: "Age", within_years: float = 1) -> bool:
         """Whether both can be one person's, where either may be in completed years."""
-        return abs(self.years + self._years_until(later.day) - later.years) < 1
+        return abs(self.years + self._years_until(later.day) - later.years) < within_years
 
     def _years_until(self, day: date) -> float:
         if (day.month, day.day) == (self.day.month, self.day.day):

@@ -1,66 +1,80 @@
-"""Which remembered row a sent one is, where no identifier and date say so, and when to ask."""
+"""Which remembered row a sent one is. A row by itself must be sure; the rest follows from the whole file."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.linkage.linker import UNPAIRED, Evidence, Linker, link
-from nearcase.domain.linkage.records import ABSENT, Mask, Records, feature_names
+from nearcase.domain.linkage.records import ABSENT, GAP, Mask, Positions, Records, feature_names
 
-# With this share of a file's rows in the memory, or of the memory's in the file, it may be one table.
-_NEARLY_ALL = 0.95
+# A column is compared by itself where both files have it in this share of their rows.
+_FILLED = 0.9
+# Bounds on the work: the sets of such columns that are tried, and the rows whose nearest is sought.
+_COLUMN_SETS, _NEAREST_SOUGHT = 8, 1000
 
 
-class Alike(StrEnum):
-    """A steward's answer to whether rows that are alike are the same patients."""
+class Resent(NamedTuple):
+    """Pairs give, by the position of a sent row, the id of a remembered one."""
 
-    SAME = "same"
-    DIFFERENT = "different"
+    sure: dict[int, int]
+    # Those that only the whole file suggests.
+    likely: dict[int, int]
+    # The earlier uploads that the file mostly is, the closest first.
+    uploads: list[int]
 
 
 def find_resent(
     remembered: Mapping[int, Sample],
+    upload_of: Mapping[int, int],
     sent: Sequence[Sample],
     known: Mapping[int, Sequence[int]],
-    answer: Alike | None,
-) -> tuple[dict[int, int], dict[int, int]]:
-    """The sure pairs beyond those `known`, and the doubtful ones, of which an answer leaves none.
-
-    Each gives, by the position of a sent row, the id of a remembered one.
-    """
-    is_an_upload, taken = any(one.score_id is None for one in sent), set(chain.from_iterable(known.values()))
+    replaces: int | None,
+    are_strangers: bool,
+) -> Resent:
+    """The pairs beyond those `known`. With `are_strangers`, only a row's own values can make it sure."""
+    is_a_file, taken = any(one.score_id is None for one in sent), set(chain.from_iterable(known.values()))
+    held, ids = list(remembered.values()), np.array(list(remembered))
     # Two scores are two visits, and a score too many must be retracted.
-    is_free = [key not in taken and (is_an_upload or not one.score_id) for key, one in remembered.items()]
-    if not any(is_free) or len(known) == len(sent):
-        return {}, {}
-    held = list(remembered.values())
-    names = feature_names(chain(held, sent))
-    linker = Linker(Records.of_samples(held, names), Records.of_samples(sent, names))
-    linker.is_free_reference[:], linker.is_free_row[list(known)] = is_free, False
+    is_free = [key not in taken and (is_a_file or not one.score_id) for key, one in remembered.items()]
+    uploads, sizes = np.array([upload_of[key] for key in remembered]), Counter(map(upload_of.get, remembered))
 
-    every_column, every_row = np.ones(len(names), dtype=np.bool_), np.ones(len(sent), dtype=np.bool_)
-    linker.pair_patients(every_column, every_row)
-    linker.pair_values(every_column, every_row, Evidence.EQUAL)
-    is_equal, smaller = linker.partners != UNPAIRED, min(len(sent), len(held))
-    is_nearly_all = len(known) + is_equal.sum() >= _NEARLY_ALL * smaller
-    is_sure = is_equal & (linker.evidence >= _evidence_needed(linker, is_nearly_all, answer))
-    is_sent_again = 2 * (len(known) + is_sure.sum()) > smaller
-    may_be_one_table = is_an_upload and (is_nearly_all or is_sent_again)
-    is_chance = is_equal & (linker.evidence == Evidence.EQUAL) & (not may_be_one_table)
-    _pair_mistaken_rows(linker, is_an_upload and (is_sent_again or linker.overlaps))
-
-    ids = np.array(list(remembered))
+    def mostly(pairs: Mapping[int, int]) -> list[int]:
+        shared = Counter(upload_of[key] for key in (*taken, *pairs.values())).most_common()
+        return [upload for upload, count in shared if 2 * count > min(len(sent), sizes[upload])]
 
     def pairs(rows: Mask) -> dict[int, int]:
+        rows = rows & (linker.partners != UNPAIRED)
         return dict(zip(np.flatnonzero(rows).tolist(), ids[linker.partners[rows]].tolist(), strict=True))
 
-    is_paired = linker.partners != UNPAIRED
-    if answer is None:
-        return pairs(is_sure), pairs(is_paired & ~is_sure & ~is_chance)
-    return pairs(is_paired if answer is Alike.SAME else is_sure), {}
+    if not any(is_free) or len(known) == len(sent):
+        return Resent({}, {}, mostly({}))
+    names, every_row = feature_names(chain(held, sent)), np.ones(len(sent), dtype=np.bool_)
+    old, new = Records.of_samples(held, names), Records.of_samples(sent, names)
+    linker, every_column = Linker(old, new), np.ones(len(names), dtype=np.bool_)
+    linker.is_free_reference[:], linker.is_free_row[list(known)] = is_free, False
+    linker.pair_patients(every_column, every_row)
+    # A file of common values may be a retry only if the memory has every row of it.
+    could_be_retry = is_a_file and np.isin(new.keys, old.keys).all()
+    linker.pair_values(every_column, every_row, Evidence.EQUAL if could_be_retry else Evidence.COPY)
+    is_all = not (linker.is_free_reference.any() or linker.is_free_row.any())
+    is_repeat = ((linker.evidence == Evidence.COPY) | is_all) & (
+        old.outcomes[linker.partners] == new.outcomes
+    )
+    is_sure = (linker.evidence == Evidence.IDENTIFIED) | (is_repeat & (not are_strangers))
+    is_sure &= linker.partners != UNPAIRED
+
+    _pair_edited_rows(linker, uploads)
+    matched = mostly(pairs(every_row))
+    is_mostly_known = 2 * (len(sent) - linker.is_free_row.sum()) > len(sent)
+    is_candidate = np.isin(uploads, [*matched, *filter(None, [replaces])])
+    _pair_nearest(linker, old, new, np.flatnonzero(linker.is_free_reference & is_candidate))
+    return Resent(
+        pairs(is_sure), pairs(~is_sure & (is_candidate[linker.partners] | is_mostly_known)), matched
+    )
 
 
 def find_come_due(waiting: Mapping[int, Sample], due: Sequence[Sample]) -> set[int]:
@@ -78,33 +92,35 @@ def find_come_due(waiting: Mapping[int, Sample], due: Sequence[Sample]) -> set[i
     return {ids[old] for old in linker.pairs[0]}
 
 
-def _evidence_needed(linker: Linker, is_nearly_all: bool, answer: Alike | None) -> Evidence:
-    """The least that makes a pair of equal rows sure. Short of that, a steward can be asked."""
-    old, new = linker.pairs
-    reference, rows = linker.reference.take(old), linker.rows.take(new)
-    if answer is None and np.array_equal(reference.outcomes, rows.outcomes):
-        # A file that equals the whole memory and adds nothing to it is a retry, however short it is.
-        is_all = not (linker.is_free_reference.any() or linker.is_free_row.any())
-        adds = (
-            rows.patients[reference.patients == ABSENT].any() or rows.times[reference.times == ABSENT].any()
-        )
-        if is_all and not adds:
-            return Evidence.EQUAL
-    # Where most rows share their values with others, a copy does not tell which one a correction is for.
-    elif 2 * len(np.unique(rows.keys)) <= len(rows):
-        return Evidence.IDENTIFIED
-    return Evidence.COPY if is_nearly_all else Evidence.IDENTIFIED
-
-
-def _pair_mistaken_rows(linker: Linker, repeats_the_memory: bool) -> None:
-    """Pairs rows that may be remembered with another identifier, date or value, or with other columns."""
-    patients = linker.rows.patients
-    is_new_patient = (patients == ABSENT) | ~np.isin(patients, linker.reference.patients)
-    if repeats_the_memory:
-        linker.pair_near_copies()
-        linker.pair_patients(np.zeros(len(linker.rows.cells), dtype=np.bool_), ~is_new_patient)
+def _pair_edited_rows(linker: Linker, uploads: Positions) -> None:
+    """Pairs rows that may be remembered with another identifier or date, or with whole columns edited."""
+    old, new = linker.reference, linker.rows
+    is_known = (new.patients != ABSENT) & np.isin(new.patients, old.patients)
+    linker.pair_patients(np.zeros(len(new.cells), dtype=np.bool_), is_known)
     linker.ignore_identifiers()
-    columns = linker.shared_columns(np.ones(len(linker.rows), dtype=np.bool_))
-    linker.pair_values(columns, is_new_patient, Evidence.OVERLAP)
-    # Patients who come again have their earlier values, and that is no mistake unless those are rare.
-    linker.pair_values(columns, ~is_new_patient, Evidence.IDENTIFIED)
+    is_filled, in_file = old.cells != GAP, (new.cells != GAP).mean(axis=1) >= _FILLED
+    latest = np.unique(uploads)[::-1][: _COLUMN_SETS**2]
+    filled = dict.fromkeys(
+        tuple(in_file & (is_filled[:, uploads == one].mean(axis=1) >= _FILLED)) for one in latest
+    )
+    for columns in filter(any, [(True,) * len(new.cells), *filled][: _COLUMN_SETS + 1]):
+        linker.pair_values(np.array(columns), ~is_known, Evidence.OVERLAP)
+        # Patients who come again have their earlier values, and that is no mistake unless those are rare.
+        linker.pair_values(np.array(columns), is_known, Evidence.IDENTIFIED)
+    linker.pair_near_copies()
+
+
+def _pair_nearest(linker: Linker, old: Records, new: Records, candidates: Positions) -> None:
+    """Pairs each free row with the candidate from which it differs least, if that is in a few cells."""
+    among, found = old.take(candidates), []
+    for row in np.flatnonzero(linker.is_free_row)[: _NEAREST_SOUGHT if len(candidates) else 0]:
+        cells, fields = (
+            new.cells[:, [row]],
+            ((among.patients, new.patients[row]), (among.times, new.times[row])),
+        )
+        patient, time = ((theirs != own) & (theirs != ABSENT) & (own != ABSENT) for theirs, own in fields)
+        edits = np.where(patient & time, np.inf, (among.cells != cells).sum(axis=0) + patient + time)
+        found.append((edits.min(), row, candidates[edits.argmin()]))
+    for count, row, nearest in sorted(found):
+        if count <= max(2, len(new.cells) // 4) and linker.is_free_reference[nearest]:
+            linker.partners[row], linker.is_free_reference[nearest] = nearest, False

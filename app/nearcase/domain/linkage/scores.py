@@ -1,15 +1,21 @@
 """Which of a site's scored cases were also uploaded."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearcase.domain.cases.case import Sample
+from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.linkage.linker import link
+from nearcase.domain.linkage.pairing import Pairs
 from nearcase.domain.linkage.records import Records, feature_names, visit_key
 
 _BLOCK = 1000
+Rows = NDArray[np.float64]
+Times = NDArray[np.datetime64]
 
 
 class UploadLinks:
@@ -28,6 +34,15 @@ class UploadLinks:
     def sample_id(self, scored: Sample) -> int | None:
         """The id of the uploaded sample that is the same visit, or None."""
         return self._by_score.get(scored.score_id, self._by_visit.get(visit_key(scored)))
+
+
+def link_dated_rows(first: Rows, first_times: Times, second: Rows, second_times: Times) -> Pairs:
+    """The rows of two encoded tables without identifiers that are one visit, by their times and values."""
+    sides = ((first, first_times), (second, second_times))
+    records = [Records.of_cohort(Cohort(rows, np.zeros(len(rows)), (None,) * len(rows))) for rows, _ in sides]
+    return link(
+        *(replace(one, times=at.astype(np.uint64)) for one, (_, at) in zip(records, sides, strict=True))
+    ).pairs
 
 
 def _link_scores(uploaded: Mapping[int, Sample], scored: Iterable[Sample]) -> dict[str | None, int]:

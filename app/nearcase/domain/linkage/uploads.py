@@ -2,91 +2,99 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, compress
+from enum import StrEnum
+from itertools import chain
 from typing import NamedTuple, Self
 
 from nearcase.domain.cases.case import Sample
-from nearcase.domain.errors import MAX_LISTED_PROBLEMS, AlikeRows, InvalidInput, Problem
+from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.linkage.records import features_key, outcome_key, visit_key
-from nearcase.domain.linkage.resent_rows import Alike, find_resent
-from nearcase.domain.matching import listed_rows
-
-_ANSWERS = (
-    "If they are the same patients, send the rows again with alike=same, and they replace the remembered "
-    "ones. If they are other patients or other visits, send them with alike=different."
-)
+from nearcase.domain.linkage.resent_rows import find_resent
 
 
-class AlikePair(NamedTuple):
+class Alike(StrEnum):
+    """A steward's answer to whether rows that are alike are the same patients."""
+
+    SAME = "same"
+    DIFFERENT = "different"
+
+
+class NewRow(NamedTuple):
     row: int
-    sent: Sample
-    sample_id: int
-
-
-class AlikeQuestion(AlikeRows):
-    """The question, with the first of the rows that it is about."""
-
-    def __init__(self, message: str, problems: Sequence[Problem], pairs: Sequence[AlikePair]) -> None:
-        super().__init__(message, problems)
-        self.pairs = pairs[:MAX_LISTED_PROBLEMS]
+    # With the identifier and the date of the one that it replaces, where it has none of its own.
+    sample: Sample
+    # The ids of the remembered samples whose place it takes.
+    earlier: Sequence[int]
 
 
 @dataclass(frozen=True)
 class Reconciliation:
-    # One that replaces another keeps that one's identifier and date, where it has none of its own.
-    new: Sequence[Sample]
-    # For each new sample, the ids of the remembered ones that it takes the place of.
-    earlier: Sequence[Sequence[int]]
+    rows: Sequence[NewRow]
     duplicates: int
-    # The ids of remembered samples that were sent again unchanged.
+    # The ids of remembered samples that were sent again unchanged, and of those that go with no successor.
     repeated: frozenset[int]
-    # The ids of those whose successor is not among the new.
-    dropped: frozenset[int] = frozenset()
+    dropped: frozenset[int]
+    # The earlier upload that the file mostly is, and the ids of that one's samples which it lacks.
+    upload: int | None
+    lacking: frozenset[int]
+    # The rows that a steward must be asked about. Until then, the rest is what "the same" would mean.
+    in_doubt: Sequence[NewRow]
+
+    @property
+    def new(self) -> list[Sample]:
+        return [one.sample for one in self.rows]
 
     @property
     def replaced(self) -> frozenset[int]:
-        return frozenset(chain.from_iterable(self.earlier))
-
-    @property
-    def origins(self) -> list[int | None]:
-        return [keys[0] if keys else None for keys in self.earlier]
+        return frozenset(chain.from_iterable(one.earlier for one in self.rows))
 
     def without(self, early: Sequence[Sample]) -> Self:
         """The same without the rows of these dates, which are not yet due. Those they replace still go."""
         dates = {sample.case.observed_at for sample in early}
-        is_due = [sample.case.observed_at not in dates for sample in self.new]
-        due = replace(
-            self, new=list(compress(self.new, is_due)), earlier=list(compress(self.earlier, is_due))
-        )
-        return replace(due, dropped=self.replaced - due.replaced)
+        due = replace(self, rows=[one for one in self.rows if one.sample.case.observed_at not in dates])
+        return replace(due, dropped=self.dropped | (self.replaced - due.replaced))
 
 
 def reconcile(
-    remembered: Mapping[int, Sample], sent: Sequence[Sample], rows: Sequence[int], answer: Alike | None = None
+    remembered: Mapping[int, Sample],
+    sent: Sequence[Sample],
+    rows: Sequence[int],
+    answer: Alike | None = None,
+    upload_of: Mapping[int, int] | None = None,
+    replaces: int | None = None,
 ) -> Reconciliation:
     """The rows to add and to remove. A remembered row is skipped, or replaced if the sent one differs.
 
-    Raises AlikeRows where it takes an answer to tell. Equal rows without an identifier are all kept within
-    one upload, since two patients can be alike.
+    `upload_of` gives each remembered sample's upload, if they are not of one. Equal rows without an
+    identifier are all kept within one file, since two patients can be alike.
     """
+    upload_of = upload_of or dict.fromkeys(remembered, 1)
     numbered = _deduplicate_visits(sent, rows)
-    samples = {place: sample for place, (_, sample) in enumerate(numbered)}
-    stored = _match_visits(remembered, samples)
-    sure, uncertain = find_resent(remembered, list(samples.values()), stored, answer)
-    if uncertain:
-        raise _question([AlikePair(*numbered[place], key) for place, key in uncertain.items()], remembered)
-    stored |= {place: [key] for place, key in sure.items()}
+    samples = [sample for _, sample in numbered]
+    stored = _match_visits(remembered, dict(enumerate(samples)))
+    found = find_resent(remembered, upload_of, samples, stored, replaces, answer is Alike.DIFFERENT)
+    others = {place for place, key in found.likely.items() if upload_of[key] != replaces}
+    for place, key in (found.sure | found.likely).items():
+        if not (answer is Alike.DIFFERENT and place in others):
+            stored[place] = [key]
 
-    new, earlier, repeated = [], [], set()
-    for place, sample in samples.items():
+    every, repeated = [], set()
+    for place, (row, sample) in enumerate(numbered):
         keys = stored.get(place, [])
-        whole = _completed(sample, remembered[keys[0]]) if keys else sample
-        if len(keys) == 1 and not _differences(whole, remembered[keys[0]]):
+        every.append(NewRow(row, _completed(sample, remembered[keys[0]]) if keys else sample, keys))
+        if len(keys) == 1 and not differences(every[-1].sample, remembered[keys[0]]):
             repeated.update(keys)
-        else:
-            new.append(whole)
-            earlier.append(keys)
-    return Reconciliation(new, earlier, len(sent) - len(new), frozenset(repeated))
+    new = [one for one in every if repeated.isdisjoint(one.earlier)]
+    upload = replaces or next(iter(found.uploads), None)
+    lacking = frozenset(key for key in remembered if upload_of[key] == upload).difference(*stored.values())
+    in_doubt = [every[place] for place in sorted(others)]
+    # An unmatched row may be a lacking one, edited past recognition, unless each is a visit by its own name.
+    unmatched = [one for one in new if not (one.earlier or one.sample.score_id or replaces)]
+    cases = [*(one.sample.case for one in unmatched), *(remembered[key].case for key in lacking)]
+    if lacking and not all(case.patient_id and case.observed_at for case in cases):
+        in_doubt += unmatched
+    gone, asked = lacking if replaces else frozenset(), () if answer else in_doubt
+    return Reconciliation(new, len(sent) - len(new), frozenset(repeated), gone, upload, lacking, asked)
 
 
 def _match_visits(remembered: Mapping[int, Sample], sent: Mapping[int, Sample]) -> dict[int, list[int]]:
@@ -109,7 +117,8 @@ def _completed(sample: Sample, earlier: Sample) -> Sample:
     return replace(sample, case=case, sent_as=sample.sent_as if sample.case.patient_id else earlier.sent_as)
 
 
-def _differences(first: Sample, second: Sample) -> list[str]:
+def differences(first: Sample, second: Sample) -> list[str]:
+    """The names of the parts in which two samples differ."""
     parts = {
         "patient_id": first.case.patient_id != second.case.patient_id,
         "observed_at": first.case.observed_at != second.case.observed_at,
@@ -123,25 +132,13 @@ def _have_equal_features(first: Sample, second: Sample) -> bool:
     return first.case.features == second.case.features or features_key(first) == features_key(second)
 
 
-def _question(uncertain: Sequence[AlikePair], remembered: Mapping[int, Sample]) -> AlikeQuestion:
-    problems = []
-    for row, sample, key in uncertain:
-        parts = " and ".join(_differences(_completed(sample, remembered[key]), remembered[key]))
-        but = f" in all but its {parts}" if parts else ""
-        problems.append(Problem(f"matches sample {key} of the memory{but}.", row=row or None))
-    numbers = [row for row, *_ in uncertain if row]
-    which = f": {listed_rows(numbers, 10)}" if numbers else ""
-    message = f"Some rows may be patients whom the memory holds already{which}. {_ANSWERS}"
-    return AlikeQuestion(message, problems, uncertain)
-
-
 def _deduplicate_visits(sent: Sequence[Sample], rows: Sequence[int]) -> list[tuple[int, Sample]]:
     kept: dict[Hashable, tuple[int, Sample]] = {}
     problems = []
     for place, (row, sample) in enumerate(zip(rows, sent, strict=True)):
         visit = visit_key(sample) or place
         kept_row, other = kept.setdefault(visit, (row, sample))
-        if other is sample or not _differences(other, sample) or _continues(other, sample):
+        if other is sample or not differences(other, sample) or _continues(other, sample):
             continue
         if _continues(sample, other):
             kept[visit] = row, sample

@@ -40,6 +40,8 @@ class FollowUp(Timing):
 
     horizon: Horizon
 
+    is_cumulative = True
+
     def due(self, visit: datetime) -> None:
         return None
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from enum import IntEnum
 from functools import partial
 from math import isnan
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,6 +85,11 @@ class EffectiveOutcomes(NamedTuple):
     def counts(self) -> NDArray[np.bool_]:
         return ~np.isnan(self.outcomes)
 
+    def holding(self, is_held: NDArray[np.bool_]) -> "EffectiveOutcomes":
+        """The same, in which these wait for the other patients' outcomes."""
+        outcomes, days = (np.where(is_held, np.nan, each) for each in (self.outcomes, self.days))
+        return EffectiveOutcomes(outcomes, days, np.where(is_held, Wait.FOR_OTHERS, self.waits))
+
     def applied_to(self, sample: Sample, position: int, spec: Spec) -> Sample:
         """The sample, with the outcome and the days that the report at this position counts as."""
         outcome, days = float(self.outcomes[position]), float(self.days[position])
@@ -100,6 +105,11 @@ class Timing:
     """For how things stand at the horizon, which nobody can say before it. Without one, all count at once."""
 
     horizon: Horizon | None
+
+    # Whether an outcome says what happened from the visit up to its date, and not how things stood then.
+    is_cumulative: ClassVar[bool] = False
+    # Whether a patient who is seen after an event is at risk of it again.
+    can_recur: ClassVar[bool] = False
 
     def due(self, visit: datetime) -> datetime | None:
         """When the visit's outcome can first count. None if it need not wait."""

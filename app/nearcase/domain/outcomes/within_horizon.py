@@ -15,9 +15,9 @@ from nearcase.domain.outcomes.timing import (
     Wait,
     as_moment,
 )
+from nearcase.domain.outcomes.visits import NO_EVENT
 from nearcase.domain.spec.horizon import Horizon
 
-NO_EVENT = 0.0
 # Of the patients without the event. Leaving out this share raises the observed odds by a ninth.
 MOST_CUT_SHORT = 0.1
 
@@ -27,6 +27,9 @@ class WithinHorizon(Timing):
     """An event is known early and its absence only at the horizon, so the one waits for the other."""
 
     horizon: Horizon
+
+    is_cumulative = True
+    can_recur = True
 
     def eligibility_rule(self, reports: ReportedOutcomes, now: datetime) -> EligibilityRule:
         visits, reaches = _seconds(reports), self._reaches_the_horizon(reports)

@@ -26,6 +26,7 @@ from nearcase.evaluation.monitoring.drift import (
     shares_the_drift,
 )
 from nearcase.evaluation.monitoring.performance_checks import SubgroupFault, find_miscalibrated_subgroups
+from nearcase.evaluation.monitoring.reservations import departures, reservations_about
 from nearcase.evaluation.monitoring.status import UPLOAD_ROWS, Status, StatusInputs, decide_status
 from nearcase.kernels.arrays import Bools, Floats
 from nearcase.tasks.task import Task
@@ -49,6 +50,8 @@ class Period:
 class Quality:
     status: Status
     advice: str
+    # With the status `ok`, what the figures' intervals say against it.
+    reservations: tuple[str, ...]
     outcomes: int
     # None for under ten patients. `recent` is what the status rests on: the latest outcomes of scores made
     # under the active model and memory.
@@ -83,17 +86,24 @@ def assess_quality(
     windows = _windows_since_drift(spec, log, reference, drift, is_recent) if drift.alarm else []
     is_harmless = _show_good_calibration(evaluator, [every.take(window) for window in windows])
     has_earlier = not log.current[known].all()
-    inputs = StatusInputs(evaluator, recent, has_earlier, miscalibrated, drift, is_harmless)
+    overall, latest = _figures(evaluator, labelled), _figures(evaluator, recent)
+    inputs = StatusInputs(
+        evaluator, recent, has_earlier, miscalibrated, drift, is_harmless, [*departures(latest)]
+    )
+    over_time = _over_time(evaluator, labelled, log.times[known])
+    subgroups = evaluate_subgroups(spec, rows, labelled, evaluator.site_figures)
+    parts = [*(one.figures for one in over_time), *(one.figures for one in subgroups)]
     status, advice = decide_status(spec, inputs)
     return Quality(
         status=status,
         advice=advice,
+        reservations=reservations_about(latest, overall, parts) if status is Status.OK else (),
         outcomes=len(labelled),
-        overall=_figures(evaluator, labelled),
-        recent=_figures(evaluator, recent),
+        overall=overall,
+        recent=latest,
         calibration=evaluator.calibration(labelled) if labelled else (),
-        over_time=_over_time(evaluator, labelled, log.times[known]),
-        subgroups=evaluate_subgroups(spec, rows, labelled, evaluator.site_figures),
+        over_time=over_time,
+        subgroups=subgroups,
         subgroups_off=miscalibrated,
         drift=drift,
     )

@@ -39,6 +39,8 @@ class StatusInputs:
     drift: Drift
     # Whether the outcomes of patients like the drifted ones show good calibration.
     drift_is_harmless: bool
+    # How the recent figures depart from the ideal, within what repeated looks explain.
+    departures: Sequence[str]
 
 
 def decide_status(spec: Spec, found: StatusInputs) -> tuple[Status, str]:
@@ -48,8 +50,8 @@ def decide_status(spec: Spec, found: StatusInputs) -> tuple[Status, str]:
         return Status.CHECK_INPUTS, f"Mend what sends the cases before trusting more scores. {reasons}"
     if checks_for(found.evaluator).has_only_events(found.recent):
         return Status.TOO_FEW_OUTCOMES, (
-            "Every recorded outcome is an event, so the risks cannot be judged. For each of the other "
-            "patients, record the last date on which they were known to be free of it."
+            "Every recorded outcome is an event, so the risks cannot be judged. Record the other patients "
+            "as free of it, or say up to which date your events are complete."
         )
     if status := _performance_status(spec, found):
         return status
@@ -61,6 +63,8 @@ def decide_status(spec: Spec, found: StatusInputs) -> tuple[Status, str]:
     if missing := _missing_evidence(found):
         return Status.TOO_FEW_OUTCOMES, f"{_drift_in_words(drift)} {missing}"
     fine = f"The scores agree with what happened. {_drift_in_words(drift)} There is no need to upload."
+    if found.departures:
+        fine = f"{' '.join(found.departures)} {_drift_in_words(drift)} Keep recording outcomes."
     caveat = found.evaluator.caveat(found.recent)
     return Status.OK, f"{fine} {caveat}" if caveat else fine
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
+from scipy.special import pdtr, pdtrc
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import Problem
@@ -14,6 +15,8 @@ from nearcase.kernels.arrays import Floats
 
 # Outcomes that all go one way, at a chance under this, are not those of consecutive patients.
 SMALLEST_CHANCE = 0.001
+# An honest hospital seldom has under this share of the events that a model expects, or over its inverse.
+LEAST_RATIO = 0.3
 
 SomeEvaluator = TypeVar("SomeEvaluator")
 
@@ -24,6 +27,22 @@ class Reversal(NamedTuple):
     # How much likelier they would be then.
     log_odds: float
     message: str
+
+
+class EventCounts(NamedTuple):
+    observed: float
+    expected: float
+
+    @property
+    def are_far_apart(self) -> bool:
+        observed, expected = self
+        if observed < LEAST_RATIO * expected:
+            return bool(pdtr(observed, expected) < SMALLEST_CHANCE)
+        return bool(LEAST_RATIO * observed > expected and pdtrc(observed - 1, expected) < SMALLEST_CHANCE)
+
+    def __str__(self) -> str:
+        decimals = int(self.expected < 2)
+        return f"{self.observed:,.0f}, where about {self.expected:,.{decimals}f} are expected"
 
 
 class Contradictions(NamedTuple):
@@ -51,6 +70,15 @@ class OutcomeChecks(ABC, Generic[SomeEvaluator, Rows]):
     def has_only_events(self, rows: Rows) -> bool:
         """Whether the outcomes look recorded for only those patients who had an event."""
         return False
+
+    def event_counts(self, rows: Rows) -> EventCounts | None:
+        """The events that the rows have, and that their predictions expect. None for a task without any."""
+        return None
+
+    def describe_wrong_level(self, rows: Rows) -> str | None:
+        """A clause that says how the outcomes' level is far from the predictions', if it is."""
+        counts = self.event_counts(rows)
+        return f"the events number {counts}" if counts and counts.are_far_apart else None
 
     def find_other_unit(self, rows: Rows, earlier: Cohort) -> Problem | None:
         """Why the outcome looks to be in another unit than in the site's earlier samples, or in training."""

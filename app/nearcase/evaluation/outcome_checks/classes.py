@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
+from math import log
 
 import numpy as np
 from scipy.special import logit
@@ -9,7 +10,13 @@ from scipy.special import logit
 from nearcase.evaluation.evaluators.several_classes import SeveralClassEvaluator
 from nearcase.evaluation.evaluators.two_classes import TwoClassEvaluator
 from nearcase.evaluation.metrics.predictions import Predictions
-from nearcase.evaluation.outcome_checks.base import Contradictions, OutcomeChecks, Reversal
+from nearcase.evaluation.outcome_checks.base import (
+    SMALLEST_CHANCE,
+    Contradictions,
+    EventCounts,
+    OutcomeChecks,
+    Reversal,
+)
 from nearcase.evaluation.outcome_checks.reversal import log_odds_of_swap
 
 SUSPECT_PROBABILITY = 0.25
@@ -19,6 +26,12 @@ SUSPECT_ODDS_RATIO = 0.5
 class TwoClassChecks(OutcomeChecks[TwoClassEvaluator, Predictions]):
     def one_sided_log_chance(self, rows: Predictions) -> float:
         return float(np.log(rows.predicted if rows.events else 1 - rows.predicted).sum())
+
+    def has_only_events(self, rows: Predictions) -> bool:
+        return 0 < rows.events == len(rows) and self.one_sided_log_chance(rows) < log(SMALLEST_CHANCE)
+
+    def event_counts(self, rows: Predictions) -> EventCounts:
+        return EventCounts(rows.events, float(rows.predicted.sum()))
 
     def reversals(self, rows: Predictions) -> Iterator[Reversal]:
         offsets = 0.0, 0.0
@@ -39,6 +52,13 @@ class TwoClassChecks(OutcomeChecks[TwoClassEvaluator, Predictions]):
 class SeveralClassChecks(OutcomeChecks[SeveralClassEvaluator, Predictions]):
     def one_sided_log_chance(self, rows: Predictions) -> float:
         return float(np.log(rows.predicted[:, int(rows.outcomes[0])]).sum())
+
+    def describe_wrong_level(self, rows: Predictions) -> str | None:
+        for position, name in enumerate(self.evaluator.task.names):
+            counts = EventCounts(np.equal(rows.outcomes, position).sum(), rows.predicted[:, position].sum())
+            if counts.are_far_apart:
+                return f'the patients with "{name}" number {counts}'
+        return None
 
     def reversals(self, rows: Predictions) -> Iterator[Reversal]:
         for (first, one), (second, other) in combinations(enumerate(self.evaluator.task.names), 2):

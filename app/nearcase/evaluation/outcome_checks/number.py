@@ -11,9 +11,11 @@ from nearcase.evaluation.metrics.numbers import robust_spread
 from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.monitoring.unit_shift import outcome_unit_shift
 from nearcase.evaluation.outcome_checks.base import Contradictions, OutcomeChecks, Reversal
-from nearcase.evaluation.outcome_checks.reversal import log_odds_of_mirror
+from nearcase.evaluation.outcome_checks.reversal import FEWEST_PATIENTS, log_odds_of_mirror
 
 SUSPECT_DEVIATIONS = 2.5
+# Of a whole upload, in standard deviations of the error.
+LARGEST_SHIFT = 3.0
 
 
 class NumberChecks(OutcomeChecks[NumberEvaluator, Predictions]):
@@ -23,6 +25,15 @@ class NumberChecks(OutcomeChecks[NumberEvaluator, Predictions]):
         commonest = np.unique(training.outcomes, return_counts=True)[1].max() / len(training)
         # A site may round more coarsely than the training table did.
         return (rows.patients - 1) * float(np.log(max(commonest, 0.25)))
+
+    def describe_wrong_level(self, rows: Predictions) -> str | None:
+        links = self.evaluator.on_link_scale(rows)
+        errors = links.outcomes - links.predicted
+        shift = float(errors.mean() / np.sqrt(max(errors.var(), self.evaluator.task.number.variance)))
+        if len(rows) < FEWEST_PATIENTS or abs(shift) <= LARGEST_SHIFT:
+            return None
+        side = "above" if shift > 0 else "below"
+        return f"the outcomes lie {abs(shift):.1f} standard deviations {side} the estimates, on average"
 
     def find_other_unit(self, rows: Predictions, earlier: Cohort) -> Problem | None:
         outcome, training = self.evaluator.task.outcome, self.evaluator.training_rows

@@ -12,7 +12,13 @@ from nearcase.domain.spec.horizon import DAYS_IN
 from nearcase.evaluation.evaluators.time_to_event import TimeToEventEvaluator
 from nearcase.evaluation.metrics.exposure import FEWEST_SURPLUS_EVENTS, Exposure
 from nearcase.evaluation.metrics.follow_up import CensoredPredictions
-from nearcase.evaluation.outcome_checks.base import SMALLEST_CHANCE, Contradictions, OutcomeChecks, Reversal
+from nearcase.evaluation.outcome_checks.base import (
+    SMALLEST_CHANCE,
+    Contradictions,
+    EventCounts,
+    OutcomeChecks,
+    Reversal,
+)
 from nearcase.evaluation.outcome_checks.classes import contradicted_labels
 from nearcase.evaluation.outcome_checks.reversal import log_odds_of_swap
 from nearcase.kernels.arrays import Floats
@@ -48,6 +54,9 @@ class TimeToEventChecks(OutcomeChecks[TimeToEventEvaluator, CensoredPredictions]
 
     def has_only_events(self, rows: CensoredPredictions) -> bool:
         return CENSORED not in rows.endings and self.one_sided_log_chance(rows) < log(SMALLEST_CHANCE)
+
+    def event_counts(self, rows: CensoredPredictions) -> EventCounts:
+        return EventCounts(rows.events, float(self.evaluator.exposure(rows).expected[:, 0].sum()))
 
     def find_other_unit(self, rows: CensoredPredictions, earlier: Cohort) -> Problem | None:
         """Follow-up may be short or long. It is in another unit if the events do not go with its length."""

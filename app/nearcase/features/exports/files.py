@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.errors import InvalidInput, Problem
+from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit, audit_each
 from nearcase.features.exports.labelled_cases import START, LabelledCases, Place
@@ -37,11 +38,17 @@ class UnreadableCases(InvalidInput):
         super().__init__(f"{self.finding} To export the others, add skip_unreadable=true.")
 
 
+class ExportFile(NamedTuple):
+    chunks: AsyncIterator[bytes]
+    # The recorded outcomes that it lacks, or has only in part.
+    waiting: Waiting
+
+
 @use_case(Role.STEWARD, invalidated_by=RetryScope.MEMORY)
 async def export(
     work: UnitOfWork, model: str, kind: Format, only: Source | None = None, *, skip_unreadable: bool = False
-) -> AsyncIterator[bytes]:
-    """The file's bytes as they are made. Whatever can be refused is refused before the first."""
+) -> ExportFile:
+    """The file, whose bytes come as they are made. Whatever can be refused is refused before the first."""
     version, scope = work.snapshot.active_version(model), work.scope(model)
     runtime, memory_version = work.runtime, work.site.memories[model].version
 
@@ -65,7 +72,7 @@ async def export(
 
     prepared = await _aside(work, prepare)
     audit(work, Action.EXPORT, model, detail=f"memory version {memory_version}")
-    return prepared.as_xlsx() if kind == "xlsx" else prepared.as_csv()
+    return ExportFile(prepared.as_xlsx() if kind == "xlsx" else prepared.as_csv(), prepared.cases.waiting)
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,8 @@ class LabelledCases:
         self._scored_seqs = np.sort(records["seq"][counted])
         # How many scored cases are left out because the bundle cannot take their values or their outcome.
         self.unreadable = eligible.unreadable_visits + int((~records["is_readable"][counted]).sum())
+        # The outcomes that are left out, or whose follow-up is cut, until they count.
+        self.waiting = eligible.waiting(eligible.visits, runtime.settings.time_zone)
         self._versions = self._database.read(memory_queries.versions, scope)
         stored = runtime[MemoryCache].memory(scope, memory_version, bundle).stored
         self._remembered_visits = {visit_key(one.sample) for one in stored if one.sample.score_id}

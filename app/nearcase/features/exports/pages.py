@@ -8,6 +8,7 @@ from fastapi.responses import StreamingResponse
 from nearcase.domain.errors import InvalidInput
 from nearcase.features.access.viewer import SignedInSteward
 from nearcase.features.exports.files import Format, Source, UnreadableCases, export
+from nearcase.features.outcomes.due import outcomes_waiting
 from nearcase.runtime.console.frame import OF_MODEL, page, page_router
 from nearcase.runtime.http.responses import download_headers
 
@@ -21,7 +22,8 @@ _CASE_CONTROL = (
 
 @router.get("/export")
 async def show_the_export(viewer: SignedInSteward, request: Request) -> Response:
-    return await page(request, "exports/export.html", refusal=None)
+    waiting = await outcomes_waiting(viewer.context, viewer.model)
+    return await page(request, "exports/export.html", refusal=None, waiting=waiting)
 
 
 @router.get("/export/file")
@@ -33,7 +35,7 @@ async def download_the_export(
     skip_unreadable: bool = False,
 ) -> Response:
     try:
-        chunks = await export(
+        chunks, _ = await export(
             viewer.context,
             viewer.model,
             format,

@@ -22,6 +22,10 @@ async def export_the_labelled_cases(
         bool, Query(description="Accepts a table without the cases that today's version cannot read.")
     ] = False,
 ) -> Response:
-    """Your site's scored cases with outcomes, and its samples, as a table for `train` and `validate`."""
-    chunks = await export(context, model, format, only, skip_unreadable=skip_unreadable)
-    return StreamingResponse(chunks, headers=download_headers(f"{model}-export", format))
+    """Your site's scored cases with outcomes, and its samples, as a table for `train` and `validate`.
+
+    The header `Outcomes-Waiting` counts the outcomes that are left out, or cut short, until they count.
+    """
+    chunks, waiting = await export(context, model, format, only, skip_unreadable=skip_unreadable)
+    headers = download_headers(f"{model}-export", format) | {"Outcomes-Waiting": str(waiting.count)}
+    return StreamingResponse(chunks, headers=headers)

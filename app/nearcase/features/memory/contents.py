@@ -98,7 +98,7 @@ class MemoryCache:
             added = [self._converted(one, target) for one in change.added]
         except InvalidInput as error:
             raise InvalidInput(
-                f'MemoryContents version {version} of the site "{scope.site}" holds rows that version '
+                f'Memory version {version} of the site "{scope.site}" holds rows that version '
                 f'{target.version} of "{scope.model}" cannot take: {error.message}'
             ) from None
         staying = cached.without(change.left)

@@ -24,6 +24,8 @@ class Revision:
     new: Sequence[Sample] = ()
     # For each new sample, the id of the one that it takes the place of.
     origins: Sequence[int | None] = ()
+    # The version of the upload whose place it takes.
+    replaces: int | None = None
     verdict: str | None = None
     confirmed: bool = False
 
@@ -47,6 +49,7 @@ def revise(
         work.caller.id,
         revision.kind,
         revision.confirmed,
+        revision.replaces,
     )
     rows = queries.rows_of(scope, number, active.stamp.version, revision.new, revision.origins)
     work.write(queries.add_version, scope, version, rows, revision.leaving)

@@ -70,10 +70,13 @@ async def add_samples(
     restandardise: Annotated[bool | None, Query(description="For instruments that read differently.")] = None,
     prevalence: Annotated[float | None, Query(gt=0, lt=1, description="For a case-control sample.")] = None,
     alike: AlikeAnswer = None,
+    replaces: Annotated[
+        int | None, Query(ge=1, description="The memory version of an upload to take out for this one.")
+    ] = None,
 ) -> Response:
     """Fits the model to your site from its own rows, all or none, with nothing retrained."""
     sent = await read_file(request, context.limits.table_bytes)
-    options = UploadOptions(dry_run, confirm, restandardise, prevalence, alike)
+    options = UploadOptions(dry_run, confirm, restandardise, prevalence, alike, replaces)
     upload = uploads.add_samples(context, model, partial(samples_in, sent), options)
     return await answer(request, sent.data, upload, _upload_reply)
 

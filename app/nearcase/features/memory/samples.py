@@ -11,7 +11,7 @@ from nearcase.domain.errors import InvalidInput, NotFound
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
 from nearcase.features.memory import queries
-from nearcase.features.memory.active_model import active_model
+from nearcase.features.memory.active_model import ActiveModel, active_model
 from nearcase.features.memory.queries import StoredSample, VersionKind
 from nearcase.features.memory.revisions import Revision, revise
 from nearcase.features.models.bundles import BundleCache
@@ -97,9 +97,8 @@ async def remove_sample(work: UnitOfWork, model: str, sample_id: str) -> None:
         await work.run_long(lambda: revise(work, active, removal, Action.REMOVE_SAMPLE))
 
 
-async def remove_samples_of(work: UnitOfWork, model: str, score_ids: Collection[str]) -> None:
-    """Makes a version without the samples that were made from these scores, if the one in use has any."""
-    version = work.site.memories[model].version
-    if leaving := await work.read(queries.made_from, work.scope(model), version, score_ids):
-        active, retraction = await active_model(work, model), Revision(VersionKind.RETRACTION, leaving)
+async def remove_retracted(work: UnitOfWork, active: ActiveModel, leaving: Collection[int]) -> None:
+    """Makes a version without these samples of retracted scores, if there are any."""
+    if leaving:
+        retraction = Revision(VersionKind.RETRACTION, leaving)
         await work.run_long(lambda: revise(work, active, retraction, Action.REMOVE_SAMPLE))

@@ -18,6 +18,7 @@ memory_versions = Table(
     required("created_by"),
     Column("kind", Text, nullable=False, server_default="upload"),
     Column("confirmed", Boolean, nullable=False, server_default=false()),
+    Column("replaces", Integer),
 )
 
 

@@ -1,6 +1,6 @@
 """Adding samples to a site's memory: all or none, and with the evidence for them."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import chain, compress
@@ -11,8 +11,7 @@ from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import InvalidInput, Problem, StalePreview, SuspectUpload
-from nearcase.domain.linkage.resent_rows import Alike
-from nearcase.domain.linkage.uploads import Reconciliation, reconcile
+from nearcase.domain.linkage.uploads import Alike, Reconciliation
 from nearcase.domain.matching import listed, listed_rows
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.reading import CaseReader
@@ -21,12 +20,13 @@ from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
 from nearcase.features.memory import queries
 from nearcase.features.memory.active_model import ActiveModel, active_model, memory_of
-from nearcase.features.memory.contents import MemoryCache, MemoryContents
+from nearcase.features.memory.changes import RowChanges, set_against_memory
+from nearcase.features.memory.contents import MemoryContents
 from nearcase.features.memory.queries import VersionKind
 from nearcase.features.memory.revisions import Revision, revise
 from nearcase.features.memory.waiting_samples import sort_by_due
 from nearcase.onboarding.assessment import UploadReport, Verdict, assess_upload
-from nearcase.onboarding.upload_checks import reasons_to_refuse
+from nearcase.onboarding.upload_checks import upload_suspicions
 from nearcase.runtime.context import Context
 from nearcase.runtime.retry_scope import RetryScope
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
@@ -44,6 +44,8 @@ class UploadOptions:
     restandardise: bool | None = None
     prevalence: float | None = None
     alike: Alike | None = None
+    # The version of the upload whose place this one takes.
+    replaces: int | None = None
     # The `basis` of a preview, where the upload is to be stored only as it was previewed.
     previewed: str | None = None
 
@@ -59,12 +61,13 @@ class Upload:
     # None where nothing was new.
     report: UploadReport | None
     warnings: tuple[Notice, ...]
-    # Remembered rows that left with none in their place, since their correction does not count yet.
+    # Remembered rows that left with none in their place: the file lacks them, or their correction waits.
     removed: int = 0
     # Names the model and the memory that the rows were set against.
     basis: str = ""
     # The rows that are kept out of the memory, since their horizon has not passed.
     waiting: Waiting = field(default_factory=Waiting)
+    changes: RowChanges = field(default_factory=RowChanges)
 
 
 @use_case(Role.STEWARD, is_serialised=True, invalidated_by=RetryScope.MEMORY)
@@ -100,7 +103,7 @@ def _add_or_hold(work: UnitOfWork, active: ActiveModel, sent: TableSamples, opti
     """Adds the rows that are due to the memory, and stores the others to wait for their horizon."""
     sent = _with_what_an_equation_needs(sent, active.reader)
     sent = replace(sent, samples=[_filed(work, sample) for sample in sent.samples])
-    samples, scope = sort_by_due(sent, active, work.runtime[MemoryCache], options.alike), active.scope
+    samples, scope = sort_by_due(work, active, sent, options.alike, options.replaces), active.scope
     upload = add_to_memory(work, active, samples.rows, options, samples.early)
     if not options.dry_run and (samples.early or samples.released):
         rows = queries.rows_of(scope, queries.WAITING, active.stamp.version, samples.early)
@@ -125,7 +128,8 @@ def add_to_memory(
     """
     remembered, current = memory_of(work, active), active.model.options
     wanted = _site_options(current, options, has_samples=bool(remembered))
-    change = reconcile(remembered.by_id, sent.samples, sent.row_numbers, options.alike).without(early)
+    change = set_against_memory(work, active, sent, options.alike, options.replaces).without(early)
+    sent = replace(sent, warnings=(*sent.warnings, *_lacking_rows(change)))
     leaving = change.replaced | change.dropped | frozenset(withdrawn)
     upload = Upload(
         len(change.new),
@@ -136,11 +140,15 @@ def add_to_memory(
         None,
         sent.warnings,
         len(leaving - change.replaced),
+        changes=RowChanges.of(change.rows, leaving - change.replaced, remembered.by_id),
     )
     action = Action.TRY_SAMPLES if options.dry_run else Action.ADD_SAMPLES
     is_from_outcomes = bool(withdrawn) or any(sample.score_id for sample in sent.samples)
     kind = VersionKind.CORRECTED_OUTCOMES if is_from_outcomes else VersionKind.CORRECTION
-    revision = Revision(kind if leaving else VersionKind.UPLOAD, leaving, change.new, change.origins)
+    origins = [one.earlier[0] if one.earlier else None for one in change.rows]
+    revision = Revision(
+        kind if leaving else VersionKind.UPLOAD, leaving, change.new, origins, options.replaces
+    )
     model = None
     if change.new or (wanted != current and len(remembered) > len(leaving)):
         staying = remembered.without(leaving)
@@ -155,7 +163,7 @@ def add_to_memory(
             before, active.bundle.usable(staying.cohort), _cohort(active, change.new), wanted
         )
         # Wrong rows fit a model that learnt from them, and corrected rows are no fair sample of patients.
-        is_judged = not (suspicions or (change.new and all(change.earlier)))
+        is_judged = not (suspicions or (change.new and None not in origins))
         if not is_judged:
             too_few = (
                 report.verdict if report.verdict in (Verdict.TOO_FEW_EVENTS, Verdict.TOO_FEW_ROWS) else None
@@ -172,6 +180,16 @@ def add_to_memory(
     return replace(upload, memory_version=revise(work, active, revision, action, model), stored=True)
 
 
+def _lacking_rows(change: Reconciliation) -> Iterator[Notice]:
+    """A file that leaves out some of an upload's rows may be meant to take them out."""
+    if change.upload and len(change.repeated) > len(lacking := change.lacking - change.dropped) > 0:
+        yield Notice(
+            "lacks_rows",
+            f"This file is mostly the upload of memory version {change.upload}, but lacks {len(lacking):,} "
+            f"of its rows, which stay. To take them out, send it with replaces={change.upload}.",
+        )
+
+
 def _cohort(active: ActiveModel, samples: Sequence[Sample]) -> Cohort:
     return active.bundle.usable(Cohort.of(active.spec, samples))
 
@@ -180,7 +198,7 @@ def _suspicions(
     active: ActiveModel, staying: MemoryContents, change: Reconciliation, options: SiteOptions
 ) -> list[Problem]:
     kept = active.bundle.usable(staying.cohort)
-    suspicions = reasons_to_refuse(active.bundle, kept, _cohort(active, change.new), options, [active.model])
+    suspicions = upload_suspicions(active.bundle, kept, _cohort(active, change.new), options, [active.model])
     if not change.replaced:
         return suspicions
     # Recorded outcomes come here already cut to what is complete.
@@ -197,7 +215,7 @@ def _knowing_twins(
     if not change.replaced:
         return active.model
     samples = dict(remembered)
-    for new, keys in zip(change.new, change.earlier, strict=True):
+    for _, new, keys in change.rows:
         for key in keys:
             # Without an identifier, a patient is known by their features.
             case = (

@@ -37,6 +37,7 @@ class MemoryEntry:
     created_by: str | None = None
     kind: VersionKind | None = None
     confirmed: bool = False
+    replaces: int | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from fastapi import Query
 from typing_extensions import TypedDict
 
 from nearcase.domain.cases.case import Value
-from nearcase.domain.linkage.resent_rows import Alike
+from nearcase.domain.linkage.uploads import Alike
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.scores.prediction import Notice
 from nearcase.evaluation.evaluators import AnyOutline
@@ -24,7 +24,23 @@ AlikeAnswer = Annotated[
     Alike | None,
     Query(description="Whether rows that match remembered ones are the same patients, if asked."),
 ]
-Confirm = Annotated[bool, Query(description="Accepts rows that look reversed, one-sided or in another unit.")]
+Confirm = Annotated[
+    bool, Query(description="Accepts rows that look reversed, one-sided, far off or in another unit.")
+]
+
+
+class ChangedRowView(TypedDict):
+    row: int
+    sample_id: int
+    differs_in: Sequence[str]
+
+
+class RowChangesView(TypedDict):
+    """The first hundred of each: the file's rows that are new or changed, and the samples that go."""
+
+    new: Sequence[int]
+    changed: Sequence[ChangedRowView]
+    gone: Sequence[int]
 
 
 class UploadView(TypedDict):
@@ -37,6 +53,7 @@ class UploadView(TypedDict):
     replaced: int
     removed: int
     duplicates: int
+    rows: RowChangesView
     waiting: Waiting
     stored: bool
     memory_version: int
@@ -52,12 +69,20 @@ class UploadView(TypedDict):
 
 
 def upload_view(upload: Upload) -> UploadView:
-    report = upload.report
+    report, changes = upload.report, upload.changes
     return {
         "added": upload.added,
         "replaced": upload.replaced,
         "removed": upload.removed,
         "duplicates": upload.duplicates,
+        "rows": {
+            "new": changes.new,
+            "changed": [
+                {"row": one.row, "sample_id": one.sample_id, "differs_in": one.differs_in}
+                for one in changes.changed
+            ],
+            "gone": changes.gone,
+        },
         "waiting": upload.waiting,
         "stored": upload.stored,
         "memory_version": upload.memory_version,

@@ -8,12 +8,14 @@ from itertools import compress
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.errors import InvalidInput, Problem
-from nearcase.domain.linkage.resent_rows import Alike, find_come_due
-from nearcase.domain.linkage.uploads import reconcile
+from nearcase.domain.linkage.resent_rows import find_come_due
+from nearcase.domain.linkage.uploads import Alike
 from nearcase.domain.outcomes.timing import ReportedOutcome, Timing
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.features.memory.active_model import ActiveModel
+from nearcase.features.memory.changes import set_against_memory
 from nearcase.features.memory.contents import MemoryCache
+from nearcase.runtime.context import Context
 from nearcase.runtime.database.schema import Scope
 from nearcase.runtime.process import Runtime
 from nearcase.tabular.cases import TableSamples
@@ -33,7 +35,7 @@ class SortedSamples:
 
 
 def sort_by_due(
-    sent: TableSamples, active: ActiveModel, memories: MemoryCache, alike: Alike | None
+    context: Context, active: ActiveModel, sent: TableSamples, alike: Alike | None, replaces: int | None
 ) -> SortedSamples:
     now = datetime.now(UTC)
     _check_times(sent, active, now)
@@ -45,12 +47,11 @@ def sort_by_due(
         else:
             due.append(sample)
 
-    kept = memories.waiting_samples(active.scope, active.bundle)
+    kept = context.runtime[MemoryCache].waiting_samples(active.scope, active.bundle)
     sent_again = find_come_due(kept, due)
     if others := {key: sample for key, sample in kept.items() if key not in sent_again}:
         # A kept row may also come again while it is early, under another date or identifier, or with none.
-        remembered = memories.memory(active.scope, active.stamp.memory_version, active.bundle).by_id
-        change = reconcile({**remembered, **others}, sent.samples, sent.row_numbers, alike)
+        change = set_against_memory(context, active, sent, alike, replaces, others)
         sent_again |= others.keys() & (change.replaced | change.repeated)
     others = {key: sample for key, sample in kept.items() if key not in sent_again}
     joining = _joining(others, due, active, now)

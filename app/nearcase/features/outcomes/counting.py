@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from nearcase.domain.cases.case import Value
 from nearcase.domain.outcomes.timing import MOMENT, REPORTED_OUTCOME, ReportedOutcome, Timing, as_moments
+from nearcase.domain.outcomes.visits import EPISODE
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Category, positions_of
 from nearcase.domain.spec.horizon import Horizon
 from nearcase.features.outcomes.not_counted import Exclusion
 
-EPISODE = np.timedelta64(365, "D")
 # A score is late once this share of the horizon has gone by since its visit.
 LATE = 0.05
 MOST_EVENTS_LOST = 0.1
@@ -33,6 +33,7 @@ OUTCOME_RECORD = np.dtype(
         ("recorded_at", MOMENT),
         ("is_event", "?"),
         ("is_retracted", "?"),
+        ("is_held", "?"),
     ],
     align=True,
 )
@@ -56,6 +57,8 @@ class RecordedOutcome:
     sent_at: datetime
     # The score's order of arrival.
     seq: int
+    # Whether it is an event that was reported alone, and does not count yet.
+    is_held: bool = False
 
 
 def numbers_of(names: Iterable[str]) -> NDArray[np.uint64]:
@@ -88,6 +91,7 @@ def basic_records(
     records["recorded_at"] = as_moments(one.recorded_at for one in recorded)
     records["is_event"] = [value != 0 for value in values]
     records["is_retracted"] = [one.score.retracted_at is not None for one in recorded]
+    records["is_held"] = [one.is_held for one in recorded]
     return records
 
 
@@ -143,7 +147,7 @@ def counting(records: OutcomeRecords, horizon: Horizon | None, left_out: Counter
     chosen = keep(chosen[~in_hindsight[chosen]], Exclusion.SCORED_AFTER_OUTCOME)
     chosen = keep(_last_of_each(chosen, visits), Exclusion.SCORED_AGAIN)
     return keep(
-        chosen[_starts_an_episode(records["patient"][chosen], records["visit"][chosen])],
+        chosen[starts_an_episode(records["patient"][chosen], records["visit"][chosen])],
         Exclusion.SAME_PATIENT,
     )
 
@@ -163,13 +167,14 @@ def _scored_late(records: OutcomeRecords, horizon: Horizon | None) -> NDArray[np
     return np.asarray(is_late & (lost > MOST_EVENTS_LOST * len(events)))
 
 
-def _starts_an_episode(patients: NDArray[np.uint64], visits: NDArray[np.datetime64]) -> NDArray[np.bool_]:
+def starts_an_episode(patients: NDArray[np.uint64], visits: NDArray[np.datetime64]) -> NDArray[np.bool_]:
+    """Whether each visit is its patient's first, or 365 days after the last such. They are `in_order`."""
     starts, left = np.zeros(len(patients), np.bool_), np.arange(len(patients))
     while len(left):
         is_first = _is_first(patients[left])
         starts[left[is_first]] = True
         start_of_each = visits[left[is_first]][np.cumsum(is_first) - 1]
-        left = left[visits[left] - start_of_each >= EPISODE]
+        left = left[visits[left] - start_of_each >= np.timedelta64(EPISODE)]
     return starts
 
 

@@ -1,55 +1,115 @@
 """The outcomes that a site has yet to find out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from nearcase.domain.access import Role
+from nearcase.domain.outcomes.timing import Wait, as_datetime
+from nearcase.domain.outcomes.visits import FollowedVisit
+from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
-from nearcase.features.models.listing import model_view
-from nearcase.features.outcomes.queries import due as due_queries
-from nearcase.features.outcomes.schedule import Schedule, ScheduledVisit
-from nearcase.runtime.paging import Page, page_of
+from nearcase.features.memory.active_model import ActiveModel, active_model, memory_of
+from nearcase.features.outcomes.eligibility import EligibleOutcomes
+from nearcase.features.outcomes.queries import visits as visit_queries
+from nearcase.features.outcomes.records import OutcomeCache
+from nearcase.features.outcomes.schedule import Schedule
+from nearcase.features.receipts import queries as receipt_queries
+from nearcase.runtime.context import Context
+from nearcase.runtime.paging import Page, position_in
+from nearcase.runtime.retry_scope import RetryScope
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
+from nearcase.tabular.outcomes import OutcomeToFill, outcomes_to_fill
 
-_SCORES_A_QUERY = 500
-# A page looks through no more than this, so that it stays quick where few of very many are due.
-SCORES_A_PAGE = 100_000
+
+class DueVisit(NamedTuple):
+    since: datetime
+    patient_id: str
+    visit: FollowedVisit
 
 
 @dataclass(frozen=True)
-class DuePatient:
-    patient_id: str
-    # The earliest visit that is due, since when it is, and how many later ones are too.
-    visit: ScheduledVisit
-    since: datetime
-    others: int
+class DueOutcomes:
+    page: Page[DueVisit]
+    count: int
+    # The recorded outcomes that do not count yet.
+    waiting: Waiting
 
 
-@use_case(Role.STEWARD)
-async def outcomes_due(work: UnitOfWork, model: str, cursor: str | None, size: int) -> Page[DuePatient]:
-    """The patients with an outcome to find out, in order of identifier. A page may be short, yet not last.
+@use_case(Role.STEWARD, invalidated_by=RetryScope.PATIENTS)
+async def outcomes_due(work: UnitOfWork, model: str, cursor: str | None, size: int) -> DueOutcomes:
+    """The visits with an outcome to find out, the longest overdue first. A cursor is a position."""
+    active, start = await active_model(work, model), position_in(cursor) if cursor else 0
+    due, waiting = await work.run_long(lambda: _find(work, active))
+    page = Page(due[start : start + size], str(start + size) if start + size < len(due) else None)
+    audit(work, Action.READ_DUE_OUTCOMES, model, *{one.patient_id for one in page.items})
+    return DueOutcomes(page, len(due), waiting)
 
-    A cursor is a score's id, so that no identifier outlives an erasure in an address that is kept.
-    """
-    task, scope = (await model_view(work, model)).bundle.model.task, work.scope(model)
-    schedule = Schedule(task.reader.timing, task.reader.event is not None, datetime.now(UTC))
 
-    def find() -> Page[DuePatient]:
-        found: list[DuePatient] = []
-        with work.runtime.database.reading() as connection:
-            after = (cursor and due_queries.patient_of(connection, scope, cursor)) or ""
-            end = due_queries.end_of_scan(connection, scope, schedule, after, SCORES_A_PAGE)
-            while len(found) <= size:
-                patients = due_queries.candidates(connection, scope, schedule, after, end, _SCORES_A_QUERY)
-                if not patients:
-                    return Page(found, end.score_id if end else None)
-                for patient_id, visits in due_queries.visits_of(connection, scope, patients).items():
-                    if due := list(schedule.due_among(visits)):
-                        found.append(DuePatient(patient_id, *due[0], len(due) - 1))
-                after = patients[-1]
-        return page_of(found, size, lambda one: one.visit.score_id)
+@use_case(Role.STEWARD, invalidated_by=RetryScope.PATIENTS)
+async def outcomes_due_file(work: UnitOfWork, model: str, kind: Literal["csv", "xlsx"]) -> bytes:
+    """All those visits, as a table to fill in."""
+    active = await active_model(work, model)
+    due, _ = await work.run_long(lambda: _find(work, active))
+    audit(work, Action.READ_DUE_OUTCOMES, model, *{one.patient_id for one in due})
+    return await work.run_long(
+        lambda: outcomes_to_fill(active.spec, map(_to_fill, due), active.reader.zone, kind)
+    )
 
-    page = await work.run_long(find)
-    audit(work, Action.READ_DUE_OUTCOMES, model, *(one.patient_id for one in page.items))
-    return page
+
+async def outcomes_waiting(context: Context, model: str) -> Waiting:
+    """How many of the site's recorded outcomes do not count yet, and why."""
+    active = await active_model(context, model)
+    eligible = await context.run_long(lambda: _eligible(context, active))
+    return eligible.waiting(eligible.visits, active.reader.zone)
+
+
+def _eligible(context: Context, active: ActiveModel) -> EligibleOutcomes:
+    return EligibleOutcomes.of(
+        context.runtime[OutcomeCache].records(active.scope, active.bundle), active.timing
+    )
+
+
+def _to_fill(due: DueVisit) -> OutcomeToFill:
+    visit = due.visit
+    reported = (visit.outcome, visit.at) if visit.is_held else (None, None)
+    return OutcomeToFill(due.patient_id, visit.observed_at, visit.score_ids[-1], *reported)
+
+
+def _find(context: Context, active: ActiveModel) -> tuple[list[DueVisit], Waiting]:
+    eligible = _eligible(context, active)
+    records = eligible.records
+    is_ahead = (eligible.effective.waits == Wait.FOR_OTHERS) & records["is_event"] & ~records["is_held"]
+    is_ahead &= ~np.isnat(records["at"])
+    ahead = np.unique(records["at"][eligible.visits[is_ahead[eligible.visits]]])
+    schedule = Schedule(active.timing, datetime.now(UTC), list(map(as_datetime, ahead)))
+    due = [
+        DueVisit(since, patient_id, visit)
+        for patient_id, visits in context.runtime.database.read(
+            visit_queries.by_patient, active.scope
+        ).items()
+        for visit, since in schedule.due_among(visits)
+    ]
+    known = _known_when_scored(context, active, due)
+    due = sorted((one for one in due if one.visit.score_ids[-1] not in known), key=lambda one: one[:2])
+    return due, eligible.waiting(eligible.visits, active.reader.zone)
+
+
+def _known_when_scored(context: Context, active: ActiveModel, due: Sequence[DueVisit]) -> set[str]:
+    """The scores of visits that the memory already held, which no outcome can make count."""
+    added_in = {
+        (one.sample.case.patient_id, one.sample.case.observed_at): one.added_in
+        for one in memory_of(context, active).stored
+        if not one.sample.score_id
+    }
+    held = {
+        one.visit.score_ids[-1]: version
+        for one in due
+        if (version := added_in.get((one.patient_id, one.visit.observed_at)))
+    }
+    scores = context.runtime.database.read(receipt_queries.by_id, active.scope.site, held)
+    return {key for key, one in scores.items() if held[key] <= one.score.model.memory_version}

@@ -34,7 +34,12 @@ class EligibleOutcomes:
     def of(cls, records: OutcomeRecords, timing: Timing) -> Self:
         """With a horizon, what one outcome counts as depends on the others, so it takes all the site's."""
         visits = one_for_each_visit(records)
-        eligibility_rule = timing.eligibility_rule(reports_among(records, visits), datetime.now(UTC))
+        followed = reports_among(records, visits[~records["is_held"][visits]])
+        by_time = timing.eligibility_rule(followed, datetime.now(UTC))
+
+        def eligibility_rule(some: OutcomeRecords) -> EffectiveOutcomes:
+            return by_time(some).holding(some["is_held"])
+
         return cls(records, timing, visits, eligibility_rule, eligibility_rule(records))
 
     @property

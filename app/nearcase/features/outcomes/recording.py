@@ -1,51 +1,70 @@
 """Recording what happened to scored patients, and remembering those cases on request."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime
 
 import numpy as np
 
 from nearcase.domain.access import Role
-from nearcase.domain.cases.case import Sample
-from nearcase.domain.cases.times import latest_meaning
-from nearcase.domain.errors import InvalidInput, NotFound, Problem
+from nearcase.domain.cases.times import start_of
+from nearcase.domain.errors import InvalidInput, NotFound, Problem, Unconfirmed
+from nearcase.domain.matching import listed_rows
+from nearcase.domain.outcomes.attribution import AttributionRule
 from nearcase.domain.outcomes.timing import Wait
 from nearcase.domain.outcomes.waiting import Waiting
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.features.audit.actions import Action
-from nearcase.features.audit.entries import audit_each
+from nearcase.features.audit.entries import audit
 from nearcase.features.memory import queries as memory_queries
-from nearcase.features.memory.active_model import ActiveModel, active_model, memory_of
+from nearcase.features.memory.active_model import ActiveModel, active_model
 from nearcase.features.memory.revisions import Revision, revise
 from nearcase.features.memory.uploads import Upload, UploadOptions, add_to_memory
+from nearcase.features.memory.waiting_samples import SENT_EARLIER
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.outcomes import queries
-from nearcase.features.outcomes.counting import RecordedOutcome, visit_numbers
+from nearcase.features.outcomes.completeness import too_few_events
+from nearcase.features.outcomes.counting import visit_numbers
 from nearcase.features.outcomes.eligibility import EligibleOutcomes
 from nearcase.features.outcomes.records import OutcomeCache, records_of, with_changes
-from nearcase.features.outcomes.remembered_visits import RememberedVisits
-from nearcase.features.outcomes.remembering import corrections_of, samples_of
-from nearcase.features.patients.departures import replace_events
-from nearcase.features.patients.queries.endpoints import Event
-from nearcase.features.receipts import queries as receipt_queries
+from nearcase.features.outcomes.remembering import FollowingSamples, corrections_of, samples_of
+from nearcase.features.outcomes.storing import store_outcomes, with_their_others
+from nearcase.features.outcomes.translation import NumberedOutcome, Translation, translate
 from nearcase.kernels.arrays import Bools
 from nearcase.runtime.context import Context
-from nearcase.runtime.database.connections import Connection, WriteConflict
-from nearcase.runtime.database.schema import Scope
 from nearcase.runtime.retry_scope import RetryScope
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
-from nearcase.tabular.cases import OUTCOME_AT, SCORE_ID, OutcomeRow, TableOutcomes
-from nearcase.tabular.follow_up import TIME
+from nearcase.tabular.cases import TableOutcomes
+from nearcase.tabular.problems import deduplicate_problems
+
+COMPLETE_UNTIL = "complete_until"
+NO_OUTCOMES = TableOutcomes((), ())
+
+
+@dataclass(frozen=True)
+class RecordingOptions:
+    # The last day up to which the rows hold every event.
+    complete_until: date | None = None
+    dry_run: bool = False
+    confirm: bool = False
+    # How to add the cases to the memory, if they are to be.
+    remember: UploadOptions | None = None
 
 
 @dataclass(frozen=True)
 class Recorded:
+    # How many scores got an outcome, and how many of those `quality` judges.
     recorded: int
-    # How many of them `quality` judges.
     counted: int
+    # How many rows reached a visit, and why each other did not.
+    matched: int
+    unmatched: Sequence[Problem]
+    # The patients whom `complete_until` makes free of the event, or free of it for longer.
+    event_free: int
+    # What had to be confirmed or, in a dry run, would have to be.
+    questions: Sequence[Problem]
     waiting: Waiting
     # What became of the cases, where they were to be remembered or were remembered already.
     samples: Upload | None
@@ -57,159 +76,132 @@ async def record_outcomes(
     work: UnitOfWork,
     model: str,
     read: Callable[[CaseReader], TableOutcomes],
-    remember: UploadOptions | None = None,
+    options: RecordingOptions = RecordingOptions(),
 ) -> Recorded:
-    """What was recorded, which is all or nothing. An outcome that is sent again corrects the earlier one."""
+    """What was recorded, which is all or nothing. An outcome that is sent again corrects the earlier one.
+
+    Without any row, `remember` takes every outcome of the site that counts.
+    """
     active = await active_model(work, model)
-    return await work.run_long(lambda: _record(work, active, read(active.reader), remember))
+    work.is_dry_run = options.dry_run
+    return await work.run_long(lambda: _record(work, active, read(active.reader), options))
 
 
 def _record(
-    work: UnitOfWork, active: ActiveModel, sent: TableOutcomes, remember: UploadOptions | None
+    work: UnitOfWork, active: ActiveModel, sent: TableOutcomes, options: RecordingOptions
 ) -> Recorded:
     bundles, scope, bundle = work.runtime[BundleCache], active.scope, active.bundle
+    rule, version = _rule(active, sent, options), active.stamp.memory_version
     with work.runtime.database.reading() as connection:
         progress = queries.progress(connection, scope.site)
-        by_row, others = _with_their_others(connection, active, _matched(connection, active, sent.rows))
-        scored = [one.score.id for one in (*by_row.values(), *others)]
-        is_remembered = bool(memory_queries.made_from(connection, scope, active.stamp.memory_version, scored))
-    recorded = list(by_row.values())
-    new = records_of(bundles, bundle, recorded)
-    if active.timing.horizon:
+        found = translate(connection, active, work.site, sent.rows, rule)
+        outcomes = [*(one for _, one in found.outcomes), *found.released]
+        recorded, others = with_their_others(connection, scope, outcomes)
+        # An uploaded sample follows only an outcome that was recorded before it came.
+        may_be_remembered = bool(
+            memory_queries.made_from(
+                connection, scope, version, [one.score.id for one in (*recorded, *others)]
+            )
+            or (version and (others or any(one.recorded_at < one.sent_at for one in recorded)))
+        )
+    new, needs_all = records_of(bundles, bundle, recorded), active.timing.horizon or not sent.rows
+    if needs_all or rule.complete_until:
         known = work.runtime[OutcomeCache].records(scope, bundle)
     else:
         known = records_of(bundles, bundle, others)
     eligible = EligibleOutcomes.of(with_changes(known, new), active.timing)
-    is_sent = np.isin(eligible.records["seq"], new["seq"])
-    corrections = _corrections(work, active, eligible, is_sent) if is_remembered else None
-    samples = samples_of(work, active, eligible, by_row) if remember else None
+    if rule.complete_until:
+        found.questions += too_few_events(active, EligibleOutcomes.of(known, active.timing), eligible)
+    is_sent = np.isin(eligible.records["seq"], new["seq"][: len(found.outcomes)])
+    result = _result(active, sent, found, eligible, is_sent)
+    if not options.dry_run:
+        _check_can_store(result, options)
 
-    made = (*(samples.samples if samples else ()), *(corrections.new if corrections else ()))
-    work.write(_check_still_true, scope, progress.round, recorded, made)
-    work.write(queries.record, scope, recorded)
-    _note_events(work, active, recorded, others)
-    audit_each(work, Action.RECORD_OUTCOME, scope.model, [(one.patient_id, one.score.id) for one in recorded])
+    corrections = _corrections(work, active, eligible, is_sent) if may_be_remembered else None
+    rows = [*(row for row, _ in found.outcomes), *[SENT_EARLIER] * len(found.released)]
+    numbered = list(map(NumberedOutcome, rows, recorded))
+    samples = samples_of(work, active, eligible, numbered, bool(needs_all)) if options.remember else None
+    if options.dry_run:
+        audit(work, Action.TRY_OUTCOMES, scope.model)
+    else:
+        made = (*(samples.samples if samples else ()), *(corrections.new if corrections else ()))
+        store_outcomes(work, active, progress.round, recorded, others, made)
 
-    result, upload = _result(active, eligible, is_sent), None
-    if samples and remember:
+    upload = None
+    if samples and options.remember:
         withdrawn = set(corrections.leaving).difference(corrections.origins) if corrections else ()
+        remember = replace(options.remember, dry_run=options.dry_run, confirm=options.confirm)
         upload = add_to_memory(work, active, samples, remember, withdrawn=withdrawn)
     elif corrections and corrections.leaving:
-        count, version = len(corrections.new), revise(work, active, corrections, Action.ADD_SAMPLES)
-        upload = Upload(count, count, 0, version, True, None, (), len(corrections.leaving) - count)
-    upload = upload and replace(upload, waiting=result.waiting)
-    return replace(result, samples=upload, warnings=(*sent.warnings, *result.warnings))
+        count, removed = len(corrections.new), len(corrections.leaving) - len(corrections.new)
+        version = version if options.dry_run else revise(work, active, corrections, Action.ADD_SAMPLES)
+        upload = Upload(count, count, 0, version, not options.dry_run, None, (), removed)
+    return replace(result, samples=upload and replace(upload, waiting=result.waiting))
 
 
-def _note_events(
-    work: UnitOfWork,
-    active: ActiveModel,
-    recorded: Sequence[RecordedOutcome],
-    others: Sequence[RecordedOutcome],
-) -> None:
-    """Tells the worklist. The last word on a visit holds, whichever of its scores it was recorded for."""
-    visits = {
-        (one.patient_id, one.score.observed_at): one
-        for one in sorted(recorded, key=lambda one: one.seq)
-        if one.patient_id and not one.score.retracted_at
-    }
-    replaced = [
-        one.score.id for one in (*recorded, *others) if (one.patient_id, one.score.observed_at) in visits
-    ]
-    events = [
-        Event(
-            patient_id, one.score.id, max(visit, latest_meaning(one.outcome_at or visit, active.reader.zone))
-        )
-        for (patient_id, visit), one in visits.items()
-        if active.bundle.model.task.reader.ends_risk(one.outcome)
-    ]
-    replace_events(work, active.scope, {patient_id for patient_id, _ in visits}, replaced, events)
+def _rule(active: ActiveModel, sent: TableOutcomes, options: RecordingOptions) -> AttributionRule:
+    zone, day = active.reader.zone, options.complete_until
+    if not (sent.rows or day or (options.remember and not sent.warnings)):
+        raise InvalidInput("No row has an outcome. Fill in at least one.")
+    if day and active.bundle.model.task.reader.event is None:
+        complaint = "this model has no event for the other patients to be free of. Send each one's outcome."
+        raise InvalidInput.of(Problem(complaint, COMPLETE_UNTIL))
+    if day and not date(1900, 1, 2) < day <= datetime.now(UTC).astimezone(zone).date():
+        raise InvalidInput.of(Problem("must be today, or a day in the past since 1900.", COMPLETE_UNTIL))
+    return AttributionRule(active.timing, zone, start_of(day, zone) if day else None)
 
 
-def _check_still_true(
-    connection: Connection,
-    scope: Scope,
-    as_of: int,
-    recorded: Sequence[RecordedOutcome],
-    made: Sequence[Sample],
-) -> None:
-    """Raises WriteConflict after another outcome or a retraction, which leave the snapshot as it is."""
-    subjects = {one.patient_id or one.score.id for one in recorded}
-    subjects |= {one.case.patient_id or one.score_id or "" for one in made}
-    queries.check_unchanged(connection, scope, as_of, subjects)
-    if receipt_queries.any_retracted(connection, [one.score_id for one in made if one.score_id]):
-        raise WriteConflict
+def _check_can_store(result: Recorded, options: RecordingOptions) -> None:
+    if result.unmatched and not (result.matched or options.complete_until):
+        raise NotFound.of(*deduplicate_problems(result.unmatched))
+    if result.questions and not options.confirm:
+        raise Unconfirmed.of(*result.questions)
 
 
 def _corrections(
     context: Context, active: ActiveModel, eligible: EligibleOutcomes, is_sent: Bools
 ) -> Revision | None:
     """What the memory must change, if it holds any of the visits that were sent."""
-    remembered, visits = RememberedVisits(memory_of(context, active)), visit_numbers(eligible.records)
+    following, visits = (
+        FollowingSamples.of(context, active, eligible.records),
+        visit_numbers(eligible.records),
+    )
     among = np.isin(visits, visits[is_sent])
-    if not len(remembered.made_from(eligible.records[among])[0]):
+    if not among[following.outcomes].any():
         return None
     # With a horizon, what one outcome counts as depends on the others.
-    return corrections_of(remembered, active, eligible, among | bool(active.timing.horizon))
+    return corrections_of(following, active, eligible, among | bool(active.timing.horizon))
 
 
-def _matched(
-    connection: Connection, active: ActiveModel, rows: Sequence[OutcomeRow]
-) -> dict[int, RecordedOutcome]:
-    """Each outcome with its score, by row."""
-    found = receipt_queries.by_id(connection, active.scope.site, {row.score_id for row in rows})
-    known = {score_id: one for score_id, one in found.items() if one.score.model.name == active.scope.model}
-    if unknown := [row.row for row in rows if row.score_id not in known]:
-        raise NotFound.of(
-            *(Problem("this site has no such score from this model.", SCORE_ID, row) for row in unknown)
-        )
-    first: dict[str, OutcomeRow] = {}
-    if clashes := [row for row in rows if replace(first.setdefault(row.score_id, row), row=row.row) != row]:
-        raise InvalidInput.of(
-            *(
-                Problem(f"has another outcome in row {first[row.score_id].row}. Keep one.", SCORE_ID, row.row)
-                for row in clashes
-            )
-        )
-    now, recorded, problems = datetime.now(UTC), {}, []
-    for score_id, row in first.items():
-        score, patient_id = known[score_id].score, known[score_id].patient_id
-        try:
-            at = row.outcome_at if row.days is None else score.observed_at + timedelta(row.days)
-            at = active.timing.checked_date(score.observed_at, at, now, active.reader.zone)
-        except InvalidInput as error:
-            problems.append(Problem(error.message, OUTCOME_AT if row.days is None else TIME, row.row))
-        else:
-            recorded[row.row] = RecordedOutcome(
-                score, patient_id, row.outcome, active.stamp.version, at, now, now, known[score_id].seq
-            )
-    if problems:
-        raise InvalidInput.of(*problems)
-    return recorded
-
-
-def _with_their_others(
-    connection: Connection, active: ActiveModel, sent: Mapping[int, RecordedOutcome]
-) -> tuple[dict[int, RecordedOutcome], list[RecordedOutcome]]:
-    """The outcomes as they will be stored, and these patients' other ones."""
-    patients = {one.patient_id for one in sent.values() if one.patient_id}
-    unnamed = [one.seq for one in sent.values() if not one.patient_id]
-    stored = (
-        *queries.of_patients(connection, active.scope, patients),
-        *queries.by_seq(connection, unnamed),
-    )
-    others = {one.seq: one for one in stored}
-    as_stored = {
-        row: replace(one, recorded_at=others.pop(one.seq, one).recorded_at) for row, one in sent.items()
-    }
-    return as_stored, list(others.values())
-
-
-def _result(active: ActiveModel, eligible: EligibleOutcomes, is_sent: Bools) -> Recorded:
+def _result(
+    active: ActiveModel, sent: TableOutcomes, found: Translation, eligible: EligibleOutcomes, is_sent: Bools
+) -> Recorded:
     judged, visits = (each[is_sent[each]] for each in (eligible.judged(Counter()), eligible.visits))
     waiting, count = eligible.waiting(visits, active.reader.zone), int(is_sent.sum())
     never = count - len(np.union1d(judged, visits[eligible.effective.waits[visits] != Wait.FOR_NOTHING]))
-    return Recorded(count, len(judged), waiting, None, (*waiting.notices, *_uncounted(never)))
+    return Recorded(
+        recorded=count,
+        counted=len(judged),
+        matched=len(sent.rows) - len(found.unmatched),
+        unmatched=found.unmatched,
+        event_free=found.event_free,
+        questions=deduplicate_problems(found.questions),
+        waiting=waiting,
+        samples=None,
+        warnings=(*sent.warnings, *_left_as_it_was(found), *waiting.notices, *_uncounted(never)),
+    )
+
+
+def _left_as_it_was(found: Translation) -> Iterator[Notice]:
+    if found.unmatched:
+        rows = listed_rows([problem.row for problem in found.unmatched if problem.row], 10)
+        yield Notice("unmatched", f"Not recorded, since no scored visit takes them: {rows}.")
+    if found.unlisted_events:
+        yield Notice(
+            "unlisted_events",
+            f"Patients with a recorded event who are not in this file: {found.unlisted_events:,}. Their "
+            "events stand. To withdraw one, send that patient as free of the event.",
+        )
 
 
 def _uncounted(count: int) -> list[Notice]:

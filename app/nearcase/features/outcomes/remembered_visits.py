@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from nearcase.domain.linkage.scores import link_dated_rows
 from nearcase.domain.outcomes.timing import as_moments
 from nearcase.features.memory.contents import MemoryContents
 from nearcase.features.outcomes.counting import OutcomeRecords, Positions, numbers_of
@@ -16,12 +17,11 @@ class RememberedVisits:
         self.memory = memory
         # One for each sample.
         self.added_in = np.array([one.added_in for one in memory.stored], np.int64)
-        self.is_scored = np.array([one.score_id is not None for one in samples], np.bool_)
+        self._is_scored = np.array([one.score_id is not None for one in samples], np.bool_)
         self._scores = numbers_of(one.score_id or "" for one in samples)
-        self._visits = _visit_numbers(
-            numbers_of(one.case.patient_id or "" for one in samples),
-            as_moments(one.case.observed_at for one in samples),
-        )
+        self._is_named = np.array([one.case.patient_id is not None for one in samples], np.bool_)
+        self._times = as_moments(one.case.observed_at for one in samples)
+        self._visits = _visit_numbers(numbers_of(one.case.patient_id or "" for one in samples), self._times)
 
     def made_from(self, records: OutcomeRecords) -> tuple[Positions, Positions]:
         """The positions of the samples that were made from these outcomes' scores, and of the outcomes."""
@@ -30,6 +30,16 @@ class RememberedVisits:
     def of_visits(self, records: OutcomeRecords) -> tuple[Positions, Positions]:
         """The same, for the samples that name these outcomes' patients and times."""
         return _matches(self._visits, _visit_numbers(records["patient"], records["visit"]))
+
+    def uploaded_of(self, records: OutcomeRecords) -> tuple[Positions, Positions]:
+        """The same, for uploaded samples. One without an identifier is known by its time and values."""
+        held, visits = self.of_visits(records)
+        is_uploaded = ~self._is_scored[held]
+        unnamed = np.flatnonzero(~(self._is_scored | self._is_named) & np.isin(self._times, records["visit"]))
+        theirs = np.flatnonzero(np.isin(records["visit"], self._times[unnamed]))
+        rows, scored = self.memory.cohort.rows[unnamed], records[theirs]
+        old, new = link_dated_rows(rows, self._times[unnamed], scored["row"], scored["visit"])
+        return np.append(held[is_uploaded], unnamed[old]), np.append(visits[is_uploaded], theirs[new])
 
 
 def _visit_numbers(patients: NDArray[np.uint64], times: NDArray[np.datetime64]) -> NDArray[np.uint64]:

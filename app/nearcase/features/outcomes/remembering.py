@@ -1,13 +1,15 @@
 """Recorded outcomes as the samples that a memory takes."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.linkage.records import outcome_key
+from nearcase.domain.outcomes.follow_up import CENSORED
 from nearcase.domain.outcomes.timing import as_moments
 from nearcase.features.memory import queries as memory_queries
 from nearcase.features.memory.active_model import ActiveModel, memory_of
@@ -16,28 +18,84 @@ from nearcase.features.memory.revisions import Revision
 from nearcase.features.memory.waiting_samples import SENT_EARLIER
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.outcomes import queries
-from nearcase.features.outcomes.counting import Positions, RecordedOutcome, numbers_of, visit_numbers
+from nearcase.features.outcomes.counting import OutcomeRecords, Positions, numbers_of, visit_numbers
 from nearcase.features.outcomes.eligibility import EligibleOutcomes
+from nearcase.features.outcomes.records import records_of
 from nearcase.features.outcomes.remembered_visits import RememberedVisits
+from nearcase.features.outcomes.translation import NumberedOutcome
 from nearcase.kernels.arrays import Bools
 from nearcase.runtime.context import Context
 from nearcase.tabular.cases import TableSamples
 
+# A table holds follow-up in its own unit, which does not come back to the same days exactly.
+_SAME_DAYS = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class FollowingSamples:
+    """The samples that follow a recorded outcome: those made from it, or uploaded as its export gave them."""
+
+    remembered: RememberedVisits
+    # Each of shape (samples,): its position in the memory, and that of its outcome.
+    held: Positions
+    outcomes: Positions
+    # Whether it was uploaded after that outcome was last sent, and so is the later word.
+    is_later: Bools
+
+    @classmethod
+    def of(cls, context: Context, active: ActiveModel, records: OutcomeRecords) -> Self:
+        remembered = RememberedVisits(memory_of(context, active))
+        held, outcomes = remembered.made_from(records)
+        uploaded, visits = remembered.uploaded_of(records)
+        versions = context.runtime.database.read(memory_queries.versions, active.scope) if len(visits) else {}
+        uploaded_at = as_moments(versions[number].created_at for number in remembered.added_in[uploaded])
+        follows = records["recorded_at"][visits] < uploaded_at
+        is_later = np.concatenate(
+            [np.zeros(len(held), np.bool_), (records["sent_at"][visits] < uploaded_at)[follows]]
+        )
+        return cls(
+            remembered, np.append(held, uploaded[follows]), np.append(outcomes, visits[follows]), is_later
+        )
+
+    def agree(self, eligible: EligibleOutcomes, positions: Positions) -> Bools:
+        """Whether each sample needs no change to suit the outcome at its position, which is -1 for none."""
+        cohort, effective = self.remembered.memory.cohort, eligible.effective
+        agree: Bools = (positions >= 0) & (cohort.outcomes[self.held] == effective.outcomes[positions])
+        if cohort.days is None:
+            return agree | self.is_later
+        # Follow-up that was cut when it was exported goes on once it counts for longer.
+        gain = effective.days[positions] - cohort.days[self.held]
+        is_outrun = (positions >= 0) & (cohort.outcomes[self.held] == CENSORED) & (gain > 1)
+        return np.asarray((agree & (np.abs(gain) < _SAME_DAYS)) | (self.is_later & ~is_outrun))
+
+
+def samples_following(context: Context, active: ActiveModel, score_ids: Collection[str]) -> set[int]:
+    """The ids of the memory's samples that follow these scores' outcomes. It may wait for the database."""
+    recorded = context.runtime.database.read(queries.of_scores, score_ids)
+    if not (recorded and active.stamp.memory_version):
+        return set()
+    following = FollowingSamples.of(
+        context, active, records_of(context.runtime[BundleCache], active.bundle, recorded)
+    )
+    return {following.remembered.memory.stored[position].id for position in following.held}
+
 
 def samples_of(
-    context: Context, active: ActiveModel, eligible: EligibleOutcomes, sent: Mapping[int, RecordedOutcome]
+    context: Context,
+    active: ActiveModel,
+    eligible: EligibleOutcomes,
+    sent: Sequence[NumberedOutcome],
+    catch_up: bool,
 ) -> TableSamples:
-    """A sample for each visit that counts and is `sent`, by row. With a horizon, also for each that is due.
+    """A sample for each visit that counts and is `sent`. With `catch_up`, also for each not remembered.
 
-    Events and their absence then arrive at different times, so remembering only what comes in one request
-    would choose by the outcome.
+    With a horizon, events and their absence arrive at different times, so remembering only what comes in one
+    request would choose by the outcome.
     """
     visits = eligible.counted_visits
-    by_seq = {one.seq: (row, one) for row, one in sent.items()}
+    by_seq = {one.seq: (row, one) for row, one in sent}
     is_sent = np.isin(eligible.records["seq"][visits], list(by_seq))
-    earlier = (
-        _to_catch_up(context, active, eligible, visits[~is_sent]) if active.timing.horizon else visits[:0]
-    )
+    earlier = _to_catch_up(context, active, eligible, visits[~is_sent]) if catch_up else visits[:0]
     bundles = context.runtime[BundleCache]
     found = context.runtime.database.read(queries.by_seq, eligible.records["seq"][earlier].tolist())
     by_seq |= {one.seq: (SENT_EARLIER, one) for one in found}
@@ -66,21 +124,21 @@ def samples_of(
 
 
 def corrections_of(
-    remembered: RememberedVisits, active: ActiveModel, eligible: EligibleOutcomes, among: Bools
+    following: FollowingSamples, active: ActiveModel, eligible: EligibleOutcomes, among: Bools
 ) -> Revision:
-    """What brings the samples made from the scores `among` into line with their visits' outcomes."""
-    held, made_from = remembered.made_from(eligible.records)
-    is_chosen = (among & ~np.isnan(eligible.records["outcome"]))[made_from]
-    held, visits = held[is_chosen], visit_numbers(eligible.records)
-    counted = eligible.counted_visits
+    """What brings the samples that follow the outcomes `among` into line with their visits' outcomes."""
+    visits, counted = visit_numbers(eligible.records), eligible.counted_visits
     of_each_visit = np.full(len(visits), -1)
     of_each_visit[visits[counted]] = counted
-    latest = of_each_visit[visits[made_from[is_chosen]]]
+    latest = of_each_visit[visits[following.outcomes]]
+    is_chosen = (among & ~np.isnan(eligible.records["outcome"]))[following.outcomes]
+    is_suspect = is_chosen & ~following.agree(eligible, latest)
 
     leaving, new = set(), {}
-    is_suspect = (latest < 0) | ~_agree(remembered, held, eligible, latest)
-    for position, outcome in sorted(zip(held[is_suspect].tolist(), latest[is_suspect].tolist(), strict=True)):
-        stored = remembered.memory.stored[position]
+    for position, outcome in sorted(
+        zip(following.held[is_suspect].tolist(), latest[is_suspect].tolist(), strict=True)
+    ):
+        stored = following.remembered.memory.stored[position]
         if outcome < 0:
             leaving.add(stored.id)
             continue
@@ -97,12 +155,10 @@ def _to_catch_up(
 
     An outcome that was not sent now must not undo what a steward has corrected or removed since.
     """
-    remembered, records = RememberedVisits(memory_of(context, active)), eligible.records
-    is_settled = np.zeros(len(records), np.bool_)
-    held, outcomes_held = remembered.made_from(records)
-    is_settled[outcomes_held] = _agree(remembered, held, eligible, outcomes_held)
-    held, outcomes_held = remembered.of_visits(records)
-    is_settled[outcomes_held[~remembered.is_scored[held]]] = True
+    records = eligible.records
+    following, is_settled = FollowingSamples.of(context, active, records), np.zeros(len(records), np.bool_)
+    is_settled[following.remembered.uploaded_of(records)[1]] = True
+    is_settled[following.outcomes] = following.agree(eligible, following.outcomes)
     visits = visits[~is_settled[visits]]
     if not len(visits):
         return visits
@@ -113,12 +169,3 @@ def _to_catch_up(
     return visits[
         ~(as_moments(map(when.get, records["score"][visits].tolist())) > records["sent_at"][visits])
     ]
-
-
-def _agree(
-    remembered: RememberedVisits, held: Positions, eligible: EligibleOutcomes, positions: Positions
-) -> Bools:
-    """Whether each of these samples says what the outcome beside it counts as."""
-    cohort, effective = remembered.memory.cohort, eligible.effective
-    agree: Bools = cohort.outcomes[held] == effective.outcomes[positions]
-    return agree if cohort.days is None else agree & (cohort.days[held] == effective.days[positions])

@@ -5,22 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from nearcase.domain.cases.case import Value
 from nearcase.domain.outcomes.timing import Timing
-from nearcase.features.outcomes.counting import EPISODE
+from nearcase.domain.outcomes.visits import EPISODE, FollowedVisit
 
 # How often follow-up is asked for, where a part of it counts.
 REVIEW = timedelta(days=365)
-_NO_EVENT = 0.0
-
-
-@dataclass(frozen=True, slots=True)
-class ScheduledVisit:
-    score_id: str
-    observed_at: datetime
-    # What was recorded of it, and when that was last sent. None while nothing is.
-    outcome: Value | None
-    sent_at: datetime | None
+# A date alone stands for its whole day.
+_DAY = timedelta(days=1)
 
 
 def is_reviewed(timing: Timing) -> bool:
@@ -31,34 +22,43 @@ def is_reviewed(timing: Timing) -> bool:
 @dataclass(frozen=True)
 class Schedule:
     timing: Timing
-    # Whether the outcome is an event, which settles a visit however early it comes.
-    has_event: bool
     now: datetime
+    # The times, in order, of the events that wait until the other patients' follow-up has reached them.
+    waiting_events: Sequence[datetime] = ()
 
-    def due_among(self, visits: Sequence[ScheduledVisit]) -> Iterator[tuple[ScheduledVisit, datetime]]:
-        """Those of one patient's visits, given in order, that are due, each with since when.
+    def due_among(self, visits: Sequence[FollowedVisit]) -> Iterator[tuple[FollowedVisit, datetime]]:
+        """Those of one patient's visits, given in order, whose answer would count, each with since when.
 
-        A patient counts once in 365 days, so a visit is not asked about within that time of one that is, or
-        of one with an outcome.
+        A patient counts once in 365 days, by the first visit that has an outcome. Without a horizon, one
+        outcome in that time is enough, whichever visit has it.
         """
-        recorded = [visit.observed_at for visit in visits if visit.sent_at]
-        asked: datetime | None = None
+        answered = [] if self.timing.horizon else [one.observed_at for one in visits if one.sent_at]
+        start: datetime | None = None
         for visit in visits:
             at = visit.observed_at
-            if visit.sent_at is None:
-                nearest = bisect_right(recorded, at - EPISODE)
-                is_answered = nearest < len(recorded) and recorded[nearest] < at + EPISODE
-                if is_answered or (asked and at - asked < EPISODE):
-                    continue
-                asked = at
+            later = bisect_right(answered, at)
+            is_spared = not visit.sent_at and later < len(answered) and answered[later] < at + EPISODE
+            if is_spared or (start and at - start < EPISODE):
+                continue
+            start = at
             if (since := self._next_question(visit)) and since <= self.now:
                 yield visit, since
 
-    def _next_question(self, visit: ScheduledVisit) -> datetime | None:
-        horizon = self.timing.horizon
+    def _next_question(self, visit: FollowedVisit) -> datetime | None:
+        horizon, sent_at = self.timing.horizon, None if visit.is_held else visit.sent_at
         if horizon is None:
-            return None if visit.sent_at else visit.observed_at
+            return None if sent_at else visit.observed_at
         end = horizon.after(visit.observed_at)
-        if visit.sent_at and (visit.sent_at >= end or (self.has_event and visit.outcome != _NO_EVENT)):
+        if not self.timing.is_cumulative:
+            return None if sent_at and sent_at >= end else end
+        known_until = visit.known_until if sent_at else visit.observed_at
+        if sent_at and (visit.has_event or (sent_at >= end and known_until + _DAY >= end)):
             return None
-        return min(end, (visit.sent_at or visit.observed_at) + REVIEW) if is_reviewed(self.timing) else end
+        if not is_reviewed(self.timing):
+            return end
+        # A patient who is lost to follow-up is asked about again each year, and no sooner.
+        review = (sent_at or visit.observed_at) + REVIEW
+        ahead = bisect_right(self.waiting_events, known_until + _DAY)
+        return min(
+            review, end if not sent_at or sent_at < end else review, *self.waiting_events[ahead : ahead + 1]
+        )

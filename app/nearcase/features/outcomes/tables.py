@@ -1,6 +1,6 @@
 """Recorded outcomes."""
 
-from sqlalchemy import BigInteger, Column, ForeignKey, Index, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Table, Text, false, text
 
 from nearcase.runtime.database.schema import JsonText, UtcTime, added, key, metadata, required
 
@@ -18,5 +18,8 @@ outcomes = Table(
     added("model", Text, ""),
     # The `outcome_round` that made the row as it is.
     added("changed_in", BigInteger, "0"),
+    # Whether it is an event that was reported alone, and does not count yet.
+    Column("is_held", Boolean, nullable=False, server_default=false()),
     Index("outcomes_by_change", "site", "model", "changed_in"),
+    Index("held_outcomes", "site", "model", sqlite_where=text("is_held"), postgresql_where=text("is_held")),
 )

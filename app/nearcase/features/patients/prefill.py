@@ -1,11 +1,13 @@
 """What a new visit's form starts from: the patient's sex and age, and the values that would be carried."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, date, datetime
+from typing import NamedTuple
 
 from nearcase.bundle.bundle import Bundle
 from nearcase.domain.access import Role
-from nearcase.domain.cases.case import Case
+from nearcase.domain.cases.case import Case, Value
 from nearcase.domain.cases.fixed_facts import SEXES, FixedFacts, Sex, age_in, sex_feature, sex_in
 from nearcase.domain.errors import InvalidInput
 from nearcase.domain.patients.carry_forward import known_after
@@ -13,7 +15,7 @@ from nearcase.domain.patients.visits import Visit
 from nearcase.domain.scores.score import Score
 from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
-from nearcase.features.memory.active_model import active_model
+from nearcase.features.memory.active_model import ActiveModel, active_model
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.patients.following import rebuilt
 from nearcase.features.patients.queries import visits
@@ -24,17 +26,34 @@ from nearcase.runtime.unit_of_work import UnitOfWork, use_case
 _MOST_VISITS = 20
 
 
+class KnownPatient(NamedTuple):
+    facts: FixedFacts
+    # What was sent at each of the latest visits under this model.
+    latest_values: list[dict[str, Value]]
+
+
 @use_case(Role.SCORER)
 async def fixed_facts_of(work: UnitOfWork, model: str, patient_id: str) -> FixedFacts | None:
     """The facts in this model's terms, from any model's scores. None for a patient with no standing score."""
     active, patient = await active_model(work, model), work.patient(patient_id)
-    bundles, zone = work.runtime[BundleCache], active.reader.zone
+    known = await work.run_short(lambda: known_patients(work, active, [patient], _MOST_VISITS))
+    if not known:
+        return None
+    audit(work, Action.READ_HISTORY, model, patient)
+    return known[patient].facts
 
-    def read() -> FixedFacts | None:
-        with work.runtime.database.reading() as connection:
-            scopes = map(work.scope, work.snapshot.active_versions)
-            stored = [visits.of_patients(connection, one, [patient], _MOST_VISITS)[patient] for one in scopes]
-        found = [visit.score() for theirs in stored for visit in theirs]
+
+def known_patients(
+    context: Context, active: ActiveModel, patient_ids: Collection[str], most_visits: int
+) -> dict[str, KnownPatient]:
+    """Those of the patients who have a standing score from any model. It may wait for the database."""
+    bundles, zone = context.runtime[BundleCache], active.reader.zone
+    with context.runtime.database.reading() as connection:
+        scopes = map(context.scope, context.snapshot.active_versions)
+        stored = [visits.of_patients(connection, one, patient_ids, most_visits) for one in scopes]
+
+    def known(patient_id: str) -> KnownPatient:
+        found = [visit.score() for of_model in stored for visit in of_model.get(patient_id, ())]
         found.sort(key=lambda visit: (visit.observed_at, visit.scored_at), reverse=True)
         dated = [(visit, visit.observed_at.astimezone(zone).date()) for visit in found]
         sexes = (_sex(bundles, active.bundle, visit, day) for visit, day in dated)
@@ -42,12 +61,12 @@ async def fixed_facts_of(work: UnitOfWork, model: str, patient_id: str) -> Fixed
             age_in(bundles.spec(visit.model.name, visit.model.version), visit.case.own_features, day)
             for visit, day in dated
         )
-        return FixedFacts(next(filter(None, sexes), None), next(filter(None, ages), None)) if found else None
+        values = [visit.case.own_features for visit in found if visit.model.name == active.scope.model]
+        return KnownPatient(
+            FixedFacts(next(filter(None, sexes), None), next(filter(None, ages), None)), values
+        )
 
-    facts = await work.run_short(read)
-    if facts:
-        audit(work, Action.READ_HISTORY, model, patient)
-    return facts
+    return {patient_id: known(patient_id) for patient_id in set().union(*stored)}
 
 
 def _sex(bundles: BundleCache, target: Bundle, visit: Score, day: date) -> Sex | None:

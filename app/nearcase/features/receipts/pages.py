@@ -7,7 +7,7 @@ from nearcase.features.access.viewer import SignedIn
 from nearcase.features.models.listing import spec_of
 from nearcase.features.outcomes.reading import outcome_of_score
 from nearcase.features.receipts.inputs import receipt_of
-from nearcase.features.receipts.reading import read_receipt
+from nearcase.features.receipts.reading import read_receipt, replacement_of
 from nearcase.runtime.console.frame import OF_MODEL, link, page, page_router, see
 
 router = page_router(OF_MODEL)
@@ -20,7 +20,8 @@ async def show_a_receipt(viewer: SignedIn, request: Request, score_id: str) -> R
         return see(receipt_link(score))
     receipt = receipt_of(score, await spec_of(viewer.context, score))
     outcome = await outcome_of_score(viewer.context, score_id)
-    return await page(request, "receipts/receipt.html", receipt=receipt, outcome=outcome)
+    successor = await replacement_of(viewer.context, score)
+    return await page(request, "receipts/receipt.html", receipt=receipt, outcome=outcome, successor=successor)
 
 
 def receipt_link(score: Score) -> str:

@@ -82,6 +82,25 @@ def copies_of(connection: Connection, scope: Scope, filed: FiledScore) -> list[s
     ]
 
 
+def unretracted_among(connection: Connection, score_ids: Collection[str]) -> dict[str, str | None]:
+    """By the id of each of these scores that stands, the patient that it is filed under."""
+    found = select(*scores.c["id", "patient_id", "retracted_at"]).where(
+        is_among(connection, scores.c.id, score_ids)
+    )
+    return {row.id: row.patient_id for row in connection.execute(found) if row.retracted_at is None}
+
+
+def successor_of(connection: Connection, score_id: str) -> Score | None:
+    """The later score that stands for the same patient and time, if there is one."""
+    own = scores.alias()
+    same_visit = [scores.c[name] == own.c[name] for name in ("site", "patient_id", "model", "observed_at")]
+    later = select(scores).where(
+        own.c.id == score_id, *same_visit, scores.c.seq > own.c.seq, scores.c.retracted_at.is_(None)
+    )
+    row = connection.execute(later.order_by(scores.c.seq.desc()).limit(1)).first()
+    return score_from_row(row) if row else None
+
+
 def retract(connection: Connection, score_ids: Collection[str], at: datetime) -> None:
     unretracted = is_among(connection, scores.c.id, score_ids) & scores.c.retracted_at.is_(None)
     connection.execute(update(scores).where(unretracted).values(retracted_at=at))

@@ -25,6 +25,11 @@ async def read_receipt(work: UnitOfWork, score_id: str) -> Score:
     return await work.run_short(lambda: _with_horizon(work, found.score))
 
 
+async def replacement_of(context: Context, score: Score) -> Score | None:
+    """The score that has taken this one's place, to show beside a receipt whose reading is audited."""
+    return None if score.retracted_at else await context.read(queries.successor_of, score.id)
+
+
 @use_case(Role.SCORER)
 async def read_history(
     work: UnitOfWork, model: str, patient_id: str, cursor: str | None, size: int

@@ -12,7 +12,7 @@ from nearcase.domain.scores.score import Score
 from nearcase.features.access.admission import Scorer
 from nearcase.features.memory.views import outcome_view
 from nearcase.features.outcomes.reading import KnownOutcome, outcome_of_score
-from nearcase.features.receipts.reading import read_history, read_receipt
+from nearcase.features.receipts.reading import read_history, read_receipt, replacement_of
 from nearcase.features.receipts.views import ScoreView, score_view
 from nearcase.runtime.http.responses import json_response
 from nearcase.runtime.http.schemas import Limit
@@ -25,6 +25,7 @@ class ReceiptView(ScoreView):
     """`outcome` is null until one is recorded. A class that is named by a whole number is that number.
 
     `measured_at` has the time of each value that was carried forward, or that a record dates apart.
+    `replaced_by` is a later score of the same patient and time, which stands in its place.
     """
 
     features: Mapping[str, Value]
@@ -32,6 +33,7 @@ class ReceiptView(ScoreView):
     measured_at: Mapping[str, datetime]
     remarks: Sequence[Notice]
     retracted_at: datetime | None
+    replaced_by: str | None
     outcome: Value | None
     outcome_at: datetime | None
 
@@ -40,7 +42,8 @@ class ReceiptView(ScoreView):
 async def read_a_receipt(context: Scorer, score_id: str) -> Response:
     """The score as it was answered, with its features as used and as sent, and any outcome."""
     score = await read_receipt(context, score_id)
-    return json_response(_receipt_view(score, await outcome_of_score(context, score_id)))
+    outcome, successor = await outcome_of_score(context, score_id), await replacement_of(context, score)
+    return json_response(_receipt_view(score, outcome, successor))
 
 
 @router.get(
@@ -54,7 +57,7 @@ async def read_a_history(
     return json_response(Page([score_view(score) for score in page.items], page.next))
 
 
-def _receipt_view(score: Score, outcome: KnownOutcome | None) -> ReceiptView:
+def _receipt_view(score: Score, outcome: KnownOutcome | None, successor: Score | None) -> ReceiptView:
     return {
         **score_view(score),
         "features": score.case.features,
@@ -62,6 +65,7 @@ def _receipt_view(score: Score, outcome: KnownOutcome | None) -> ReceiptView:
         "measured_at": {**score.measured_at, **score.case.carried_forward},
         "remarks": score.remarks,
         "retracted_at": score.retracted_at,
+        "replaced_by": successor.id if successor else None,
         "outcome": outcome_view(outcome.value) if outcome else None,
         "outcome_at": outcome.at if outcome else None,
     }

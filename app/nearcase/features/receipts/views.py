@@ -21,7 +21,8 @@ class ScoreView(TypedDict):
     For follow-up, `probability` is the risk by the `horizon`, and an explanation has its `curve` up to then.
     """
 
-    id: str
+    # Null only in a dry run.
+    id: str | None
     patient_id: str | None
     observed_at: datetime
     probability: NotRequired[float]

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from nearcase.domain.access import Role
 from nearcase.domain.cases.case import Case
-from nearcase.domain.errors import Erased, NearcaseError, TooLarge, Unavailable
+from nearcase.domain.errors import Erased, NearcaseError, TooLarge, Unavailable, Unconfirmed
 from nearcase.domain.patients.visits import Visit
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Spec
+from nearcase.features.audit.actions import Action
+from nearcase.features.audit.entries import audit
 from nearcase.features.memory.active_model import ActiveModel, active_model, fingerprint_in
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.patients.following import NewVisit, follow, read_patients, unidentified
@@ -23,9 +25,11 @@ from nearcase.features.patients.queries.summaries import RowChange
 from nearcase.features.patients.rows import store_rows
 from nearcase.features.scores import queries
 from nearcase.features.scores.storing import score_of, store_scores
+from nearcase.features.scores.table_checks import CheckedTable, check_table
 from nearcase.runtime import jobs
 from nearcase.runtime.context import Context
 from nearcase.runtime.database.connections import Connection, ConnectionLost
+from nearcase.runtime.database.schema import as_json
 from nearcase.runtime.jobs import JobKind
 from nearcase.runtime.retry_scope import RetryScope
 from nearcase.runtime.snapshot import Site
@@ -51,22 +55,34 @@ class _Expired(Exception):
 
 
 @dataclass(frozen=True)
+class BatchOptions:
+    explain: bool = False
+    carry_forward: bool = True
+    dry_run: bool = False
+    # Whether a table is stored over its questions, and with rows that do not fit their patients.
+    confirm: bool = False
+
+
+@dataclass(frozen=True)
 class Batch:
+    # None in a dry run, whose scores' ids lead nowhere.
+    id: str | None
     spec: Spec
     # A score or a refusal for each row, in the order sent.
     results: Sequence[Score | NearcaseError]
     # None if none was sent.
     patient_ids: Sequence[str | None] | None
     warnings: tuple[Notice, ...]
+    checked: CheckedTable
 
 
 @asynccontextmanager
 async def scoring_batch(
-    context: Context, model: str, read: ReadTable, *, explain: bool = False, carry_forward: bool = True
+    context: Context, model: str, read: ReadTable, options: BatchOptions
 ) -> AsyncIterator[Operation[Batch]]:
     """The operation that scores a batch, and stores it in one commit."""
     context.require(Role.SCORER)
-    batch = _OpenBatch(model, read, explain, carry_forward)
+    batch = _OpenBatch(model, read, options)
     try:
         yield Operation(context, batch.run, RetryScope.SCORES)
     except _Expired:
@@ -125,13 +141,17 @@ class _Scored:
 
     active: ActiveModel
     site: Site
-    sent: TableCases
+    checked: CheckedTable
     arrived_at: datetime
     # By the position of each row that could be read.
     results: dict[int, Score | NearcaseError] = field(default_factory=dict)
     # For each patient with a score, their row and their new visits.
     rows: list[RowChange] = field(default_factory=list)
     visits: dict[str, list[Visit]] = field(default_factory=dict)
+
+    @property
+    def sent(self) -> TableCases:
+        return self.checked.cases
 
     def is_outdated(self, context: Context) -> bool:
         """Whether the version or a patient's identity has changed, or the memory held one since erased."""
@@ -144,11 +164,14 @@ class _Scored:
             or not refiled.isdisjoint(self.sent.patient_ids or ())
         )
 
-    def add(self, context: Context, part: Sequence[_Visits], *, explain: bool, carry_forward: bool) -> None:
+    def add(self, context: Context, part: Sequence[_Visits], options: BatchOptions) -> None:
         """Scores some patients' rows."""
         active, new = (
             self.active,
-            [[NewVisit(case, self.arrived_at, not carry_forward) for case in one.cases] for one in part],
+            [
+                [NewVisit(case, self.arrived_at, not options.carry_forward) for case in one.cases]
+                for one in part
+            ],
         )
         named = {one.patient_id: theirs for one, theirs in zip(part, new, strict=True) if one.patient_id}
         known = iter(
@@ -166,18 +189,19 @@ class _Scored:
                 else:
                     why = (
                         active.model.explain([step.case], leave_own_out=True)
-                        if explain and step.case
+                        if options.explain and step.case
                         else [None]
                     )
-                    self.results[position] = score_of(active, case, patient, step, *why)
+                    score = score_of(active, case, patient, step, *why)
+                    self.results[position] = _with_warning(score, self.checked.warnings.get(position))
             if one.patient_id and (visits := [step.visit for step in patient.new if not step.refusal]):
                 self.visits[one.patient_id] = visits
                 self.rows.append(patient.row_change(active))
 
-    def without(self, erased: Collection[str]) -> Batch:
+    def without(self, erased: Collection[str], batch_id: str | None) -> Batch:
         sent = self.sent
         results = [self.results[at] if isinstance(row, Case) else row for at, row in enumerate(sent.rows)]
-        batch = Batch(self.active.spec, results, sent.patient_ids, sent.warnings)
+        batch = Batch(batch_id, self.active.spec, results, sent.patient_ids, sent.warnings, self.checked)
         if not (erased and sent.patient_ids):
             return batch
         rows = zip(results, sent.patient_ids, strict=True)
@@ -188,14 +212,21 @@ class _Scored:
         )
 
 
+def _with_warning(score: Score, warning: Notice | None) -> Score:
+    if warning is None:
+        return score
+    return replace(
+        score, prediction=replace(score.prediction, warnings=(*score.prediction.warnings, warning))
+    )
+
+
 @dataclass
 class _OpenBatch:
     """What lasts from one attempt to the next, so that few changes to the site have it scored again."""
 
     model: str
     read: ReadTable
-    explain: bool
-    carry_forward: bool
+    options: BatchOptions
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     scored: _Scored | None = None
     is_open: bool = False
@@ -207,9 +238,16 @@ class _OpenBatch:
             self.scored = await self._score(work)
         sent = set(filter(None, self.scored.sent.patient_ids or ()))
         erased = await work.read(queries.erased_among, self.id, sent)
-        batch = self.scored.without(erased)
+        if self.options.dry_run:
+            work.is_dry_run = True
+            audit(work, Action.TRY_SCORES, self.model, *set(map(work.site.filed_under, sent - erased)))
+            return self.scored.without(erased, None)
+        batch = self.scored.without(erased, self.id)
         scores = [one for one in batch.results if isinstance(one, Score)]
         await work.run_long(lambda: store_scores(work, self.model, scores))
+        work.insert(
+            queries.STORE, [(self.id, work.site.name, self.model, as_json([one.id for one in scores]))]
+        )
         gone = set(map(self.scored.site.filed_under, erased))
         rows = [row for row in self.scored.rows if row.patient_id not in gone]
         store_rows(work, self.scored.active, rows, self.scored.visits)
@@ -227,17 +265,18 @@ class _OpenBatch:
         if not self.is_open:
             await _open_batch(work.context, self.id)
             self.is_open = True
-        sent = await work.run_long(lambda: self.read(active.reader, self.carry_forward))
-        if self.explain and sum(isinstance(row, Case) for row in sent.rows) > MOST_EXPLAINED:
+        sent = await work.run_long(lambda: self.read(active.reader, self.options.carry_forward))
+        if self.options.explain and sum(isinstance(row, Case) for row in sent.rows) > MOST_EXPLAINED:
             raise TooLarge(
                 f"A batch with explanations holds at most {MOST_EXPLAINED} cases. Send it in parts."
             )
         await commit(work.context, queries.name_patients, self.id, set(filter(None, sent.patient_ids or ())))
-        scored = _Scored(active, work.site, sent, datetime.now(UTC))
-        for part in await work.run_long(lambda: list(_parts(sent, work.site))):
-            await work.run_long(
-                partial(scored.add, work, part, explain=self.explain, carry_forward=self.carry_forward)
-            )
+        checked = await work.run_long(lambda: check_table(work, active, sent, confirm=self.options.confirm))
+        if checked.questions and not (self.options.confirm or self.options.dry_run):
+            raise Unconfirmed.of(*checked.questions)
+        scored = _Scored(active, work.site, checked, datetime.now(UTC))
+        for part in await work.run_long(lambda: list(_parts(checked.cases, work.site))):
+            await work.run_long(partial(scored.add, work, part, self.options))
         return scored
 
     def _close(self, connection: Connection) -> None:

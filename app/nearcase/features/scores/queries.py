@@ -1,15 +1,23 @@
-"""Batches under way. They store no score until they end, so an erasure reaches them through these rows."""
+"""Batches. One under way stores no score until it ends, so an erasure reaches it through its open row."""
 
 from collections.abc import Collection, Iterable
 
 from sqlalchemy import Connection, delete, select, update
 
 from nearcase.domain.access import digest_of
-from nearcase.features.scores.tables import open_batches
+from nearcase.features.scores.tables import batches, open_batches
 from nearcase.runtime.database.bulk import BulkInsert
 from nearcase.runtime.patient_data import PatientData
 
 OPEN = BulkInsert(open_batches, ("id", "site", "patients", "erased"))
+STORE = BulkInsert(batches, ("id", "site", "model", "score_ids"))
+
+
+def stored_batch(connection: Connection, site: str, batch: str) -> tuple[str, list[str]] | None:
+    """The model and the scores of one of the site's batches."""
+    found = select(*batches.c["model", "score_ids"]).filter_by(id=batch, site=site)
+    row = connection.execute(found).first() if batch.isalnum() else None
+    return (row.model, row.score_ids) if row else None
 
 
 def name_patients(connection: Connection, batch: str, patient_ids: Iterable[str]) -> None:

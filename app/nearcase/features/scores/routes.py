@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field, SkipValidation, ValidationError
 from starlette.types import Receive, Scope, Send
 from typing_extensions import TypedDict
 
 from nearcase.domain.access import Role
+from nearcase.domain.errors import Problem
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.scores.score import Score
 from nearcase.features.access.admission import Scorer, admit, key_of
 from nearcase.features.idempotency.http import answer
 from nearcase.features.receipts.views import ScoreView, score_view
-from nearcase.features.scores.batch import Batch, scoring_batch
-from nearcase.features.scores.retraction import retract
+from nearcase.features.scores.batch import Batch, BatchOptions, scoring_batch
+from nearcase.features.scores.retraction import retract, retract_batch
 from nearcase.features.scores.single import score_case
 from nearcase.features.scores.table_results import result_rows
 from nearcase.runtime.http.admission import check_parameters
@@ -49,7 +51,11 @@ class RefusedCase(TypedDict):
 
 
 class BatchView(TypedDict):
+    """In a dry run `batch_id` and each `id` are null, and `questions` has what would have to be confirmed."""
+
+    batch_id: str | None
     results: Sequence[ScoreView | RefusedCase]
+    questions: Sequence[Problem]
     warnings: Sequence[Notice]
 
 
@@ -104,14 +110,21 @@ router.add_api_route(
     openapi_extra=takes_rows(BatchBody),
 )
 async def score_a_batch(
-    context: Scorer, request: Request, model: str, explain: bool = False, carry_forward: bool = True
+    context: Scorer,
+    request: Request,
+    model: str,
+    explain: bool = False,
+    carry_forward: bool = True,
+    dry_run: bool = False,
+    confirm: Annotated[
+        bool, Query(description="Accepts a table, or its rows, that were asked about.")
+    ] = False,
 ) -> Response:
     """A result for each case, in order: a score or an `error`. `Accept: text/csv` returns them as CSV."""
     sent = await read_file(request, context.limits.table_bytes)
     wants_csv = "text/csv" in request.headers.get("accept", "").partition("application/json")[0]
-    async with scoring_batch(
-        context, model, partial(_cases_in, sent), explain=explain, carry_forward=carry_forward
-    ) as scoring:
+    options = BatchOptions(explain, carry_forward, dry_run, confirm)
+    async with scoring_batch(context, model, partial(_cases_in, sent), options) as scoring:
         return await answer(request, sent.data, scoring, _csv_reply if wants_csv else _batch_reply)
 
 
@@ -119,6 +132,12 @@ async def score_a_batch(
 async def retract_a_score(context: Scorer, score_id: str) -> None:
     """For a score entered in error. It leaves history, trend and quality; its receipt stays."""
     await retract(context, score_id)
+
+
+@router.delete("/batches/{batch_id}", status_code=204)
+async def retract_a_batch(context: Scorer, batch_id: str) -> None:
+    """Retracts every score of a batch. Any scores that they replaced stand again."""
+    await retract_batch(context, batch_id)
 
 
 class _ScoreQuery(BaseModel):
@@ -151,10 +170,19 @@ def _cases_in(sent: SentFile, reader: CaseReader, carry_forward: bool) -> TableC
 
 def _batch_reply(batch: Batch) -> Reply:
     results = [
-        score_view(one) if isinstance(one, Score) else RefusedCase(error=details_of(one))
+        _view(one, batch) if isinstance(one, Score) else RefusedCase(error=details_of(one))
         for one in batch.results
     ]
-    return json_reply(BatchView(results=results, warnings=batch.warnings))
+    return json_reply(
+        BatchView(
+            batch_id=batch.id, results=results, questions=batch.checked.questions, warnings=batch.warnings
+        )
+    )
+
+
+def _view(score: Score, batch: Batch) -> ScoreView:
+    view = score_view(score)
+    return view if batch.id else view | {"id": None}
 
 
 def _csv_reply(batch: Batch) -> Reply:

@@ -1,13 +1,13 @@
 """A table's results, kept as the reply to its form, so that a page can show them and offer them as a file."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pydantic import TypeAdapter
 
 from nearcase.domain import wording
 from nearcase.domain.access import Role, digest_of
-from nearcase.domain.errors import MAX_LISTED_PROBLEMS, Erased, NotFound, Problem
+from nearcase.domain.errors import MAX_LISTED_PROBLEMS, Erased, InvalidInput, NotFound, Problem
 from nearcase.domain.scores.prediction import Notice
 from nearcase.domain.scores.score import Score
 from nearcase.domain.spec import Tier
@@ -15,7 +15,9 @@ from nearcase.features.audit.actions import Action
 from nearcase.features.audit.entries import audit
 from nearcase.features.idempotency.queries import stored_reply
 from nearcase.features.idempotency.replies import IdempotencyKey, answer_once
-from nearcase.features.scores.batch import Batch, ReadTable, scoring_batch
+from nearcase.features.receipts import queries as receipt_queries
+from nearcase.features.scores import queries
+from nearcase.features.scores.batch import Batch, BatchOptions, ReadTable, scoring_batch
 from nearcase.runtime.context import Context
 from nearcase.runtime.http.responses import Reply
 from nearcase.runtime.unit_of_work import UnitOfWork, use_case
@@ -49,20 +51,23 @@ class TableResults:
     # The file to download.
     header: list[str]
     rows: list[list[str | float | None]]
+    # None in a preview, and in results that an earlier release kept.
+    batch_id: str | None = None
+    # The refused rows as they were sent, each with its error, under a header.
+    refused_rows: list[list[str]] = field(default_factory=list)
+    is_undone: bool = False
 
 
 _RESULTS = TypeAdapter(TableResults)
 
 
-async def score_and_keep(context: Context, model: str, read: ReadTable, name: str) -> None:
+async def score_and_keep(context: Context, model: str, read: ReadTable, name: str, *, confirm: bool) -> None:
     """Scores a table and keeps its results under the name. Under the same name again, it stores nothing."""
 
     async def reply_to(batch: Batch) -> Reply:
-        return Reply(
-            200, _MEDIA_TYPE, await context.run_short(lambda: _RESULTS.dump_json(_results_of(batch)))
-        )
+        return Reply(200, _MEDIA_TYPE, await context.run_short(lambda: _RESULTS.dump_json(results_of(batch))))
 
-    async with scoring_batch(context, model, read) as scoring:
+    async with scoring_batch(context, model, read, BatchOptions(confirm=confirm)) as scoring:
         await answer_once(scoring, IdempotencyKey.of(_key(model, name), "", b""), reply_to)
 
 
@@ -80,7 +85,9 @@ async def kept_results(work: UnitOfWork, model: str, name: str, *, whole: bool) 
         return results
     shown = {work.site.filed_under(one.patient_id) for one in results.first_scores if one.patient_id}
     audit(work, Action.READ_RESULTS, model, *shown)
-    return replace(results, rows=[])
+    batch = await work.read(queries.stored_batch, work.site.name, results.batch_id or "")
+    is_undone = bool(batch and batch[1] and not await work.read(receipt_queries.unretracted_among, batch[1]))
+    return replace(results, rows=[], is_undone=is_undone)
 
 
 def _key(model: str, name: str) -> str:
@@ -89,14 +96,17 @@ def _key(model: str, name: str) -> str:
 
 def result_rows(batch: Batch) -> list[ResultRow]:
     """A row for each that was sent. A file has no place for the table's own warnings, so each has them."""
+    questions = () if batch.id else batch.checked.questions
+    notices = (*batch.warnings, *(Notice("question", str(question)) for question in questions))
     return [
         ResultRow(
-            replace(one.prediction, warnings=one.prediction.warnings + batch.warnings),
+            replace(one.prediction, warnings=one.prediction.warnings + notices),
             one.tier,
             patient_id,
-            one.id,
+            batch.id and one.id,
             one.horizon,
             tuple(one.case.carried_forward),
+            batch.id,
         )
         if isinstance(one, Score)
         else ResultRow(one, patient_id=patient_id)
@@ -106,7 +116,7 @@ def result_rows(batch: Batch) -> list[ResultRow]:
     ]
 
 
-def _results_of(batch: Batch) -> TableResults:
+def results_of(batch: Batch) -> TableResults:
     scores = [one for one in batch.results if isinstance(one, Score)]
     refusals = [one for one in batch.results if not isinstance(one, Score)]
     problems = (problem for one in refusals for problem in one.problems or [Problem(one.message)])
@@ -121,7 +131,21 @@ def _results_of(batch: Batch) -> TableResults:
         batch.warnings,
         header,
         [[cells.get(name) for name in header] for cells in map(ResultRow.cells, result_rows(batch))],
+        batch.id,
+        _refused_rows(batch),
     )
+
+
+def _refused_rows(batch: Batch) -> list[list[str]]:
+    """An erased patient's row is not kept."""
+    errors = {at: one for at, one in enumerate(batch.results) if isinstance(one, InvalidInput)}
+    if not (errors and (source := batch.checked.cases.source)):
+        return []
+    header, rows = source.rows_as_sent(list(errors))
+    messages = (
+        " ".join(str(replace(problem, row=None)) for problem in one.problems) for one in errors.values()
+    )
+    return [[*header, "error"], *([*row, message] for row, message in zip(rows, messages, strict=True))]
 
 
 def _shown(batch: Batch, score: Score) -> ShownScore:

@@ -1,8 +1,8 @@
-"""Batches under way."""
+"""Batches: those under way, and those that are stored."""
 
 from sqlalchemy import Table
 
-from nearcase.runtime.database.schema import key, metadata, required
+from nearcase.runtime.database.schema import JsonText, key, metadata, required
 
 # What an erasure needs to reach a batch that has stored nothing yet.
 open_batches = Table(
@@ -13,4 +13,9 @@ open_batches = Table(
     # Digests of its patients' identifiers, and of those erased since it began, each after a space.
     required("patients"),
     required("erased"),
+)
+
+# What an undo retracts. An erased patient's scores stay listed, as ids that lead nowhere.
+batches = Table(
+    "batches", metadata, key("id"), required("site"), required("model"), required("score_ids", JsonText)
 )

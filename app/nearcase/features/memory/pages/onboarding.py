@@ -1,7 +1,5 @@
 """The uploads and rollbacks that change a site's memory."""
 
-from base64 import urlsafe_b64decode, urlsafe_b64encode
-from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
 from typing import Literal, Self
@@ -16,61 +14,41 @@ from nearcase.domain.errors import (
     SuspectUpload,
     TooLarge,
 )
-from nearcase.domain.linkage.resent_rows import Alike
-from nearcase.domain.linkage.uploads import AlikeQuestion
+from nearcase.domain.linkage.uploads import Alike
 from nearcase.domain.reading import CaseReader
 from nearcase.features.access.authors import names_of
 from nearcase.features.access.viewer import SignedInSteward, Viewer
 from nearcase.features.idempotency.http import act_once
-from nearcase.features.memory.pages.sample_views import alike_rows
+from nearcase.features.memory.changes import AlikeQuestion
+from nearcase.features.memory.pages.sample_views import shown_changes
 from nearcase.features.memory.uploads import UploadOptions, add_samples
 from nearcase.features.memory.versions import list_versions, roll_back
 from nearcase.inspection.uploads import read_upload
-from nearcase.runtime.console.forms import Fields, read_file_form, read_form
+from nearcase.runtime.console.carried_file import CarriedFile
+from nearcase.runtime.console.forms import Fields, read_form
 from nearcase.runtime.console.frame import OF_MODEL, link, page, page_router
 from nearcase.runtime.console.page_terms import in_page_terms
 from nearcase.runtime.http.responses import template_download
+from nearcase.runtime.paging import position_in
 from nearcase.tabular.cases import TableSamples
-from nearcase.tabular.files.table import read_table
 
 router = page_router(OF_MODEL)
-_CHOICES = ("encoding", "restandardise", "prevalence", "alike")
 
 
-@dataclass(frozen=True)
-class _UploadForm:
-    """An upload on its way from the preview to the memory.
-
-    The preview's own form carries the file back. So what is stored is what was previewed, whichever server
-    gets the second request, and a file that is never confirmed is kept nowhere.
-    """
-
-    data: bytes
-    fields: Fields
-
-    @classmethod
-    def carried_in(cls, fields: Fields) -> Self:
-        try:
-            return cls(urlsafe_b64decode(fields["file"]), fields)
-        except (KeyError, ValueError):
-            raise InvalidInput(
-                "The previewed file did not come back with the form. Upload it again."
-            ) from None
-
-    def to_carry(self) -> Fields:
-        choices = {name: self.fields[name] for name in _CHOICES if name in self.fields}
-        return {"file": urlsafe_b64encode(self.data).decode(), **choices}
+class _UploadForm(CarriedFile):
+    choices = "restandardise", "prevalence", "alike", "replaces"
 
     def samples(self, reader: CaseReader) -> TableSamples:
-        return read_upload(read_table(self.data, self.fields.get("encoding") or None, reader.limits), reader)
+        return read_upload(self.table(reader.limits), reader)
 
     def options(self, *, dry_run: bool) -> UploadOptions:
         """The options ticked. A preview confirms every doubt, so that it can show them beside the figures."""
         confirm = dry_run or "confirm" in self.fields
         alike = next((answer for answer in Alike if answer == self.fields.get("alike")), None)
+        replaces = position_in(self.fields["replaces"]) if self.fields.get("replaces") else None
         previewed = None if dry_run else self.fields.get("basis", "")
         return UploadOptions(
-            dry_run, confirm, "restandardise" in self.fields, self._prevalence(), alike, previewed
+            dry_run, confirm, "restandardise" in self.fields, self._prevalence(), alike, replaces, previewed
         )
 
     def unanswered(self) -> Self:
@@ -99,12 +77,10 @@ async def download_the_template(viewer: SignedInSteward, format: Literal["csv", 
 @router.post("/onboard")
 async def preview_an_upload(viewer: SignedInSteward, request: Request) -> Response:
     try:
-        fields, file = await read_file_form(
-            request, partial(_memory_page, viewer, request), viewer.context.limits.table_bytes
-        )
+        form = await _UploadForm.chosen(request, partial(_memory_page, viewer, request))
     except TooLarge as error:
         return await _memory_page(viewer, request, error)
-    return await _preview(viewer, request, _UploadForm(file.data, fields))
+    return await _preview(viewer, request, form)
 
 
 @router.post("/onboard/answer")
@@ -135,12 +111,7 @@ async def roll_the_memory_back(viewer: SignedInSteward, request: Request, to: in
 
 
 async def _carried_form(viewer: Viewer, request: Request) -> _UploadForm:
-    limits = viewer.context.limits
-    # The form carries a whole table, in base64.
-    fields = await read_form(
-        request, partial(_memory_page, viewer, request), limits.table_bytes * 4 // 3 + limits.case_bytes
-    )
-    return await viewer.context.run_short(lambda: _UploadForm.carried_in(fields))
+    return await _UploadForm.carried(request, partial(_memory_page, viewer, request))
 
 
 async def _memory_page(
@@ -170,14 +141,21 @@ async def _preview(
     try:
         upload = await add_samples(viewer.context, viewer.model, form.samples, form.options(dry_run=True))
     except AlikeQuestion as question:
-        pairs = await alike_rows(viewer, question)
+        changes = await shown_changes(viewer, question.changes)
         return await page(
-            request, "memory/alike_rows.html", status, pairs=pairs, count=len(question.pairs), **shown
+            request, "memory/alike_rows.html", status, question=question, changes=changes, **shown
         )
     except (InvalidInput, TooLarge) as error:
         return await _memory_page(viewer, request, error, form.fields)
+    changes = await shown_changes(viewer, upload.changes)
     return await page(
-        request, "memory/preview.html", status, upload=upload, in_page_terms=in_page_terms, **shown
+        request,
+        "memory/preview.html",
+        status,
+        upload=upload,
+        changes=changes,
+        in_page_terms=in_page_terms,
+        **shown,
     )
 
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from nearcase.domain import wording
-from nearcase.domain.cases.case import Value
+from nearcase.domain.cases.case import Sample, Value
 from nearcase.domain.class_words import outcome_in_words
-from nearcase.domain.linkage.uploads import AlikeQuestion
 from nearcase.domain.spec import Spec
 from nearcase.domain.spec.horizon import DAYS_IN
 from nearcase.features.access.viewer import Viewer
 from nearcase.features.memory import samples
+from nearcase.features.memory.changes import RowChanges
 from nearcase.features.memory.samples import ListedSample
 from nearcase.features.models.listing import spec_of_version
 from nearcase.tasks import task_of
 
-PAIRS_SHOWN = 20
+ROWS_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -35,21 +35,37 @@ async def view_of(viewer: Viewer, sample: ListedSample) -> SampleView:
     return SampleView(sample.patient_id, sample.observed_at, outcome, _values(sample.features, spec))
 
 
-async def alike_rows(viewer: Viewer, question: AlikeQuestion) -> Sequence[tuple[int, SampleView, SampleView]]:
-    """The first of the rows that are asked about: each one's number, what it says, and what is remembered."""
-    pairs, spec = question.pairs[:PAIRS_SHOWN], viewer.view.bundle.spec
-    ids = [pair.sample_id for pair in pairs]
-    listed = await samples.list_samples(viewer.context, viewer.model, None, len(ids), ids=ids)
-    remembered = {one.id: await view_of(viewer, one) for one in listed.items}
-    shown = []
-    for row, sent, sample_id in pairs:
+@dataclass(frozen=True)
+class ShownChanges:
+    # The numbers of the file's rows.
+    new: Sequence[int]
+    # Each row's number, what it says, and what is remembered.
+    changed: Sequence[tuple[int, SampleView, SampleView]]
+    gone: Sequence[SampleView]
+    # Whether there are more than these.
+    is_cut: bool
+
+
+async def shown_changes(viewer: Viewer, changes: RowChanges) -> ShownChanges:
+    """The first rows of each kind, in a page's words."""
+    pairs, gone, spec = changes.changed[:ROWS_SHOWN], changes.gone[:ROWS_SHOWN], viewer.view.bundle.spec
+    remembered = {}
+    if ids := [*(pair.sample_id for pair in pairs), *gone]:
+        listed = await samples.list_samples(viewer.context, viewer.model, None, len(ids), ids=ids)
+        remembered = {one.id: await view_of(viewer, one) for one in listed.items}
+
+    def sent_view(sent: Sample) -> SampleView:
         outcome = _outcome(task_of(spec.outcome).reader.written(sent.outcome), sent.days, spec)
-        view = SampleView(
+        return SampleView(
             sent.case.patient_id, sent.case.observed_at, outcome, _values(sent.case.features, spec)
         )
-        if sample_id in remembered:
-            shown.append((row, view, remembered[sample_id]))
-    return shown
+
+    return ShownChanges(
+        changes.new[:ROWS_SHOWN],
+        [(row, sent_view(sent), remembered[key]) for row, sent, key, _ in pairs if key in remembered],
+        [remembered[key] for key in gone if key in remembered],
+        max(map(len, (changes.new, changes.changed, changes.gone))) > ROWS_SHOWN,
+    )
 
 
 def _values(features: Mapping[str, Value], spec: Spec) -> dict[str, str]:

@@ -63,6 +63,8 @@ class MemoryVersion:
     kind: VersionKind = VersionKind.UPLOAD
     # Whether a steward confirmed it over a warning.
     confirmed: bool = False
+    # The version of the upload whose place it took.
+    replaces: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,8 +8,10 @@ from sqlalchemy import (
     Connection,
     Row,
     Select,
+    exists,
     func,
     select,
+    text,
     update,
 )
 
@@ -26,16 +28,14 @@ from nearcase.runtime.patient_data import MergePlan, PatientData, UnmergePlan
 from nearcase.runtime.tables import sites
 
 _PAGE = 2000
-_SENT = "outcome", "model_version", "outcome_at", "sent_at"
+_SENT = "outcome", "model_version", "outcome_at", "sent_at", "is_held"
 # A correction keeps the time of the first record: from then on, the outcome was known.
 _UPSERT = BulkInsert(
     outcomes,
     ("site", "model", "changed_in", "score_id", "recorded_at", *_SENT),
     on_conflict_set=("changed_in", *_SENT),
 )
-_WITH_SCORES = select(
-    scores, *outcomes.c["outcome", "model_version", "outcome_at", "recorded_at", "sent_at"]
-).join_from(scores, outcomes)
+_WITH_SCORES = select(scores, *outcomes.c["recorded_at", *_SENT]).join_from(scores, outcomes)
 
 
 class Progress(NamedTuple):
@@ -82,6 +82,7 @@ def record(connection: Connection, scope: Scope, recorded: Iterable[RecordedOutc
             one.model_version,
             one.outcome_at,
             one.sent_at,
+            one.is_held,
         )
         for one in recorded
     ]
@@ -107,6 +108,15 @@ def of_patients(connection: Connection, scope: Scope, patient_ids: Collection[st
     return list(_recorded(connection, _WITH_SCORES.where(scope.of(scores), chosen)))
 
 
+def of_scores(connection: Connection, score_ids: Collection[str]) -> list[RecordedOutcome]:
+    return list(_recorded(connection, _WITH_SCORES.where(is_among(connection, scores.c.id, score_ids))))
+
+
+def any_held(connection: Connection, scope: Scope) -> bool:
+    # SQLite uses a partial index only for the very words of its condition.
+    return bool(connection.scalar(select(exists().where(scope.of(outcomes), text("is_held")))))
+
+
 def of_score(connection: Connection, score_id: str) -> RecordedOutcome | None:
     row = connection.execute(_WITH_SCORES.where(scores.c.id == score_id)).one_or_none()
     return None if row is None else _from_row(row)
@@ -130,6 +140,7 @@ def _from_row(row: Row[Any]) -> RecordedOutcome:
         row.recorded_at,
         row.sent_at or row.recorded_at,
         row.seq,
+        row.is_held,
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, literal, select
+from sqlalchemy import Connection, func, literal, select
 
 from nearcase.domain.scores.score import Score
 from nearcase.features.receipts.queries import score_of
@@ -27,7 +27,7 @@ class StoredVisit(NamedTuple):
 def of_patients(
     connection: Connection, scope: Scope, patient_ids: Collection[str], latest: int | None = None
 ) -> dict[str, list[StoredVisit]]:
-    """Each patient's, in order of arrival. `latest` keeps only so many in all, by `observed_at`."""
+    """Each patient's, in order of arrival. `latest` keeps only so many of each, by `observed_at`."""
     # PostgreSQL would take a site that is new since its last analysis for empty, and walk the site's index.
     site = select(literal(scope.site)).scalar_subquery()
     listed = select(*scores.c["seq", "patient_id", "id", "observed_at", "receipt"]).where(
@@ -37,7 +37,11 @@ def of_patients(
         scores.c.retracted_at.is_(None),
     )
     if latest:
-        listed = listed.order_by(scores.c.observed_at.desc(), scores.c.seq.desc()).limit(latest)
+        order = scores.c.observed_at.desc(), scores.c.seq.desc()
+        rank = func.row_number().over(partition_by=scores.c.patient_id, order_by=order).label("rank")
+        ranked = listed.with_only_columns(scores.c.seq, rank).subquery()
+        chosen = scores.c.seq.in_(select(ranked.c.seq).where(ranked.c.rank <= latest))
+        listed = select(*listed.selected_columns).where(chosen)
     received = defaultdict(list)
     for _, patient_id, score_id, at, receipt in sorted(as_lists(connection, listed)):
         received[patient_id].append(StoredVisit(score_id, scope.model, _in_utc(at), receipt))

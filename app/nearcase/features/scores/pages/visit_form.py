@@ -2,27 +2,26 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time
 from typing import Self
 
 from nearcase.domain import wording
 from nearcase.domain.access import digest_of
 from nearcase.domain.cases.bounds import Bound, split_bound
 from nearcase.domain.cases.case import Case, Value
-from nearcase.domain.cases.fixed_facts import Age, FixedFacts, age_feature, sex_feature
+from nearcase.domain.cases.fixed_facts import FixedFacts, age_feature, sex_feature
 from nearcase.domain.cases.times import parse_time
 from nearcase.domain.cases.values import Prefilled
 from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature, Kind, Spec
 from nearcase.features.receipts.inputs import carried_inputs
+from nearcase.features.scores.checks import misfits, still_to_come
 from nearcase.runtime.console.forms import Fields
 from nearcase.runtime.console.returned import Form
 from nearcase.tabular.cells.numbers import readings
 
 FEATURE, UNIT = "features.", "units."
-# A clock on the wall may be a little ahead of the server's.
-_CLOCK_ERROR = timedelta(minutes=15)
 
 
 @dataclass(frozen=True)
@@ -60,17 +59,12 @@ class TypedVisit:
         return case
 
     def _time_faults(self, reader: CaseReader) -> Iterator[Problem]:
-        """The API allows a day for a sender's wrong zone. The form names its zone, so it allows none."""
         if self.observed_at and self.observed_at.startswith("T"):
             yield Problem("a time needs its date.", "date")
         elif moment := parse_time(self.observed_at or ""):
-            now, moment = datetime.now(reader.zone), moment.replace(tzinfo=moment.tzinfo or reader.zone)
-            if moment.date() > now.date():
-                yield Problem(
-                    f"that day is still to come. Today is {wording.calendar_day(now.date())}.", "date"
-                )
-            elif moment > now + _CLOCK_ERROR:
-                yield Problem(f"that time is still to come. It is now {now:%H:%M}.", "time")
+            yield from filter(
+                None, [still_to_come(moment.replace(tzinfo=moment.tzinfo or reader.zone), reader.zone)]
+            )
 
 
 def at_its_control(problem: Problem, spec: Spec) -> Problem:
@@ -120,11 +114,22 @@ class Prefill:
             )
         return cls(values, hints)
 
+    @classmethod
+    def of_visit(cls, case: Case, at: datetime, reader: CaseReader) -> Self:
+        """The form as a stored case would have filled it, in the model's units."""
+        local = at.astimezone(reader.zone)
+        values = {
+            FEATURE + name: _as_typed(value, reader.spec.by_name[name])
+            for name, value in case.features.items()
+        }
+        clock = "" if local.time() == time() else f"{local:%H:%M}"
+        return cls(values | {PATIENT_ID: case.patient_id or "", "date": str(local.date()), "time": clock})
+
 
 def _as_typed(value: Value, feature: Feature) -> str:
     if feature.kind is Kind.FLAG:
         return wording.value(value, feature)
-    return value if isinstance(value, str) else f"{value:g}"
+    return value if isinstance(value, str) else f"{value:.12g}"
 
 
 @dataclass(frozen=True)
@@ -146,10 +151,5 @@ def _queries_about(case: Case, facts: FixedFacts | None, reader: CaseReader) -> 
     if facts is None:
         yield Problem("this is a new patient: your site has no score under this identifier.", PATIENT_ID)
         return
-    day = (case.observed_at or datetime.now(UTC)).astimezone(reader.zone).date()
-    for feature, known in facts.misfits(reader.spec, case.features, day):
-        value = f"{known.years:.3g} years" if isinstance(known, Age) else wording.value(known.value, feature)
-        yield Problem(
-            f"this does not fit the visit of {wording.calendar_day(known.day)} ({value}).",
-            FEATURE + feature.name,
-        )
+    for one in misfits(case, facts, reader):
+        yield Problem(f"this does not fit the visit of {one.day} ({one.known}).", FEATURE + one.feature)

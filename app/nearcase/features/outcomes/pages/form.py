@@ -1,4 +1,4 @@
-"""What happened to scored patients: the list of those that are due, and the form that records one."""
+"""The form that records what happened after one visit."""
 
 from datetime import UTC, date, datetime, tzinfo
 from functools import partial
@@ -15,10 +15,8 @@ from nearcase.domain.reading import CaseReader
 from nearcase.domain.scores.score import Score
 from nearcase.features.access.viewer import SignedInSteward
 from nearcase.features.idempotency.http import act_once
-from nearcase.features.outcomes.due import outcomes_due
 from nearcase.features.outcomes.reading import KnownOutcome, outcome_of_score
 from nearcase.features.outcomes.recording import Recorded, record_outcomes
-from nearcase.features.outcomes.schedule import is_reviewed
 from nearcase.features.receipts.reading import read_receipt
 from nearcase.runtime.console.forms import Fields, read_form
 from nearcase.runtime.console.frame import OF_MODEL, link, page, page_router, see
@@ -29,31 +27,8 @@ from nearcase.tasks.task import Task
 
 router = page_router(OF_MODEL)
 
-PATIENTS_A_PAGE = 50
 # What an outcome that was just recorded counts as.
 Fate = Literal["counts", "waits", "uncounted"]
-
-
-@router.get("/outcomes")
-async def show_the_outcomes_due(
-    viewer: SignedInSteward,
-    request: Request,
-    cursor: str | None = None,
-    recorded: Fate | None = None,
-    of: str = "",
-) -> Response:
-    """`recorded` and `of` are the fate and the score of an outcome that was just recorded."""
-    due = await outcomes_due(viewer.context, viewer.model, cursor, PATIENTS_A_PAGE)
-    reviewed = is_reviewed(task_of(viewer.view.bundle.spec.outcome).reader.timing)
-    return await page(
-        request,
-        "outcomes/due.html",
-        due=due,
-        is_reviewed=reviewed,
-        cursor=cursor,
-        recorded=recorded,
-        of=of if of.isalnum() else "",
-    )
 
 
 @router.get("/scores/{score_id}/outcome")

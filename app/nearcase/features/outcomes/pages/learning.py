@@ -1,0 +1,50 @@
+"""The button that adds the recorded outcomes to the site's memory."""
+
+from functools import partial
+
+from fastapi import Request, Response
+
+from nearcase.domain.errors import SuspectUpload
+from nearcase.domain.linkage.uploads import Alike
+from nearcase.features.access.viewer import SignedInSteward
+from nearcase.features.idempotency.http import act_once
+from nearcase.features.memory.changes import AlikeQuestion
+from nearcase.features.memory.pages.sample_views import shown_changes
+from nearcase.features.memory.uploads import UploadOptions
+from nearcase.features.outcomes.recording import NO_OUTCOMES, Recorded, RecordingOptions, record_outcomes
+from nearcase.runtime.console.forms import read_form
+from nearcase.runtime.console.frame import OF_MODEL, link, page, page_router
+from nearcase.runtime.console.page_terms import in_page_terms
+
+router = page_router(OF_MODEL)
+_PAGE = "outcomes/learn.html"
+
+
+@router.get("/outcomes/learn")
+async def show_the_button(viewer: SignedInSteward, request: Request, unchanged: bool = False) -> Response:
+    """`unchanged` says that the button found nothing new."""
+    return await page(request, _PAGE, unchanged=unchanged)
+
+
+@router.post("/outcomes/learn")
+async def learn_from_the_outcomes(viewer: SignedInSteward, request: Request) -> Response:
+    fields = await read_form(request, partial(show_the_button, viewer, request))
+    alike = next((answer for answer in Alike if answer == fields.get("alike")), None)
+    options = RecordingOptions(confirm="confirm" in fields, remember=UploadOptions(alike=alike))
+
+    def then(recorded: Recorded) -> str:
+        if recorded.samples and recorded.samples.stored:
+            return link(viewer.model, "onboard", now=recorded.samples.memory_version)
+        return link(viewer.model, "outcomes/learn", unchanged="yes")
+
+    try:
+        learning = record_outcomes(viewer.context, viewer.model, lambda _: NO_OUTCOMES, options)
+        return await act_once(request, fields, learning, then)
+    except SuspectUpload as error:
+        return await page(
+            request, _PAGE, error.status, suspicions=error.problems, alike=alike, in_page_terms=in_page_terms
+        )
+    except AlikeQuestion as question:
+        return await page(
+            request, _PAGE, question.status, changes=await shown_changes(viewer, question.changes)
+        )

@@ -1,0 +1,89 @@
+"""Adding outcomes to a unit of work, with what they mean for the worklist."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nearcase.domain.cases.case import Sample
+from nearcase.domain.cases.times import latest_meaning
+from nearcase.features.audit.actions import Action
+from nearcase.features.audit.entries import audit_each
+from nearcase.features.memory.active_model import ActiveModel
+from nearcase.features.outcomes import queries
+from nearcase.features.outcomes.counting import RecordedOutcome
+from nearcase.features.patients.departures import replace_events
+from nearcase.features.patients.queries.endpoints import Event
+from nearcase.features.receipts import queries as receipt_queries
+from nearcase.runtime.database.connections import Connection, WriteConflict
+from nearcase.runtime.database.schema import Scope
+from nearcase.runtime.unit_of_work import UnitOfWork
+
+
+def with_their_others(
+    connection: Connection, scope: Scope, sent: Sequence[RecordedOutcome]
+) -> tuple[list[RecordedOutcome], list[RecordedOutcome]]:
+    """The outcomes as they will be stored, and these patients' other ones."""
+    patients = {one.patient_id for one in sent if one.patient_id}
+    unnamed = [one.seq for one in sent if not one.patient_id]
+    stored = (*queries.of_patients(connection, scope, patients), *queries.by_seq(connection, unnamed))
+    others = {one.seq: one for one in stored}
+    as_stored = [
+        replace(one, recorded_at=old.recorded_at) if (old := others.pop(one.seq, None)) else one
+        for one in sent
+    ]
+    return as_stored, list(others.values())
+
+
+def store_outcomes(
+    work: UnitOfWork,
+    active: ActiveModel,
+    as_of: int,
+    recorded: Sequence[RecordedOutcome],
+    others: Sequence[RecordedOutcome],
+    made: Sequence[Sample] = (),
+) -> None:
+    """`as_of` is the round in which the patients' `others` were read, and `made` any samples made of them."""
+    scope = active.scope
+    work.write(_check_still_true, scope, as_of, recorded, made)
+    work.write(queries.record, scope, recorded)
+    _note_events(work, active, recorded, others)
+    audit_each(work, Action.RECORD_OUTCOME, scope.model, [(one.patient_id, one.score.id) for one in recorded])
+
+
+def _note_events(
+    work: UnitOfWork,
+    active: ActiveModel,
+    recorded: Sequence[RecordedOutcome],
+    others: Sequence[RecordedOutcome],
+) -> None:
+    """Tells the worklist. The last word on a visit holds, whichever of its scores it was recorded for."""
+    visits = {
+        (one.patient_id, one.score.observed_at): one
+        for one in sorted(recorded, key=lambda one: one.seq)
+        if one.patient_id and not one.score.retracted_at
+    }
+    replaced = [
+        one.score.id for one in (*recorded, *others) if (one.patient_id, one.score.observed_at) in visits
+    ]
+    events = [
+        Event(
+            patient_id, one.score.id, max(visit, latest_meaning(one.outcome_at or visit, active.reader.zone))
+        )
+        for (patient_id, visit), one in visits.items()
+        if active.bundle.model.task.reader.ends_risk(one.outcome)
+    ]
+    replace_events(work, active.scope, {patient_id for patient_id, _ in visits}, replaced, events)
+
+
+def _check_still_true(
+    connection: Connection,
+    scope: Scope,
+    as_of: int,
+    recorded: Sequence[RecordedOutcome],
+    made: Sequence[Sample],
+) -> None:
+    """Raises WriteConflict after another outcome or a retraction, which leave the snapshot as it is."""
+    subjects = {one.patient_id or one.score.id for one in recorded}
+    subjects |= {one.case.patient_id or one.score_id or "" for one in made}
+    queries.check_unchanged(connection, scope, as_of, subjects)
+    if receipt_queries.any_retracted(connection, [one.score_id for one in made if one.score_id]):
+        raise WriteConflict
