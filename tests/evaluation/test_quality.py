@@ -112,3 +112,18 @@ def test_a_handful_of_outcomes_gives_no_figure_and_valid_json(count):
     found = quality(patients(count, seed=1))
     assert (found.status, found.overall, found.calibration) == (Status.TOO_FEW_OUTCOMES, None, ())
     assert json.loads(json.dumps(asdict(found), allow_nan=False))["outcomes"] == count
+
+
+def test_a_figure_whose_interval_leaves_out_the_ideal_is_never_called_well():
+    stream = patients(900, seed=1)
+    found = [
+        quality(stream, probabilities=expit(true_logits(stream.rows) + shift))
+        for shift in np.arange(0, 0.4, 0.04)
+    ]
+    doubtful = [one for one in found if one.status is Status.OK and one.recent.observed_to_expected.high < 1]
+    assert doubtful
+    for one in doubtful:
+        assert one.advice.startswith(
+            "Risks look somewhat high, not yet certain: observed over expected is 0."
+        )
+        assert one.reservations[0] in one.advice

@@ -3,9 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from nearcase.bundle.archive import load_bundle
+from nearcase.bundle.site_model import SiteModel
 from nearcase.bundle.site_model.options import SiteOptions
+from nearcase.domain.cases.cohort import Cohort
+from nearcase.domain.reading import CaseReader
 from nearcase.domain.spec import TaskKind
-from nearcase.onboarding.upload_checks import reasons_to_refuse
+from nearcase.onboarding.upload_checks import reasons_to_refuse, upload_suspicions
+from nearcase.tabular.cases import read_samples
+from nearcase.tabular.files.table import read_table
+from tests.support.bundles import as_csv, swiss_rows
 from tests.support.cohorts import made_up, made_up_bundle
 from tests.support.sites import hospital
 
@@ -94,3 +101,27 @@ def test_one_death_that_nobody_expected_is_not_a_reversal():
     many = all_of(1, 200)
     safest = many.take(made_up_bundle().model.predict(many).link.argmin(keepdims=True))
     assert messages(safest, kept=hospital(60, seed=2)) == []
+
+
+def asked(new, bundle):
+    current = SiteModel.fit(bundle)
+    return " ".join(map(str, upload_suspicions(current, current.samples, new, SiteOptions())))
+
+
+def test_reversed_swiss_rows_are_asked_about_whatever_their_ranking_and_honest_ones_pass(heart_bundle):
+    bundle = load_bundle(heart_bundle.read_bytes())
+    swiss = Cohort.of(
+        bundle.spec, read_samples(read_table(as_csv(swiss_rows())), CaseReader(bundle.spec)).samples
+    )
+    draws = [swiss.take(np.random.default_rng(seed).permutation(len(swiss))[:40]) for seed in range(40)]
+    assert not any(asked(one, bundle) for one in draws if not one.outcomes.all())
+    found = [asked(turned(one), bundle) for one in draws]
+    assert all(found)
+    assert any("are expected" in message for message in found)
+
+
+def test_a_number_that_is_far_from_its_estimates_is_asked_about():
+    _, numbers = made_up(30, TaskKind.NUMBER, seed=1)
+    bundle = made_up_bundle(task=TaskKind.NUMBER)
+    assert asked(numbers, bundle) == ""
+    assert "above the estimates" in asked(replace(numbers, outcomes=numbers.outcomes + 80), bundle)

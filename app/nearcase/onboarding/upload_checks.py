@@ -1,6 +1,7 @@
 """Uploads whose rows are valid one by one, but look wrong together."""
 
 from collections.abc import Sequence
+from itertools import product
 from math import log
 
 import numpy as np
@@ -17,6 +18,7 @@ from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.monitoring.unit_shift import unit_shifts
 from nearcase.evaluation.outcome_checks import checks_for
 from nearcase.evaluation.outcome_checks.base import SMALLEST_CHANCE, Reversal
+from nearcase.evaluation.outcome_checks.reversal import FEWEST_PATIENTS
 from nearcase.inspection.uploads import inspect_upload
 
 # How many times better the outcomes must be explained when turned round.
@@ -26,14 +28,23 @@ MOST_PATIENTS = 500
 
 
 def upload_suspicions(
-    bundle: Bundle, kept: Cohort, new: Cohort, options: SiteOptions, earlier: Sequence[SiteModel] = ()
+    current: SiteModel, kept: Cohort, new: Cohort, options: SiteOptions, *, corrects: bool = False
 ) -> list[Problem]:
-    """The `reasons_to_refuse` rows that a site is to learn from, or else that their level is far off."""
-    if (problems := reasons_to_refuse(bundle, kept, new, options, earlier)) or options.prevalence or not new:
+    """The `reasons_to_refuse` rows that a site is to learn from, or else that their level is far off.
+
+    It must be far from both the trained model's and the site's own. Rows that correct others are chosen by
+    their outcome, so then the level of all the site's rows must be far off too.
+    """
+    bundle = current.bundle
+    if (problems := reasons_to_refuse(bundle, kept, new, options, [current])) or options.prevalence:
         return problems
-    evaluator, rows = _predict(SiteModel.fit(bundle, kept, options, earlier), _one_row_each(new))
-    if (finding := checks_for(evaluator).describe_wrong_level(rows)) is None:
-        return []
+    finding = None
+    for samples, site in product([kept + new, new] if corrects else [new], [SiteModel.fit(bundle), current]):
+        if samples.patients() < FEWEST_PATIENTS:
+            return []
+        evaluator, rows = _predict(site, _one_row_each(samples))
+        if (finding := checks_for(evaluator).describe_wrong_level(rows)) is None:
+            return []
     advice = "Check how the outcome is coded, and that the patients were not chosen by it."
     return [
         Problem(f"{finding}, and every later score would move as far. {advice}", bundle.spec.outcome.column)

@@ -113,7 +113,7 @@ def test_rows_that_may_be_remembered_are_asked_about_before_the_preview(user, ap
     )
     answered(api.upload(first), 201)
     question = user.preview(second)
-    assert "Row 2 of your file Your row Remembered Patient , which differs 0 000 Visit" in question.text
+    assert "row 2 of your file Your row Remembered Patient , which differs 0 000 Visit" in question.text
     assert f"In both: Age {ROWS[0]['age']} years" in question.text
     user.press(user.press(question, answer), STORE)
     assert memory(api)["versions"][-1]["rows"] == rows
@@ -179,3 +179,13 @@ def test_case_control_samples_are_exported_only_by_themselves(user, api):
         == 61
     )
     assert "(a true event rate of 30%)" in user.preview(swiss_rows()[60:90], prevalence="").text
+
+
+def test_an_edited_file_is_asked_about_and_its_preview_lists_what_changes(user, api):
+    answered(api.upload(ROWS), 201)
+    question = user.preview([ROWS[0] | {"age": 77, "resting_bp": 171}, *ROWS[1:39]])
+    assert "Does this file replace an earlier upload?" in question.text
+    preview = user.press(question, "Replace that upload")
+    assert ("Changed: row 2" in preview.text, "Gone Coronary disease" in preview.text) == (True, True)
+    assert "in place of version 1" in user.press(preview, STORE).text
+    assert memory(api)["versions"][-1]["rows"] == 39

@@ -164,3 +164,35 @@ def test_a_score_that_is_retracted_while_it_is_being_remembered_stays_out(servic
         with meanwhile("max(memory_versions.version)", retract):
             answered(record(steward, sent, remember=True))
     assert {one["score_id"] for one in listed(steward)} == {one["score_id"] for one in sent[1:]}
+
+
+def test_a_file_that_is_mostly_an_earlier_upload_takes_its_place_when_told_to(steward):
+    answered(steward.upload(ROWS[40:]), 201)
+    answered(steward.upload(ROWS[:40]), 201)
+    file = [*ROWS[:5], ROWS[5] | {"age": 77, "resting_bp": 171}, *ROWS[6:39], swiss_rows()[100]]
+    assert "replaces=2" in refused(steward.upload(file))["detail"]
+    held = [one["id"] for one in listed(steward)]
+    assert answered(steward.upload(file, replaces=2, dry_run=True))["rows"] == {
+        "new": [41],
+        "changed": [{"row": 7, "sample_id": held[45], "differs_in": ["features"]}],
+        "gone": [held[79]],
+    }
+    answered(steward.upload(file, replaces=2), 201)
+    assert answered(steward.upload(file[:30]))["warnings"][0]["code"] == "lacks_rows"
+    assert answered(steward.upload(file[:30], replaces=3), 201)["removed"] == 10
+    assert [rows for _, rows in story(steward)] == [40, 80, 80, 70]
+    assert refused(steward.upload(file, replaces=9))["errors"][0]["field"] == "replaces"
+
+
+@pytest.mark.parametrize("rows", [ROWS[:40], named(ROWS[:40])], ids=["bare", "named"])
+def test_a_sample_that_came_by_export_and_upload_follows_its_outcome(steward, rows):
+    sent = scored(steward, rows)
+    answered(record(steward, sent))
+    answered(steward.post(SAMPLES, content=steward.get(f"{HEART}/export").content), 201)
+    assert answered(record(steward, sent))["samples"] is None
+    answered(record(steward, turned(sent, 1)[:1]))
+    assert steward.delete(f"/v1/scores/{sent[1]['score_id']}").status_code == 204
+    assert story(steward)[1:] == [("corrected_outcomes", len(sent)), ("retraction", len(sent) - 1)]
+    assert [one["outcome"] for one in listed(steward)] == [
+        one["outcome"] for one in (*sent[2:], turned(sent)[0])
+    ]

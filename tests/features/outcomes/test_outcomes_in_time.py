@@ -11,16 +11,18 @@ from nearcase.bundle.archive import save_bundle
 from nearcase.domain.spec import TaskKind
 from nearcase.features.memory import queries as memory_queries
 from nearcase.features.memory.tables import samples
-from nearcase.features.outcomes import queries as outcome_queries
+from nearcase.features.outcomes.events import record_events
 from nearcase.features.outcomes.tables import outcomes
-from nearcase.features.receipts.tables import scores
+from nearcase.runtime.context import Context
 from nearcase.runtime.database.schema import Scope
-from nearcase.runtime.tables import site_models, sites
+from nearcase.runtime.tables import site_models
+from nearcase.runtime.unit_of_work import Operation
 from nearcase.training.recipes.options import Recipe, TrainingOptions
 from nearcase.training.train import train_model
 from tests.support.bundles import as_csv
 from tests.support.cohorts import FEATURES, made_up, true_hazards
 from tests.support.console import Visitor
+from tests.support.passing_time import let_time_pass
 from tests.support.service import Service, answered, refused
 
 MODEL, PAGES = "/v1/models/risk", "/console/models/risk"
@@ -97,6 +99,25 @@ class Site:
             for one, end in zip(self.by(ids, days), self.days, strict=False)
         ]
 
+    def register(self, visit, days):
+        """The patients who had the event within so many days of a visit that was `visit` days ago."""
+        return [
+            {"patient_id": f"p{at}", "outcome": 1, "outcome_at": ago(visit - int(end) - 2)}
+            for at, end in enumerate(self.days)
+            if int(end) + 2 <= days
+        ]
+
+    def feed(self, register):
+        events = [
+            (one["patient_id"], datetime.fromisoformat(f"{one['outcome_at']}T12:00Z")) for one in register
+        ]
+
+        async def report(context):
+            site = Context.of_server(context.runtime, "north")
+            return await Operation(site, lambda work: record_events(work, "risk", events))
+
+        return self.service.operate(report)
+
     def rows(self, visit, days, count=200):
         return [
             {"patient_id": f"p{at}", "observed_at": ago(visit), **case, "outcome": int(self.days[at] <= days)}
@@ -117,22 +138,7 @@ class Site:
             return connection.execute(select(samples).where(samples.c.id.in_(ids))).all()
 
     def live(self, days):
-        """Lets time pass, by moving all that is stored into the past."""
-        shift = timedelta(days)
-        with self.service.database.writing() as connection:
-            for table in (scores, outcomes, samples):
-                [key] = table.primary_key
-                for row in connection.execute(select(table)).mappings().all():
-                    moved = {name: at - shift for name, at in row.items() if isinstance(at, datetime)}
-                    if receipt := row.get("receipt"):
-                        scored_at = datetime.fromisoformat(receipt["scored_at"]) - shift
-                        moved["receipt"] = receipt | {"scored_at": scored_at}
-                    connection.execute(update(table).where(key == row[key.name]).values(moved))
-            for site in connection.scalars(select(sites.c.name)).all():
-                outcome_queries.outdate(connection, site, connection.scalars(select(scores.c.id)).all())
-            connection.execute(
-                update(site_models).values(samples_revision=site_models.c.samples_revision + 1)
-            )
+        let_time_pass(self.service, days)
 
 
 @pytest.fixture
@@ -430,3 +436,69 @@ def test_waiting_rows_are_listed_removed_and_follow_a_corrected_date(two_years):
         assert "observed_at" in refused(site.upload([row]))["errors"][0]["message"]
         answered(site.upload([row], alike="same"), 201)
         assert (len(site.remembered()), site.get("memory")["waiting"]["count"]) == counts
+
+
+@pytest.mark.parametrize("task", [TaskKind.TWO_CLASSES, TaskKind.TIME_TO_EVENT])
+@pytest.mark.parametrize("way", ["feed", "file"])
+def test_events_alone_leave_the_worklist_and_count_only_once_the_others_are_known(site_for, task, way):
+    site = site_for(task)
+    ids = site.score()
+    site.live(800)
+    events = site.register(800, 725)
+    assert (site.feed(events) if way == "feed" else site.record(events)["recorded"]) == len(events)
+    quality = site.get("quality")
+    assert (quality["outcomes"], quality["waiting"]["count"]) == (0, len(events))
+    assert len(site.get("worklist?limit=1000")["items"]) == 200 - len(events)
+
+    # A site that follows up half of the others has the events of that half counted.
+    others = [
+        {"score_id": one, "outcome": 0, "outcome_at": ago(60)}
+        for one, end in zip(ids, site.days, strict=True)
+        if end >= 724
+    ]
+    site.record(others[: len(others) // 2])
+    overall = site.get("quality")["overall"]
+    assert overall["events"] / overall["count"] == pytest.approx(len(events) / 200, abs=0.08)
+
+    site.record([], complete_until=ago(60))
+    quality = site.get("quality")
+    assert (quality["outcomes"], quality["overall"]["events"]) == (200, len(events))
+
+
+def test_a_register_that_is_complete_makes_everybody_else_free_of_the_event_year_by_year(follow_up):
+    site = follow_up
+    site.score()
+    site.live(400)
+    first = site.register(400, 365)
+    tried = site.record([*first, first[0] | {"patient_id": "stranger"}], complete_until=ago(35), dry_run=True)
+    assert (tried["matched"], tried["event_free"], tried["counted"]) == (len(first), 200 - len(first), 200)
+    assert ([one["row"] for one in tried["unmatched"]], site.service.count("outcomes")) == (
+        [len(first) + 1],
+        0,
+    )
+    assert site.record(first, complete_until=ago(35), remember=True)["samples"]["added"] == 200
+
+    site.live(365)
+    both = site.register(765, 730)
+    second = [one for one in both if one["patient_id"] not in {each["patient_id"] for each in first}]
+    assert "expect about" in refused(site.send([], complete_until=ago(35)))["detail"]
+    answer = site.record(second, complete_until=ago(35))
+    assert (answer["event_free"], answer["warnings"][0]["code"]) == (200 - len(both), "unlisted_events")
+    expected = np.sort(np.minimum(site.days.astype(int) + 2, 730))
+    assert sorted(row.days for row in site.remembered()) == pytest.approx(expected, abs=1)
+    assert (
+        sum(row.outcome for row in site.remembered()) == site.get("quality")["overall"]["events"] == len(both)
+    )
+
+
+def test_events_that_wait_are_announced_with_the_export_and_those_to_update_are_listed(follow_up):
+    site = follow_up
+    site.score()
+    site.live(300)
+    early, later = site.register(300, 100), site.register(300, 290)
+    site.record(early, complete_until=ago(200))
+    site.record(later)
+    assert site.steward.get(f"{MODEL}/export").headers["Outcomes-Waiting"] == str(len(later) - len(early))
+    user = Visitor(site.service, site.steward.key)
+    assert "will not be in the file in full" in user.open(f"{PAGES}/export").text
+    assert f"{200 - len(later)} visits due" in user.open(f"{PAGES}/outcomes").text

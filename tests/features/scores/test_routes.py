@@ -161,7 +161,7 @@ def test_a_case_scores_the_same_by_json_csv_xlsx_and_multipart(steward):
         {"files": {"file": ("rows.csv", as_csv(rows))}},
         {"files": {"file": ("rows.xlsx", workbook(rows))}},
     ):
-        results = answered(steward.post(BATCH, **sent))["results"]
+        results = answered(steward.post(BATCH, params={"confirm": True}, **sent))["results"]
         assert [(one["patient_id"], one["probability"]) for one in results] == expected
 
 

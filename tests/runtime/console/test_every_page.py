@@ -207,7 +207,16 @@ def test_every_page_fits_every_screen_and_is_accessible(sign_in, server, api, si
     tab.goto(f"{HEART_PAGES}/score?patient={LONG}")
     walk.press("Score and store")
     faulty = [row | {"age": LONG, "cholesterol": 5} for row in swiss_rows()[:3]]
-    walk.send("table", [row | {"patient_id": LONG} for row in (*faulty, swiss_rows()[4])], "Score")
+    walk.send("table", [row | {"patient_id": LONG} for row in (*faulty, swiss_rows()[4])], "Preview")
+    tab.get_by_role("checkbox").check()
+    walk.press("Score and store")
+    tab.get_by_role("button", name="Undo").click()
+    walk.press("Retract these scores")
+    walk.send("outcomes", [{"patient_id": one, "outcome": 1} for one in (LONG, "unknown")], "Preview")
+    tab.get_by_role("checkbox").check()
+    walk.press("Record the outcomes")
+    tab.goto(f"{HEART_PAGES}/outcomes/learn")
+    walk.check()
     walk.send("onboard", faulty, "Preview")
     walk.go_on_and_back()
     again = [row | {"patient_id": f"{LONG[:90]}{at}"} for at, row in enumerate(swiss_rows()[85:115])]

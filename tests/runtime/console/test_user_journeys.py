@@ -9,8 +9,10 @@ import openpyxl
 import pytest
 from playwright.sync_api import expect
 
+from nearcase.bundled import MODELS
 from tests.support.bundles import as_csv, swiss_rows
 from tests.support.console import HEART_PAGES
+from tests.support.passing_time import let_time_pass
 from tests.support.service import HEART, MILD, SEVERE, WORSE, Service, answered
 
 LIVER = {
@@ -110,6 +112,7 @@ def test_a_table_is_scored_once_and_its_results_are_downloaded(sign_in, api):
     tab = sign_in()
     tab.get_by_role("link", name="Score a table").click()
     choose_file(tab, rows)
+    press(tab, "Preview")
     tab.get_by_role("button", name="Score and store").dblclick()
     expect(tab.get_by_role("heading", level=1)).to_have_text("2 rows scored")
     expect(tab.get_by_role("row", name="Row 3 age Not a number")).to_be_visible()
@@ -236,3 +239,70 @@ def test_an_uploads_faults_are_few_and_back_from_them_is_no_browser_error(sign_i
     tab.get_by_role("link", name="Worklist").click()
     tab.go_back()
     expect(tab.get_by_role("heading", level=1)).to_have_text("Onboard your site")
+
+
+def test_a_site_goes_through_two_yearly_reviews_with_spreadsheets_alone(sign_in, api, server):
+    with (MODELS / "liver" / "data.csv").open() as file:
+        patients = [row | {"age": float(row["age"]) + 0.5} for row in csv.DictReader(file)][::2]
+    ends = {
+        f"{at:05}": (int(row.pop("outcome")), round(float(row.pop("years")) * 365) + 2)
+        for at, row in enumerate(patients)
+    }
+    tab, today = sign_in(), datetime.now(UTC).date()
+
+    def ended_within(days):
+        return {name: (end, day) for name, (end, day) in ends.items() if end and day <= days}
+
+    def load_the_register(days, since=0):
+        start = today - timedelta(days + 10)
+        rows = [
+            {
+                "Patient": name,
+                "Status": ("died", "transplant")[end - 1],
+                "Date": f"{start + timedelta(day):%d %b %Y}",
+            }
+            for name, (end, day) in ended_within(days).items()
+            if day > since
+        ]
+        go_to(tab, "Outcomes due")
+        expect(
+            tab.get_by_role("heading", name=f"{len(ends) - len(ended_within(since))} visits due")
+        ).to_be_visible()
+        choose_file(tab, [*rows, rows[0] | {"Patient": "never scored"}])
+        tab.get_by_label("The file holds every event up to").fill(str(start + timedelta(days)))
+        press(tab, "Preview")
+        expect(tab.get_by_role("heading", level=1)).to_have_text(f"{len(rows)} rows matched")
+        expect(tab.get_by_role("row", name="free of the event")).to_contain_text(
+            str(len(ends) - len(ended_within(days)))
+        )
+        expect(tab.get_by_text(f"Row {len(rows) + 2}: This site has no score")).to_be_visible()
+        press(tab, "Record the outcomes")
+        expect(tab.get_by_text("No outcome is due")).to_be_visible()
+        go_to(tab, "Quality")
+        deaths = sum(end == 1 for end, _ in ended_within(days).values())
+        expect(tab.get_by_text(f"There were {deaths} events")).to_be_visible()
+
+    tab.goto("/console/models/liver/table")
+    choose_file(tab, [{"Patient identifier": name, **row} for name, row in zip(ends, patients, strict=True)])
+    press(tab, "Preview")
+    press(tab, "Score and store")
+    expect(tab.get_by_role("heading", level=1)).to_have_text(f"{len(ends)} rows scored")
+    let_time_pass(server, 380)
+    load_the_register(370)
+    go_to(tab, "Outcomes due")
+    press(tab, "Learn from the outcomes")
+    expect(tab.get_by_role("status")).to_contain_text(f"its {len(ends)} rows of your site")
+
+    let_time_pass(server, 370)
+    load_the_register(740, since=370)
+    go_to(tab, "Export")
+    sheet = openpyxl.load_workbook(
+        io.BytesIO(downloaded(tab, tab.get_by_role("button", name="Download")))
+    ).active
+    exported = {row[0]: (int(row[-2]), row[-1] * 365.25) for row in list(sheet.values)[1:]}
+    expected = dict.fromkeys(ends, (0, 740)) | ended_within(740)
+    assert exported == {name: (end, pytest.approx(day, abs=1)) for name, (end, day) in expected.items()}
+    remembered = answered(api.get("/v1/models/liver/samples?limit=1000"))["items"]
+    assert {
+        one["patient_id"]: (int(one["outcome"]), pytest.approx(one["days"])) for one in remembered
+    } == exported

@@ -9,6 +9,7 @@ import numpy as np
 
 from nearcase.domain.cases.case import Sample
 from nearcase.domain.linkage.linker import UNPAIRED, Evidence, Linker, link
+from nearcase.domain.linkage.pairing import pair_equal
 from nearcase.domain.linkage.records import ABSENT, GAP, Mask, Positions, Records, feature_names
 
 # A column is compared by itself where both files have it in this share of their rows.
@@ -58,7 +59,8 @@ def find_resent(
     linker.is_free_reference[:], linker.is_free_row[list(known)] = is_free, False
     linker.pair_patients(every_column, every_row)
     # A file of common values may be a retry only if the memory has every row of it.
-    could_be_retry = is_a_file and np.isin(new.keys, old.keys).all()
+    equal, _ = pair_equal(old.keys + old.outcomes, new.keys + new.outcomes)
+    could_be_retry = len(equal) == len(sent) and (is_a_file or len(sent) == len(held))
     linker.pair_values(every_column, every_row, Evidence.EQUAL if could_be_retry else Evidence.COPY)
     is_all = not (linker.is_free_reference.any() or linker.is_free_row.any())
     is_repeat = ((linker.evidence == Evidence.COPY) | is_all) & (

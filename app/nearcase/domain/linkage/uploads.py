@@ -90,8 +90,11 @@ def reconcile(
     in_doubt = [every[place] for place in sorted(others)]
     # An unmatched row may be a lacking one, edited past recognition, unless each is a visit by its own name.
     unmatched = [one for one in new if not (one.earlier or one.sample.score_id or replaces)]
-    cases = [*(one.sample.case for one in unmatched), *(remembered[key].case for key in lacking)]
-    if lacking and not all(case.patient_id and case.observed_at for case in cases):
+    missed = {features_key(remembered[key]): remembered[key].case for key in lacking}
+    cases = [missed[key] for key in missed.keys() - map(features_key, samples)] if missed else []
+    if cases and not all(
+        case.patient_id and case.observed_at for case in (*cases, *(one.sample.case for one in unmatched))
+    ):
         in_doubt += unmatched
     gone, asked = lacking if replaces else frozenset(), () if answer else in_doubt
     return Reconciliation(new, len(sent) - len(new), frozenset(repeated), gone, upload, lacking, asked)

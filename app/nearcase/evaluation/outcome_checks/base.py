@@ -10,6 +10,7 @@ from scipy.special import pdtr, pdtrc
 
 from nearcase.domain.cases.cohort import Cohort
 from nearcase.domain.errors import Problem
+from nearcase.evaluation.evaluators.base import FEWEST_EVENTS
 from nearcase.evaluation.metrics.predictions import Rows
 from nearcase.kernels.arrays import Floats
 
@@ -38,7 +39,8 @@ class EventCounts(NamedTuple):
         observed, expected = self
         if observed < LEAST_RATIO * expected:
             return bool(pdtr(observed, expected) < SMALLEST_CHANCE)
-        return bool(LEAST_RATIO * observed > expected and pdtrc(observed - 1, expected) < SMALLEST_CHANCE)
+        is_many = observed >= max(expected / LEAST_RATIO, FEWEST_EVENTS)
+        return bool(is_many and pdtrc(observed - 1, expected) < SMALLEST_CHANCE)
 
     def __str__(self) -> str:
         decimals = int(self.expected < 2)

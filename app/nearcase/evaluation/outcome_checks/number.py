@@ -11,7 +11,7 @@ from nearcase.evaluation.metrics.numbers import robust_spread
 from nearcase.evaluation.metrics.predictions import Predictions
 from nearcase.evaluation.monitoring.unit_shift import outcome_unit_shift
 from nearcase.evaluation.outcome_checks.base import Contradictions, OutcomeChecks, Reversal
-from nearcase.evaluation.outcome_checks.reversal import FEWEST_PATIENTS, log_odds_of_mirror
+from nearcase.evaluation.outcome_checks.reversal import log_odds_of_mirror
 
 SUSPECT_DEVIATIONS = 2.5
 # Of a whole upload, in standard deviations of the error.
@@ -30,7 +30,7 @@ class NumberChecks(OutcomeChecks[NumberEvaluator, Predictions]):
         links = self.evaluator.on_link_scale(rows)
         errors = links.outcomes - links.predicted
         shift = float(errors.mean() / np.sqrt(max(errors.var(), self.evaluator.task.number.variance)))
-        if len(rows) < FEWEST_PATIENTS or abs(shift) <= LARGEST_SHIFT:
+        if abs(shift) <= LARGEST_SHIFT:
             return None
         side = "above" if shift > 0 else "below"
         return f"the outcomes lie {abs(shift):.1f} standard deviations {side} the estimates, on average"

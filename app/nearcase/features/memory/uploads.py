@@ -198,7 +198,9 @@ def _suspicions(
     active: ActiveModel, staying: MemoryContents, change: Reconciliation, options: SiteOptions
 ) -> list[Problem]:
     kept = active.bundle.usable(staying.cohort)
-    suspicions = upload_suspicions(active.bundle, kept, _cohort(active, change.new), options, [active.model])
+    suspicions = upload_suspicions(
+        active.model, kept, _cohort(active, change.new), options, corrects=bool(change.replaced)
+    )
     if not change.replaced:
         return suspicions
     # Recorded outcomes come here already cut to what is complete.
