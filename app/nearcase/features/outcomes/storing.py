@@ -23,14 +23,10 @@ def with_their_others(
 ) -> tuple[list[RecordedOutcome], list[RecordedOutcome]]:
     """The outcomes as they will be stored, and these patients' other ones."""
     patients = {one.patient_id for one in sent if one.patient_id}
-    unnamed = [one.seq for one in sent if not one.patient_id]
-    stored = (*queries.of_patients(connection, scope, patients), *queries.by_seq(connection, unnamed))
-    others = {one.seq: one for one in stored}
-    as_stored = [
-        replace(one, recorded_at=old.recorded_at) if (old := others.pop(one.seq, None)) else one
-        for one in sent
-    ]
-    return as_stored, list(others.values())
+    unnamed = [one.score.id for one in sent if not one.patient_id]
+    first = queries.first_recorded(connection, scope, patients, unnamed)
+    as_stored = [replace(one, recorded_at=at) if (at := first.pop(one.seq, None)) else one for one in sent]
+    return as_stored, queries.by_seq(connection, first)
 
 
 def store_outcomes(

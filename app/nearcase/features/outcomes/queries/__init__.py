@@ -1,6 +1,7 @@
 """What happened to scored patients."""
 
 from collections.abc import Collection, Iterable, Iterator, Set
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -106,6 +107,16 @@ def by_seq(connection: Connection, seqs: Collection[int]) -> list[RecordedOutcom
 def of_patients(connection: Connection, scope: Scope, patient_ids: Collection[str]) -> list[RecordedOutcome]:
     chosen = is_among(connection, scores.c.patient_id, patient_ids)
     return list(_recorded(connection, _WITH_SCORES.where(scope.of(scores), chosen)))
+
+
+def first_recorded(
+    connection: Connection, scope: Scope, patient_ids: Collection[str], score_ids: Collection[str]
+) -> dict[int, datetime]:
+    """By the order of arrival of these patients' scores and of these others, when any outcome first came."""
+    listed = select(scores.c.seq, outcomes.c.recorded_at).join_from(scores, outcomes)
+    theirs = scope.of(scores) & is_among(connection, scores.c.patient_id, patient_ids)
+    chosen = theirs, is_among(connection, scores.c.id, score_ids)
+    return {seq: at for each in chosen for seq, at in connection.execute(listed.where(each))}
 
 
 def of_scores(connection: Connection, score_ids: Collection[str]) -> list[RecordedOutcome]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
+from sqlalchemy import Column, ColumnElement, Connection, delete, exists, func, select, update
 
 from nearcase.domain.patients.alerts import Departure
 from nearcase.features.patients.tables import endpoints, summaries
@@ -72,7 +72,9 @@ def replace_events(
 ) -> None:
     """Deletes the events of these scores of these patients, and stores others."""
     theirs = is_among(connection, endpoints.c.patient_id, patient_ids) & scope.of(endpoints)
-    connection.execute(delete(endpoints).where(theirs, is_among(connection, endpoints.c.source, score_ids)))
+    # The concatenation keeps SQLite from trying every score for each patient.
+    source = cast(Column[str], (endpoints.c.source + "").label("source"))
+    connection.execute(delete(endpoints).where(theirs, is_among(connection, source, score_ids)))
     _UPSERT.run(connection, [(scope.site, scope.model, *event) for event in events])
 
 
