@@ -15,7 +15,10 @@ from tempfile import TemporaryDirectory
 from nearcase.bundled import MODELS
 from tests.support.bundles import as_csv, train_demo
 from tests.support.console import Visitor
-from tests.support.service import Client, Service, answered
+from tests.support.service import Client, answered
+from tests.support.live import LiveServer
+from benchmarks.serving.ours import add_steward
+from contextlib import ExitStack
 
 API, DUE, BATCH = "/v1/models/liver", "/console/models/liver/outcomes", 10_000
 TODAY = datetime.now(UTC).date()
@@ -45,8 +48,8 @@ def score(steward: Client, visits: list[tuple[str, int]]) -> None:
         answered(steward.post(f"{API}/scores/batch", json={"cases": cases}))
 
 
-def measure(service: Service, patients: int) -> list[str]:
-    steward, chance = service.client("steward", f"site-{patients}"), random.Random(0)
+def measure(server: LiveServer, steward: Client, patients: int) -> list[str]:
+    chance = random.Random(0)
     score(steward, [(f"{at:08}", 400 + at % 300) for at in range(patients)])
     rows = [
         {
@@ -61,7 +64,7 @@ def measure(service: Service, patients: int) -> list[str]:
     def load(table: bytes, **params: object) -> str:
         return seconds(lambda: answered(steward.post(f"{API}/outcomes", content=table, params=params)))
 
-    visitor = Visitor(service, steward.key)
+    visitor = Visitor(server, steward.key)
     return [
         seconds(lambda: visitor.open(DUE)),
         load(every_row),
@@ -70,17 +73,17 @@ def measure(service: Service, patients: int) -> list[str]:
 
 
 def main() -> None:
-    with (
-        TemporaryDirectory() as name,
-        Service(f"sqlite:///{name}/nearcase.db", train_demo("liver", Path(name))) as service,
-    ):
+    with TemporaryDirectory() as name, ExitStack() as stack:
+        folder, database = Path(name), f"sqlite:///{name}/nearcase.db"
+        stack.enter_context(server := LiveServer(folder, "--database", database, "--model", train_demo("liver", folder)))
         print("| patients | Outcomes due, s | a row for each, s | then the events with complete_until, s |")
         print("| --- " * 4 + "|")
         for patients in map(int, sys.argv[1:] or (25_000, 100_000)):
-            print(f"| {patients:,} | {' | '.join(measure(service, patients))} |", flush=True)
-        steward = service.client("steward", "one-patient")
+            steward = server.client(add_steward(database, f"site-{patients}"))
+            print(f"| {patients:,} | {' | '.join(measure(server, steward, patients))} |", flush=True)
+        steward = server.client(add_steward(database, "one-patient"))
         score(steward, [("p", days) for days in range(5000)])
-        visitor = Visitor(service, steward.key)
+        visitor = Visitor(server, steward.key)
         print(f"Outcomes due, with 5,000 visits of one patient: {seconds(lambda: visitor.open(DUE))} s")
 
 

@@ -201,7 +201,7 @@ class SentRows:
 
     def outcomes(self) -> TableOutcomes:
         """An outcome for each row. Any bad row refuses them all."""
-        parts = _score_id, self._outcome_reader(), self._outcome_at, self._days_since_visit
+        parts = self._score_id, self._outcome_reader(), self._outcome_at, self._days_since_visit
         read = _all(self._each(lambda row: row.number, *parts, self._patient_of_outcome, self._visit_time))
         return TableOutcomes([OutcomeRow(*one) for one in read], self.warnings)
 
@@ -269,6 +269,12 @@ class SentRows:
             raise InvalidInput.of(Problem(f'says what "{OUTCOME_AT}" does. Give one of the two.', TIME))
         return self._days(row)
 
+    def _score_id(self, row: SentRow) -> str | None:
+        if isinstance(row.score_id, str) or (row.score_id is None and row.patient_id is not None):
+            return row.score_id
+        column = PATIENT_ID if self.columns and SCORE_ID not in self.columns else SCORE_ID
+        raise InvalidInput.of(Problem("missing. Give the patient's identifier, or the score's id.", column))
+
     def _patient_of_outcome(self, row: SentRow) -> str | None:
         if row.score_id is not None or row.patient_id is None:
             return None
@@ -298,14 +304,6 @@ def _cell_error(cell: object, column: MatchedColumn) -> str | None:
 
 def _has_no_feature(row: SentRow) -> bool:
     return not row.refusal and all(value is None or value == "" for value in row.features.values())
-
-
-def _score_id(row: SentRow) -> str | None:
-    if isinstance(row.score_id, str) or (row.score_id is None and row.patient_id is not None):
-        return row.score_id
-    raise InvalidInput.of(
-        Problem(f'missing. Give the id that the score was answered with, or "{PATIENT_ID}".', SCORE_ID)
-    )
 
 
 def _all(results: Iterable[T | InvalidInput]) -> list[T]:

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from nearcase.domain.cases.case import Value
-from nearcase.domain.cases.times import latest_meaning
+from nearcase.domain.cases.times import latest_meaning, start_of
 from nearcase.domain.outcomes.timing import Timing
 from nearcase.domain.outcomes.visits import NO_EVENT, FollowedVisit
 
@@ -114,6 +114,10 @@ class _Patient:
         first, end = 0, len(self.visits)
         if named := report.observed_at:
             first, end = bisect_left(self.times, named), self._visits_by(named)
+            if first == end:
+                # A time that is written only to the minute still names its day.
+                day = start_of(named.astimezone(self.rule.zone).date(), self.rule.zone)
+                first, end = bisect_left(self.times, day), self._visits_by(day)
         if first == end:
             self.found.unmatched[report.row] = Mismatch.NO_VISIT
             return

@@ -115,6 +115,8 @@ def _attribute(
     found.unmatched.sort(key=lambda problem: problem.row or 0)
     if rule.complete_until:
         found.questions += _respelt_identifiers(visits, sent)
+        if sent and visits.keys().isdisjoint(sent):
+            found.questions.append(Problem("No patient in the file is one that this site has scored."))
     return found, rows
 
 
