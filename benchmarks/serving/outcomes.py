@@ -8,17 +8,17 @@ import random
 import sys
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.serving.ours import add_steward
 from nearcase.bundled import MODELS
 from tests.support.bundles import as_csv, train_demo
 from tests.support.console import Visitor
-from tests.support.service import Client, answered
 from tests.support.live import LiveServer
-from benchmarks.serving.ours import add_steward
-from contextlib import ExitStack
+from tests.support.service import Client, answered
 
 API, DUE, BATCH = "/v1/models/liver", "/console/models/liver/outcomes", 10_000
 TODAY = datetime.now(UTC).date()
@@ -75,7 +75,9 @@ def measure(server: LiveServer, steward: Client, patients: int) -> list[str]:
 def main() -> None:
     with TemporaryDirectory() as name, ExitStack() as stack:
         folder, database = Path(name), f"sqlite:///{name}/nearcase.db"
-        stack.enter_context(server := LiveServer(folder, "--database", database, "--model", train_demo("liver", folder)))
+        stack.enter_context(
+            server := LiveServer(folder, "--database", database, "--model", train_demo("liver", folder))
+        )
         print("| patients | Outcomes due, s | a row for each, s | then the events with complete_until, s |")
         print("| --- " * 4 + "|")
         for patients in map(int, sys.argv[1:] or (25_000, 100_000)):

@@ -74,9 +74,14 @@ def test_the_list_is_filled_in_and_loaded_and_one_button_learns_from_it(user, ap
         "time to fit the model to your site" in quality.text,
         " again" in quality.text.lower().replace("against", ""),
     ) == (True, False)
-    learnt = user.press(quality, "Learn from the outcomes")
+    learnt = user.press(
+        user.open(quality.links["learn from the recorded outcomes"]), "Learn from the outcomes"
+    )
     assert f"its {len(known)} rows of your site" in learnt.text
-    assert "nothing new to learn" in user.press(learnt, "Learn from the outcomes").text
+    assert (
+        "nothing new to learn"
+        in user.press(user.open(f"{HEART_PAGES}/outcomes"), "Learn from the outcomes").text
+    )
 
 
 def test_outcomes_that_look_wrong_are_learnt_only_with_a_tick(user, api):

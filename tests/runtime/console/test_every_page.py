@@ -215,8 +215,6 @@ def test_every_page_fits_every_screen_and_is_accessible(sign_in, server, api, si
     walk.send("outcomes", [{"patient_id": one, "outcome": 1} for one in (LONG, "unknown")], "Preview")
     tab.get_by_role("checkbox").check()
     walk.press("Record the outcomes")
-    tab.goto(f"{HEART_PAGES}/outcomes/learn")
-    walk.check()
     walk.send("onboard", faulty, "Preview")
     walk.go_on_and_back()
     again = [row | {"patient_id": f"{LONG[:90]}{at}"} for at, row in enumerate(swiss_rows()[85:115])]

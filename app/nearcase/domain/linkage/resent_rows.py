@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearcase.domain.cases.case import Sample
+from nearcase.domain.linkage.chance import share_of
 from nearcase.domain.linkage.linker import UNPAIRED, Evidence, Linker, link
 from nearcase.domain.linkage.pairing import pair_equal
 from nearcase.domain.linkage.records import ABSENT, GAP, Mask, Positions, Records, feature_names
@@ -63,20 +64,18 @@ def find_resent(
     could_be_retry = len(equal) == len(sent) and (is_a_file or len(sent) == len(held))
     linker.pair_values(every_column, every_row, Evidence.EQUAL if could_be_retry else Evidence.COPY)
     is_all = not (linker.is_free_reference.any() or linker.is_free_row.any())
-    is_repeat = ((linker.evidence == Evidence.COPY) | is_all) & (
-        old.outcomes[linker.partners] == new.outcomes
-    )
-    is_sure = (linker.evidence == Evidence.IDENTIFIED) | (is_repeat & (not are_strangers))
-    is_sure &= linker.partners != UNPAIRED
+    # Among rows that share their values, a copy does not tell whose outcome is corrected.
+    is_clear = (old.outcomes[linker.partners] == new.outcomes) | (share_of(new.keys, new.keys) < 2 / len(new))
+    is_copy = is_clear & ((linker.evidence == Evidence.COPY) | is_all) & (not are_strangers)
+    is_sure = ((linker.evidence == Evidence.IDENTIFIED) | is_copy) & (linker.partners != UNPAIRED)
 
     _pair_edited_rows(linker, uploads)
     matched = mostly(pairs(every_row))
     is_mostly_known = 2 * (len(sent) - linker.is_free_row.sum()) > len(sent)
     is_candidate = np.isin(uploads, [*matched, *filter(None, [replaces])])
     _pair_nearest(linker, old, new, np.flatnonzero(linker.is_free_reference & is_candidate))
-    return Resent(
-        pairs(is_sure), pairs(~is_sure & (is_candidate[linker.partners] | is_mostly_known)), matched
-    )
+    is_likely = ~is_sure & (is_candidate[linker.partners] | is_mostly_known)
+    return Resent(pairs(is_sure), pairs(is_likely), matched)
 
 
 def find_come_due(waiting: Mapping[int, Sample], due: Sequence[Sample]) -> set[int]:
@@ -116,12 +115,11 @@ def _pair_nearest(linker: Linker, old: Records, new: Records, candidates: Positi
     """Pairs each free row with the candidate from which it differs least, if that is in a few cells."""
     among, found = old.take(candidates), []
     for row in np.flatnonzero(linker.is_free_row)[: _NEAREST_SOUGHT if len(candidates) else 0]:
-        cells, fields = (
-            new.cells[:, [row]],
-            ((among.patients, new.patients[row]), (among.times, new.times[row])),
-        )
+        fields = (among.patients, new.patients[row]), (among.times, new.times[row])
         patient, time = ((theirs != own) & (theirs != ABSENT) & (own != ABSENT) for theirs, own in fields)
-        edits = np.where(patient & time, np.inf, (among.cells != cells).sum(axis=0) + patient + time)
+        edits = np.where(
+            patient & time, np.inf, (among.cells != new.cells[:, [row]]).sum(axis=0) + patient + time
+        )
         found.append((edits.min(), row, candidates[edits.argmin()]))
     for count, row, nearest in sorted(found):
         if count <= max(2, len(new.cells) // 4) and linker.is_free_reference[nearest]:

@@ -90,11 +90,10 @@ def reconcile(
     in_doubt = [every[place] for place in sorted(others)]
     # An unmatched row may be a lacking one, edited past recognition, unless each is a visit by its own name.
     unmatched = [one for one in new if not (one.earlier or one.sample.score_id or replaces)]
-    missed = {features_key(remembered[key]): remembered[key].case for key in lacking}
-    cases = [missed[key] for key in missed.keys() - map(features_key, samples)] if missed else []
-    if cases and not all(
-        case.patient_id and case.observed_at for case in (*cases, *(one.sample.case for one in unmatched))
-    ):
+    sent_values = set(map(features_key, samples)) if lacking and unmatched else set()
+    missed = [remembered[key] for key in lacking if features_key(remembered[key]) not in sent_values]
+    cases = [one.case for one in (*missed, *(one.sample for one in unmatched))]
+    if missed and not all(case.patient_id and case.observed_at for case in cases):
         in_doubt += unmatched
     gone, asked = lacking if replaces else frozenset(), () if answer else in_doubt
     return Reconciliation(new, len(sent) - len(new), frozenset(repeated), gone, upload, lacking, asked)

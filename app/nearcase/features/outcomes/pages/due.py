@@ -52,8 +52,9 @@ async def show_the_outcomes_due(
     of: str = "",
     loaded: int | None = None,
     counted: int = 0,
+    nothing_new: bool = False,
 ) -> Response:
-    """`recorded` and `of` are the fate and the score of a form's outcome. The rest count a file's."""
+    """After the cursor comes what was just done: by the form, with a file, or by the button that learns."""
     return await page(
         request,
         "outcomes/due.html",
@@ -64,6 +65,7 @@ async def show_the_outcomes_due(
         of=of if of.isalnum() else "",
         loaded=loaded,
         counted=counted,
+        nothing_new=nothing_new,
         in_page_terms=in_page_terms,
     )
 

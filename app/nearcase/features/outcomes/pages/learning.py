@@ -11,6 +11,7 @@ from nearcase.features.idempotency.http import act_once
 from nearcase.features.memory.changes import AlikeQuestion
 from nearcase.features.memory.pages.sample_views import shown_changes
 from nearcase.features.memory.uploads import UploadOptions
+from nearcase.features.outcomes.pages.due import show_the_outcomes_due
 from nearcase.features.outcomes.recording import NO_OUTCOMES, Recorded, RecordingOptions, record_outcomes
 from nearcase.runtime.console.forms import read_form
 from nearcase.runtime.console.frame import OF_MODEL, link, page, page_router
@@ -20,22 +21,16 @@ router = page_router(OF_MODEL)
 _PAGE = "outcomes/learn.html"
 
 
-@router.get("/outcomes/learn")
-async def show_the_button(viewer: SignedInSteward, request: Request, unchanged: bool = False) -> Response:
-    """`unchanged` says that the button found nothing new."""
-    return await page(request, _PAGE, unchanged=unchanged)
-
-
 @router.post("/outcomes/learn")
 async def learn_from_the_outcomes(viewer: SignedInSteward, request: Request) -> Response:
-    fields = await read_form(request, partial(show_the_button, viewer, request))
+    fields = await read_form(request, partial(show_the_outcomes_due, viewer, request))
     alike = next((answer for answer in Alike if answer == fields.get("alike")), None)
     options = RecordingOptions(confirm="confirm" in fields, remember=UploadOptions(alike=alike))
 
     def then(recorded: Recorded) -> str:
         if recorded.samples and recorded.samples.stored:
             return link(viewer.model, "onboard", now=recorded.samples.memory_version)
-        return link(viewer.model, "outcomes/learn", unchanged="yes")
+        return link(viewer.model, "outcomes", nothing_new="yes")
 
     try:
         learning = record_outcomes(viewer.context, viewer.model, lambda _: NO_OUTCOMES, options)
