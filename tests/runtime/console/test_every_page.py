@@ -24,6 +24,7 @@ from nearcase.training.validation.cross_validation import ValidationPlan
 from tests.support.bundles import as_csv, swiss_rows
 from tests.support.cohorts import made_up
 from tests.support.console import HEART_PAGES
+from tests.support.feeds import Feed, result
 from tests.support.receiver import ReceiverProcess
 from tests.support.service import HEART, MILD, SEVERE, WORSE, Service, answered, days_ago
 
@@ -114,18 +115,16 @@ class Walk:
     def bring_forms_back(self, address):
         """Sends each new kind of form with an earlier session's token, which must show it again as typed."""
         posts = 'main form[method="post"]'
-        for at, action in enumerate(
-            self.tab.locator(posts).evaluate_all("all => all.map(form => form.action)")
-        ):
+        for action in self.tab.locator(posts).evaluate_all("all => all.map(f => f.getAttribute('action'))"):
             if route_of("POST", action) in self.routes:
                 continue
-            form, heading = self.tab.locator(posts).nth(at), self.tab.inner_text("h1")
+            form, heading = self.tab.locator(f'{posts}[action="{action}"]').first, self.tab.inner_text("h1")
             texts = form.locator('input[name]:is([type="text"], :not([type])):not([readonly])')
             texts.evaluate_all("all => all.forEach(input => input.value = '12')")
             with self.tab.expect_navigation():
                 form.evaluate("form => { form.token.value = 'earlier'; form.submit(); }")
             expect(self.tab.get_by_role("alert").last).to_contain_text("Nothing was stored")
-            expect(form).to_be_visible()
+            expect(form, action).to_be_visible()
             assert set(texts.evaluate_all("all => all.map(input => input.value)")) <= {"12"}, action
             self.check()
             self.go_on_and_back()
@@ -182,10 +181,19 @@ def add_alerts(server, api, site, address):
     api.score(SEVERE, LONG)
 
 
+def add_results(api):
+    Feed(api.http, api.key).watch(model="heart").send(
+        result("cholesterol", 200, patient=ALIAS[1:]),
+        result("x", 1, code=f"lab|{LONG}", unit="mg") | {"name": f"Serum cholesterol {LONG}"},
+        result("resting_bp", 1, unit="furlongs"),
+    )
+
+
 def test_every_page_fits_every_screen_and_is_accessible(sign_in, server, api, site, tmp_path, request):
     fill_the_site(api)
     request.addfinalizer((dead := ReceiverProcess(tmp_path)).close)
     add_alerts(server, api, site, dead.url)
+    add_results(api)
     tab = sign_in()
     walk, everything = Walk(tab), re.compile("")
     for start in (
