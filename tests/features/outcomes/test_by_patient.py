@@ -89,3 +89,9 @@ def test_outcomes_that_look_wrong_are_learnt_only_with_a_tick(user, api):
     asked = user.press(user.open(f"{HEART_PAGES}/outcomes"), "Learn from the outcomes")
     assert (asked.status, answered(api.get(f"{HEART}/memory"))["memory_version"]) == (422, 0)
     assert "Version 1 is now in use" in user.press(asked, "Learn from them", {"confirm": "on"}).text
+
+
+def test_events_by_score_are_part_of_a_complete_file(api):
+    first, second = (api.score(SEVERE, name, "2025-01-01") for name in "ab")
+    answer = answered(send(api, [{"score_id": first["id"], "outcome": 1}], complete_until="2025-12-31"))
+    assert (answer["event_free"], answer["warnings"], outcome_of(api, second)) == (1, [], 0)

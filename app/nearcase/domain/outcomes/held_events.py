@@ -12,14 +12,21 @@ from datetime import datetime
 from nearcase.domain.outcomes.visits import FollowedVisit, index_visits
 
 
-def releasable(patients: Collection[Sequence[FollowedVisit]]) -> list[FollowedVisit]:
-    """The visits whose held events may now count, from all of a site's patients."""
+def releasable(
+    patients: Collection[Sequence[FollowedVisit]], complete_until: datetime | None
+) -> list[FollowedVisit]:
+    """The visits whose held events may now count, from all of a site's patients.
+
+    Up to `complete_until`, every visit has an outcome.
+    """
     held = [visit for visits in patients for visit in visits if visit.is_held]
     controls = sorted(
         (visit for visits in patients for visit in index_visits(visits) if not visit.has_event), key=_order
     )
 
     def is_followed(event: FollowedVisit) -> bool:
+        if complete_until and event.observed_at <= complete_until:
+            return True
         after = bisect_left(controls, _order(event), key=_order)
         neighbours = controls[max(after - 1, 0) : after + 1]
         return min(neighbours, key=lambda one: abs(one.observed_at - event.observed_at)).outcome is not None

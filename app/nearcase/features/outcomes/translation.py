@@ -1,11 +1,12 @@
 """A request's outcomes, by score or by patient, as outcomes of stored scores."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from nearcase.domain.cases.times import latest_meaning
 from nearcase.domain.errors import InvalidInput, NotFound, Problem
 from nearcase.domain.matching import caseless
 from nearcase.domain.outcomes.attribution import AttributionRule, Mismatch, PatientReport
@@ -58,6 +59,7 @@ def translate(
     for row in rows:
         if row.patient_id is not None:
             by_patient[site.filed_under(row.patient_id)].append(row)
+    covered_until = rule.complete_until and latest_meaning(rule.complete_until, rule.zone)
     are_alone = _are_events_alone(active, rows, by_patient)
     may_release = rule.corrects and (are_alone or queries.any_held(connection, active.scope))
     if not (by_patient or rule.complete_until or may_release):
@@ -66,15 +68,15 @@ def translate(
     sought = None if rule.complete_until or may_release else by_patient.keys()
     visits = visit_queries.by_patient(connection, active.scope, sought)
     _overlay(visits, by_score)
-    found, attributed = _attribute(rule, visits, by_patient)
+    found, attributed = _attribute(rule, visits, by_patient, {one.patient_id for _, one in by_score})
     of_visits = _of_scores(connection, active, attributed)
     if are_alone or not rule.corrects:
-        of_visits = list(_held(of_visits, visits, rule.complete_until))
+        of_visits = list(_held(of_visits, visits))
     _overlay(visits, of_visits)
     sent = {one.outcome.score.id: one for one in (*by_score, *of_visits)}
     released = {
         score_id
-        for visit in (releasable(visits.values()) if may_release else ())
+        for visit in (releasable(visits.values(), covered_until) if may_release else ())
         for score_id in visit.score_ids
     }
     for score_id in released & sent.keys():
@@ -93,9 +95,15 @@ def _are_events_alone(active: ActiveModel, rows: Sequence[OutcomeRow], patients:
 
 
 def _attribute(
-    rule: AttributionRule, visits: _Visits, sent: Mapping[str, Sequence[OutcomeRow]]
+    rule: AttributionRule,
+    visits: _Visits,
+    sent: Mapping[str, Sequence[OutcomeRow]],
+    by_score: Set[str | None],
 ) -> tuple[Translation, list[OutcomeRow]]:
-    """What became of the rows that name patients, and a row for each score that gets an outcome."""
+    """What became of the rows that name patients, and a row for each score that gets an outcome.
+
+    The patients `by_score` are in the request too, under a score's id.
+    """
     found, rows, problems = Translation(), [], []
     for patient_id in {**sent, **visits} if rule.complete_until else sent:
         theirs, their_rows = visits.get(patient_id, []), sent.get(patient_id, ())
@@ -106,7 +114,7 @@ def _attribute(
         found.unmatched += [Problem(why.value, row=row) for row, why in attribution.unmatched.items()]
         found.questions += [Problem(why.value, row=row) for row, why in attribution.ambiguous.items()]
         problems += [_contradiction(PATIENT_ID, *rows) for rows in attribution.contradictions.items()]
-        if rule.complete_until and not reports:
+        if rule.complete_until and not reports and patient_id not in by_score:
             has_event = any(visit.has_event for visit in theirs)
             found.unlisted_events += has_event
             found.event_free += bool(attribution.outcomes) and not has_event
@@ -146,9 +154,7 @@ def _respelt_identifiers(visits: _Visits, sent: Mapping[str, Sequence[OutcomeRow
         yield from (Problem(complaint, row=sent[one][0].row) for one in unknown if bare(one) in others)
 
 
-def _held(
-    outcomes: Sequence[NumberedOutcome], visits: _Visits, complete_until: datetime | None
-) -> Iterator[NumberedOutcome]:
+def _held(outcomes: Sequence[NumberedOutcome], visits: _Visits) -> Iterator[NumberedOutcome]:
     """The outcomes, with each event held whose visit would have no outcome but for that event."""
     followed = {
         score_id
@@ -158,8 +164,7 @@ def _held(
         for score_id in visit.score_ids
     }
     for row, one in outcomes:
-        is_covered = complete_until and one.score.observed_at < complete_until + timedelta(days=1)
-        is_held = one.outcome != NO_EVENT and not is_covered and one.score.id not in followed
+        is_held = one.outcome != NO_EVENT and one.score.id not in followed
         yield NumberedOutcome(row, replace(one, is_held=is_held))
 
 
