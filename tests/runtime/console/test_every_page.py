@@ -157,9 +157,9 @@ def fill_the_site(api):
         {"score_id": score["id"], "outcome": row["outcome"]} for score, row in scored if "id" in score
     ]
     answered(api.post(f"{HEART}/outcomes", json={"outcomes": outcomes}))
-    # The last five come again under other identifiers, which raises the question about alike rows.
+    # Most of these come again under other identifiers, which raises the question about the upload.
     uploaded = [
-        row | {"patient_id": f"u{at}" if at >= 25 else ""} for at, row in enumerate(swiss_rows()[60:90])
+        row | {"patient_id": f"u{at}" if at >= 10 else ""} for at, row in enumerate(swiss_rows()[60:90])
     ]
     answered(api.upload(uploaded), 201)
     for months, features in enumerate([MILD, MILD, WORSE, SEVERE, SEVERE | {"vessels": 3}]):
@@ -225,7 +225,7 @@ def test_every_page_fits_every_screen_and_is_accessible(sign_in, server, api, si
     walk.press("Record the outcomes")
     walk.send("onboard", faulty, "Preview")
     walk.go_on_and_back()
-    again = [row | {"patient_id": f"{LONG[:90]}{at}"} for at, row in enumerate(swiss_rows()[85:115])]
+    again = [row | {"patient_id": f"{LONG[:90]}{at}"} for at, row in enumerate(swiss_rows()[70:100])]
     walk.send("onboard", again, "Preview")
     walk.press("Different patients")
     tab.locator("main [name=token]").evaluate("token => token.value = 'earlier'")

@@ -16,8 +16,8 @@ from nearcase.kernels.arrays import Floats
 
 # Outcomes that all go one way, at a chance under this, are not those of consecutive patients.
 SMALLEST_CHANCE = 0.001
-# An honest hospital seldom has under this share of the events that a model expects, or over its inverse.
-LEAST_RATIO = 0.3
+# An honest hospital's events, over those expected, seldom lie outside these. A referral centre's are high.
+LEAST_RATIO, MOST_RATIO = 0.3, 5
 
 SomeEvaluator = TypeVar("SomeEvaluator")
 
@@ -39,7 +39,7 @@ class EventCounts(NamedTuple):
         observed, expected = self
         if observed < LEAST_RATIO * expected:
             return bool(pdtr(observed, expected) < SMALLEST_CHANCE)
-        is_many = observed >= max(expected / LEAST_RATIO, FEWEST_EVENTS)
+        is_many = observed >= max(MOST_RATIO * expected, FEWEST_EVENTS)
         return bool(is_many and pdtrc(observed - 1, expected) < SMALLEST_CHANCE)
 
     def __str__(self) -> str:
