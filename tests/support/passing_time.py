@@ -23,7 +23,8 @@ def let_time_pass(service, days):
                 if receipt := row.get("receipt"):
                     scored_at = datetime.fromisoformat(receipt["scored_at"]) - shift
                     moved["receipt"] = receipt | {"scored_at": scored_at}
-                connection.execute(update(table).where(key == row[key.name]).values(moved))
+                if moved:
+                    connection.execute(update(table).where(key == row[key.name]).values(moved))
         for last_seen in connection.scalars(
             select(summaries.c.last_seen).distinct().order_by("last_seen")
         ).all():

@@ -45,7 +45,16 @@ GUARDED = {
     "GET /console/models/{model}/table/template": "scorer",
     "GET /console/models/{model}/table/results/{name}": "scorer",
     "GET /console/models/{model}/table/results/{name}/file": "scorer",
+    "GET /console/models/{model}/table/results/{name}/refused/file": "scorer",
+    "POST /console/models/{model}/table/results/{name}/undo": "scorer",
+    "POST /console/models/{model}/table/store": "scorer",
+    "GET /console/models/{model}/scores/{score_id}/correct": "scorer",
+    "POST /console/models/{model}/scores/{score_id}/correct": "scorer",
     "GET /console/models/{model}/outcomes": "steward",
+    "GET /console/models/{model}/outcomes/file": "steward",
+    "POST /console/models/{model}/outcomes": "steward",
+    "POST /console/models/{model}/outcomes/store": "steward",
+    "POST /console/models/{model}/outcomes/learn": "steward",
     "GET /console/models/{model}/scores/{score_id}/outcome": "steward",
     "POST /console/models/{model}/scores/{score_id}/outcome": "steward",
     "GET /console/models/{model}/tiers": "steward",
@@ -86,7 +95,7 @@ def send(visitor, route, score_id, token, headers=None):
         path += "?of=heart&code=x"
     if method == "GET":
         return visitor.request(method, path)
-    files = {"file": ("rows.csv", b"age\n50\n")} if path.endswith(("onboard", "table")) else None
+    files = {"file": ("rows.csv", b"age\n50\n")} if path.endswith(("onboard", "table", "outcomes")) else None
     return visitor.request(
         method, path, data={"token": token, "key": visitor.key}, files=files, headers=headers
     )

@@ -50,8 +50,8 @@ def decide_status(spec: Spec, found: StatusInputs) -> tuple[Status, str]:
         return Status.CHECK_INPUTS, f"Mend what sends the cases before trusting more scores. {reasons}"
     if checks_for(found.evaluator).has_only_events(found.recent):
         return Status.TOO_FEW_OUTCOMES, (
-            "Every recorded outcome is an event, so the risks cannot be judged. Record the other patients "
-            "as free of it, or say up to which date your events are complete."
+            "Every recorded outcome is an event, so the risks cannot be judged. Say up to which date the "
+            "events are complete, or record when each other patient was last known to be free of it."
         )
     if status := _performance_status(spec, found):
         return status
