@@ -115,12 +115,10 @@ class Walk:
     def bring_forms_back(self, address):
         """Sends each new kind of form with an earlier session's token, which must show it again as typed."""
         posts = 'main form[method="post"]'
-        for at, action in enumerate(
-            self.tab.locator(posts).evaluate_all("all => all.map(form => form.action)")
-        ):
+        for action in self.tab.locator(posts).evaluate_all("all => all.map(f => f.getAttribute('action'))"):
             if route_of("POST", action) in self.routes:
                 continue
-            form, heading = self.tab.locator(posts).nth(at), self.tab.inner_text("h1")
+            form, heading = self.tab.locator(f'{posts}[action="{action}"]').first, self.tab.inner_text("h1")
             texts = form.locator('input[name]:is([type="text"], :not([type])):not([readonly])')
             texts.evaluate_all("all => all.forEach(input => input.value = '12')")
             with self.tab.expect_navigation():
@@ -159,9 +157,9 @@ def fill_the_site(api):
         {"score_id": score["id"], "outcome": row["outcome"]} for score, row in scored if "id" in score
     ]
     answered(api.post(f"{HEART}/outcomes", json={"outcomes": outcomes}))
-    # The last five come again under other identifiers, which raises the question about alike rows.
+    # Most of these come again under other identifiers, which raises the question about the upload.
     uploaded = [
-        row | {"patient_id": f"u{at}" if at >= 25 else ""} for at, row in enumerate(swiss_rows()[60:90])
+        row | {"patient_id": f"u{at}" if at >= 10 else ""} for at, row in enumerate(swiss_rows()[60:90])
     ]
     answered(api.upload(uploaded), 201)
     for months, features in enumerate([MILD, MILD, WORSE, SEVERE, SEVERE | {"vessels": 3}]):
@@ -217,10 +215,17 @@ def test_every_page_fits_every_screen_and_is_accessible(sign_in, server, api, si
     tab.goto(f"{HEART_PAGES}/score?patient={LONG}")
     walk.press("Score and store")
     faulty = [row | {"age": LONG, "cholesterol": 5} for row in swiss_rows()[:3]]
-    walk.send("table", [row | {"patient_id": LONG} for row in (*faulty, swiss_rows()[4])], "Score")
+    walk.send("table", [row | {"patient_id": LONG} for row in (*faulty, swiss_rows()[4])], "Preview")
+    tab.get_by_role("checkbox").check()
+    walk.press("Score and store")
+    tab.get_by_role("button", name="Undo").click()
+    walk.press("Retract these scores")
+    walk.send("outcomes", [{"patient_id": one, "outcome": 1} for one in (LONG, "unknown")], "Preview")
+    tab.get_by_role("checkbox").check()
+    walk.press("Record the outcomes")
     walk.send("onboard", faulty, "Preview")
     walk.go_on_and_back()
-    again = [row | {"patient_id": f"{LONG[:90]}{at}"} for at, row in enumerate(swiss_rows()[85:115])]
+    again = [row | {"patient_id": f"{LONG[:90]}{at}"} for at, row in enumerate(swiss_rows()[70:100])]
     walk.send("onboard", again, "Preview")
     walk.press("Different patients")
     tab.locator("main [name=token]").evaluate("token => token.value = 'earlier'")
