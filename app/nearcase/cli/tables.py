@@ -10,9 +10,10 @@ import typer
 from nearcase.cli.questions import stop_to_ask
 from nearcase.cli.terminal import progress_bar, say, say_columns, tell
 from nearcase.domain.limits import Limits
-from nearcase.domain.spec import PATIENT_ID
+from nearcase.domain.spec import PATIENT_ID, Spec
 
 if TYPE_CHECKING:
+    from nearcase.specs.keys import SpecKeys
     from nearcase.specs.roles import Roles
     from nearcase.tabular.files.table import Table
     from nearcase.training.from_table import TrainingTable
@@ -100,6 +101,14 @@ Sheet = Annotated[
     str | None,
     typer.Option("--sheet", metavar="NAME", help="Of a workbook.", show_default="the one with the columns"),
 ]
+ResultsFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--results",
+        metavar="LONG_TABLE",
+        help="A row for each result. Each row of TABLE gets those known at its time.",
+    ),
+]
 
 
 def open_table(
@@ -112,6 +121,23 @@ def open_table(
 
     limits = Settings.load().limits
     return read_file(path, encoding, limits, SheetChoice(sheet, columns)), limits
+
+
+def with_results(
+    table: "Table", path: Path, encoding: str | None, features: "Spec | SpecKeys", patient: str | None
+) -> "Table":
+    """The table, filled from that file's results. What keys leave unsaid is inferred from the results."""
+    from nearcase.settings import Settings
+    from nearcase.specs.from_results import spec_for_results
+    from nearcase.tabular.known_results import with_known_results
+    from nearcase.tabular.long_table import read_long_table
+
+    zone = Settings.load().time_zone
+    long, limits = open_table(path, encoding, None, ["value"])
+    read = read_long_table(long, zone, limits)
+    if not isinstance(features, Spec):
+        features = spec_for_results(features, (one.report.result for one in read.results))
+    return with_known_results(table, read, features, patient, zone)
 
 
 def _answered_table(

@@ -1,6 +1,7 @@
 """The train command, and the files that it writes."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import chain, count
@@ -22,12 +23,14 @@ from nearcase.cli.tables import (
     OutcomeColumn,
     PatientColumn,
     Prevalence,
+    ResultsFile,
     Sheet,
     SpecFile,
     TableFile,
     TimeColumn,
     TimeUnit,
     open_table,
+    with_results,
 )
 from nearcase.cli.terminal import progress_bar, say, say_columns, tell, telling_once
 from nearcase.domain.errors import InvalidInput
@@ -54,6 +57,7 @@ def train(
     ],
     name: ModelName = None,
     spec: SpecFile = None,
+    results: ResultsFile = None,
     site: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="The column of hospitals. Each is also left out in turn."),
@@ -100,13 +104,14 @@ def train(
 ) -> None:
     """Train and validate a model. Writes its bundle, a report, and the spec if it was inferred."""
     options = TrainingOptions(recipe, prevalence, sigma_metric, imbalance, log_outcome, prune_to)
-    outputs = Outputs.plan(out, table, spec, start_from)
+    outputs = Outputs.plan(out, spec, [table, start_from, results])
     name = model_name(name, out)
 
     from nearcase.bundle.archive import load_bundle
     from nearcase.inspection.findings import OpenQuestions
     from nearcase.reports.pages import training_report
-    from nearcase.specs.roles import Roles
+    from nearcase.specs.roles import Roles, stated_keys
+    from nearcase.specs.start import take_features
     from nearcase.training.from_table import train_on_table, training_table
 
     endings = competing or (), censored or ()
@@ -114,6 +119,11 @@ def train(
     start = load_bundle(start_from.read_bytes()) if start_from else None
     opened, limits = open_table(table, encoding, sheet, [outcome])
     source, answered, tell_once = spec.read_bytes() if spec else None, None, telling_once()
+    if results:
+        keys = stated_keys(opened, roles, source, start.spec if start else None)
+        if start and keys.features:
+            take_features(keys, start.spec)
+        opened = with_results(opened, results, encoding, keys, keys.patient)
     while True:
         try:
             labelled = training_table(opened, roles, source, limits, tell_once, start.spec if start else None)
@@ -215,14 +225,14 @@ class Outputs:
     given_spec: Path | None
 
     @classmethod
-    def plan(cls, bundle: Path, table: Path, given_spec: Path | None, start: Path | None) -> Self:
+    def plan(cls, bundle: Path, given_spec: Path | None, inputs: Sequence[Path | None]) -> Self:
         """Where each file will go. Raises now what would otherwise be found only after training."""
         _check_is_no_folder(bundle)
         report, usual = (
             bundle.with_name(f"{bundle.stem}.{ending}") for ending in ("report.html", "spec.toml")
         )
         for output in filter(Path.exists, (bundle, report)):
-            if output.is_dir() or any(output.samefile(each) for each in (table, given_spec, start) if each):
+            if output.is_dir() or any(output.samefile(each) for each in (given_spec, *inputs) if each):
                 raise InvalidInput(f"Training would overwrite {output}. Choose another --out.")
         check_may_replace(bundle)
         if given_spec:

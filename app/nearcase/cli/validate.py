@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nearcase.cli.tables import AsJson, Encoding, Prevalence, Sheet, TableFile, open_table
+from nearcase.cli.tables import (
+    AsJson,
+    Encoding,
+    Prevalence,
+    ResultsFile,
+    Sheet,
+    TableFile,
+    open_table,
+    with_results,
+)
 from nearcase.cli.terminal import say, say_columns, tell
 from nearcase.domain.errors import InvalidInput
 
@@ -20,6 +29,7 @@ def validate(
     against: Annotated[
         Path | None, typer.Option(metavar="BUNDLE", help="Another model, to judge on the same rows.")
     ] = None,
+    results: ResultsFile = None,
     as_json: AsJson = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write one HTML page.")] = None,
     prevalence: Prevalence = None,
@@ -46,6 +56,9 @@ def validate(
     model = load_bundle(bundle.read_bytes())
     opened, limits = open_table(table, encoding, sheet, model.model.task.reader.column.names)
     other = load_bundle(against.read_bytes()) if against else None
+    if results:
+        for spec in (one.spec for one in (model, other) if one):
+            opened = with_results(opened, results, encoding, spec, spec.patient_column)
 
     @cache
     def validation(shows_small_groups: bool) -> "ExternalValidation":

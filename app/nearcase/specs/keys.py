@@ -1,6 +1,6 @@
 """The keys that a spec file may hold, as in docs/spec.md, and those that describe a given spec."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -123,6 +123,8 @@ class OutcomeKeys(_ColumnKeys):
     time_unit: str | None = None
     competing: list[Name] = []
     censored: list[Name] = []
+    death: bool = False
+    codes: list[CodeToken] = []
 
     def names(self) -> list[str]:
         return [self.column, self.label or self.column, *self.aliases]
@@ -187,6 +189,8 @@ def outcome_table(outcome: Outcome) -> dict[str, object]:
         "horizon": outcome.horizon,
         "time_column": outcome.time_column,
         "time_unit": outcome.time_unit,
+        "death": outcome.death or None,
+        "codes": code_tokens(outcome.codes),
     }
     return _nonempty(keys)
 
@@ -209,7 +213,7 @@ def feature_table(feature: Feature, states_missing: bool = False) -> dict[str, o
     if states_missing:
         table["missing"] = keys["missing"]
     if feature.codes != (CATALOGUE[feature.analyte].codes if feature.analyte else ()):
-        table["codes"] = _tokens(feature.codes)
+        table["codes"] = code_tokens(feature.codes)
     return table
 
 
@@ -229,11 +233,13 @@ def _column_keys(column: Feature | Outcome) -> dict[str, object]:
 
 
 def _categories(categories: tuple[Category, ...]) -> object:
-    keys = {c.name: _nonempty({"aliases": list(c.aliases), "codes": _tokens(c.codes)}) for c in categories}
+    keys = {
+        c.name: _nonempty({"aliases": list(c.aliases), "codes": code_tokens(c.codes)}) for c in categories
+    }
     return keys if any(keys.values()) else list(keys)
 
 
-def _tokens(codes: tuple[Code, ...]) -> list[str]:
+def code_tokens(codes: Sequence[Code]) -> list[str]:
     return [f"{_SHORT_SYSTEMS.get(code.system, code.system)}|{code.code}" for code in codes]
 
 

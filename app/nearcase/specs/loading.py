@@ -199,5 +199,7 @@ def _outcome(keys: OutcomeKeys) -> Outcome:
         horizon=keys.horizon,
         time_column=keys.time_column,
         time_unit=keys.time_unit,
+        death=keys.death,
+        codes=_codes_of(keys.codes),
         missing=tuple(keys.missing),
     )

@@ -8,6 +8,7 @@ from nearcase.domain.errors import InvalidInput, Problem
 from nearcase.domain.formula.formula import Formula
 from nearcase.domain.matching import fold, listed
 from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Equation, Feature, Kind, Outcome, Spec
+from nearcase.domain.spec.codes import DIAGNOSES, standard
 from nearcase.domain.spec.horizon import PRESENT, Horizon
 from nearcase.tasks import task_of
 
@@ -47,7 +48,12 @@ def _check_equation(spec: Spec, equation: Equation) -> None:
 def _outcome_errors(outcome: Outcome) -> Iterator[str]:
     if outcome.horizon not in (None, PRESENT) and not Horizon.parse(outcome.horizon):
         yield 'the horizon is "present", or a whole number of hours, days, weeks, months or years.'
-    yield from task_of(outcome).reader.find_errors()
+    reader = task_of(outcome).reader
+    if (outcome.death or outcome.codes) and not (reader.event and Horizon.parse(outcome.horizon)):
+        yield 'death and codes are for an event within a horizon, such as "5 years".'
+    if any(standard(code).system not in DIAGNOSES for code in outcome.codes):
+        yield "its codes are those of diagnoses, in ICD-10, ICD-9 or SNOMED CT."
+    yield from reader.find_errors()
 
 
 def _feature_errors(feature: Feature) -> Iterator[str]:

@@ -17,7 +17,7 @@ from nearcase.specs.inference import (
     infer_outcome,
     reason_to_leave_out,
 )
-from nearcase.specs.keys import CategoryKeys, FeatureKeys, OutcomeKeys
+from nearcase.specs.keys import CategoryKeys, FeatureKeys, OutcomeKeys, code_tokens
 from nearcase.specs.loading import spec_of
 from nearcase.specs.roles import Headers, Roles, stated_keys
 from nearcase.specs.rules import check_spec
@@ -126,6 +126,10 @@ class SpecDraft:
                 self._notes.append(
                     Notice("column_left_out", f"{listed([column.header])} is left out: {reason}.")
                 )
+            elif coded := column.table.coded_columns.get(column.header):
+                unit = {"unit": coded.unit} if coded.unit else {}
+                keys = {"analyte": coded.analyte, "codes": code_tokens(coded.codes), **unit}
+                self.keys.features[coded.name] = FeatureKeys.model_validate(keys)
             else:
                 self.keys.features[feature_name(column)] = FeatureKeys()
         if not self.keys.features:

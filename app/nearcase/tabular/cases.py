@@ -22,6 +22,7 @@ from nearcase.tabular.cells.units import header_advice
 from nearcase.tabular.columns import MatchedColumn, MatchedColumns, match_columns
 from nearcase.tabular.files.table import Table
 from nearcase.tabular.follow_up import TIME, read_days, time_column
+from nearcase.tabular.long_table import check_is_not_long
 from nearcase.tabular.problems import combine_problems
 from nearcase.tabular.visit_columns import (
     CLOCK_HEADER,
@@ -405,6 +406,7 @@ def patient_column(table: Table, spec: Spec) -> tuple[Feature, list[str]]:
 def _check_some_feature(columns: MatchedColumns, spec: Spec, table: Table) -> None:
     # The table's own headers are not shown: in a file without any, they are a patient's values.
     if not (columns.by_name.keys() | columns.unreadable) & spec.by_name.keys():
+        check_is_not_long(table)
         advice = " ".join(["Check the header row.", *(notice.message for notice in table.warnings)])
         raise InvalidInput(
             f"No column of the table is a feature of this model, which takes {listed(spec.by_name)}. "

@@ -51,14 +51,17 @@ class LongTable(NamedTuple):
     warnings: tuple[Notice, ...]
 
 
-def is_long(table: Table) -> bool:
-    """Whether the table has a row for each result, and not for each patient or visit."""
+def check_is_not_long(table: Table) -> None:
+    """Raises InvalidInput if the table has a row for each result, and not for each patient or visit."""
     found = match_columns(table, _COLUMNS).by_name
-    return (
-        _VALUE in found
-        and (_NAME in found or _CODE in found)
-        and len(table.header) - len(found) <= _MOST_OTHER_COLUMNS
-    )
+    test, patient = found.get(_CODE) or found.get(_NAME), found.get(PATIENT_ID)
+    if test and patient and _VALUE in found and len(table.header) - len(found) <= _MOST_OTHER_COLUMNS:
+        patients = table.cells(patient.position)
+        if len(set(zip(patients, table.cells(test.position), strict=True))) > len(set(patients)):
+            raise InvalidInput(
+                "This table has a row for each result, where one for each patient or visit belongs. Post it to "
+                "/v1/results, or give it to `train` or `validate` as --results, beside a table of outcomes."
+            )
 
 
 def read_long_table(table: Table, zone: tzinfo, limits: Limits) -> LongTable:

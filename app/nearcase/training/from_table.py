@@ -18,6 +18,7 @@ from nearcase.specs.training_spec import SpecDraft
 from nearcase.tabular.cases import TableSamples, read_samples
 from nearcase.tabular.cells.numbers import is_missing
 from nearcase.tabular.files.table import Table
+from nearcase.tabular.long_table import check_is_not_long
 from nearcase.training.checks import is_enough
 from nearcase.training.fit_checks import reliance_on_suspects, screen_suspects, wrong_level
 from nearcase.training.flow import rows_left_out
@@ -54,6 +55,7 @@ def training_table(
 
     Raises OpenQuestions or, if the table has faults, an InvalidInput that lists those and the questions too.
     """
+    check_is_not_long(table)
     inspection = Inspection(table, roles, spec_source, start)
     draft = inspection.draft
     tell([*table.warnings, *inspection.notices()])

@@ -64,9 +64,14 @@ def _lookalikes(vocabulary: Vocabulary, matches: Matches, as_of: AsOf) -> tuple[
     )
 
 
+def doubt_about(diagnosis: Result) -> SkipReason | None:
+    """Why the diagnosis counts at no time, if it does not."""
+    return diagnosis.objection or _DOUBTS.get(diagnosis.status)
+
+
 def _since(diagnosis: Result, vocabulary: Vocabulary, as_of: AsOf) -> datetime | SkipReason | None:
     """When the patient is first known to have had it, or why it does not count. None for "by now"."""
-    if reason := diagnosis.objection or _DOUBTS.get(diagnosis.status):
+    if reason := doubt_about(diagnosis):
         return reason
     known = [span for span in (diagnosis.effective, diagnosis.issued) if span]
     if known and known[0].first > as_of.latest:

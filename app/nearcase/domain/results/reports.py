@@ -5,6 +5,7 @@ Messages come late, twice and out of order, so `combine` gives the same in any o
 
 from collections.abc import Iterable
 from datetime import datetime
+from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 from zlib import crc32
@@ -76,7 +77,12 @@ def report_of(result: Result, stamp: datetime) -> Report:
 
 def combine(old: Report, new: Report) -> Report:
     """The version that counts, with what the other adds to it."""
-    winner = max(old, new, key=attrgetter("stamp") if old.result == new.result else _version)
+    if old.result == new.result:
+        winner = max(old, new, key=attrgetter("stamp"))
+    else:
+        # A diagnosis or a fact may change back and forth. Its withdrawal may name nothing but its id.
+        may_revert = any(one.result.is_diagnosis or one.result.concept in TIMELESS for one in (old, new))
+        winner = max(old, new, key=partial(_version, may_revert))
     result, visit_at = winner.result, winner.visit_at
     if old.result.effective == new.result.effective and old.visit_at and new.visit_at:
         visit_at = min(old.visit_at, new.visit_at)
@@ -93,13 +99,11 @@ def combine(old: Report, new: Report) -> Report:
     )
 
 
-def _version(report: Report) -> tuple[object, ...]:
+def _version(may_revert: bool, report: Report) -> tuple[object, ...]:
     result = report.result
     stage = _STAGES.get(result.status, 1)
-    # A diagnosis or a fact may change back and forth. In a tie, a withdrawal or a death counts.
-    order = (
-        (report.stamp, stage) if result.is_diagnosis or result.concept in TIMELESS else (stage, report.stamp)
-    )
+    order = (report.stamp, stage) if may_revert else (stage, report.stamp)
+    # In a tie, a withdrawal or a death counts.
     return *order, result.status.is_withdrawn, bool(result.flag), msgspec.json.encode(result)
 
 

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from nearcase.domain.cases.values import FLAG_WORDS, category_keys, choice_key
 from nearcase.domain.errors import InvalidInput
+from nearcase.domain.results.events import is_coded_event
 from nearcase.domain.results.feed import FeedReader
 from nearcase.domain.results.matches import suspicion_of
 from nearcase.domain.results.record import Heading
@@ -122,7 +123,9 @@ class Screen:
         suspects = [
             (model, one) for model, reader in self._readers.items() for one in reader.suspects_of(heading)
         ]
-        is_known = bool(readers) or _is_catalogued(concept)
+        outcomes = (one.spec.outcome for one in self._readers.values())
+        is_event = is_diagnosis and any(is_coded_event(one, concept) for one in outcomes)
+        is_known = bool(readers) or is_event or _is_catalogued(concept)
         what = "Condition" if is_diagnosis else "Observation"
         unmatched = [
             (model, code)

@@ -125,6 +125,9 @@ class Outcome:
     time_column: str | None = None
     time_unit: str | None = None
     missing: MissingCodes = ()
+    # Whether a death is the event, and the diagnoses that are. A feed of results records these.
+    death: bool = False
+    codes: tuple[Code, ...] = ()
 
     @property
     def class_names(self) -> list[str]:

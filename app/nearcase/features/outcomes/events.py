@@ -3,31 +3,46 @@
 from collections.abc import Collection
 from datetime import datetime
 
+from nearcase.domain.access import Role
 from nearcase.domain.outcomes.attribution import AttributionRule
+from nearcase.domain.outcomes.visits import NO_EVENT
 from nearcase.features.memory.active_model import ActiveModel, active_model
 from nearcase.features.outcomes import queries
+from nearcase.features.outcomes.recording import RecordingOptions, record_rows
 from nearcase.features.outcomes.storing import store_outcomes, with_their_others
 from nearcase.features.outcomes.translation import translate
-from nearcase.runtime.unit_of_work import UnitOfWork
-from nearcase.tabular.cases import OutcomeRow
+from nearcase.runtime.retry_scope import RetryScope
+from nearcase.runtime.unit_of_work import UnitOfWork, use_case
+from nearcase.tabular.cases import OutcomeRow, TableOutcomes
+
+# Each is a patient, and when they had the model's event.
+Events = Collection[tuple[str, datetime]]
 
 
-async def record_events(work: UnitOfWork, model: str, events: Collection[tuple[str, datetime]]) -> int:
-    """Records that each patient had the model's event at that time. Returns how many scores it reached.
-
-    Call it once for a model in one unit of work. It reaches the scores that are stored already, leaves an
-    earlier event as it is, and makes no memory version. The model must be one that has an event.
-    """
+@use_case(Role.SCORER)
+async def record_events(work: UnitOfWork, model: str, events: Events) -> int:
+    """How many stored scores they reached. An earlier event stays as it is, and no memory version is made."""
     active = await active_model(work, model)
     return await work.run_short(lambda: _record(work, active, events))
 
 
-def _record(work: UnitOfWork, active: ActiveModel, events: Collection[tuple[str, datetime]]) -> int:
+@use_case(Role.SCORER, is_serialised=True, invalidated_by=RetryScope.SCORES)
+async def withdraw_events(work: UnitOfWork, model: str, events: Events) -> None:
+    """The visits that had these events as outcomes are free of them, with no time of follow-up."""
+    active = await active_model(work, model)
+    stored = await work.read(queries.of_patients, active.scope, {patient_id for patient_id, _ in events})
+    wrong = [one for one in stored if one.outcome != NO_EVENT and (one.patient_id, one.outcome_at) in events]
+    if rows := [
+        OutcomeRow(row, one.score.id, NO_EVENT, one.score.observed_at) for row, one in enumerate(wrong)
+    ]:
+        sent, options = TableOutcomes(rows, ()), RecordingOptions(confirm=True)
+        await work.run_long(lambda: record_rows(work, active, sent, options))
+
+
+def _record(work: UnitOfWork, active: ActiveModel, events: Events) -> int:
     reader = active.bundle.model.task.reader
-    event, rule = (
-        reader.read(reader.event),
-        AttributionRule(active.timing, active.reader.zone, corrects=False),
-    )
+    event = reader.read(reader.event)
+    rule = AttributionRule(active.timing, active.reader.zone, corrects=False)
     rows = [OutcomeRow(row, None, event, at, patient_id=one) for row, (one, at) in enumerate(events, 1)]
     with work.runtime.database.reading() as connection:
         progress = queries.progress(connection, active.scope.site)

@@ -84,10 +84,10 @@ async def record_outcomes(
     """
     active = await active_model(work, model)
     work.is_dry_run = options.dry_run
-    return await work.run_long(lambda: _record(work, active, read(active.reader), options))
+    return await work.run_long(lambda: record_rows(work, active, read(active.reader), options))
 
 
-def _record(
+def record_rows(
     work: UnitOfWork, active: ActiveModel, sent: TableOutcomes, options: RecordingOptions
 ) -> Recorded:
     bundles, scope, bundle = work.runtime[BundleCache], active.scope, active.bundle

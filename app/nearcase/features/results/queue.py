@@ -50,7 +50,7 @@ class FeedQueue:
         queue = self._waiting[caller]
         try:
             while queue:
-                taken, patients = [], 0
+                taken, patients = list[_Waiting](), 0
                 while (
                     queue and patients < PATIENTS_IN_A_PART and not (taken and len(queue[0].part.reports) > 1)
                 ):

@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from nearcase.domain.results.feed import FeedReader
 from nearcase.domain.results.screening import Screen
+from nearcase.domain.spec import Outcome
 from nearcase.features.models.bundles import BundleCache
 from nearcase.runtime.context import Context
 from nearcase.runtime.process import Runtime
@@ -20,6 +21,12 @@ class SiteFeed:
     screen: Screen
     # Equal only where the same results make the same visits for the same models.
     fingerprint: str
+
+    @cached_property
+    def outcomes(self) -> Mapping[str, Outcome]:
+        """By model, those that the feed records."""
+        outcomes = {model: one.spec.outcome for model, one in self.readers.items()}
+        return {model: one for model, one in outcomes.items() if one.death or one.codes}
 
 
 class FeedCache:

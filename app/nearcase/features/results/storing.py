@@ -17,6 +17,7 @@ from nearcase.features.memory.active_model import active_model
 from nearcase.features.models.bundles import BundleCache
 from nearcase.features.patients.departures import store_deaths, withdraw_death
 from nearcase.features.results import queries
+from nearcase.features.results.events import withdraw_unreported
 from nearcase.features.results.queries import FeedPatient
 from nearcase.features.results.readers import feed_of
 from nearcase.features.results.scoring import Change, Scoring, score_changes
@@ -103,6 +104,10 @@ async def store_parts(
         for score_id in unfounded:
             await retract(work.context, score_id)
         counts, arrivals, changes, scorings = await work.run_short(plan)
+    if feed.outcomes:
+        before = {one: arrival.row.recent or () for one, arrival in arrivals.items() if arrival.stored}
+        after = {one: standing([*before[one], *arrivals[one].stored.values()]) for one in before}
+        await withdraw_unreported(work.context, feed, before, after)
     has_deaths = _store_deaths(work, arrivals)
     for scoring in scorings:
         scoring.store(work, opens_alerts=opens_alerts, is_contended=has_deaths or work.attempt > 0)

@@ -11,7 +11,7 @@ from nearcase.domain.errors import InvalidInput, TooLarge
 from nearcase.domain.limits import Limits
 from nearcase.domain.matching import closest_match, fold, listed, shown
 from nearcase.domain.scores.prediction import Notice
-from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID
+from nearcase.domain.spec import OBSERVED_AT, PATIENT_ID, Feature
 from nearcase.tabular.files import ANY_SHEET, ROWS_OF_A_SHEET, Line, SheetChoice
 from nearcase.tabular.files.body import TableBody
 from nearcase.tabular.files.delimited import read_delimited
@@ -51,6 +51,8 @@ class Table:
     typed_points: frozenset[str] = frozenset()
     # By header, the label of each code. A column holds either its codes or their labels.
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # By header, the feature of each column that was filled from coded results.
+    coded_columns: Mapping[str, Feature] = field(default_factory=dict)
 
     def codes(self, position: int) -> dict[str, str]:
         """The code of each of the column's value labels."""
