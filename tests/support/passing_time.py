@@ -33,5 +33,6 @@ def let_time_pass(service, days):
                     update(summaries).filter_by(last_seen=last_seen).values(last_seen=last_seen - shift)
                 )
         for site in connection.scalars(select(sites.c.name)).all():
-            outcome_queries.outdate(connection, site, connection.scalars(select(scores.c.id)).all())
+            theirs = connection.scalars(select(scores.c.id).filter_by(site=site)).all()
+            outcome_queries.outdate(connection, site, theirs)
         connection.execute(update(site_models).values(samples_revision=site_models.c.samples_revision + 1))

@@ -107,12 +107,13 @@ def test_an_upload_fits_it_to_a_site_from_nothing(steward):
 
 
 def test_an_upload_fits_an_equation_of_two_classes(steward):
-    rows = [{"x": 0.1 + at / 1000, "outcome": int(at % 4 == 0)} for at in range(80)]
+    rows = [{"x": 0.1 + at / 1000, "outcome": at % 2} for at in range(80)]
 
-    report = upload(steward, rows, RATIO).json()
+    assert "40, where about 6 are expected" in refused(upload(steward, rows, RATIO))["detail"]
+    report = answered(upload(steward, rows, RATIO, confirm=True), 201)
 
-    assert report["verdict"] == "improved"
-    assert steward.score({"x": 0.14}, model="ratio")["probability"] == pytest.approx(0.25, abs=0.06)
+    assert report["change"]["high"] < 0
+    assert steward.score({"x": 0.14}, model="ratio")["probability"] == pytest.approx(0.5, abs=0.1)
 
 
 def test_quality_is_judged_and_drift_is_against_earlier_patients(steward):

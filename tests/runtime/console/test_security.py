@@ -209,7 +209,9 @@ def test_a_browser_that_names_only_the_origin_may_post(server, api):
 
 
 def test_every_page_is_unstored_and_under_a_strict_policy(user, score_id):
-    for route in [route for route in GUARDED if not route.endswith(("template", "export/file"))]:
+    for route in [
+        route for route in GUARDED if not route.endswith(("template", "export/file", "outcomes/file"))
+    ]:
         response = send(user, route, score_id, token_of(user))
         policy = response.headers["content-security-policy"]
         assert response.headers["cache-control"] == "no-store"

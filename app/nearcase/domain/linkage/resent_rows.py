@@ -15,6 +15,8 @@ from nearcase.domain.linkage.records import ABSENT, GAP, Mask, Positions, Record
 
 # A column is compared by itself where both files have it in this share of their rows.
 _FILLED = 0.9
+# Fewer known patients with other values have come again, and are no copy of an upload.
+_FEWEST_PATIENTS = 10
 # Bounds on the work: the sets of such columns that are tried, and the rows whose nearest is sought.
 _COLUMN_SETS, _NEAREST_SOUGHT = 8, 1000
 
@@ -69,7 +71,7 @@ def find_resent(
     is_copy = is_clear & ((linker.evidence == Evidence.COPY) | is_all) & (not are_strangers)
     is_sure = ((linker.evidence == Evidence.IDENTIFIED) | is_copy) & (linker.partners != UNPAIRED)
 
-    _pair_edited_rows(linker, uploads)
+    _pair_edited_rows(linker, uploads, is_a_file)
     matched = mostly(pairs(every_row))
     is_mostly_known = 2 * (len(sent) - linker.is_free_row.sum()) > len(sent)
     is_candidate = np.isin(uploads, [*matched, *filter(None, [replaces])])
@@ -93,11 +95,12 @@ def find_come_due(waiting: Mapping[int, Sample], due: Sequence[Sample]) -> set[i
     return {ids[old] for old in linker.pairs[0]}
 
 
-def _pair_edited_rows(linker: Linker, uploads: Positions) -> None:
+def _pair_edited_rows(linker: Linker, uploads: Positions, is_a_file: bool) -> None:
     """Pairs rows that may be remembered with another identifier or date, or with whole columns edited."""
     old, new = linker.reference, linker.rows
     is_known = (new.patients != ABSENT) & np.isin(new.patients, old.patients)
-    linker.pair_patients(np.zeros(len(new.cells), dtype=np.bool_), is_known)
+    if is_a_file and is_known.sum() >= _FEWEST_PATIENTS:
+        linker.pair_patients(np.zeros(len(new.cells), dtype=np.bool_), is_known)
     linker.ignore_identifiers()
     is_filled, in_file = old.cells != GAP, (new.cells != GAP).mean(axis=1) >= _FILLED
     latest = np.unique(uploads)[::-1][: _COLUMN_SETS**2]
