@@ -24,7 +24,7 @@ def filled(folder, visits, results, header=HEADER):
 
 
 def melted(folder, columns, name):
-    """Each value is known a month before the row's time, and is followed by one that gives the outcome away."""
+    """Each value precedes its row by a month. A later one gives the outcome away."""
     rows = []
     for at, patient in enumerate(columns["patient_id"]):
         rows += [f"{patient},2023-12-01,,{one},{columns[one][at]}," for one in ("age", "sex", "pulse")]

@@ -59,8 +59,8 @@ def check_is_not_long(table: Table) -> None:
         patients = table.cells(patient.position)
         if len(set(zip(patients, table.cells(test.position), strict=True))) > len(set(patients)):
             raise InvalidInput(
-                "This table has a row for each result, where one for each patient or visit belongs. Post it to "
-                "/v1/results, or give it to `train` or `validate` as --results, beside a table of outcomes."
+                "This table has a row for each result, where one for each patient or visit belongs. Post it "
+                "to /v1/results, or give it to `train` or `validate` as --results, beside the outcomes."
             )
 
 
