@@ -83,6 +83,7 @@ def test_a_sparse_last_visit_keeps_the_risk_and_the_page_says_how(send, alerting
     assert "112 /min carried forward, 14 days old" in page
 
 
+@pytest.mark.parametrize("send", ["json", "form"], indirect=True)  # A table is asked about.
 def test_an_undated_visit_sent_twice_keeps_its_alert(send, alerting):
     send(MILD, local("%Y-%m-%d", days=-425))
     send(SEVERE)
@@ -91,9 +92,11 @@ def test_an_undated_visit_sent_twice_keeps_its_alert(send, alerting):
     assert alerting()["change"] == first["change"]
 
 
-@pytest.mark.parametrize("stamp", ["ahead", "tomorrow"])
 @pytest.mark.parametrize("dated", [True, False])
-@pytest.mark.parametrize("send", ["json", "table"], indirect=True)  # The form refuses such a time.
+# The form refuses such a time, and a table such a date.
+@pytest.mark.parametrize(
+    ("send", "stamp"), [("json", "ahead"), ("json", "tomorrow"), ("table", "ahead")], indirect=["send"]
+)
 def test_no_visit_ranks_later_than_its_arrival(send, alerting, stamp, dated):
     send(MILD, local(hours=8) if stamp == "ahead" else local("%Y-%m-%d", days=1))
     send(SEVERE, local() if dated else None)

@@ -41,11 +41,9 @@ def check_table(context: Context, active: ActiveModel, sent: TableCases, *, conf
         return CheckedTable(sent)
     reader, rows = active.reader, list(sent.rows)
     for position, case in enumerate(rows):
-        if (
-            isinstance(case, Case)
-            and case.observed_at
-            and (late := still_to_come(case.observed_at, reader.zone))
-        ):
+        # A time with its offset is a machine's, whose fast clock must not cost a patient their score.
+        written = case.observed_at if isinstance(case, Case) and not case.has_offset else None
+        if written and (late := still_to_come(written, reader.zone)):
             rows[position] = sent.refusal_at(position, InvalidInput.of(Problem(late.message, OBSERVED_AT)))
     cases = {position: case for position, case in enumerate(rows) if isinstance(case, Case)}
     filed = {at: context.site.filed_under(case.patient_id) for at, case in cases.items() if case.patient_id}
@@ -81,7 +79,7 @@ def _repeats(undated: Sequence[tuple[Case, KnownPatient | None]]) -> list[Proble
         return []
     return [
         Problem(
-            f"This table looks scored already: {repeats:,} of its rows have no date, and the values of a "
-            "recent visit of their patient. They would be stored again, as today's."
+            "This table looks scored already: its undated rows would be stored as today's, and "
+            f"{repeats:,} of {len(undated):,} have the values of a recent visit of their patient."
         )
     ]
