@@ -127,12 +127,12 @@ def test_a_diagnosis_is_found_by_its_group_or_its_descendants(analyte, system, i
 def test_a_name_suggests_its_analyte_and_not_a_neighbour(analyte, like, unlike):
     vocabulary = vocabularies_of(spec_of(analyte))["x"]
     names = f"{like}; {unlike}".split("; ")
-    assert [name for name in names if vocabulary.is_named_by([name.lower()])] == like.split("; ")
+    assert [name for name in names if vocabulary.suggesting([name.lower()])] == like.split("; ")
 
 
 @pytest.mark.parametrize("analyte", VALUE_SETS)
 def test_an_analytes_own_label_suggests_it(analyte):
-    assert vocabularies_of(spec_of(analyte))["x"].is_named_by([CATALOGUE[analyte].label.lower()])
+    assert vocabularies_of(spec_of(analyte))["x"].suggesting([CATALOGUE[analyte].label.lower()])
 
 
 def test_a_spec_gains_codes_only_where_it_kept_all_of_the_analytes_and_gave_them_no_other_meaning():
