@@ -27,11 +27,11 @@ def test_the_demo_site_gets_its_made_up_patients_once(
 
 
 def test_the_welcome_has_a_command_that_makes_a_key_for_the_demos_database(
-    tmp_path, heart_bundle, monkeypatch
+    tmp_path, heart_bundle, framingham_bundle, monkeypatch
 ):
     url = f"sqlite:///{tmp_path}/Application Support.db"
     monkeypatch.setattr("nearcase.cli.serving.demo.DEMO_MODELS", ())
-    with Service(url, heart_bundle) as service:
+    with Service(url, heart_bundle, framingham_bundle) as service:
         welcome = prepare_demo(Settings(database=url), "http://127.0.0.1:8000")
         program, *arguments = shlex.split(re.search("More keys: (.*)", welcome)[1])
         assert shutil.which(program)

@@ -14,6 +14,7 @@ from nearcase.tabular.cases import read_samples
 from nearcase.tabular.files.table import read_table
 from tests.support.bundles import as_csv, swiss_rows
 from tests.support.cohorts import made_up, made_up_bundle
+from tests.support.equations import equation_bundle
 from tests.support.sites import hospital
 
 NO_ROWS = hospital(0, seed=1)
@@ -118,6 +119,26 @@ def test_reversed_swiss_rows_are_asked_about_whatever_their_ranking_and_honest_o
     found = [asked(turned(one), bundle) for one in draws]
     assert all(found)
     assert any("are expected" in message for message in found)
+
+
+def test_a_few_survivors_with_extreme_hazards_do_not_make_the_level_wrong():
+    spec = """
+    [outcome]
+    time_column = "years"
+    time_unit = "years"
+    horizon = "1 year"
+    [features.marker]
+    [equation]
+    risk = "1 - exp(-0.3 * marker)"
+    source = "Made up"
+    examples = [{ features = { marker = 1 }, risk = 0.259 }]
+    """
+    bundle = equation_bundle(spec)
+    rows = [{"marker": 5, "outcome": 1, "years": 0.5}] * 12 + [{"marker": 0.2, "outcome": 0, "years": 2}] * 40
+    rows += [{"marker": 100, "outcome": 0, "years": 2}] * 3
+    rows = [row | {"patient_id": f"p{at}"} for at, row in enumerate(rows)]
+    samples = read_samples(read_table(as_csv(rows)), CaseReader(bundle.spec)).samples
+    assert asked(Cohort.of(bundle.spec, samples), bundle) == ""
 
 
 def test_a_number_that_is_far_from_its_estimates_is_asked_about():

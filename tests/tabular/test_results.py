@@ -32,9 +32,10 @@ def test_a_refused_row_keeps_its_place_with_an_empty_result():
         ResultRow(InvalidInput.of(Problem("wrong.", row=3)), patient_id="7"),
     ]
     assert lines("", rows, with_patient_ids=True, with_score_ids=True) == [
-        "patient_id,probability,tier,interval_low,interval_high,imputed,warnings,error,score_id,carried_forward",
-        "000123,0.000001,low,0.000001,0.020000,a; b,,,s1,c",
-        "7,,,,,,,row 3: wrong.,,",
+        "patient_id,probability,tier,interval_low,interval_high,imputed,warnings,error,score_id,carried_forward,"
+        "batch_id",
+        "000123,0.000001,low,0.000001,0.020000,a; b,,,s1,c,",
+        "7,,,,,,,row 3: wrong.,,,",
     ]
 
 

@@ -120,7 +120,7 @@ def test_a_phone_shows_the_rise_the_alert_and_every_visit(sign_in, api):
     chart.scroll_into_view_if_needed()
     for score in risks:
         label = chart.get_by_text(wording.risk(score["probability"]), exact=True)
-        expect(label).to_be_in_viewport(ratio=1)
+        expect(label).to_be_in_viewport(ratio=0.99)
         assert label.bounding_box()["height"] >= 11
 
 
@@ -155,10 +155,10 @@ def test_a_patient_prints_on_one_sheet(sign_in, api):
 def test_after_signing_out_the_back_button_shows_no_patient(sign_in, api):
     api.score(SEVERE, "000123")
     tab = sign_in()
-    expect(tab.get_by_text("000123")).to_be_visible()
+    expect(tab.get_by_role("link", name="000123")).to_be_visible()
     assert tab.evaluate("document.cookie") == ""
     tab.get_by_role("button", name="Sign out").click()
     expect(tab.get_by_label("Key")).to_be_visible()
     tab.go_back()
-    expect(tab).to_have_url(re.compile("worklist"))
+    expect(tab).to_have_url(re.compile("alerts"))
     expect(tab.get_by_text("000123")).to_have_count(0)

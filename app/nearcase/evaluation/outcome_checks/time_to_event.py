@@ -29,6 +29,8 @@ from nearcase.tasks.time_to_event import CENSORED, COMPETING, EVENT
 SMALLEST_FACTOR = 3.0
 SMALLEST_SHORTFALL = 1.5
 UNIT_CHANCE = 0.01
+# One patient with an extreme hazard must not stand for hundreds of events. A right model loses 5% by this.
+_MOST_EXPECTED = 3
 # The odds between two endings rest on two hazards, and a hospital may shift each.
 SPREADS = (1.5,)
 
@@ -56,7 +58,8 @@ class TimeToEventChecks(OutcomeChecks[TimeToEventEvaluator, CensoredPredictions]
         return CENSORED not in rows.endings and self.one_sided_log_chance(rows) < log(SMALLEST_CHANCE)
 
     def event_counts(self, rows: CensoredPredictions) -> EventCounts:
-        return EventCounts(rows.events, float(self.evaluator.exposure(rows).expected[:, 0].sum()))
+        expected = np.minimum(self.evaluator.exposure(rows).expected[:, 0], _MOST_EXPECTED)
+        return EventCounts(rows.events, float(expected.sum()))
 
     def find_other_unit(self, rows: CensoredPredictions, earlier: Cohort) -> Problem | None:
         """Follow-up may be short or long. It is in another unit if the events do not go with its length."""
