@@ -51,7 +51,11 @@ def departures_among(
     connection: Connection, scope: Scope, patient_ids: Collection[str]
 ) -> dict[str, Departure]:
     """Why each is off the worklist, for those who are."""
-    theirs = scope.of(summaries) & is_among(connection, summaries.c.patient_id, patient_ids)
+    # Few have an endpoint, and without statistics of a new site the planner would compare all with all.
+    ended = select(endpoints.c.patient_id).where(is_among(connection, endpoints.c.patient_id, patient_ids))
+    if not (candidates := set(connection.scalars(ended.filter_by(site=scope.site)))):
+        return {}
+    theirs = scope.of(summaries) & is_among(connection, summaries.c.patient_id, candidates)
     found = connection.execute(select(summaries.c.patient_id, ending_model()).where(theirs))
     return {patient_id: departure for patient_id, model in found if (departure := left_by(model))}
 
