@@ -16,7 +16,7 @@ from benchmarks.serving.ours import Ours, cases, real_rows, serving
 from tests.support.bundles import as_csv
 from tests.support.service import HEART
 
-ROWS, SECONDS, ROUNDS = 10_000, 6, 3
+ROWS, SECONDS, ROUNDS = 10_000, 5, 2
 
 
 def post(ours: Ours, path: str, body: bytes) -> float:
@@ -41,7 +41,9 @@ def during(ours: Ours, send: Callable[[Ours], float]) -> Measured:
 
 
 def main() -> None:
-    batch, chance = list(cases(ROWS)), random.Random(0)
+    # They are other patients than the single scores', which would otherwise all be late visits.
+    batch = [case | {"patient_id": f"b{case['patient_id']}"} for case in cases(ROWS)]
+    chance = random.Random(0)
     as_json = json.dumps({"cases": batch}).encode()
     as_table = as_csv([{"patient_id": case["patient_id"], **case["features"]} for case in batch])
     rows = (chance.choice(real_rows()) for _ in range(ROWS))
