@@ -38,7 +38,7 @@ class Ours:
 
     def single_scores(self) -> Target:
         """Dated and keyed visits. Each patient's first is stored beforehand, for sparse ones to draw on."""
-        if not self.steward.worklist(limit=1, search=visits()[0]["patient_id"])["items"]:
+        if self.steward.of_patient(visits()[0]["patient_id"], "trend").status_code == 404:
             at = datetime.fromtimestamp(self.clock.now - 86_400, UTC).isoformat()
             batch = {"cases": [visit | {"observed_at": at} for visit in visits()[:PATIENTS]]}
             answered(self.steward.post(f"{HEART}/scores/batch", content=json.dumps(batch)))
