@@ -50,7 +50,7 @@ def main() -> None:
     samples = as_csv([row | {"age": row["age"] + chance.randrange(-30, 30) / 10} for row in rows])
     sends = {
         "JSON batch": partial(post, path="scores/batch", body=as_json),
-        "CSV batch": partial(post, path="scores/batch", body=as_table),
+        "CSV batch": partial(post, path="scores/batch?confirm=true", body=as_table),
         "upload": partial(upload, body=samples),
     }
     print("| 10,000 rows as | seconds alone | times the single-score rate, in rows |", end=" ")

@@ -121,11 +121,11 @@ class Lookup:
 
     @cached_property
     def postgresql(self) -> str:
-        keys = "jsonb_array_elements_text(CAST(:keys AS jsonb)) AS keys (value)"
-        if self.has_pairs:
-            pairs = "SELECT value->>0, value->>1 FROM jsonb_array_elements(CAST(:keys AS jsonb))"
-            keys = f"({pairs}) AS keys (value, detail)"
-        return re.sub(r":(\w+)", r"%(\1)s", f"SELECT {self.columns} FROM {keys} {self.joins}")
+        key = "sent->>0 AS value, sent->>1 AS detail" if self.has_pairs else "sent#>>'{}' AS value"
+        # OFFSET keeps it one search for each key. Without statistics of a site, a join reads all its rows.
+        each = f"SELECT {self.columns} FROM (SELECT {key}) AS keys {self.joins} OFFSET 0"
+        sql = f"SELECT found.* FROM jsonb_array_elements(CAST(:keys AS jsonb)) sent, LATERAL ({each}) found"
+        return re.sub(r":(\w+)", r"%(\1)s", sql)
 
     def run(self, connection: Connection, **parameters: object) -> Sequence[Any]:
         sql = self.sqlite if connection.dialect.name == "sqlite" else self.postgresql

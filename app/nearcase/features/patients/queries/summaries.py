@@ -32,8 +32,9 @@ ROWS = Lookup(
     "WHERE e.site = :site AND e.patient_id = keys.value AND e.model IN ('', :model)), "
     + ", ".join(f"a.{name}" for name in Alert._fields),
     "LEFT JOIN summaries s ON s.site = :site AND s.model = :model AND s.patient_id = keys.value "
-    "LEFT JOIN alerts a ON a.site = :site AND a.patient_id = keys.value AND a.model = :model "
-    "AND a.close_reason IS NULL",
+    # The concatenations keep a planner without statistics off the indexes of all the model's alerts.
+    "LEFT JOIN alerts a ON a.site = :site AND a.patient_id = keys.value AND a.model || '' = :model "
+    "AND a.close_reason || '' IS NULL",
 )
 
 _encode = msgspec.json.Encoder().encode
